@@ -26,6 +26,7 @@ hvdrun_component(launcher
     output/line_merger.cc
     own_container.cc
     rank_setup.cc
+    signal_relay.cc
     status/job_status.cc
     status/status_server.cc
     status/status_socket.cc

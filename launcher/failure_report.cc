@@ -97,6 +97,14 @@ std::string last_words(const protocol::Exit& exit) {
   return text.empty() ? "" : "\n  Its last lines of stderr:" + text;
 }
 
+std::string survivors_warning(const std::string& host, const protocol::Finished& finished) {
+  std::vector<std::string> pids;
+  pids.reserve(finished.survivors.size());
+  for (const int pid : finished.survivors) pids.push_back(std::to_string(pid));
+  return sformat("warning: SIGKILL did not end these processes on {}: {}", host,
+                 short_list(pids, 8));
+}
+
 Outcome outcome_of(const LifeCycle& life, const Layout& layout) {
   const Incident* cause = life.cause();
   if (!cause) return {};

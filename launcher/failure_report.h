@@ -23,6 +23,9 @@ std::string describe_exit(const protocol::Exit& exit);
 /// The end of its stderr, as lines to append to a report.
 std::string last_words(const protocol::Exit& exit);
 
+/// For a host whose agent has finished, but could not end all processes.
+std::string survivors_warning(const std::string& host, const protocol::Finished& finished);
+
 Outcome outcome_of(const LifeCycle& life, const Layout& layout);
 
 }  // namespace hvdrun::launcher

@@ -13,11 +13,6 @@ using Kind = Incident::Kind;
 // How long the real cause of an echo may take to show. Python can need seconds to exit.
 constexpr Duration kWaitForNamedRank = 5s;
 constexpr Duration kWaitForAnyRank = 2s;
-// Beyond the grace time, and the time for which an agent keeps killing.
-constexpr Duration kWaitForHosts = 15s;
-constexpr Duration kWaitAfterKill = 3s;
-// Wrappers such as sudo and timeout can deliver one Ctrl-C twice.
-constexpr Duration kSameKeyPress = 200ms;
 
 /// What Gloo, NCCL, torch.distributed and Horovod say when another rank has gone.
 constexpr std::string_view kLostPeerPhrases[] = {

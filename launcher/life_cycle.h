@@ -15,6 +15,13 @@ namespace hvdrun::launcher {
 /// The id of the helper on the first host. The other helpers are its daemons.
 constexpr int kMpirun = -1;
 
+/// Wrappers such as sudo and timeout can deliver one Ctrl-C twice, within this time.
+constexpr Duration kSameKeyPress = std::chrono::milliseconds(200);
+/// How long a host that is told to stop may take beyond the grace time, since its agent keeps
+/// killing for a while, and how long after SIGKILL.
+constexpr Duration kWaitForHosts = std::chrono::seconds(15);
+constexpr Duration kWaitAfterKill = std::chrono::seconds(3);
+
 /// Something that ends a job early.
 struct Incident {
   enum class Kind { kExit, kHostLost, kSignal, kOutputClosed };

@@ -1,20 +1,16 @@
 #include "launcher/supervisor.h"
 
 #include <algorithm>
-#include <csignal>
 #include <utility>
 
 #include "base/format.h"
 #include "launcher/agent_setup.h"
+#include "launcher/mpi/flavor.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/status/status_server.h"
-#include "launcher/wording.h"
 
 namespace hvdrun::launcher {
 namespace {
-
-// Time for the order to suspend to leave through the transport's threads, which stop with us.
-constexpr auto kSuspendDelay = std::chrono::milliseconds(200);
 
 std::map<int, int> hosts_by_id(const std::vector<Task>& tasks) {
   std::map<int, int> hosts;
@@ -24,14 +20,6 @@ std::map<int, int> hosts_by_id(const std::vector<Task>& tasks) {
 
 uint32_t output_window(size_t processes) {
   return std::clamp<size_t>((size_t{16} << 20) / processes, 16 << 10, 512 << 10);
-}
-
-/// Open MPI and its child both set the child's process group, and it warns if the child was first.
-void drop_harmless_warning(std::string& bytes) {
-  for (size_t at = 0; (at = bytes.find("plm:rsh: Warning: setpgid(")) != std::string::npos;) {
-    const size_t start = bytes.rfind('\n', at) + 1;
-    bytes.erase(start, std::min(bytes.find('\n', at), bytes.size()) + 1 - start);
-  }
 }
 
 }  // namespace
@@ -46,7 +34,7 @@ Supervisor::Supervisor(const JobSpec& spec, Fleet& fleet, const Layout& layout,
       console_(console),
       life_(hosts_by_id(tasks_), spec.grace_time),
       deadline_(fleet.loop()),
-      suspension_(fleet.loop()) {}
+      signals_(fleet.loop(), [this](const auto& message) { send_to_all(message); }) {}
 
 Outcome Supervisor::run() {
   for (Task& task : tasks_) {
@@ -83,7 +71,7 @@ void Supervisor::handle(int host, protocol::Output& message) {
   // mpirun takes being stopped for a crash, and says so at length.
   if (message.id < 0 && life_.stopping()) return;
   const protocol::Credit credit{message.id, static_cast<uint32_t>(message.bytes.size())};
-  if (message.id < 0) drop_harmless_warning(message.bytes);
+  if (message.id < 0) mpi::drop_harmless_warning(message.bytes);
   console_.write(message, [self = std::weak_ptr(self_), host, credit] {
     if (const auto alive = self.lock()) (*alive)->agent_of(host).send(credit);
   });
@@ -95,7 +83,7 @@ void Supervisor::handle(int host, protocol::Exit& message) {
     const std::string news =
         sformat("rank {} on {} {}", message.id, layout_.hosts[host].name, describe_exit(message));
     if (spec_.verbose) console_.announce(news);
-    deliver(store_.end_waits(news));
+    deliver(store_.end_waits(message.id, news));
   }
   apply(life_.exited(std::move(message), Clock::now()));
 }
@@ -108,11 +96,7 @@ void Supervisor::handle(int host, protocol::Fault& message) {
 
 void Supervisor::handle(int host, protocol::Finished& message) {
   if (message.survivors.empty()) return;
-  std::vector<std::string> pids;
-  pids.reserve(message.survivors.size());
-  for (const int pid : message.survivors) pids.push_back(std::to_string(pid));
-  console_.announce(sformat("warning: SIGKILL did not end these processes on {}: {}",
-                            layout_.hosts[host].name, short_list(pids, 8)));
+  console_.announce(survivors_warning(layout_.hosts[host].name, message));
 }
 
 void Supervisor::handle(int host, rendezvous::Request& message) {
@@ -124,7 +108,10 @@ void Supervisor::host_ended(int host) {
   store_.drop_front(host);
   life_.host_ended(host);
   if (!reason.empty()) {
-    deliver(store_.end_waits(sformat("{} was lost: {}", layout_.hosts[host].name, reason)));
+    const std::string news = sformat("{} was lost: {}", layout_.hosts[host].name, reason);
+    for (const auto& place : layout_.plan) {
+      if (place.host == host) deliver(store_.end_waits(place.rank, news));
+    }
   }
   apply(life_.host_failed(host, reason.empty() ? "its agent ended" : reason, Clock::now()));
   const Incident* cause = life_.cause();
@@ -135,22 +122,13 @@ void Supervisor::host_ended(int host) {
 }
 
 void Supervisor::on_signal(int signal) {
-  if (signal == SIGTSTP) return suspend();
-  if (signal == SIGUSR1 || signal == SIGUSR2) return send_to_all(protocol::Signal{signal});
+  if (signals_.pass_on(signal)) return;
   const LifeCycle::Actions actions = life_.signalled(signal, Clock::now());
   if (spec_.verbose) console_.announce("got " + protocol::signal_name(signal));
   apply(actions);
 }
 
 void Supervisor::on_output_closed() { apply(life_.output_closed(Clock::now())); }
-
-void Supervisor::suspend() {
-  send_to_all(protocol::Suspend{true});
-  suspension_.after(kSuspendDelay, [this] {
-    std::raise(SIGSTOP);
-    send_to_all(protocol::Suspend{false});
-  });
-}
 
 void Supervisor::apply(const LifeCycle::Actions& actions) {
   for (const LifeCycle::Action& action : actions) {

@@ -8,6 +8,7 @@
 #include "launcher/life_cycle.h"
 #include "launcher/output/console.h"
 #include "launcher/output/input_relay.h"
+#include "launcher/signal_relay.h"
 #include "rendezvous_server/store.h"
 
 namespace hvdrun::launcher {
@@ -37,7 +38,6 @@ class Supervisor {
   void host_ended(int host);
 
   void apply(const LifeCycle::Actions& actions);
-  void suspend();
   void deliver(const rendezvous::Store::Answers& answers);
   void send_to_all(const protocol::ToAgent& message);
   AgentConnection& agent_of(int host) { return fleet_[layout_.hosts[host].agent]; }
@@ -51,7 +51,7 @@ class Supervisor {
   LifeCycle life_;
   bool helpers_released_ = false;
   Timer deadline_;
-  Timer suspension_;
+  SignalRelay signals_;
   std::optional<InputRelay> input_;
   /// Guards the callbacks that the console holds, which may come after this attempt is over.
   std::shared_ptr<Supervisor*> self_ = std::make_shared<Supervisor*>(this);

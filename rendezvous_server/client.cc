@@ -147,9 +147,9 @@ void Client::put(std::string_view scope, std::string_view key, std::string_view 
 }
 
 std::string Client::wait(std::string_view scope, std::string_view key,
-                         const Interrupted& interrupted) const {
+                         const Interrupted& interrupted, std::string_view writer) const {
   const std::string path = path_of(scope, key);
-  const std::string header = sformat("{}: 1\r\n", kWaitHeader);
+  const std::string header = sformat("{}: 1\r\n{}: {}\r\n", kWaitHeader, kWriterHeader, writer);
   Exchange exchange(address_, port_, interrupted);
   for (int pause_ms = 1;; pause_ms = std::min(2 * pause_ms, kPatienceMs)) {
     Response response = exchange.run("GET", path, header, "");

@@ -16,10 +16,11 @@ class Client {
   void put(std::string_view scope, std::string_view key, std::string_view value) const;
 
   /// The key's value, as soon as it has one. There is no deadline: it asks `interrupted` (if set)
-  /// about every 100 ms and throws on true. If a rank has exited and the key is absent, the error
-  /// is the server's reason. Only Horovod's own server, which cannot wait, is polled.
+  /// about every 100 ms and throws on true. If the key is absent and its `writer` has exited (see
+  /// kWriterHeader), the error is the server's reason. Only Horovod's own server, which cannot
+  /// wait, is polled.
   std::string wait(std::string_view scope, std::string_view key,
-                   const std::function<bool()>& interrupted) const;
+                   const std::function<bool()>& interrupted, std::string_view writer = {}) const;
 
  private:
   std::string address_;

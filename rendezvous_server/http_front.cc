@@ -154,6 +154,7 @@ class HttpFront::Server : public std::enable_shared_from_this<Server> {
       request.value = std::move(message.body());
     } else if (message.method() == http::verb::get) {
       request.method = message.count(kWaitHeader) > 0 ? Method::kWait : Method::kGet;
+      request.value = std::string(message[kWriterHeader]);
     } else if (message.method() == http::verb::delete_) {
       request.method = Method::kDelete;
     } else {

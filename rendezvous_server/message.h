@@ -13,6 +13,10 @@ inline constexpr size_t kMaxHeadBytes = size_t{8} << 10;
 
 /// A GET with this header is a wait. Horovod's own server ignores the header and answers 404.
 inline constexpr char kWaitHeader[] = "Hvdrun-Wait";
+/// With a wait: who will write the key, as a launched rank's number or kLauncher. Only that one's
+/// exit ends the wait. Without it, the exit of any rank does.
+inline constexpr char kWriterHeader[] = "Hvdrun-Writer";
+inline constexpr char kLauncher[] = "launcher";
 
 enum class Method : uint8_t {
   kPut,
@@ -33,7 +37,7 @@ struct Request {
   Method method = Method::kGet;
   std::string scope;
   std::string key;
-  std::string value;
+  std::string value;  ///< Of a wait, its writer.
 
   HVDRUN_WIRE_FIELDS(id, method, scope, key, value)
 };

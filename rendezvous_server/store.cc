@@ -24,9 +24,10 @@ Store::Answers Store::handle(int front, Request request) {
       return {answer(Status::kOk)};
     case Method::kWait:
       if (found != values_.end()) return {answer(Status::kOk, found->second)};
-      if (end_reason_) return {answer(Status::kGone, *end_reason_)};
+      if (gone_.contains(request.value)) return {answer(Status::kGone, gone_[request.value])};
       unpark(asker);
-      awaited_.emplace(asker, path);
+      awaited_.emplace(asker, Wait{path, request.value});
+      by_writer_[request.value].insert(asker);
       waiters_[path].insert(asker);
       return {};
     case Method::kCancel:
@@ -36,14 +37,14 @@ Store::Answers Store::handle(int front, Request request) {
   return {answer(Status::kBadRequest, "unknown method")};
 }
 
-Store::Answers Store::end_waits(const std::string& reason) {
-  if (!end_reason_) end_reason_ = reason;
+Store::Answers Store::end_waits(int rank, const std::string& reason) {
   Answers answers;
-  for (const auto& [waiter, path] : awaited_) {
-    answers.push_back({waiter.first, {waiter.second, Status::kGone, *end_reason_}});
+  for (const std::string& writer : {std::string(), std::to_string(rank)}) {
+    gone_.try_emplace(writer, reason);
+    while (by_writer_.contains(writer)) {
+      answers.push_back(release(*by_writer_[writer].begin(), Status::kGone, reason));
+    }
   }
-  awaited_.clear();
-  waiters_.clear();
   return answers;
 }
 
@@ -67,20 +68,26 @@ const std::string* Store::find(const std::string& scope, const std::string& key)
 void Store::unpark(const Waiter& waiter) {
   const auto parked = awaited_.extract(waiter);
   if (!parked) return;
-  const auto others = waiters_.find(parked.mapped());
-  others->second.erase(waiter);
-  if (others->second.empty()) waiters_.erase(others);
+  const auto remove = [&](auto& view, const auto& key) {
+    const auto others = view.find(key);
+    others->second.erase(waiter);
+    if (others->second.empty()) view.erase(others);
+  };
+  remove(waiters_, parked.mapped().path);
+  remove(by_writer_, parked.mapped().writer);
 }
 
 Store::Answers Store::wake(const Path& path, const std::string& value) {
   Answers answers;
-  const auto woken = waiters_.extract(path);
-  if (!woken) return answers;
-  for (const Waiter& waiter : woken.mapped()) {
-    awaited_.erase(waiter);
-    answers.push_back({waiter.first, {waiter.second, Status::kOk, value}});
+  while (waiters_.contains(path)) {
+    answers.push_back(release(*waiters_[path].begin(), Status::kOk, value));
   }
   return answers;
+}
+
+Store::Answer Store::release(Waiter waiter, Status status, const std::string& body) {
+  unpark(waiter);
+  return {waiter.first, {waiter.second, status, body}};
 }
 
 }  // namespace hvdrun::rendezvous

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -25,9 +24,9 @@ class Store {
   /// A wait for an absent key gives no answer yet; a put also answers the waits for its key.
   [[nodiscard]] Answers handle(int front, Request request);
 
-  /// Says that a rank has exited. From now on a wait for an absent key ends with kGone and the
-  /// first reason given, as do those parked now. Everything else works as before.
-  [[nodiscard]] Answers end_waits(const std::string& reason);
+  /// Says that a rank has gone. A wait for an absent key, parked now or made later, ends with kGone
+  /// if it names that rank as its writer, or names none. The first reason given stands.
+  [[nodiscard]] Answers end_waits(int rank, const std::string& reason);
 
   /// Answers the waits that are parked on a key, without storing it.
   [[nodiscard]] Answers announce(std::string scope, std::string key, const std::string& value) {
@@ -52,14 +51,22 @@ class Store {
   using Path = std::pair<std::string, std::string>;
   using Waiter = std::pair<int, uint64_t>;
 
+  struct Wait {
+    Path path;
+    std::string writer;
+  };
+
   void unpark(const Waiter& waiter);
   Answers wake(const Path& path, const std::string& value);
+  Answer release(Waiter waiter, Status status, const std::string& body);
 
   std::map<Path, std::string> values_;
-  // Two views of the parked waits.
-  std::map<Waiter, Path> awaited_;
+  // Three views of the parked waits.
+  std::map<Waiter, Wait> awaited_;
   std::map<Path, std::set<Waiter>> waiters_;
-  std::optional<std::string> end_reason_;
+  std::map<std::string, std::set<Waiter>> by_writer_;
+  /// Why each writer has gone. The empty name stands for any.
+  std::map<std::string, std::string> gone_;
 };
 
 }  // namespace hvdrun::rendezvous

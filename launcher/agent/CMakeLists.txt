@@ -16,10 +16,6 @@ add_executable(hvdrun-agent
   scratch.cc
   spawn.cc)
 target_link_libraries(hvdrun-agent PRIVATE hvdrun_launcher_protocol)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  # A false alarm about moving an empty std::optional<std::string>.
-  set_source_files_properties(agent.cc PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)
-endif()
 
 # It is uploaded to hosts that have nothing installed, so it is small and needs only glibc.
 target_link_options(hvdrun-agent PRIVATE $<$<CONFIG:Release>:-s>)

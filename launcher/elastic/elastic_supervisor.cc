@@ -14,10 +14,6 @@ using namespace std::chrono_literals;
 
 constexpr uint32_t kOutputWindow = 128 << 10;
 constexpr Duration kNoticeInterval = 1s;
-// Time for the order to suspend to leave through the transport's threads, which stop with us.
-constexpr Duration kSuspendDelay = 200ms;
-// Wrappers such as sudo and timeout can deliver one Ctrl-C twice.
-constexpr Duration kSameKeyPress = 200ms;
 
 /// The scopes in which the ranks of one round find each other, as opposed to the user's.
 bool serves_one_round(const std::string& scope) {
@@ -38,7 +34,7 @@ Supervisor::Supervisor(EventLoop& loop, const launcher::JobSpec& spec, launcher:
       desk_(membership_, [this](int agent, const auto& message) { pool_.send(agent, message); }),
       deadline_(loop),
       notices_(loop),
-      suspension_(loop) {}
+      signals_(loop, [this](const auto& message) { pool_.send_to_all(message); }) {}
 
 HostPool::Callbacks Supervisor::pool_callbacks() {
   return {.ready =
@@ -142,10 +138,9 @@ void Supervisor::handle(int, protocol::InputTaken&) {
   if (input_) input_->read_more();
 }
 
-void Supervisor::handle(int, protocol::Finished& message) {
+void Supervisor::handle(int agent, protocol::Finished& message) {
   if (message.survivors.empty()) return;
-  console_.announce(sformat("warning: SIGKILL did not end {} of the job's processes, such as {}",
-                            message.survivors.size(), message.survivors.front()));
+  console_.announce(launcher::survivors_warning(pool_.name_of(agent), message));
 }
 
 void Supervisor::handle(int agent, rendezvous::Request& message) {
@@ -232,15 +227,8 @@ void Supervisor::stop(launcher::Outcome outcome, int signal) {
 }
 
 void Supervisor::on_signal(int signal) {
-  if (signal == SIGUSR1 || signal == SIGUSR2) return pool_.send_to_all(protocol::Signal{signal});
-  if (signal == SIGTSTP) {
-    pool_.send_to_all(protocol::Suspend{true});
-    return suspension_.after(kSuspendDelay, [this] {
-      std::raise(SIGSTOP);
-      pool_.send_to_all(protocol::Suspend{false});
-    });
-  }
-  if (outcome_ && signal == SIGINT && Clock::now() - stopping_since_ > kSameKeyPress) {
+  if (signals_.pass_on(signal)) return;
+  if (outcome_ && signal == SIGINT && Clock::now() - stopping_since_ > launcher::kSameKeyPress) {
     return pool_.release_all(SIGKILL);
   }
   stop({128 + signal, "stopped by " + protocol::signal_name(signal)},

@@ -10,6 +10,7 @@
 #include "launcher/failure_report.h"
 #include "launcher/output/console.h"
 #include "launcher/output/input_relay.h"
+#include "launcher/signal_relay.h"
 #include "rendezvous_server/store.h"
 
 namespace hvdrun::elastic {
@@ -83,7 +84,7 @@ class Supervisor {
   TimePoint stopping_since_;
   Timer deadline_;
   Timer notices_;
-  Timer suspension_;
+  launcher::SignalRelay signals_;
   /// Guards the callbacks that the console holds, which may come after this attempt is over.
   std::shared_ptr<Supervisor*> self_ = std::make_shared<Supervisor*>(this);
 };

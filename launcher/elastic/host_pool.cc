@@ -7,6 +7,7 @@
 #include "launcher/agent_setup.h"
 #include "launcher/descriptor_limit.h"
 #include "launcher/elastic/actions.h"
+#include "launcher/life_cycle.h"
 #include "launcher/protocol/token.h"
 #include "launcher/start_failure.h"
 
@@ -15,13 +16,12 @@ namespace {
 
 using namespace std::chrono_literals;
 using launcher::JobHost;
+using launcher::kWaitAfterKill;
+using launcher::kWaitForHosts;
 using State = AgentConnection::State;
 
 constexpr size_t kMostParties = 9;
 constexpr Duration kAdmissionLimit = 8s;  // Enough for TCP's third retry.
-// Beyond the grace time, and the time for which an agent keeps killing.
-constexpr Duration kWaitForExit = 15s;
-constexpr Duration kWaitAfterKill = 3s;
 
 }  // namespace
 
@@ -208,7 +208,7 @@ void HostPool::stop(Agent& agent, int signal) {
   connection.send(protocol::Stop{signal});
   const Duration limit = connection.state() != State::kReady ? Duration()
                          : signal == SIGKILL                 ? kWaitAfterKill
-                                                             : spec_.grace_time + kWaitForExit;
+                                                             : spec_.grace_time + kWaitForHosts;
   agent.timer.after(limit, [&connection] { connection.end(); });
 }
 

@@ -39,6 +39,8 @@ class HostPool {
 
   /// For a host that is ready. Its `ranks` are its slots.
   [[nodiscard]] const launcher::JobHost& host(const std::string& name) const;
+  /// For an agent that has not ended.
+  [[nodiscard]] const std::string& name_of(int agent) const { return agents_.at(agent).host.name; }
   [[nodiscard]] bool empty() const { return agents_.empty(); }
 
  private:

@@ -171,6 +171,13 @@ void configure_rank(Flavor flavor, const Network& network, Environment& environm
   suggest("UCX_TCP_PORT_RANGE", port_range(network, '-'));
 }
 
+void drop_harmless_warning(std::string& bytes) {
+  for (size_t at = 0; (at = bytes.find("plm:rsh: Warning: setpgid(")) != std::string::npos;) {
+    const size_t start = bytes.rfind('\n', at) + 1;
+    bytes.erase(start, std::min(bytes.find('\n', at), bytes.size()) + 1 - start);
+  }
+}
+
 std::optional<int> rank_of(const Environment& environment) {
   for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID"}) {
     const auto found = environment.find(name);

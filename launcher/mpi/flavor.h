@@ -58,6 +58,10 @@ void configure_daemon(Flavor flavor, const Network& network, protocol::Environme
 /// Adds what holds a rank's MPI library to the network, except where the user has chosen.
 void configure_rank(Flavor flavor, const Network& network, protocol::Environment& environment);
 
+/// Open MPI and its child both set the child's process group, and it warns if the child was first.
+/// This removes those lines from its output.
+void drop_harmless_warning(std::string& bytes);
+
 /// The rank that mpirun gave to a process with this environment.
 std::optional<int> rank_of(const protocol::Environment& environment);
 

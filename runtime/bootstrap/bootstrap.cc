@@ -24,27 +24,17 @@ class StoreBootstrap : public Bootstrap {
   std::string meet(const std::string& invitation, const Patience& patience) override {
     if (rank_ != 0) {
       store_.put(scope_, std::to_string(rank_), "");
-      return wait("invitation", patience);
+      return wait("invitation", 0, patience);
     }
-    for (int rank = 1; rank < size_; ++rank) wait(std::to_string(rank), patience);
+    for (int rank = 1; rank < size_; ++rank) wait(std::to_string(rank), rank, patience);
     store_.put(scope_, "invitation", invitation);
     return invitation;
   }
 
  private:
-  /// Once any rank has exited, the launcher ends each wait at once with "rank N on ...".
-  std::string wait(const std::string& key, const Patience& patience) {
-    for (;; std::this_thread::sleep_for(10ms)) {
-      try {
-        return store_.wait(scope_, key, patience.interrupted);
-      } catch (const Error& error) {
-        const std::string_view why = error.what();
-        const auto is_named = [&](int rank) { return why.starts_with(sformat("rank {} ", rank)); };
-        const bool concerns_others =
-            !only_.empty() && why.starts_with("rank ") && std::ranges::none_of(only_, is_named);
-        if (!concerns_others || !patience.lasts()) throw;
-      }
-    }
+  std::string wait(const std::string& key, int writer, const Patience& patience) {
+    return store_.wait(scope_, key, patience.interrupted,
+                       only_.empty() ? "" : std::to_string(only_[writer]));
   }
 
   rendezvous::Client store_;

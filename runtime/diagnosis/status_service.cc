@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "rendezvous_server/client.h"
+#include "rendezvous_server/message.h"
 #include "runtime/thread.h"
 
 namespace hvdrun::runtime {
@@ -10,8 +11,8 @@ namespace {
 void serve(const rendezvous::Client& store,
            const std::function<rendezvous::RankStatus()>& current) {
   for (;;) {
-    const std::string question =
-        store.wait(rendezvous::kStatusScope, rendezvous::kStatusQuestion, nullptr);
+    const std::string question = store.wait(rendezvous::kStatusScope, rendezvous::kStatusQuestion,
+                                            nullptr, rendezvous::kLauncher);
     rendezvous::RankStatus status;
     try {
       status = current();

@@ -73,6 +73,23 @@ def test_a_rank_that_is_left_out_may_exit_before_the_others_meet(tmp_path, env):
     assert_ok(run_job(command, Layout("local", (3,)), env, timeout=120))
 
 
+def test_a_member_that_exits_before_init_is_named_though_an_outsider_went_first(tmp_path, env):
+    command = script(
+        tmp_path,
+        """
+        import time
+
+        launched = int(os.environ["HOROVOD_RANK"])
+        if launched == 0:
+            hvd.init(comm=[0, 2])
+        time.sleep(launched - 1)
+        """,
+    )
+    result = run_job(command, Layout("local", (3,)), env, timeout=120)
+    assert result.returncode == 1
+    assert "rank 2 on localhost exited with code 0" in result.stderr
+
+
 def test_init_with_an_mpi4py_communicator(tmp_path, env):
     command = script(
         tmp_path,

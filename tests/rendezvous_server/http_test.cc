@@ -127,7 +127,7 @@ TEST_F(Rendezvous, AnInterruptedWaitIsWithdrawn) {
 TEST_F(Rendezvous, AWaitEndsWithTheReasonOnceARankHasExited) {
   auto waiter = std::async([&] { return client.wait("s", "k", nullptr); });
   wait_until_parked(1);
-  loop.post([&] { deliver(store.end_waits("rank 2 on b exited")); });
+  loop.post([&] { deliver(store.end_waits(2, "rank 2 on b exited")); });
   EXPECT_THAT([&] { waiter.get(); }, ThrowsMessage<Error>(testing::StrEq("rank 2 on b exited")));
 }
 

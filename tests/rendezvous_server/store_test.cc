@@ -56,10 +56,20 @@ TEST_F(StoreTest, CancelledWaitsAndThoseOfALostFrontAreForgotten) {
 TEST_F(StoreTest, AfterAnExitOnlyWaitsForAbsentKeysFailAndWithTheFirstReason) {
   store.preset("scope", "there", "x");
   ask(0, 1, kWait, "a");
-  EXPECT_EQ(text_of(store.end_waits("first")), "0/1 410 first;");
-  EXPECT_EQ(text_of(store.end_waits("second")), "");
+  EXPECT_EQ(text_of(store.end_waits(1, "first")), "0/1 410 first;");
+  EXPECT_EQ(text_of(store.end_waits(2, "second")), "");
   EXPECT_EQ(ask(0, 2, kWait, "a"), "0/2 410 first;");
   EXPECT_EQ(ask(0, 3, kWait, "there") + ask(0, 4, kGet, "a"), "0/3 200 x;0/4 404 ;");
+}
+
+TEST_F(StoreTest, AWaitThatNamesItsWriterEndsWithThatRankAlone) {
+  ask(0, 1, kWait, "a", "2");
+  ask(0, 2, kWait, "a", kLauncher);
+  EXPECT_EQ(text_of(store.end_waits(1, "first")), "");
+  EXPECT_EQ(text_of(store.end_waits(2, "second")), "0/1 410 second;");
+  EXPECT_EQ(ask(0, 3, kWait, "a", "1") + ask(0, 4, kWait, "a", "3"), "0/3 410 first;");
+  EXPECT_EQ(ask(1, 1, kPut, "a", "x"), "0/2 200 x;0/4 200 x;1/1 200 ;");
+  EXPECT_EQ(text_of(store.end_waits(3, "third")), "");
 }
 
 }  // namespace

@@ -46,6 +46,17 @@ def test_shows_each_rank_and_marks_the_straggler(start_job, cluster, back_end):
     assert job.finish() == 0
 
 
+def test_the_others_still_answer_after_a_rank_has_finished(start_job, clean_env):
+    program = "hvd.init(); hvd.rank() == 1 or wait_for('go')"
+    job = start_job(program, "--verbose", "-np", "2")
+    job.until("rank 1 on localhost exited")
+    command = ["hvdrun", "status", "--json", str(job.process.pid)]
+    (status,) = json.loads(subprocess.check_output(command, env=clean_env))["jobs"]
+    assert [rank["answered"] for rank in status["ranks"]] == [True, False]
+    job.release("go")
+    assert job.finish() == 0
+
+
 def test_watch_follows_a_job_of_any_program_to_its_end(start_job, clean_env):
     job = start_job("print('ready'); wait_for('go')", "-np", "1")
     job.until("ready")
