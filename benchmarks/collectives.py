@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.delay import delay_link
+from tests.support.delay import delay_link
 from benchmarks.setting import ROOT, Setting, hvdrun, installed, mpirun, reported_figures
 from benchmarks.table import Table
 from tests.support.cluster import Cluster

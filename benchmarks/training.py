@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.delay import delay_link
+from tests.support.delay import delay_link
 from benchmarks.setting import Setting, installed, reported_figures
 from benchmarks.table import Table, figure_text
 

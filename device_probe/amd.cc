@@ -140,7 +140,8 @@ void apply_mask(HostReport& report, const char* name) {
   const auto mask = variable(name);
   if (!mask) return;
   const size_t all = report.accelerators.size();
-  report.accelerators = apply_ordering_mask(report.accelerators, *mask);
+  const auto reader = std::string_view(name).starts_with("ROCR") ? MaskReader::kRocr : MaskReader::kHip;
+  report.accelerators = apply_ordering_mask(report.accelerators, *mask, reader);
   note_mask(report, Vendor::kAmd, name, report.accelerators.size(), all);
 }
 

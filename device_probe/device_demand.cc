@@ -101,8 +101,8 @@ std::vector<std::string> launch_warnings(DeviceKind kind, const std::vector<Plan
     const auto is_mig = [](const Accelerator& gpu) { return gpu.uuid.starts_with("MIG-"); };
     if (host.ranks > 1 && gpus.size() > 1 && std::any_of(gpus.begin(), gpus.end(), is_mig)) {
       faults
-          ["CUDA shows a process one MIG instance of a GPU at most, so each rank must pick its "
-           "own in CUDA_VISIBLE_DEVICES"]
+          ["before driver 570, CUDA shows a process one MIG instance of a GPU at most, so each "
+           "rank must pick its own in CUDA_VISIBLE_DEVICES"]
               .push_back(host.name);
     }
     for (const Driver& driver : host.report.drivers) {

@@ -37,7 +37,11 @@ std::string normalize_pci_address(const char* text) {
 }
 
 std::string pci_attribute(const SystemFiles& files, const std::string& address, const char* name) {
-  return address.empty() ? "" : files.text("/sys/bus/pci/devices/" + address + "/" + name);
+  if (address.empty()) return "";
+  std::string device = "/sys/bus/pci/devices/" + address;
+  // The partitions of an AMD GPU pose as its further functions, which sysfs does not have.
+  if (files.text(device + "/vendor").empty()) device.back() = '0';
+  return files.text(device + "/" + name);
 }
 
 }  // namespace hvdrun::device_probe

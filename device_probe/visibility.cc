@@ -1,5 +1,7 @@
 #include "device_probe/visibility.h"
 
+#include <strings.h>
+
 #include <algorithm>
 
 #include "device_probe/system_files.h"
@@ -7,15 +9,21 @@
 namespace hvdrun::device_probe {
 namespace {
 
-std::optional<size_t> find_entry(const std::vector<Accelerator>& all, std::string_view entry) {
+std::optional<size_t> find_entry(const std::vector<Accelerator>& all, std::string_view entry, MaskReader reader) {
+  if (reader == MaskReader::kHip && trim(entry) != entry) return std::nullopt;
+  entry = trim(entry);
   if (const auto index = parse_integer(entry)) {
     if (*index < 0 || *index >= std::ssize(all)) return std::nullopt;
     return *index;
   }
-  if (!entry.starts_with("GPU-") && !entry.starts_with("MIG-")) return std::nullopt;
+  const auto begins = [reader](std::string_view text, std::string_view start) {
+    if (reader != MaskReader::kRocr) return text.starts_with(start);
+    return text.size() >= start.size() && ::strncasecmp(text.data(), start.data(), start.size()) == 0;
+  };
+  if (!begins(entry, "GPU-") && !begins(entry, "MIG-")) return std::nullopt;
   std::optional<size_t> found;
   for (size_t index = 0; index < all.size(); ++index) {
-    if (!all[index].uuid.starts_with(entry)) continue;
+    if (!begins(all[index].uuid, entry)) continue;
     if (found) return std::nullopt;
     found = index;
   }
@@ -72,11 +80,12 @@ VariableChanges hiding_variables(const std::vector<Vendor>& vendors) {
 }
 
 std::vector<Accelerator> apply_ordering_mask(const std::vector<Accelerator>& all,
-                                             std::string_view mask) {
+                                             std::string_view mask, MaskReader reader) {
   std::vector<Accelerator> visible;
   std::vector<bool> taken(all.size());
   for (const std::string& entry : split(mask, ',')) {
-    const auto index = find_entry(all, trim(entry));
+    const auto index = find_entry(all, entry, reader);
+    if (index && taken[*index] && reader == MaskReader::kHip) continue;
     if (!index || taken[*index]) break;
     taken[*index] = true;
     visible.push_back(all[*index]);

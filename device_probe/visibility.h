@@ -20,9 +20,12 @@ VariableChanges visibility_variables(const std::vector<Accelerator>& chosen);
 /// The changes that hide every GPU of these vendors.
 VariableChanges hiding_variables(const std::vector<Vendor>& vendors);
 
+/// ROCr ignores case. HIP passes over a repeated entry, and allows no spaces.
+enum class MaskReader { kCuda, kRocr, kHip };
+
 /// Applies a mask in the form of CUDA_, ROCR_ and HIP_VISIBLE_DEVICES: indices or unique prefixes
 /// of UUIDs, in a new order. The first invalid, ambiguous or repeated entry ends the list.
 std::vector<Accelerator> apply_ordering_mask(const std::vector<Accelerator>& all,
-                                             std::string_view mask);
+                                             std::string_view mask, MaskReader reader = MaskReader::kCuda);
 
 }  // namespace hvdrun::device_probe

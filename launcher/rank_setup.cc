@@ -72,13 +72,22 @@ Environment jax_variables(const Layout& layout, const Placement& place) {
   return variables;
 }
 
+/// NCCL takes a bare name as a prefix, so that eth1 would also select eth10.
+std::string nccl_interface(const JobHost& host) {
+  const std::string& name = host.interface.name;
+  const bool is_prefix = std::ranges::any_of(host.report.interfaces, [&](const auto& other) {
+    return other.name != name && other.name.starts_with(name);
+  });
+  return is_prefix ? "=" + name : name;
+}
+
 Environment default_variables(const JobHost& host, const Placement& place, const CpuList& cpus) {
   int threads = std::max(host.report.devices.usable_cores / host.ranks, 1);
   if (!cpus.empty()) threads = std::min(threads, static_cast<int>(cpus.size()));
   Environment variables{{"OMP_NUM_THREADS", to_string(threads)},
                         {"PYTHONUNBUFFERED", "1"},
                         {"GLOO_SOCKET_IFNAME", host.interface.name},
-                        {"NCCL_SOCKET_IFNAME", host.interface.name}};
+                        {"NCCL_SOCKET_IFNAME", nccl_interface(host)}};
   // Left alone, each JAX process would take every GPU of its host.
   if (host.ranks > 1 && host.ranks <= std::ssize(host.gpus)) {
     variables["JAX_LOCAL_DEVICE_IDS"] = to_string(place.local_rank);

@@ -51,6 +51,7 @@ hvdrun_component(runtime
     host/host_executor.cc
     host/local_allreduce.cc
     host/local_transport.cc
+    host/peer_watch.cc
     job.cc
     ledger.cc
     mpi/mpi_library.cc

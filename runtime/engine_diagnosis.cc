@@ -33,6 +33,11 @@ Duration cpu_time() {
 }  // namespace
 
 void Engine::heartbeat(TimePoint now) {
+  if (const auto silence = executing_ ? data_->network().silence() : std::nullopt) {
+    const std::string peers = silence->ranks.empty() ? "a host" : roster_.describe(silence->ranks);
+    fail(sformat("its link to {} at {} has been silent for {} s (HVDRUN_PEER_TIMEOUT)", peers,
+                 silence->address, settings_.peer_timeout_seconds));
+  }
   if (state_ != State::kRunning) return;
   const std::vector<const Request*> pending = ledger_.pending();
   if (settings_.stall_check && !pending.empty() &&

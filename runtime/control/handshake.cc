@@ -114,6 +114,7 @@ class Handshake {
     if (settings.shared_memory) card_.sharing = sformat("{}/{}", card_.host, ::geteuid());
     listener_ = listen_unix(card_.socket_name);
     result_.rank = rank;
+    result_.peer_timeout = std::chrono::seconds(settings.peer_timeout_seconds);
     result_.links.resize(size);
   }
 

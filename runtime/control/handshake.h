@@ -18,6 +18,7 @@ struct Connection {
   std::vector<std::unique_ptr<Link>> links;  ///< by rank
   Fd local_memory;                           ///< for LocalTransport, unless the rank is alone
   std::string address;                       ///< at which other hosts reach this one
+  Duration peer_timeout{};
 };
 
 /// Connects every rank to rank 0, and those of a host to each other. Waits for late ranks for as

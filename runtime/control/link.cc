@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "runtime/control/socket.h"
 #include "runtime/shared_memory.h"
 
 namespace hvdrun::runtime {
@@ -19,9 +20,7 @@ class TcpLink : public Link {
     };
     set(IPPROTO_TCP, TCP_NODELAY, 1);
     // The kernel answers these for a rank that is busy or stopped, so only a lost host times out.
-    set(SOL_SOCKET, SO_KEEPALIVE, 1);
-    set(IPPROTO_TCP, TCP_KEEPIDLE, std::clamp(timeout_seconds / 4, 1, 600));
-    set(IPPROTO_TCP, TCP_KEEPINTVL, std::clamp(timeout_seconds / 12, 1, 600));
+    keep_alive(socket(), std::chrono::seconds(timeout_seconds));
     set(IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_seconds * 1000);
   }
 

@@ -174,6 +174,17 @@ Fd connect_tcp(const std::string& host, int port, const Patience& patience) {
   throw Error(errno_text(failure));
 }
 
+void keep_alive(int socket, Duration limit) {
+  const auto set = [socket](int level, int option, int value) {
+    ::setsockopt(socket, level, option, &value, sizeof value);
+  };
+  const auto seconds = static_cast<int>(to_seconds(limit));
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, std::clamp(seconds / 4, 1, 600));
+  set(IPPROTO_TCP, TCP_KEEPINTVL, std::clamp(seconds / 12, 1, 1200));
+  set(IPPROTO_TCP, TCP_KEEPCNT, 127);  // The most there is. The caller decides when to give up.
+}
+
 int local_port(const Fd& socket) { return std::stoi(local_name(socket, true)); }
 
 std::string local_address(const Fd& socket) {

@@ -31,6 +31,8 @@ struct Interrupted : std::exception {
 /// On the first free one of `ports`, where 0 is any. An empty address is all of them.
 Fd listen_tcp(const std::string& address, const std::vector<int>& ports);
 Fd connect_tcp(const std::string& host, int port, const Patience& patience);
+/// Has the kernel probe an idle connection, often enough to tell a silence of `limit`.
+void keep_alive(int socket, Duration limit);
 int local_port(const Fd& socket);
 std::string local_address(const Fd& socket);
 

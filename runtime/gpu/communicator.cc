@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "runtime/gpu/backoff.h"
+#include "runtime/settings.h"
 #include "runtime/thread.h"
 
 namespace hvdrun::gpu {
@@ -43,6 +44,10 @@ void Communicator::complete(const std::function<nccl::Result()>& call, const cha
     throw Error(sformat("{} was still {} after {:g} s\n  HVDRUN_GPU_TIMEOUT sets the limit.",
                         describe(), doing, to_seconds(timeout_)));
   }
+  // Before about 2.26 a poll leaves the thread's group open, and a call on another communicator
+  // then crashes. Any other call on this one closes it.
+  int size = 0;
+  enter([&] { return library_.comm_count(comm_, &size); }, doing);
 }
 
 nccl::UniqueId Communicator::new_id() {
@@ -53,6 +58,9 @@ nccl::UniqueId Communicator::new_id() {
 }
 
 void Communicator::connect(const nccl::UniqueId& id, int index, int size) {
+  if (index == 0 && runtime::variable("NCCL_COMM_BLOCKING") == "1") {
+    log(LogLevel::kWarning, "with NCCL_COMM_BLOCKING=1, a rank can wait for a lost peer for ever");
+  }
   nccl::Config config;
   complete(
       [&] {

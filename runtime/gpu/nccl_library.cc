@@ -37,6 +37,7 @@ Library load(hvdrun_device kind) {
   bind(library.get_unique_id, "ncclGetUniqueId");
   bind(library.comm_init_rank_config, "ncclCommInitRankConfig");
   bind(library.comm_get_async_error, "ncclCommGetAsyncError");
+  bind(library.comm_count, "ncclCommCount");
   bind(library.comm_abort, "ncclCommAbort");
   bind(library.group_start, "ncclGroupStart");
   bind(library.group_end, "ncclGroupEnd");

@@ -53,6 +53,7 @@ struct Library {
   Result (*get_unique_id)(UniqueId*);
   Result (*comm_init_rank_config)(Comm*, int size, UniqueId, int rank, Config*);
   Result (*comm_get_async_error)(Comm, Result*);
+  Result (*comm_count)(Comm, int*);
   Result (*comm_abort)(Comm);
   Result (*group_start)();
   Result (*group_end)();

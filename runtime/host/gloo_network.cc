@@ -1,6 +1,7 @@
 #include "runtime/host/gloo_network.h"
 
 #include <gloo/transport/context.h>
+#include <gloo/transport/tcp/address.h>
 #include <gloo/transport/tcp/device.h>
 #include <gloo/transport/unbound_buffer.h>
 #include <sys/socket.h>
@@ -15,12 +16,13 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
+#include "runtime/host/peer_watch.h"
 #include "runtime/thread.h"
 
 namespace hvdrun::runtime {
 namespace {
 
-/// The control channel tells a dead peer from a slow one, so Gloo is never to give up by itself.
+/// The control channel and PeerWatch tell a lost peer from a slow one, which Gloo cannot.
 constexpr std::chrono::milliseconds kForever = std::chrono::hours(24 * 20);
 
 /// Gloo writes with writev() on the calling thread, which may be the program's. If the peer has
@@ -48,10 +50,14 @@ class NoPipeSignal {
   bool was_blocked_ = false;
 };
 
+sockaddr_storage socket_address(const std::string& bytes) {
+  return gloo::transport::tcp::Address(std::vector<char>(bytes.begin(), bytes.end())).getSockaddr();
+}
+
 class GlooNetwork : public Network {
  public:
-  GlooNetwork(int rank, int size, std::string address, PostOffice& post)
-      : rank_(rank), size_(size), address_(std::move(address)), post_(post) {}
+  GlooNetwork(int rank, int size, std::string address, Duration peer_timeout, PostOffice& post)
+      : rank_(rank), size_(size), address_(std::move(address)), post_(post), watch_(peer_timeout) {}
 
   [[nodiscard]] std::string_view name() const override { return "gloo"; }
 
@@ -91,6 +97,8 @@ class GlooNetwork : public Network {
       pending.buffer->abortWaitSend();
     }
   }
+
+  [[nodiscard]] std::optional<Silence> silence() const override { return watch_.silence(); }
 
  private:
   /// Counting the messages gives each its own Gloo slot.
@@ -136,12 +144,15 @@ class GlooNetwork : public Network {
       if (!context_) open();
       const std::vector<char> own = context_->createPair(peer)->address().bytes();
       post_.post(peer, std::string(own.begin(), own.end()));
-      addresses[peer];
+      addresses[peer].assign(own.begin(), own.end());
     };
     for (const Send& piece : sends) introduce(piece.peer);
     for (const Receive& piece : receives) introduce(piece.peer);
     if (addresses.empty()) return;
-    for (auto& [peer, address] : addresses) address = post_.collect(peer);
+    for (auto& [peer, address] : addresses) {
+      const std::string own = std::exchange(address, post_.collect(peer));
+      watch_.expect(peer, socket_address(own), socket_address(address));
+    }
 
     // Gloo's connect cannot be interrupted, so it runs on a thread that an abort leaves behind.
     std::unique_lock lock(shared_->mutex);
@@ -152,6 +163,7 @@ class GlooNetwork : public Network {
     shared_->changed.wait(lock, [&] { return shared_->aborted || !shared_->connecting; });
     if (shared_->aborted) throw Error("aborted");
     if (!shared_->failure.empty()) throw Error(shared_->failure);
+    watch_.adopt_sockets();
   }
 
   static void connect(Shared& shared, gloo::transport::Context& context,
@@ -192,6 +204,7 @@ class GlooNetwork : public Network {
   int size_;
   std::string address_;
   PostOffice& post_;
+  PeerWatch watch_;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   std::shared_ptr<gloo::transport::Context> context_;
   std::map<int, Peer> peers_;
@@ -201,8 +214,8 @@ class GlooNetwork : public Network {
 }  // namespace
 
 std::unique_ptr<Network> make_gloo_network(int rank, int size, std::string address,
-                                           PostOffice& post) {
-  return std::make_unique<GlooNetwork>(rank, size, std::move(address), post);
+                                           Duration peer_timeout, PostOffice& post) {
+  return std::make_unique<GlooNetwork>(rank, size, std::move(address), peer_timeout, post);
 }
 
 }  // namespace hvdrun::runtime

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "base/clock.h"
 #include "runtime/host/transfer.h"
 
 namespace hvdrun::runtime {
@@ -19,6 +20,6 @@ class PostOffice {
 /// Gloo's TCP transport on `address`. Nothing starts until it is used, and two ranks connect only
 /// when they first exchange data.
 std::unique_ptr<Network> make_gloo_network(int rank, int size, std::string address,
-                                           PostOffice& post);
+                                           Duration peer_timeout, PostOffice& post);
 
 }  // namespace hvdrun::runtime

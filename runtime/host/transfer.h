@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/host/arithmetic.h"
 
@@ -44,7 +47,14 @@ struct Part {
   size_t bytes;
 };
 
-/// Carries bulk data between hosts. One thread at a time calls it, except for abort().
+/// A host that no longer answers.
+struct Silence {
+  std::string address;
+  std::vector<int32_t> ranks;  ///< Empty if it connected from another address than its ranks gave.
+};
+
+/// Carries bulk data between hosts. One thread at a time calls it, except for abort() and
+/// silence().
 class Network {
  public:
   virtual ~Network() = default;
@@ -60,6 +70,9 @@ class Network {
 
   /// Makes a current or later call throw soon.
   virtual void abort() = 0;
+
+  /// Asked about once a second during a transfer.
+  [[nodiscard]] virtual std::optional<Silence> silence() const { return std::nullopt; }
 
   /// Whether a second thread must keep out altogether.
   [[nodiscard]] virtual bool wants_one_thread() const { return false; }

@@ -6,6 +6,7 @@ import resource
 import signal
 import time
 
+from tests.support import delay
 from tests.support.cluster_host import wait_until
 
 SILENCE = 4
@@ -86,7 +87,12 @@ def cut_link(job):
 
 @fault()
 def delay_link(job):
-    """TCP delivers late what an outage has dropped."""
+    delay.delay_link(job.site.cluster, job.host, job.random.choice([5, 20, 100]))
+    job.succeeds()
+
+
+@fault()
+def interrupt_link(job):
     job.host.cut()
     time.sleep(job.random.uniform(0, 0.8))
     job.host.reconnect()

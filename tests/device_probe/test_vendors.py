@@ -116,6 +116,11 @@ def test_amd_names_are_matched_by_address(probe, system, library, name):
     assert found["detail"][0].startswith(f"GPU 0: AMD Instinct 0 by {name} (64 GiB")
 
 
+def test_a_partition_of_an_amd_gpu_is_near_that_gpus_cpus(probe, system):
+    system.add_amd_gpus(1, function=3)
+    assert probe(*NVIDIA, "rocm_smi")["detail"][0].endswith("0000:c0:00.3, near CPUs 8-15)")
+
+
 def test_rocm_smi_stands_in_where_sysfs_has_no_topology(probe, system):
     system.write("/dev/kfd")
     assert sorted(probe(*NVIDIA, "rocm_smi", DOUBLE_AMD_GPUS=2)["buses"]) == ["c0", "c1"]
@@ -125,6 +130,9 @@ def test_rocm_smi_stands_in_where_sysfs_has_no_topology(probe, system):
     ("masks", "buses"),
     [
         ({"ROCR_VISIBLE_DEVICES": "3,GPU-f00d01"}, ["c3", "c1"]),
+        ({"ROCR_VISIBLE_DEVICES": "GPU-F00D01"}, ["c1"]),
+        ({"HIP_VISIBLE_DEVICES": "0,0,1"}, ["c0", "c1"]),
+        ({"HIP_VISIBLE_DEVICES": "0, 1"}, ["c0"]),
         ({"ROCR_VISIBLE_DEVICES": ""}, []),
         ({"ROCR_VISIBLE_DEVICES": "2,3", "HIP_VISIBLE_DEVICES": "1"}, ["c3"]),
         ({"ROCR_VISIBLE_DEVICES": "2,3", "HIP_VISIBLE_DEVICES": "2,3"}, []),

@@ -1,6 +1,7 @@
 // A double of NCCL and RCCL, as awkward as the real ones are allowed to be: a collective blocks its
 // stream until every peer has launched it; a process's collectives run one at a time, in the order
-// of their launch; and calls return ncclInProgress and reach the stream only later.
+// of their launch; and calls return ncclInProgress and reach the stream only later. As in
+// NCCL 2.25, a poll does not close the thread's last group.
 
 #include <cuda_runtime.h>
 
@@ -60,6 +61,7 @@ struct Group {
   std::vector<Call> calls;
 };
 thread_local Group group;
+thread_local Communicator* left_open = nullptr;
 
 void require(bool condition, const char* rule) {
   if (condition) return;
@@ -85,6 +87,7 @@ int in_background(Communicator* comm, const std::function<int()>& work) {
 int launch_group() {
   const Group launched = std::exchange(group, {});
   if (launched.calls.empty()) return 0;
+  left_open = launched.communicator;
   return in_background(launched.communicator, [launched] {
     static std::mutex mutex;
     static auto& last = *new std::shared_future<void>;
@@ -107,6 +110,8 @@ int launch_group() {
 int add_call(const char* name, Communicator* comm, cudaStream_t stream, int type, Call call) {
   if (const int error = double_call(name)) return error;
   require(!comm->mailbox.aborted, "a communicator was used after its end");
+  require(left_open == nullptr || left_open == comm || left_open->mailbox.aborted,
+          "the group of another communicator is still open");
   if (comm->state != 0 || type < 0 || type >= std::ssize(kTypeSizes)) return kInvalidArgument;
   group.communicator = comm;
   group.stream = stream;
@@ -205,6 +210,13 @@ API int ncclCommGetAsyncError(Communicator* comm, int* state) {
   require(!comm->mailbox.aborted, "a communicator was used after its end");
   const int injected = double_call(__func__);
   *state = injected != 0 ? injected : comm->state.load();
+  return 0;
+}
+
+API int ncclCommCount(Communicator* comm, int* size) {
+  if (comm->state != 0) return kInvalidArgument;
+  if (left_open == comm) left_open = nullptr;
+  *size = comm->size;
   return 0;
 }
 

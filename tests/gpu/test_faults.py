@@ -51,6 +51,12 @@ def test_a_failing_call_is_named_on_every_rank(outputs, call, error, words):
         assert "HorovodInternalError" in text and "rank 1" in text and words in text
 
 
+def test_blocking_communicators_get_a_warning(gpu_env):
+    argv = [sys.executable, "-m", "tests.gpu.fault_worker", "exits_with_work_in_flight"]
+    first, _ = run_bare(argv, 2, gpu_env | {"NCCL_COMM_BLOCKING": "1"}, timeout=120)
+    assert "NCCL_COMM_BLOCKING=1, a rank can wait for a lost peer" in first.stderr
+
+
 @pytest.mark.parametrize(
     "scenario",
     ["recovers", "memory_is_short_once", "joins_before_using_a_gpu", "exits_with_work_in_flight"],

@@ -1,5 +1,6 @@
 #include "runtime/host/gloo_network.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -15,6 +16,8 @@
 
 namespace hvdrun::runtime {
 namespace {
+
+constexpr Duration kTimeout = std::chrono::seconds(60);
 
 /// Ranks 0 and 1, connected over the loopback interface.
 struct TwoRanks {
@@ -33,8 +36,8 @@ struct TwoRanks {
 
   Mailbox first_mail{[this](Mail mail) { second_mail.deliver({0, std::move(mail.bytes)}); }};
   Mailbox second_mail{[this](Mail mail) { first_mail.deliver({1, std::move(mail.bytes)}); }};
-  std::unique_ptr<Network> first = make_gloo_network(0, 2, "127.0.0.1", first_mail);
-  std::unique_ptr<Network> second = make_gloo_network(1, 2, "127.0.0.1", second_mail);
+  std::unique_ptr<Network> first = make_gloo_network(0, 2, "127.0.0.1", kTimeout, first_mail);
+  std::unique_ptr<Network> second = make_gloo_network(1, 2, "127.0.0.1", kTimeout, second_mail);
 };
 
 std::set<int> ip_connections() {
@@ -47,6 +50,16 @@ std::set<int> ip_connections() {
     if (peer.ss_family == AF_INET) found.insert(fd);
   }
   return found;
+}
+
+TEST(GlooNetwork, AProgramThatARankStartsInheritsNoConnection) {
+  const std::set<int> unrelated = ip_connections();
+  const TwoRanks ranks;
+  std::vector<int> flags;
+  for (const int fd : ip_connections()) {
+    if (!unrelated.contains(fd)) flags.push_back(::fcntl(fd, F_GETFD));
+  }
+  EXPECT_EQ(flags, std::vector(2, FD_CLOEXEC));
 }
 
 volatile std::sig_atomic_t broken_pipes = 0;

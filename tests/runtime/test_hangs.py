@@ -2,6 +2,7 @@
 
 import re
 import signal
+import time
 
 import pytest
 
@@ -135,6 +136,44 @@ def test_a_silent_rank_is_no_deadlock_and_may_come_back(start_job, cluster, odd,
     assert job.finish() == 0
     assert job.output.count("sum 2.0") == 2
     assert "deadlock" not in job.output
+
+
+EXCHANGING = """
+    hvd.init()
+    def exchange():
+        return hvd.alltoall(np.ones(30_000_000, np.uint8))
+    exchange()
+    hvd.barrier()
+    print("ready", hvd.rank(), os.getpid())
+    go = os.path.join(os.path.dirname(__file__), "go")
+    while not hvd.allreduce(np.float32([os.path.exists(go)]))[0]:
+        exchange()
+"""
+
+
+@pytest.mark.cluster
+def test_a_cut_between_two_ranks_that_still_reach_rank_0_ends_the_job(start_job, make_cluster):
+    cluster = make_cluster(3)
+    flags = ("-H", cluster.host_list(), "--env", "HVDRUN_PEER_TIMEOUT=3")
+    job = start_job(EXCHANGING, *flags, cluster=cluster)
+    job.until("ready", 3)
+    cluster["node2"].firewall(f"ip saddr {cluster['node3'].address} drop")
+    assert job.finish() == 1
+    cause = r"rank (1 on node2|2 on node3) failed: its link to rank (2 on node3|1 on node2) at \S+"
+    assert re.search(cause + " has been silent for 3 s", job.output), job.output
+
+
+@pytest.mark.cluster
+def test_a_rank_that_is_stopped_in_a_transfer_is_no_silent_host(start_job, make_cluster):
+    cluster = make_cluster(3)
+    flags = ("-H", cluster.host_list(), "--env", "HVDRUN_PEER_TIMEOUT=2")
+    job = start_job(EXCHANGING, *flags, cluster=cluster)
+    pid = re.search(r"ready 2 (\d+)", job.until("ready", 3))[1]
+    cluster["node3"].kill(pid, signal.SIGSTOP)
+    time.sleep(7)
+    job.release("go")
+    cluster["node3"].kill(pid, signal.SIGCONT)
+    assert job.finish() == 0, job.output
 
 
 def test_a_slow_rank_is_shown_with_its_stack_and_fails_nothing(start_job):

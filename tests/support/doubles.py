@@ -47,7 +47,7 @@ class FakeSystem:
         for name, text in {"vendor": vendor, "class": kind, "local_cpulist": cpus}.items():
             self.write(f"/sys/bus/pci/devices/{address}/{name}", text)
 
-    def add_amd_gpus(self, count, open_nodes=None):
+    def add_amd_gpus(self, count, open_nodes=None, function=0):
         """As KFD shows them, after a CPU node. GPU n is on PCI bus 0xc0 + n."""
         nodes = "/sys/class/kfd/kfd/topology/nodes"
         self.write("/dev/kfd")
@@ -57,7 +57,7 @@ class FakeSystem:
             properties = {
                 "simd_count": 416,
                 "gfx_target_version": 90010,
-                "location_id": (0xC0 + index) << 8,
+                "location_id": (0xC0 + index) << 8 | function,
                 "domain": 0,
                 "drm_render_minor": 128 + index,
                 "unique_id": 0xF00D000000000000 + (index << 40),

@@ -54,6 +54,8 @@ inline bool thread_has_device() { return true; }
 template <typename Argument>
 hipError_t launch(void (*kernel)(Argument), unsigned blocks, unsigned threads, Argument& argument,
                   hipStream_t stream) {
+  // Since ROCm 7 the last error is that of any earlier call on the thread, by any library.
+  static_cast<void>(hipGetLastError());
   hipLaunchKernelGGL(kernel, dim3(blocks), dim3(threads), 0, stream, argument);
   return hipGetLastError();
 }

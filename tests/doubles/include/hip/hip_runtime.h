@@ -34,7 +34,8 @@
 #define hipSuccess cudaSuccess
 #define hipThreadExchangeStreamCaptureMode cudaThreadExchangeStreamCaptureMode
 
-inline thread_local hipError_t hip_launch_error = hipSuccess;
+// As in ROCm 7, an error stays until it is read, and another library has left one.
+inline thread_local hipError_t hip_launch_error = cudaErrorInvalidValue;
 
 inline hipError_t hipGetLastError() { return std::exchange(hip_launch_error, hipSuccess); }
 
@@ -42,5 +43,6 @@ template <typename Argument>
 void hipLaunchKernelGGL(void (*kernel)(Argument), dim3 blocks, dim3 threads, size_t shared_bytes,
                         hipStream_t stream, Argument argument) {
   void* arguments[] = {&argument};
-  hip_launch_error = cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, stream);
+  const hipError_t error = cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, stream);
+  if (error != hipSuccess) hip_launch_error = error;
 }
