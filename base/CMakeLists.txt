@@ -7,6 +7,9 @@ hvdrun_component(base
     fd.cc
     format.cc
     log.cc
+    shell_words.cc
+    text.cc
+    unix_socket.cc
   LINKS Boost::headers Threads::Threads)
 target_include_directories(hvdrun_base SYSTEM PUBLIC ${HVDRUN_FMT_INCLUDE})
 target_compile_definitions(hvdrun_base PUBLIC HVDRUN_VERSION="${PROJECT_VERSION}")

@@ -7,6 +7,9 @@
 
 namespace hvdrun {
 
+/// The exit status for an InputError.
+inline constexpr int kBadInputStatus = 2;
+
 /// A fault outside our code. The message says what, where and, on an indented second line, what
 /// to do next.
 class Error : public std::runtime_error {

@@ -40,6 +40,10 @@ std::pair<Fd, Fd> make_socket_pair();
 
 void set_nonblocking(int fd);
 
+/// Raises the soft limit on open files so that `count` fit beside the usual few. It stays as low
+/// as it can, because children inherit it.
+void reserve_descriptors(size_t count);
+
 /// Writes everything, waiting where it must. False on an error, with errno set.
 bool write_all(int fd, std::string_view bytes);
 

@@ -4,14 +4,14 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/values.h"
 #include "discovery/text.h"
 
 namespace hvdrun::cli {
 namespace {
 
-using discovery::quoted;
-using discovery::split;
+using discovery::in_quotes;
 
 constexpr size_t kNone = std::string_view::npos;
 
@@ -65,7 +65,7 @@ std::vector<Match> loose_matches(std::string_view word, Origin origin) {
   if (typed.starts_with("-np") && discovery::is_digits(typed.substr(3))) {
     meant = sformat("-np {}", typed.substr(3));
   }
-  throw InputError(sformat("unknown flag {}\n  {}", quoted(typed),
+  throw InputError(sformat("unknown flag {}\n  {}", in_quotes(typed),
                            meant
                                ? sformat("Did you mean {}?", *meant)
                                : "See hvdrun --help. The program's own flags go after its name."));
@@ -81,7 +81,7 @@ Match match(std::string_view word) {
   spellings.reserve(matches.size());
   for (const Match& candidate : matches) spellings.emplace_back(candidate.spelling);
   throw InputError(sformat("{} is ambiguous\n  It could be {}.",
-                           quoted(word.substr(0, word.find('='))), in_words(spellings, "or")));
+                           in_quotes(word.substr(0, word.find('='))), in_words(spellings, "or")));
 }
 
 bool can_be_value(std::string_view word) {
@@ -109,7 +109,7 @@ Arguments::Arguments(std::span<const std::string> words) {
       if (next == words.end()) throw InputError(sformat("{} needs {}", spelling, flag->values));
       if (!can_be_value(*next)) {
         throw InputError(sformat("{0} needs {1}\n  If {2} is meant as that, write {0}={2}.",
-                                 spelling, flag->values, quoted(*next)));
+                                 spelling, flag->values, in_quotes(*next)));
       }
       values.push_back(*next++);
     }

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/findings.h"
 #include "cli/json_output.h"
@@ -11,7 +12,6 @@
 namespace hvdrun::cli {
 namespace {
 
-using launcher::count_of;
 using launcher::HostSurvey;
 /// Host and trait.
 using OddCells = std::set<std::pair<std::string, std::string>>;
@@ -32,7 +32,7 @@ Row host_row(const HostSurvey& host, const OddCells& odd) {
           cell("driver", driver_text(host.report)),
           cell("cores", std::to_string(host.report.devices.usable_cores)),
           host.address.empty() ? "none" : sformat("{} {}", host.address, host.interface),
-          cell("back ends", joined(usable, " "))};
+          cell("back ends", join(usable, " "))};
 }
 
 std::string host_table(const launcher::Survey& survey, const Findings& findings) {
@@ -53,8 +53,7 @@ std::string difference_text(const Difference& difference) {
   std::vector<Row> rows;
   rows.reserve(difference.groups.size());
   for (const Difference::Group& group : difference.groups) {
-    rows.push_back(
-        {(group.odd ? "  * " : "    ") + launcher::short_list(group.hosts), group.value});
+    rows.push_back({(group.odd ? "  * " : "    ") + short_list(group.hosts), group.value});
   }
   return sformat("The hosts differ in their {}:\n{}", difference.trait, table_text(rows));
 }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "discovery/text.h"
 #include "launcher/survey.h"
@@ -66,7 +67,7 @@ Outcome check_build(const launcher::JobSpec& job) {
   }
   if (const std::string python = find_python(); !python.empty()) {
     const std::string names = output_of({python, "-c", kListFrameworks});
-    for (const std::string_view name : discovery::split(names, "\n")) present.emplace(name);
+    for (const std::string_view name : split(names, "\n")) present.emplace(name);
   }
 
   const auto row = [&](const char* label, const char* name = nullptr) {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/values.h"
 #include "discovery/text.h"
 #include "discovery/text_file.h"
@@ -14,7 +15,7 @@
 namespace hvdrun::cli {
 namespace {
 
-using discovery::quoted;
+using discovery::in_quotes;
 
 constexpr size_t kLargestFile = size_t{1} << 20;
 constexpr size_t kMostWarnings = 10;
@@ -89,7 +90,7 @@ class ConfigReader {
     Entries merged;
     for (const auto& pair : mapping) {
       count_work(depth);
-      std::string name = discovery::lower(pair.first.Scalar().substr(0, 256));
+      std::string name = lower(pair.first.Scalar().substr(0, 256));
       std::replace(name.begin(), name.end(), '-', '_');
       if (name != "<<") {
         own.erase(name);  // Assigning to a YAML::Node would change what it refers to.
@@ -130,7 +131,7 @@ class ConfigReader {
       if (!meant && known.ends_with("." + key.substr(key.find('.') + 1))) meant = known;
     }
     config_.warnings.push_back(sformat("{}:{}: the unknown key {} is ignored{}", path_, entry.line,
-                                       quoted(key),
+                                       in_quotes(key),
                                        meant ? sformat("; did you mean {}?", *meant) : ""));
   }
 
@@ -148,7 +149,7 @@ std::string hint_for_line(std::string_view text, int index) {
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
     return "\n  Indent with spaces, not tabs.";
   }
-  return line.empty() ? "" : sformat("\n  The line reads {}.", quoted(line));
+  return line.empty() ? "" : sformat("\n  The line reads {}.", in_quotes(line));
 }
 
 }  // namespace

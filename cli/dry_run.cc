@@ -1,4 +1,5 @@
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/findings.h"
 #include "cli/json_output.h"
@@ -7,12 +8,9 @@
 #include "cli/values.h"
 #include "launcher/job.h"
 #include "launcher/start_failure.h"
-#include "launcher/wording.h"
 
 namespace hvdrun::cli {
 namespace {
-
-using launcher::count_of;
 
 std::vector<discovery::HostSlots> slots_of(const launcher::JobSpec& job) {
   if (auto listed = listed_slots(job)) return std::move(*listed);
@@ -23,7 +21,7 @@ std::vector<discovery::HostSlots> slots_of(const launcher::JobSpec& job) {
       launcher::kHostFailureStatus,
       sformat("cannot count the GPUs of hosts that were not reached\n{}\nWith slot counts, or "
               "--slots-per-host, a dry run connects to nothing.",
-              joined(failures, "\n")));
+              join(failures, "\n")));
 }
 
 std::string plan_text(const launcher::JobSpec& job, const std::vector<discovery::HostSlots>& hosts,
@@ -49,7 +47,8 @@ std::string plan_text(const launcher::JobSpec& job, const std::vector<discovery:
 
 Outcome dry_run(const launcher::JobSpec& job, Format format) {
   const std::vector<discovery::HostSlots> hosts = slots_of(job);
-  const discovery::RankPlan plan = discovery::plan_ranks(hosts, job.num_proc, job.hosts_source);
+  const discovery::RankPlan plan =
+      discovery::plan_ranks(hosts, ranks_to_start(job, hosts), job.hosts_source);
   return {format == Format::kJson ? plan_json(hosts, plan) : plan_text(job, hosts, plan)};
 }
 

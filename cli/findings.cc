@@ -5,9 +5,12 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/planning.h"
 #include "device_probe/device_demand.h"
 #include "launcher/job.h"
+#include "launcher/mpi/tasks.h"
+#include "launcher/start_failure.h"
 #include "launcher/wording.h"
 
 namespace hvdrun::cli {
@@ -15,8 +18,6 @@ namespace {
 
 using launcher::HostSurvey;
 using Machines = std::vector<const HostSurvey*>;
-
-constexpr int kInputStatus = 2;
 
 void fail(Findings& findings, int status, std::string message) {
   if (findings.status == 0) findings.status = status;
@@ -53,7 +54,7 @@ void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Finding
       if (job.working_directory.empty()) {
         warnings.add(host->name, sformat("{}; ranks would run in {}", fact, report.directory));
       } else {
-        error(kInputStatus, fact);
+        error(kBadInputStatus, fact);
       }
     }
     if (report.program_status != 0) {
@@ -78,12 +79,28 @@ void judge_placement(const launcher::JobSpec& job, const launcher::Survey& surve
   findings.slots = surveyed_slots(job, survey);
   std::vector<device_probe::PlannedHost> planned;
   for (const HostSurvey* host : machines) planned.push_back({host->name, 0, host->report.devices});
-  for (const auto& place : discovery::plan_ranks(findings.slots, job.num_proc, job.hosts_source)) {
+  for (const auto& place : discovery::plan_ranks(
+           findings.slots, ranks_to_start(job, findings.slots), job.hosts_source)) {
     ++planned[place.host].ranks;
   }
   device_probe::require_device(job.device, planned);
 } catch (const InputError& error) {
-  fail(findings, kInputStatus, error.what());
+  fail(findings, kBadInputStatus, error.what());
+}
+
+void judge_controller(const launcher::JobSpec& job, const Machines& machines,
+                      Findings& findings) try {
+  launcher::Layout layout;
+  for (const HostSurvey* host : machines) {
+    layout.hosts.push_back({.name = host->name,
+                            .report = host->report,
+                            .interface = {.ipv6 = contains(host->address, ":")}});
+  }
+  mpi::choose_controller(job, layout);
+} catch (const launcher::StartFailure& failure) {
+  fail(findings, failure.status(), failure.what());
+} catch (const InputError& error) {
+  fail(findings, kBadInputStatus, error.what());
 }
 
 }  // namespace
@@ -111,6 +128,7 @@ Findings judge(const launcher::JobSpec& job, const launcher::Survey& survey) {
   if (findings.errors.empty()) judge_placement(job, survey, machines, findings);
   if (survey.network_status != 0) fail(findings, survey.network_status, survey.network_failure);
   judge_hosts(job, machines, findings);
+  judge_controller(job, machines, findings);
   for (const Trait& trait : all_traits()) compare(machines, trait, findings);
   return findings;
 }

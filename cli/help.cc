@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/flags.h"
 #include "cli/values.h"
 #include "discovery/text.h"
@@ -28,13 +29,13 @@ constexpr std::pair<Group, std::string_view> kHeadings[] = {
 };
 
 std::string entry(const Flag& flag) {
-  const auto spellings = discovery::split(flag.spellings);
-  std::string line = "  " + joined({spellings.begin(), spellings.end()}, ", ");
+  const auto spellings = split(flag.spellings);
+  std::string line = "  " + join({spellings.begin(), spellings.end()}, ", ");
   if (!flag.values.empty()) line += sformat(" {}", flag.values);
 
   std::string text;
   bool first = true;
-  for (const std::string_view word : discovery::split(flag.help)) {
+  for (const std::string_view word : split(flag.help)) {
     const bool fits =
         first ? line.size() + 2 <= kHelpColumn : line.size() + 1 + word.size() <= kWidth;
     if (!fits) text += std::exchange(line, "") + '\n';

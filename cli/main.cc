@@ -19,8 +19,6 @@
 namespace hvdrun::cli {
 namespace {
 
-constexpr int kUsageStatus = 2;
-
 int print(const Outcome& outcome) {
   // A reader that has seen enough, such as `head`, is no fault.
   if (!write_all(STDOUT_FILENO, outcome.output) && errno != EPIPE) {
@@ -50,7 +48,7 @@ int launch(const Arguments& arguments, const launcher::JobSpec& job) {
 int run(std::span<const std::string> words) {
   if (words.empty()) {
     write_all(STDERR_FILENO, usage_text() + "\n`hvdrun --help` lists the flags.\n");
-    return kUsageStatus;
+    return kBadInputStatus;
   }
   if (words[0] == "status") return show_status(words.subspan(1));
   const bool checks = words[0] == "check";
@@ -75,7 +73,7 @@ int status_for(const std::exception& error) {
   if (const auto* failure = dynamic_cast<const launcher::StartFailure*>(&error)) {
     return failure->status();
   }
-  return dynamic_cast<const InputError*>(&error) != nullptr ? kUsageStatus : 1;
+  return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInputStatus : 1;
 }
 
 }  // namespace

@@ -52,15 +52,20 @@ std::vector<discovery::HostSlots> surveyed_slots(const launcher::JobSpec& job,
 
 launcher::JobSpec as_it_starts(launcher::JobSpec job) {
   if (!job.elastic) return job;
-  const elastic::Options options = *std::exchange(job.elastic, std::nullopt);
+  const elastic::Options& options = *job.elastic;
   if (!options.script.empty()) job.hosts = elastic::discover_once(options).hosts;
   const auto slots = listed_slots(job);
-  job.num_proc.reset();
-  if (!slots) return job;
-  int64_t total = 0;
-  for (const discovery::HostSlots& host : *slots) total += host.slots;
-  job.num_proc = static_cast<int>(std::clamp<int64_t>(total, options.start_size, options.max_size));
+  job.num_proc = slots ? ranks_to_start(job, *slots) : std::nullopt;
   return job;
+}
+
+std::optional<int> ranks_to_start(const launcher::JobSpec& job,
+                                  const std::vector<discovery::HostSlots>& slots) {
+  if (!job.elastic) return job.num_proc;
+  int64_t total = 0;
+  for (const discovery::HostSlots& host : slots) total += host.slots;
+  return static_cast<int>(
+      std::clamp<int64_t>(total, job.elastic->start_size, job.elastic->max_size));
 }
 
 }  // namespace hvdrun::cli

@@ -20,4 +20,8 @@ std::vector<discovery::HostSlots> surveyed_slots(const launcher::JobSpec& job,
 /// A job like the first round of `job`, if that is elastic. It runs the discovery script.
 launcher::JobSpec as_it_starts(launcher::JobSpec job);
 
+/// Nothing stands for one rank on each slot.
+std::optional<int> ranks_to_start(const launcher::JobSpec& job,
+                                  const std::vector<discovery::HostSlots>& slots);
+
 }  // namespace hvdrun::cli

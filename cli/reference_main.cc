@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/flags.h"
 #include "cli/help.h"
 #include "cli/values.h"
@@ -13,8 +14,6 @@
 
 namespace hvdrun::cli {
 namespace {
-
-using discovery::split;
 
 std::vector<Flag> shown_flags() {
   std::vector<Flag> flags = all_flags();
@@ -48,7 +47,7 @@ std::string man_page() {
       if (flag.group != group) continue;
       const auto spellings = split(flag.spellings);
       page += sformat(".TP\n\\fB{}\\fR \\fI{}\\fR\n\\&{}\n",
-                      roff(joined({spellings.begin(), spellings.end()}, ", ")), roff(flag.values),
+                      roff(join({spellings.begin(), spellings.end()}, ", ")), roff(flag.values),
                       roff(flag.help));
     }
   }

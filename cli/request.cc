@@ -4,14 +4,16 @@
 #include <climits>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/values.h"
 #include "discovery/rank_plan.h"
 #include "discovery/text.h"
+#include "launcher/mpi/tasks.h"
 
 namespace hvdrun::cli {
 namespace {
 
-using discovery::quoted;
+using discovery::in_quotes;
 using launcher::JobSpec;
 
 void read_variable(const std::string& word, JobSpec& job) {
@@ -19,7 +21,7 @@ void read_variable(const std::string& word, JobSpec& job) {
   const std::string name = word.substr(0, equals);
   if (name.empty() || name.find_first_of(" \t\n") != std::string::npos) {
     throw InputError(
-        sformat("--env: {} is not a variable's name\n  Write NAME=value or NAME.", quoted(name)));
+        sformat("--env: {} is not a variable's name\n  Write NAME=value or NAME.", in_quotes(name)));
   }
   if (equals != std::string::npos) {
     job.environment[name] = word.substr(equals + 1);
@@ -27,7 +29,7 @@ void read_variable(const std::string& word, JobSpec& job) {
     job.environment[name] = job.inherited_environment[name];
   } else {
     throw InputError(
-        sformat("--env: {} is not set here\n  Export it, or write NAME=value.", quoted(name)));
+        sformat("--env: {} is not set here\n  Export it, or write NAME=value.", in_quotes(name)));
   }
 }
 
@@ -35,7 +37,7 @@ void read_rank_flags(const Arguments& arguments, JobSpec& job) {
   for (const std::string& word : arguments.values("--env")) read_variable(word, job);
   job.working_directory = arguments.value("--cwd").value_or("");
   if (const auto text = arguments.value("--device")) {
-    job.device = device_probe::parse_device_kind(*text);
+    job.device = device_probe::parse_device_kind(lower(*text));
   }
   if (const auto text = arguments.value("--cpu-bind")) {
     using enum launcher::CpuBinding;
@@ -53,17 +55,22 @@ void read_rank_flags(const Arguments& arguments, JobSpec& job) {
   }
 }
 
-std::optional<std::vector<int>> shown_ranks(const std::string& text, std::optional<int> num_proc) {
+std::optional<std::vector<int>> shown_ranks(const std::string& text, const JobSpec& job) {
+  const bool elastic = job.elastic.has_value();
+  const auto most_ranks = job.elastic ? job.elastic->max_size : job.num_proc;
   if (text == "all") return std::nullopt;
   if (text == "none") return std::vector<int>();
   auto ranks = discovery::parse_index_list(text, discovery::kMaxRanks);
   if (!ranks) {
     throw InputError(
-        sformat("--show-ranks: expected ranks as in 0,4-7, all or none, not {}", quoted(text)));
+        sformat("--show-ranks: expected ranks as in 0,4-7, all or none, not {}", in_quotes(text)));
   }
-  if (num_proc && *std::min_element(ranks->begin(), ranks->end()) >= *num_proc) {
-    throw InputError(sformat("--show-ranks: {} names none of the ranks, which are 0 to {}",
-                             quoted(text), *num_proc - 1));
+  // An elastic job may never reach its size, so only a choice that cannot match is an error there.
+  if (most_ranks &&
+      (elastic ? std::ranges::min(*ranks) : std::ranges::max(*ranks)) >= *most_ranks) {
+    throw InputError(sformat("--show-ranks: {} names {} the ranks, which are 0 to {}", in_quotes(text),
+                             std::ranges::min(*ranks) >= *most_ranks ? "none of" : "more than",
+                             *most_ranks - 1));
   }
   return ranks;
 }
@@ -73,14 +80,14 @@ void read_output_flags(const Arguments& arguments, JobSpec& job) {
   job.output.prefix = !arguments.has("--no-prefix");
   job.output.timestamps = arguments.has("--prefix-output-with-timestamp");
   job.output.directory = arguments.value("--output-filename").value_or("");
-  job.output.ranks = shown_ranks(arguments.value("--show-ranks").value_or("all"), job.num_proc);
+  job.output.ranks = shown_ranks(arguments.value("--show-ranks").value_or("all"), job);
 }
 
 launcher::PortRange port_range(std::string_view text) {
-  const auto ends = discovery::split(text, "-:");
+  const auto ends = split(text, "-:");
   if (ends.size() != 2) {
     throw InputError(
-        sformat("--port-range: expected LOW-HIGH, as in 20000-20100, not {}", quoted(text)));
+        sformat("--port-range: expected LOW-HIGH, as in 20000-20100, not {}", in_quotes(text)));
   }
   const int low = whole_number(ends[0], "--port-range", 1, 65535);
   const int high = whole_number(ends[1], "--port-range", low, 65535);
@@ -89,8 +96,7 @@ launcher::PortRange port_range(std::string_view text) {
 
 void read_network_flags(const Arguments& arguments, JobSpec& job) {
   for (const std::string& list : arguments.values("--network-interface")) {
-    for (const auto entry : discovery::split(list, ", "))
-      job.network.interfaces.emplace_back(entry);
+    for (const auto entry : split(list, ", ")) job.network.interfaces.emplace_back(entry);
   }
   if (const auto text = arguments.value("--port-range")) {
     job.network.ports = port_range(*text);
@@ -101,6 +107,7 @@ void read_network_flags(const Arguments& arguments, JobSpec& job) {
   if (job.mpi.tcp) job.environment["NCCL_IB_DISABLE"] = "1";
   job.mpi.args = arguments.value("--mpi-args").value_or("");
   job.mpi.binding_args = arguments.value("--binding-args").value_or("");
+  mpi::check_options(job.mpi);
 }
 
 void warn_of_idle_flags(const Arguments& arguments, Request& request) {
@@ -133,10 +140,10 @@ Request make_request(const Arguments& arguments, const launcher::Environment& en
   request.job.inherited_environment = environment;
   read_host_flags(arguments, request);
   read_rank_flags(arguments, request.job);
-  read_output_flags(arguments, request.job);
   read_network_flags(arguments, request.job);
   read_tuning_flags(arguments, request);
   read_elastic_flags(arguments, request);
+  read_output_flags(arguments, request.job);
   warn_of_idle_flags(arguments, request);
   return request;
 }

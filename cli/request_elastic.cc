@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "base/error.h"
+#include "base/shell_words.h"
 #include "cli/request.h"
 #include "cli/values.h"
 #include "discovery/allocation.h"
@@ -64,9 +65,7 @@ std::string mpijob_script(const Arguments& arguments, const JobSpec& job) {
   const std::string path =
       job.hosts_source.substr(0, job.hosts_source.rfind('/') + 1) + "discover_hosts.sh";
   if (!path.starts_with('/') || ::access(path.c_str(), X_OK) != 0) return "";
-  std::string word = "'";
-  for (const char c : path) word += c == '\'' ? "'\\''" : std::string(1, c);
-  return word + "'";
+  return shell_quote(path);
 }
 
 void read_script(const Arguments& arguments, JobSpec& job, elastic::Options& options) {

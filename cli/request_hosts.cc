@@ -1,13 +1,14 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/shell_words.h"
+#include "base/text.h"
 #include "cli/request.h"
 #include "cli/values.h"
 #include "discovery/allocation.h"
 #include "discovery/host_filter.h"
 #include "discovery/rank_plan.h"
 #include "discovery/text.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::cli {
 namespace {
@@ -56,8 +57,8 @@ void choose_hosts(const Arguments& arguments, Request& request) {
   const auto slots = arguments.value("--slots-per-host");
   if (list.hosts.empty() && (selects || slots)) list.hosts.push_back({.name = "localhost"});
 
-  if (arguments.has("--include")) include_hosts(list, joined(arguments.values("--include"), "@"));
-  if (arguments.has("--exclude")) exclude_hosts(list, joined(arguments.values("--exclude"), "@"));
+  if (arguments.has("--include")) include_hosts(list, join(arguments.values("--include"), "@"));
+  if (arguments.has("--exclude")) exclude_hosts(list, join(arguments.values("--exclude"), "@"));
   if (slots) {
     const int count = whole_number(*slots, "--slots-per-host", 1, discovery::kMaxSlots);
     for (discovery::Host& host : list.hosts) host.slots = host.slots.value_or(count);
@@ -114,7 +115,7 @@ void read_alternatives_to_ssh(const Arguments& arguments, JobSpec& job) {
   options.agent_key_file = arguments.value("--agent-key").value_or("");
   if (const auto text = arguments.value("--remote-exec")) {
     if (options.agent_port != 0) throw InputError("give --remote-exec or --agent-port, not both");
-    options.remote_exec = transport::shell_split(*text, "--remote-exec");
+    options.remote_exec = shell_split(*text, "--remote-exec");
     if (options.remote_exec.empty()) throw InputError("--remote-exec needs a command");
     return;
   }

@@ -1,11 +1,13 @@
 #include "cli/status.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <thread>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/json_output.h"
 #include "cli/table.h"
 #include "launcher/status/status_socket.h"
@@ -94,12 +96,36 @@ std::vector<int> ranks_to_show(const launcher::JobStatus& job, const std::vector
   return ranks;
 }
 
-std::vector<launcher::JobStatus> query(const std::vector<int>& pids) {
+/// One launcher that does not answer hides no other.
+std::vector<launcher::JobStatus> query(const std::vector<int>& pids, bool& all_answered) {
   std::vector<launcher::JobStatus> jobs;
   for (const int pid : pids) {
-    if (auto job = launcher::query_status(pid)) jobs.push_back(std::move(*job));
+    try {
+      if (auto job = launcher::query_status(pid)) jobs.push_back(std::move(*job));
+    } catch (const Error& error) {
+      launcher::announce(error.what());
+      all_answered = false;
+    }
   }
   return jobs;
+}
+
+/// A launcher has no status to give while it reaches its hosts, at first and after a restart.
+bool is_launcher(int pid) {
+  struct stat process{};
+  return ::stat(sformat("/proc/{}", pid).c_str(), &process) == 0 && process.st_uid == ::geteuid() &&
+         read_file(sformat("/proc/{}/comm", pid)) == read_file("/proc/self/comm") &&
+         !read_file(sformat("/proc/{}/cmdline", pid)).value_or("").empty();  // as a zombie's is
+}
+
+std::string jobs_text(const std::vector<launcher::JobStatus>& jobs, const Options& options) {
+  if (options.json) return status_json(jobs, options.watch);
+  std::string text = options.watch && ::isatty(STDOUT_FILENO) != 0 ? "\033[H\033[J" : "";
+  for (const launcher::JobStatus& job : jobs) {
+    text +=
+        status_text(job, options.all_ranks) + (options.watch || &job != &jobs.back() ? "\n" : "");
+  }
+  return text;
 }
 
 }  // namespace
@@ -114,12 +140,12 @@ std::string status_text(const launcher::JobStatus& job, bool all_ranks) {
   }
   std::string text =
       sformat("job {}: {}, {}, running for {:.0f} s\n{}", job.pid, printable(job.program),
-              launcher::count_of(job.ranks.size(), "rank"), job.running_seconds, table_text(rows));
+              count_of(job.ranks.size(), "rank"), job.running_seconds, table_text(rows));
   if (shown.size() < job.ranks.size())
     text += sformat("and {} more; --all lists them\n", job.ranks.size() - shown.size());
   if (!stragglers.empty())
-    text += sformat("* {}: the other ranks wait for these\n",
-                    launcher::count_of(stragglers.size(), "straggler"));
+    text +=
+        sformat("* {}: the other ranks wait for these\n", count_of(stragglers.size(), "straggler"));
   return text;
 }
 
@@ -128,27 +154,24 @@ int show_status(std::span<const std::string> words) {
   if (options.help) return write_all(STDOUT_FILENO, kUsage) ? 0 : 1;
   const std::vector<int> pids =
       options.pid ? std::vector{*options.pid} : launcher::running_launchers();
-  std::vector<launcher::JobStatus> jobs = query(pids);
-  if (jobs.empty()) {
+  bool all_answered = true;
+  std::vector<launcher::JobStatus> jobs = query(pids, all_answered);
+  const auto some_run = [&] { return !jobs.empty() || std::ranges::any_of(pids, is_launcher); };
+  if (!some_run() && all_answered) {
     throw Error(
         sformat("you have no running job{} on this machine\n  Run this where you ran hvdrun, as "
                 "the same user.",
                 options.pid ? sformat(" with the process id {}", *options.pid) : ""));
   }
-  const bool redraws = options.watch && !options.json && ::isatty(STDOUT_FILENO) != 0;
-  for (; !jobs.empty(); jobs = query(pids)) {
-    std::string text = options.json ? status_json(jobs, options.watch)
-                       : redraws    ? "\033[H\033[J"
-                                    : "";
-    for (const launcher::JobStatus& job : jobs) {
-      if (!options.json)
-        text += status_text(job, options.all_ranks) +
-                (options.watch || &job != &jobs.back() ? "\n" : "");
-    }
-    if (!write_all(STDOUT_FILENO, text) || !options.watch) break;
+  if (jobs.empty() && all_answered && !options.watch) {
+    throw Error(sformat("job {} has no ranks at the moment\n  --watch waits for them.", pids[0]));
+  }
+  for (; some_run(); jobs = query(pids, all_answered)) {
+    if (!jobs.empty() && !write_all(STDOUT_FILENO, jobs_text(jobs, options))) break;
+    if (!options.watch) break;
     std::this_thread::sleep_for(std::chrono::seconds(2));
   }
-  return 0;
+  return all_answered ? 0 : 1;
 }
 
 }  // namespace hvdrun::cli

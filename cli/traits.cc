@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "cli/values.h"
 
 namespace hvdrun::cli {
@@ -29,7 +30,7 @@ std::string back_end_versions(const HostReport& report) {
     usable.push_back(library.name == "Gloo" ? library.name
                                             : sformat("{} ({})", library.name, library.detail));
   }
-  return joined(usable, ", ");
+  return join(usable, ", ");
 }
 
 std::string program_text(const HostReport& report) {
@@ -59,14 +60,14 @@ std::string devices_text(const HostReport& report) {
   std::vector<std::string> models;
   models.reserve(counts.size());
   for (const auto& [model, count] : counts) models.push_back(sformat("{} x {}", count, model));
-  return models.empty() ? "CPU only" : joined(models, ", ");
+  return models.empty() ? "CPU only" : join(models, ", ");
 }
 
 std::string driver_text(const HostReport& report) {
   std::vector<std::string> versions;
   versions.reserve(report.devices.drivers.size());
   for (const auto& driver : report.devices.drivers) versions.push_back(driver.version);
-  return versions.empty() ? "none" : joined(versions, ", ");
+  return versions.empty() ? "none" : join(versions, ", ");
 }
 
 std::vector<device_probe::Library> back_ends(const HostReport& report) {

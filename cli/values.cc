@@ -4,13 +4,13 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "discovery/text.h"
 
 namespace hvdrun::cli {
 namespace {
 
-using discovery::lower;
-using discovery::quoted;
+using discovery::in_quotes;
 
 std::string bounds(double least, double most) {
   constexpr double kUnbounded = 1e9;
@@ -20,17 +20,17 @@ std::string bounds(double least, double most) {
 }  // namespace
 
 int whole_number(std::string_view text, std::string_view place, int least, int most) {
-  const auto value = discovery::parse_integer(text);
+  const auto value = discovery::typed_integer(text);
   if (value && *value >= least && *value <= most) return static_cast<int>(*value);
   if (value && *value > most) {
     throw InputError(sformat("{}: {} is over the limit of {}", place, *value, most));
   }
   throw InputError(
-      sformat("{}: expected a whole number, {}, not {}", place, bounds(least, most), quoted(text)));
+      sformat("{}: expected a whole number, {}, not {}", place, bounds(least, most), in_quotes(text)));
 }
 
 double real_number(std::string_view text, std::string_view place, double least, double most) {
-  std::string digits(discovery::trim(text));
+  std::string digits(trim(text));
   if (digits.starts_with('+')) digits.erase(0, 1);
   const char* const end = digits.data() + digits.size();
   double value = 0;
@@ -41,7 +41,7 @@ double real_number(std::string_view text, std::string_view place, double least, 
     throw InputError(sformat("{}: {} is over the limit of {}", place, value, most));
   }
   throw InputError(
-      sformat("{}: expected a number, {}, not {}", place, bounds(least, most), quoted(text)));
+      sformat("{}: expected a number, {}, not {}", place, bounds(least, most), in_quotes(text)));
 }
 
 Duration seconds(std::string_view text, std::string_view place, double least) {
@@ -49,34 +49,25 @@ Duration seconds(std::string_view text, std::string_view place, double least) {
 }
 
 bool truth(std::string_view text, std::string_view place) {
-  const std::string word = lower(discovery::trim(text));
+  const std::string word = lower(trim(text));
   if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
   if (word == "false" || word == "no" || word == "off" || word == "0") return false;
-  throw InputError(sformat("{}: expected true or false, not {}", place, quoted(text)));
+  throw InputError(sformat("{}: expected true or false, not {}", place, in_quotes(text)));
 }
 
 size_t one_of(std::string_view text, std::string_view place,
               const std::vector<std::string>& choices) {
   for (size_t i = 0; i < choices.size(); ++i) {
-    if (lower(choices[i]) == lower(discovery::trim(text))) return i;
+    if (lower(choices[i]) == lower(trim(text))) return i;
   }
   throw InputError(
-      sformat("{}: expected {}, not {}", place, in_words(choices, "or"), quoted(text)));
+      sformat("{}: expected {}, not {}", place, in_words(choices, "or"), in_quotes(text)));
 }
 
 std::string in_words(const std::vector<std::string>& items, std::string_view conjunction) {
-  if (items.size() < 2) return joined(items, "");
-  return sformat("{} {} {}", joined({items.begin(), items.end() - 1}, ", "), conjunction,
+  if (items.size() < 2) return join(items, "");
+  return sformat("{} {} {}", join({items.begin(), items.end() - 1}, ", "), conjunction,
                  items.back());
-}
-
-std::string joined(const std::vector<std::string>& items, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < items.size(); ++i) {
-    if (i > 0) text += separator;
-    text += items[i];
-  }
-  return text;
 }
 
 }  // namespace hvdrun::cli

@@ -23,6 +23,4 @@ size_t one_of(std::string_view text, std::string_view place,
 /// "a", "a and b", "a, b and c".
 std::string in_words(const std::vector<std::string>& items, std::string_view conjunction);
 
-std::string joined(const std::vector<std::string>& items, std::string_view separator);
-
 }  // namespace hvdrun::cli

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "device_probe/pci.h"
 #include "device_probe/shared_library.h"
 #include "device_probe/vendor_probes.h"
@@ -18,8 +19,8 @@ using Properties = std::map<std::string, uint64_t>;
 
 Properties read_properties(const SystemFiles& files, const std::string& folder) {
   Properties properties;
-  for (const std::string& line : split(files.text(folder + "/properties"), '\n')) {
-    const std::vector<std::string> words = split(line, ' ');
+  for (const std::string& line : split_at(files.text(folder + "/properties"), '\n')) {
+    const std::vector<std::string> words = split_at(line, ' ');
     if (words.size() == 2) properties[words[0]] = std::strtoull(words[1].c_str(), nullptr, 10);
   }
   return properties;
@@ -140,7 +141,8 @@ void apply_mask(HostReport& report, const char* name) {
   const auto mask = variable(name);
   if (!mask) return;
   const size_t all = report.accelerators.size();
-  const auto reader = std::string_view(name).starts_with("ROCR") ? MaskReader::kRocr : MaskReader::kHip;
+  const auto reader =
+      std::string_view(name).starts_with("ROCR") ? MaskReader::kRocr : MaskReader::kHip;
   report.accelerators = apply_ordering_mask(report.accelerators, *mask, reader);
   note_mask(report, Vendor::kAmd, name, report.accelerators.size(), all);
 }

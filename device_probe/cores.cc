@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include "base/text.h"
 
 namespace hvdrun::device_probe {
 namespace {
 
 std::optional<double> quota_of(const SystemFiles& files, const std::string& folder) {
-  std::vector<std::string> words = split(files.text(folder + "/cpu.max"), ' ');
+  std::vector<std::string> words = split_at(files.text(folder + "/cpu.max"), ' ');
   if (words.size() != 2) {
     words = {files.text(folder + "/cpu.cfs_quota_us"), files.text(folder + "/cpu.cfs_period_us")};
   }
@@ -34,7 +35,7 @@ std::vector<int> allowed_cpus() {
 
 std::optional<double> cpu_quota(const SystemFiles& files) {
   std::optional<double> lowest;
-  for (const std::string& line : split(files.text("/proc/self/cgroup"), '\n')) {
+  for (const std::string& line : split_at(files.text("/proc/self/cgroup"), '\n')) {
     const size_t first = line.find(':');
     const size_t second = line.find(':', first + 1);
     if (second == std::string::npos) continue;

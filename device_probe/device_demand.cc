@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "base/text.h"
 
 namespace hvdrun::device_probe {
 namespace {
@@ -26,19 +27,10 @@ std::vector<Accelerator> of_vendor(const HostReport& report, Vendor vendor) {
 /// Host names under the fact that they share.
 using Groups = std::map<std::string, std::vector<std::string>>;
 
-std::string name_list(const std::vector<std::string>& names) {
-  constexpr size_t kShown = 4;
-  std::string text;
-  for (size_t index = 0; index < std::min(names.size(), kShown); ++index) {
-    text += (index > 0 ? ", " : "") + names[index];
-  }
-  return names.size() > kShown ? sformat("{} and {} more", text, names.size() - kShown) : text;
-}
-
 std::string contrast(const Groups& groups) {
   std::string text;
   for (const auto& [fact, names] : groups) {
-    text += sformat("{}{} on {}", text.empty() ? "" : "; ", fact, name_list(names));
+    text += sformat("{}{} on {}", text.empty() ? "" : "; ", fact, short_list(names));
   }
   return text;
 }
@@ -74,9 +66,9 @@ void require_device(DeviceKind kind, const std::vector<PlannedHost>& hosts) {
   const auto vendor = vendor_of(kind);
   std::string message =
       sformat("--device {}: no usable {}GPU on {}", kKindNames[static_cast<int>(kind)],
-              vendor ? std::string(vendor_name(*vendor)) + " " : "", name_list(lacking));
+              vendor ? std::string(vendor_name(*vendor)) + " " : "", short_list(lacking));
   for (const auto& [found, names] : findings) {
-    message += sformat("\n  {}: {}", name_list(names), found);
+    message += sformat("\n  {}: {}", short_list(names), found);
   }
   throw InputError(message + "\n  Use other hosts, or leave out --device.");
 }
@@ -112,7 +104,7 @@ std::vector<std::string> launch_warnings(DeviceKind kind, const std::vector<Plan
   }
 
   std::vector<std::string> warnings;
-  for (const auto& [fault, names] : faults) warnings.push_back(name_list(names) + ": " + fault);
+  for (const auto& [fault, names] : faults) warnings.push_back(short_list(names) + ": " + fault);
   if (vendors.size() > 1) {
     warnings.push_back(sformat("the hosts' GPUs differ ({})", contrast(vendors)));
   }

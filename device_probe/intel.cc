@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "device_probe/pci.h"
 #include "device_probe/shared_library.h"
 #include "device_probe/vendor_probes.h"
@@ -77,8 +78,8 @@ std::optional<Accelerator> read_device(const SharedLibrary& ze, void* device) {
 /// A mask filters and never reorders, so the n-th visible device is its n-th lowest entry.
 std::vector<std::string> mask_entries() {
   std::map<std::pair<int64_t, int64_t>, std::string> ordered;
-  for (const std::string& entry : split(variable("ZE_AFFINITY_MASK").value_or(""), ',')) {
-    const std::vector<std::string> parts = split(trim(entry), '.');
+  for (const std::string& entry : split_at(variable("ZE_AFFINITY_MASK").value_or(""), ',')) {
+    const std::vector<std::string> parts = split_at(trim(entry), '.');
     const auto card = parts.empty() ? std::nullopt : parse_integer(parts[0]);
     if (!card || *card < 0) continue;
     const int64_t tile = parts.size() > 1 ? parse_integer(parts[1]).value_or(-1) : -1;

@@ -11,6 +11,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "device_probe/system_files.h"
 
 namespace hvdrun::device_probe {
@@ -37,7 +38,6 @@ Interface to_interface(const ifaddrs& entry) {
   }
   result.up = (entry.ifa_flags & IFF_UP) != 0 && (entry.ifa_flags & IFF_RUNNING) != 0;
   result.loopback = (entry.ifa_flags & IFF_LOOPBACK) != 0;
-  result.point_to_point = (entry.ifa_flags & IFF_POINTOPOINT) != 0;
   result.link_local = result.ipv6 ? bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80
                                   : bytes[0] == 169 && bytes[1] == 254;
   const auto speed = parse_integer(SystemFiles().text("/sys/class/net/" + result.name + "/speed"));

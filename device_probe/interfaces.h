@@ -19,11 +19,9 @@ struct Interface {
   bool loopback = false;
   /// In 169.254.0.0/16 or fe80::/10.
   bool link_local = false;
-  bool point_to_point = false;
   /// 0 where the driver does not tell.
   int speed_mbps = 0;
-  HVDRUN_WIRE_FIELDS(name, address, prefix_length, ipv6, up, loopback, link_local, point_to_point,
-                     speed_mbps)
+  HVDRUN_WIRE_FIELDS(name, address, prefix_length, ipv6, up, loopback, link_local, speed_mbps)
 };
 
 /// Every IPv4 and IPv6 address in this network namespace, in the kernel's order. Throws Error.

@@ -10,6 +10,7 @@
 #include <climits>
 
 #include "base/fd.h"
+#include "base/text.h"
 
 namespace hvdrun::device_probe {
 
@@ -44,33 +45,10 @@ int SystemFiles::open_error(const std::string& path) const {
   return fd ? 0 : errno;
 }
 
-std::string_view trim(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
-}
-
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts;
-  for (size_t start = 0; !text.empty() && start <= text.size();) {
-    const size_t end = std::min(text.find(separator, start), text.size());
-    parts.emplace_back(text.substr(start, end - start));
-    start = end + 1;
-  }
-  return parts;
-}
-
-std::optional<int64_t> parse_integer(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
-
 std::vector<int> parse_cpu_list(std::string_view text) {
   constexpr int kMostCpus = 1 << 16;
   std::vector<int> cpus;
-  for (const std::string& range : split(text, ',')) {
+  for (const std::string& range : split_at(text, ',')) {
     const size_t dash = range.find('-');
     const auto first = parse_integer(range.substr(0, dash));
     const auto last = dash == std::string::npos ? first : parse_integer(range.substr(dash + 1));

@@ -27,11 +27,6 @@ class SystemFiles {
   std::string root_;
 };
 
-std::string_view trim(std::string_view text);
-/// Empty text has no parts.
-std::vector<std::string> split(std::string_view text, char separator);
-/// The whole text as a decimal number.
-std::optional<int64_t> parse_integer(std::string_view text);
 /// The kernel's list format: "0-3,8".
 std::vector<int> parse_cpu_list(std::string_view text);
 std::string format_cpu_list(const std::vector<int>& cpus);

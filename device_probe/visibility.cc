@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "device_probe/system_files.h"
 
 namespace hvdrun::device_probe {
 namespace {
 
-std::optional<size_t> find_entry(const std::vector<Accelerator>& all, std::string_view entry, MaskReader reader) {
+std::optional<size_t> find_entry(const std::vector<Accelerator>& all, std::string_view entry,
+                                 MaskReader reader) {
   if (reader == MaskReader::kHip && trim(entry) != entry) return std::nullopt;
   entry = trim(entry);
   if (const auto index = parse_integer(entry)) {
@@ -18,7 +20,8 @@ std::optional<size_t> find_entry(const std::vector<Accelerator>& all, std::strin
   }
   const auto begins = [reader](std::string_view text, std::string_view start) {
     if (reader != MaskReader::kRocr) return text.starts_with(start);
-    return text.size() >= start.size() && ::strncasecmp(text.data(), start.data(), start.size()) == 0;
+    return text.size() >= start.size() &&
+           ::strncasecmp(text.data(), start.data(), start.size()) == 0;
   };
   if (!begins(entry, "GPU-") && !begins(entry, "MIG-")) return std::nullopt;
   std::optional<size_t> found;
@@ -83,7 +86,7 @@ std::vector<Accelerator> apply_ordering_mask(const std::vector<Accelerator>& all
                                              std::string_view mask, MaskReader reader) {
   std::vector<Accelerator> visible;
   std::vector<bool> taken(all.size());
-  for (const std::string& entry : split(mask, ',')) {
+  for (const std::string& entry : split_at(mask, ',')) {
     const auto index = find_entry(all, entry, reader);
     if (index && taken[*index] && reader == MaskReader::kHip) continue;
     if (!index || taken[*index]) break;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "discovery/text.h"
 
 namespace hvdrun::discovery {
@@ -33,17 +34,17 @@ std::vector<int64_t> slurm_counts(std::string_view text, size_t hosts) {
   std::vector<int64_t> counts;
   for (const std::string_view piece : split(text, ",")) {
     const auto fields = split(piece, "(x)");
-    const auto count = parse_integer(fields.empty() ? "" : fields[0]);
-    const auto repeats = fields.size() == 2 ? parse_integer(fields[1]) : 1;
+    const auto count = typed_integer(fields.empty() ? "" : fields[0]);
+    const auto repeats = fields.size() == 2 ? typed_integer(fields[1]) : 1;
     if (!count || !repeats || *repeats < 1 || *repeats > kMaxHosts || fields.size() > 2 ||
         counts.size() >= hosts) {
       throw InputError(sformat("SLURM_TASKS_PER_NODE={} is not a count for each of {} nodes",
-                               quoted(text), hosts));
+                               in_quotes(text), hosts));
     }
     counts.insert(counts.end(), *repeats, *count);
   }
   if (counts.size() != hosts) {
-    throw InputError(sformat("SLURM_TASKS_PER_NODE={} has {} counts for {} nodes", quoted(text),
+    throw InputError(sformat("SLURM_TASKS_PER_NODE={} has {} counts for {} nodes", in_quotes(text),
                              counts.size(), hosts));
   }
   return counts;
@@ -77,7 +78,7 @@ HostList lsf_hosts(const Environment& environment) {
   const std::vector<std::string_view> words = split(pairs);
   if (words.size() % 2 != 0) {
     throw InputError(
-        sformat("LSB_MCPU_HOSTS={} is not pairs of a host and a count", quoted(pairs)));
+        sformat("LSB_MCPU_HOSTS={} is not pairs of a host and a count", in_quotes(pairs)));
   }
   HostListBuilder builder("the LSF allocation");
   for (size_t i = 0; i < words.size(); i += 2) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "discovery/host_range.h"
 #include "discovery/host_word.h"
 #include "discovery/text.h"
@@ -36,9 +37,9 @@ std::string_view unquoted(std::string_view text) {
 }
 
 int number(std::string_view text, std::string_view what, int least, int most) {
-  const auto value = parse_integer(text);
+  const auto value = typed_integer(text);
   if (value && *value >= least && *value <= most) return static_cast<int>(*value);
-  throw InputError(sformat("{} is not a {}\n  Give a whole number from {} to {}.", quoted(text),
+  throw InputError(sformat("{} is not a {}\n  Give a whole number from {} to {}.", in_quotes(text),
                            what, least, most));
 }
 
@@ -108,7 +109,7 @@ class EntryReader {
     } else if (is_digits(tail.substr(colon + 1))) {
       throw InputError(
           sformat("{} has two numbers\n  With an SSH port, write: {} slots=4 port=2222",
-                  quoted(sformat("{}:{}", word_.names, tail)), names_.front()));
+                  in_quotes(sformat("{}:{}", word_.names, tail)), names_.front()));
     } else {
       warnings_.emplace_back(
           "an interface after the slot count is ignored; see --network-interface");
@@ -132,12 +133,12 @@ class EntryReader {
       warnings_.emplace_back("ifhn= is ignored; see --network-interface");
     } else if (const auto meant =
                    closest(key, {"slots", "max_slots", "port", "user", "username"})) {
-      throw InputError(sformat("unknown key {}\n  Did you mean {}=?", quoted(spelling), *meant));
+      throw InputError(sformat("unknown key {}\n  Did you mean {}=?", in_quotes(spelling), *meant));
     } else if (shared_.slots) {
-      warnings_.push_back(sformat("the unknown key {} is ignored", quoted(spelling)));
+      warnings_.push_back(sformat("the unknown key {} is ignored", in_quotes(spelling)));
     } else {
       throw InputError(sformat("unknown key {}\n  The keys are slots, max_slots, user and port.",
-                               quoted(spelling)));
+                               in_quotes(spelling)));
     }
   }
 
@@ -146,16 +147,16 @@ class EntryReader {
     const std::string key = lower(word.substr(0, word.find(':')));
     if (is_count_key(key) || is_cap_key(key) || key == "port" || key == "user") {
       throw InputError(sformat("{} lacks an '='\n  Write it as in: {} slots=4 port=22 user=alice",
-                               quoted(word), names_.front()));
+                               in_quotes(word), names_.front()));
     }
     if (!shared_.slots || is_digits(word.substr(word.rfind(':') + 1))) {
       throw InputError(sformat(
           "unexpected {} after {}\n  List hosts one to a line or between commas; a comment starts "
           "with '#'.",
-          quoted(word), quoted(word_.names)));
+          in_quotes(word), in_quotes(word_.names)));
     }
     if (!std::exchange(saw_stray_, true)) {
-      warnings_.push_back(sformat("the text from {} on is ignored", quoted(word)));
+      warnings_.push_back(sformat("the text from {} on is ignored", in_quotes(word)));
     }
   }
 
@@ -176,10 +177,10 @@ HostEntry parse_host_entry(std::string_view text) {
   const std::vector<std::string> words = words_of(text.substr(entry.excludes ? 1 : 0));
   if (words.empty() || words[0].find('=') != kNone) {
     throw InputError(
-        sformat("{} does not start with a host\n  Write it as in: node1 slots=4", quoted(text)));
+        sformat("{} does not start with a host\n  Write it as in: node1 slots=4", in_quotes(text)));
   }
   if (words.size() > 64) {
-    throw InputError(sformat("{} has too many words\n  List one host on each line.", quoted(text)));
+    throw InputError(sformat("{} has too many words\n  List one host on each line.", in_quotes(text)));
   }
   for (const std::string_view names : split_outside_brackets(words[0], ",")) {
     EntryReader reader(unquoted(names), entry.warnings);

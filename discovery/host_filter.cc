@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "discovery/host_range.h"
 #include "discovery/host_word.h"
 #include "discovery/text.h"
@@ -29,7 +30,7 @@ void add_gpus(Selector& selector, std::string_view text) {
   const auto indices = parse_index_list(text, kMostGpus);
   if (!indices) {
     throw InputError(
-        sformat("{} is not a list of GPUs\n  Write it as in node1:0,2-3.", quoted(text)));
+        sformat("{} is not a list of GPUs\n  Write it as in node1:0,2-3.", in_quotes(text)));
   }
   selector.gpus.insert(selector.gpus.end(), indices->begin(), indices->end());
 }
@@ -41,7 +42,7 @@ std::vector<Selector> parse_selection(std::string_view selection, std::string_vi
     const bool numeric = piece.find_first_not_of("0123456789-") == std::string_view::npos;
     if (numeric && (selectors.empty() || selectors.back().gpus.empty())) {
       throw InputError(sformat("{0} is not a host\n  For GPUs on every host, write '*:{1}'.",
-                               quoted(piece), piece.substr(0, 20)));
+                               in_quotes(piece), piece.substr(0, 20)));
     }
     if (numeric) {
       add_gpus(selectors.back(), piece);
@@ -71,7 +72,7 @@ std::string mismatch(const Selector& selector, const HostList& list, std::string
     names.push_back(host.name);
   }
   const auto meant = closest(selector.text, names);
-  return sformat("{}: {} is not among the hosts of {}{}", flag, quoted(selector.text), list.source,
+  return sformat("{}: {} is not among the hosts of {}{}", flag, in_quotes(selector.text), list.source,
                  meant ? sformat("\n  Did you mean {}?", *meant) : "");
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "discovery/host_entry.h"
 #include "discovery/host_range.h"
 #include "discovery/rank_plan.h"

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "discovery/host.h"
 #include "discovery/text.h"
 
@@ -15,18 +16,18 @@ constexpr int kMostGroups = 8;
 
 [[noreturn]] void malformed(std::string_view pattern, std::string_view why) {
   throw InputError(
-      sformat("{} {}\n  Write a range as in gpu[01-16] or gpu[1-4,7].", quoted(pattern), why));
+      sformat("{} {}\n  Write a range as in gpu[01-16] or gpu[1-4,7].", in_quotes(pattern), why));
 }
 
 [[noreturn]] void too_many(std::string_view pattern) {
   throw InputError(sformat("{} stands for more than {} hosts\n  Check the ends of the range.",
-                           quoted(pattern), kMaxHosts));
+                           in_quotes(pattern), kMaxHosts));
 }
 
 void check_length(std::string_view pattern, size_t length) {
   if (length <= kLongestName) return;
   throw InputError(
-      sformat("{} is too long for a host name\n  List one host on each line.", quoted(pattern)));
+      sformat("{} is too long for a host name\n  List one host on each line.", in_quotes(pattern)));
 }
 
 std::vector<std::string> expand_group(std::string_view group, std::string_view pattern) {
@@ -37,8 +38,8 @@ std::vector<std::string> expand_group(std::string_view group, std::string_view p
     const std::string_view high =
         dash == std::string_view::npos ? low : trim(piece.substr(dash + 1));
     if (!is_digits(low) || !is_digits(high)) malformed(pattern, "has no numbers in its brackets");
-    const auto first = parse_integer(low);
-    const auto last = parse_integer(high);
+    const auto first = typed_integer(low);
+    const auto last = typed_integer(high);
     if (!first || !last) too_many(pattern);
     if (*first > *last) malformed(pattern, "has a range that runs backwards");
     if (*last - *first >= kMaxHosts - static_cast<int64_t>(numbers.size())) too_many(pattern);

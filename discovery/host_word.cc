@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "discovery/host_range.h"
 #include "discovery/text.h"
 
@@ -41,14 +42,14 @@ void check_name(const std::string& name) {
   if (!is_plain(name, "._-") || name[0] == '.') {
     throw InputError(sformat(
         "{} is not a host name\n  A name has letters, digits, '.', '_' and '-', as in: node1:4",
-        quoted(name)));
+        in_quotes(name)));
   }
   in_addr address{};
   if (name.find_first_not_of("0123456789.") == kNone &&
       inet_pton(AF_INET, name.c_str(), &address) != 1) {
     throw InputError(sformat(
         "{} is not an IP address\n  An address has four numbers up to 255, without leading zeros.",
-        quoted(name)));
+        in_quotes(name)));
   }
 }
 
@@ -77,7 +78,7 @@ HostWord split_host_word(std::string_view word) {
     return parts;
   }
   throw InputError(
-      sformat("{} is not an IPv6 address\n  With a slot count, write [fd00::1]:4.", quoted(word)));
+      sformat("{} is not an IPv6 address\n  With a slot count, write [fd00::1]:4.", in_quotes(word)));
 }
 
 std::vector<std::string> host_names(std::string_view names) {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/format.h"
+#include "base/text.h"
 
 namespace hvdrun::discovery {
 namespace {
@@ -31,35 +32,11 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
-std::string lower(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  }
-  return result;
-}
-
-std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> pieces;
-  size_t start = 0;
-  while ((start = text.find_first_not_of(separators, start)) != std::string_view::npos) {
-    pieces.push_back(text.substr(start, text.find_first_of(separators, start) - start));
-    start += pieces.back().size();
-  }
-  return pieces;
-}
-
 bool is_digits(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-std::optional<int64_t> parse_integer(std::string_view text) {
+std::optional<int64_t> typed_integer(std::string_view text) {
   text = trim(text);
   const bool negative = text.starts_with('-');
   if (negative || text.starts_with('+')) text.remove_prefix(1);
@@ -73,9 +50,9 @@ std::optional<std::vector<int>> parse_index_list(std::string_view text, int limi
   std::vector<int> indices;
   for (const std::string_view piece : split(text, ", ")) {
     const size_t dash = piece.find('-');
-    const auto first = parse_integer(piece.substr(0, dash));
+    const auto first = typed_integer(piece.substr(0, dash));
     const auto last =
-        dash == std::string_view::npos ? first : parse_integer(piece.substr(dash + 1));
+        dash == std::string_view::npos ? first : typed_integer(piece.substr(dash + 1));
     if (!first || !last || *first > *last || *last >= limit) return std::nullopt;
     if (indices.size() > static_cast<size_t>(limit)) return std::nullopt;
     for (int64_t index = *first; index <= *last; ++index) indices.push_back(index);
@@ -84,7 +61,7 @@ std::optional<std::vector<int>> parse_index_list(std::string_view text, int limi
   return indices;
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   constexpr size_t kShown = 60;
   std::string result = "'";
   for (const unsigned char c : text.substr(0, kShown)) {

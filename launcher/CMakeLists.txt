@@ -14,6 +14,7 @@ hvdrun_component(launcher
     cpu_shares.cc
     failure_report.cc
     fleet.cc
+    host_checks.cc
     job.cc
     layout.cc
     life_cycle.cc
@@ -25,6 +26,7 @@ hvdrun_component(launcher
     output/input_relay.cc
     output/line_merger.cc
     own_container.cc
+    own_process.cc
     rank_setup.cc
     signal_relay.cc
     status/job_status.cc

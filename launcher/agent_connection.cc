@@ -1,6 +1,7 @@
 #include "launcher/agent_connection.h"
 
 #include "base/format.h"
+#include "base/text.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -11,11 +12,6 @@ using protocol::Channel;
 constexpr auto kProbeMargin = std::chrono::seconds(10);
 // The stream ends when the agent has exited, which is worth a short wait.
 constexpr auto kExitPatience = std::chrono::seconds(1);
-
-std::string last_line(std::string text) {
-  text.erase(text.find_last_not_of("\r\n ") + 1);
-  return text.substr(text.rfind('\n') + 1);
-}
 
 }  // namespace
 

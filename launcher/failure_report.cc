@@ -5,10 +5,10 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "device_probe/system_files.h"
 #include "launcher/job.h"
 #include "launcher/protocol/signal_name.h"
-#include "launcher/wording.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -21,7 +21,7 @@ constexpr size_t kLineBytes = 400;
 /// As a terminal would leave them: of a progress bar, only the last state.
 std::vector<std::string> last_lines(const std::string& text) {
   std::vector<std::string> lines;
-  for (std::string line : device_probe::split(text, '\n')) {
+  for (std::string line : split_at(text, '\n')) {
     line.erase(line.find_last_not_of("\r ") + 1);
     line.erase(0, line.rfind('\r') + 1);
     if (line.size() > kLineBytes) {

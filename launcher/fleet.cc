@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "base/fd.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "launcher/agent_setup.h"
-#include "launcher/descriptor_limit.h"
 #include "launcher/job.h"
 #include "launcher/start_failure.h"
 #include "launcher/wording.h"
@@ -68,7 +69,8 @@ void Fleet::state_changed(int agent) {
 
 // The time counts from the last host that connected, so that a big job needs no bigger limit.
 void Fleet::watch_for_stall() {
-  const Duration limit = spec_.start_timeout + spec_.transport.wait_for_hosts;
+  const Duration limit = std::max(spec_.start_timeout,
+                                  spec_.transport.wait_for_hosts + spec_.transport.connect_timeout);
   stall_.after(limit, [this, limit] {
     for (AgentConnection& agent : agents_) {
       if (agent.state() != State::kConnecting) continue;

@@ -1,20 +1,16 @@
 #include "launcher/job.h"
 
-#include <fcntl.h>
-#include <malloc.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <csignal>
-#include <thread>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "device_probe/system_files.h"
 #include "launcher/agent_setup.h"
 #include "launcher/elastic/elastic_supervisor.h"
 #include "launcher/mpi/tasks.h"
 #include "launcher/network/address_trial.h"
 #include "launcher/own_container.h"
+#include "launcher/own_process.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/protocol/token.h"
 #include "launcher/start_failure.h"
@@ -27,38 +23,6 @@ namespace {
 constexpr auto kRestartPause = std::chrono::seconds(1);
 // How long output may wait for its reader once the user wants the launcher gone.
 constexpr auto kLastFlush = std::chrono::seconds(2);
-constexpr auto kWaitForChildren = std::chrono::milliseconds(200);
-
-std::vector<int> handled_signals() {
-  std::vector<int> signals{SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP};
-  struct sigaction hangup{};
-  ::sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) signals.push_back(SIGHUP);  // Not under nohup.
-  return signals;
-}
-
-void prepare_process() {
-  // A standard stream that was closed must not become one of our own descriptors.
-  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
-    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
-  }
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGTTIN, SIG_IGN);  // See InputRelay.
-  std::signal(SIGCHLD, SIG_DFL);
-  // Output passes through in large blocks, whose memory would otherwise be mapped anew for each.
-  ::mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  ::mallopt(M_TRIM_THRESHOLD, 8 << 20);
-  leave_init_behind();
-}
-
-/// Local agents and ssh programs exit just after their streams end. Where PID 1 reaps nothing, as
-/// in many containers, they would otherwise stay as zombies.
-void collect_children() {
-  const TimePoint give_up = Clock::now() + kWaitForChildren;
-  for (pid_t pid = 0; (pid = ::waitpid(-1, nullptr, WNOHANG)) >= 0 && Clock::now() < give_up;) {
-    if (pid == 0) std::this_thread::sleep_for(std::chrono::microseconds(500));
-  }
-}
 
 void describe_layout(const Fleet& fleet, const Layout& layout, const std::vector<Task>& tasks) {
   for (const JobHost& host : layout.hosts) {
@@ -217,7 +181,6 @@ int run_job(const JobSpec& spec, rendezvous::Store& store) {
   if (words.empty() || words[0].empty()) {
     throw InputError("no program to run\n  Name one, as in: hvdrun -np 2 python train.py");
   }
-  mpi::check_options(spec.mpi);
   prepare_process();
   const auto path = spec.inherited_environment.find("HVDRUN_TERMINATION_LOG");
   const auto leave_last_words = [&](std::string_view text) {

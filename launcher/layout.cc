@@ -3,8 +3,7 @@
 #include <map>
 
 #include "base/log.h"
-#include "launcher/agent_setup.h"
-#include "launcher/start_failure.h"
+#include "launcher/host_checks.h"
 #include "launcher/wording.h"
 
 namespace hvdrun::launcher {
@@ -26,63 +25,6 @@ std::map<int, discovery::Host> distinct_machines(const JobSpec& spec, const Flee
                      fleet.host(first[agent]).name));
   }
   return machines;
-}
-
-void report_leftovers(const Layout& layout) {
-  std::vector<std::string> names;
-  for (const JobHost& host : layout.hosts) {
-    if (host.report.leftovers > 0) names.push_back(host.name);
-  }
-  if (!names.empty()) announce("ended what an earlier launcher left on " + short_list(names));
-}
-
-void check_directory(const JobSpec& spec, const Layout& layout) {
-  const bool required = !spec.working_directory.empty();
-  HostFacts faults;
-  for (const JobHost& host : layout.hosts) {
-    const protocol::HostReport& report = host.report;
-    if (report.directory_error.empty()) continue;
-    faults.add(host.name,
-               report.directory_error + (required ? "" : "; running in " + report.directory));
-  }
-  if (faults.empty()) return;
-  const std::string directory = agent_setup(spec, true).directory;
-  std::string message;
-  for (const auto& [fault, names] : faults.groups()) {
-    message += sformat("{}cannot enter {} on {}: {}", message.empty() ? "" : "\n  ", directory,
-                       names, fault);
-  }
-  if (required) throw InputError(message + "\n  --cwd must name a folder that every host has.");
-  log_line(LogLevel::kWarning, message);
-}
-
-void check_program(const JobSpec& spec, const Layout& layout) {
-  HostFacts faults;
-  int status = 0;
-  for (const JobHost& host : layout.hosts) {
-    if (host.report.program_status == 0) continue;
-    const std::string& note = host.report.environment_note;
-    faults.add(host.name, host.report.program_error + (note.empty() ? "" : "\n  " + note));
-    status = std::max(status, host.report.program_status);
-  }
-  std::string message;
-  for (const auto& [fault, names] : faults.groups()) {
-    message += sformat("{}cannot run {} on {}: {}", message.empty() ? "" : "\n  ",
-                       program_words(spec)[0], names, fault);
-  }
-  if (status != 0) throw StartFailure(status, message);
-}
-
-void check_devices(const JobSpec& spec, const Layout& layout) {
-  std::vector<device_probe::PlannedHost> hosts;
-  for (const JobHost& host : layout.hosts) {
-    hosts.push_back({host.name, host.ranks, host.report.devices});
-    if (host.gpus_restricted) hosts.back().report.accelerators = host.gpus;
-  }
-  device_probe::require_device(spec.device, hosts);
-  for (const std::string& warning : device_probe::launch_warnings(spec.device, hosts)) {
-    log_line(LogLevel::kWarning, warning);
-  }
 }
 
 }  // namespace
@@ -127,13 +69,6 @@ JobHost job_host(const JobSpec& spec, const discovery::Host& listed,
   for (const int gpu : discovery::usable_gpus(listed, gpu_count)) host.gpus.push_back(found[gpu]);
   host.ranks = discovery::slot_count(listed, gpu_count);
   return host;
-}
-
-void check_hosts(const JobSpec& spec, const Layout& layout) {
-  report_leftovers(layout);
-  check_directory(spec, layout);
-  check_program(spec, layout);
-  check_devices(spec, layout);
 }
 
 Layout lay_out(const JobSpec& spec, Fleet& fleet) {

@@ -37,9 +37,6 @@ std::vector<int> first_on_same_machine(const Fleet& fleet);
 JobHost job_host(const JobSpec& spec, const discovery::Host& listed,
                  const protocol::HostReport& report);
 
-/// Throws InputError or StartFailure if the job cannot run on these hosts.
-void check_hosts(const JobSpec& spec, const Layout& layout);
-
 /// Places the ranks on the probed hosts, leaving `interface` unset, and lets go of the agents that
 /// get none. Throws InputError or StartFailure if the job cannot run there.
 Layout lay_out(const JobSpec& spec, Fleet& fleet);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "device_probe/system_files.h"
 
 namespace hvdrun::launcher {
@@ -62,7 +63,7 @@ std::string container_id() {
   constexpr size_t kStartTimeField = 20;  // Counted from the end of the name.
   const device_probe::SystemFiles files;
   const std::string stat = files.text("/proc/1/stat");
-  const auto fields = device_probe::split(stat.substr(stat.rfind(')') + 1), ' ');
+  const auto fields = split_at(stat.substr(stat.rfind(')') + 1), ' ');
   // The number of a namespace is used again once it is free, hence the time.
   return sformat("{} {} {}", files.text("/proc/sys/kernel/random/boot_id"),
                  files.link_name("/proc/self/ns/pid"),

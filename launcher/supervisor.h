@@ -33,7 +33,7 @@ class Supervisor {
   void handle(int host, protocol::Fault& message);
   void handle(int host, protocol::Finished& message);
   void handle(int host, rendezvous::Request& message);
-  /// Stragglers from earlier stages.
+  /// Late messages from earlier stages.
   void handle(int, auto&) {}
   void host_ended(int host);
 

@@ -6,18 +6,9 @@
 
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/text.h"
 
 namespace hvdrun::launcher {
-
-std::string short_list(const std::vector<std::string>& items, size_t limit) {
-  std::string text;
-  for (size_t i = 0; i < std::min(items.size(), limit); ++i) text += (i ? ", " : "") + items[i];
-  return items.size() > limit ? sformat("{} and {} more", text, items.size() - limit) : text;
-}
-
-std::string count_of(size_t count, std::string_view noun) {
-  return sformat("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 void HostFacts::add(const std::string& host, const std::string& fact) {
   for (auto& [known, hosts] : groups_) {

@@ -7,12 +7,6 @@
 
 namespace hvdrun::launcher {
 
-/// "a, b, c, d and 3 more".
-std::string short_list(const std::vector<std::string>& items, size_t limit = 4);
-
-/// "1 rank", "2 ranks".
-std::string count_of(size_t count, std::string_view noun);
-
 /// Facts about hosts, with the hosts that share one gathered under it, in the order first seen.
 class HostFacts {
  public:

@@ -22,24 +22,16 @@ using namespace std::chrono_literals;
 /// How long a client may stay silent in the middle of a request.
 constexpr auto kSilence = 120s;
 
-Fd listen_on_loopback(const HttpFront::Options& options) {
-  for (int port = options.low_port; port <= options.high_port; ++port) {
-    Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (!listener) throw_errno("cannot open a socket for the rendezvous");
-    const int on = 1;
-    if (port != 0) setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    const sockaddr_in address{.sin_family = AF_INET,
-                              .sin_port = htons(static_cast<uint16_t>(port)),
-                              .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    // Each waiting Horovod worker connects 100 times a second. The kernel trims the queue's depth.
-    if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
-        listen(listener.get(), 65535) == 0) {
-      return listener;
-    }
+Fd listen_on_loopback() {
+  Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!listener) throw_errno("cannot open a socket for the rendezvous");
+  const sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  // Each waiting Horovod worker connects 100 times a second. The kernel trims the queue's depth.
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      listen(listener.get(), 65535) != 0) {
+    throw_errno("cannot listen on 127.0.0.1 for the rendezvous");
   }
-  if (options.low_port == 0) throw_errno("cannot listen on 127.0.0.1 for the rendezvous");
-  throw Error(sformat("no port from {} to {} is free for the rendezvous: {}\n  Widen --port-range.",
-                      options.low_port, options.high_port, errno_text()));
+  return listener;
 }
 
 }  // namespace
@@ -47,10 +39,10 @@ Fd listen_on_loopback(const HttpFront::Options& options) {
 /// Each connection carries one request, and is closed after the reply.
 class HttpFront::Server : public std::enable_shared_from_this<Server> {
  public:
-  Server(EventLoop& loop, const Options& options, Handler handler)
+  Server(EventLoop& loop, Handler handler)
       : loop_(loop),
         handler_(std::move(handler)),
-        listener_(listen_on_loopback(options)),
+        listener_(listen_on_loopback()),
         accepting_(loop, listener_.get()),
         pause_(loop) {
     accepting_.on_readable([this] { accept(); });
@@ -199,8 +191,8 @@ class HttpFront::Server : public std::enable_shared_from_this<Server> {
   uint64_t last_id_ = 0;
 };
 
-HttpFront::HttpFront(EventLoop& loop, const Options& options, Handler handler)
-    : server_(std::make_shared<Server>(loop, options, std::move(handler))) {}
+HttpFront::HttpFront(EventLoop& loop, Handler handler)
+    : server_(std::make_shared<Server>(loop, std::move(handler))) {}
 
 HttpFront::~HttpFront() = default;
 

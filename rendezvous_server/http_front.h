@@ -14,18 +14,12 @@ class HttpFront {
  public:
   static constexpr char kAddress[] = "127.0.0.1";
 
-  struct Options {
-    /// Takes the first free port of this inclusive range; 0 leaves the choice to the system.
-    int low_port = 0;
-    int high_port = 0;
-  };
-
   /// Every request but kCancel needs one reply(), during the call or at any later time. It is
   /// never called once the front is destroyed.
   using Handler = std::function<void(Request)>;
 
   /// Listens at once. Throws Error if no port is free.
-  HttpFront(EventLoop& loop, const Options& options, Handler handler);
+  HttpFront(EventLoop& loop, Handler handler);
   ~HttpFront();
   HttpFront(const HttpFront&) = delete;
   HttpFront& operator=(const HttpFront&) = delete;

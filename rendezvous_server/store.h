@@ -41,7 +41,7 @@ class Store {
   /// Forgets the waits of a front that is gone.
   void drop_front(int front);
 
-  /// Direct access for the owner, before any front is open or after the job.
+  /// Direct access for the owner. preset() wakes no wait.
   void preset(std::string scope, std::string key, std::string value);
   [[nodiscard]] const std::string* find(const std::string& scope, const std::string& key) const;
 

@@ -16,8 +16,11 @@ hvdrun_component(runtime
     bootstrap/round.cc
     bootstrap/starter.cc
     buffer.cc
+    control/addresses.cc
+    control/frames.cc
     control/handshake.cc
     control/link.cc
+    control/patience.cc
     control/socket.cc
     control/switchboard.cc
     data_plane.cc
@@ -53,6 +56,7 @@ hvdrun_component(runtime
     host/local_transport.cc
     host/peer_watch.cc
     job.cc
+    job_plan.cc
     ledger.cc
     mpi/mpi_library.cc
     mpi/mpi_network.cc

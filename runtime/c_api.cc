@@ -58,15 +58,15 @@ hvdrun_status submit(const hvdrun_op* op, hvdrun_handle* handle,
   *handle = nullptr;
   std::shared_ptr<Request> request;
   const hvdrun_status refusal = guarded([&] {
-    std::shared_ptr<Engine> engine = job::engine();
+    const std::shared_ptr<Engine> engine = job::engine();
     if (op == nullptr || op->struct_size == 0)
       throw InputError("start the operation from hvdrun_op_defaults()");
     request = std::make_shared<Request>(upgraded(op, hvdrun_op_defaults(HVDRUN_ALLREDUCE)));
-    request->engine = std::move(engine);
-    request->engine->submit(request, wait_until);
+    request->engine = engine;
+    engine->submit(request, wait_until);
   });
   if (refusal != HVDRUN_OK) return refusal;
-  if (request->on_gpu) job::shut_down_before_the_gpu();
+  if (request->on_gpu) job::exit_before_the_gpu();
   *handle = request->handle();
   return wait_until ? status_of(*request) : HVDRUN_OK;
 }
@@ -147,8 +147,10 @@ hvdrun_status hvdrun_wait(hvdrun_handle handle, int32_t timeout_ms) {
   const Request& request = request_of(handle);
   if (timeout_ms == 0 || request.status != HVDRUN_PENDING) return status_of(request);
   if (job::is_forked_child()) return guarded(job::engine);
-  const hvdrun_status status =
-      guarded([&] { request.engine->wait(request, deadline_after(timeout_ms)); });
+  const hvdrun_status status = guarded([&] {
+    if (const auto engine = request.engine.lock())
+      engine->wait(request, deadline_after(timeout_ms));
+  });
   return status == HVDRUN_OK ? status_of(request) : status;
 }
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "runtime/thread.h"
+#include "base/thread.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -77,7 +77,7 @@ void Engine::start(const Settings& settings, const std::vector<Members>& process
     ledger_.open(process_sets, settings.inline_bytes);
     if (coordinator_) coordinator_->configure(settings);
     state_ = State::kStarting;
-    accepted_ = closed_ = false;
+    accepted_ = ended_cleanly_ = false;
     tell_coordinator(Hello{process_sets});
   }
   while (!changed_.wait_for(lock, 100ms, [&] { return state_ != State::kStarting; })) {
@@ -108,7 +108,7 @@ bool Engine::stop() {
   lock.unlock();
   inspector_.settle();
   lock.lock();
-  return closed_;
+  return ended_cleanly_;
 }
 
 void Engine::submit(const std::shared_ptr<Request>& request, std::optional<TimePoint> wait_until) {
@@ -185,7 +185,7 @@ void Engine::handle(ToRank message) {
     abort(ended->reason);
   } else {
     state_ = State::kIdle;
-    closed_ = true;
+    ended_cleanly_ = true;
   }
   changed_.notify_all();
 }

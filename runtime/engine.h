@@ -31,7 +31,7 @@ class Engine : private Switchboard::Listener, private CoordinatorOutput {
              const Patience& patience);
   /// Ends the round for all ranks. False if it had ended in an abort.
   bool stop();
-  /// Ends the threads and the links. Handles may keep the object itself alive for longer.
+  /// Ends the threads and the links. A waiting thread may keep the object itself for longer.
   void close();
   /// Aborts on news from outside, without waiting for a link to fail.
   void interrupt(const std::string& reason);
@@ -108,8 +108,8 @@ class Engine : private Switchboard::Listener, private CoordinatorOutput {
   State state_ = State::kIdle;
   std::string reason_;     // why the round has ended
   bool accepted_ = false;  // whether the last start was
-  bool closed_ = false;    // the round has ended in good order
-  bool settled_ = true;    // nothing is left to fail
+  bool ended_cleanly_ = false;
+  bool settled_ = true;  // nothing is left to fail
   bool executing_ = false;
   bool callers_execute_ = true;
   bool closing_ = false;

@@ -1,8 +1,8 @@
 // Who serves the links and runs the batches: the engine's two threads, or a caller that waits.
 
+#include "base/thread.h"
 #include "runtime/engine.h"
 #include "runtime/spin.h"
-#include "runtime/thread.h"
 
 namespace hvdrun::runtime {
 namespace {

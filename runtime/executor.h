@@ -39,9 +39,6 @@ class Executor {
   /// Leaves each result where Request::prepare_output says. An exception aborts the job.
   virtual void run(const Work& work) = 0;
 
-  /// Makes a current or later run() throw soon. Called from any thread; must not block.
-  virtual void abort() = 0;
-
   /// What carries this work, for the timeline: "GLOO", "MPI", "SHARED_MEMORY", "NCCL".
   [[nodiscard]] virtual std::string_view route(const Work& work) const = 0;
 };

@@ -4,19 +4,14 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 
 #include "base/log.h"
-#include "runtime/bootstrap/starter.h"
+#include "base/thread.h"
 #include "runtime/diagnosis/status_service.h"
-#include "runtime/mpi/mpi_network.h"
-#include "runtime/thread.h"
+#include "runtime/job_plan.h"
 
 namespace hvdrun::runtime::job {
 namespace {
-
-/// Launched ranks, in the order of their numbers in the job.
-using Launched = std::vector<int32_t>;
 
 /// Connections are kept for each choice of ranks: those left out of one round still hold theirs.
 struct Session {
@@ -51,13 +46,19 @@ void after_fork_in_child() {
   forked = state->membership.engine != nullptr;
 }
 
-void at_exit(int status, void* owner) {
-  if (owner != state) return;
+/// False if the job is not this process's to leave, or cannot be left.
+bool leave(void* owner) {
+  if (owner != state) return false;
   // Another thread may be waiting in init, for ever.
-  if (!state->life_cycle.try_lock()) return;
+  if (!state->life_cycle.try_lock()) return false;
   state->life_cycle.unlock();
   shutdown();
   if (state->undertaker.joinable()) state->undertaker.join();
+  return true;
+}
+
+void at_exit(int status, void* owner) {
+  if (!leave(owner)) return;
   if (status != 0 && !state->failed) {
     for (const auto& engine : state->engines) engine->save_record();
   }
@@ -74,111 +75,8 @@ void install_hooks() {
   if (std::exchange(hooked, state) != state) ::on_exit(at_exit, state);
 }
 
-Launched to_vector(const hvdrun_ranks& list) {
-  return list.count > 0 ? Launched(list.ranks, list.ranks + list.count) : Launched();
-}
-
-std::vector<Members> process_sets_of(const hvdrun_init_options& options, int size) {
-  std::vector<Members> sets;
-  for (int i = 0; i < options.process_set_count; ++i) {
-    Members members = checked_members(to_vector(options.process_sets[i]), size);
-    if (std::ssize(members) == size || std::find(sets.begin(), sets.end(), members) != sets.end()) {
-      throw InputError(sformat("ranks {} are given as a process set twice{}", ranks_text(members),
-                               std::ssize(members) == size ? ": they are the global set" : ""));
-    }
-    sets.push_back(std::move(members));
-  }
-  return sets;
-}
-
-/// Each set keeps its id whatever the size, and so may be empty or equal another.
-std::vector<Members> elastic_process_sets_of(const hvdrun_init_options& options, int size) {
-  std::vector<Members> sets = process_sets_of(options, INT32_MAX);
-  for (Members& members : sets) std::erase_if(members, [&](int rank) { return rank >= size; });
-  return sets;
-}
-
-/// All that init has worked out before it meets the other ranks.
-struct Plan {
-  Settings settings = Settings::from_environment();
-  Starter starter = Starter::from_environment();
-  const MpiLibrary* mpi = nullptr;
-  Launched launched;
-  int rank = 0;
-  bool whole_job = false;
-
-  explicit Plan(const hvdrun_init_options& options) : launched(to_vector(options.members)) {
-    if (starter.worker && (!launched.empty() || options.mpi_comm != nullptr)) {
-      throw InputError("an elastic job cannot be narrowed to some of its ranks; use process sets");
-    }
-    if (starter.kind == Starter::Kind::kMpi || starter.data_through_mpi ||
-        options.mpi_comm != nullptr) {
-      mpi = &MpiLibrary::start(settings.mpi_threads);
-      if (starter.size > 1 && (starter.size != mpi->size() || starter.rank != mpi->rank())) {
-        throw Error(
-            sformat("this is rank {} of {}, but MPI says rank {} of {}\n  Start the job with "
-                    "--mpi, and with "
-                    "the mpirun that belongs to this MPI library.",
-                    starter.rank, starter.size, mpi->rank(), mpi->size()));
-      }
-      starter.rank = mpi->rank();
-      starter.size = mpi->size();
-      if (options.mpi_comm != nullptr) launched = mpi->world_ranks_of(options.mpi_comm);
-    }
-    Launched all(starter.size);
-    std::iota(all.begin(), all.end(), 0);
-    if (launched.empty()) launched = all;
-    whole_job = launched == all;
-    const Members sorted = checked_members(launched, starter.size);
-    if (index_in(sorted, starter.rank) < 0) {
-      throw InputError(sformat("rank {} called init for a job of ranks {} only", starter.rank,
-                               ranks_text(sorted)));
-    }
-    rank = static_cast<int>(std::find(launched.begin(), launched.end(), starter.rank) -
-                            launched.begin());
-  }
-
-  void take_place(const rendezvous::Assignment& place) {
-    rank = place.rank;
-    launched.resize(place.size);
-    std::iota(launched.begin(), launched.end(), 0);
-    starter.position = {place.local_rank, place.local_size, place.cross_rank, place.cross_size};
-    if (!place.address.empty()) settings.address = place.address;
-    if (!variable("HVDRUN_RECORD_DIR")) settings.record_folder.clear();  // Losses are routine.
-  }
-
-  [[nodiscard]] int size() const { return static_cast<int>(launched.size()); }
-
-  [[nodiscard]] std::string meeting_name(int meeting) const {
-    uint64_t hash = 0;
-    for (const int32_t member : launched) hash = hash * 1000003 + member + 1;
-    return sformat("hvdrun_{:x}_{}", hash, meeting);
-  }
-};
-
 std::shared_ptr<Engine> connect(const Plan& plan, int meeting, const Patience& patience) {
-  const Starter& starter = plan.starter;
-  std::unique_ptr<Bootstrap> bootstrap;
-  std::unique_ptr<Network> network;
-  if (plan.mpi != nullptr) {
-    const MpiLibrary::Handle comm = plan.mpi->create_comm(plan.launched);
-    bootstrap = make_mpi_bootstrap(*plan.mpi, comm);
-    if (starter.data_through_mpi) network = std::make_unique<MpiNetwork>(*plan.mpi, comm);
-  } else if (starter.kind == Starter::Kind::kRendezvous) {
-    bootstrap =
-        make_store_bootstrap(starter.host, starter.port, plan.meeting_name(meeting), plan.rank,
-                             plan.size(), plan.whole_job ? Launched() : plan.launched);
-  } else {
-    bootstrap =
-        make_direct_bootstrap(starter.host, starter.port,
-                              starter.job_tag + plan.meeting_name(meeting), plan.rank, plan.size());
-  }
-  Connection connection =
-      connect_ranks(*bootstrap, plan.rank, plan.size(), plan.settings, patience);
-  const size_t local_rank = connection.roster.position_of(plan.rank).local_rank;
-  const std::vector<int>& cores = plan.settings.thread_affinity;
-  const auto core = local_rank < cores.size() ? std::optional(cores[local_rank]) : std::nullopt;
-  auto engine = std::make_shared<Engine>(std::move(connection), std::move(network), core);
+  std::shared_ptr<Engine> engine = plan.connect(meeting, patience);
   const std::lock_guard lock(state->mutex);
   return state->engines.emplace_back(std::move(engine));
 }
@@ -328,9 +226,8 @@ std::shared_ptr<Engine> engine() {
   return current().engine;
 }
 
-void shut_down_before_the_gpu() {
-  // Given a failing status, at_exit leaves MPI to the handler that init installed.
-  static const int once = ::on_exit([](int, void* owner) { at_exit(1, owner); }, state);
+void exit_before_the_gpu() {
+  static const int once = ::on_exit([](int, void* owner) { leave(owner); }, state);
   static_cast<void>(once);
 }
 

@@ -30,7 +30,7 @@ std::shared_ptr<Engine> engine();
 
 /// Exit handlers run newest first, and a GPU's runtime adds its own when it starts. Call this after
 /// that, so that the job ends while the GPU still answers.
-void shut_down_before_the_gpu();
+void exit_before_the_gpu();
 
 /// Whether init has failed because an elastic job goes on without this process.
 [[nodiscard]] bool is_dismissed();

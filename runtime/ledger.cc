@@ -11,11 +11,9 @@ namespace {
 /// Bounds what passes through the coordinator for one operation, however many ranks there are.
 constexpr size_t kInlineBytesOfAllRanks = size_t{64} << 10;
 
-bool is_pairwise(const Request& request) {
-  return request.signature.kind == HVDRUN_SEND || request.signature.kind == HVDRUN_RECV;
+bool reserves_name(const Request& request) {
+  return request.named && !is_pairwise(request.signature.kind);
 }
-
-bool reserves_name(const Request& request) { return request.named && !is_pairwise(request); }
 
 }  // namespace
 
@@ -46,7 +44,7 @@ Submit Ledger::admit(const std::shared_ptr<Request>& request) {
                   request->name, rank_));
     }
     ++uses;
-  } else if (!request->named && is_pairwise(*request)) {
+  } else if (!request->named && is_pairwise(request->signature.kind)) {
     request->name = "sendrecv.noname";
   } else if (!request->named) {
     request->name = name_of(kind);

@@ -15,9 +15,7 @@ bool reduces(hvdrun_op_kind kind) {
   return kind == HVDRUN_ALLREDUCE || kind == HVDRUN_REDUCESCATTER;
 }
 
-bool has_peer(hvdrun_op_kind kind) {
-  return kind == HVDRUN_BROADCAST || kind == HVDRUN_SEND || kind == HVDRUN_RECV;
-}
+bool has_peer(hvdrun_op_kind kind) { return kind == HVDRUN_BROADCAST || is_pairwise(kind); }
 
 bool splits_rows(hvdrun_op_kind kind) {
   return kind == HVDRUN_ALLTOALL || kind == HVDRUN_REDUCESCATTER;
@@ -25,10 +23,7 @@ bool splits_rows(hvdrun_op_kind kind) {
 
 template <typename Enum>
 Enum checked(const Enum& value, Enum last, std::string_view what) {
-  // A C caller may have stored any number, which C++ must not load as the enum.
-  uint32_t number = 0;
-  static_assert(sizeof value == sizeof number);
-  std::memcpy(&number, &value, sizeof number);
+  const auto number = static_cast<uint32_t>(value);
   if (number > static_cast<uint32_t>(last)) {
     throw StatusError(HVDRUN_INVALID_ARGUMENT, sformat("{} is not a known {}", number, what));
   }

@@ -67,7 +67,8 @@ struct Request {
   mutable uint64_t waiting_thread = 0;
   mutable TimePoint waited_until;
 
-  std::shared_ptr<Engine> engine;
+  /// Weak, since a program may keep a result for longer than its engine. That ends all requests.
+  std::weak_ptr<Engine> engine;
   std::shared_ptr<Request> held_by_handle;
 
  private:

@@ -5,15 +5,10 @@
 #include <set>
 
 #include "base/format.h"
+#include "base/text.h"
 
 namespace hvdrun::runtime {
 namespace {
-
-std::string short_list(const std::vector<std::string>& items, size_t most) {
-  std::string text;
-  for (size_t i = 0; i < std::min(items.size(), most); ++i) text += (i > 0 ? ", " : "") + items[i];
-  return items.size() > most ? text + ", ..." : text;
-}
 
 std::vector<int> ranks_per_host(const Roster& roster) {
   std::vector<int> counts(roster.host_names.size());

@@ -14,7 +14,8 @@ std::optional<std::string> variable(const char* name);
 /// Throws InputError, naming the variable, if it is set to anything but a whole number >= 0.
 std::optional<int64_t> number_variable(const char* name);
 
-/// The runtime's variables, read at each init. docs/runtime.md describes them.
+/// The runtime's variables, read at each init. Those that shape connections count only when the
+/// ranks connect anew. docs/runtime.md describes them.
 struct Settings {
   size_t fusion_bytes = size_t{128} << 20;
   size_t inline_bytes = 4096;

@@ -27,6 +27,7 @@ class StatusError : public Error {
 size_t size_of(hvdrun_dtype dtype);
 bool is_real_float(hvdrun_dtype dtype);
 bool is_complex(hvdrun_dtype dtype);
+inline bool is_pairwise(hvdrun_op_kind kind) { return kind == HVDRUN_SEND || kind == HVDRUN_RECV; }
 
 std::string_view name_of(hvdrun_dtype dtype);
 std::string_view name_of(hvdrun_reduction reduction);

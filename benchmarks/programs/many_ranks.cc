@@ -66,7 +66,7 @@ double time_rendezvous(int ranks) {
   EventLoop loop;
   rendezvous::Store store;
   std::optional<rendezvous::HttpFront> front;
-  front.emplace(loop, rendezvous::HttpFront::Options{}, [&](rendezvous::Request request) {
+  front.emplace(loop, [&](rendezvous::Request request) {
     for (const auto& answer : store.handle(0, std::move(request))) front->reply(answer.reply);
   });
   Pipe progress = make_pipe();

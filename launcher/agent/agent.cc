@@ -2,9 +2,9 @@
 
 #include <csignal>
 
+#include "base/fd.h"
 #include "base/format.h"
 #include "launcher/agent/descendants.h"
-#include "launcher/descriptor_limit.h"
 #include "launcher/protocol/signal_name.h"
 
 namespace hvdrun::agent {
@@ -77,7 +77,7 @@ void Agent::handle(const protocol::Dial& message) {
 void Agent::handle(const protocol::Spawn& message) {
   if (!setup_.elastic) address_check_.reset();  // Hosts that join later will call.
   // Three pipes, and a connection to the rendezvous.
-  launcher::reserve_descriptors(4 * ++process_count_);
+  reserve_descriptors(4 * ++process_count_);
   if (message.needs_scratch) scratch_.create();
   processes_.start(message, {.command = message.command,
                              .environment = environment_for(message),
@@ -95,7 +95,7 @@ protocol::Environment Agent::environment_for(const protocol::Spawn& request) {
   environment["PWD"] = directory_;
   if (!setup_.launcher_id.empty()) environment[protocol::kLauncherVariable] = setup_.launcher_id;
 
-  if (!rendezvous_) rendezvous_.emplace(loop_, rendezvous::HttpFront::Options{}, sender());
+  if (!rendezvous_) rendezvous_.emplace(loop_, sender());
   environment["HOROVOD_GLOO_RENDEZVOUS_ADDR"] = rendezvous::HttpFront::kAddress;
   environment["HOROVOD_GLOO_RENDEZVOUS_PORT"] = std::to_string(rendezvous_->port());
   return environment;

@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "base/text.h"
 #include "device_probe/system_files.h"
 #include "launcher/agent/container.h"
 
@@ -42,7 +43,7 @@ std::string current_directory() {
 std::string merged_path(const std::string& own, const std::string& launchers) {
   std::string added;
   std::string standard;
-  for (const std::string& folder : device_probe::split(own, ':')) {
+  for (const std::string& folder : split_at(own, ':')) {
     if (protocol::matches_any(folder, kSystemFolders)) {
       standard += ":" + folder;
     } else {

@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "device_probe/host_identity.h"
 #include "device_probe/probe.h"
 #include "device_probe/system_files.h"
@@ -51,7 +52,7 @@ void find_program(const std::string& program, const protocol::Environment& varia
   const auto path = variables.find("PATH");
   std::vector<std::string> candidates{program};
   if (!has_folder) {
-    candidates = device_probe::split(path != variables.end() ? path->second : "/bin:/usr/bin", ':');
+    candidates = split_at(path != variables.end() ? path->second : "/bin:/usr/bin", ':');
     for (std::string& folder : candidates) folder = (folder.empty() ? "." : folder) + "/" + program;
   }
   report.program_status = 127;
@@ -77,7 +78,7 @@ std::vector<std::vector<int>> group_by_core(const std::vector<int>& cpus) {
   std::map<std::pair<int64_t, int>, std::vector<int>> by_place;
   for (const int cpu : cpus) {
     const std::string folder = sformat("/sys/devices/system/cpu/cpu{}/topology/", cpu);
-    const auto socket = device_probe::parse_integer(files.text(folder + "physical_package_id"));
+    const auto socket = parse_integer(files.text(folder + "physical_package_id"));
     const auto siblings = device_probe::parse_cpu_list(files.text(folder + "thread_siblings_list"));
     by_place[{socket.value_or(0), siblings.empty() ? cpu : siblings[0]}].push_back(cpu);
   }

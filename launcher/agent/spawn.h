@@ -27,7 +27,7 @@ pid_t fork_child();
 /// run it says why on its stderr and exits with 127 or 126, as under a shell.
 pid_t spawn(const SpawnOptions& options);
 
-/// Leaves only the standard streams. Asio opens sockets without close-on-exec.
+/// Leaves only the standard streams.
 void close_other_descriptors();
 
 /// Makes `environment` this process's own.

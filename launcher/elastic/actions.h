@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/error.h"
 #include "discovery/rank_plan.h"
 
 /// What the Membership has the launcher do. A worker is one process, with a number of its own.
@@ -60,8 +61,6 @@ struct Complete {};
 struct Announce {
   std::string text;
 };
-
-inline constexpr int kBadInputStatus = 2;
 
 /// The last action.
 struct EndJob {

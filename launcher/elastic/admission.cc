@@ -1,7 +1,7 @@
 #include "launcher/elastic/admission.h"
 
 #include "base/error.h"
-#include "launcher/wording.h"
+#include "base/text.h"
 
 namespace hvdrun::elastic {
 namespace {
@@ -72,7 +72,7 @@ void Admission::decide(bool out_of_time) {
   std::vector<int> ports;
   ports.reserve(parties_.size());
   for (const Party& party : parties_) ports.push_back(party.port);
-  done({}, launcher::short_list(choice_.blocked_pairs(ports), 2));
+  done({}, short_list(choice_.blocked_pairs(ports), 2));
 }
 
 device_probe::Interface likely_address(const launcher::JobHost& host,

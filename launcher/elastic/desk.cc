@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "discovery/text.h"
 
 namespace hvdrun::elastic {
@@ -16,7 +17,7 @@ constexpr std::string_view kRegistrationScope = "worker_addresses";
 constexpr char kNoPlace[] = "-1,-1,-1,-1,-1,-1";
 
 int number_in(std::string_view text) {
-  const auto number = discovery::parse_integer(text);
+  const auto number = discovery::typed_integer(text);
   if (!number || *number < 0 || *number > INT_MAX) throw Error("its key lacks a number");
   return static_cast<int>(*number);
 }
@@ -32,13 +33,13 @@ bool Desk::handle(int agent, const rendezvous::Request& request, TimePoint now) 
   } catch (const Error& error) {
     reply(caller, error.what(), rendezvous::Status::kBadRequest);
     throw Error(sformat("refused a worker's request for {}: {}",
-                        discovery::quoted("/" + request.scope + "/" + request.key), error.what()));
+                        discovery::in_quotes("/" + request.scope + "/" + request.key), error.what()));
   }
   return true;
 }
 
 void Desk::handle_own(Caller caller, const rendezvous::Request& request, TimePoint now) {
-  auto parts = discovery::split(request.key, "/");
+  auto parts = split(request.key, "/");
   parts.resize(3);
   const int number = number_in(parts[1]);
   if (parts[0] == "place") {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 
 namespace hvdrun::elastic {
 namespace {
@@ -56,9 +57,7 @@ bool DiscoveryScript::read_output() {
 void DiscoveryScript::exited(int status) {
   while (output_.size() <= kMaxOutputBytes && read_output()) continue;
   if (status != 0) {
-    std::string said = child_->stderr_tail();
-    said.erase(said.find_last_not_of("\r\n ") + 1);
-    said.erase(0, said.rfind('\n') + 1);
+    const std::string said = last_line(child_->stderr_tail());
     return fail(sformat("exited with code {}{}{}", status, said.empty() ? "" : ": ", said));
   }
   discovery::HostList list;

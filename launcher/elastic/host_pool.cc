@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/fd.h"
 #include "base/format.h"
 #include "launcher/agent_setup.h"
-#include "launcher/descriptor_limit.h"
 #include "launcher/elastic/actions.h"
+#include "launcher/host_checks.h"
 #include "launcher/life_cycle.h"
 #include "launcher/protocol/token.h"
 #include "launcher/start_failure.h"
@@ -56,7 +57,7 @@ std::vector<std::string> HostPool::list(const std::vector<discovery::Host>& host
 
 void HostPool::connect(const std::string& name) {
   const int number = agent_of_[name] = next_agent_++;
-  launcher::reserve_descriptors(8 * (agents_.size() + 1));
+  reserve_descriptors(8 * (agents_.size() + 1));
   Agent& agent = agents_.try_emplace(number, loop_).first->second;
   agent.listed = listed_.at(name);
   agent.host = {.agent = number, .name = name};
@@ -75,6 +76,8 @@ void HostPool::connect(const std::string& name) {
 
 void HostPool::state_changed(Agent& agent) {
   const State state = agent.connection->state();
+  // The connection bounds the probe itself, and a hung driver is only a warning.
+  if (state == State::kProbing && agent.stage == Agent::Stage::kConnecting) agent.timer.cancel();
   if (state == State::kReady && agent.stage == Agent::Stage::kConnecting) return check(agent);
   if (state != State::kEnded) return;
   const transport::Failure failure = agent.connection->failure();
@@ -98,13 +101,17 @@ void HostPool::describe(Agent& agent) {
 void HostPool::check(Agent& agent) {
   try {
     describe(agent);
-    launcher::check_hosts(spec_, {.hosts = {agent.host}});
+    JobHost fullest = agent.host;
+    if (spec_.elastic) fullest.ranks = std::min(fullest.ranks, spec_.elastic->max_size);
+    launcher::check_hosts(spec_, {.hosts = {fullest}});
   } catch (const launcher::StartFailure& failure) {
     return fail(agent, failure.what(), failure.status());
   } catch (const InputError& error) {
     return fail(agent, error.what(), kBadInputStatus);
   }
   agent.stage = Agent::Stage::kListening;
+  agent.timer.after(spec_.start_timeout,
+                    [this, &agent] { fail(agent, "it did not open a port in time"); });
   agent.connection->send(protocol::Listen{token_of(agent)});
 }
 

@@ -5,15 +5,14 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "launcher/elastic/membership.h"
 #include "launcher/job.h"
-#include "launcher/wording.h"
 
 namespace hvdrun::elastic {
 namespace {
 
 using namespace std::chrono_literals;
-using launcher::count_of;
 
 // How long those that are ready wait for others that are on their way, to save a reset.
 constexpr Duration kGathering = 10s;
@@ -180,7 +179,7 @@ void Membership::await_slots(int have, int need) {
   for (const auto& [name, host] : hosts_) {
     if (host.state == Host::State::kConnecting) pending.push_back(name);
   }
-  if (!pending.empty()) state += "; connecting to " + launcher::short_list(pending);
+  if (!pending.empty()) state += "; connecting to " + short_list(pending);
 
   if (due(*short_since_ + options_.timeout)) {
     const auto& cause = round_.first_failure;
@@ -222,7 +221,7 @@ void Membership::begin_round(std::vector<Seat> seats) {
     note(name_of(worker) + " left: --max-np leaves no room for it");
     let_go(worker);
   }
-  if (!joined.empty()) note(launcher::short_list(joined) + " joined");
+  if (!joined.empty()) note(short_list(joined) + " joined");
   // Only our own workers say when they are training again.
   if (runtime_ != Runtime::kOwn || !has_state_) tell_new_size();
 }

@@ -4,13 +4,12 @@
 #include <cstdlib>
 
 #include "base/format.h"
-#include "launcher/transport/text.h"
+#include "base/text.h"
 
 namespace hvdrun::mpi {
 namespace {
 
 using protocol::Environment;
-using transport::contains;
 using Words = std::vector<std::string>;
 
 void append(Words& words, const Words& more) {
@@ -54,14 +53,14 @@ std::optional<Flavor> parse_flavor(std::string_view version) {
 std::string host_list(const std::vector<HostSlots>& hosts, std::string_view separator) {
   Words entries;
   for (const auto& host : hosts) entries.push_back(sformat("{}:{}", host.address, host.slots));
-  return transport::join(entries, separator);
+  return join(entries, separator);
 }
 
 std::string daemon_command(Words words, const Network& first_host) {
   // Intel MPI's would call the first host by a name that need not resolve.
   const auto upstream = std::ranges::find(words, "--upstream-host");
   if (words.end() - upstream > 1) upstream[1] = first_host.address;
-  std::string command = transport::join(words, " ");
+  std::string command = join(words, " ");
   // Open MPI's would detach, and take its errors and its status with it. Version 5 also forces the
   // first host's interface on all.
   for (const std::string& unwanted :

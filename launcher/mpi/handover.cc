@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <climits>
 #include <csignal>
 #include <cstring>
 #include <thread>
@@ -54,7 +55,7 @@ Handover receive_handover(const std::string& path, int seconds) {
     throw_errno("cannot listen on " + path);
   }
   pollfd waiting{.fd = listener.fd.get(), .events = POLLIN};
-  if (::poll(&waiting, 1, seconds * 1000) <= 0) {
+  if (::poll(&waiting, 1, std::min(seconds, INT_MAX / 1000) * 1000) <= 0) {
     throw Error(
         sformat("mpirun did not start this rank within {} s\n"
                 "  Check that a firewall lets MPI through, or set --port-range.",

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "launcher/agent/descendants.h"
 #include "launcher/agent/ports.h"
 #include "launcher/agent/spawn.h"
@@ -19,7 +20,6 @@
 #include "launcher/mpi/installation.h"
 #include "launcher/mpi/notices.h"
 #include "launcher/transport/paths.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::mpi {
 namespace {
@@ -52,7 +52,7 @@ Flavor ask_flavor(const std::string& mpirun, const Environment& environment) {
   throw Error(
       sformat("{} is not Open MPI, MPICH or Intel MPI; its --version says: {}\n"
               "  Name another in HVDRUN_MPIRUN, or use --gloo.",
-              mpirun, transport::last_line(version)));
+              mpirun, last_line(version)));
 }
 
 /// The daemons leave their files where the agent removes them.

@@ -11,15 +11,14 @@
 #include <cstring>
 
 #include "base/fd.h"
+#include "base/text.h"
 #include "launcher/transport/paths.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::mpi {
 namespace {
 
 using protocol::Environment;
 using transport::expand_glob;
-using transport::split;
 
 std::string value_of(const Environment& environment, const char* name) {
   const auto found = environment.find(name);
@@ -62,7 +61,8 @@ std::string find_python(const std::string& program, const Environment& environme
   char head[256] = {};
   const Fd file(::open(program.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (::read(file.get(), head, sizeof head - 1) > 2 && std::string_view(head).starts_with("#!")) {
-    for (const auto& word : split(std::string(head + 2, std::strcspn(head + 2, "\n")), " \t\r")) {
+    for (const auto& word :
+         split_copy(std::string(head + 2, std::strcspn(head + 2, "\n")), " \t\r")) {
       if (is_python(word)) return find_on_path(word, environment);
     }
   }
@@ -73,7 +73,7 @@ std::string find_python(const std::string& program, const Environment& environme
 /// Where that Python looks for packages, in its order.
 std::vector<std::string> package_folders(const std::string& python,
                                          const Environment& environment) {
-  std::vector<std::string> folders = split(value_of(environment, "PYTHONPATH"), ":");
+  std::vector<std::string> folders = split_copy(value_of(environment, "PYTHONPATH"), ":");
   if (python.empty()) return folders;
   const std::string real = real_path(python);
   std::string version = real.substr(real.rfind('/') + 1);
@@ -87,7 +87,7 @@ std::vector<std::string> package_folders(const std::string& python,
   const std::string prefix = folder_of(python) + "/..";
   if (const auto virtual_environment = read_file(prefix + "/pyvenv.cfg")) {
     add(prefix);
-    if (!transport::contains(*virtual_environment, "site-packages = true")) return folders;
+    if (!contains(*virtual_environment, "site-packages = true")) return folders;
   }
   add(value_of(environment, "HOME") + "/.local");
   const std::string base = folder_of(folder_of(real));
@@ -107,7 +107,7 @@ std::string find_mpirun(const std::string& program, const Environment& environme
   };
   std::vector<std::string> names = {"mpirun", "mpiexec"};
   if (!program.empty() &&
-      std::ranges::none_of(split(value_of(environment, "PATH"), ":"), is_programs)) {
+      std::ranges::none_of(split_copy(value_of(environment, "PATH"), ":"), is_programs)) {
     names.insert(names.begin(), real_path(folder_of(program)) + "/mpirun");
   }
   for (const auto& name : names) {

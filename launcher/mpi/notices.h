@@ -1,12 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <string>
-#include <thread>
 
-#include "base/error.h"
 #include "launcher/protocol/environment.h"
 #include "rendezvous_server/client.h"
+#include "rendezvous_server/message.h"
 
 namespace hvdrun::mpi {
 
@@ -23,14 +21,8 @@ class Notices {
 
   /// Has no deadline: a helper is killed when the job ends.
   std::string await(const std::string& topic, const std::string& host) const {
-    while (true) {
-      try {
-        return store_.wait(kScope + topic, host, nullptr);
-      } catch (const Error&) {
-        // Waits end once any rank has, and Hydra starts some before it has reached all hosts.
-        std::this_thread::sleep_for(std::chrono::milliseconds(50));
-      }
-    }
+    // No rank's exit may end the wait: Hydra starts some before it has reached all hosts.
+    return store_.wait(kScope + topic, host, nullptr, rendezvous::kLauncher);
   }
 
  private:

@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "base/format.h"
+#include "base/shell_words.h"
+#include "base/text.h"
 #include "launcher/mpi/host_plan.h"
 #include "launcher/start_failure.h"
-#include "launcher/transport/text.h"
-#include "launcher/wording.h"
 
 namespace hvdrun::mpi {
 namespace {
@@ -43,8 +43,8 @@ HostPlan plan_for(const JobSpec& spec, const JobHost& host, int first_rank) {
 }  // namespace
 
 void check_options(const launcher::MpiOptions& options) {
-  transport::shell_split(options.args, "--mpi-args");
-  transport::shell_split(options.binding_args, "--binding-args");
+  shell_split(options.args, "--mpi-args");
+  shell_split(options.binding_args, "--binding-args");
 }
 
 Controller choose_controller(const JobSpec& spec, const Layout& layout) {
@@ -59,11 +59,11 @@ Controller choose_controller(const JobSpec& spec, const Layout& layout) {
   if (!without_mpirun.empty()) {
     throw launcher::StartFailure(
         kCommandNotFound,
-        sformat(
-            "{} needs mpirun, which is not on the PATH of {}\n"
-            "  Install Open MPI, MPICH or Intel MPI there, or name its mpirun in HVDRUN_MPIRUN.",
-            spec.controller == Controller::kMpi ? "--mpi" : "a Horovod built without Gloo",
-            launcher::short_list(without_mpirun)));
+        sformat("{} needs mpirun, which is not on the PATH of {}\n"
+                "  Install Open MPI, MPICH or Intel MPI there. HVDRUN_MPIRUN, if set, must name "
+                "its mpirun.",
+                spec.controller == Controller::kMpi ? "--mpi" : "a Horovod built without Gloo",
+                short_list(without_mpirun)));
   }
   if (std::ranges::any_of(layout.hosts, [](const JobHost& host) { return host.interface.ipv6; })) {
     throw InputError(
@@ -89,8 +89,8 @@ void start_through_mpirun(const JobSpec& spec, const Layout& layout,
 
   HostPlan& first = plans.front();
   for (const HostPlan& plan : plans) first.hosts.push_back({plan.network.address, plan.slots});
-  first.binding_args = transport::shell_split(spec.mpi.binding_args, "--binding-args");
-  first.user_args = transport::shell_split(spec.mpi.args, "--mpi-args");
+  first.binding_args = shell_split(spec.mpi.binding_args, "--binding-args");
+  first.user_args = shell_split(spec.mpi.args, "--mpi-args");
   for (int host = 0; host < std::ssize(plans); ++host) {
     tasks.push_back({host,
                      {.id = -1 - host,

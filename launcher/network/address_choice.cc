@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "launcher/wording.h"
 
 namespace hvdrun::launcher {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/text.h"
 #include "launcher/job.h"
 #include "launcher/network/address_choice.h"
 #include "launcher/protocol/token.h"

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "device_probe/system_files.h"
 
 namespace hvdrun::launcher {
@@ -31,7 +32,7 @@ InterfaceFilter::InterfaceFilter(const std::vector<std::string>& entries) {
     const size_t slash = rule.name.find('/');
     if (slash == std::string::npos) {
       rule.subnet = Subnet::of(rule.name, -1);
-    } else if (const auto length = device_probe::parse_integer(rule.name.substr(slash + 1));
+    } else if (const auto length = parse_integer(rule.name.substr(slash + 1));
                length && *length >= 0 && *length <= 128) {
       rule.subnet = Subnet::of(rule.name.substr(0, slash), static_cast<int>(*length));
     }

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/fd.h"
 #include "base/format.h"
-#include "launcher/descriptor_limit.h"
 
 namespace hvdrun::launcher {
 namespace {

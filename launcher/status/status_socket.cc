@@ -1,13 +1,13 @@
 #include "launcher/status/status_socket.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <set>
 
 #include "base/format.h"
+#include "base/unix_socket.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -17,27 +17,16 @@ constexpr int kAnswerSeconds = 10;
 /// The version keeps apart releases whose encodings may differ.
 std::string name_prefix() { return sformat("hvdrun-status/{}/{}/", HVDRUN_VERSION, ::geteuid()); }
 
-template <typename Call>
-Fd open_at(int pid, int flags, Call call) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t length =
-      (name_prefix() + std::to_string(pid)).copy(address.sun_path + 1, sizeof address.sun_path - 1);
+Fd open_at(int pid, int flags, decltype(::connect) call) {
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
   const timeval limit{.tv_sec = kAnswerSeconds};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
     ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
-  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
-  return call(socket.get(), reinterpret_cast<sockaddr*>(&address), size) == 0 ? std::move(socket)
-                                                                              : Fd();
+  return at_abstract_name(call, socket, name_prefix() + std::to_string(pid)) ? std::move(socket)
+                                                                             : Fd();
 }
 
-Fd if_own_user(Fd socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool known =
-      socket && ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
-  return known && peer.uid == ::geteuid() ? std::move(socket) : Fd();
-}
+Fd if_own_user(Fd socket) { return is_own_user(socket) ? std::move(socket) : Fd(); }
 
 }  // namespace
 

@@ -12,7 +12,6 @@ target_sources(hvdrun_launcher_protocol PRIVATE
   failure.cc
   paths.cc
   tcp.cc
-  text.cc
   tls_identity.cc
   tls_tunnel.cc)
 

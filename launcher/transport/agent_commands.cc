@@ -11,11 +11,11 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "launcher/transport/account.h"
 #include "launcher/transport/options.h"
 #include "launcher/transport/paths.h"
 #include "launcher/transport/tcp.h"
-#include "launcher/transport/text.h"
 #include "launcher/transport/tls_tunnel.h"
 
 namespace hvdrun::transport {

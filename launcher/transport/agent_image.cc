@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
-#include "launcher/transport/text.h"
+#include "base/text.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -81,7 +81,7 @@ std::string assemble(const AgentImage& image, std::string_view name, std::string
   std::string script =
       sformat("mark=\"{}{}\"; sum={}; name={}; size={}; version={};", name, kBootMarker,
               image.sha256, image.sha256.substr(0, 24), image.bytes.size(), HVDRUN_VERSION);
-  for (const auto& line : split(std::string(way).append(kScript), "\n")) {
+  for (const auto& line : split_copy(std::string(way).append(kScript), "\n")) {
     script += " " + line.substr(line.find_first_not_of(' '));
   }
   HVDRUN_CHECK(script.find_first_of("'\\!") == std::string::npos);

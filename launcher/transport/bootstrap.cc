@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "launcher/transport/child.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::transport {
 

@@ -1,7 +1,7 @@
 #include "launcher/transport/carrier.h"
 
+#include "base/text.h"
 #include "launcher/transport/child.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -17,7 +17,7 @@ class ProgramCarrier : public Carrier {
 
   /// Without the trace of a script that runs under `set -x`, as kubexec.sh does.
   [[nodiscard]] std::string diagnostics() override {
-    auto lines = split(child_.stderr_tail(), "\n");
+    auto lines = split_copy(child_.stderr_tail(), "\n");
     std::erase_if(lines, [](const std::string& line) { return line.starts_with("+ "); });
     return join(lines, "\n");
   }

@@ -31,7 +31,7 @@ pid_t spawn(const std::vector<std::string>& argv, int stream, int errors) {
   posix_spawn_file_actions_adddup2(&actions, stream, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
 #if __GLIBC_PREREQ(2, 34)
-  // Asio and libssh open sockets without close-on-exec.
+  // libssh opens sockets without close-on-exec.
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 #endif
 
@@ -101,7 +101,7 @@ void Child::poll_exit(Duration pause) {
     const pid_t result = status_ ? -1 : ::waitpid(pid_, &status, WNOHANG);
     if (result == 0) return poll_exit(std::min<Duration>(2 * pause + 500us, 200ms));
     if (result > 0) status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    if (!status_) status_ = 255;  // As PID 1, the launcher reaps every child.
+    if (!status_) status_ = 255;  // Something else has reaped it.
     std::exchange(on_exit_, nullptr)(*status_);
   });
 }

@@ -5,8 +5,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/text.h"
 #include "launcher/transport/child.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::transport {
 namespace {

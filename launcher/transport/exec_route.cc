@@ -4,10 +4,11 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/shell_words.h"
+#include "base/text.h"
 #include "launcher/transport/bootstrap.h"
 #include "launcher/transport/dial_back.h"
 #include "launcher/transport/route.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -69,8 +70,7 @@ class ExecRoute : public Route {
       if (status == 0) return std::optional<Failure>();
       // A pod may not exist yet, but a missing permission does not pass.
       const std::string words = last_line(errors);
-      const bool denied =
-          contains(lower_case(words), "forbidden") || contains(words, "Unauthorized");
+      const bool denied = contains(lower(words), "forbidden") || contains(words, "Unauthorized");
       return std::optional(Failure{
           denied ? Cause::kOther : Cause::kUnreachable,
           sformat("{} exited with code {}{}{}", name, status, words.empty() ? "" : ": ", words)});

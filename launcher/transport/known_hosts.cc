@@ -14,7 +14,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "launcher/transport/text.h"
+#include "base/text.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -44,7 +44,7 @@ Digest random_salt() {
 
 /// Whether a line's first field, a hash or a list of patterns, covers `name`.
 bool applies(const std::string& field, const std::string& name) {
-  if (!field.starts_with(kHashPrefix)) return matches_patterns(split(lower_case(field), ","), name);
+  if (!field.starts_with(kHashPrefix)) return matches_patterns(split_copy(lower(field), ","), name);
   if (field.size() < kHashPrefix.size() + kDigestInBase64) return false;
   unsigned char padded[kDigestInBase64] = {};
   EVP_DecodeBlock(padded, reinterpret_cast<const unsigned char*>(&field[kHashPrefix.size()]),
@@ -58,7 +58,7 @@ bool applies(const std::string& field, const std::string& name) {
 
 KnownHosts::KnownHosts(const SshSettings& settings)
     : settings_(settings),
-      bare_name_(settings.key_alias.empty() ? lower_case(settings.host_name) : settings.key_alias),
+      bare_name_(settings.key_alias.empty() ? lower(settings.host_name) : settings.key_alias),
       name_(settings.port == 22 || !settings.key_alias.empty()
                 ? bare_name_
                 : sformat("[{}]:{}", bare_name_, settings.port)) {
@@ -73,7 +73,7 @@ KnownHosts::KnownHosts(const SshSettings& settings)
 }
 
 void KnownHosts::read_line(const std::string& line, const std::string& place) {
-  std::vector<std::string> fields = split(line, " \t\r");
+  std::vector<std::string> fields = split_copy(line, " \t\r");
   if (fields.size() < 3 || fields[0].starts_with('#')) return;
   std::string marker;
   if (fields[0].starts_with('@')) {

@@ -10,9 +10,9 @@
 #include <mutex>
 
 #include "base/format.h"
+#include "base/thread.h"
 #include "launcher/transport/child.h"
 #include "launcher/transport/libssh_session.h"
-#include "launcher/transport/thread.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -46,7 +46,7 @@ class LibsshCarrier : public Carrier {
       if (!timed_out_) return key_agent_.reset();
       interrupt();
     });
-    thread_ = start_quiet_thread([this, command = std::move(command)] { run(command); });
+    thread_ = start_thread("hvdrun-ssh", [this, command = std::move(command)] { run(command); });
   }
 
   ~LibsshCarrier() override {

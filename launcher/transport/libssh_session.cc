@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "launcher/transport/known_hosts.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::transport {
 namespace {

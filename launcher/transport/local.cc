@@ -7,10 +7,10 @@
 #include <climits>
 #include <cstdlib>
 
+#include "base/text.h"
 #include "launcher/transport/account.h"
 #include "launcher/transport/child.h"
 #include "launcher/transport/paths.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -58,11 +58,11 @@ std::string default_agent_path() {
 bool is_this_machine(const std::string& host) {
   char own[HOST_NAME_MAX + 1] = {};
   ::gethostname(own, HOST_NAME_MAX);
-  const std::string name = lower_case(host);
-  if (name == "localhost" || name == lower_case(own) || is_own_address(host)) return true;
+  const std::string name = lower(host);
+  if (name == "localhost" || name == lower(own) || is_own_address(host)) return true;
   // An MPIJob's launcher may be listed as a worker before its name resolves.
   const char* role = std::getenv("K_MPI_JOB_ROLE");
-  return role && std::string_view(role) == "launcher" && name.starts_with(lower_case(own) + ".");
+  return role && std::string_view(role) == "launcher" && name.starts_with(lower(own) + ".");
 }
 
 bool needs_no_login(const Destination& destination) {

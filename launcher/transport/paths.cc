@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "launcher/transport/text.h"
+#include "base/text.h"
 
 namespace hvdrun::transport {
 
@@ -29,7 +29,7 @@ std::string find_program(const std::string& name, std::string_view search_path) 
            ::access(path.c_str(), X_OK) == 0;
   };
   if (contains(name, "/")) return runs(name) ? name : "";
-  for (const auto& folder : split(search_path, ":")) {
+  for (const auto& folder : split_copy(search_path, ":")) {
     if (runs(folder + "/" + name)) return folder + "/" + name;
   }
   return "";

@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "launcher/transport/dial_back.h"
 #include "launcher/transport/route.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::transport {
 namespace {

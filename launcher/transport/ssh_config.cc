@@ -7,8 +7,9 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/shell_words.h"
+#include "base/text.h"
 #include "launcher/transport/paths.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -23,7 +24,7 @@ std::optional<Line> parse_line(const std::string& text) {
   const size_t start = text.find_first_not_of(" \t");
   if (start == std::string::npos || text[start] == '#') return std::nullopt;
   const size_t key_end = std::min(text.find_first_of(" \t=", start), text.size());
-  Line line{lower_case(text.substr(start, key_end - start))};
+  Line line{lower(text.substr(start, key_end - start))};
   std::string rest = text.substr(std::min(text.find_first_not_of(" \t=", key_end), text.size()));
   for (const char* comment : {" #", "\t#"}) rest = rest.substr(0, rest.find(comment));
   try {
@@ -79,7 +80,7 @@ void SshConfig::read(const std::string& path, const std::string& include_base,
   const auto beyond_us = [&](const Scope& where, const std::string& what) {
     settings_.push_back({where, "", {what + " in " + path}});
   };
-  for (const auto& text : split(read_file(path).value_or(""), "\r\n")) {
+  for (const auto& text : split_copy(read_file(path).value_or(""), "\r\n")) {
     const auto line = parse_line(text);
     if (!line) continue;
     if (line->words.empty()) {
@@ -89,7 +90,7 @@ void SshConfig::read(const std::string& path, const std::string& include_base,
       scope.push_back(line->words);
     } else if (line->key == "match") {
       scope = outer;
-      if (line->words.size() == 1 && lower_case(line->words[0]) == "all") continue;
+      if (line->words.size() == 1 && lower(line->words[0]) == "all") continue;
       beyond_us(outer, "Match");
       scope.emplace_back();  // Applies to no host, as far as we know.
     } else if (line->key == "include") {

@@ -8,10 +8,10 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "launcher/transport/child.h"
 #include "launcher/transport/paths.h"
 #include "launcher/transport/ssh_config.h"
-#include "launcher/transport/text.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -114,7 +114,7 @@ std::optional<Failure> classify_ssh_exit(int status, const std::string& errors) 
   };
   // A login banner comes earlier, and may say anything.
   constexpr ptrdiff_t kLinesOfVerdict = 4;
-  auto lines = split(errors, "\r\n");
+  auto lines = split_copy(errors, "\r\n");
   lines.erase(lines.begin(), lines.end() - std::min(kLinesOfVerdict, std::ssize(lines)));
   for (const auto& [text, cause] : kSymptoms) {
     for (const auto& line : lines) {

@@ -3,8 +3,7 @@
 #include <sys/socket.h>
 
 #include <charconv>
-
-#include "launcher/transport/text.h"
+#include "base/text.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -36,7 +35,7 @@ class Reader {
       : destination_(destination), config_(config), account_(account), settings_(settings) {}
 
   [[nodiscard]] std::string word(const std::string& key) const {
-    return lower_case(config_.get(key).value_or(""));
+    return lower(config_.get(key).value_or(""));
   }
   [[nodiscard]] bool is_on(const std::string& key) const {
     return word(key) == "yes" || word(key) == "true";
@@ -143,7 +142,7 @@ SshSettings make_ssh_settings(const Destination& destination, const Options& opt
   read_host_key_settings(reader, settings);
 
   for (const auto& [key, words] : config.values) {
-    const std::string value = lower_case(words.front());
+    const std::string value = lower(words.front());
     const bool is_default = key == "pubkeyauthentication"
                                 ? value == "yes"
                                 : key != "identityagent" && (value == "no" || value == "none");

@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "launcher/transport/thread.h"
+#include "base/thread.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -77,7 +77,7 @@ Lookup::Lookup(EventLoop& loop, const std::string& host, int port, int family, C
   const auto result = std::make_shared<Result>();
   Pipe pipe = make_pipe();
   done_ = std::move(pipe.read);
-  start_quiet_thread([=, closed_when_done = std::move(pipe.write)] {
+  start_thread("hvdrun-lookup", [=, closed_when_done = std::move(pipe.write)] {
     result->endpoints = resolve(host, port, family);
     result->ready = true;
   }).detach();

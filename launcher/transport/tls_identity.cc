@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
-#include "launcher/transport/text.h"
+#include "base/text.h"
 
 namespace hvdrun::transport {
 namespace {

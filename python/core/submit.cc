@@ -74,11 +74,7 @@ class Call {
   }
 
   bool read_name(PyObject* name) {
-    op.queue_repeats = op.kind == HVDRUN_SEND || op.kind == HVDRUN_RECV;
-    if (name == Py_None) {
-      if (op.queue_repeats) op.name = "sendrecv.noname";
-      return true;
-    }
+    if (name == Py_None) return true;
     if (!PyUnicode_Check(name)) {
       PyErr_Format(PyExc_TypeError, "an operation's name must be a string, not %R", name);
       return false;

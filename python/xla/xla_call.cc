@@ -46,9 +46,8 @@ XlaCall::XlaCall(CallSpec spec, Buffers buffers, const ffi::Buffer* counts, cons
 }
 
 XlaCall::~XlaCall() {
-  if (!is_finished_ && hvdrun_wait(handle_, -1) == HVDRUN_OK && place_.device != HVDRUN_CPU) {
-    hvdrun_stream_wait(handle_, place_.stream);
-  }
+  // XLA takes its buffers back now. Even a rank that refused the result has given its input.
+  if (!is_finished_) hvdrun_device_wait(handle_, -1);
   hvdrun_release(handle_);
 }
 
@@ -156,11 +155,11 @@ bool XlaCall::fits(int index, std::span<const int64_t> shape) {
 
 void XlaCall::finish(Buffers buffers, const ffi::Buffer* counts, void* stream) {
   const hvdrun_status status = hvdrun_wait(handle_, -1);
-  is_finished_ = true;
   if (!misfit_.empty()) throw spec_.failure(Code::kInvalidArgument, misfit_);
   spec_.check(status);
   place_.stream = stream;
   if (place_.device != HVDRUN_CPU) spec_.check(hvdrun_stream_wait(handle_, stream));
+  is_finished_ = true;
 
   const auto is_same = [](const ffi::Buffer* buffer, const Array& array) {
     return buffer->data == array.data || is_empty(array.shape);

@@ -23,8 +23,6 @@ class Batcher {
   /// Sends all that is held, whether or not the members are busy.
   void flush();
 
-  [[nodiscard]] bool idle() const { return in_flight_ == 0 && held_.empty(); }
-
  private:
   void send(std::span<Decision> decisions, bool report);
 

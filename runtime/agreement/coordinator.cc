@@ -24,7 +24,7 @@ void check(const Members& members, int job_size) {
 void check(const Submit& submit, int job_size) {
   const Signature& signature = submit.signature;
   const auto kind = static_cast<uint32_t>(signature.kind);
-  const bool is_pair = kind == HVDRUN_SEND || kind == HVDRUN_RECV;
+  const bool is_pair = is_pairwise(signature.kind);
   require(submit.id != 0 && kind <= HVDRUN_REMOVE_PROCESS_SET);
   if (is_pair || kind <= HVDRUN_REDUCESCATTER) require(!signature.tensors.empty());
   if (is_pair) require(signature.peer >= 0 && signature.peer < job_size);

@@ -27,7 +27,7 @@ void Matcher::submit(int rank, Submit submit, TimePoint now) {
     send_failure(output_, rank, submit, HVDRUN_INVALID_ARGUMENT, "its process set was removed");
   } else if (kind == HVDRUN_JOIN) {
     join(rank, submit);
-  } else if (kind == HVDRUN_SEND || kind == HVDRUN_RECV) {
+  } else if (is_pairwise(kind)) {
     if (!pairs_.submit(rank, std::move(submit), now) && sets_.at(0).joined > 0)
       fail_ends_of_joined_ranks();
   } else {

@@ -13,6 +13,7 @@
 #include "runtime/bench/link_trial.h"
 #include "runtime/bench/pairing.h"
 #include "runtime/bench/report.h"
+#include "runtime/control/frames.h"
 #include "runtime/control/socket.h"
 #include "runtime/settings.h"
 

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "rendezvous_server/client.h"
+#include "runtime/control/frames.h"
 
 namespace hvdrun::runtime {
 namespace {

@@ -1,7 +1,7 @@
 #include "runtime/bootstrap/round.h"
 
 #include "base/format.h"
-#include "runtime/thread.h"
+#include "base/thread.h"
 
 namespace hvdrun::runtime {
 

@@ -1,7 +1,6 @@
 #include "runtime/control/handshake.h"
 
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,7 +8,8 @@
 #include <numeric>
 
 #include "base/format.h"
-#include "device_probe/interfaces.h"
+#include "runtime/control/addresses.h"
+#include "runtime/control/frames.h"
 #include "runtime/host/local_transport.h"
 
 namespace hvdrun::runtime {
@@ -53,29 +53,6 @@ std::string random_token() {
   return sformat("{:016x}{:016x}", words[0], words[1]);
 }
 
-bool is_loopback(std::string_view address) {
-  return address.starts_with("127.") || address == "::1";
-}
-
-/// The addresses that others may try, or just the one that was chosen for us.
-std::vector<std::string> own_addresses(const Settings& settings) {
-  if (!settings.address.empty()) return {settings.address};
-  std::vector<std::string> addresses;
-  for (const bool ipv6 : {false, true}) {
-    for (const device_probe::Interface& found : device_probe::list_interfaces()) {
-      if (found.ipv6 != ipv6 || !found.up || found.link_local) continue;
-      if (found.name == settings.interface) return {found.address};
-      if (!found.loopback) addresses.push_back(found.address);
-    }
-  }
-  if (!settings.interface.empty()) {
-    throw InputError(
-        sformat("HOROVOD_GLOO_IFACE is {}, but {} has no such interface with an address",
-                settings.interface, settings.host_name));
-  }
-  return addresses;
-}
-
 Table tabulate(const std::vector<Card>& cards) {
   Table table;
   std::map<std::string, int32_t> hosts;
@@ -96,13 +73,6 @@ Table tabulate(const std::vector<Card>& cards) {
   return table;
 }
 
-void allow_descriptors(rlim_t count) {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= count) return;
-  limit.rlim_cur = std::min(count, limit.rlim_max);
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 class Handshake {
  public:
   Handshake(int rank, int size, const Settings& settings, const Patience& patience)
@@ -119,7 +89,7 @@ class Handshake {
   }
 
   Connection run(Bootstrap& bootstrap) {
-    allow_descriptors(1024 + 3 * static_cast<rlim_t>(size_));
+    reserve_descriptors(896 + 3 * static_cast<size_t>(size_));
     card_.rank == 0 ? lead(bootstrap) : follow(bootstrap);
     result_.roster = table_.roster;
     result_.sharing = table_.sharing;
@@ -199,7 +169,9 @@ class Handshake {
     card_.secret = invitation.root.secret;
     concerning("rank 0 on " + invitation.root.host_name, [&] {
       const bool shares = !card_.sharing.empty() && card_.sharing == invitation.root.sharing;
-      Fd socket = shares ? connect_unix(invitation.root.socket_name) : dial(invitation);
+      Fd socket = shares ? connect_unix(invitation.root.socket_name)
+                         : dial(invitation.addresses, invitation.port,
+                                card_.host == invitation.root.host, card_.host_name, patience_);
       send_frame(socket, wire::encode(card_));
       table_ = wire::decode<Table>(receive_frame(socket, patience_.at_most(kConnectLimit)));
       if (card_.host != invitation.root.host) result_.address = local_address(socket);
@@ -207,30 +179,6 @@ class Handshake {
           shares ? receive_descriptor(socket, patience_.at_most(kConnectLimit)) : Fd();
       link(0, std::move(socket), memory);
     });
-  }
-
-  [[nodiscard]] Fd dial(const Invitation& invitation) const {
-    std::vector<std::string> addresses = invitation.addresses;
-    if (card_.host != invitation.root.host && addresses.size() > 1) {
-      // Container bridges have the same address on every host.
-      const std::vector<std::string> own = own_addresses({});
-      std::erase_if(addresses, [&](const std::string& address) {
-        return is_loopback(address) || std::find(own.begin(), own.end(), address) != own.end();
-      });
-    }
-    std::string failures;
-    for (const Duration limit : {Duration(1s), Duration(15s)}) {
-      failures.clear();
-      for (const std::string& address : addresses) {
-        try {
-          return connect_tcp(address, invitation.port, patience_.at_most(limit));
-        } catch (const Error& error) {
-          failures += sformat("\n  {}: {}", address, error.what());
-        }
-      }
-    }
-    throw Error(
-        sformat("{} cannot reach its port {}{}", card_.host_name, invitation.port, failures));
   }
 
   void link(int rank, Fd socket, const Fd& memory) {

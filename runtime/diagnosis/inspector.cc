@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "runtime/thread.h"
+#include "base/thread.h"
 
 namespace hvdrun::runtime {
 namespace {

@@ -1,9 +1,9 @@
 #include "runtime/diagnosis/status_service.h"
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "rendezvous_server/client.h"
 #include "rendezvous_server/message.h"
-#include "runtime/thread.h"
 
 namespace hvdrun::runtime {
 namespace {

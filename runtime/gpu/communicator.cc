@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "runtime/gpu/backoff.h"
 #include "runtime/settings.h"
-#include "runtime/thread.h"
 
 namespace hvdrun::gpu {
 
@@ -51,7 +51,7 @@ void Communicator::complete(const std::function<nccl::Result()>& call, const cha
 }
 
 nccl::UniqueId Communicator::new_id() {
-  const runtime::SignalsBlocked for_its_threads;
+  const SignalsBlocked for_its_threads;
   nccl::UniqueId id{};
   enter([&] { return library_.get_unique_id(&id); }, "starting");
   return id;
@@ -64,7 +64,7 @@ void Communicator::connect(const nccl::UniqueId& id, int index, int size) {
   nccl::Config config;
   complete(
       [&] {
-        const runtime::SignalsBlocked for_its_threads;
+        const SignalsBlocked for_its_threads;
         return library_.comm_init_rank_config(&comm_, size, id, index, &config);
       },
       "connecting");

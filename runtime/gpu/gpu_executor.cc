@@ -58,7 +58,7 @@ std::string_view GpuExecutor::route(const Work& work) const {
 
 Members GpuExecutor::group_of(const Work& work) const {
   const runtime::Signature& signature = work.tasks.front().signature();
-  if (signature.kind != HVDRUN_SEND && signature.kind != HVDRUN_RECV) return work.members;
+  if (!runtime::is_pairwise(signature.kind)) return work.members;
   if (signature.peer == rank_) return {rank_};
   return {std::min(rank_, signature.peer), std::max(rank_, signature.peer)};
 }

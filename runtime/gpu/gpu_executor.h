@@ -25,7 +25,6 @@ class GpuExecutor : public runtime::Executor {
               std::function<void(const std::string&)> on_fault);
 
   void run(const runtime::Work& work) override;
-  void abort() override { abort("the job was aborted"); }
   /// Operations that the GPU has not finished fail with `reason`.
   void abort(const std::string& reason) { watchdog_.abort(reason); }
   [[nodiscard]] std::string_view route(const runtime::Work& work) const override;

@@ -125,7 +125,7 @@ void point_to_point(Items items, const Group& group, Schedule& schedule) {
 
 void plan_moves(Items items, const Group& group, Schedule& schedule) {
   const hvdrun_op_kind kind = items.front().signature().kind;
-  if (kind == HVDRUN_SEND || kind == HVDRUN_RECV) return point_to_point(items, group, schedule);
+  if (runtime::is_pairwise(kind)) return point_to_point(items, group, schedule);
 
   const auto collective = kind == HVDRUN_BROADCAST ? broadcast : allgather;
   Pack small;

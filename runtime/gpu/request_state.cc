@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "runtime/gpu/backoff.h"
+#include "runtime/gpu/communicator.h"
 #include "runtime/types.h"
 
 namespace hvdrun::gpu {
@@ -47,6 +48,13 @@ void RequestState::order_stream(StreamHandle stream) {
 bool RequestState::wait_on_host(TimePoint deadline) const {
   for (const Backoff backoff; !completion->event->reached(); backoff.pause()) {
     if (Clock::now() >= deadline) return false;
+  }
+  try {
+    const auto communicator = completion->communicator.lock();
+    if (communicator && !completion->checked) communicator->throw_if_failed();
+  } catch (const Error& error) {
+    throw_if_failed();
+    if (!completion->checked) throw StatusError(HVDRUN_ABORTED, error.what());
   }
   throw_if_failed();
   return true;

@@ -11,12 +11,18 @@
 
 namespace hvdrun::gpu {
 
+class Communicator;
+
 /// The end of one batch on the GPU, which comes after its operations count as done.
 struct Completion {
   SharedEvent event;
   /// Set, after `error`, if the job ended first. The event then passes, but on no result.
   std::atomic<bool> failed = false;
   std::string error;
+  /// A kernel also ends when its communicator fails, so until the watchdog has `checked` that, a
+  /// waiter must ask it.
+  std::weak_ptr<Communicator> communicator;
+  std::atomic<bool> checked = false;
 };
 
 /// What an operation on GPU tensors has besides its Request.

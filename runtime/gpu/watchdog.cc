@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "runtime/thread.h"
+#include "base/thread.h"
 
 namespace hvdrun::gpu {
 namespace {
@@ -41,7 +41,7 @@ Watchdog::~Watchdog() {
 Communicator& Watchdog::adopt(std::unique_ptr<Communicator> communicator) {
   const std::lock_guard lock(mutex_);
   if (reason_) throw Error(*reason_);
-  if (!thread_.joinable()) thread_ = runtime::start_thread("hvdrun-gpu", [this] { run(); });
+  if (!thread_.joinable()) thread_ = start_thread("hvdrun-gpu", [this] { run(); });
   return *communicators_.emplace_back(std::move(communicator));
 }
 
@@ -51,6 +51,9 @@ void Watchdog::watch(std::shared_ptr<Completion> completion, Communicator& commu
   if (in_flight_.empty()) {
     last_progress_ = Clock::now();
     changed_.notify_all();
+  }
+  for (const auto& owned : communicators_) {
+    if (owned.get() == &communicator) completion->communicator = owned;
   }
   in_flight_.push_back({std::move(completion), &communicator});
 }
@@ -110,6 +113,7 @@ void Watchdog::inspect() {
                   "  HVDRUN_GPU_TIMEOUT sets the limit.",
                   oldest.communicator->describe(), to_seconds(timeout_)));
     }
+    oldest.completion->checked = true;
     lock.lock();
     in_flight_.pop_front();
     last_progress_ = Clock::now();
@@ -120,7 +124,8 @@ void Watchdog::inspect() {
 void Watchdog::end_everything() {
   // Nothing is added once there is a reason.
   for (const Watched& watched : in_flight_) {
-    if (has_result(*watched.completion, *watched.communicator)) continue;
+    watched.completion->checked = has_result(*watched.completion, *watched.communicator);
+    if (watched.completion->checked) continue;
     watched.completion->error = *reason_;
     watched.completion->failed = true;
   }

@@ -63,7 +63,7 @@ class Watchdog {
   const std::function<void(const std::string&)> on_fault_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<std::unique_ptr<Communicator>> communicators_;
+  std::vector<std::shared_ptr<Communicator>> communicators_;
   std::deque<Watched> in_flight_;
   TimePoint last_progress_;
   std::optional<std::string> reason_;

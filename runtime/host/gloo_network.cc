@@ -16,8 +16,8 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/thread.h"
 #include "runtime/host/peer_watch.h"
-#include "runtime/thread.h"
 
 namespace hvdrun::runtime {
 namespace {

@@ -33,7 +33,7 @@ class StandardArithmetic {
 
 std::string_view HostExecutor::route(const Work& work) const {
   const Signature& signature = work.tasks.front().signature();
-  const bool pairwise = signature.kind == HVDRUN_SEND || signature.kind == HVDRUN_RECV;
+  const bool pairwise = is_pairwise(signature.kind);
   if (collectives_.all_local(pairwise ? Members{signature.peer} : work.members))
     return "SHARED_MEMORY";
   return fabric_.network().name() == "mpi" ? "MPI" : "GLOO";

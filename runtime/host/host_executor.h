@@ -13,7 +13,8 @@ class HostExecutor : public Executor {
       : fabric_(fabric), collectives_(fabric, roster, rank), rank_(rank) {}
 
   void run(const Work& work) override;
-  void abort() override { fabric_.abort(); }
+  /// Makes a current or later run() throw soon. Called from any thread; does not block.
+  void abort() { fabric_.abort(); }
   [[nodiscard]] std::string_view route(const Work& work) const override;
 
   /// For another executor's own needs, from inside its run().

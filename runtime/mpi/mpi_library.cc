@@ -9,8 +9,9 @@
 #include <numeric>
 
 #include "base/format.h"
+#include "base/text.h"
+#include "base/thread.h"
 #include "runtime/settings.h"
-#include "runtime/thread.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -18,6 +19,7 @@ namespace {
 using Handle = MpiLibrary::Handle;
 
 MpiLibrary* instance = nullptr;
+std::atomic<bool> abandoned = false;
 
 /// The libraries that fit the mpirun that started us: first beside the one on the PATH.
 std::vector<std::string> candidates() {
@@ -29,10 +31,7 @@ std::vector<std::string> candidates() {
     names.erase(names.begin());
   }
   std::vector<std::string> paths;
-  const std::string path = variable("PATH").value_or("") + ":";
-  for (size_t start = 0, end = 0; (end = path.find(':', start)) != std::string::npos;
-       start = end + 1) {
-    const std::string folder = path.substr(start, end - start);
+  for (const std::string& folder : split_at(variable("PATH").value_or(""), ':')) {
     if (!folder.starts_with('/') || ::access((folder + "/mpirun").c_str(), X_OK) != 0) continue;
     for (const std::string& name : names) paths.push_back(folder + "/../lib/" + name);
     break;
@@ -70,7 +69,11 @@ void MpiLibrary::call(const char* function, Args... args) const {
   check(invoke(symbol(function), args...), function);
 }
 
+void MpiLibrary::abandon() { abandoned = true; }
+
 MpiLibrary& MpiLibrary::start(bool want_threads) {
+  if (abandoned)
+    throw Error("MPI cannot be used again after a failure in the middle of a transfer");
   if (instance == nullptr) instance = new MpiLibrary(want_threads);
   int finalized = 0;
   instance->call("MPI_Finalized", &finalized);
@@ -79,7 +82,7 @@ MpiLibrary& MpiLibrary::start(bool want_threads) {
 }
 
 void MpiLibrary::finalize() {
-  if (instance == nullptr || !instance->initialised_here_) return;
+  if (instance == nullptr || abandoned || !instance->initialised_here_) return;
   int finalized = 0;
   invoke(instance->symbol("MPI_Finalized"), &finalized);
   if (finalized != 0) return;

@@ -21,6 +21,10 @@ class MpiLibrary {
   /// success.
   static void finalize();
 
+  /// MPI cannot take back a transfer, and any later call might finish it into freed memory. So
+  /// after this, start() refuses and finalize() does nothing.
+  static void abandon();
+
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] bool allows_concurrent_calls() const { return thread_level_ >= kMultiple; }

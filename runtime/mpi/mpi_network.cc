@@ -17,12 +17,13 @@ void MpiNetwork::start(std::span<const Send> sends, std::span<const Receive> rec
 }
 
 void MpiNetwork::finish() {
-  // MPI cannot take back a transfer that has begun. After an abort we never call it again, not
-  // even to finalise, so the transfer makes no more progress.
   Spin spin;
   for (MpiLibrary::Handle& request : requests_) {
     do {
-      if (aborted_) throw Error("aborted");
+      if (aborted_) {
+        MpiLibrary::abandon();
+        throw Error("aborted");
+      }
       spin.pause();
     } while (!mpi_.is_done(request));
   }

@@ -18,7 +18,7 @@ namespace {
 struct Server {
   EventLoop loop;
   Store store;
-  HttpFront front{loop, {}, [this](Request request) {
+  HttpFront front{loop, [this](Request request) {
                     for (const auto& answer : store.handle(0, std::move(request))) {
                       front.reply(answer.reply);
                     }

@@ -7,8 +7,9 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/shell_words.h"
+#include "base/text.h"
 #include "launcher/transport/ssh_settings.h"
-#include "launcher/transport/text.h"
 #include "target.h"
 
 using namespace hvdrun;
@@ -17,7 +18,7 @@ using namespace hvdrun::transport;
 void fuzz(std::string_view input) {
   HVDRUN_CHECK(shell_split(shell_quote(input), "") == std::vector{std::string(input)});
   // Include would have it read this machine's files.
-  if (contains(lower_case(std::string(input)), "include")) return;
+  if (contains(lower(std::string(input)), "include")) return;
 
   const Fd file(::memfd_create("config", 0));
   write_all(file.get(), input);

@@ -72,7 +72,7 @@ class Rendezvous : public testing::Test {
   std::atomic<bool> like_horovod = false;
   EventLoop loop;
   Store store;
-  HttpFront front{loop, {}, [this](Request request) { take(std::move(request)); }};
+  HttpFront front{loop, [this](Request request) { take(std::move(request)); }};
   Client client{HttpFront::kAddress, front.port()};
   std::thread thread{[this] { loop.run(); }};
 };
@@ -157,15 +157,6 @@ TEST_F(Rendezvous, AnotherUserIsRefused) {
   Fd theirs(socket(AF_INET, SOCK_STREAM, 0));
   setfsuid(0);
   EXPECT_THAT(read_to_end(connect_to(front.port(), std::move(theirs))), StartsWith("HTTP/1.1 403"));
-}
-
-TEST_F(Rendezvous, APortRangeIsKeptTo) {
-  EventLoop other;
-  const int taken = front.port();
-  EXPECT_THAT([&] { HttpFront(other, {taken, taken}, nullptr); },
-              ThrowsMessage<Error>(HasSubstr("--port-range")));
-  const int port = HttpFront(other, {taken, std::min(taken + 500, 65535)}, nullptr).port();
-  EXPECT_TRUE(port > taken && port <= taken + 500);
 }
 
 // The kernel reports a closed socket as root's, which must not let anyone into root's job.

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <thread>
 
-namespace hvdrun::runtime {
+namespace hvdrun {
 
 /// Threads started meanwhile inherit the mask, and leave the program's signals to its own threads.
 class SignalsBlocked {
@@ -41,4 +41,4 @@ std::thread start_thread(const char* name, Body body) {
   return thread;
 }
 
-}  // namespace hvdrun::runtime
+}  // namespace hvdrun

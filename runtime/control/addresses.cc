@@ -1,0 +1,59 @@
+#include "runtime/control/addresses.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "device_probe/interfaces.h"
+#include "runtime/control/socket.h"
+
+namespace hvdrun::runtime {
+
+using namespace std::chrono_literals;
+
+bool is_loopback(std::string_view address) {
+  return address.starts_with("127.") || address == "::1";
+}
+
+std::vector<std::string> own_addresses(const Settings& settings) {
+  if (!settings.address.empty()) return {settings.address};
+  std::vector<std::string> addresses;
+  for (const bool ipv6 : {false, true}) {
+    for (const device_probe::Interface& found : device_probe::list_interfaces()) {
+      if (found.ipv6 != ipv6 || !found.up || found.link_local) continue;
+      if (found.name == settings.interface) return {found.address};
+      if (!found.loopback) addresses.push_back(found.address);
+    }
+  }
+  if (!settings.interface.empty()) {
+    throw InputError(
+        sformat("HOROVOD_GLOO_IFACE is {}, but {} has no such interface with an address",
+                settings.interface, settings.host_name));
+  }
+  return addresses;
+}
+
+Fd dial(std::vector<std::string> addresses, int port, bool same_host, const std::string& own_name,
+        const Patience& patience) {
+  if (!same_host && addresses.size() > 1) {
+    // Container bridges have the same address on every host.
+    const std::vector<std::string> own = own_addresses({});
+    std::erase_if(addresses, [&](const std::string& address) {
+      return is_loopback(address) || std::ranges::find(own, address) != own.end();
+    });
+  }
+  std::string failures;
+  for (const Duration limit : {Duration(1s), Duration(15s)}) {
+    failures.clear();
+    for (const std::string& address : addresses) {
+      try {
+        return connect_tcp(address, port, patience.at_most(limit));
+      } catch (const Error& error) {
+        failures += sformat("\n  {}: {}", address, error.what());
+      }
+    }
+  }
+  throw Error(sformat("{} cannot reach its port {}{}", own_name, port, failures));
+}
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/control/patience.h"
+#include "runtime/settings.h"
+
+/// How ranks find a way to rank 0 when no launcher has chosen one.
+namespace hvdrun::runtime {
+
+bool is_loopback(std::string_view address);
+
+/// The addresses that others may try, or just the one that was chosen for us. Throws InputError.
+std::vector<std::string> own_addresses(const Settings& settings);
+
+/// Connects to the first of rank 0's addresses that answers. Throws Error, with each one's reason.
+Fd dial(std::vector<std::string> addresses, int port, bool same_host, const std::string& own_name,
+        const Patience& patience);
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,20 @@
+#include "runtime/control/patience.h"
+
+#include <poll.h>
+
+namespace hvdrun::runtime {
+
+bool Patience::lasts() const {
+  if (interrupted && interrupted()) throw Interrupted();
+  return Clock::now() < deadline;
+}
+
+bool Patience::await(const Fd& socket, short events) const {
+  pollfd watched{.fd = socket.get(), .events = events};
+  while (::poll(&watched, 1, kPollMilliseconds) <= 0) {
+    if (!lasts()) return false;
+  }
+  return true;
+}
+
+}  // namespace hvdrun::runtime

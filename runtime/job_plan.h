@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "rendezvous_server/elastic.h"
+#include "runtime/bootstrap/starter.h"
+#include "runtime/engine.h"
+#include "runtime/mpi/mpi_library.h"
+
+namespace hvdrun::runtime::job {
+
+/// Launched ranks, in the order of their numbers in the job.
+using Launched = std::vector<int32_t>;
+
+/// All that init works out before it meets the other ranks.
+struct Plan {
+  /// Starts MPI if the job uses it. Throws Error.
+  explicit Plan(const hvdrun_init_options& options);
+
+  void take_place(const rendezvous::Assignment& place);
+  [[nodiscard]] int size() const { return static_cast<int>(launched.size()); }
+
+  /// Meets the ranks that give the same number. Throws Error or Interrupted.
+  [[nodiscard]] std::shared_ptr<Engine> connect(int meeting, const Patience& patience) const;
+
+  Settings settings = Settings::from_environment();
+  Starter starter = Starter::from_environment();
+  const MpiLibrary* mpi = nullptr;
+  Launched launched;
+  int rank = 0;
+  bool whole_job = false;
+};
+
+/// Throws Error if they are no distinct sets of the job's ranks.
+std::vector<Members> process_sets_of(const hvdrun_init_options& options, int size);
+
+/// Each set keeps its id whatever the size, and so may be empty or equal another.
+std::vector<Members> elastic_process_sets_of(const hvdrun_init_options& options, int size);
+
+}  // namespace hvdrun::runtime::job
