@@ -84,6 +84,8 @@ def main() -> None:
     tables: list[Table] = []
     for name in given.suites or SUITES:
         for table in SUITES[name](setting):
+            if not table.rows():  # --only has left none of its contenders.
+                continue
             print(table.markdown(), flush=True)
             tables.append(table)
             write_results(tables, given.out)

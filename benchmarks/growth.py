@@ -33,10 +33,9 @@ def hosts(setting: Setting) -> Iterator[Table]:
 
         measure(job(counts[-1]))  # Fills the hosts' caches.
         for count in counts:
-            for column, value in setting.in_turns({"hvdrun": job(count)}, measure)[
-                "hvdrun"
-            ].items():
-                table.add(column, f"{count} hosts", value)
+            for figures in setting.in_turns({"hvdrun": job(count)}, measure).values():
+                for column, value in figures.items():
+                    table.add(column, f"{count} hosts", value)
     yield table
 
 
@@ -50,9 +49,10 @@ def ranks(setting: Setting) -> Iterator[Table]:
     with setting.cluster(0) as cluster:
         for count in [10] if setting.rehearsal else [100, 1000, 10_000]:
             job = {"hvdrun": [setting.program("many_ranks"), str(count)]}
-            figures = setting.in_turns(
+            results = setting.in_turns(
                 job, lambda words: json.loads(cluster.run(words, check=True).stdout)
             )
-            for key, column in columns.items():
-                table.add(column, f"{count:,} ranks", figures["hvdrun"][key])
+            for figures in results.values():
+                for key, column in columns.items():
+                    table.add(column, f"{count:,} ranks", figures[key])
     yield table

@@ -109,7 +109,8 @@ def main() -> None:
     parser.add_argument("--tries", type=int, default=50, help="for hvdrun")
     parser.add_argument("--peer-tries", type=int, default=3, help="for each of the others")
     args = parser.parse_args()
-    setting = Setting(args.build.resolve(), args.horovod, rounds=1, rehearsal=False)
+    horovod = args.horovod and args.horovod.resolve()
+    setting = Setting(args.build.resolve(), horovod, rounds=1, rehearsal=False)
 
     ranks = [attempt % HOSTS for attempt in range(args.peer_tries)]
     pauses = {"hvdrun": with_hvdrun(setting, args.tries)}

@@ -23,7 +23,7 @@ def step(setting: Setting) -> Iterator[Table]:
         def compare(place: str, slots: dict[str, int], models: list[str]) -> None:
             jobs = setting.torch_jobs(slots, "step", seconds, *models)
             results = setting.in_turns(jobs, partial(reported_figures, cluster))
-            for model in models:
+            for model in models if results else []:
                 alone = figure_text(next(iter(results.values()))[f"{model} alone"], "s")
                 for name, figures in results.items():
                     table.add(name, f"{MODELS[model]}, {place} ({alone} alone)", figures[model])

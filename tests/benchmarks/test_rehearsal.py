@@ -28,6 +28,15 @@ def test_a_suite_writes_its_tables(clean_env, build_dir, tmp_path, suite):
     assert first["title"] in (tmp_path / "tables.md").read_text()
 
 
+@pytest.mark.cluster
+@pytest.mark.usefixtures("cluster_available")
+def test_a_suite_without_the_chosen_contender_is_left_out(clean_env, build_dir, tmp_path):
+    options = ["--rehearse", "--only", "torch", "--build", build_dir, "--out", tmp_path]
+    command = [sys.executable, "-m", "benchmarks", *options, "hosts", "ranks"]
+    result = subprocess.run(command, env=clean_env, cwd=ROOT, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, ""), result.stderr
+
+
 @pytest.mark.parametrize(("unit", "cell"), [("s", "8.00 s (4.00"), ("MB/s", "8.00 MB/s (0.25")])
 def test_a_ratio_is_how_many_times_better_the_first_column_is(unit, cell):
     table = Table("", unit, figures={"hvdrun": {"row": 2}, "peer": {"row": 8}})

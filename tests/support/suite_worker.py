@@ -1,7 +1,6 @@
 """A rank of a suite's job: `python -m tests.support.suite_worker FOLDER MODULE...`.
 
-A case can keep files in the folder named by SUITE_FOLDER, which all ranks share. SUITE_CASES, a
-regular expression, picks the cases to run.
+A case can keep files in the folder named by SUITE_FOLDER, which all ranks share.
 """
 
 import faulthandler
@@ -41,7 +40,7 @@ def main(folder, *module_names):
         for module in modules:
             for name, function in list(vars(module).items()):
                 case = f"{module.__name__.rpartition('.')[2]}.{name.removeprefix('case_')}"
-                if name.startswith("case_") and re.search(os.environ.get("SUITE_CASES", ""), case):
+                if name.startswith("case_"):
                     faulthandler.dump_traceback_later(CASE_DEADLINE, exit=True)
                     failure = run_case(function)
                     failed |= bool(failure)

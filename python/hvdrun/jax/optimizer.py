@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hvdrun.common.optimizer_options import check_predivide
 from hvdrun.common.operation import Adasum, Average
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.jax.collectives import reduce_gradients
@@ -22,8 +23,7 @@ def DistributedOptimizer(
     """
     import optax  # Only this function needs it.
 
-    if gradient_predivide_factor != 1 and op != Average:
-        raise ValueError("gradient_predivide_factor needs op=Average")
+    check_predivide(gradient_predivide_factor, op)
     inner = optax.with_extra_args_support(optimizer)
 
     def reduced(tree: Any) -> Any:

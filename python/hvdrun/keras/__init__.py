@@ -8,7 +8,7 @@ from hvdrun.common.layers import variables_of
 from hvdrun.common.operation import Average, Sum
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _wrapper, callbacks, elastic
-from hvdrun.keras._steps import Settings as _Settings
+from hvdrun.keras._settings import Settings as _Settings
 from hvdrun.keras.functions import (
     Compression,
     allgather,

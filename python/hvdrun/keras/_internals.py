@@ -35,11 +35,11 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
 
 def filter_finite_checks(agree: Callable[[Any, Any], Any]) -> None:
-    """Has every LossScaleOptimizer decide by `agree(inner optimizer, its own finding)`."""
+    """Has every LossScaleOptimizer decide by `agree(itself, its own finding)`."""
     check_finite = keras.optimizers.LossScaleOptimizer.check_finite
 
     def agreed(self: Any, grads: Any) -> Any:
-        return agree(self.inner_optimizer, check_finite(self, grads))
+        return agree(self, check_finite(self, grads))
 
     keras.optimizers.LossScaleOptimizer.check_finite = agreed
 
@@ -48,3 +48,5 @@ def copy_settings_outside_config(source: Any, target: Any) -> None:
     for name in ("_exclude_from_weight_decay", "_exclude_from_weight_decay_pattern"):
         if hasattr(source, name):
             setattr(target, name, getattr(source, name))
+    if hasattr(source, "inner_optimizer"):
+        copy_settings_outside_config(source.inner_optimizer, target.inner_optimizer)

@@ -1,6 +1,7 @@
 """Makes the distributed subclass of a Keras optimizer's class."""
 
 import functools
+import importlib
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,7 +10,9 @@ import keras
 
 from hvdrun.common.operation import Min
 from hvdrun.keras import _backend, _internals
-from hvdrun.keras._steps import Settings, Step
+from hvdrun.keras._settings import Settings
+
+Step = importlib.import_module(f"hvdrun.keras._{_backend.NAME}_step").Step
 
 # Kept outside the optimizers, so that Keras neither tracks nor saves any of it.
 _steps: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -94,11 +97,15 @@ def _reducing_stateless_apply(base: Any) -> Any:
 
 
 @_backend.plain
-def _agree_on_finite(inner_optimizer: Any, is_finite: Any) -> Any:
-    """Loss scaling skips the inner optimizer after an overflow: all ranks must, or none."""
-    if not hasattr(inner_optimizer, "hvdrun_settings"):
+def _agree_on_finite(scaling: Any, is_finite: Any) -> Any:
+    """Loss scaling skips the inner optimizer after an overflow: all ranks must, or none.
+
+    If the outer one is distributed, the gradients of local layers can still differ.
+    """
+    distributed = scaling if hasattr(scaling, "hvdrun_settings") else scaling.inner_optimizer
+    if not hasattr(distributed, "hvdrun_settings"):
         return is_finite
-    process_set = inner_optimizer.hvdrun_settings().process_set
+    process_set = distributed.hvdrun_settings().process_set
     if process_set.included() is False:
         return is_finite
     return _backend.hvd.allreduce(is_finite, op=Min, process_set=process_set)

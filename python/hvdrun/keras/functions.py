@@ -8,7 +8,7 @@ import keras
 from hvdrun.common.operation import Average
 from hvdrun.keras import _backend, _wrapper
 from hvdrun.keras._backend import hvd
-from hvdrun.keras._steps import Settings
+from hvdrun.keras._settings import Settings
 
 Compression = hvd.Compression
 

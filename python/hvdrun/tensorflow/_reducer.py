@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from hvdrun.common.optimizer_options import check_predivide, chosen_groups
 from hvdrun.common import rounds, xla
 from hvdrun.common.operation import Average
 from hvdrun.common.process_sets import ProcessSet
@@ -30,11 +31,8 @@ class Reducer:
         process_set: ProcessSet,
         scale_local_gradients: bool,
     ) -> None:
-        if gradient_predivide_factor != 1 and op != Average:
-            raise ValueError("gradient_predivide_factor needs op=Average")
-        if num_groups != 0:
-            warnings.warn("num_groups is deprecated: pass groups", DeprecationWarning, stacklevel=3)
-            groups = num_groups if groups is None else groups
+        check_predivide(gradient_predivide_factor, op)
+        groups = chosen_groups(groups, num_groups, stacklevel=3)
         is_count = isinstance(groups, int) and groups >= 0
         if not (groups is None or is_count or isinstance(groups, list | tuple)):
             raise ValueError(f"groups must be a count or lists of variables, not {groups!r}")

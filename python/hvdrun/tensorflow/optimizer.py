@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from hvdrun.common.optimizer_options import check_passes
 from hvdrun.common.operation import Adasum, Average
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.tensorflow._accumulator import Accumulator
@@ -133,8 +134,7 @@ def DistributedOptimizer(
         scale_local_gradients,
     )
     passes = backward_passes_per_step
-    if passes < 1:
-        raise ValueError(f"backward_passes_per_step must be at least 1, not {passes}")
+    check_passes(passes)
     if isinstance(optimizer, tf.compat.v1.train.Optimizer):
         accumulator = Accumulator(passes, average_aggregated_gradients) if passes > 1 else None
         name = name or f"Distributed{type(optimizer).__name__}"

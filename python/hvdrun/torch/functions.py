@@ -46,12 +46,13 @@ def broadcast_optimizer_state(
 ) -> None:
     """Overwrites the optimizer's state and options with the root's.
 
-    An optimizer without state first takes a local step on zero gradients. `model` tells which of
-    them are sparse.
+    If the root's has no state, every rank first takes a local step on zero gradients. `model` tells
+    which of them are sparse.
     """
     if isinstance(optimizer, torch.optim.LBFGS):
         raise ValueError("cannot broadcast the state of torch.optim.LBFGS")
-    if not optimizer.state:
+    # Weight decay moves the weights in that step, so all ranks take it or none.
+    if broadcast_object(not optimizer.state, root_rank, "optimizer_is_new"):
         _create_state(optimizer, model)
     copy_optimizer_state(optimizer, root_rank)
 

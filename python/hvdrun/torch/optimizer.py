@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from hvdrun.common.optimizer_options import check_passes, check_predivide, chosen_groups
 from hvdrun.common import job, rounds
 from hvdrun.common.operation import ALLREDUCE, Adasum, Average, Operation
 from hvdrun.common.process_sets import ProcessSet, global_process_set
@@ -38,12 +39,9 @@ def DistributedOptimizer(
     Each gradient is reduced in the background once `backward_passes_per_step` passes have added to
     it, and `step` waits for them. With Adasum, each rank steps alone and the changes are merged.
     """
-    _check_passes(backward_passes_per_step)
-    if gradient_predivide_factor != 1.0 and op != Average:
-        raise ValueError("gradient_predivide_factor needs op=Average")
-    if num_groups:
-        warnings.warn("num_groups is deprecated: pass groups", DeprecationWarning, stacklevel=2)
-        groups = num_groups if groups is None else groups
+    check_passes(backward_passes_per_step)
+    check_predivide(gradient_predivide_factor, op)
+    groups = chosen_groups(groups, num_groups, stacklevel=2)
     parameter_groups.check_groups(groups)
     names = parameter_groups.name_parameters(optimizer.param_groups, named_parameters)
     size = job.current().size
@@ -77,11 +75,6 @@ def DistributedOptimizer(
 def step_locally(optimizer: torch.optim.Optimizer) -> None:
     """Steps on this rank's own gradients, whether or not the optimizer is distributed."""
     getattr(optimizer, "_local_class", type(optimizer)).step(optimizer)
-
-
-def _check_passes(passes: int) -> None:
-    if passes <= 0:
-        raise ValueError(f"backward_passes_per_step must be positive, not {passes}")
 
 
 def _rebuild(optimizer: torch.optim.Optimizer, methods: type) -> Any:
@@ -177,7 +170,7 @@ class _ReducingMethods:
         self._local_class.load_state_dict(self, state_dict)
 
     def set_backward_passes_per_step(self, passes: int) -> None:
-        _check_passes(passes)
+        check_passes(passes)
         self.backward_passes_per_step = passes
         self._progress.reducer.set_passes_per_step(passes)
 

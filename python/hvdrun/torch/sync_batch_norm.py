@@ -14,7 +14,7 @@ from hvdrun.torch.compiling import eager
 
 class SyncBatchNorm(_BatchNorm):
     """Like torch.nn.BatchNorm*d on input of shape (N, C, ...), on any device. N may differ between
-    ranks, or be 0. In evaluation mode it does not communicate."""
+    ranks, or be 0. With running statistics, it does not communicate in evaluation mode."""
 
     def __init__(
         self,

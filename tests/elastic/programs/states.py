@@ -37,6 +37,14 @@ def case_a_sync_takes_the_current_values_of_rank_0_and_changes_none_of_them():
     assert (state.epoch, state.best, optimizer.param_groups[0]["lr"]) == (7, 0, 0.5)
 
 
+def case_a_loss_can_be_kept_without_detaching_it():
+    loss = torch.ones(2, requires_grad=True).sum()
+    state = hvd.elastic.TorchState(best=loss, losses=[loss * 2])
+    state.best, state.losses = None, None
+    state.restore()
+    assert (state.best, state.losses) == (2, [4]) and not state.best.requires_grad
+
+
 def case_the_sampler_pads_from_the_front_and_skips_what_is_done():
     sampler = hvd.elastic.ElasticSampler(range(5), shuffle=False)
     assert hvd.allgather_object(list(sampler)) == [[0, 2, 4], [1, 3, 0]]

@@ -136,6 +136,24 @@ def case_an_overflow_on_one_rank_skips_the_step_on_all():
         assert_same_everywhere([*model.weights, *model.optimizer.variables])
 
 
+def case_an_overflow_in_a_local_layer_skips_the_step_on_all():
+    shared, local = keras.Variable([1.0]), keras.Variable([1.0])
+    optimizer = hvd.DistributedOptimizer(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD()))
+    optimizer.register_local_var(local)
+    scaled = keras.ops.convert_to_tensor([optimizer.initial_scale])
+    optimizer.apply([scaled, scaled * (np.inf if hvd.rank() == 0 else 1)], [shared, local])
+    assert list(flat([shared, local])) == [1, 1]
+
+
+def case_exclusions_from_weight_decay_hold_under_loss_scaling():
+    kept, decayed = keras.Variable([1.0], name="kept"), keras.Variable([1.0])
+    inner = keras.optimizers.SGD(1.0, weight_decay=0.5)
+    inner.exclude_from_weight_decay(var_names=["kept"])
+    optimizer = hvd.DistributedOptimizer(keras.optimizers.LossScaleOptimizer(inner))
+    optimizer.apply([keras.ops.zeros(1), keras.ops.zeros(1)], [kept, decayed])
+    assert list(flat([kept, decayed])) == [1, 0.5]
+
+
 def case_broadcast_and_metric_callbacks():
     optimizer = hvd.DistributedOptimizer(keras.optimizers.Adam(0.05))
     model = make_model(optimizer, seed=hvd.rank(), jit_compile=True)

@@ -47,6 +47,17 @@ def case_optimizer_state_reaches_ranks_that_have_none():
         assert_close(actual["state"], expected["state"], atol=0, rtol=0)
 
 
+def case_weights_stay_the_same_when_only_the_root_has_resumed():
+    model = make_model()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.1, weight_decay=0.5)
+    if hvd.rank() == 0:
+        train(model, optimizer, whole_batch, steps=1)
+    hvd.broadcast_parameters(model.state_dict(), 0)
+    before = copy.deepcopy(model)
+    hvd.broadcast_optimizer_state(optimizer, 0)
+    assert_same_weights(model, before, 0)
+
+
 def case_empty_state_is_created_by_a_step_on_zeros():
     model = make_model()
     model[0].bias.requires_grad_(False)

@@ -7,7 +7,7 @@ from hvdrun.common.basics import *
 from hvdrun.common.operation import Average, choose_reduction
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _wrapper
-from hvdrun.keras._steps import Settings as _Settings
+from hvdrun.keras._settings import Settings as _Settings
 from hvdrun.keras.functions import (
     Compression,
     allgather,

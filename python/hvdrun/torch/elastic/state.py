@@ -14,6 +14,15 @@ def _has_state_dict(value: Any) -> bool:
     return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
 
 
+class _Detaching(torch.overrides.TorchFunctionMode):
+    """Lets `deepcopy` take tensors that are part of a graph, such as a loss."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
+
+
 class TorchState(ObjectState):
     """Keeps a model, an optimizer and any other values: `TorchState(model, optimizer, epoch=0)`.
 
@@ -33,7 +42,10 @@ class TorchState(ObjectState):
                 load_exactly(value, value.state_dict())
 
     def _snapshot(self, value: Any) -> Any:
-        return copy.deepcopy(value.state_dict() if _has_state_dict(value) else value)
+        if _has_state_dict(value):
+            return copy.deepcopy(value.state_dict())
+        with _Detaching():
+            return copy.deepcopy(value)
 
     def _restored(self, value: Any, snapshot: Any) -> Any:
         if not _has_state_dict(value):

@@ -1,0 +1,29 @@
+"""The arguments of a distributed optimizer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hvdrun.common.operation import Average, Sum
+from hvdrun.common.optimizer_options import check_passes, check_predivide
+from hvdrun.common.process_sets import ProcessSet, global_process_set
+
+
+@dataclass(frozen=True)
+class Settings:
+    compression: Any
+    sparse_as_dense: bool = False
+    gradient_predivide_factor: float = 1.0
+    op: int = Average
+    passes: int = 1
+    average_passes: bool = False
+    num_groups: int = 0
+    groups: int | Sequence[Sequence[Any]] | None = None
+    process_set: ProcessSet = global_process_set
+    scale_local_gradients: bool = True
+
+    def __post_init__(self) -> None:
+        if self.op not in (Average, Sum):
+            raise ValueError("a Keras optimizer takes op=Average or op=Sum")
+        check_predivide(self.gradient_predivide_factor, self.op)
+        check_passes(self.passes)
