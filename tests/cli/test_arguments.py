@@ -74,6 +74,8 @@ def test_check_is_a_subcommand_only_as_the_first_word(hvdrun):
         ("--env UNSET true", "'UNSET' is not set here"),
         ("--env =1 true", "not a variable's name"),
         ("-np 2 --show-ranks 2 true", "names none of the ranks"),
+        ("-np 4 --show-ranks 0,4-7 true", "names more than the ranks, which are 0 to 3"),
+        ("--min-np 1 --max-np 2 -H localhost:2 --show-ranks 2 true", "names none of the ranks"),
         ("--json true", "--json goes with"),
         ("--blacklist-cooldown-range 1 true", "expected a whole number"),
     ],

@@ -112,3 +112,15 @@ def test_check_build_has_horovodruns_form_and_tells_what_is_there(hvdrun):
     assert controllers == ["Available Controllers:", "    [X] MPI", "    [X] Gloo"]
     assert operations[0] == "Available Tensor Operations:"
     assert "[X] MPI" not in hvdrun("--check-build", env={"HVDRUN_MPI_LIBRARY": "none.so"}).stdout
+
+
+def test_an_elastic_job_is_checked_and_planned_at_the_size_that_it_would_start_with(hvdrun):
+    assert "Not ready" in hvdrun("check", "--min-np", 4, "-H", "localhost:2", status=2).stdout
+    assert len(hvdrun.plan("--min-np", 1, "--max-np", 3, "-H", "localhost:8", "true")) == 3
+    assert len(hvdrun.plan("-np", 1, "--max-np", 3, "--show-ranks", 2, "-H", "a:2", "true")) == 2
+
+
+def test_what_would_stop_mpi_fails_the_check(hvdrun):
+    result = hvdrun("check", "--mpi", "-x", "HVDRUN_MPIRUN=/nonexistent", status=127)
+    assert "/nonexistent" in result.stdout
+    assert "--mpi-args" in hvdrun.refusal("check", "--mpi", "--mpi-args='")

@@ -46,8 +46,9 @@ def test_a_missing_kind_of_device_starts_no_rank(hvdrun):
     assert hvdrun("-np", "1", "--device", "cuda", DOUBLE_NVIDIA_GPUS="1").returncode == 0
 
 
-def test_device_cpu_hides_the_gpus(hvdrun):
-    job = hvdrun("-np", "2", "--device", "cpu", DOUBLE_NVIDIA_GPUS="1")
+@pytest.mark.parametrize("word", ["cpu", "CPU"])
+def test_device_cpu_hides_the_gpus(hvdrun, word):
+    job = hvdrun("-np", "2", "--device", word, DOUBLE_NVIDIA_GPUS="1")
     assert (job.stdout.count("mask=\n"), job.stderr) == (2, "")
 
 
@@ -57,6 +58,12 @@ def test_a_bad_driver_costs_only_a_warning(hvdrun, fault, words):
     job = hvdrun("-np", "1", **variables)
     assert job.returncode == 0 and "mask=unset" in job.stdout
     assert f"localhost: the probe of the NVIDIA driver {words}" in job.stderr
+
+
+def test_an_elastic_job_outwaits_a_hung_driver(hvdrun):
+    variables = {"DOUBLE_NVIDIA_GPUS": "1", "DOUBLE_CUDA_START": "hang", "HVDRUN_PROBE_TIMEOUT": "4"}
+    job = hvdrun("--min-np", "1", "-H", "localhost:1", "--start-timeout", "3", **variables)
+    assert job.returncode == 0 and "mask=unset" in job.stdout, job.stderr
 
 
 @pytest.mark.cluster

@@ -51,6 +51,11 @@ def test_a_failing_call_is_named_on_every_rank(outputs, call, error, words):
         assert "HorovodInternalError" in text and "rank 1" in text and words in text
 
 
+def test_a_job_that_succeeds_leaves_no_record(outputs, tmp_path):
+    assert outputs("allreduce", HVDRUN_RECORD_DIR=str(tmp_path)) == ["finished\n"] * 2
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_blocking_communicators_get_a_warning(gpu_env):
     argv = [sys.executable, "-m", "tests.gpu.fault_worker", "exits_with_work_in_flight"]
     first, _ = run_bare(argv, 2, gpu_env | {"NCCL_COMM_BLOCKING": "1"}, timeout=120)

@@ -179,3 +179,20 @@ def test_more_than_two_to_the_31_elements(tmp_path, env):
         """,
     )
     assert_ok(*run_bare(command, 2, env))
+
+
+def test_a_kept_result_holds_nothing_of_a_job_that_is_over(tmp_path, env):
+    command = script(
+        tmp_path,
+        """
+        kept, counts = [], []
+        for _ in range(3):
+            hvd.init()
+            kept.append(hvd.allgather(np.ones(100_000)))
+            hvd.shutdown()
+            counts.append(len(os.listdir("/proc/self/fd")))
+        assert len(set(counts)) == 1, counts
+        assert all(result.sum() == 200_000 for result in kept)
+        """,
+    )
+    assert_ok(run_job(command, Layout("local", (2,)), env, timeout=120))

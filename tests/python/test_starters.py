@@ -39,6 +39,15 @@ def test_bare_torchrun(tmp_path, env):
     assert lines == ["0/2 0 3 False", "1/2 1 3 False"]
 
 
+def test_under_torchrun_a_list_of_ranks_must_begin_on_the_first_host(tmp_path, env):
+    place = {"RANK": "2", "WORLD_SIZE": "4", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "2"}
+    # Rank 2 tries to listen at this address, which is for examples and so not its own.
+    place |= {"GROUP_RANK": "1", "MASTER_ADDR": "192.0.2.77", "MASTER_PORT": "29500"}
+    command = script(tmp_path, "hvd.init(comm=[2, 3])")
+    result = subprocess.run(command, env=env | place, capture_output=True, text=True, timeout=120)
+    assert "must run on 192.0.2.77, but rank 2 does not" in result.stderr
+
+
 @pytest.mark.parametrize("starter", ["hvdrun", "mpirun"])
 def test_init_with_a_list_of_ranks(tmp_path, env, starter):
     command = script(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 
 import pytest
@@ -67,6 +68,36 @@ def test_watch_follows_a_job_of_any_program_to_its_end(start_job, clean_env):
         assert watcher.wait(60) == 0
     assert second["running_seconds"] > first["running_seconds"]
     assert [rank["answered"] for rank in first["ranks"]] == [False]
+
+
+def test_watch_goes_on_through_a_restart(start_job, clean_env):
+    program = """
+        attempt = os.environ["HVDRUN_RESTART_COUNT"]
+        print("ready")
+        wait_for("go" + attempt)
+        sys.exit(attempt == "0")
+    """
+    job = start_job(program, "-np", "1", "--max-restarts", "1")
+    job.until("ready")
+    command = ["hvdrun", "status", "--watch", "--json", str(job.process.pid)]
+    with subprocess.Popen(command, env=clean_env, stdout=subprocess.PIPE) as watcher:
+        watcher.stdout.readline()
+        job.release("go0")
+        job.until("ready", 2)
+        assert all(json.loads(watcher.stdout.readline())["jobs"] for _ in range(3))
+        job.release("go1")
+        assert watcher.wait(60) == 0
+
+
+def test_a_suspended_job_hides_no_other(start_job, clean_env):
+    stopped, running = (start_job("print('ready'); wait_for('go')", "-np", "1") for _ in range(2))
+    for job in (stopped, running):
+        job.until("ready")
+    stopped.process.send_signal(signal.SIGSTOP)
+    result = subprocess.run(["hvdrun", "status"], env=clean_env, capture_output=True, text=True)
+    stopped.process.send_signal(signal.SIGCONT)
+    assert result.returncode == 1
+    assert str(stopped.process.pid) in result.stderr and str(running.process.pid) in result.stdout
 
 
 @pytest.mark.parametrize(
