@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-from tests.support.delay import delay_link
 from benchmarks.setting import ROOT, Setting, hvdrun, installed, mpirun, reported_figures
 from benchmarks.table import Table
 from tests.support.cluster import Cluster
+from tests.support.delay import delay_link
 
 KIB, MIB = 1 << 10, 1 << 20
 OTHER_KINDS = ("allgather", "broadcast", "alltoall", "reducescatter")

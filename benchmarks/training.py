@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tests.support.delay import delay_link
 from benchmarks.setting import Setting, installed, reported_figures
 from benchmarks.table import Table, figure_text
+from tests.support.delay import delay_link
 
 MODELS = {"layers": "40 layers of 256", "resnet": "ResNet-18", "transformer": "Transformer"}
 LAYOUTS = {"one host": {"localhost": 2}, "2 hosts": {"node1": 1, "node2": 1}}

@@ -20,8 +20,8 @@ void read_variable(const std::string& word, JobSpec& job) {
   const size_t equals = word.find('=');
   const std::string name = word.substr(0, equals);
   if (name.empty() || name.find_first_of(" \t\n") != std::string::npos) {
-    throw InputError(
-        sformat("--env: {} is not a variable's name\n  Write NAME=value or NAME.", in_quotes(name)));
+    throw InputError(sformat("--env: {} is not a variable's name\n  Write NAME=value or NAME.",
+                             in_quotes(name)));
   }
   if (equals != std::string::npos) {
     job.environment[name] = word.substr(equals + 1);
@@ -68,9 +68,9 @@ std::optional<std::vector<int>> shown_ranks(const std::string& text, const JobSp
   // An elastic job may never reach its size, so only a choice that cannot match is an error there.
   if (most_ranks &&
       (elastic ? std::ranges::min(*ranks) : std::ranges::max(*ranks)) >= *most_ranks) {
-    throw InputError(sformat("--show-ranks: {} names {} the ranks, which are 0 to {}", in_quotes(text),
-                             std::ranges::min(*ranks) >= *most_ranks ? "none of" : "more than",
-                             *most_ranks - 1));
+    throw InputError(sformat(
+        "--show-ranks: {} names {} the ranks, which are 0 to {}", in_quotes(text),
+        std::ranges::min(*ranks) >= *most_ranks ? "none of" : "more than", *most_ranks - 1));
   }
   return ranks;
 }

@@ -25,8 +25,8 @@ int whole_number(std::string_view text, std::string_view place, int least, int m
   if (value && *value > most) {
     throw InputError(sformat("{}: {} is over the limit of {}", place, *value, most));
   }
-  throw InputError(
-      sformat("{}: expected a whole number, {}, not {}", place, bounds(least, most), in_quotes(text)));
+  throw InputError(sformat("{}: expected a whole number, {}, not {}", place, bounds(least, most),
+                           in_quotes(text)));
 }
 
 double real_number(std::string_view text, std::string_view place, double least, double most) {

@@ -26,6 +26,7 @@ enum class MaskReader { kCuda, kRocr, kHip };
 /// Applies a mask in the form of CUDA_, ROCR_ and HIP_VISIBLE_DEVICES: indices or unique prefixes
 /// of UUIDs, in a new order. The first invalid, ambiguous or repeated entry ends the list.
 std::vector<Accelerator> apply_ordering_mask(const std::vector<Accelerator>& all,
-                                             std::string_view mask, MaskReader reader = MaskReader::kCuda);
+                                             std::string_view mask,
+                                             MaskReader reader = MaskReader::kCuda);
 
 }  // namespace hvdrun::device_probe

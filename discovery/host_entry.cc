@@ -180,7 +180,8 @@ HostEntry parse_host_entry(std::string_view text) {
         sformat("{} does not start with a host\n  Write it as in: node1 slots=4", in_quotes(text)));
   }
   if (words.size() > 64) {
-    throw InputError(sformat("{} has too many words\n  List one host on each line.", in_quotes(text)));
+    throw InputError(
+        sformat("{} has too many words\n  List one host on each line.", in_quotes(text)));
   }
   for (const std::string_view names : split_outside_brackets(words[0], ",")) {
     EntryReader reader(unquoted(names), entry.warnings);

@@ -72,8 +72,8 @@ std::string mismatch(const Selector& selector, const HostList& list, std::string
     names.push_back(host.name);
   }
   const auto meant = closest(selector.text, names);
-  return sformat("{}: {} is not among the hosts of {}{}", flag, in_quotes(selector.text), list.source,
-                 meant ? sformat("\n  Did you mean {}?", *meant) : "");
+  return sformat("{}: {} is not among the hosts of {}{}", flag, in_quotes(selector.text),
+                 list.source, meant ? sformat("\n  Did you mean {}?", *meant) : "");
 }
 
 struct Choice {

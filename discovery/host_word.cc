@@ -77,8 +77,8 @@ HostWord split_host_word(std::string_view word) {
     if (colon != kNone) parts.tail = trim(word.substr(colon + 1));
     return parts;
   }
-  throw InputError(
-      sformat("{} is not an IPv6 address\n  With a slot count, write [fd00::1]:4.", in_quotes(word)));
+  throw InputError(sformat("{} is not an IPv6 address\n  With a slot count, write [fd00::1]:4.",
+                           in_quotes(word)));
 }
 
 std::vector<std::string> host_names(std::string_view names) {

@@ -33,7 +33,8 @@ bool Desk::handle(int agent, const rendezvous::Request& request, TimePoint now) 
   } catch (const Error& error) {
     reply(caller, error.what(), rendezvous::Status::kBadRequest);
     throw Error(sformat("refused a worker's request for {}: {}",
-                        discovery::in_quotes("/" + request.scope + "/" + request.key), error.what()));
+                        discovery::in_quotes("/" + request.scope + "/" + request.key),
+                        error.what()));
   }
   return true;
 }

@@ -83,7 +83,11 @@ class Job:
 def pytest_generate_tests(metafunc):
     first, _, end = metafunc.config.getoption("--chaos").partition(":")
     cases = [
-        (seed, list(FAULTS)[seed % len(FAULTS)], list(WAYS)[(seed + seed // len(FAULTS)) % len(WAYS)])
+        (
+            seed,
+            list(FAULTS)[seed % len(FAULTS)],
+            list(WAYS)[(seed + seed // len(FAULTS)) % len(WAYS)],
+        )
         for seed in range(int(first), int(end or int(first) + 1))
     ]
     metafunc.parametrize(("seed", "fault", "way"), cases)

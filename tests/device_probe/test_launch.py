@@ -61,7 +61,11 @@ def test_a_bad_driver_costs_only_a_warning(hvdrun, fault, words):
 
 
 def test_an_elastic_job_outwaits_a_hung_driver(hvdrun):
-    variables = {"DOUBLE_NVIDIA_GPUS": "1", "DOUBLE_CUDA_START": "hang", "HVDRUN_PROBE_TIMEOUT": "4"}
+    variables = {
+        "DOUBLE_NVIDIA_GPUS": "1",
+        "DOUBLE_CUDA_START": "hang",
+        "HVDRUN_PROBE_TIMEOUT": "4",
+    }
     job = hvdrun("--min-np", "1", "-H", "localhost:1", "--start-timeout", "3", **variables)
     assert job.returncode == 0 and "mask=unset" in job.stdout, job.stderr
 

@@ -21,7 +21,9 @@ def chosen(site, *flags):
 
 
 def test_nccl_is_given_an_exact_name_where_a_prefix_would_match_two(make_cluster):
-    site = ClusterSite(make_cluster([HostSpec("a", decoys={"eth01": "172.17.0.1/16"}), HostSpec("b")]))
+    site = ClusterSite(
+        make_cluster([HostSpec("a", decoys={"eth01": "172.17.0.1/16"}), HostSpec("b")])
+    )
     ranks = site.environments("-H", "a:1,b:1")
     assert [each["NCCL_SOCKET_IFNAME"] for each in ranks] == ["=eth0", "eth0"]
 

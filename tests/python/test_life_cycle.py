@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.python.scripts import assert_ok, script
-from tests.support.jobs import across, free_port, run_bare, run_job
+from tests.support.jobs import Layout, across, free_port, run_bare, run_job
 
 
 @pytest.mark.parametrize("leave", ["os.kill(os.getpid(), signal.SIGKILL)", "sys.exit(0)"])

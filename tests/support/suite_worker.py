@@ -7,7 +7,6 @@ import faulthandler
 import importlib
 import json
 import os
-import re
 import sys
 import traceback
 from pathlib import Path

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from hvdrun.common.optimizer_options import check_predivide
 from hvdrun.common.operation import Adasum, Average
+from hvdrun.common.optimizer_options import check_predivide
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.jax.collectives import reduce_gradients
 from hvdrun.jax.compression import Compression

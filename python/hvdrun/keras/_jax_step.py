@@ -36,14 +36,10 @@ class Step:
         local = {id(variable) for variable in self._local}
         shared = {i: grads[i] for i, variable in enumerate(variables) if id(variable) not in local}
         predivide, members = settings.gradient_predivide_factor, settings.process_set
-        shared = reduce_gradients(
-            shared, settings.op, settings.compression, predivide, members
-        )
+        shared = reduce_gradients(shared, settings.op, settings.compression, predivide, members)
         for i, grad in enumerate(grads):
             if i in shared:
                 grads[i] = shared[i]
             elif grad is not None and settings.scale_local_gradients:
                 grads[i] = keras.ops.divide(grad, members.size())
         apply(grads)
-
-

@@ -49,5 +49,3 @@ class Step:
         self._accumulator.prepare(variables)
         is_last, sums = self._accumulator.add(grads)
         tf.cond(is_last, lambda: finish(sums), skip)
-
-

@@ -1,14 +1,12 @@
 """Reduces a model's gradients, for the tape and the optimizers."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from hvdrun.common.optimizer_options import check_predivide, chosen_groups
 from hvdrun.common import rounds, xla
-from hvdrun.common.operation import Average
+from hvdrun.common.optimizer_options import check_predivide, chosen_groups
 from hvdrun.common.process_sets import ProcessSet
 from hvdrun.tensorflow._state import SET_POSITION, SET_SIZE, State, current_facts
 from hvdrun.tensorflow.reductions import grouped_allreduce

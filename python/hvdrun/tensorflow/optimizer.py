@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from hvdrun.common.optimizer_options import check_passes
 from hvdrun.common.operation import Adasum, Average
+from hvdrun.common.optimizer_options import check_passes
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.tensorflow._accumulator import Accumulator
 from hvdrun.tensorflow._reducer import Reducer

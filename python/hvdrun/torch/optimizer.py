@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from hvdrun.common.optimizer_options import check_passes, check_predivide, chosen_groups
 from hvdrun.common import job, rounds
 from hvdrun.common.operation import ALLREDUCE, Adasum, Average, Operation
+from hvdrun.common.optimizer_options import check_passes, check_predivide, chosen_groups
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.torch import parameter_groups
 from hvdrun.torch.adasum import AdasumMethods

@@ -138,7 +138,9 @@ def case_an_overflow_on_one_rank_skips_the_step_on_all():
 
 def case_an_overflow_in_a_local_layer_skips_the_step_on_all():
     shared, local = keras.Variable([1.0]), keras.Variable([1.0])
-    optimizer = hvd.DistributedOptimizer(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD()))
+    optimizer = hvd.DistributedOptimizer(
+        keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())
+    )
     optimizer.register_local_var(local)
     scaled = keras.ops.convert_to_tensor([optimizer.initial_scale])
     optimizer.apply([scaled, scaled * (np.inf if hvd.rank() == 0 else 1)], [shared, local])

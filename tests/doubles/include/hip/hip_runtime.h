@@ -43,6 +43,7 @@ template <typename Argument>
 void hipLaunchKernelGGL(void (*kernel)(Argument), dim3 blocks, dim3 threads, size_t shared_bytes,
                         hipStream_t stream, Argument argument) {
   void* arguments[] = {&argument};
-  const hipError_t error = cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, stream);
+  const hipError_t error =
+      cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, stream);
   if (error != hipSuccess) hip_launch_error = error;
 }
