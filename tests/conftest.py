@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 
-pytest_plugins = ["tests.support.cluster", "tests.support.jobs"]
+pytest_plugins = ["tests.support.cluster", "tests.support.jobs", "tests.support.launches"]
 
 
 def pytest_addoption(parser):

@@ -1,18 +1,17 @@
 import pytest
 
 from tests.elastic.jobs import ElasticJob
-from tests.support.launches import ClusterSite, LocalSite
+from tests.support.cluster import DOCKER_DECOY
+from tests.support.launches import ClusterSite
 
 
 @pytest.fixture
-def job(clean_env, tmp_path):
+def job(local, clean_env):
     """On this machine, where localhost and 127.0.0.1 count as two hosts."""
-    site = LocalSite(clean_env, tmp_path.resolve())
-    yield ElasticJob(site, clean_env)
-    site.close()
+    return ElasticJob(local, clean_env)
 
 
 @pytest.fixture
 def cluster_job(make_cluster, clean_env):
     """On node1 to node3, each with a decoy interface that leads nowhere."""
-    return ElasticJob(ClusterSite(make_cluster(3, decoys={"docker0": "172.17.0.1/16"})), clean_env)
+    return ElasticJob(ClusterSite(make_cluster(3, decoys=DOCKER_DECOY)), clean_env)

@@ -3,11 +3,11 @@
 import os
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.support.jobs import ROOT
+
 SCRIPT = (
     "import numpy, horovod.numpy as h; h.init(); print(h.allreduce(numpy.ones(9999), op=h.Sum)[-1])"
 )

@@ -2,13 +2,12 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 from types import MappingProxyType
 
 from tests.support.cluster_files import GUEST_ID, make_key
 from tests.support.cluster_host import HostSpec, tool
+from tests.support.jobs import ROOT
 
-ROOT = Path(__file__).parents[2]
 HOSTFILE = "/etc/mpi/hostfile"
 IMPLEMENTATIONS = {
     "OpenMPI": ("{} slots=2", {"OMPI_MCA_orte_default_hostfile": HOSTFILE}),
@@ -18,6 +17,7 @@ IMPLEMENTATIONS = {
 
 TRAIN = """
 import os, socket, numpy as np, horovod.numpy as hvd
+from tests.support.jobs import ROOT
 hvd.init()
 x = np.random.default_rng(hvd.rank()).normal(size=(64, 2))
 weights = np.zeros(2)

@@ -1,13 +1,6 @@
 import pytest
 
-from tests.support.launches import ClusterSite, LocalSite
-
-
-@pytest.fixture
-def local(clean_env, tmp_path):
-    site = LocalSite(clean_env, tmp_path.resolve())
-    yield site
-    site.close()
+from tests.support.launches import ClusterSite
 
 
 @pytest.fixture

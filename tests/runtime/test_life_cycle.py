@@ -3,11 +3,10 @@
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.support.jobs import ROOT
 
 
 def test_a_late_init_aborts_nothing(start_job):

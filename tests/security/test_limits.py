@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.launches import ClusterSite, LocalSite, by_rank, python
+from tests.support.launches import ClusterSite, by_rank, python
 
 # Far above what any case needs, and far below what it would take without its limit.
 CAPS = ("prlimit", f"--data={512 << 20}", "--cpu=20")
@@ -15,8 +15,8 @@ BOMB += [f"a{n}: &a{n} {{<<: [{', '.join([f'*a{n - 1}'] * 9)}]}}" for n in range
 
 
 @pytest.fixture
-def site(clean_env, tmp_path):
-    return LocalSite(clean_env, tmp_path)
+def site(local):
+    return local
 
 
 def refusal(site, *words, **options):

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.cluster_host import Process, wait_until
 
 DEADLINE = 120
@@ -152,3 +154,10 @@ class ClusterSite(Site):
         """Whatever lives on these hosts, or on any, but for sshd's own."""
         hosts = [self[name] for name in names] or [self.cluster.launcher, *self.cluster.hosts]
         return [p for host in hosts for p in host.processes() if "sshd" not in p.argv[0]]
+
+
+@pytest.fixture
+def local(clean_env, tmp_path):
+    site = LocalSite(clean_env, tmp_path.resolve())
+    yield site
+    site.close()
