@@ -64,6 +64,37 @@ with tf.Graph().as_default() as graph, tf.Session() as session:
 
 
 @full
+def test_a_tensorflow_keras_state_is_restored_and_synced(job):
+    script = """
+import hvdrun.tensorflow as hvd, keras, numpy as np
+hvd.init()
+model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+optimizer = keras.optimizers.SGD(momentum=0.9)
+state = hvd.elastic.TensorFlowKerasState(model, optimizer, step=0)
+variables = [*model.weights, *optimizer.momentums, optimizer.iterations]
+
+def fill(value):
+    state.step = value
+    for variable in variables:
+        variable.assign(np.full(variable.shape, value, variable.dtype))
+
+def values():
+    return {state.step, *(x for variable in variables for x in variable.numpy().flat)}
+
+fill(1 + hvd.rank())
+state.commit()
+fill(7)
+state.restore()
+assert values() == {1 + hvd.rank()}, values()
+state.sync()
+assert values() == {1}, values()
+"""
+    program = [sys.executable, "-c", script]
+    flags = ("-np", 2, "--min-np", 2, "--reset-limit", 0)
+    job.start(*flags, program=program, env={"KERAS_BACKEND": "tensorflow"}).launch.finish()
+
+
+@full
 def test_the_example_survives_the_loss_of_rank_0(job):
     program = [sys.executable, ROOT / "examples/pytorch_elastic.py", "--epochs", 60]
     job.start("-np", 2, "--min-np", 1, *NO_RETURN, program=program).launch.wait_for(" of 2", 2)
