@@ -71,7 +71,7 @@ TEST_F(HangWatchTest, TwoEqualSnapshotsMakeAShortReportAndAMinuteMoreFailsTheJob
   EXPECT_THAT(warnings_, IsEmpty());
   beat(1);
   ASSERT_THAT(warnings_, ElementsAre(StartsWith("deadlock")));
-  EXPECT_THAT(warnings_[0], HasSubstr("ranks 0-616, 618-999 on n0, n1, n2, n3 and 996 more wait in "
+  EXPECT_THAT(warnings_[0], HasSubstr("ranks 0-616, 618-999 on n0, n1, n2, n3 and 121 more wait in "
                                       "allreduce 'a', at train.py:9"));
   EXPECT_THAT(warnings_[0], HasSubstr("rank 617 on n77 never submitted it"));
   EXPECT_LT(warnings_[0].size(), 600);
