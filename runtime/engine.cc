@@ -77,7 +77,7 @@ void Engine::start(const Settings& settings, const std::vector<Members>& process
     ledger_.open(process_sets, settings.inline_bytes);
     if (coordinator_) coordinator_->configure(settings);
     state_ = State::kStarting;
-    accepted_ = ended_cleanly_ = false;
+    accepted_ = ended_cleanly_ = recorded_ = false;
     tell_coordinator(Hello{process_sets});
   }
   while (!changed_.wait_for(lock, 100ms, [&] { return state_ != State::kStarting; })) {
@@ -93,7 +93,8 @@ void Engine::start(const Settings& settings, const std::vector<Members>& process
 bool Engine::stop() {
   Lock lock(mutex_);
   if (state_ == State::kRunning) {
-    reason_ = "this rank shut down before all others had submitted it";
+    reason_ = "this rank shut down";
+    if (!ledger_.pending().empty()) reason_ += " before all others had submitted it";
     tell_coordinator(Step{Phase::kLeave});
   }
   const auto ended = [&] {

@@ -106,6 +106,7 @@ class Engine : private Switchboard::Listener, private CoordinatorOutput {
   Ledger ledger_;
   std::deque<Batch> batches_;
   State state_ = State::kIdle;
+  bool recorded_ = false;  // and so `reason_` ends in the record's path
   std::string reason_;     // why the round has ended
   bool accepted_ = false;  // whether the last start was
   bool ended_cleanly_ = false;

@@ -117,7 +117,7 @@ rendezvous::RankStatus Engine::status() {
 
 void Engine::save_record() {
   const Lock lock(mutex_);
-  write_record();
+  if (!recorded_) write_record();
 }
 
 std::string Engine::write_record() {

@@ -179,6 +179,7 @@ void Engine::fail_remaining(std::vector<std::shared_ptr<Request>>& finished) {
   finished = ledger_.remove_all();
   if (const std::string path = finished.empty() ? "" : write_record(); !path.empty()) {
     reason_ += "\n  This rank's last operations are in " + path;
+    recorded_ = true;
   }
   for (const auto& request : finished)
     finish(*request, HVDRUN_ABORTED, request->name + ": " + reason_);

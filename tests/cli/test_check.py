@@ -122,5 +122,5 @@ def test_an_elastic_job_is_checked_and_planned_at_the_size_that_it_would_start_w
 
 def test_what_would_stop_mpi_fails_the_check(hvdrun):
     result = hvdrun("check", "--mpi", "-x", "HVDRUN_MPIRUN=/nonexistent", status=127)
-    assert "/nonexistent" in result.stdout
+    assert "HVDRUN_MPIRUN" in result.stdout
     assert "--mpi-args" in hvdrun.refusal("check", "--mpi", "--mpi-args='")

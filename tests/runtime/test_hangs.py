@@ -55,6 +55,14 @@ def test_a_skipped_collective_is_found_and_the_last_operations_are_saved(start_j
         lines = record.read().splitlines()
     assert re.match(r" +100 .* done +allreduce 'allreduce.step99' \(float32 \[2, 3\]\)", lines[-2])
     assert re.match(r" +101 .* pending ", lines[-1])
+    assert not any("last operations are in" in line for line in lines)
+
+
+def test_a_rank_that_fails_with_nothing_pending_records_no_false_cause(start_job, tmp_path):
+    body = "hvd.init(); hvd.barrier(); hvd.rank() == 0 or sys.exit(3)"
+    assert start_job(body, "-np", "2").finish() == 3
+    (record,) = tmp_path.glob("hvdrun-rank1-*.log")
+    assert "before all others" not in record.read_text()
 
 
 def test_different_names_are_shown_side_by_side(start_job):
