@@ -1,7 +1,5 @@
 #include "device_probe/visibility.h"
 
-#include <strings.h>
-
 #include <algorithm>
 
 #include "base/text.h"
@@ -20,8 +18,7 @@ std::optional<size_t> find_entry(const std::vector<Accelerator>& all, std::strin
   }
   const auto begins = [reader](std::string_view text, std::string_view start) {
     if (reader != MaskReader::kRocr) return text.starts_with(start);
-    return text.size() >= start.size() &&
-           ::strncasecmp(text.data(), start.data(), start.size()) == 0;
+    return lower(text).starts_with(lower(start));
   };
   if (!begins(entry, "GPU-") && !begins(entry, "MIG-")) return std::nullopt;
   std::optional<size_t> found;
