@@ -117,7 +117,9 @@ def test_check_build_has_horovodruns_form_and_tells_what_is_there(hvdrun):
 def test_an_elastic_job_is_checked_and_planned_at_the_size_that_it_would_start_with(hvdrun):
     assert "Not ready" in hvdrun("check", "--min-np", 4, "-H", "localhost:2", status=2).stdout
     assert len(hvdrun.plan("--min-np", 1, "--max-np", 3, "-H", "localhost:8", "true")) == 3
-    assert len(hvdrun.plan("-np", 1, "--max-np", 3, "--show-ranks", 2, "-H", "a:2", "true")) == 2
+    assert (
+        len(hvdrun.plan("--min-np", 1, "--max-np", 3, "--show-ranks", 2, "-H", "a:2", "true")) == 2
+    )
 
 
 def test_what_would_stop_mpi_fails_the_check(hvdrun):

@@ -59,7 +59,7 @@ def test_a_job_that_succeeds_leaves_no_record(outputs, tmp_path):
 def test_blocking_communicators_get_a_warning(gpu_env):
     argv = [sys.executable, "-m", "tests.gpu.fault_worker", "exits_with_work_in_flight"]
     first, _ = run_bare(argv, 2, gpu_env | {"NCCL_COMM_BLOCKING": "1"}, timeout=120)
-    assert "NCCL_COMM_BLOCKING=1, a rank can wait for a lost peer" in first.stderr
+    assert "NCCL_COMM_BLOCKING=1, a rank can wait for a lost peer" in first.stdout
 
 
 @pytest.mark.parametrize(
