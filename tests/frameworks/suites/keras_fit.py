@@ -136,6 +136,16 @@ def case_an_overflow_on_one_rank_skips_the_step_on_all():
         assert_same_everywhere([*model.weights, *model.optimizer.variables])
 
 
+def values_after_a_step(optimizer, grads, variables):
+    """On JAX, Keras's loss scaling has only the stateless form."""
+    optimizer.build(variables)
+    if keras.backend.backend() == "jax":
+        state, values = ([v.value for v in each] for each in (optimizer.variables, variables))
+        return list(np.concatenate(optimizer.stateless_apply(state, grads, values)[0]))
+    optimizer.apply(grads, variables)
+    return list(flat(variables))
+
+
 def case_an_overflow_in_a_local_layer_skips_the_step_on_all():
     shared, local = keras.Variable([1.0]), keras.Variable([1.0])
     optimizer = hvd.DistributedOptimizer(
@@ -143,8 +153,8 @@ def case_an_overflow_in_a_local_layer_skips_the_step_on_all():
     )
     optimizer.register_local_var(local)
     scaled = keras.ops.convert_to_tensor([optimizer.initial_scale])
-    optimizer.apply([scaled, scaled * (np.inf if hvd.rank() == 0 else 1)], [shared, local])
-    assert list(flat([shared, local])) == [1, 1]
+    grads = [scaled, scaled * (np.inf if hvd.rank() == 0 else 1)]
+    assert values_after_a_step(optimizer, grads, [shared, local]) == [1, 1]
 
 
 def case_exclusions_from_weight_decay_hold_under_loss_scaling():
@@ -152,8 +162,7 @@ def case_exclusions_from_weight_decay_hold_under_loss_scaling():
     inner = keras.optimizers.SGD(1.0, weight_decay=0.5)
     inner.exclude_from_weight_decay(var_names=["kept"])
     optimizer = hvd.DistributedOptimizer(keras.optimizers.LossScaleOptimizer(inner))
-    optimizer.apply([keras.ops.zeros(1), keras.ops.zeros(1)], [kept, decayed])
-    assert list(flat([kept, decayed])) == [1, 0.5]
+    assert values_after_a_step(optimizer, [keras.ops.zeros(1)] * 2, [kept, decayed]) == [1, 0.5]
 
 
 def case_broadcast_and_metric_callbacks():
