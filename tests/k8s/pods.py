@@ -17,7 +17,6 @@ IMPLEMENTATIONS = {
 
 TRAIN = """
 import os, socket, numpy as np, horovod.numpy as hvd
-from tests.support.jobs import ROOT
 hvd.init()
 x = np.random.default_rng(hvd.rank()).normal(size=(64, 2))
 weights = np.zeros(2)
