@@ -69,8 +69,8 @@ void Fleet::state_changed(int agent) {
 
 // The time counts from the last host that connected, so that a big job needs no bigger limit.
 void Fleet::watch_for_stall() {
-  const Duration limit = std::max(spec_.start_timeout,
-                                  spec_.transport.wait_for_hosts + spec_.transport.connect_timeout);
+  const Duration last_try = std::min(spec_.start_timeout, spec_.transport.connect_timeout);
+  const Duration limit = std::max(spec_.start_timeout, spec_.transport.wait_for_hosts + last_try);
   stall_.after(limit, [this, limit] {
     for (AgentConnection& agent : agents_) {
       if (agent.state() != State::kConnecting) continue;
