@@ -1,5 +1,7 @@
 #include "launcher/transport/carrier.h"
 
+#include <csignal>
+
 #include "base/text.h"
 #include "launcher/transport/child.h"
 
@@ -28,7 +30,8 @@ class ProgramCarrier : public Carrier {
     });
   }
 
-  void abort() override { child_.terminate(); }
+  /// On SIGTERM, ssh first sends what it has queued, which on a dead link takes many minutes.
+  void abort() override { child_.terminate(kind_ == "ssh" ? SIGKILL : SIGTERM); }
 
  private:
   std::string kind_;

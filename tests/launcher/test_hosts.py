@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.support.cluster_host import HostSpec
+from tests.support.cluster_host import HostSpec, wait_until
 from tests.support.doubles import FakeSystem, library_path
 from tests.support.launches import ClusterSite, by_rank, python
 
@@ -111,6 +111,16 @@ def test_the_start_timeout_bounds_a_login_that_hangs(make_cluster):
     site = ClusterSite(make_cluster(1, sshd_config=("ForceCommand sleep 1000",)))
     job = site.run("-H", "node1:1", "--start-timeout", 1, "true", status=255)
     assert "node1: timed out: no connection within 1 s" in job.stderr
+
+
+def test_an_ssh_that_does_not_end_on_sigterm_is_not_left_behind(make_cluster):
+    site = ClusterSite(make_cluster(1, sshd_config=("ForceCommand sleep 1000",)))
+    wrapper = '#!/bin/sh\ntrap "" TERM\nexec /usr/bin/ssh "$@"\n'
+    site["launcher"].write("/run/wrapped/ssh", wrapper, mode="755")
+    flags = ["-H", "node1:1", "--ssh-client", "program", "--start-timeout", 2]
+    env = {"PATH": f"/run/wrapped:{site.cluster.env['PATH']}"}
+    assert "timed out" in site.run(*flags, "true", status=255, env=env).stderr
+    wait_until(lambda: not site.processes("launcher"), "ssh to end", timeout=10)
 
 
 def test_the_launcher_loads_no_gpu_library_and_starts_no_python(gpu_hosts, build_dir):
