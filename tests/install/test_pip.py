@@ -12,12 +12,11 @@ SCRIPT = (
     "import numpy, horovod.numpy as h; h.init(); print(h.allreduce(numpy.ones(9999), op=h.Sum)[-1])"
 )
 
-#: pip needs the user's own settings to reach its index, and ccache its folder.
-BUILDING = {
-    name: value
-    for name, value in os.environ.items()
-    if re.match(r"(?i)(PIP_|CCACHE_|HOME$|PATH$|SSL_CERT|REQUESTS_CA|(https?|no)_proxy$)", name)
-}
+#: pip needs the user's own settings to reach its index. ccache needs its folder, and the locale
+#: and compiler names under which it has the objects.
+KEPT = r"(?i)(PIP_|CCACHE_|LANG$|LC_|HOME$|PATH$|SSL_CERT|REQUESTS_CA|(https?|no)_proxy$)"
+BUILDING = {"CC": "cc", "CXX": "c++", "PYTHONCOERCECLOCALE": "0"}
+BUILDING |= {name: value for name, value in os.environ.items() if re.match(KEPT, name)}
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 
