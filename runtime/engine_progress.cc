@@ -56,6 +56,9 @@ void Engine::wait(const Request& request, TimePoint deadline) {
 /// Entered while polling.
 void Engine::wait(Lock& lock, const Request& request, TimePoint deadline) {
   const auto done = [&] { return request.status != HVDRUN_PENDING; };
+  // A caller that runs a transfer itself is waiting as much as one that sleeps.
+  ++request.waiters;
+  request.waiting_thread = ::pthread_self();
   for (Spin spin; !done();) {
     if (!has_work()) links_->poll(*this, false);
     if (has_work() && callers_execute_) {
@@ -75,16 +78,13 @@ void Engine::wait(Lock& lock, const Request& request, TimePoint deadline) {
     if (!patient) break;
   }
   end_polling(true);
-  if (done()) return;
-  ++request.waiters;
-  request.waiting_thread = ::pthread_self();
   if (deadline == TimePoint::max()) {
     changed_.wait(lock, done);
   } else {
     changed_.wait_until(lock, deadline, done);
   }
   --request.waiters;
-  request.waited_until = Clock::now();
+  if (!done()) request.waited_until = Clock::now();
 }
 
 void Engine::begin_polling() {

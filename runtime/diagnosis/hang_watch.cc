@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "runtime/diagnosis/hang_text.h"
 
 namespace hvdrun::runtime {
@@ -71,12 +72,13 @@ std::optional<std::string> HangWatch::tick(TimePoint now) {
     return standstill_text();
   }
   if (auto reason = check_stalls(now)) return reason;
-  if (!std::exchange(overdue_, false)) return std::nullopt;
+  just_probed_ = std::exchange(overdue_, false) || failure_put_off_ > 0;
+  if (!just_probed_) return std::nullopt;
   warn_of_silence(now);
   // A rank that stops in the middle of a transfer leaves no unmatched operation to time.
   if (const auto limit = settings_.stall_shutdown;
       limit && !reported_silent_.empty() && now - silent_since_ >= *limit) {
-    return silence_text(reported_silent_, output_.host_answers(reported_silent_[0]), roster_);
+    return join(silence_verdicts(), "\n  ");
   }
   ++round_;
   answered_ = 0;
@@ -84,27 +86,45 @@ std::optional<std::string> HangWatch::tick(TimePoint now) {
   return std::nullopt;
 }
 
+Members HangWatch::ranks_where_silent(bool silent) const {
+  Members ranks = roster_.everyone();
+  std::erase_if(ranks, [&](int rank) { return is_silent(rank) != silent; });
+  return ranks;
+}
+
+bool HangWatch::all_answered_or_silent() const {
+  return just_probed_ && answered_ + std::ssize(ranks_where_silent(true)) == roster_.size();
+}
+
+/// One for the stopped ranks and one for the unreachable, where there are any.
+std::vector<std::string> HangWatch::silence_verdicts() const {
+  std::vector<std::string> verdicts;
+  for (const bool reachable : {true, false}) {
+    Members ranks = ranks_where_silent(true);
+    std::erase_if(ranks, [&](int rank) { return output_.host_answers(rank) != reachable; });
+    if (!ranks.empty()) verdicts.push_back(silence_text(ranks, reachable, roster_));
+  }
+  return verdicts;
+}
+
 void HangWatch::warn_of_silence(TimePoint now) {
-  Members silent;
-  Members answering;
-  for (int rank = 0; rank < roster_.size(); ++rank)
-    (is_silent(rank) ? silent : answering).push_back(rank);
+  const Members silent = ranks_where_silent(true);
   if (std::exchange(reported_silent_, silent) == silent) return;
   silent_since_ = now;
-  for (const bool reachable : {true, false}) {
-    Members ranks = silent;
-    std::erase_if(ranks, [&](int rank) { return output_.host_answers(rank) != reachable; });
-    if (!ranks.empty())
-      output_.warn(silence_text(ranks, reachable, roster_) +
-                   waits_text(reports_, answering, roster_));
-  }
+  for (const std::string& verdict : silence_verdicts())
+    output_.warn(verdict + waits_text(reports_, ranks_where_silent(false), roster_));
 }
 
 std::optional<std::string> HangWatch::check_stalls(TimePoint now) {
   // A deadlock has its own limit, and a report that says more.
   if (certain_since_ && !disturbed_ && quiet_round_ == round_) return std::nullopt;
   if (const auto limit = settings_.stall_shutdown) {
-    if (std::string text = stall_text(*limit, now); !text.empty()) return text;
+    // A short limit passes before a rank can be called silent, and that rank would be the cause.
+    if (std::string text = stall_text(*limit, now); !text.empty()) {
+      if (all_answered_or_silent() || ++failure_put_off_ > kSilentHeartbeats) return text;
+      return std::nullopt;
+    }
+    failure_put_off_ = 0;
   }
   const auto limit = settings_.stall_warning;
   if (!limit || (stall_warned_at_ && now - *stall_warned_at_ < *limit)) return std::nullopt;
@@ -119,20 +139,26 @@ std::string HangWatch::stall_text(Duration limit, TimePoint now) const {
   std::vector<Unmatched> stalled = matcher_.unmatched();
   std::erase_if(stalled, [&](const Unmatched& op) { return now - op.since < limit; });
   if (stalled.empty()) return "";
-  std::string text = sformat("operations have stalled for over {:.0f} s:{}", to_seconds(limit),
-                             unmatched_text(stalled, roster_));
-  // Those that are missing may in turn be waiting for a slow one.
-  for (Members slow : {stalled[0].missing, roster_.everyone()}) {
+  return sformat("operations have stalled for over {:.0f} s:{}{}", to_seconds(limit),
+                 unmatched_text(stalled, roster_), stall_cause(stalled[0].missing));
+}
+
+/// Those that are missing may in turn be waiting for a silent rank, or for a slow one.
+std::string HangWatch::stall_cause(const Members& missing) const {
+  if (const auto verdicts = silence_verdicts(); !verdicts.empty()) {
+    return waits_text(reports_, ranks_where_silent(false), roster_) + "\n  " +
+           join(verdicts, "\n  ");
+  }
+  for (Members slow : {missing, roster_.everyone()}) {
     std::erase_if(slow, [&](int rank) {
       const Report& report = reports_[rank];
       return report.round == 0 || report.round + 1 < round_ || report.blocked_in;
     });
     if (slow.empty()) continue;
-    return text + sformat("\n  Not every rank is waiting: {} {} busy elsewhere.{}",
-                          roster_.describe(slow), slow.size() == 1 ? "is" : "are",
-                          stack_text(reports_, slow));
+    return sformat("\n  Not every rank is waiting: {} {} busy elsewhere.{}", roster_.describe(slow),
+                   slow.size() == 1 ? "is" : "are", stack_text(reports_, slow));
   }
-  return text;
+  return "";
 }
 
 }  // namespace hvdrun::runtime

@@ -39,6 +39,10 @@ class HangWatch {
   void warn_of_silence(TimePoint now);
   [[nodiscard]] std::optional<std::string> check_stalls(TimePoint now);
   [[nodiscard]] std::string stall_text(Duration limit, TimePoint now) const;
+  [[nodiscard]] std::string stall_cause(const Members& missing) const;
+  [[nodiscard]] std::vector<std::string> silence_verdicts() const;
+  [[nodiscard]] Members ranks_where_silent(bool silent) const;
+  [[nodiscard]] bool all_answered_or_silent() const;
   [[nodiscard]] std::string standstill_text() const;
   [[nodiscard]] Members ranks_that_may_submit() const;
   [[nodiscard]] bool is_silent(int rank) const {
@@ -62,6 +66,8 @@ class HangWatch {
   Members reported_silent_;
   TimePoint silent_since_;
   std::optional<TimePoint> stall_warned_at_;
+  bool just_probed_ = false;  // at the last heartbeat
+  int failure_put_off_ = 0;   // heartbeats for which a stall has been past its limit
 };
 
 }  // namespace hvdrun::runtime

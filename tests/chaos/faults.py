@@ -35,8 +35,7 @@ def stop_rank(job):
     job.launch.wait_for("step 0.", job.size)
     job.pause()
     os.kill(job.rank_pid(), signal.SIGSTOP)
-    place = f"rank {job.rank} on {job.host.name}"
-    job.ends(1, rf"missing {place}|{place} is stopped")
+    job.ends(1, rf"rank {job.rank} on {job.host.name} is stopped")
 
 
 @fault()

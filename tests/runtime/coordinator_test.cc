@@ -158,12 +158,14 @@ TEST_F(CoordinatorTest, AStallIsReportedOncePerPeriodAndEndsTheJobOnlyIfAskedTo)
   coordinator_.tick(now_ + 59s);
   EXPECT_THAT(warnings_, IsEmpty());
   coordinator_.tick(now_ + 60s);
+  coordinator_.receive(0, Overdue{}, now_ + 98s);
   coordinator_.tick(now_ + 99s);
   EXPECT_THAT(warnings_,
               ElementsAre(HasSubstr("grad: submitted by rank 0 on a; missing ranks 1-2 on a, b")));
-  EXPECT_THAT(heard_, IsEmpty());
+  ASSERT_THAT(heard_, ElementsAre(testing::VariantWith<Probe>(testing::_)));
+  for (int rank = 0; rank < 3; ++rank) coordinator_.receive(rank, Report{.round = 1}, now_ + 99s);
   coordinator_.tick(now_ + 100s);
-  EXPECT_THAT(std::get<Abort>(heard_.at(0)).reason, HasSubstr("stalled for over 100 s"));
+  EXPECT_THAT(std::get<Abort>(heard_.at(1)).reason, HasSubstr("stalled for over 100 s"));
 }
 
 TEST_F(CoordinatorTest, RanksThatPassOtherSetsToInitAreNamed) {

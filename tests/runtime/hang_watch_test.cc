@@ -6,16 +6,19 @@ namespace hvdrun::runtime {
 namespace {
 
 using namespace std::chrono_literals;
+using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
+using testing::Not;
 using testing::StartsWith;
 
 class HangWatchTest : public testing::Test, public CoordinatorOutput {
  protected:
   static constexpr int kRanks = 1000;
 
-  HangWatchTest() {
+  explicit HangWatchTest(const Settings& settings = {.stall_warning = std::nullopt})
+      : watch_(roster_, matcher_, settings, *this) {
     for (int rank = 0; rank < kRanks; ++rank) {
       const OperationNote op{
           .number = 7, .kind = HVDRUN_ALLREDUCE, .name = rank == 617 ? "b" : "a"};
@@ -59,7 +62,7 @@ class HangWatchTest : public testing::Test, public CoordinatorOutput {
 
   Roster roster_ = eight_to_a_host();
   Matcher matcher_{roster_, {}, 0, *this};
-  HangWatch watch_{roster_, matcher_, {.stall_warning = std::nullopt}, *this};
+  HangWatch watch_;
   TimePoint now_;
   uint64_t round_ = 0;
   std::vector<std::optional<Report>> reports_;
@@ -108,6 +111,29 @@ TEST_F(HangWatchTest, ARankWhoseThreadsAreUnknownKeepsTheJobAlive) {
   reports_[5]->inspection.reset();
   EXPECT_EQ(beat(70), std::nullopt);
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("a thread of rank 5 on n0 still might")));
+}
+
+class StallLimitTest : public HangWatchTest {
+ protected:
+  StallLimitTest() : HangWatchTest({.stall_warning = std::nullopt, .stall_shutdown = 1s}) {}
+};
+
+TEST_F(StallLimitTest, TheFailureWaitsToNameARankThatDoesNotAnswer) {
+  reports_[5].reset();
+  EXPECT_THAT(beat(kSilentHeartbeats + 1),
+              testing::Optional(AllOf(StartsWith("operations have stalled"),
+                                      HasSubstr("rank 5 on n0 is stopped"))));
+}
+
+TEST_F(StallLimitTest, OneWholeSetOfAnswersIsEnough) {
+  reports_[617]->blocked_in.reset();
+  EXPECT_THAT(beat(2), testing::Optional(HasSubstr("rank 617 on n77 is busy elsewhere")));
+}
+
+TEST_F(StallLimitTest, ARankThatAlwaysAnswersLateDoesNotPutItOffForEver) {
+  reports_[5].reset();
+  const auto late = [&] { watch_.on_report(5, {.round = round_ - 1}, now_); };
+  EXPECT_THAT(beat(kSilentHeartbeats + 1, late), testing::Optional(Not(HasSubstr("stopped"))));
 }
 
 }  // namespace

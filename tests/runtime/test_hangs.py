@@ -3,8 +3,11 @@
 import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
+
+from tests.support.cluster_host import wait_until
 
 SOON = ["--stall-check-shutdown-time-seconds", "1"]
 DEADLOCK = "deadlock: every rank is waiting, and no operation can complete"
@@ -182,6 +185,50 @@ def test_a_rank_that_is_stopped_in_a_transfer_is_no_silent_host(start_job, make_
     job.release("go")
     cluster["node3"].kill(pid, signal.SIGCONT)
     assert job.finish() == 0, job.output
+
+
+STOPPED_IN_A_TRANSFER = """
+    pair = hvd.ProcessSet([0, 1])
+    hvd.init(process_sets=[pair])
+    large = np.ones(1_000_000, np.float32)
+    if hvd.rank() == 1:
+        hvd.allreduce_async(large, name="halo", process_set=pair)
+        print("stopping", os.getpid(), flush=True)
+        os.kill(os.getpid(), signal.SIGSTOP)
+    wait_for("go")
+    try:
+        if hvd.rank() == 0:
+            hvd.allreduce(large, name="halo", process_set=pair)
+        hvd.allreduce(x, name="loss")
+    except hvd.HorovodInternalError:
+        {on_failure}
+"""
+
+
+def fail_by_a_stop_in_a_transfer(start_job, on_failure, *flags):
+    limits = ["--stall-check-warning-time-seconds", "2", "--stall-check-shutdown-time-seconds", "2"]
+    body = STOPPED_IN_A_TRANSFER.format(on_failure=on_failure)
+    job = start_job(body, *flags, "--grace-time", "0.5", *limits)
+    stat = Path("/proc", re.search(r"stopping (\d+)", job.until("stopping"))[1], "stat")
+    wait_until(lambda: ") T " in stat.read_text(), "the rank to stop")
+    job.release("go")
+    assert job.finish() == 1
+    return job.output
+
+
+@pytest.mark.parametrize("back_end", ["--gloo", pytest.param("--mpi", marks=pytest.mark.full)])
+def test_a_stall_behind_a_transfer_names_the_stopped_rank_and_not_its_peer(start_job, back_end):
+    output = fail_by_a_stop_in_a_transfer(start_job, "raise", back_end, "-np", "3")
+    failure = output.rpartition("\nhvdrun: ")[2]
+    assert re.search(r"rank 1 on \S+ is stopped", failure), output
+    assert re.search(r"rank 0 on \S+ waits in allreduce 'allreduce.halo'", failure), output
+    assert "busy elsewhere" not in output
+
+
+def test_mpi_is_not_used_again_while_it_holds_the_buffers_of_a_failed_transfer(start_job):
+    again = "(hvd.shutdown(), hvd.init()) if hvd.rank() == 0 else wait_for('never')"
+    flags = ("--mpi", "-np", "3", "--env", "HVDRUN_SHARED_MEMORY=0")
+    assert "MPI cannot be used again" in fail_by_a_stop_in_a_transfer(start_job, again, *flags)
 
 
 def test_a_slow_rank_is_shown_with_its_stack_and_fails_nothing(start_job):
