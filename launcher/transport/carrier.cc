@@ -1,7 +1,5 @@
 #include "launcher/transport/carrier.h"
 
-#include <csignal>
-
 #include "base/text.h"
 #include "launcher/transport/child.h"
 
@@ -11,8 +9,11 @@ namespace {
 class ProgramCarrier : public Carrier {
  public:
   ProgramCarrier(EventLoop& loop, std::string kind, const std::vector<std::string>& argv,
-                 Classifier classifier)
-      : kind_(std::move(kind)), classifier_(std::move(classifier)), child_(loop, argv) {}
+                 Classifier classifier, int abort_signal)
+      : kind_(std::move(kind)),
+        classifier_(std::move(classifier)),
+        abort_signal_(abort_signal),
+        child_(loop, argv) {}
 
   [[nodiscard]] int fd() const override { return child_.stream(); }
   [[nodiscard]] std::string kind() const override { return kind_; }
@@ -30,12 +31,12 @@ class ProgramCarrier : public Carrier {
     });
   }
 
-  /// On SIGTERM, ssh first sends what it has queued, which on a dead link takes many minutes.
-  void abort() override { child_.terminate(kind_ == "ssh" ? SIGKILL : SIGTERM); }
+  void abort() override { child_.terminate(abort_signal_); }
 
  private:
   std::string kind_;
   Classifier classifier_;
+  int abort_signal_;
   Child child_;
 };
 
@@ -43,8 +44,9 @@ class ProgramCarrier : public Carrier {
 
 std::unique_ptr<Carrier> run_carrier_program(EventLoop& loop, std::string kind,
                                              const std::vector<std::string>& argv,
-                                             Classifier classifier) {
-  return std::make_unique<ProgramCarrier>(loop, std::move(kind), argv, std::move(classifier));
+                                             Classifier classifier, int abort_signal) {
+  return std::make_unique<ProgramCarrier>(loop, std::move(kind), argv, std::move(classifier),
+                                          abort_signal);
 }
 
 }  // namespace hvdrun::transport

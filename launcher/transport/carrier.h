@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -30,6 +31,6 @@ using Classifier = std::function<std::optional<Failure>(int status, const std::s
 /// A local program, such as ssh, as the carrier. Throws Error if it cannot be run.
 std::unique_ptr<Carrier> run_carrier_program(EventLoop& loop, std::string kind,
                                              const std::vector<std::string>& argv,
-                                             Classifier classifier);
+                                             Classifier classifier, int abort_signal = SIGTERM);
 
 }  // namespace hvdrun::transport

@@ -88,7 +88,8 @@ std::unique_ptr<Carrier> SshProgram::run(EventLoop& loop, const Destination& des
   add("-i", options_.ssh_identity_file);
   for (const auto& option : options_.ssh_options) add("-o", option);
   argv.insert(argv.end(), {"--", destination.host, command});
-  return run_carrier_program(loop, "ssh", argv, classify_ssh_exit);
+  // On SIGTERM, ssh first sends what it has queued, which on a dead link takes many minutes.
+  return run_carrier_program(loop, "ssh", argv, classify_ssh_exit, SIGKILL);
 }
 
 void check_ssh_options(const std::vector<std::string>& options) {
