@@ -7,6 +7,11 @@ add_dependencies(gpu_api_test double_cuda)
 # LeakSanitizer crashes where it misreads the thread-local storage of a library loaded at run time.
 set_tests_properties(gpu_api_test PROPERTIES ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)
 
+add_executable(device_wait_worker device_wait_worker.cc)
+set_target_properties(device_wait_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_include_directories(device_wait_worker PRIVATE ../doubles/include)
+target_link_libraries(device_wait_worker PRIVATE hvdrun_shared double_runtime)
+
 find_path(HVDRUN_CUDA_INCLUDE cuda_runtime.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda
           PATH_SUFFIXES include)
 find_path(HVDRUN_NCCL_INCLUDE nccl.h HINTS ${HVDRUN_CUDA_INCLUDE})

@@ -36,6 +36,11 @@ def test_a_fault_that_nccl_meets_in_the_background_reaches_every_rank(outputs):
         assert "HorovodInternalError" in text and "there was a network error" in text
 
 
+def test_a_kernel_that_a_fault_has_ended_is_not_taken_for_a_result(gpu_env, build_dir):
+    first, _ = run_bare([build_dir / "tests/device_wait_worker"], 2, gpu_env, timeout=120)
+    assert first.returncode == 0 and "there was a network error" in first.stdout, first
+
+
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [
