@@ -17,7 +17,6 @@ Step = importlib.import_module(f"hvdrun.keras._{_backend.NAME}_step").Step
 # Kept outside the optimizers, so that Keras neither tracks nor saves any of it.
 _steps: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _variables: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
-_with_local_variables: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def distribute(optimizer: Any, settings: Settings, local_variables: Iterable[Any] = ()) -> Any:
@@ -28,7 +27,7 @@ def distribute(optimizer: Any, settings: Settings, local_variables: Iterable[Any
         raise ValueError("this optimizer is distributed already")
     result = _subclass(type(optimizer), settings).from_config(optimizer.get_config())
     _internals.copy_settings_outside_config(optimizer, result)
-    _add_local(result, list(local_variables))
+    _step_of(result).add_local(local_variables)
     return result
 
 
@@ -44,12 +43,6 @@ def _step_of(optimizer: Any) -> Any:
     if optimizer not in _steps:
         _steps[optimizer] = Step(optimizer.hvdrun_settings())
     return _steps[optimizer]
-
-
-def _add_local(optimizer: Any, variables: list[Any]) -> None:
-    _step_of(optimizer).add_local(variables)
-    if variables:
-        _with_local_variables.add(optimizer)
 
 
 def _subclass(base: Any, settings: Settings) -> Any:
@@ -77,7 +70,7 @@ def _subclass(base: Any, settings: Settings) -> Any:
 
     def register_local_var(self: Any, var: Any) -> None:
         """Leaves the gradient of `var` unreduced."""
-        _add_local(self, [var])
+        _step_of(self).add_local([var])
 
     members = {
         # With its base's name and module, a saved model also loads without hvdrun.
@@ -107,9 +100,10 @@ def _reducing_stateless_apply(base: Any) -> Any:
 def _agree_on_finite(scaling: Any, is_finite: Any) -> Any:
     """Loss scaling skips the inner optimizer after an overflow: all ranks must, or none.
 
-    If the outer one is distributed, only the gradients of local layers can still differ.
+    If the outer one is distributed, the gradients of local layers can still differ. A rank without
+    any votes too, since another may have some.
     """
-    distributed = scaling if scaling in _with_local_variables else scaling.inner_optimizer
+    distributed = scaling if hasattr(scaling, "hvdrun_settings") else scaling.inner_optimizer
     if not hasattr(distributed, "hvdrun_settings"):
         return is_finite
     process_set = distributed.hvdrun_settings().process_set

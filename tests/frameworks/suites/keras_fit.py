@@ -2,14 +2,12 @@
 
 import os
 from pathlib import Path
-from unittest import mock
 
 import horovod.keras as hvd
 import horovod.tensorflow.keras as tf_hvd
 import keras
 import numpy as np
 import pytest
-from hvdrun.keras import _backend
 
 from tests.frameworks.suites.private_names import assert_a_missing_name_is_explained
 
@@ -157,15 +155,6 @@ def case_an_overflow_in_a_local_layer_skips_the_step_on_all():
     scaled = keras.ops.convert_to_tensor([optimizer.initial_scale])
     grads = [scaled, scaled * (np.inf if hvd.rank() == 0 else 1)]
     assert values_after_a_step(optimizer, grads, [shared, local]) == [1, 1]
-
-
-def case_loss_scaling_of_reduced_gradients_needs_no_vote():
-    scaling = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(1.0))
-    optimizer = hvd.DistributedOptimizer(scaling)
-    grads = [keras.ops.convert_to_tensor([optimizer.initial_scale])]
-    with mock.patch.object(_backend.hvd, "allreduce", wraps=_backend.hvd.allreduce) as allreduce:
-        assert values_after_a_step(optimizer, grads, [keras.Variable([1.0])]) == [0]
-    assert not any(call.kwargs.get("op") == hvd.Min for call in allreduce.call_args_list)
 
 
 def case_exclusions_from_weight_decay_hold_under_loss_scaling():
