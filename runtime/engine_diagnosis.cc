@@ -91,7 +91,7 @@ void Engine::answer_probe(uint64_t round) {
   const std::vector<const Request*> pending = ledger_.pending();
   if (!pending.empty()) report.oldest_pending = note_of(*pending.front());
   if (const Request* request = blocking_request(now)) report.blocked_in = note_of(*request);
-  if (pending.empty()) inspect(now);
+  inspect(now);  // For the next report, even if nothing of this rank's is overdue yet.
   tell_coordinator(std::move(report));
 }
 

@@ -158,7 +158,7 @@ std::string HangWatch::stall_cause(const Members& missing) const {
     return sformat("\n  Not every rank is waiting: {} {} busy elsewhere.{}", roster_.describe(slow),
                    slow.size() == 1 ? "is" : "are", stack_text(reports_, slow));
   }
-  return "";
+  return waits_text(reports_, missing, roster_);
 }
 
 }  // namespace hvdrun::runtime

@@ -130,6 +130,11 @@ TEST_F(StallLimitTest, OneWholeSetOfAnswersIsEnough) {
   EXPECT_THAT(beat(2), testing::Optional(HasSubstr("rank 617 on n77 is busy elsewhere")));
 }
 
+TEST_F(StallLimitTest, AMissingRankInALongTransferIsShownInIt) {
+  reports_[617]->busy = true;
+  EXPECT_THAT(beat(2), testing::Optional(HasSubstr("rank 617 on n77 waits in allreduce 'b'")));
+}
+
 TEST_F(StallLimitTest, ARankThatAlwaysAnswersLateDoesNotPutItOffForEver) {
   reports_[5].reset();
   const auto late = [&] { watch_.on_report(5, {.round = round_ - 1}, now_); };

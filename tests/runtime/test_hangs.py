@@ -77,6 +77,18 @@ def test_different_names_are_shown_side_by_side(start_job):
         )
 
 
+def test_a_rank_that_has_only_just_begun_to_wait_leaves_no_doubt(start_job):
+    """Rank 0 submits a moment before a heartbeat, at which it is probed and not yet overdue."""
+    body = """
+        hvd.init()
+        time.sleep(0 if hvd.rank() else 2.7)
+        hvd.allreduce(x, name=str(hvd.rank()))
+    """
+    job = start_job(body, "-np", "2", *SOON)
+    assert job.finish() == 1
+    assert DEADLOCK in job.output and "still might" not in job.output
+
+
 def test_a_cycle_across_process_sets_names_each_set(start_job):
     body = """
         sets = [hvd.ProcessSet([0, 1]), hvd.ProcessSet([1, 2]), hvd.ProcessSet([0, 2])]
