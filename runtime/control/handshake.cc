@@ -195,15 +195,19 @@ class Handshake {
       concerning(table_.roster.describe({neighbours[0]}), [&] {
         const Fd socket =
             connect_unix(table_.leader_sockets.at(table_.sharing.host_of[card_.rank]));
-        send_frame(socket, card_.secret);
+        send_frame(socket, wire::encode(card_));
         result_.local_memory = receive_descriptor(socket, patience);
       });
       return;
     }
     result_.local_memory = SharedMemory::create(LocalTransport::memory_bytes(neighbours.size()));
-    const auto admit = [&](Fd& socket, std::string_view secret) {
-      if (secret == card_.secret) send_descriptor(socket, result_.local_memory);
-      return secret == card_.secret;
+    const auto admit = [&](Fd& socket, std::string_view frame) {
+      const auto card = wire::decode<Card>(frame);
+      if (card.secret != card_.secret || std::ranges::count(neighbours, card.rank) == 0)
+        return false;
+      concerning(table_.roster.describe({card.rank}),
+                 [&] { send_descriptor(socket, result_.local_memory); });
+      return true;
     };
     if (!accept_guests({listener_.get()}, neighbours.size() - 1, patience, admit)) {
       throw Error(sformat("not all of {} asked for their shared memory",
