@@ -113,7 +113,8 @@ LifeCycle::Actions LifeCycle::decide(TimePoint now) {
                                                              : ranks_running() && cause()->echo);
   const bool awaits_mpirun = cause()->ended_by_mpirun && running_.contains(kMpirun);
   if (!more_to_learn && !awaits_mpirun) return stop(SIGTERM, now);
-  if (!deadline_) deadline_ = now + (suspect.blames ? kWaitForNamedRank : kWaitForAnyRank);
+  const bool knows_whom = suspect.blames || awaits_mpirun;
+  if (!deadline_) deadline_ = now + (knows_whom ? kWaitForNamedRank : kWaitForAnyRank);
   return {};
 }
 

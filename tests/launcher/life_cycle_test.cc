@@ -128,5 +128,13 @@ TEST_F(LifeCycleTest, AHelperFailsTheJobOnlyIfNoRankExplainsIt) {
   EXPECT_EQ(life.cause()->exit.id, 0);
 }
 
+TEST_F(LifeCycleTest, MpirunHasTimeToSayWhyItEndedARank) {
+  life = LifeCycle({{kMpirun, 0}, {0, 0}}, 5s);
+  EXPECT_EQ(life.exited({.id = 0, .signal = SIGIO}, now), kNothing);
+  EXPECT_EQ(life.tick(now += 4s), kNothing);
+  EXPECT_EQ(exits(kMpirun, 9), kTerminate);
+  EXPECT_EQ(life.cause()->exit.code, 9);
+}
+
 }  // namespace
 }  // namespace hvdrun::launcher
