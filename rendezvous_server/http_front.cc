@@ -1,5 +1,6 @@
 #include "rendezvous_server/http_front.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -21,6 +22,12 @@ using namespace std::chrono_literals;
 
 /// How long a client may stay silent in the middle of a request.
 constexpr auto kSilence = 120s;
+
+/// For how long callers are left waiting for a descriptor to become free.
+constexpr auto kPause = 50ms;
+constexpr int kMostPauses = 40;
+
+Fd make_spare() { return Fd(open("/dev/null", O_RDONLY | O_CLOEXEC)); }
 
 Fd listen_on_loopback() {
   Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -82,15 +89,29 @@ class HttpFront::Server : public std::enable_shared_from_this<Server> {
     size_t sent = 0;
   };
 
+  Fd next_caller() {
+    return Fd(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  }
+
+  /// Lends the spare descriptor to a caller that would otherwise wait without knowing why.
+  void turn_away() {
+    const std::string refusal = response_text(503, "the agent cannot take a call: " + errno_text());
+    spare_.reset();
+    if (const Fd fd = next_caller()) send(fd.get(), refusal.data(), refusal.size(), MSG_NOSIGNAL);
+    spare_ = make_spare();
+  }
+
   void accept() {
-    Fd fd(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    Fd fd = next_caller();
     if (!fd) {
       if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
+      if (errno == EMFILE && spare_ && ++pauses_ > kMostPauses) return turn_away();
       // Out of descriptors or memory: the listener stays readable, so do not spin on it.
       accepting_.on_readable(nullptr);
-      pause_.after(50ms, [this] { accepting_.on_readable([this] { accept(); }); });
+      pause_.after(kPause, [this] { accepting_.on_readable([this] { accept(); }); });
       return;
     }
+    pauses_ = 0;
     errno = 0;
     if (peer_user(fd.get()) != geteuid()) {
       const std::string refusal =
@@ -187,6 +208,8 @@ class HttpFront::Server : public std::enable_shared_from_this<Server> {
   Fd listener_;
   FdWatcher accepting_;
   Timer pause_;
+  int pauses_ = 0;
+  Fd spare_ = make_spare();
   std::map<uint64_t, Connection> connections_;
   uint64_t last_id_ = 0;
 };

@@ -97,6 +97,27 @@ answer(b"GET /a/b HTTP/1.1\r\n\r\n")
     assert by_rank(job.stdout) == {0: [f"HTTP/1.1 {s}" for s in (413, 413, 400, 400, 400, 404)]}
 
 
+def test_an_agent_without_a_descriptor_says_so_to_a_caller_and_serves_a_later_one(site):
+    script = r"""
+import itertools, os, resource, socket
+def answer():
+    server = socket.create_connection(("127.0.0.1", os.environ["HOROVOD_GLOO_RENDEZVOUS_PORT"]))
+    server.sendall(b"GET /a/b HTTP/1.1\r\n\r\n")
+    print(server.recv(999))
+answer()
+agent, kind = os.getppid(), resource.RLIMIT_NOFILE
+usual = resource.prlimit(agent, kind)
+free = next(n for n in itertools.count() if not os.path.lexists(f"/proc/{agent}/fd/{n}"))
+resource.prlimit(agent, kind, (free, usual[1]))
+answer()
+resource.prlimit(agent, kind, usual)
+answer()
+"""
+    before, without, after = by_rank(site.run("-np", 1, *python(script)).stdout)[0]
+    assert "HTTP/1.1 404" in before and "HTTP/1.1 404" in after
+    assert "HTTP/1.1 503" in without and "Too many open files" in without
+
+
 def test_a_line_of_output_without_end_passes_under_the_caps(site):
     command = ["-np", 1, "head", "--bytes=160M", "/dev/zero"]
     site.run(*command, prefix=["prlimit", f"--data={128 << 20}"], stdout=subprocess.DEVNULL)
