@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.support.cluster_host import wait_until
 from tests.support.launches import ClusterSite, Launch, by_rank, python, shell
 
 AWKWARD = ["", " two  words ", "a'b\"c", "$(touch x) `y` ;|&*~", "new\nline", "-np", "\udcff\x01é"]
@@ -30,6 +31,8 @@ def test_arguments_and_variables_arrive_byte_for_byte(site):
 def test_only_the_rank_shows_its_arguments_and_nothing_shows_its_variables(remote):
     script = [*shell("echo ready; sleep 1000; :"), "marked-argument"]
     remote.start(*remote.two, *script, env={"KEY": "marked-value"}).wait_for("ready", 2)
+    # Until it has become sleep, the shell's child has the same arguments.
+    wait_until(lambda: len(remote.named("sleep")) == 2, "both ranks to sleep")
     shown = [p.argv for host in remote.cluster.hosts for p in host.processes()]
     assert [argv for argv in shown if "marked" in " ".join(argv)] == [script, script]
 

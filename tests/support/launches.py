@@ -49,13 +49,18 @@ class Launch:
         return self.raw.decode(errors="replace")
 
     @property
-    def stderr(self):
+    def whole_stderr(self):
         return self.files[1].read_bytes().decode(errors="replace")
+
+    @property
+    def stderr(self):
+        """Without the note on hosts that take over 3 s, which any start may on a busy machine."""
+        return re.sub(r"(?m)^hvdrun: waiting for \d+ of \d+ hosts?: .*\n", "", self.whole_stderr)
 
     def wait_for(self, text, count=1):
         def seen():
             ended = self.process.poll() is not None
-            found = (self.stdout + self.stderr).count(text) >= count
+            found = (self.stdout + self.whole_stderr).count(text) >= count
             assert found or not ended, f"it ended without {text!r}:\n{self.stdout}{self.stderr}"
             return found
 
