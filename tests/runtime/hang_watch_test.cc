@@ -22,7 +22,7 @@ class HangWatchTest : public testing::Test, public CoordinatorOutput {
     for (int rank = 0; rank < kRanks; ++rank) {
       const OperationNote op{
           .number = 7, .kind = HVDRUN_ALLREDUCE, .name = rank == 617 ? "b" : "a"};
-      matcher_.submit(rank, {.id = 1, .name = op.name}, now_);
+      matcher_.submit(rank, {.id = 1, .name = op.name}, rank == 617 ? now_ + 1ms : now_);
       reports_.emplace_back(Report{.events = 13,
                                    .blocked_in = op,
                                    .oldest_pending = op,
