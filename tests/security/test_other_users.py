@@ -64,6 +64,25 @@ try:
 except ConnectionError:
     print("refused")
 """
+# Follows ARRIVE. With rank 0's own card but for the rank, it counts as a neighbour.
+ASK_FOR_MEMORY = """
+import socket, struct
+after_rank = re.search(b"[0-9a-f]{32}....(.*hvdrun-[0-9a-f]{32})", invitation, re.S)[1]
+def call(secret, deaf=False):
+    caller = socket.socket(socket.AF_UNIX)
+    caller.connect("\\0" + fields[2])
+    if deaf:
+        caller.shutdown(socket.SHUT_RD)
+    card = struct.pack("<I32si", 32, secret.encode(), 1) + after_rank
+    caller.sendall(struct.pack("<I", len(card)) + card)
+    return caller
+link = call(fields[1])
+link.recv(1)
+print("handed" if call("0" * 32).recv(1) else "refused")
+call(fields[1], deaf=True)
+while link.recv(4096):
+    pass
+"""
 
 
 def attempt(host, script, *words, user=GUEST):
@@ -135,6 +154,15 @@ def test_joining_takes_the_jobs_secret_and_shared_memory_its_user_too(make_clust
     assert attempt(node, JOIN, port, "0" * len(secret)) == "refused"
     assert attempt(node, JOIN, name, secret) == "refused"
     assert attempt(node, JOIN, name, secret, user=None) == "admitted"
+
+
+def test_shared_memory_takes_the_secret_and_a_rank_lost_meanwhile_is_named(make_cluster):
+    site = ClusterSite(make_cluster(1))
+    job = site.start("-H", "node1:2", sys.executable, "-c", RANK).wait_for("pid", 2)
+    rendezvous = re.search(r"pid 0 \d+ (\d+)", job.stdout)[1]
+    answers = attempt(site["node1"], ARRIVE + ASK_FOR_MEMORY, rendezvous, user=None)
+    assert answers.splitlines()[-1] == "refused"
+    assert "lost rank 1 on node1 during init: cannot share memory" in job.finish(1).stderr
 
 
 def test_mpis_files_are_private(make_cluster):
