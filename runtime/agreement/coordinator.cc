@@ -28,6 +28,7 @@ void check(const Submit& submit, int job_size) {
   require(submit.id != 0 && kind <= HVDRUN_REMOVE_PROCESS_SET);
   if (is_pair || kind <= HVDRUN_REDUCESCATTER) require(!signature.tensors.empty());
   if (is_pair) require(signature.peer >= 0 && signature.peer < job_size);
+  if (kind == HVDRUN_JOIN || kind >= HVDRUN_ADD_PROCESS_SET) require(submit.process_set == 0);
   if (kind == HVDRUN_ADD_PROCESS_SET) check(signature.ranks, job_size);
   for (const TensorInfo& tensor : signature.tensors) {
     auto bytes = static_cast<int64_t>(size_of(tensor.dtype));

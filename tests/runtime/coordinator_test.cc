@@ -152,6 +152,13 @@ TEST_F(CoordinatorTest, RemovingASetFailsWhatWaitsInItAndFreesItsId) {
   EXPECT_EQ(last().value, 1);
 }
 
+TEST_F(CoordinatorTest, WhatConcernsTheWholeJobIsRefusedWithinASet) {
+  start();
+  submit_all("add", {.kind = HVDRUN_ADD_PROCESS_SET, .ranks = {1, 2}});
+  for (const auto kind : {HVDRUN_JOIN, HVDRUN_ADD_PROCESS_SET, HVDRUN_REMOVE_PROCESS_SET})
+    EXPECT_THROW(submit(1, "x", {.kind = kind, .peer = 1}, 1), wire::Malformed) << kind;
+}
+
 TEST_F(CoordinatorTest, AStallIsReportedOncePerPeriodAndEndsTheJobOnlyIfAskedTo) {
   start({.stall_shutdown = 100s});
   submit(0, "grad", floats(1));
