@@ -1,6 +1,7 @@
 #include "runtime/agreement/coordinator.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "base/format.h"
@@ -26,6 +27,9 @@ void check(const Submit& submit, int job_size) {
   const auto kind = static_cast<uint32_t>(signature.kind);
   const bool is_pair = is_pairwise(signature.kind);
   require(submit.id != 0 && kind <= HVDRUN_REMOVE_PROCESS_SET);
+  require(static_cast<uint32_t>(signature.reduction) <= HVDRUN_PRODUCT &&
+          static_cast<uint32_t>(signature.device) <= HVDRUN_ROCM);
+  require(!std::isnan(signature.prescale) && !std::isnan(signature.postscale));
   if (is_pair || kind <= HVDRUN_REDUCESCATTER) require(!signature.tensors.empty());
   if (is_pair) require(signature.peer >= 0 && signature.peer < job_size);
   if (kind == HVDRUN_JOIN || kind >= HVDRUN_ADD_PROCESS_SET) require(submit.process_set == 0);

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 namespace hvdrun::runtime {
 namespace {
 
@@ -157,6 +159,15 @@ TEST_F(CoordinatorTest, WhatConcernsTheWholeJobIsRefusedWithinASet) {
   submit_all("add", {.kind = HVDRUN_ADD_PROCESS_SET, .ranks = {1, 2}});
   for (const auto kind : {HVDRUN_JOIN, HVDRUN_ADD_PROCESS_SET, HVDRUN_REMOVE_PROCESS_SET})
     EXPECT_THROW(submit(1, "x", {.kind = kind, .peer = 1}, 1), wire::Malformed) << kind;
+}
+
+TEST_F(CoordinatorTest, ASignatureThatDiffersFromItselfIsRefused) {
+  start();
+  for (const auto factor : {&Signature::prescale, &Signature::postscale}) {
+    Signature signature = floats(1);
+    signature.*factor = std::nan("");
+    EXPECT_THROW(submit(0, "x", signature), wire::Malformed);
+  }
 }
 
 TEST_F(CoordinatorTest, AStallIsReportedOncePerPeriodAndEndsTheJobOnlyIfAskedTo) {
