@@ -29,6 +29,7 @@ void check(const Submit& submit, int job_size) {
   require(submit.id != 0 && kind <= HVDRUN_REMOVE_PROCESS_SET);
   require(static_cast<uint32_t>(signature.reduction) <= HVDRUN_PRODUCT &&
           static_cast<uint32_t>(signature.device) <= HVDRUN_ROCM);
+  // With a NaN, a signature would differ from itself when the ranks' are compared.
   require(!std::isnan(signature.prescale) && !std::isnan(signature.postscale));
   if (is_pair || kind <= HVDRUN_REDUCESCATTER) require(!signature.tensors.empty());
   if (is_pair) require(signature.peer >= 0 && signature.peer < job_size);

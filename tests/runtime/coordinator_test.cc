@@ -170,6 +170,16 @@ TEST_F(CoordinatorTest, ASignatureThatDiffersFromItselfIsRefused) {
   }
 }
 
+TEST_F(CoordinatorTest, AnUnknownReductionOrDeviceIsRefused) {
+  start();
+  Signature signature = floats(1);
+  signature.reduction = static_cast<decltype(signature.reduction)>(HVDRUN_PRODUCT + 1);
+  EXPECT_THROW(submit(0, "reduction", signature), wire::Malformed);
+  signature = floats(1);
+  signature.device = static_cast<hvdrun_device>(HVDRUN_ROCM + 1);
+  EXPECT_THROW(submit(0, "device", signature), wire::Malformed);
+}
+
 TEST_F(CoordinatorTest, AStallIsReportedOncePerPeriodAndEndsTheJobOnlyIfAskedTo) {
   start({.stall_shutdown = 100s});
   submit(0, "grad", floats(1));
