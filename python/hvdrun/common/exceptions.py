@@ -11,3 +11,7 @@ class HostsUpdatedInterrupt(RuntimeError):
     def __init__(self, skip_sync: bool = False) -> None:
         super().__init__(skip_sync)
         self.skip_sync = skip_sync
+
+
+class ReplicaDriftError(RuntimeError):
+    """Parameters that an optimizer keeps equal on all ranks have come apart, and stayed apart."""

@@ -34,8 +34,9 @@ def broadcast_object(
 def allgather_object(
     obj: Any, name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> list[Any]:
-    """Returns every member's `obj`, in rank order."""
+    """Returns every member's `obj`, in rank order, with None for a member that has joined."""
     payload = np.frombuffer(cloudpickle.dumps(obj), np.uint8)
     pending = arrays.start(Operation(ALLGATHER, name, process_set.process_set_id), [payload], False)
     ends = np.cumsum(pending.request.splits())
-    return [pickle.loads(part.data) for part in np.split(pending.finish()[0], ends[:-1])]
+    parts = np.split(pending.finish()[0], ends[:-1])
+    return [pickle.loads(part.data) if part.size else None for part in parts]

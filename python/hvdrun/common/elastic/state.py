@@ -8,6 +8,7 @@ import numpy as np
 
 from hvdrun import _core
 from hvdrun.common import arrays, basics, objects, rounds
+from hvdrun.common.elastic.sampler import ElasticSampler
 from hvdrun.common.exceptions import HostsUpdatedInterrupt
 from hvdrun.common.operation import ALLREDUCE, Max, Operation
 
@@ -71,7 +72,10 @@ class State:
 
 
 class ObjectState(State):
-    """Each keyword becomes an attribute that is saved as a deep copy, and synced by pickling."""
+    """Each keyword becomes an attribute that is saved as a deep copy, and synced by pickling.
+
+    An ElasticSampler is restored and synced in place, since the data pipeline refers to it.
+    """
 
     def __init__(
         self,
@@ -90,15 +94,33 @@ class ObjectState(State):
         ObjectState.save(self)
 
     def save(self) -> None:
-        self._saved_state = {name: self._snapshot(getattr(self, name)) for name in self._names}
+        self._saved_state = {
+            name: value.state_dict() if isinstance(value, ElasticSampler) else self._snapshot(value)
+            for name, value in self._attributes()
+        }
 
     def restore(self) -> None:
-        for name, snapshot in self._saved_state.items():
-            setattr(self, name, self._restored(getattr(self, name), snapshot))
+        for name, value in self._attributes():
+            if isinstance(value, ElasticSampler):
+                value.load_state_dict(self._saved_state[name])
+            else:
+                setattr(self, name, self._restored(value, self._saved_state[name]))
 
     def sync(self) -> None:
-        for name in self._names:
-            setattr(self, name, self._synced(getattr(self, name)))
+        for name, value in self._attributes():
+            if isinstance(value, ElasticSampler):
+                value.load_state_dict(self._bcast_object(value.state_dict()))
+            else:
+                setattr(self, name, self._synced(value))
+
+    def on_reset(self) -> None:
+        for _, value in self._attributes():
+            if isinstance(value, ElasticSampler):
+                value.load_state_dict(value.state_dict())
+        super().on_reset()
+
+    def _attributes(self) -> list[tuple[str, Any]]:
+        return [(name, getattr(self, name)) for name in self._names]
 
     # How one attribute is kept. A subclass overrides these for its framework's objects.
 

@@ -1,75 +1,9 @@
-"""A sampler that shares out what is left of an epoch among the ranks of the moment."""
-
-import itertools
-import random
-from collections.abc import Iterator, Sized
+"""The elastic sampler, as a type that a DataLoader knows."""
 
 import torch
 
-from hvdrun.common import basics
+from hvdrun.common import elastic
 
 
-class ElasticSampler(torch.utils.data.Sampler):
-    """Give it to a TorchState, and call `record_batch` after each step.
-
-    Every sample is then committed once in each epoch. To give all ranks equally many, the epoch's
-    last batch may repeat up to `size() - 1` of them.
-    """
-
-    def __init__(self, dataset: Sized, shuffle: bool = True, seed: int = 0) -> None:
-        self.dataset = dataset
-        self.shuffle = shuffle
-        self.seed = seed
-        self.epoch = 0
-        self.processed_num = 0
-        self._is_resuming = False
-        self._order: tuple[object, list[int]] = (None, [])
-        self.reset()
-
-    def set_epoch(self, epoch: int) -> None:
-        """Begins an epoch. For the one that a change of ranks has just cut short, it goes on."""
-        if not (self._is_resuming and epoch == self.epoch):
-            self.processed_num = 0
-        self.epoch = epoch
-        self._is_resuming = False
-        self.reset()
-
-    def record_batch(self, batch_idx: int, batch_size: int) -> None:
-        """Counts one batch of every rank as done."""
-        self.processed_num += batch_size * self.num_replicas
-
-    def state_dict(self) -> dict[str, int]:
-        return {"epoch": self.epoch, "processed_num": self.processed_num}
-
-    def load_state_dict(self, state_dict: dict[str, int]) -> None:
-        self.epoch = state_dict["epoch"]
-        self.processed_num = state_dict["processed_num"]
-        self._is_resuming = True
-        self.reset()
-
-    def reset(self) -> None:
-        """Shares out the samples that are not done yet."""
-        if basics.is_initialized():
-            self.num_replicas, self.rank = basics.size(), basics.rank()
-        elif not hasattr(self, "rank"):
-            raise ValueError("call hvd.init() before making an ElasticSampler")
-        self.remaining_indices = self._epochs_order()[self.processed_num :]
-        self.num_samples = -(-len(self.remaining_indices) // self.num_replicas)
-        self.total_size = self.num_samples * self.num_replicas
-
-    def _epochs_order(self) -> list[int]:
-        """Kept, since shuffling a million indices would hold up a recovery for a second."""
-        key = (len(self.dataset), self.shuffle, self.seed + self.epoch)
-        if self._order[0] != key:
-            self._order = (key, list(range(len(self.dataset))))
-            if self.shuffle:
-                random.Random(self.seed + self.epoch).shuffle(self._order[1])
-        return self._order[1]
-
-    def __iter__(self) -> Iterator[int]:
-        self._is_resuming = False
-        padded = itertools.cycle(self.remaining_indices)
-        return itertools.islice(padded, self.rank, self.total_size, self.num_replicas)
-
-    def __len__(self) -> int:
-        return self.num_samples
+class ElasticSampler(elastic.ElasticSampler, torch.utils.data.Sampler):
+    """Shares out what is left of an epoch. Give it to a DataLoader and to the TorchState."""

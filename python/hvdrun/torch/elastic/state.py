@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from hvdrun.common.elastic import ObjectState
-from hvdrun.torch.elastic.sampler import ElasticSampler
 from hvdrun.torch.functions import broadcast_parameters, copy_optimizer_state, load_exactly
 
 
@@ -36,9 +35,7 @@ class TorchState(ObjectState):
     def reset(self) -> None:
         for name in self._names:
             value = getattr(self, name)
-            if isinstance(value, ElasticSampler):
-                value.load_state_dict(value.state_dict())
-            elif isinstance(value, torch.optim.Optimizer):  # It counts backward passes anew.
+            if isinstance(value, torch.optim.Optimizer):  # It counts backward passes anew.
                 load_exactly(value, value.state_dict())
 
     def _snapshot(self, value: Any) -> Any:

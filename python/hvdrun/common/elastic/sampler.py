@@ -1,0 +1,88 @@
+"""A sampler that shares out what is left of an epoch among the ranks of the moment."""
+
+import itertools
+import random
+from collections.abc import Iterator, Sized
+from dataclasses import dataclass
+
+from hvdrun.common import basics
+
+
+@dataclass
+class _Pass:
+    """What this process has done with the sampler since the epoch began or was resumed."""
+
+    has_recorded: bool = False
+    has_ended: bool = False
+
+
+class ElasticSampler:
+    """Yields this rank's indices. Keep it in the state, and call `record_batch` after each step.
+
+    Every sample is then committed once in each epoch. To give all ranks equally many, the epoch's
+    last batch may repeat up to `size() - 1` of them.
+    """
+
+    def __init__(self, dataset: Sized, shuffle: bool = True, seed: int = 0) -> None:
+        self.dataset = dataset
+        self.shuffle = shuffle
+        self.seed = seed
+        self.epoch = 0
+        self.processed_num = 0
+        self._pass = _Pass()
+        self._order: tuple[object, list[int]] = (None, [])
+        self.reset()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Begins an epoch. Naming the current epoch again keeps its progress, unless a loop over
+        the sampler has ended since: so the call may stand before, inside or after that loop."""
+        if epoch != self.epoch or self._pass.has_ended:
+            self.epoch, self.processed_num, self._pass = epoch, 0, _Pass()
+        self.reset()
+
+    def record_batch(self, batch_idx: int, batch_size: int) -> None:
+        """Counts one batch of every rank as done."""
+        self.processed_num += batch_size * self.num_replicas
+        self._pass.has_recorded = True
+
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "processed_num": self.processed_num}
+
+    def load_state_dict(self, state_dict: dict[str, int]) -> None:
+        self.epoch = state_dict["epoch"]
+        self.processed_num = state_dict["processed_num"]
+        self._pass = _Pass()
+        self.reset()
+
+    def reset(self) -> None:
+        """Shares out the samples that are not done yet."""
+        if basics.is_initialized():
+            self.num_replicas, self.rank = basics.size(), basics.rank()
+        elif not hasattr(self, "rank"):
+            raise ValueError("call hvd.init() before making an ElasticSampler")
+        self.remaining_indices = self._epochs_order()[self.processed_num :]
+        self.num_samples = -(-len(self.remaining_indices) // self.num_replicas)
+        self.total_size = self.num_samples * self.num_replicas
+
+    def _epochs_order(self) -> list[int]:
+        """Kept, since shuffling a million indices would hold up a recovery for a second."""
+        key = (len(self.dataset), self.shuffle, self.seed + self.epoch)
+        if self._order[0] != key:
+            self._order = (key, list(range(len(self.dataset))))
+            if self.shuffle:
+                random.Random(self.seed + self.epoch).shuffle(self._order[1])
+        return self._order[1]
+
+    def __iter__(self) -> Iterator[int]:
+        # A loop that a change of ranks cut short may be closed late, after the state is restored.
+        # It then marks its own pass, which is no longer the current one.
+        own = self._pass
+        padded = itertools.cycle(self.remaining_indices)
+        try:
+            yield from itertools.islice(padded, self.rank, self.total_size, self.num_replicas)
+            own.has_ended = True
+        finally:
+            own.has_ended |= own.has_recorded  # Looking at a first batch does not end the pass.
+
+    def __len__(self) -> int:
+        return self.num_samples
