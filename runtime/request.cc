@@ -1,7 +1,6 @@
 #include "runtime/request.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "base/format.h"
@@ -132,10 +131,6 @@ void Request::check_against(const Members& members, int rank, int job_size) {
   if (has_peer(kind) && index_in(members, signature.peer) < 0) {
     refuse(sformat("{} {} is not among ranks {}", kind == HVDRUN_BROADCAST ? "root rank" : "rank",
                    signature.peer, ranks_text(members)));
-  }
-  if (signature.reduction == HVDRUN_ADASUM && !std::has_single_bit(members.size())) {
-    refuse(sformat("Adasum needs a power of two of ranks, not {}", members.size()),
-           HVDRUN_UNSUPPORTED);
   }
   if (kind == HVDRUN_ALLTOALL) check_splits(members.size());
   if (kind == HVDRUN_ADD_PROCESS_SET) signature.ranks = checked_members(signature.ranks, job_size);

@@ -94,13 +94,27 @@ void Collectives::adasum(const Members& members, std::byte* data, size_t count,
   const size_t self = index_in(members, rank_);
   const size_t bytes = count * size_of(dtype);
   std::byte* const theirs = partner_.reserve(bytes);
-  for (size_t distance = 1; distance < members.size(); distance *= 2) {
-    const int partner = members[self ^ distance];
-    const Send send{partner, data, bytes};
-    const Receive receive{partner, theirs, bytes};
-    fabric_.exchange({&send, 1}, {&receive, 1});
-    const bool first = rank_ < partner;
-    kernels().adasum(dtype, data, first ? data : theirs, first ? theirs : data, count);
+  std::vector<Send> sends;
+  for (size_t run = 1; run < members.size(); run *= 2) {
+    // All members of a run hold the same vector. The upper run may be the shorter, and then each of
+    // its members serves several of the lower run.
+    const size_t lower = self / (2 * run) * (2 * run);
+    const size_t upper = lower + run;
+    if (upper >= members.size()) continue;
+    const size_t upper_size = std::min(run, members.size() - upper);
+    const bool is_lower = self < upper;
+    sends.clear();
+    if (!is_lower) {
+      for (size_t i = self - run; i < upper; i += upper_size) {
+        sends.push_back({members[i], data, bytes});
+      }
+    } else if (self - lower < upper_size) {
+      sends.push_back({members[self + run], data, bytes});
+    }
+    const size_t source = is_lower ? upper + (self - lower) % upper_size : self - run;
+    const Receive receive{members[source], theirs, bytes};
+    fabric_.exchange(sends, {&receive, 1});
+    kernels().adasum(dtype, data, is_lower ? data : theirs, is_lower ? theirs : data, count);
   }
 }
 

@@ -39,6 +39,8 @@ class Collectives {
   /// Several tensors share their messages' latency.
   void allreduce(const Members& members, std::span<const Operand> tensors,
                  const Reduction& reduction);
+  /// Merges the members in pairs, then the pairs in pairs, and so on. A run of members that has no
+  /// partner at one level goes on to the next unchanged.
   void adasum(const Members& members, std::byte* data, size_t count, hvdrun_dtype dtype);
   void reducescatter(const Members& members, const Blocks& in, std::byte* out,
                      const Reduction& reduction);

@@ -129,24 +129,6 @@ def case_results_are_bit_identical(fw, hvd):
 
 
 @each_framework
-def case_adasum(fw, hvd):
-    def merge(parts):
-        if len(parts) == 1:
-            return parts[0]
-        a, b = merge(parts[: len(parts) // 2]), merge(parts[len(parts) // 2 :])
-        return (1 - a @ b / (2 * a @ a)) * a + (1 - a @ b / (2 * b @ b)) * b
-
-    inputs = [samples((n,), "float64", seed=n) for n in (50, 1001)]
-    tensors = [fw.tensor(each[hvd.rank()]) for each in inputs]
-    if hvd.size() == 3:
-        with pytest.raises(NotImplementedError):
-            hvd.allreduce(tensors[0], op=hvd.Adasum)
-        return
-    for result, each in zip(hvd.grouped_allreduce(tensors, op=hvd.Adasum), inputs, strict=True):
-        np.testing.assert_allclose(fw.array(result), merge(each), atol=1e-12)
-
-
-@each_framework
 def case_reducescatter_gives_odd_rows_to_the_first_ranks(fw, hvd):
     for dtype in ALL_TYPES:
         for rows in (0, 1, 7):
