@@ -55,6 +55,7 @@ hvdrun_component(runtime
     host/local_allreduce.cc
     host/local_transport.cc
     host/peer_watch.cc
+    identity.cc
     job.cc
     job_plan.cc
     ledger.cc

@@ -10,7 +10,9 @@ namespace hvdrun::runtime {
 
 struct Task {
   const Agreed* agreed;
-  Request* request;  ///< null on a rank that has joined: it feeds zeros and keeps no result
+  /// Null on a rank that has joined. That rank contributes the identity to a reduction and no rows
+  /// to an allgather, and keeps no result.
+  Request* request;
 
   /// This rank's own where it has one. Only the rows, and the end of a send, differ among ranks.
   [[nodiscard]] const Signature& signature() const {

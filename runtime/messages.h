@@ -92,7 +92,7 @@ struct Start {
 
 /// One agreed operation, as one rank hears of it.
 struct Agreed {
-  uint64_t id = 0;      ///< 0 on a rank that has joined, and feeds zeros
+  uint64_t id = 0;      ///< 0 on a rank that has joined
   Signature signature;  ///< of the first member that submitted it
   /// Allgather: for each tensor, the rows of each member. Alltoall: the rows from each member.
   std::vector<int64_t> rows;

@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "runtime/host/arithmetic.h"
+#include "runtime/identity.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -36,6 +37,10 @@ std::string disagreement(const Said& said, const Roster& roster, const std::stri
 
 bool rows_may_differ(hvdrun_op_kind kind) {
   return kind == HVDRUN_ALLGATHER || kind == HVDRUN_ALLTOALL;
+}
+
+bool works_beside_joined_ranks(hvdrun_op_kind kind) {
+  return kind == HVDRUN_ALLREDUCE || kind == HVDRUN_ALLGATHER || kind == HVDRUN_BARRIER;
 }
 
 /// Vendors may mix, so all GPUs are one kind of device here.
@@ -124,7 +129,7 @@ std::string find_fault(const std::vector<Submit>& submitted, const Signature& fi
     }
     return explain(said, roster, devices_clash);
   }
-  if (!joined.empty() && first.kind != HVDRUN_ALLREDUCE && first.kind != HVDRUN_BARRIER) {
+  if (!joined.empty() && !works_beside_joined_ranks(first.kind)) {
     return sformat("{} is not supported with join, which {} called", name_of(first.kind),
                    roster.describe(joined));
   }
@@ -140,7 +145,10 @@ std::string reduced(std::vector<Submit>& submitted, const Signature& signature) 
   const TensorInfo& tensor = signature.tensors[0];
   const CombineKernel combine = kernels().combine(tensor.dtype, signature.reduction);
   for (Submit& submit : submitted) {
-    if (submit.id == 0) submit.payload.emplace(tensor.bytes(), '\0');
+    if (submit.id == 0) {
+      fill_with_identity(submit.payload.emplace(tensor.bytes(), '\0').data(), tensor.elements(),
+                         tensor.dtype, signature.reduction);
+    }
     if (submit.payload->size() != tensor.bytes()) throw wire::Malformed();
   }
   std::string result = std::move(*submitted[0].payload);
@@ -160,7 +168,9 @@ std::optional<std::string> small_result(std::vector<Submit>& submitted, const Si
   if (!std::all_of(submitted.begin(), submitted.end(), came_along)) return std::nullopt;
   if (signature.kind == HVDRUN_ALLREDUCE) return reduced(submitted, signature);
   std::string gathered;
-  for (const Submit& submit : submitted) gathered += *submit.payload;
+  for (const Submit& submit : submitted) {
+    if (submit.id != 0) gathered += *submit.payload;
+  }
   return gathered;
 }
 
@@ -185,8 +195,9 @@ Decision decide(std::vector<Submit> submitted, const Members& members, const Ros
       continue;
     }
     for (const Submit& submit : submitted) {
-      agreed.rows.push_back(submit.signature.tensors[i].shape[0]);
-      decision.bytes += submit.signature.tensors[i].bytes();
+      const bool has_joined = submit.id == 0;
+      agreed.rows.push_back(has_joined ? 0 : submit.signature.tensors[i].shape[0]);
+      decision.bytes += has_joined ? 0 : submit.signature.tensors[i].bytes();
     }
   }
   if (signature.kind == HVDRUN_ALLTOALL) {

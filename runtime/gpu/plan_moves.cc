@@ -77,7 +77,11 @@ void allgather(const Pack& pack, const Group& group, Schedule& schedule) {
       sizes[member] += pack.size() == 1 ? bytes : padded(bytes);
     }
   }
-  if (pack.size() == 1) return call_gather(schedule, pack[0]->in, pack[0]->out, sizes);
+  if (pack.size() == 1) {
+    const Item& item = *pack[0];
+    std::byte* const out = item.out != nullptr ? item.out : schedule.scratch(item.out_bytes);
+    return call_gather(schedule, item.in, out, sizes);
+  }
 
   std::byte* const buffer = schedule.scratch(std::reduce(sizes.begin(), sizes.end()));
   std::byte* next = buffer;
@@ -87,7 +91,9 @@ void allgather(const Pack& pack, const Group& group, Schedule& schedule) {
     for (size_t index = 0; index < pack.size(); ++index) {
       const size_t bytes = bytes_from(*pack[index], member, group);
       if (member == group.self) schedule.before.add(pack[index]->in, next, bytes);
-      schedule.after.add(next, pack[index]->out + filled[index], bytes);
+      if (pack[index]->out != nullptr) {
+        schedule.after.add(next, pack[index]->out + filled[index], bytes);
+      }
       filled[index] += bytes;
       next += padded(bytes);
     }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "runtime/gpu/plan.h"
+#include "runtime/identity.h"
 
 namespace hvdrun::gpu {
 namespace {
@@ -149,7 +150,10 @@ class Reducer {
     return padded(part_of(item, 0).count * size_of(form_.carried));
   }
   [[nodiscard]] Conversion packing(const Item& item) const {
-    return {form_.own, form_.carried, item.in != nullptr ? item.signature().prescale : 1};
+    if (item.in != nullptr) return {form_.own, form_.carried, item.signature().prescale};
+    return {.from = form_.own,
+            .to = form_.carried,
+            .fill = runtime::identity_bits(item.info().dtype, signature_.reduction)};
   }
   [[nodiscard]] Conversion unpacking(const Item& item) const {
     return {form_.carried, form_.own, item.signature().postscale, divisor_};

@@ -15,12 +15,14 @@ void Copies::add(const std::byte* from, std::byte* to, size_t bytes) {
 void Copies::add(const std::byte* from, std::byte* to, size_t count, const Conversion& conversion) {
   if (to == nullptr || count == 0) return;
   const bool scales = conversion.factor != 1 || conversion.divisor != 1;
-  if (conversion.from == conversion.to && conversion.to != Scalar::kBool && !scales) {
+  if (conversion.from == conversion.to && conversion.to != Scalar::kBool && !scales &&
+      conversion.fill == 0) {
     return add(from, to, count * size_of(conversion.to));
   }
   for (auto& [known, segments] : converted_) {
     if (known.from == conversion.from && known.to == conversion.to &&
-        known.factor == conversion.factor && known.divisor == conversion.divisor) {
+        known.factor == conversion.factor && known.divisor == conversion.divisor &&
+        known.fill == conversion.fill) {
       return segments.push_back({from, to, count});
     }
   }

@@ -10,7 +10,7 @@ namespace hvdrun::gpu {
 /// Copies that do not depend on each other, gathered into as few kernels as there are conversions.
 class Copies {
  public:
-  /// A null `to` is skipped; a null `from` gives zeros.
+  /// A null `to` is skipped; a null `from` reads as zeros, or as the conversion's `fill`.
   void add(const std::byte* from, std::byte* to, size_t bytes);
   void add(const std::byte* from, std::byte* to, size_t count, const Conversion& conversion);
 

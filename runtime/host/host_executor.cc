@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cfenv>
-#include <cstring>
+
+#include "runtime/identity.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -116,7 +117,8 @@ void HostExecutor::adasum(const Members& members, const Item& item) {
 
 void HostExecutor::load(const Item& item, std::byte* data) {
   if (item.task->request == nullptr) {
-    std::memset(data, 0, item.info->bytes());
+    fill_with_identity(data, item.info->elements(), item.info->dtype,
+                       item.task->signature().reduction);
     return;
   }
   scale_into(data, item.in, item.info->elements(), item.info->dtype,
@@ -187,10 +189,15 @@ void HostExecutor::broadcast(const Members& members, const Items& pack) {
 void HostExecutor::allgather(const Members& members, const Items& items) {
   const size_t self = index_in(members, rank_);
   std::vector<Blocks> results;
+  // A joined rank keeps no result, but still passes other hosts' blocks on to its neighbours.
+  std::vector<Buffer> discarded;
   for (const Item& item : items) {
     const auto rows =
         std::span(item.task->agreed->rows).subspan(item.index * members.size(), members.size());
-    const Blocks& result = results.emplace_back(item.out, rows, item.info->row_bytes());
+    Blocks& result = results.emplace_back(item.out, rows, item.info->row_bytes());
+    if (item.task->request == nullptr) {
+      result.data = discarded.emplace_back().reserve(result.offsets.back());
+    }
     copy_bytes(result.at(self), item.in, result.bytes(self));
   }
   collectives_.allgather(members, results);

@@ -32,7 +32,7 @@ class HostExecutor : public Executor {
   using Items = std::vector<Item>;
 
   [[nodiscard]] Items items_of(const Work& work) const;
-  /// Writes the input times its prescale, or a joined rank's zeros.
+  /// Writes the input times its prescale, or the reduction's identity on a joined rank.
   static void load(const Item& item, std::byte* data);
   void allreduce_all(const Members& members, const Items& items);
   void allreduce(const Members& members, Items items);

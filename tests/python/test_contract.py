@@ -6,6 +6,7 @@ from tests.support.jobs import Suite, across, local
 
 SUITES = "tests.python.suites"
 COMMON = ["basics", "reductions", "exchanges", "agreement", "process_sets", "random_operations"]
+COMMON += ["joining", "adasum"]
 TORCH = ["torch_gradients", "torch_optimizer", "torch_state", "mesh", "torch_mesh"]
 
 NUMPY_ONLY = Suite(*(f"{SUITES}.{name}" for name in COMMON), env={"SUITE_SEED": "1"})

@@ -37,7 +37,7 @@ TEST(Engine, AnAllreduceLongerThanASegmentIsWhole) {
   });
 }
 
-TEST(Engine, JoinedRanksFeedZerosAndAutomaticNamesMeetAgainAfterwards) {
+TEST(Engine, JoinedRanksAddNothingAndAutomaticNamesMeetAgainAfterwards) {
   ThreadJob job({2, 1});
   job.each([](Engine& engine) {
     for (int step = 0; step < engine.rank(); ++step) {
@@ -45,7 +45,12 @@ TEST(Engine, JoinedRanksFeedZerosAndAutomaticNamesMeetAgainAfterwards) {
       EXPECT_THAT(values_of(engine, *call.run(engine)), Each(step == 0 ? 10 : 5));
     }
     if (engine.rank() == 2) {
-      EXPECT_THAT(error_of(engine, *Call(HVDRUN_ALLGATHER, "g", {1}).run(engine), HVDRUN_MISMATCH),
+      for (const Values& rows : {Values{7}, Values(kBulk, 7)}) {
+        const auto gathered = Call(HVDRUN_ALLGATHER, "g", rows).run(engine);
+        EXPECT_EQ(values_of(engine, *gathered), rows);
+        EXPECT_THAT(gathered->received_splits, ElementsAre(0, 0, rows.size()));
+      }
+      EXPECT_THAT(error_of(engine, *Call(HVDRUN_BROADCAST, "b", {1}).run(engine), HVDRUN_MISMATCH),
                   HasSubstr("join, which ranks 0-1 on host0 called"));
     }
     EXPECT_EQ(Call(HVDRUN_JOIN, "").run(engine)->value, 2);

@@ -56,7 +56,10 @@ TEST(Request, UndefinedReductionsAndForeignRootsAreRefused) {
       refusal(HVDRUN_ALLREDUCE, {1}, [](hvdrun_op&, hvdrun_tensor& t) { t.dtype = HVDRUN_BOOL; }),
       HasSubstr("bool cannot be averaged"));
   EXPECT_THAT(refusal(HVDRUN_ALLREDUCE, {1},
-                      [](hvdrun_op& op, hvdrun_tensor& t) { op.reduction = HVDRUN_ADASUM; t.dtype = HVDRUN_INT32; }),
+                      [](hvdrun_op& op, hvdrun_tensor& t) {
+                        op.reduction = HVDRUN_ADASUM;
+                        t.dtype = HVDRUN_INT32;
+                      }),
               HasSubstr("Adasum is not defined for int32"));
   EXPECT_EQ(refusal(HVDRUN_BROADCAST, {1}, [](hvdrun_op& op, hvdrun_tensor&) { op.peer = 3; }),
             "t: root rank 3 is not among ranks 0-2");

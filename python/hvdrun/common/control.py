@@ -13,6 +13,7 @@ def barrier(process_set: ProcessSet = global_process_set) -> None:
 def join(device: int = -1) -> int:
     """Waits until every rank has joined, and returns the last to do so.
 
-    Meanwhile this rank adds zeros to the others' allreduces. `device` is accepted and not needed.
+    Meanwhile this rank adds nothing to the others' allreduces and allgathers, though an average
+    still divides by the full size. `device` is accepted and not needed.
     """
     return _core.run(Operation(JOIN), (), None, None).value()

@@ -33,7 +33,8 @@ enum class Scalar : uint8_t {
   kFloat64
 };
 
-/// `to` may equal `from` but must not overlap it otherwise. A null `from` reads as zeros.
+/// `to` may equal `from` but must not overlap it otherwise. A null `from` reads as zeros, or
+/// as a conversion's `fill`.
 struct Segment {
   const void* from;
   void* to;
@@ -48,6 +49,8 @@ struct Conversion {
   Scalar to;
   double factor = 1;
   int32_t divisor = 1;
+  /// The bits of the value of type `from` that a segment without a source holds.
+  uint64_t fill = 0;
 };
 
 /// One vendor's runtime and our kernels. Thread-safe. Calls act on the thread's current device.
@@ -79,6 +82,6 @@ class Driver {
 };
 
 /// A plug-in exports `Driver* <this name>()`. The number changes whenever this file does.
-#define HVDRUN_GPU_ENTRY hvdrun_gpu_driver_1
+#define HVDRUN_GPU_ENTRY hvdrun_gpu_driver_2
 
 }  // namespace hvdrun::gpu

@@ -19,6 +19,7 @@ struct Work {
   uint32_t tile_ends[kSegmentsPerLaunch];
   uint32_t segment_count;
   Scale scale;
+  uint64_t fill;
 };
 static_assert(sizeof(Work) <= 4096);
 
@@ -58,15 +59,17 @@ struct alignas(sizeof(T) * kCount) Vector {
 /// Does the whole vectors in [begin, end) and returns where they end.
 template <typename Operation, unsigned kCount>
 __device__ uint64_t transform_vectors(const Segment& segment, uint64_t begin, uint64_t end,
-                                      const Scale& scale) {
+                                      const Scale& scale, uint64_t fill) {
   using In = Vector<typename Operation::From, kCount>;
   using Out = Vector<typename Operation::To, kCount>;
   const auto* from = static_cast<const In*>(segment.from);
   auto* to = static_cast<Out*>(segment.to);
   if (reinterpret_cast<uintptr_t>(from) % sizeof(In) != 0) return begin;
   if (reinterpret_cast<uintptr_t>(to) % sizeof(Out) != 0) return begin;
+  In filled;
+  for (auto& value : filled.values) value = reinterpret<typename Operation::From>(fill);
   for (uint64_t index = begin / kCount + threadIdx.x; index < end / kCount; index += kThreads) {
-    const In in = from != nullptr ? from[index] : In{};
+    const In in = from != nullptr ? from[index] : filled;
     Out out;
     for (unsigned lane = 0; lane < kCount; ++lane) {
       out.values[lane] = Operation::apply(in.values[lane], scale);
@@ -89,24 +92,27 @@ __global__ void transform(const Work work) {
   }
   const Segment segment = work.segments[low];
   const Scale scale = work.scale;
+  const uint64_t fill = work.fill;
   constexpr uint64_t kTile = kTileValues<Operation>;
   uint64_t begin = (blockIdx.x - (low > 0 ? work.tile_ends[low - 1] : 0)) * kTile;
   const uint64_t end = begin + kTile < segment.count ? begin + kTile : segment.count;
 
-  begin = transform_vectors<Operation, kLanes<Operation>>(segment, begin, end, scale);
+  begin = transform_vectors<Operation, kLanes<Operation>>(segment, begin, end, scale, fill);
   if constexpr (kLanes<Operation> == 16) {
     // Rows of 32-bit values are often not 16-byte aligned.
-    begin = transform_vectors<Operation, 4>(segment, begin, end, scale);
+    begin = transform_vectors<Operation, 4>(segment, begin, end, scale, fill);
   }
-  transform_vectors<Operation, 1>(segment, begin, end, scale);
+  transform_vectors<Operation, 1>(segment, begin, end, scale, fill);
 }
 
 template <typename Operation>
 GPU(Error_t)
-launch_transform(const Segment* segments, size_t count, const Scale& scale, GPU(Stream_t) stream) {
+launch_transform(const Segment* segments, size_t count, const Scale& scale, uint64_t fill,
+                 GPU(Stream_t) stream) {
   for (const Segment* end = segments + count; segments != end;) {
     Work work{};
     work.scale = scale;
+    work.fill = fill;
     uint32_t tiles = 0;
     for (; segments != end && work.segment_count < kSegmentsPerLaunch; ++segments) {
       if (segments->count == 0) continue;

@@ -32,7 +32,7 @@ class OutsideCapture {
   GPU(StreamCaptureMode) mode_ = GPU(StreamCaptureModeRelaxed);
 };
 
-using Launcher = GPU(Error_t) (*)(const Segment*, size_t, const Scale&, GPU(Stream_t));
+using Launcher = GPU(Error_t) (*)(const Segment*, size_t, const Scale&, uint64_t, GPU(Stream_t));
 
 template <typename Short>
 Launcher short_launcher(Conversion conversion) {
@@ -139,14 +139,14 @@ class VendorDriver final : public Driver {
   }
 
   Failure copy(const Segment* segments, size_t count, StreamHandle stream) override {
-    return check(launch_transform<CopyBytes>(segments, count, {}, as_stream(stream)));
+    return check(launch_transform<CopyBytes>(segments, count, {}, 0, as_stream(stream)));
   }
 
   Failure convert(const Segment* segments, size_t count, Conversion conversion,
                   StreamHandle stream) override {
     const double ratio = conversion.factor / conversion.divisor;
     const Scale scale{conversion.factor, conversion.divisor, ratio, static_cast<float>(ratio)};
-    return check(launcher(conversion)(segments, count, scale, as_stream(stream)));
+    return check(launcher(conversion)(segments, count, scale, conversion.fill, as_stream(stream)));
   }
 };
 

@@ -29,7 +29,7 @@ typedef enum hvdrun_status HVDRUN_ANY_NUMBER {
   HVDRUN_NOT_INITIALIZED = 4,
   /* A rank died, left or shut down, or a transport failed. Only shutdown and init follow. */
   HVDRUN_ABORTED = 5,
-  /* Valid, but not possible here, such as Adasum on a size that is no power of two. */
+  /* Valid, but not possible here, such as Adasum in a reducescatter. */
   HVDRUN_UNSUPPORTED = 6
 } hvdrun_status;
 
@@ -133,7 +133,11 @@ typedef enum hvdrun_op_kind HVDRUN_ANY_NUMBER {
   HVDRUN_ALLTOALL = 3, /* one tensor */
   HVDRUN_REDUCESCATTER = 4,
   HVDRUN_BARRIER = 5, /* no tensor */
-  HVDRUN_JOIN = 6,    /* no tensor; hvdrun_result_value is the last rank to join */
+  /* No tensor. It completes when all ranks have joined, and hvdrun_result_value is the last of
+   * them. Meanwhile this rank leaves the others' allreduces unchanged, except that an average still
+   * divides by the full size, and adds no rows to their allgathers. Barriers do not wait for it,
+   * and other operations with it fail. */
+  HVDRUN_JOIN = 6,
   /* One tensor. A send meets the peer's receive of the same name, in the order submitted, and
    * completes only then. Shape and type must agree. */
   HVDRUN_SEND = 7,

@@ -16,6 +16,7 @@ from hvdrun.common.operation import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.gpu.double import TYPES, Started, Stream, own_device, run
+from tests.python.suites.adasum import merged
 
 ALL_TYPES = [np.dtype(name) for name in TYPES if name]
 REAL_TYPES = [dtype for dtype in ALL_TYPES if dtype.kind != "c"]
@@ -130,17 +131,9 @@ def case_every_half_is_scaled_with_correct_rounding():
 
 
 def case_adasum():
-    if hvd.size() == 1:
-        own = values(0, "float32", (50,))
-        return assert_array_equal(run(ALLREDUCE, [own], reduction=hvd.Adasum)[0], own)
-    pair = hvd.add_process_set([0, 1]) if hvd.size() > 2 else hvd.global_process_set
-    if pair.included():
-        a, b = both = everyones("float32", (50,))[:2]
-        options = {"reduction": hvd.Adasum, "process_set_id": pair.process_set_id}
-        expected = (1 - a @ b / (2 * a @ a)) * a + (1 - a @ b / (2 * b @ b)) * b
-        assert_allclose(run(ALLREDUCE, [both[hvd.rank()]], **options)[0], expected, atol=1e-5)
-    if hvd.size() > 2:
-        hvd.remove_process_set(pair)
+    inputs = everyones("float32", (50,))
+    (result,) = run(ALLREDUCE, [inputs[hvd.rank()]], reduction=hvd.Adasum)
+    assert_allclose(result, merged(inputs), atol=1e-5)
 
 
 def case_reducescatter():
@@ -202,6 +195,30 @@ def case_a_joined_rank_adds_zeros():
             for result in run(ALLREDUCE, inputs, reduction=hvd.Sum, name=f"joined {sizes}"):
                 assert_array_equal(result, 3 * (hvd.size() - 1))
     hvd.join()
+
+
+def case_a_joined_rank_changes_no_min_max_or_product():
+    for types in [REAL_TYPES, *[[dtype] for dtype in REAL_TYPES]] if hvd.rank() > 0 else []:
+        for reduction in (hvd.Min, hvd.Max, hvd.Product):
+            inputs = [values(hvd.rank(), dtype, (301,)) for dtype in types]
+            results = run(ALLREDUCE, inputs, reduction=reduction)
+            for dtype, result in zip(types, results, strict=True):
+                expected = functools.reduce(FOLDS[reduction], everyones(dtype, (301,))[1:])
+                assert_array_equal(result, expected, f"{dtype} {reduction}", strict=True)
+    hvd.join()
+
+
+def case_a_joined_rank_adds_no_rows():
+    for joined in range(hvd.size()):
+        active = [rank for rank in range(hvd.size()) if rank != joined]
+        for lengths in ([3], [0], [2, 0, 5], [LARGE, 1]) if hvd.rank() != joined else ():
+            started = Started(ALLGATHER, [values(hvd.rank(), "int64", (n,)) for n in lengths])
+            for length, result in zip(lengths, started.results(), strict=True):
+                parts = [values(rank, "int64", (length,)) for rank in active]
+                assert_array_equal(result, np.concatenate(parts), strict=True)
+            splits = [lengths[0] * (rank != joined) for rank in range(hvd.size())]
+            assert started.request.splits() == splits
+        hvd.join()
 
 
 def case_a_rank_may_use_a_second_gpu():

@@ -1,4 +1,4 @@
-"""Matching by name, threads, join, and what ranks read when they disagree."""
+"""Matching by name, threads, and what ranks read when they disagree."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -96,29 +96,3 @@ def case_name_in_flight_is_refused(fw, hvd):
     if hvd.rank() != 0:
         handle = hvd.allreduce_async(fw.tensor(1.0), name="twice")
     hvd.synchronize(handle)
-
-
-@each_framework
-def case_joined_ranks_add_zeros(fw, hvd):
-    rank, size = hvd.rank(), hvd.size()
-    for step in range(rank):
-        active = size - 1 - step
-        one = fw.tensor(np.ones(3, "float32"))
-        fw.check(hvd.allreduce(one, op=hvd.Sum), np.full(3, active, "float32"))
-        np.testing.assert_allclose(fw.array(hvd.allreduce(one)), active / size, rtol=1e-6)
-        fw.check(hvd.grouped_allreduce([one, one], op=hvd.Min)[1], np.zeros(3, "float32"))
-    assert hvd.join() == size - 1
-    # Automatic names must line up again, although the ranks used different numbers of them.
-    fw.check(hvd.allreduce(fw.tensor(1), op=hvd.Sum), size)
-    for _ in range(5):
-        assert len(set(hvd.allgather_object(hvd.join(-1)))) == 1
-
-
-@each_framework
-def case_only_allreduce_works_beside_a_joined_rank(fw, hvd):
-    if hvd.rank() != 0:
-        rows = fw.tensor(np.ones(hvd.size()))
-        for call in (hvd.allgather, hvd.alltoall, hvd.reducescatter, lambda t: hvd.broadcast(t, 1)):
-            with pytest.raises(hvd.HorovodInternalError, match="join"):
-                call(rows)
-    hvd.join()
