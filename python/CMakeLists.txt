@@ -43,4 +43,5 @@ target_include_directories(hvdrun_python SYSTEM PRIVATE ${HVDRUN_DLPACK_INCLUDE_
 target_link_libraries(hvdrun_python PRIVATE Python::Module)
 hvdrun_python_library(hvdrun_python)
 
+add_subdirectory(host_calls)
 add_subdirectory(xla)

@@ -14,14 +14,17 @@ from hvdrun.jax._internals import EFFECT, TokenSet, abstract_token
 _PLATFORMS = ("cpu", "CUDA", "ROCM")  # in the order of hvdrun_device
 _TICKET = jax.core.ShapedArray((), "int32")
 
+
+def register_target(target: str, find_handler: Any) -> None:
+    """`find_handler` is a C function that returns the target's handler for a kind of device."""
+    find_handler.restype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+    for device, platform in enumerate(_PLATFORMS):
+        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(find_handler(device)), platform)
+
+
 _library = ctypes.CDLL(xla.library_path("xla"))
-for _target, _find in (
-    (xla.START_TARGET, _library.hvdrun_xla_start_handler),
-    (xla.DONE_TARGET, _library.hvdrun_xla_done_handler),
-):
-    _find.restype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
-    for _device, _platform in enumerate(_PLATFORMS):
-        jax.ffi.register_ffi_target(_target, jax.ffi.pycapsule(_find(_device)), _platform)
+register_target(xla.START_TARGET, _library.hvdrun_xla_start_handler)
+register_target(xla.DONE_TARGET, _library.hvdrun_xla_done_handler)
 
 _primitive = Primitive("hvdrun_custom_calls")
 _primitive.multiple_results = True

@@ -1,0 +1,34 @@
+// Two XLA custom calls that let a compiled function keep a count, and call Python:
+//
+//   hvdrun_count(token)                           -> (token, s32[])
+//   hvdrun_call_python(token, s32[rows, columns]) -> (token, s32[])
+//
+// The string attribute "id" is the number of the counter, or of the Python function. The second
+// call's result is always 1. Whatever uses it is computed after the call.
+//
+// JAX's own callbacks do not serve here. A function that holds one is dispatched synchronously and
+// stays out of the persistent compilation cache, even if the callback's branch is never taken.
+//
+// All functions are thread-safe.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "hvdrun/hvdrun.h"
+#include "python/xla/xla_ffi.h"
+
+extern "C" {
+
+/// Runs on one of XLA's threads. To fail the computation, it writes a message to `error`.
+using hvdrun_python_callback = void (*)(int64_t id, const int32_t* words, size_t rows,
+                                        size_t columns, char* error, size_t error_size);
+
+HVDRUN_API void hvdrun_set_python_callback(hvdrun_python_callback callback);
+
+/// Adds one to a counter, which starts at zero, and returns the new count.
+HVDRUN_API int32_t hvdrun_next_count(int64_t id);
+
+HVDRUN_API hvdrun::xla::ffi::Handler* hvdrun_count_handler(hvdrun_device device);
+HVDRUN_API hvdrun::xla::ffi::Handler* hvdrun_call_python_handler(hvdrun_device device);
+}
