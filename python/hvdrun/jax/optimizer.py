@@ -1,12 +1,19 @@
 """The wrapper for Optax optimizers."""
 
+import contextvars
+import functools
 from typing import Any
 
+from hvdrun.common import drift
 from hvdrun.common.operation import Adasum, Average
 from hvdrun.common.optimizer_options import check_predivide
 from hvdrun.common.process_sets import ProcessSet, global_process_set
-from hvdrun.jax.collectives import reduce_gradients
+from hvdrun.jax import _drift, _extra_arguments, _host_calls
+from hvdrun.jax._reducer import Reducer, leaves_by_path
 from hvdrun.jax.compression import Compression
+
+# The reducers of the wrappers whose `update` is running, outermost first.
+_enclosing = contextvars.ContextVar[tuple[Reducer, ...]]("hvdrun.jax.enclosing", default=())
 
 
 def DistributedOptimizer(
@@ -16,26 +23,112 @@ def DistributedOptimizer(
     compression: Any = Compression.none,
     gradient_predivide_factor: float = 1.0,
     process_set: ProcessSet = global_process_set,
+    drift_check: bool = True,
 ) -> Any:
     """An Optax transformation, with the state of `optimizer`, that reduces the gradients first.
 
-    With Adasum, each rank makes its own update, and the updates are combined.
+    Extra arguments that come from the loss, such as `value` and `value_fn`, are reduced too. With
+    Adasum, each rank makes its own update, and the updates are combined. Unless `drift_check` is
+    false, all ranks raise once their parameters have come apart.
     """
-    import optax  # Only this function needs it.
-
     check_predivide(gradient_predivide_factor, op)
-    inner = optax.with_extra_args_support(optimizer)
+    reducer = Reducer(op, compression, gradient_predivide_factor, process_set)
+    wrapper = _Wrapper(optimizer, reducer, drift.is_enabled(drift_check))
+    return _transformation_type()(optimizer.init, wrapper.update)
 
-    def reduced(tree: Any) -> Any:
-        if process_set.included() is False:
-            return tree
-        return reduce_gradients(tree, op, compression, gradient_predivide_factor, process_set)
 
-    def update(grads: Any, state: Any, params: Any = None, **extra: Any) -> tuple[Any, Any]:
-        if op == Adasum:
-            updates, state = inner.update(grads, state, params, **extra)
-            return reduced(updates), state
-        updates, state = inner.update(reduced(grads), state, params, **extra)
+@functools.cache
+def _transformation_type() -> type:
+    import optax  # The rest of the package works without it.
+
+    class DistributedTransformation(optax.GradientTransformationExtraArgs):
+        """Also has the wrapped optimizer's attributes, such as `MultiSteps.has_updated`."""
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            return getattr(self.update.__self__.optimizer, name)
+
+        def gradient_transformation(self) -> Any:
+            return self  # That of a wrapped MultiSteps would reduce nothing.
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return _make_transformation, tuple(self)
+
+    return DistributedTransformation
+
+
+def _make_transformation(init: Any, update: Any) -> Any:
+    return _transformation_type()(init, update)
+
+
+class _Wrapper:
+    def __init__(self, optimizer: Any, reducer: Reducer, drift_check: bool) -> None:
+        self.optimizer = optimizer
+        self._reducer = reducer
+        self._check = _drift.ReplicaCheck(reducer.process_set) if drift_check else None
+        # The count stays out of the optimizer's state, which is the wrapped optimizer's own.
+        self._calls = _host_calls.Counter()
+
+    def update(self, updates: Any, state: Any, params: Any = None, **extra: Any) -> tuple[Any, Any]:
+        reducer = self._reducer
+        extra = _extra_arguments.accepted_by(self.optimizer.update, extra)
+        if reducer.process_set.included() is False or self._is_reduced_outside():
+            return self._update_inside(updates, state, params, extra)
+
+        # Parameters are as the step before left them, and the state as this one will.
+        step = self._calls.next() - (params is not None) if self._check else 0
+        # Counts differ after a join or a change of ranks, so one rank's turn is everyone's.
+        is_due = drift.is_due(step)
+        if reducer.op == Adasum:
+            updates, state = self._update_inside(updates, state, params, extra)
+            updates, is_due = reducer.reduce_by_leaf(updates, is_due)
+        else:
+            grads, is_due = reducer.reduce_by_leaf(updates, is_due)
+            if extra:
+                grads, extra = _extra_arguments.reduce_arguments(
+                    reducer, extra, updates, grads, state
+                )
+            updates, state = self._update_inside(grads, state, params, extra)
+        if self._check and _host_calls.may_hold(is_due):
+            replicas = self._replicas(updates, state, params)
+            checked = self._check(step, list(replicas.values()), list(replicas), is_due)
+            updates = updates if params is None else _drift.after(checked, updates)
         return updates, state
 
-    return optax.GradientTransformationExtraArgs(inner.init, update)
+    def _is_reduced_outside(self) -> bool:
+        own = self._reducer
+        for outer in _enclosing.get():
+            if outer.process_set.ranks == own.process_set.ranks:
+                if outer.op != own.op:
+                    raise ValueError(
+                        "the optimizer is wrapped twice, with different values of op: wrap it once"
+                    )
+                return True
+        return False
+
+    def _update_inside(
+        self, grads: Any, state: Any, params: Any, extra: dict[str, Any]
+    ) -> tuple[Any, Any]:
+        token = _enclosing.set((*_enclosing.get(), self._reducer))
+        try:
+            updates, state = self.optimizer.update(grads, state, params, **extra)
+        finally:
+            _enclosing.reset(token)
+        return updates, state
+
+    def _replicas(self, updates: Any, state: Any, params: Any) -> dict[str, Any]:
+        """The arrays that should be the same on all ranks, by name."""
+        updated = leaves_by_path(updates)
+        if params is not None:
+            leaves = leaves_by_path(params)
+            return {f"params{path}": leaves[path] for path in leaves if path in updated}
+        if self._reducer.op == Adasum:
+            return {}  # Each rank has a state of its own, and the updates have been combined.
+        replicas = {f"state{path}": leaf for path, leaf in leaves_by_path(state).items()}
+        # XLA adds an update to its parameter without storing it, unless something else reads it.
+        sizes = {path: x.size for path, x in updated.items() if _drift.is_comparable(x)}
+        if sizes:
+            smallest = min(sizes, key=sizes.__getitem__)
+            replicas[f"updates{smallest}"] = updated[smallest]
+        return replicas
