@@ -1,7 +1,7 @@
 """Collectives on JAX pytrees, eager or under any transformation: `import hvdrun.jax as hvd`."""
 
 from hvdrun.common.basics import *
-from hvdrun.common.exceptions import HorovodInternalError
+from hvdrun.common.exceptions import HorovodInternalError, ReplicaDriftError
 from hvdrun.jax import elastic
 from hvdrun.jax.collectives import (
     allgather,
@@ -24,6 +24,7 @@ from hvdrun.jax.control import (
 )
 from hvdrun.jax.mesh import Mesh
 from hvdrun.jax.optimizer import DistributedOptimizer
+from hvdrun.jax.statistics import batch_moments
 
 # A list is a pytree.
 grouped_allgather = allgather

@@ -12,14 +12,27 @@ class FP16Compressor(Compressor):
 
     @staticmethod
     def compress(tensor: Any) -> tuple[Any, Any]:
-        is_floating = jnp.issubdtype(tensor.dtype, jnp.floating)
-        return tensor.astype(jnp.float16) if is_floating else tensor, tensor.dtype
+        return _narrowed(tensor, jnp.float16)
 
     @staticmethod
     def decompress(tensor: Any, ctx: Any) -> Any:
         return tensor.astype(ctx)
 
 
+class BF16Compressor(FP16Compressor):
+    """Sends floating-point arrays as bfloat16, which has the range of float32."""
+
+    @staticmethod
+    def compress(tensor: Any) -> tuple[Any, Any]:
+        return _narrowed(tensor, jnp.bfloat16)
+
+
+def _narrowed(tensor: Any, dtype: Any) -> tuple[Any, Any]:
+    is_floating = jnp.issubdtype(tensor.dtype, jnp.floating)
+    return tensor.astype(dtype) if is_floating else tensor, tensor.dtype
+
+
 class Compression:
     none = NoneCompressor
     fp16 = FP16Compressor
+    bf16 = BF16Compressor

@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 
-from hvdrun.common.elastic import ObjectState, State, loop, run
+from hvdrun.common.elastic import ElasticSampler, ObjectState, State, loop, run
 from hvdrun.jax import _internals
 
-__all__ = ["JaxState", "ObjectState", "State", "run"]
+__all__ = ["ElasticSampler", "JaxState", "ObjectState", "State", "run"]
 
 loop.settle_with(_internals.finish_dispatched)
 
