@@ -18,6 +18,7 @@ full = pytest.mark.full
     [
         ("torch", ""),
         ("jax", ""),
+        ("jax_sampler", ""),
         ("tensorflow", "tensorflow"),
         pytest.param("keras", "tensorflow", marks=full),
         ("keras", "jax"),
