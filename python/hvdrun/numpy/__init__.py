@@ -2,7 +2,7 @@
 
 from hvdrun.common.basics import *
 from hvdrun.common.control import barrier, join
-from hvdrun.common.exceptions import HorovodInternalError
+from hvdrun.common.exceptions import HorovodInternalError, ReplicaDriftError
 from hvdrun.common.handles import poll, synchronize
 from hvdrun.common.objects import allgather_object, broadcast_object
 from hvdrun.numpy import elastic

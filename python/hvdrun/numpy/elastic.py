@@ -1,8 +1,8 @@
 """Elastic training with NumPy: `hvd.elastic`."""
 
-from hvdrun.common.elastic import ObjectState, State, run
+from hvdrun.common.elastic import ElasticSampler, ObjectState, State, run
 
-__all__ = ["NumpyState", "ObjectState", "State", "run"]
+__all__ = ["ElasticSampler", "NumpyState", "ObjectState", "State", "run"]
 
 
 class NumpyState(ObjectState):
