@@ -24,6 +24,7 @@ class Job(NamedTuple):
 # Plain Python values, so that compilers trace through rank() and forked children can call it.
 _current: Job | None = None
 _listeners: list[Callable[[], None]] = []
+_shutdown_listeners: list[Callable[[], None]] = []
 
 
 def load() -> None:
@@ -34,6 +35,8 @@ def load() -> None:
 def forget() -> None:
     global _current
     _current = None
+    for listener in _shutdown_listeners:
+        listener()
 
 
 def is_loaded() -> bool:
@@ -49,6 +52,11 @@ def current() -> Job:
 def on_membership_change(listener: Callable[[], None]) -> None:
     """Has `listener` called after each init, and after a process set is added or removed."""
     _listeners.append(listener)
+
+
+def on_shutdown(listener: Callable[[], None]) -> None:
+    """Has `listener` called after each shutdown, which an elastic reset also begins with."""
+    _shutdown_listeners.append(listener)
 
 
 def announce_membership_change() -> None:

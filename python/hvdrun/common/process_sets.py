@@ -117,6 +117,11 @@ def find_or_add(process_set: ProcessSet) -> ProcessSet:
     return process_set
 
 
+def with_ranks(ranks: list[int]) -> ProcessSet:
+    """The registered set of these ranks, or else a new one that is not registered."""
+    return next((known for known in _registered if known.ranks == ranks), None) or ProcessSet(ranks)
+
+
 def ids_and_ranks() -> dict[int, list[int]]:
     return {known: _core.process_set_ranks(known) for known in _core.process_set_ids()}
 

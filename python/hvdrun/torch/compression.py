@@ -17,6 +17,15 @@ class FP16Compressor(Compressor):
         return tensor.to(ctx)
 
 
+class BF16Compressor(FP16Compressor):
+    """Sends floating-point tensors as bfloat16, which has the range of float32 and fewer digits."""
+
+    @staticmethod
+    def compress(tensor: torch.Tensor) -> tuple[torch.Tensor, torch.dtype]:
+        return (tensor.bfloat16() if tensor.is_floating_point() else tensor), tensor.dtype
+
+
 class Compression:
     none = NoneCompressor
     fp16 = FP16Compressor
+    bf16 = BF16Compressor

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from hvdrun.common import job
+from hvdrun.common.exchanges import Exchanges
 from hvdrun.common.handles import synchronize
 from hvdrun.common.objects import broadcast_object
-from hvdrun.torch.mpi_ops import broadcast_async_
-from hvdrun.torch.optimizer import step_locally
+from hvdrun.common.process_sets import ProcessSet, global_process_set
+from hvdrun.torch.backend import TorchBackend
+from hvdrun.torch.reduction import placeholders
 
 
 def broadcast_parameters(params: Any, root_rank: int) -> None:
@@ -26,11 +29,18 @@ def broadcast_parameters(params: Any, root_rank: int) -> None:
     for name, tensor in named:
         if not isinstance(tensor, torch.Tensor):
             raise ValueError(f"parameter {name} is a {type(tensor).__name__}, not a tensor")
-    _broadcast_all(((None if n is None else str(n), tensor) for n, tensor in named), root_rank)
+        if is_lazy(tensor):
+            raise ValueError(f"parameter {name} has no shape yet: run a batch through the model first")
+    broadcast_all(((None if n is None else str(n), tensor) for n, tensor in named), root_rank)
 
 
-def _broadcast_all(named: Iterable[tuple[str | None, torch.Tensor]], root_rank: int) -> None:
-    handles = [broadcast_async_(tensor, root_rank, name) for name, tensor in named]
+def broadcast_all(
+    named: Iterable[tuple[str | None, torch.Tensor]],
+    root_rank: int,
+    process_set: ProcessSet = global_process_set,
+) -> None:
+    exchanges = Exchanges(TorchBackend())
+    handles = [exchanges.broadcast_async_(t, root_rank, name, process_set) for name, t in named]
     failures = []
     for handle in handles:
         try:
@@ -46,18 +56,21 @@ def broadcast_optimizer_state(
 ) -> None:
     """Overwrites the optimizer's state and options with the root's.
 
-    If the root's has no state, every rank first takes a local step on zero gradients. `model` tells
-    which of them are sparse.
+    A new DistributedOptimizer's parameters then have zero gradients until the first backward pass.
+    `model` tells which of them are sparse.
     """
     if isinstance(optimizer, torch.optim.LBFGS):
         raise ValueError("cannot broadcast the state of torch.optim.LBFGS")
-    # Weight decay moves the weights in that step, so all ranks take it or none.
-    if broadcast_object(not optimizer.state, root_rank, "optimizer_is_new"):
-        _create_state(optimizer, model)
     copy_optimizer_state(optimizer, root_rank)
+    if (replica := getattr(optimizer, "_replica", None)) is not None and not optimizer.state:
+        parameters = [tracked.parameter for tracked in replica.parameters]
+        all_sparse = isinstance(optimizer, torch.optim.SparseAdam)
+        placeholders.add(parameters, set(parameters) if all_sparse else _sparse_in(model))
 
 
-def copy_optimizer_state(optimizer: torch.optim.Optimizer, root_rank: int) -> None:
+def copy_optimizer_state(
+    optimizer: torch.optim.Optimizer, root_rank: int, process_set: ProcessSet = global_process_set
+) -> None:
     """Overwrites the optimizer's state and options with the root's, even if that has no state."""
     # The structure travels pickled, and its tensors apart from it.
     is_root = job.current().rank == root_rank
@@ -73,10 +86,10 @@ def copy_optimizer_state(optimizer: torch.optim.Optimizer, root_rank: int) -> No
         return tensors[-1]
 
     outline = _replace(optimizer.state_dict(), torch.Tensor, describe) if is_root else None
-    outline = broadcast_object(outline, root_rank, "optimizer_state")
+    outline = broadcast_object(outline, root_rank, "optimizer_state", process_set)
     state = None if is_root else _replace(outline, _Placeholder, allocate)
     named = ((f"optimizer_state.{i}", tensor.cpu()) for i, tensor in enumerate(tensors))
-    _broadcast_all(named, root_rank)
+    broadcast_all(named, root_rank, process_set)
     if not is_root:
         load_exactly(optimizer, state)
 
@@ -84,7 +97,7 @@ def copy_optimizer_state(optimizer: torch.optim.Optimizer, root_rank: int) -> No
 def load_exactly(optimizer: torch.optim.Optimizer, state: Any) -> None:
     groups = list(optimizer.param_groups)
     optimizer.load_state_dict(state)
-    # A scheduler of the optimizer that was wrapped still writes to the original dictionaries.
+    # The script may hold on to the original dictionaries, and write its learning rates to them.
     for group, loaded in zip(groups, optimizer.param_groups, strict=True):
         group.update(loaded)
     optimizer.param_groups[:] = groups
@@ -113,16 +126,9 @@ def _replace(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     return value
 
 
-def _create_state(optimizer: torch.optim.Optimizer, model: torch.nn.Module | None) -> None:
-    sparse = {
+def _sparse_in(model: torch.nn.Module | None) -> set[torch.Tensor]:
+    return {
         module.weight
         for module in (() if model is None else model.modules())
         if isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag) and module.sparse
     }
-    all_sparse = isinstance(optimizer, torch.optim.SparseAdam)
-    for group in optimizer.param_groups:
-        for parameter in group["params"]:
-            if parameter.requires_grad:
-                zeros = torch.zeros_like(parameter)
-                parameter.grad = zeros.to_sparse(1) if all_sparse or parameter in sparse else zeros
-    step_locally(optimizer)

@@ -2,12 +2,13 @@
 
 from hvdrun.common import basics as _basics
 from hvdrun.common.basics import *
-from hvdrun.common.control import barrier, join
-from hvdrun.common.exceptions import HorovodInternalError
+from hvdrun.common.control import barrier
+from hvdrun.common.exceptions import HorovodInternalError, ReplicaDriftError
 from hvdrun.common.exchanges import Exchanges
 from hvdrun.common.handles import poll, synchronize
 from hvdrun.common.reductions import Reductions
 from hvdrun.torch.backend import TorchBackend
+from hvdrun.torch.join import join
 from hvdrun.torch.sparse import sparse_allreduce_async
 
 _reductions = Reductions(TorchBackend())

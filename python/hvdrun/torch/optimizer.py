@@ -1,25 +1,26 @@
-"""DistributedOptimizer: a subclass of the user's optimizer that steps on reduced gradients."""
+"""DistributedOptimizer: the methods that it adds to the user's optimizer."""
 
-import inspect
+import functools
 import sys
 import types
-import warnings
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from hvdrun.common import job, rounds
-from hvdrun.common.operation import ALLREDUCE, Adasum, Average, Operation
+from hvdrun.common import drift, job, process_sets
+from hvdrun.common.operation import Adasum, Average
 from hvdrun.common.optimizer_options import check_passes, check_predivide, chosen_groups
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.torch import parameter_groups
-from hvdrun.torch.adasum import AdasumMethods
-from hvdrun.torch.compiling import eager
 from hvdrun.torch.compression import Compression
-from hvdrun.torch.gradient_reducer import GradientReducer
+from hvdrun.torch.reduction.replica import Replica
+from hvdrun.torch.reduction.settings import Settings
+from hvdrun.torch.reduction.step import Step
+
+_PICKLE_VERSION = 1
 
 
 def DistributedOptimizer(
@@ -33,157 +34,169 @@ def DistributedOptimizer(
     groups: int | list[list[torch.Tensor]] | None = None,
     sparse_as_dense: bool = False,
     process_set: ProcessSet = global_process_set,
+    drift_check: bool = True,
 ) -> torch.optim.Optimizer:
-    """Returns an optimizer of the same kind and parameter groups, without its state.
+    """Makes `optimizer` distributed, and returns it.
 
-    Each gradient is reduced in the background once `backward_passes_per_step` passes have added to
-    it, and `step` waits for them. With Adasum, each rank steps alone and the changes are merged.
+    Its gradients are reduced while `backward()` runs, and are complete when that returns. With
+    Adasum, each rank steps alone and the changes are merged.
     """
+    job.current()
     check_passes(backward_passes_per_step)
     check_predivide(gradient_predivide_factor, op)
     groups = chosen_groups(groups, num_groups, stacklevel=2)
     parameter_groups.check_groups(groups)
-    names = parameter_groups.name_parameters(optimizer.param_groups, named_parameters)
-    size = job.current().size
-
-    if op == Adasum and (size > 1 or rounds.is_elastic()):
-        if process_set.process_set_id != 0:
-            raise NotImplementedError("Adasum works only on the global process set")
-        wrapped = _rebuild(optimizer, AdasumMethods)
-        wrapped._compression = compression
-    else:
-        if process_set.process_set_id is None:
-            raise ValueError(f"{process_set} is not registered: see add_process_set()")
-        active = rounds.is_elastic() or (process_set.included() and size > 1)
-        factor = gradient_predivide_factor if groups is None else 1.0
-        reducer = GradientReducer(
-            parameter_groups.make_buckets(names, groups) if active else [],
-            Operation(ALLREDUCE, None, process_set.process_set_id, op, 1 / factor, factor),
-            process_set,
-            compression,
-            sparse_as_dense,
-            backward_passes_per_step,
-        )
-        wrapped = _rebuild(optimizer, _ReducingMethods)
-        wrapped._progress = _Progress(reducer)
-    wrapped._parameter_names = names
-    wrapped.backward_passes_per_step = backward_passes_per_step
-    wrapped.op, wrapped.process_set = op, process_set
-    return wrapped
+    if op == Adasum and process_set.process_set_id != 0:
+        raise NotImplementedError("Adasum works only on the global process set")
+    settings = Settings(
+        process_set,
+        op,
+        compression,
+        gradient_predivide_factor,
+        sparse_as_dense,
+        groups,
+        backward_passes_per_step,
+        drift.is_enabled(drift_check),
+    )
+    names = parameter_groups.given_names(optimizer.param_groups, named_parameters)
+    return _distribute(optimizer, Replica(optimizer, names, settings))
 
 
-def step_locally(optimizer: torch.optim.Optimizer) -> None:
-    """Steps on this rank's own gradients, whether or not the optimizer is distributed."""
-    getattr(optimizer, "_local_class", type(optimizer)).step(optimizer)
+def _distribute(optimizer: Any, replica: Replica) -> Any:
+    if not isinstance(optimizer, _Distributed):
+        # Lightning recognises a wrapped optimizer by the word "horovod" in the name of its type.
+        module = "horovod.torch.optimizer" if "horovod" in sys.modules else __name__
+        optimizer.__class__ = _subclass(type(optimizer), module)
+        # A scheduler has put a step on the instance, which calls that of the former class.
+        if (patched := vars(optimizer).get("step")) is not None:
+            step = _distributed_step(lambda _, *args, **options: patched(*args, **options), patched)
+            optimizer.step = types.MethodType(step, weakref.proxy(optimizer))
+    optimizer._replica = replica
+    return optimizer
 
 
-def _rebuild(optimizer: torch.optim.Optimizer, methods: type) -> Any:
-    base = getattr(optimizer, "_local_class", type(optimizer))
-    members = {
-        k: v for k, v in vars(methods).items() if isinstance(v, types.FunctionType | property)
-    }
-    # Lightning recognises a wrapped optimizer by the word "horovod" in the name of its type.
-    module = "horovod.torch.optimizer" if "horovod" in sys.modules else __name__
-    subclass = type(base.__name__, (base,), {**members, "__module__": module, "_local_class": base})
-    # Or PyTorch would wrap this step too, and run the user's step hooks twice.
-    members["step"].hooked = True  # type: ignore[union-attr]
-    accepted = list(inspect.signature(base.__init__).parameters)[2:]
-    options = {key: value for key, value in optimizer.defaults.items() if key in accepted}
-    return subclass(optimizer.param_groups, **options)
+@functools.cache
+def _subclass(base: Any, module: str) -> type:
+    step: Any = _distributed_step(lambda *args, **options: base.step(*args, **options), base.step)
+    step.hooked = True  # Or PyTorch would wrap this step too, and run the step hooks twice.
+    members = {"__module__": module, "_local_class": base, "step": step}
+    return type(base)(base.__name__, (_Distributed, base), members)  # type: ignore[no-any-return]
 
 
-@dataclass
-class _Progress:
-    """The state of a step. It is one object because wrappers copy an optimizer's attributes."""
+def _distributed_step(local_step: Callable[..., Any], like: Any) -> Callable[..., Any]:
+    @functools.wraps(like)
+    def distributed_step(self: "_Distributed", *args: Any, **options: Any) -> Any:
+        step = Step(self._replica)
+        if args and callable(args[0]):
+            args = (step.begin_with_closure(args[0]), *args[1:])
+        elif options.get("closure") is not None:
+            options["closure"] = step.begin_with_closure(options["closure"])
+        else:
+            step.begin()
+        result = local_step(self, *args, **options)
+        step.end()
+        return result
 
-    reducer: GradientReducer
-    skipping: bool = False
-    synchronized_by: str | None = None  # "user" or "scaler"
+    return distributed_step
 
 
-class _ReducingMethods:
-    """The methods that the subclass adds. `_local_class` is the class that it extends."""
+class _Distributed:
+    """Comes before the optimizer's own class, `_local_class`, among the bases of its new one."""
 
     _local_class: Any
-    _progress: _Progress
+    _replica: Replica
 
-    @eager
     def synchronize(self) -> None:
-        """Waits for all gradients. Those that no backward pass reached are reduced as zeros."""
-        self._progress.reducer.synchronize()
-        self._progress.synchronized_by = "user"
+        """Reduces the gradients that backward() has not: those that the script has set itself, or
+        has accumulated in fewer than `backward_passes_per_step` passes."""
+        self._replica.synchronize()
+        self._replica.was_synchronized = True
 
     @contextmanager
     def skip_synchronize(self) -> Iterator[None]:
-        """Makes `step` use the gradients as they are, after an explicit `synchronize`."""
-        before, self._progress.skipping = self._progress.skipping, True
+        """Makes `step` use the gradients as they are."""
+        replica = self._replica
+        if replica.settings.op == Adasum:
+            raise AssertionError("with Adasum the ranks meet in step(), so there is nothing to skip")
+        before, replica.is_skipping = replica.is_skipping, True
         try:
             yield
         finally:
-            self._progress.skipping = before
+            replica.is_skipping = before
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        closure = self._prepare_step(closure)
-        return self._local_class.step(self, *([] if closure is None else [closure]))
+    def zero_grad(self, *args: Any, **options: Any) -> Any:
+        self._replica.begin_zero_grad()
+        return self._local_class.zero_grad(self, *args, **options)
 
-    @eager
-    def _prepare_step(self, closure: Callable[[], Any] | None) -> Callable[[], Any] | None:
-        progress, reducer = self._progress, self._progress.reducer
-        done_by = None if reducer.has_new_gradients else progress.synchronized_by
-        progress.synchronized_by = None
-        if progress.skipping or (done_by == "scaler" and closure is None):
-            return closure
-        if done_by == "user":
-            warnings.warn(
-                "optimizer.step() called without optimizer.skip_synchronize() after "
-                "optimizer.synchronize(), so the gradients are reduced a second time",
-                stacklevel=4,
-            )
-        if closure is None:
-            reducer.synchronize()
-            return None
-        reduced_already = reducer.has_new_gradients
-        if reduced_already:
-            reducer.synchronize()
-
-        def closure_then_synchronize() -> Any:
-            loss = closure()
-            if reducer.has_new_gradients or not reduced_already:
-                reducer.synchronize()
-            return loss
-
-        return closure_then_synchronize
-
-    def zero_grad(self, *args: Any, **options: Any) -> None:
-        if self._progress.reducer.has_new_gradients:
-            raise AssertionError(
-                "optimizer.zero_grad() was called between backward() and step() or synchronize(), "
-                "while gradients are being reduced"
-            )
-        self._progress.synchronized_by = None
-        self._local_class.zero_grad(self, *args, **options)
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Also forgets the step in progress, so that training can go on after a failure."""
-        self._progress.reducer.reset()
-        self._progress.synchronized_by = None
-        self._local_class.load_state_dict(self, state_dict)
+    def add_param_group(self, *args: Any, **options: Any) -> Any:
+        result = self._local_class.add_param_group(self, *args, **options)
+        self._replica.refresh()
+        return result
 
     def set_backward_passes_per_step(self, passes: int) -> None:
         check_passes(passes)
-        self.backward_passes_per_step = passes
-        self._progress.reducer.set_passes_per_step(passes)
+        self._replica.settings = self._replica.settings._replace(passes_per_step=passes)
+        self._replica.passes = 0
+
+    backward_passes_per_step = property(
+        lambda self: self._replica.settings.passes_per_step, set_backward_passes_per_step
+    )
+
+    @property
+    def op(self) -> int:
+        return self._replica.settings.op
+
+    @property
+    def process_set(self) -> ProcessSet:
+        return self._replica.settings.process_set
+
+    @property
+    def _parameter_names(self) -> dict[torch.Tensor, str]:
+        parameters = self._replica.parameters
+        return {tracked.parameter: parameters.names[tracked.parameter] for tracked in parameters}
 
     @property
     def _step_supports_amp_scaling(self) -> bool:
-        # GradScaler.step reads this before it looks at the gradients. They must be reduced by then,
-        # or ranks would disagree on whether to skip the step.
-        progress = vars(self).get("_progress")
-        if progress and not progress.skipping and progress.reducer.has_new_gradients:
-            progress.reducer.synchronize()
-            progress.synchronized_by = "scaler"
-        return bool(vars(self).get("_step_supports_amp_scaling", False))
+        # GradScaler.step reads this before it looks at the gradients. They must be the same on all
+        # ranks by then, or ranks would disagree on whether to skip the step.
+        replica = vars(self).get("_replica")
+        if replica and not replica.is_skipping and replica.has_gradients():
+            replica.synchronize()
+        inherited = getattr(super(), "_step_supports_amp_scaling", False)
+        return bool(vars(self).get("_step_supports_amp_scaling", inherited))
 
     @_step_supports_amp_scaling.setter
     def _step_supports_amp_scaling(self, value: bool) -> None:
         vars(self)["_step_supports_amp_scaling"] = value
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        """A copy is distributed too. Its class is made anew, since that has no name to import."""
+        state = self._local_class.__getstate__(self)
+        state = {name: value for name, value in state.items() if name not in ("_replica", "step")}
+        settings = self._replica.settings
+        ranks = None if settings.process_set is global_process_set else settings.process_set.ranks
+        options = settings._asdict()
+        del options["process_set"]
+        origins = self._replica.parameters.origins()
+        names = [(p, name, origins[p]) for p, name in self._parameter_names.items()]
+        return _restore, (_PICKLE_VERSION, self._local_class, state, names, ranks, options)
+
+
+def _restore(
+    version: int,
+    local_class: Any,
+    state: dict[str, Any],
+    names: list[tuple[torch.Tensor, str, str]],
+    ranks: list[int] | None,
+    options: dict[str, Any],
+) -> Any:
+    """Pickles name this function, so keep its name and its arguments."""
+    if version > _PICKLE_VERSION:
+        raise ValueError(f"this optimizer was pickled in format {version}, by a newer hvdrun")
+    optimizer = local_class.__new__(local_class)
+    optimizer.__setstate__(state)
+    process_set = global_process_set if ranks is None else process_sets.with_ranks(ranks)
+    settings = Settings(process_set, **options)
+    given = {parameter: name for parameter, name, _ in names}
+    origins = {parameter: origin for parameter, _, origin in names}
+    return _distribute(optimizer, Replica(optimizer, given, settings, origins))

@@ -7,17 +7,12 @@ from typing import Any
 import torch
 
 
-def name_parameters(
+def given_names(
     param_groups: list[dict[str, Any]], named_parameters: Iterable[tuple[str, torch.Tensor]] | None
 ) -> dict[torch.Tensor, str]:
-    """The name of each parameter, in the optimizer's order."""
-    positional = {
-        parameter: f"allreduce.noname.{i}.{j}"
-        for i, group in enumerate(param_groups)
-        for j, parameter in enumerate(group["params"])
-    }
+    """The names that the script gave, which must cover the optimizer's parameters."""
     if named_parameters is None:
-        return positional
+        return {}
     pairs = list(named_parameters)
     if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
         raise ValueError(
@@ -27,12 +22,23 @@ def name_parameters(
     if repeated := [str(name) for name, count in counts.items() if count > 1]:
         raise ValueError(f"named_parameters repeats the names {', '.join(repeated)}")
     names = {parameter: str(name) for name, parameter in pairs}
-    if unnamed := [tuple(p.shape) for p in positional if p not in names]:
+    if unnamed := [tuple(p.shape) for g in param_groups for p in g["params"] if p not in names]:
         raise ValueError(
             f"named_parameters leaves out {len(unnamed)} of the optimizer's parameters; "
             f"the first has shape {unnamed[0]}"
         )
-    return {parameter: names[parameter] for parameter in positional}
+    return names
+
+
+def complete_names(
+    param_groups: list[dict[str, Any]], names: dict[torch.Tensor, str]
+) -> dict[torch.Tensor, str]:
+    """A name for each parameter, in the optimizer's order."""
+    return {
+        parameter: names.get(parameter, f"param_groups[{i}][{j}]")
+        for i, group in enumerate(param_groups)
+        for j, parameter in enumerate(group["params"])
+    }
 
 
 def check_groups(groups: Any) -> None:
@@ -48,15 +54,17 @@ def check_groups(groups: Any) -> None:
         raise ValueError("groups lists a parameter more than once")
 
 
-def make_buckets(
-    names: dict[torch.Tensor, str], groups: int | list[list[torch.Tensor]] | None
-) -> list[list[tuple[torch.Tensor, str]]]:
-    """Covers every trainable parameter. One that is in no group has a bucket to itself."""
-    left = {parameter: name for parameter, name in names.items() if parameter.requires_grad}
+def split(
+    parameters: list[torch.Tensor], groups: int | list[list[torch.Tensor]] | None
+) -> list[list[torch.Tensor]]:
+    """Covers every parameter. One that is in no group has a group to itself."""
+    left = dict.fromkeys(parameters)
     if isinstance(groups, int):
-        order, count = list(left), min(groups, len(left))
+        order = [parameter for parameter in parameters if parameter.requires_grad]
+        count = min(groups, len(order))
         groups = [
             order[i * len(order) // count : (i + 1) * len(order) // count] for i in range(count)
         ]
-    buckets = [[(p, left.pop(p)) for p in group if p in left] for group in groups or []]
-    return [bucket for bucket in buckets if bucket] + [[pair] for pair in left.items()]
+    chosen = [[parameter for parameter in group if parameter in left] for group in groups or []]
+    grouped = {parameter for group in chosen for parameter in group}
+    return [group for group in chosen if group] + [[p] for p in left if p not in grouped]

@@ -1,5 +1,8 @@
 """Batch normalisation with the statistics of the whole job's batch."""
 
+import gc
+import itertools
+import weakref
 from typing import Any
 
 import torch
@@ -7,8 +10,9 @@ from torch.autograd.function import once_differentiable
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from hvdrun.common import job
+from hvdrun.common.objects import allgather_object
 from hvdrun.common.operation import ALLGATHER, ALLREDUCE, Operation, Sum
-from hvdrun.torch import transfer
+from hvdrun.torch import functions, transfer
 from hvdrun.torch.compiling import eager
 
 
@@ -25,6 +29,11 @@ class SyncBatchNorm(_BatchNorm):
         track_running_stats: bool = True,
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats)
+        _layers[next(_numbers)] = self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        _layers[next(_numbers)] = self
 
     def _check_input_dim(self, input: torch.Tensor) -> None:
         if input.dim() < 2 or input.shape[1] != self.num_features:
@@ -42,6 +51,7 @@ class SyncBatchNorm(_BatchNorm):
     def _normalize_across_ranks(self, input: torch.Tensor) -> torch.Tensor:
         count, mean, variance = _statistics(input.detach())
         if self.training and self.track_running_stats:
+            _batches[self] = _batches.get(self, 0) + 1
             self.num_batches_tracked += 1
             weight = 1 / self.num_batches_tracked.item() if self.momentum is None else self.momentum
             unbiased = variance * (count / (count - 1).clamp(min=1))
@@ -49,6 +59,35 @@ class SyncBatchNorm(_BatchNorm):
             self.running_var.lerp_(unbiased.to(self.running_var.dtype), weight)
         inverse_std = torch.rsqrt(variance + self.eps)
         return _Normalize.apply(input, self.weight, self.bias, mean, inverse_std, count)
+
+
+_numbers = itertools.count()
+_layers: weakref.WeakValueDictionary[int, SyncBatchNorm] = weakref.WeakValueDictionary()
+#: How many batches each layer has tracked since the ranks last came back from join().
+_batches: weakref.WeakKeyDictionary[SyncBatchNorm, int] = weakref.WeakKeyDictionary()
+job.on_shutdown(_batches.clear)
+
+
+def count_new_batches() -> int:
+    return sum(_batches.values())
+
+
+def level(everyones_counts: list[int]) -> None:
+    """After join(), copies the running statistics of the rank whose layers saw most batches."""
+    if len(set(everyones_counts)) > 1:
+        gc.collect()  # Layers are matched by their order, so all ranks must have dropped the same.
+        source = everyones_counts.index(max(everyones_counts))
+        layers = list(_layers.values())
+        everyones = allgather_object([layer in _batches for layer in layers], "join.layers")
+        if len({len(theirs) for theirs in everyones}) == 1:
+            layers = list(itertools.compress(layers, everyones[source]))
+        elif len({sum(theirs) for theirs in everyones}) == 1:  # Some rank has a copy of the model.
+            layers = [layer for layer in layers if layer in _batches]
+        else:
+            raise RuntimeError("join() needs the same SyncBatchNorm layers on all ranks")
+        buffers = [buffer for layer in layers for buffer in layer.buffers(recurse=False)]
+        functions.broadcast_all(((f"join.buffer.{i}", b) for i, b in enumerate(buffers)), source)
+    _batches.clear()
 
 
 def _batch_dims(input: torch.Tensor) -> list[int]:

@@ -36,6 +36,8 @@ def case_options_do_not_change_the_result():
         (lambda p: {"groups": 3}, 1e-12),
         (lambda p: {"groups": 100}, 1e-12),
         (lambda p: {"groups": [[p[3], p[0]], []]}, 1e-12),
+        (lambda p: {"gradient_predivide_factor": 4.0, "groups": 2}, 1e-12),
+        (lambda p: {"compression": hvd.Compression.bf16}, 1e-2),
         (lambda p: {"compression": hvd.Compression.fp16}, 1e-3),
         (lambda p: {"compression": hvd.Compression.fp16, "groups": 1}, 1e-3),
     ]:
@@ -61,7 +63,7 @@ def case_accumulated_passes_are_summed():
     assert_same_weights(model, reference)
 
 
-def case_missing_gradients_count_as_zeros():
+def case_a_gradient_that_only_some_ranks_have_counts_as_zeros_on_the_rest():
     used, unused = nn.Parameter(torch.zeros(2)), nn.Parameter(torch.zeros(2))
     frozen = nn.Parameter(torch.zeros(2), requires_grad=False)
     groups = [{"params": [used, frozen]}, {"params": [unused]}]
@@ -71,7 +73,7 @@ def case_missing_gradients_count_as_zeros():
         used.sum().backward()
     optimizer.step()
     assert_close(used.detach(), torch.full([2], -1 / hvd.size()))
-    assert not unused.any() and frozen.grad is None
+    assert unused.grad is None and frozen.grad is None
 
 
 def case_sparse_gradients():
@@ -84,7 +86,7 @@ def case_sparse_gradients():
             if step == 0 or rank == 0:
                 table(torch.tensor([rank, 5])).sum().backward()
             optimizer.step()
-        assert size == 1 or table.weight.grad.is_sparse is not as_dense
+        assert table.weight.grad.is_sparse
         uses = torch.tensor([2, *[1] * (size - 1), *[0] * (5 - size), size + 1])
         assert_close(table.weight[:, 0].detach(), -uses / size)
 
@@ -157,8 +159,6 @@ def case_only_members_of_a_process_set_reduce():
 
 
 def case_adasum_merges_the_local_updates():
-    if hvd.size() not in (2, 4):
-        return
     model, reference = make_model(), make_model()
     starts = [parameter.detach().clone() for parameter in reference.parameters()]
     optimizer = distributed(model, torch.optim.Adam(model.parameters()), op=hvd.Adasum)
@@ -169,20 +169,57 @@ def case_adasum_merges_the_local_updates():
     assert_same_weights(model, reference)
 
 
-def case_wrapper_is_a_fresh_subclass_of_the_same_name():
+def case_bf16_compression_keeps_the_range_of_float32():
+    weight = nn.Parameter(torch.zeros(2))
+    optimizer = distributed(nn.ParameterList([weight]), compression=hvd.Compression.bf16)
+    gradient = torch.tensor([2.0**100, 2.0**-100])
+    weight.backward(gradient.clone())
+    assert_close(weight.grad, gradient, rtol=0, atol=0)
+    optimizer.step()
+
+
+def case_gradients_are_on_their_way_while_backward_runs():
     model = make_model()
-    plain = sgd(model)
+    optimizer, others_parts = distributed(model), []
+
+    def look_at_the_last_layer(_):
+        # This is agreed after the gradients that were sent before it, so they are done by then.
+        hvd.allreduce(torch.zeros(100_000), name="later")
+        others_parts.append(model[2].bias.grad.clone())
+
+    model[0].weight.register_hook(look_at_the_last_layer)
+    loss_of(model, own_batch(0)).backward()
+    assert_close(others_parts, [model[2].bias.grad], rtol=0, atol=0)
+    optimizer.step()
+
+
+def case_passes_before_the_last_do_not_communicate():
+    model = make_model()
+    optimizer = distributed(model, backward_passes_per_step=3)
+    if hvd.rank() == 0:
+        for number in range(2):
+            loss_of(model, own_batch(number)).backward()
+    hvd.barrier()
+    optimizer.step()
+    assert len(hvd.allgather(model[0].weight[None].detach()).unique(dim=0)) == 1
+
+
+def case_wrapper_is_the_users_optimizer():
+    model = make_model()
+    plain, calls = sgd(model), []
+    plain.note = "kept"
+    plain.register_step_post_hook(lambda *_: calls.append("done"))
     train(model, plain, whole_batch, steps=1)
     optimizer = distributed(model, plain)
+    assert optimizer is plain and optimizer.note == "kept" and len(optimizer.state) == 4
     assert type(optimizer).__name__ == "SGD" and isinstance(optimizer, torch.optim.SGD)
-    assert "horovod" in str(type(optimizer)) and not optimizer.state
+    assert "horovod" in str(type(optimizer))
     assert optimizer._parameter_names == {p: name for name, p in model.named_parameters()}
-    calls = []
     optimizer.register_step_pre_hook(lambda *_: calls.append("step"))
     scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1, gamma=0.5)
     train(model, optimizer, own_batch, steps=1)
     scheduler.step()
-    assert calls == ["step"] and optimizer.param_groups[0]["lr"] == 0.05
+    assert calls == ["done", "step", "done"] and optimizer.param_groups[0]["lr"] == 0.05
 
 
 def case_dropped_wrapper_takes_its_hooks_along():
@@ -206,19 +243,21 @@ def case_bad_arguments():
             hvd.DistributedOptimizer(sgd(model), **options)
 
 
-def case_misuse_is_reported():
-    model = make_model()
-    optimizer = distributed(model)
-    loss_of(model, own_batch(0)).backward()
+def case_step_after_synchronize_warns_and_does_not_reduce_again():
+    weight = nn.Parameter(torch.zeros(()))
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD([weight], 1), op=hvd.Sum)
+    weight.backward()
     optimizer.synchronize()
     with pytest.warns(UserWarning, match=r"step\(\) called without optimizer.skip_synchronize\(\)"):
         optimizer.step()
-    if hvd.size() == 1:
-        return
+    assert weight.item() == -hvd.size()
+
+
+def case_a_gradient_that_was_reduced_for_another_op_is_refused():
+    model = make_model()
+    averaging, summing = distributed(model), distributed(model, op=hvd.Sum)
+    assert_same_weights(train(model, averaging, own_batch), trained_alone())
     loss_of(model, own_batch(0)).backward()
-    with pytest.raises(AssertionError, match="zero_grad"):
-        optimizer.zero_grad()
-    with pytest.raises(AssertionError, match="backward_passes_per_step"):
-        loss_of(model, own_batch(0)).backward()
-    with pytest.warns(UserWarning, match="changed while it was being reduced"):
-        optimizer.step()
+    if hvd.size() > 1:
+        with pytest.raises(RuntimeError, match="reduced for another optimizer"):
+            summing.step()

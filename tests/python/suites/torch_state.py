@@ -29,6 +29,8 @@ def case_broadcast_parameters_takes_dicts_and_lists():
         assert_same_weights(model, make_model(seed=root), 0)
     with pytest.raises(ValueError):
         hvd.broadcast_parameters(model, 0)
+    with pytest.raises(ValueError, match="bias has no shape yet"):
+        hvd.broadcast_parameters(nn.LazyLinear(2).state_dict(), 0)
 
 
 def case_optimizer_state_reaches_ranks_that_have_none():
@@ -58,20 +60,21 @@ def case_weights_stay_the_same_when_only_the_root_has_resumed():
     assert_same_weights(model, before, 0)
 
 
-def case_empty_state_is_created_by_a_step_on_zeros():
+def case_a_new_optimizer_is_broadcast_without_a_step():
     model = make_model()
     model[0].bias.requires_grad_(False)
-    plain = torch.optim.Adam(model.parameters(), betas=(0.5 + hvd.rank() / 10, 0.9))
-    optimizer = distributed(model, plain)
+    betas = (0.5 + hvd.rank() / 10, 0.9)
+    optimizer = distributed(model, torch.optim.AdamW(model.parameters(), 0.1, betas))
+    group = optimizer.param_groups[0]
     hvd.broadcast_optimizer_state(optimizer, 0)
-    assert [state["step"] for state in optimizer.state.values()] == [1, 1, 1]
-    assert optimizer.param_groups[0]["betas"] == (0.5, 0.9) and model[0].bias.grad is None
-    assert optimizer.param_groups[0] is plain.param_groups[0]
+    assert not optimizer.state and group["betas"] == (0.5, 0.9)
+    assert model[0].bias.grad is None and not model[0].weight.grad.any()
+    optimizer.step()
     assert_same_weights(model, make_model(), 0)
 
-    table = nn.Embedding(3, 2, sparse=True)
     for kind in (torch.optim.SparseAdam, torch.optim.SGD):
-        hvd.broadcast_optimizer_state(kind(table.parameters(), lr=0.1), 0, model=table)
+        table = nn.Embedding(3, 2, sparse=True)
+        hvd.broadcast_optimizer_state(distributed(table, kind(table.parameters())), 0, model=table)
         assert table.weight.grad.is_sparse
     with pytest.raises(ValueError, match="LBFGS"):
         hvd.broadcast_optimizer_state(torch.optim.LBFGS(model.parameters()), 0)

@@ -6,11 +6,20 @@ from typing import Any
 import torch
 
 from hvdrun.common.elastic import ObjectState
+from hvdrun.torch.elastic.module_copier import ModuleCopier
 from hvdrun.torch.functions import broadcast_parameters, copy_optimizer_state, load_exactly
 
 
 def _has_state_dict(value: Any) -> bool:
     return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
+
+
+def _share_gradients(optimizer: torch.optim.Optimizer) -> None:
+    """If the ranks changed between two backward passes, a new worker lacks the first one's result."""
+    replica = getattr(optimizer, "_replica", None)
+    if replica is not None and replica.reduces_gradients():
+        exchange = replica.parameters.exchange()
+        exchange.copy_gradients(replica, exchange.ranks[0])
 
 
 class _Detaching(torch.overrides.TorchFunctionMode):
@@ -30,15 +39,17 @@ class TorchState(ObjectState):
     """
 
     def __init__(self, model: Any = None, optimizer: Any = None, **kwargs: Any) -> None:
+        self._copiers: dict[torch.nn.Module, ModuleCopier] = {}
         super().__init__(model=model, optimizer=optimizer, **kwargs)
 
-    def reset(self) -> None:
-        for name in self._names:
-            value = getattr(self, name)
-            if isinstance(value, torch.optim.Optimizer):  # It counts backward passes anew.
-                load_exactly(value, value.state_dict())
+    def save(self) -> None:
+        modules = [value for _, value in self._attributes() if isinstance(value, torch.nn.Module)]
+        self._copiers = {m: copier for m, copier in self._copiers.items() if m in modules}
+        super().save()
 
     def _snapshot(self, value: Any) -> Any:
+        if isinstance(value, torch.nn.Module):
+            return self._copiers.setdefault(value, ModuleCopier(value)).copy_state_dict()
         if _has_state_dict(value):
             return copy.deepcopy(value.state_dict())
         with _Detaching():
@@ -62,6 +73,7 @@ class TorchState(ObjectState):
             self._sync_module(value)
         elif isinstance(value, torch.optim.Optimizer):
             copy_optimizer_state(value, 0)
+            _share_gradients(value)
         elif _has_state_dict(value):
             value.load_state_dict(self._bcast_object(value.state_dict()))
         else:

@@ -1,0 +1,13 @@
+"""What DistributedOptimizer does: reduce gradients, and keep the ranks' replicas the same.
+
+    backward        autograd hooks, which send gradients and wait for them at the end of a pass
+    replica         one optimizer's way from backward passes to a step
+    parameter_list  which parameters it has, and what the ranks call them
+    parameter       whether a gradient is this rank's own, on its way, or reduced
+    messages        the collectives that carry gradients
+    exchange        how ranks that reached different parameters, or made more passes, still agree
+    levelling       making the replicas the same again after join()
+
+Each backward pass reduces only what it added to a gradient, and adds the result to what was there.
+So a gradient that has been reduced is never reduced again, whatever the script did to it since.
+"""

@@ -1,0 +1,40 @@
+"""Gradients that are still being accumulated on this rank, and are reduced when they are used.
+
+With `backward_passes_per_step`, an epoch's last step may come after fewer passes. Nothing announces
+that but the script's first use of a gradient, such as clipping it, which must see the reduced one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from hvdrun.torch.compiling import is_compiling
+
+_listeners: list[Callable[[], None]] = []
+
+
+class LocalGradient(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # The compiler reads the shapes of gradients whenever it traces a module, on any one rank.
+        if not is_compiling():
+            for listener in _listeners:
+                listener()
+        with torch._C.DisableTorchFunctionSubclass():
+            return func(*args, **(kwargs or {}))
+
+
+def on_use(listener: Callable[[], None]) -> None:
+    """Has `listener` called before any function sees a watched gradient."""
+    _listeners.append(listener)
+
+
+def watch(grad: torch.Tensor | None) -> None:
+    if type(grad) is torch.Tensor:
+        grad.__class__ = LocalGradient
+
+
+def unwatch(grad: torch.Tensor | None) -> None:
+    if type(grad) is LocalGradient:
+        grad.__class__ = torch.Tensor  # type: ignore[assignment]
