@@ -46,12 +46,14 @@ hvdrun_component(runtime
     gpu/schedule.cc
     gpu/staging.cc
     gpu/watchdog.cc
+    host/accumulator.cc
     host/allreduce.cc
     host/arithmetic.cc
     host/collectives.cc
     host/fabric.cc
     host/gloo_network.cc
     host/host_executor.cc
+    host/integer_average.cc
     host/local_allreduce.cc
     host/local_transport.cc
     host/peer_watch.cc
@@ -61,6 +63,7 @@ hvdrun_component(runtime
     ledger.cc
     mpi/mpi_library.cc
     mpi/mpi_network.cc
+    reduction.cc
     request.cc
     roster.cc
     settings.cc

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "runtime/host/arithmetic.h"
+#include "runtime/reduction.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -79,8 +80,9 @@ std::optional<std::string> Ledger::small_input(const Request& request, size_t me
   if (tensor.bytes() > std::min(inline_bytes_, kInlineBytesOfAllRanks / members))
     return std::nullopt;
   std::string payload(tensor.bytes(), '\0');
+  const Reduction reduction = Reduction::of(signature, tensor.dtype, members);
   scale_into(payload.data(), request.tensors[0].input, tensor.elements(), tensor.dtype,
-             signature.prescale);
+             reduction.averages_integers() ? 1 : reduction.prescale);
   return payload;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <optional>
 #include <string>
 #include <variant>
@@ -30,16 +29,6 @@ struct Signature {
   Members ranks;  ///< of the process set to add
   HVDRUN_WIRE_FIELDS(kind, reduction, device, staged, prescale, postscale, peer, tensors, ranks)
   bool operator==(const Signature&) const = default;
-
-  /// Average is a sum whose postscale includes 1 / `members`.
-  [[nodiscard]] double final_scale(size_t members) const {
-    if (reduction != HVDRUN_AVERAGE) return postscale;
-    const auto count = static_cast<double>(members);
-    const double factor = postscale / count;
-    // 49 * (1.0 / 49) is below 1, which would truncate an average of integer ones to 0.
-    const bool falls_short = std::abs(factor * count) < std::abs(postscale);
-    return falls_short ? std::nextafter(factor, 2 * factor) : factor;
-  }
 };
 
 struct Hello {
@@ -53,7 +42,8 @@ struct Submit {
   std::string name;
   Signature signature;
   std::vector<int64_t> splits;
-  std::optional<std::string> payload;  ///< a small input, already prescaled
+  /// A small input. It is already prescaled, except for an average of integers.
+  std::optional<std::string> payload;
   HVDRUN_WIRE_FIELDS(id, process_set, name, signature, splits, payload)
 };
 

@@ -5,7 +5,8 @@
 #include <map>
 
 #include "base/format.h"
-#include "runtime/host/arithmetic.h"
+#include "runtime/host/accumulator.h"
+#include "runtime/host/integer_average.h"
 #include "runtime/identity.h"
 
 namespace hvdrun::runtime {
@@ -141,22 +142,40 @@ std::string find_fault(const std::vector<Submit>& submitted, const Signature& fi
   return "";
 }
 
+std::byte* bytes_of(std::string& payload) { return reinterpret_cast<std::byte*>(payload.data()); }
+
+std::string combined(std::vector<Submit>& submitted, const Reduction& reduction) {
+  std::string result = std::move(*submitted[0].payload);
+  std::byte* const data = bytes_of(result);
+  Accumulator accumulator(reduction, result.size());
+  for (size_t i = 1; i < submitted.size(); ++i) {
+    accumulator.combine(0, data, data, bytes_of(*submitted[i].payload), result.size());
+  }
+  accumulator.finish(data);
+  return result;
+}
+
 std::string reduced(std::vector<Submit>& submitted, const Signature& signature) {
   const TensorInfo& tensor = signature.tensors[0];
-  const CombineKernel combine = kernels().combine(tensor.dtype, signature.reduction);
+  const size_t count = tensor.elements();
   for (Submit& submit : submitted) {
     if (submit.id == 0) {
-      fill_with_identity(submit.payload.emplace(tensor.bytes(), '\0').data(), tensor.elements(),
-                         tensor.dtype, signature.reduction);
+      fill_with_identity(submit.payload.emplace(tensor.bytes(), '\0').data(), count, tensor.dtype,
+                         signature.reduction);
     }
     if (submit.payload->size() != tensor.bytes()) throw wire::Malformed();
   }
-  std::string result = std::move(*submitted[0].payload);
-  for (size_t i = 1; i < submitted.size(); ++i) {
-    combine(result.data(), result.data(), submitted[i].payload->data(), tensor.elements());
+  const Reduction reduction = Reduction::of(signature, tensor.dtype, submitted.size());
+  if (!reduction.averages_integers()) return combined(submitted, reduction);
+
+  const IntegerAverage average(reduction);
+  for (Submit& submit : submitted) {
+    std::string wide(count * average.wide_size(), '\0');
+    average.widen(wide.data(), submit.payload->data(), count);
+    submit.payload = std::move(wide);
   }
-  scale_into(result.data(), result.data(), tensor.elements(), tensor.dtype,
-             signature.final_scale(submitted.size()));
+  std::string result(tensor.bytes(), '\0');
+  average.narrow(result.data(), combined(submitted, average.sum()).data(), count);
   return result;
 }
 

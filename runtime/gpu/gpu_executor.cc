@@ -70,7 +70,7 @@ void GpuExecutor::run(const Work& work) {
   }
   const Members group = group_of(work);
   const std::vector<Item> items = prepare_items(work);
-  const char* lacking = group.size() > 1 ? beyond_library(items) : nullptr;
+  const char* lacking = beyond_library(items, group.size());
   Communicator* communicator = nullptr;
   if (lacking != nullptr) {
     say_once(group, lacking, LogLevel::kWarning,
@@ -85,7 +85,7 @@ void GpuExecutor::run(const Work& work) {
     device_->wait(device_->stream(), *std::exchange(task.request->on_gpu->ready, nullptr));
   }
   try {
-    if (communicator != nullptr || group.size() == 1) {
+    if (communicator != nullptr || (group.size() == 1 && lacking == nullptr)) {
       run_on_device(items, group, communicator);
     } else {
       run_staged(work, items, *device_, host_, [this] { watchdog_.throw_if_aborted(); });

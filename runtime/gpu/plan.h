@@ -21,8 +21,9 @@ struct Group {
 /// latency of a collective each.
 inline constexpr size_t kAloneBytes = size_t{8} << 20;
 
-/// What the batch needs that the libraries lack, such as "Adasum", or null.
-const char* beyond_library(Items items);
+/// What a batch among `ranks` needs that the libraries and our kernels lack, such as "Adasum", or
+/// null.
+const char* beyond_library(Items items, size_t ranks);
 
 void plan_reductions(Items items, const Group& group, Schedule& schedule);
 void plan_moves(Items items, const Group& group, Schedule& schedule);

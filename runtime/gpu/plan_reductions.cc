@@ -1,13 +1,20 @@
 // Allreduce and reducescatter.
 
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
 #include <map>
 
 #include "runtime/gpu/plan.h"
 #include "runtime/identity.h"
+#include "runtime/reduction.h"
 
 namespace hvdrun::gpu {
 namespace {
 
+using runtime::Reduction;
 using runtime::Signature;
 using Pack = std::vector<const Item*>;
 
@@ -61,6 +68,24 @@ nccl::Op op_of(hvdrun_reduction reduction, const Form& form) {
   return is_bool ? nccl::kMax : nccl::kSum;
 }
 
+/// Whether the library's average, which sums each value times a rounded 1/n in an order of its own,
+/// is sure to stay finite. It is for a power of two; a small n is tried in its worst order.
+template <typename Float>
+bool library_average_fits(size_t ranks) {
+  if (std::has_single_bit(ranks)) return true;
+  std::array<Float, 64> largest_sum{};  // by the number of terms
+  if (ranks >= largest_sum.size()) return false;
+  largest_sum[1] =
+      std::numeric_limits<Float>::max() * static_cast<Float>(1.0 / static_cast<double>(ranks));
+  for (size_t terms = 2; terms <= ranks; ++terms) {
+    for (size_t left = 1; left <= terms / 2; ++left) {
+      largest_sum[terms] =
+          std::max(largest_sum[terms], largest_sum[left] + largest_sum[terms - left]);
+    }
+  }
+  return std::isfinite(largest_sum[ranks]);
+}
+
 /// The values of a tensor that go to one member; for allreduce, all of them.
 struct Part {
   size_t first;
@@ -78,15 +103,7 @@ class Reducer {
         parts_(signature_.kind == HVDRUN_REDUCESCATTER ? group.size() : 1),
         own_part_(parts_ > 1 ? group.self : 0) {
     op_ = op_of(signature_.reduction, form_);
-    if (signature_.reduction != HVDRUN_AVERAGE) return;
-    // The library's average saves a pass over the result. It multiplies by 1/n in the tensor's own
-    // type first, which would lose too much in 16 bits.
-    const bool precise = form_.own == Scalar::kFloat32 || form_.own == Scalar::kFloat64;
-    if (precise && group.size() > 1) {
-      op_ = nccl::kAverage;
-    } else {
-      divisor_ = static_cast<int32_t>(group.size());
-    }
+    if (signature_.reduction == HVDRUN_AVERAGE && group.size() > 1) prepare_average();
   }
 
   void plan() {
@@ -111,16 +128,38 @@ class Reducer {
                           unpacking(*item));
       offset += room_for(*item);
     }
-    call(buffer, result, stride / size_of(form_.carried));
+    const Scalar summed = form_.carried == Scalar::kTwoInt64 ? Scalar::kInt64 : form_.carried;
+    call(buffer, result, stride / size_of(summed));
   }
 
  private:
+  /// Chooses a way to average in which no sum overflows.
+  void prepare_average() {
+    const size_t ranks = group_.size();
+    if ((form_.own == Scalar::kFloat32 && library_average_fits<float>(ranks)) ||
+        (form_.own == Scalar::kFloat64 && library_average_fits<double>(ranks))) {
+      op_ = nccl::kAverage;  // It saves a pass over the inputs and one over the result.
+      return;
+    }
+    divisor_ = static_cast<int32_t>(ranks);
+    if (reduction_of(*pack_[0]).averages_integers()) {
+      form_.carried = size_of(form_.own) == 8 ? Scalar::kTwoInt64 : Scalar::kInt64;
+      form_.type = nccl::kInt64;
+    } else if (form_.own == Scalar::kFloat16) {
+      // Its range is too narrow to scale the inputs down: ordinary gradients would underflow.
+      form_.carried = Scalar::kFloat32;
+      form_.type = nccl::kFloat32;
+    } else {
+      headroom_ = static_cast<double>(std::bit_ceil(ranks));
+    }
+  }
+
   void plan_without_packing(const Item& item) {
     const size_t count = part_of(item, 0).count;
     const size_t bytes = item.info().bytes();
     std::byte* const out = item.out != nullptr ? item.out : schedule_.scratch(bytes / parts_);
     const std::byte* in = item.in;
-    if (in == nullptr || signature_.prescale != 1 || group_.size() == 1) {
+    if (in == nullptr || packing(item).factor != 1 || group_.size() == 1) {
       std::byte* const scaled = parts_ == 1 ? out : schedule_.scratch(bytes);
       schedule_.before.add(in, scaled, count * parts_, packing(item));
       in = scaled;
@@ -149,34 +188,45 @@ class Reducer {
   [[nodiscard]] size_t room_for(const Item& item) const {
     return padded(part_of(item, 0).count * size_of(form_.carried));
   }
+  [[nodiscard]] Reduction reduction_of(const Item& item) const {
+    return Reduction::of(item.signature(), item.info().dtype, group_.size());
+  }
   [[nodiscard]] Conversion packing(const Item& item) const {
-    if (item.in != nullptr) return {form_.own, form_.carried, item.signature().prescale};
+    if (item.in != nullptr) {
+      return {form_.own, form_.carried, reduction_of(item).prescale / headroom_};
+    }
     return {.from = form_.own,
             .to = form_.carried,
             .fill = runtime::identity_bits(item.info().dtype, signature_.reduction)};
   }
   [[nodiscard]] Conversion unpacking(const Item& item) const {
-    return {form_.carried, form_.own, item.signature().postscale, divisor_};
+    return {form_.carried, form_.own, reduction_of(item).postscale * headroom_, divisor_};
   }
 
   const Pack& pack_;
   const Group& group_;
   Schedule& schedule_;
   const Signature& signature_;
-  const Form form_;
+  Form form_;
   const size_t parts_;
   const size_t own_part_;
   nccl::Op op_;
   int32_t divisor_ = 1;
+  /// A power of two that divides the inputs and multiplies their sum.
+  double headroom_ = 1;
 };
 
 }  // namespace
 
-const char* beyond_library(Items items) {
+const char* beyond_library(Items items, size_t ranks) {
   for (const Item& item : items) {
-    const hvdrun_reduction reduction = item.signature().reduction;
-    if (reduction == HVDRUN_ADASUM) return "Adasum";
-    if (reduction == HVDRUN_PRODUCT && runtime::is_complex(item.info().dtype)) {
+    const Reduction reduction = Reduction::of(item.signature(), item.info().dtype, ranks);
+    if (reduction.averages_integers() && (reduction.prescale != 1 || reduction.postscale != 1)) {
+      return "exact average of scaled integers";
+    }
+    if (ranks == 1) continue;
+    if (reduction.op == HVDRUN_ADASUM) return "Adasum";
+    if (reduction.op == HVDRUN_PRODUCT && runtime::is_complex(reduction.dtype)) {
       return "product of complex numbers";
     }
   }

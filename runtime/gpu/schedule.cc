@@ -2,12 +2,6 @@
 
 namespace hvdrun::gpu {
 
-size_t size_of(Scalar scalar) {
-  constexpr size_t kSizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
-  static_assert(std::size(kSizes) == static_cast<size_t>(Scalar::kFloat64) + 1);
-  return kSizes[static_cast<size_t>(scalar)];
-}
-
 void Copies::add(const std::byte* from, std::byte* to, size_t bytes) {
   if (to != nullptr && to != from && bytes > 0) plain_.push_back({from, to, bytes});
 }

@@ -41,8 +41,6 @@ class Schedule {
   std::vector<Block> scratch_;
 };
 
-size_t size_of(Scalar scalar);
-
 /// Packed tensors start at multiples of 16 bytes, so that kernels can use their widest accesses.
 inline size_t padded(size_t bytes) { return (bytes + 15) / 16 * 16; }
 

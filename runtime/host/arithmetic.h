@@ -11,10 +11,24 @@ using CombineKernel = void (*)(void* out, const void* a, const void* b, size_t c
 /// out[i] = in[i] * factor. `out` may be `in`. Integers are truncated toward zero, and wrap.
 using ScaleKernel = void (*)(void* out, const void* in, size_t count, double factor);
 
+/// What an average of real floats needs to find and undo an overflow.
+struct FloatKernels {
+  /// out[i] = a[i] + b[i], where `out` may be either. It stops at most 512 elements before the
+  /// first sum that is not finite, leaves the rest of `out` alone, and returns how many it has
+  /// done.
+  size_t (*add_while_finite)(void* out, const void* a, const void* b, size_t count);
+  /// The number of leading elements that are finite, less at most 512.
+  size_t (*skip_finite)(const void* data, size_t count);
+  void (*to_doubles)(double* out, const void* in, size_t count);
+  void (*from_doubles)(void* out, const double* in, size_t count);
+};
+
 /// The loops of kernels.cc as compiled for one instruction set. All sets give the same bits.
 struct Kernels {
   CombineKernel (*combine)(hvdrun_dtype, hvdrun_reduction);
   ScaleKernel (*scale)(hvdrun_dtype);
+  /// All null unless the type is a real float.
+  FloatKernels (*floats)(hvdrun_dtype);
   /// One Adasum merge of real floats: out = (1 - a.b / 2|a|^2) a + (1 - a.b / 2|b|^2) b.
   void (*adasum)(hvdrun_dtype, void* out, const void* a, const void* b, size_t count);
 };

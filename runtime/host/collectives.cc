@@ -51,29 +51,26 @@ const Members& Collectives::own_group(const Groups& groups) const {
                        [&](const Members& group) { return index_in(group, rank_) >= 0; });
 }
 
-void Collectives::reduce_blocks(const Members& group, const Blocks& in, std::byte* out,
-                                const Reduction& reduction) {
+/// Combines one segment of the group's blocks for this rank into `out`, without finishing it. The
+/// segment begins `offset` bytes into each block.
+Accumulator Collectives::reduce_blocks(const Members& group, const Blocks& in, size_t offset,
+                                       std::byte* out, const Reduction& reduction) {
   const size_t self = index_in(group, rank_);
-  if (group.size() == 1) copy_bytes(out, in.at(self), in.bytes(self));
-  const CombineKernel combine = kernels().combine(reduction.dtype, reduction.op);
-  size_t longest = 0;
-  for (size_t i = 0; i < group.size(); ++i) longest = std::max(longest, in.bytes(i));
+  const auto skipped = [&](size_t i) { return std::min(offset, in.bytes(i)); };
+  const auto taken = [&](size_t i) {
+    return std::min(kNetworkSegmentBytes, in.bytes(i) - skipped(i));
+  };
   std::vector<Send> sends;
   std::vector<Receive> receives;
-  for (size_t done = 0; done < longest; done += kNetworkSegmentBytes) {
-    const auto skipped = [&](size_t i) { return std::min(done, in.bytes(i)); };
-    const auto taken = [&](size_t i) {
-      return std::min(kNetworkSegmentBytes, in.bytes(i) - skipped(i));
-    };
-    sends.clear();
-    receives.clear();
-    for_others(group.size(), self, [&](size_t i) {
-      sends.push_back({group[i], in.at(i) + skipped(i), taken(i)});
-      receives.push_back({group[i], out + skipped(self), taken(self)});
-    });
-    const Reduce reduce{in.at(self) + skipped(self), combine, size_of(reduction.dtype)};
-    fabric_.exchange(sends, receives, &reduce);
-  }
+  for_others(group.size(), self, [&](size_t i) {
+    sends.push_back({group[i], in.at(i) + skipped(i), taken(i)});
+    receives.push_back({group[i], out, taken(self)});
+  });
+  Accumulator accumulator(reduction, taken(self));
+  const Reduce reduce{in.at(self) + skipped(self), &accumulator};
+  if (group.size() == 1) copy_bytes(out, reduce.own, taken(self));
+  fabric_.exchange(sends, receives, &reduce);
+  return accumulator;
 }
 
 void Collectives::share_blocks(const Members& group, std::span<const Blocks> all, int already_has) {
@@ -120,9 +117,13 @@ void Collectives::adasum(const Members& members, std::byte* data, size_t count,
 
 void Collectives::reducescatter(const Members& members, const Blocks& in, std::byte* out,
                                 const Reduction& reduction) {
-  reduce_blocks(members, in, out, reduction);
-  const size_t count = in.bytes(index_in(members, rank_)) / size_of(reduction.dtype);
-  scale_into(out, out, count, reduction.dtype, reduction.postscale);
+  size_t longest = 0;
+  for (size_t i = 0; i < members.size(); ++i) longest = std::max(longest, in.bytes(i));
+  const size_t own_bytes = in.bytes(index_in(members, rank_));
+  for (size_t done = 0; done < longest; done += kNetworkSegmentBytes) {
+    std::byte* const segment = out + std::min(done, own_bytes);
+    reduce_blocks(members, in, done, segment, reduction).finish(segment);
+  }
 }
 
 /// Each block goes once to every other host, where the rank that took it passes it round.

@@ -29,7 +29,8 @@ struct Operand {
 /// The collective algorithms on host memory, the same over every transport. Each element is
 /// reduced on one rank and copied, or on each in the same order, so all get the same bits.
 ///
-/// All of `members` make the same call, and one thread at a time does.
+/// All of `members` make the same call, and one thread at a time does. The inputs of a reduction
+/// are already prescaled, and an average is one of floats.
 class Collectives {
  public:
   /// A rank exchanges with up to `radix` - 1 other hosts in one step; more take several steps.
@@ -62,9 +63,13 @@ class Collectives {
   void reduce_segment(const Members& members, std::span<const Operand> tensors,
                       const Reduction& reduction);
   void reduce_remotely(const Members& group, std::span<const Operand> own,
-                       std::span<const Send> sends, const Reduction& reduction);
-  void reduce_blocks(const Members& group, const Blocks& in, std::byte* out,
-                     const Reduction& reduction);
+                       std::span<const Send> sends, std::span<Accumulator> accumulators,
+                       size_t unit);
+  void average_between_groups(const Members& counterparts, std::span<const Operand> parts,
+                              std::span<const Accumulator> accumulators,
+                              const Reduction& reduction);
+  Accumulator reduce_blocks(const Members& group, const Blocks& in, size_t offset, std::byte* out,
+                            const Reduction& reduction);
   void share_blocks(const Members& group, std::span<const Blocks> all, int already_has = -1);
   void fan_out(const Members& group, int root, std::byte* data, size_t bytes);
 
@@ -74,6 +79,7 @@ class Collectives {
   size_t radix_;
   std::map<Members, Groups> groups_;
   Buffer partner_;
+  Buffer partial_sums_;
 };
 
 }  // namespace hvdrun::runtime

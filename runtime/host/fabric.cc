@@ -45,8 +45,7 @@ void Fabric::exchange(std::span<const Send> sends, std::span<const Receive> rece
   move_pieces(reduce);
   const std::byte* so_far = near_receives_.empty() ? reduce->own : result;
   for (const Receive& receive : far_receives_) {
-    reduce->combine(result, std::exchange(so_far, result), receive.data,
-                    bytes / reduce->element_bytes);
+    reduce->accumulator->combine(0, result, std::exchange(so_far, result), receive.data, bytes);
   }
 }
 

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <tuple>
 
+#include "runtime/host/division.h"
+#include "runtime/host/integer_average.h"
 #include "runtime/identity.h"
 
 namespace hvdrun::runtime {
@@ -70,7 +73,10 @@ HostExecutor::Items HostExecutor::items_of(const Work& work) const {
   for (const Task& task : work.tasks) {
     const Signature& signature = task.signature();
     for (size_t i = 0; i < signature.tensors.size(); ++i) {
-      Item& item = items.emplace_back(Item{&task, i, &signature.tensors[i], nullptr, nullptr});
+      const TensorInfo& info = signature.tensors[i];
+      Item& item =
+          items.emplace_back(Item{&task, i, &info, nullptr, nullptr,
+                                  Reduction::of(signature, info.dtype, work.members.size())});
       if (task.request == nullptr) continue;
       item.in = static_cast<const std::byte*>(task.request->tensors[i].input);
       if (signature.kind == HVDRUN_SEND) continue;
@@ -82,15 +88,25 @@ HostExecutor::Items HostExecutor::items_of(const Work& work) const {
 }
 
 void HostExecutor::allreduce_all(const Members& members, const Items& items) {
-  std::map<hvdrun_dtype, Items> by_type;
+  // The owner of each part scales it, so tensors that travel together share their postscale. The
+  // prescale of an average of integers decides the type in which they travel.
+  std::map<std::tuple<hvdrun_dtype, double, double>, Items> packs;
   for (const Item& item : items) {
-    if (item.task->signature().reduction == HVDRUN_ADASUM) {
+    const Reduction& reduction = item.reduction;
+    if (reduction.op == HVDRUN_ADASUM) {
       adasum(members, item);
     } else {
-      by_type[item.info->dtype].push_back(item);
+      const double prescale = reduction.averages_integers() ? reduction.prescale : 1;
+      packs[{reduction.dtype, prescale, reduction.postscale}].push_back(item);
     }
   }
-  for (auto& [dtype, alike] : by_type) allreduce(members, std::move(alike));
+  for (auto& [shared, pack] : packs) {
+    if (pack.front().reduction.averages_integers()) {
+      average_integers(members, pack);
+    } else {
+      allreduce(members, std::move(pack));
+    }
+  }
 }
 
 void HostExecutor::broadcast_all(const Members& members, const Items& items) {
@@ -107,32 +123,22 @@ void HostExecutor::broadcast_all(const Members& members, const Items& items) {
 }
 
 void HostExecutor::adasum(const Members& members, const Item& item) {
-  const Signature& signature = item.task->signature();
   const size_t count = item.info->elements();
   std::byte* const data = item.out != nullptr ? item.out : staging_.reserve(item.info->bytes());
   load(item, data);
   collectives_.adasum(members, data, count, item.info->dtype);
-  scale_into(data, data, count, item.info->dtype, signature.final_scale(members.size()));
+  scale_into(data, data, count, item.info->dtype, item.reduction.postscale);
 }
 
 void HostExecutor::load(const Item& item, std::byte* data) {
   if (item.task->request == nullptr) {
-    fill_with_identity(data, item.info->elements(), item.info->dtype,
-                       item.task->signature().reduction);
+    fill_with_identity(data, item.info->elements(), item.info->dtype, item.reduction.op);
     return;
   }
-  scale_into(data, item.in, item.info->elements(), item.info->dtype,
-             item.task->signature().prescale);
+  scale_into(data, item.in, item.info->elements(), item.info->dtype, item.reduction.prescale);
 }
 
 void HostExecutor::allreduce(const Members& members, Items items) {
-  const Signature& signature = items.front().task->signature();
-  const hvdrun_dtype dtype = items.front().info->dtype;
-  // Where it can, only the owner of each part applies the postscale, while it is in the cache.
-  const bool scale_parts = std::ranges::all_of(items, [&](const Item& item) {
-    return item.task->signature().postscale == signature.postscale;
-  });
-
   const size_t limit = collectives_.all_local(members)
                            ? kLocalPackBytes
                            : std::min(kNetworkPackBytes, kSmallPartBytes * members.size());
@@ -151,19 +157,50 @@ void HostExecutor::allreduce(const Members& members, Items items) {
     const Item& item = items[i];
     std::byte* const data =
         is_staged(i) ? std::exchange(next, next + item.info->bytes()) : item.out;
-    const bool as_given = !is_staged(i) && item.task->signature().prescale == 1;
+    const bool as_given = !is_staged(i) && item.reduction.prescale == 1;
     if (!as_given) load(item, data);
     if (i == 0 || i >= packed) operands.push_back({as_given ? item.in : data, data, 0});
     operands.back().count += item.info->elements();
     results.push_back(data);
   }
-  collectives_.allreduce(
-      members, operands,
-      {dtype, signature.reduction, scale_parts ? signature.final_scale(members.size()) : 1});
+  collectives_.allreduce(members, operands, items.front().reduction);
   for (size_t i = 0; i < items.size(); ++i) {
-    const Item& item = items[i];
-    const double factor = scale_parts ? 1 : item.task->signature().final_scale(members.size());
-    if (item.out != nullptr) scale_into(item.out, results[i], item.info->elements(), dtype, factor);
+    if (items[i].out != nullptr) copy_bytes(items[i].out, results[i], items[i].info->bytes());
+  }
+}
+
+/// The widened values take several times the room, so they go one segment at a time.
+void HostExecutor::average_integers(const Members& members, const Items& items) {
+  const IntegerAverage average(items.front().reduction);
+  const size_t unit = size_of(items.front().info->dtype);
+  const size_t wide_unit = average.wide_size();
+  size_t left = 0;
+  for (const Item& item : items) left += item.info->elements();
+  const size_t capacity = std::min(left, kNetworkSegmentBytes / wide_unit);
+  std::byte* const segment = staging_.reserve(capacity * wide_unit);
+
+  std::vector<Operand> pieces;  // from their totals in the segment to their results
+  size_t filled = 0;
+  for (const Item& item : items) {
+    for (size_t done = 0; done < item.info->elements();) {
+      const size_t count = std::min(capacity - filled, item.info->elements() - done);
+      std::byte* const wide = segment + filled * wide_unit;
+      if (item.task->request == nullptr) {
+        std::fill_n(wide, count * wide_unit, std::byte{0});
+      } else {
+        average.widen(wide, item.in + done * unit, count);
+        pieces.push_back({wide, item.out + done * unit, count});
+      }
+      done += count;
+      filled += count;
+      left -= count;
+      if (filled < capacity && left > 0) continue;
+      const Operand all{segment, segment, filled * wide_unit / size_of(average.sum().dtype)};
+      collectives_.allreduce(members, {&all, 1}, average.sum());
+      for (const Operand& piece : pieces) average.narrow(piece.out, piece.in, piece.count);
+      pieces.clear();
+      filled = 0;
+    }
   }
 }
 
@@ -210,20 +247,31 @@ void HostExecutor::alltoall(const Members& members, const Item& item) {
 }
 
 void HostExecutor::reducescatter(const Members& members, const Item& item) {
-  const Signature& signature = item.task->signature();
-  const std::byte* in = item.in;
-  if (signature.prescale != 1) {
-    std::byte* const scaled = staging_.reserve(item.info->bytes());
-    scale_into(scaled, in, item.info->elements(), item.info->dtype, signature.prescale);
-    in = scaled;
-  }
+  const Reduction& reduction = item.reduction;
+  const size_t count = item.info->elements();
   std::vector<int64_t> rows(members.size());
   for (size_t i = 0; i < rows.size(); ++i) {
     rows[i] = static_cast<int64_t>(share_of(item.info->shape[0], rows.size(), i));
   }
-  collectives_.reducescatter(
-      members, Blocks(in, rows, item.info->row_bytes()), item.out,
-      {item.info->dtype, signature.reduction, signature.final_scale(members.size())});
+  if (reduction.averages_integers()) {
+    const IntegerAverage average(reduction);
+    const size_t row_count = item.info->row_bytes() / size_of(reduction.dtype);
+    const size_t own_count = rows[index_in(members, rank_)] * row_count;
+    std::byte* const wide = staging_.reserve((count + own_count) * average.wide_size());
+    std::byte* const totals = wide + count * average.wide_size();
+    average.widen(wide, item.in, count);
+    collectives_.reducescatter(members, Blocks(wide, rows, row_count * average.wide_size()), totals,
+                               average.sum());
+    return average.narrow(item.out, totals, own_count);
+  }
+  const std::byte* in = item.in;
+  if (reduction.prescale != 1) {
+    std::byte* const scaled = staging_.reserve(item.info->bytes());
+    load(item, scaled);
+    in = scaled;
+  }
+  collectives_.reducescatter(members, Blocks(in, rows, item.info->row_bytes()), item.out,
+                             reduction);
 }
 
 void HostExecutor::point_to_point(const Items& items) {

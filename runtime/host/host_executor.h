@@ -28,6 +28,7 @@ class HostExecutor : public Executor {
     const TensorInfo* info;
     const std::byte* in;
     std::byte* out;
+    Reduction reduction;
   };
   using Items = std::vector<Item>;
 
@@ -36,6 +37,7 @@ class HostExecutor : public Executor {
   static void load(const Item& item, std::byte* data);
   void allreduce_all(const Members& members, const Items& items);
   void allreduce(const Members& members, Items items);
+  void average_integers(const Members& members, const Items& items);
   void adasum(const Members& members, const Item& item);
   void broadcast_all(const Members& members, const Items& items);
   void broadcast(const Members& members, const Items& pack);

@@ -145,6 +145,113 @@ void combine(void* out, const void* a, const void* b, size_t count) {
 }
 
 template <typename T>
+bool all_finite(const T* values, size_t count) {
+  if constexpr (kIsHalf<T>) {
+    // Adding one to the exponent carries into the sign bit only for an infinity or a NaN.
+    constexpr uint16_t kExponentOne = std::is_same_v<T, Float16> ? 0x0400 : 0x0080;
+    uint16_t carries = 0;
+    for (size_t i = 0; i < count; ++i) carries |= (values[i].bits & 0x7fff) + kExponentOne;
+    return carries < 0x8000;
+  } else {
+    // A value less itself is a zero without any bit set, or else a NaN.
+    std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t> bits = 0;
+    for (size_t i = 0; i < count; ++i) {
+      bits |= __builtin_bit_cast(decltype(bits), values[i] - values[i]);
+    }
+    return bits == 0;
+  }
+}
+
+/// The elements that are checked for overflow at a time.
+constexpr size_t kCheckedBlock = 512;
+
+#if defined(__AVX512F__)
+constexpr size_t kVectorBytes = 64;
+#elif defined(__AVX__)
+constexpr size_t kVectorBytes = 32;
+#else
+constexpr size_t kVectorBytes = 16;
+#endif
+
+/// Like add_while_finite below, but for whole groups of vectors only. Their sums stay in registers
+/// until they have been checked, which the compiler does not achieve for a plain loop.
+template <typename T>
+size_t add_vectors_while_finite(T* out, const T* a, const T* b, size_t count) {
+  using Vector [[gnu::vector_size(kVectorBytes), gnu::aligned(1), gnu::may_alias]] = T;
+  using Words [[gnu::vector_size(kVectorBytes)]] = uint64_t;
+  constexpr size_t kVectors = 8;
+  constexpr size_t kGroup = kVectors * kVectorBytes / sizeof(T);
+  size_t done = 0;
+  for (; done + kGroup <= count; done += kGroup) {
+    const Vector* const left = reinterpret_cast<const Vector*>(a + done);
+    const Vector* const right = reinterpret_cast<const Vector*>(b + done);
+    Vector sums[kVectors];
+    Words not_finite{};
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kVectors; ++i) {
+      sums[i] = left[i] + right[i];
+      not_finite |= reinterpret_cast<Words>(sums[i] - sums[i]);
+    }
+    uint64_t any = 0;
+    for (size_t i = 0; i < kVectorBytes / sizeof any; ++i) any |= not_finite[i];
+    if (any != 0) break;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kVectors; ++i) reinterpret_cast<Vector*>(out + done)[i] = sums[i];
+  }
+  return done;
+}
+
+template <typename T>
+size_t add_while_finite(void* out, const void* a, const void* b, size_t count) {
+  T* const result = static_cast<T*>(out);
+  const T* const left = static_cast<const T*>(a);
+  const T* const right = static_cast<const T*>(b);
+  size_t done = 0;
+  if constexpr (!kIsHalf<T>) done = add_vectors_while_finite(result, left, right, count);
+  for (; done < count; done += kCheckedBlock) {
+    const size_t size = count - done < kCheckedBlock ? count - done : kCheckedBlock;
+    T sums[kCheckedBlock];
+    combine<HVDRUN_SUM, T>(sums, left + done, right + done, size);
+    if (!all_finite(sums, size)) return done;
+    HVDRUN_NO_OVERLAP
+    for (size_t i = 0; i < size; ++i) result[done + i] = sums[i];
+  }
+  return count;
+}
+
+template <typename T>
+size_t skip_finite(const void* data, size_t count) {
+  for (size_t done = 0; done < count; done += kCheckedBlock) {
+    const size_t size = count - done < kCheckedBlock ? count - done : kCheckedBlock;
+    if (!all_finite(static_cast<const T*>(data) + done, size)) return done;
+  }
+  return count;
+}
+
+template <typename T>
+void to_doubles(double* out, const void* in, size_t count) {
+  if constexpr (kIsHalf<T>) {
+    in_floats<T>(in, nullptr, count, [&](size_t offset, size_t size, float* values, float*) {
+      to_doubles<float>(out + offset, values, size);
+    });
+  } else {
+    for (size_t i = 0; i < count; ++i) out[i] = static_cast<const T*>(in)[i];
+  }
+}
+
+template <typename T>
+void from_doubles(void* out, const double* in, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    if constexpr (kIsHalf<T>) {
+      const auto value = static_cast<float>(in[i]);
+      T::narrow(static_cast<T*>(out) + i, &value, 1);
+    } else {
+      static_cast<T*>(out)[i] = static_cast<T>(in[i]);
+    }
+  }
+}
+
+template <typename T>
 T from_double(double value) {
   if (value >= 0x1p63) {
     if (std::is_signed_v<T>) return static_cast<T>(INT64_MAX);
@@ -258,6 +365,15 @@ ScaleKernel pick_scale(hvdrun_dtype dtype) {
   return with_type(dtype, []<typename T>(T) -> ScaleKernel { return scale<T>; });
 }
 
+FloatKernels pick_floats(hvdrun_dtype dtype) {
+  return with_type(dtype, []<typename T>(T) -> FloatKernels {
+    if constexpr (std::is_floating_point_v<T> || kIsHalf<T>) {
+      return {add_while_finite<T>, skip_finite<T>, to_doubles<T>, from_doubles<T>};
+    }
+    return {};
+  });
+}
+
 void merge(hvdrun_dtype dtype, void* out, const void* a, const void* b, size_t count) {
   with_type(dtype, [&]<typename T>(T) {
     if constexpr (std::is_floating_point_v<T> || kIsHalf<T>) adasum<T>(out, a, b, count);
@@ -266,6 +382,6 @@ void merge(hvdrun_dtype dtype, void* out, const void* a, const void* b, size_t c
 
 }  // namespace
 
-const Kernels HVDRUN_KERNELS{pick_combine, pick_scale, merge};
+const Kernels HVDRUN_KERNELS{pick_combine, pick_scale, pick_floats, merge};
 
 }  // namespace hvdrun::runtime

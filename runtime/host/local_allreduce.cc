@@ -32,14 +32,14 @@ size_t LocalTransport::answer(const Part& own, size_t done, const Reduction& red
     bytes = std::min(bytes, errand.theirs.readable().size());
   }
   if (bytes == 0) return 0;
-  const CombineKernel combine = kernels().combine(reduction.dtype, reduction.op);
-  const size_t count = bytes / size_of(reduction.dtype);
+  Accumulator accumulator(reduction, bytes);
   std::byte* const result = own.out + done;
   const std::byte* so_far = own.in + done;
   for (const Errand& errand : errands_) {
-    combine(result, std::exchange(so_far, result), errand.theirs.readable().data(), count);
+    accumulator.combine(0, result, std::exchange(so_far, result), errand.theirs.readable().data(),
+                        bytes);
   }
-  scale_into(result, result, count, reduction.dtype, reduction.postscale);
+  accumulator.finish(result);
   for (Errand& errand : errands_) {
     std::memcpy(errand.theirs.readable().data(), result, bytes);
     errand.theirs.consumed(padded(bytes));

@@ -97,7 +97,7 @@ bool LocalTransport::advance_all(const Reduce* reduce) {
         return;
       }
       const std::byte* so_far = &lane == incoming_.data() ? reduce->own + lane.offset : data;
-      reduce->combine(data, so_far, slot, bytes / reduce->element_bytes);
+      reduce->accumulator->combine(lane.offset, data, so_far, slot, bytes);
     });
     if (reduce != nullptr && lane.current == 0) limit = lane.offset;
   }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/host/arithmetic.h"
+#include "runtime/host/accumulator.h"
 
 namespace hvdrun::runtime {
 
@@ -29,14 +29,7 @@ struct Receive {
 /// data = own op first op second...
 struct Reduce {
   const std::byte* own;
-  CombineKernel combine;
-  size_t element_bytes;
-};
-
-struct Reduction {
-  hvdrun_dtype dtype;
-  hvdrun_reduction op;
-  double postscale = 1;
+  Accumulator* accumulator;
 };
 
 /// The stretch of an allreduce's tensor that one rank reduces. `out` may be `in`.

@@ -10,7 +10,7 @@ from hvdrun.common.operation import KEEPS_SHAPE, Operation
 
 CUDA, ROCM = 1, 2
 TYPES = ["uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"]
-TYPES += ["bool", None, "complex64", "complex128", "uint32", "uint64"]
+TYPES += ["bool", "bfloat16", "complex64", "complex128", "uint32", "uint64"]
 
 runtime = ctypes.CDLL(os.environ["DOUBLE_RUNTIME"])
 

@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.jobs import Layout, Suite, run_suite
 
-ANY_ROUTE = ("tests.gpu.suites.collectives", "tests.gpu.suites.ordering")
+AVERAGES = ("tests.gpu.suites.averages",)
+ANY_ROUTE = ("tests.gpu.suites.collectives", "tests.gpu.suites.ordering", *AVERAGES)
 LIBRARY = (*ANY_ROUTE, "tests.gpu.suites.library")
 TORCH = ("tests.gpu.suites.torch_gpu", "tests.gpu.suites.torch_other_device")
 VARIABLES = {"HOROVOD_LOG_LEVEL": "info", "HOROVOD_DYNAMIC_PROCESS_SETS": "1"}
@@ -24,6 +25,8 @@ class Setup:
 
 SETUPS = {
     "nccl": Setup(LIBRARY, Layout("local", (3,)), "go through NCCL 2.27.7"),
+    # At this size the library's own average of the largest float64 overflows.
+    "nccl-5": Setup(AVERAGES, Layout("local", (5,)), "go through NCCL"),
     "nccl-gloo": Setup(LIBRARY, Layout("gloo", (2, 2)), "go through NCCL", full=True),
     "rccl-mpi": Setup(LIBRARY, Layout("mpi", (1, 1)), "go through RCCL", {"GPU_VENDORS": "rocm"}),
     "alone": Setup(ANY_ROUTE, Layout("local", (1,)), None),

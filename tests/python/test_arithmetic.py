@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.jobs import Suite, across, local
 
-SUITE = Suite("tests.python.suites.adasum")
+SUITE = Suite("tests.python.suites.adasum", "tests.python.suites.averages")
 
 
 @pytest.mark.parametrize("case", SUITE.cases)

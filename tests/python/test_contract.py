@@ -6,7 +6,7 @@ from tests.support.jobs import Suite, across, local
 
 SUITES = "tests.python.suites"
 COMMON = ["basics", "reductions", "exchanges", "agreement", "process_sets", "random_operations"]
-COMMON += ["joining", "adasum"]
+COMMON += ["joining", "adasum", "averages"]
 TRAINING = ["torch_optimizer", "torch_habits", "torch_uneven", "torch_drift", "torch_random_loops"]
 TORCH = ["torch_gradients", *TRAINING, "torch_state", "mesh", "torch_mesh"]
 

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "runtime/host/arithmetic.h"
-#include "runtime/messages.h"
+#include "runtime/types.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -42,15 +42,6 @@ TEST(Kernels, IntegersWrapAndTruncateTowardZero) {
               ElementsAre(INT64_MIN));
   EXPECT_THAT(combined<uint16_t>(HVDRUN_UINT16, HVDRUN_PRODUCT, {65535}, {65535}), ElementsAre(1));
   EXPECT_THAT(scaled<int64_t>(HVDRUN_INT64, {INT64_MAX - 1}, 1), ElementsAre(INT64_MAX - 1));
-}
-
-TEST(Kernels, TheAverageOfEqualIntegersIsThatIntegerAtAnySize) {
-  for (int64_t ranks = 1; ranks <= 1000; ++ranks) {
-    const double factor = Signature{.reduction = HVDRUN_AVERAGE}.final_scale(ranks);
-    EXPECT_THAT(scaled<int64_t>(HVDRUN_INT64, {ranks, -7 * ranks, 12345 * ranks}, factor),
-                ElementsAre(1, -7, 12345))
-        << ranks;
-  }
 }
 
 TEST(Kernels, BoolsAreOrAndAnd) {
@@ -112,6 +103,37 @@ TEST(Kernels, EveryInstructionSetCombinesEveryTypeAlike) {
         std::vector<uint64_t> got(a.size());
         set->combine(dtype, op)(got.data(), a.data(), b.data(), a.size() * 8 / size_of(dtype));
         EXPECT_TRUE(got == combined(dtype, op, a, b)) << name_of(dtype) << " " << name_of(op);
+      }
+    }
+  }
+}
+
+TEST(Kernels, EveryInstructionSetStopsAddingJustBeforeAnOverflow) {
+  constexpr size_t kCount = 2003;
+  const std::pair<hvdrun_dtype, double> huge_values[] = {{HVDRUN_FLOAT16, 0x1p15},
+                                                         {HVDRUN_BFLOAT16, -0x1p127},
+                                                         {HVDRUN_FLOAT32, 0x1p127},
+                                                         {HVDRUN_FLOAT64, -0x1p1023}};
+  for (const Kernels* set : usable_sets()) {
+    for (const auto& [dtype, huge] : huge_values) {
+      for (const size_t overflow : {size_t{0}, size_t{1300}, kCount - 1}) {
+        const FloatKernels floats = set->floats(dtype);
+        std::vector<double> values(kCount, huge / 2);
+        values[overflow] = huge;
+        std::vector<uint64_t> data(kCount);
+        floats.from_doubles(data.data(), values.data(), kCount);
+        EXPECT_EQ(floats.skip_finite(data.data(), kCount), kCount);
+
+        const size_t done = floats.add_while_finite(data.data(), data.data(), data.data(), kCount);
+        ASSERT_LE(overflow - done, 512) << name_of(dtype);
+        std::fill_n(values.begin(), done, huge);
+        std::vector<double> got(kCount);
+        floats.to_doubles(got.data(), data.data(), kCount);
+        EXPECT_TRUE(got == values) << name_of(dtype);
+
+        values[overflow] = NAN;
+        floats.from_doubles(data.data(), values.data(), kCount);
+        EXPECT_LE(overflow - floats.skip_finite(data.data(), kCount), 512) << name_of(dtype);
       }
     }
   }

@@ -43,7 +43,7 @@ std::shared_ptr<Request> Call::submit(Engine& engine, bool and_wait) const {
   const auto owner = std::make_shared<Owner>();
   owner->input = values;
   const hvdrun_tensor tensor{owner->input.data(), nullptr, shape.data(),
-                             static_cast<int32_t>(shape.size()), HVDRUN_INT64};
+                             static_cast<int32_t>(shape.size()), dtype};
   hvdrun_op filled = op;
   filled.name = name.empty() ? nullptr : name.c_str();
   filled.tensors = &tensor;

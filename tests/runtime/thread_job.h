@@ -20,6 +20,7 @@ struct Call {
   std::string name;
   std::vector<int64_t> values;
   Shape shape;
+  hvdrun_dtype dtype = HVDRUN_INT64;  ///< or another type of 8 bytes, whose bits `values` holds
 };
 
 /// Waits, and gives the result's values. Fails the test on an error.

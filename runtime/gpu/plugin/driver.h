@@ -30,8 +30,16 @@ enum class Scalar : uint8_t {
   kFloat16,
   kBfloat16,
   kFloat32,
-  kFloat64
+  kFloat64,
+  /// The low and the high 32 bits of an integer, each as an int64, so that sums do not overflow.
+  kTwoInt64
 };
+
+inline size_t size_of(Scalar scalar) {
+  constexpr size_t kSizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 16};
+  static_assert(sizeof kSizes / sizeof *kSizes == static_cast<size_t>(Scalar::kTwoInt64) + 1);
+  return kSizes[static_cast<size_t>(scalar)];
+}
 
 /// `to` may equal `from` but must not overlap it otherwise. A null `from` reads as zeros, or
 /// as a conversion's `fill`.
@@ -42,8 +50,12 @@ struct Segment {
 };
 
 /// Each value becomes value * factor / divisor. Integers are cut towards zero and wrap. The types
-/// are equal, or one is a 16-bit integer and the other kInt32; narrowing comes before scaling and
-/// widening after it.
+/// are equal, or one of these pairs in either direction:
+///
+/// - A 16-bit integer and kInt32. The scaling is done in 16 bits.
+/// - For an average: kFloat16 and kFloat32, an integer of up to 32 bits and kInt64, or one of 64
+/// bits
+///   and kTwoInt64. The scaling is done in the wider type, and for integers `factor` must be 1.
 struct Conversion {
   Scalar from;
   Scalar to;
@@ -82,6 +94,6 @@ class Driver {
 };
 
 /// A plug-in exports `Driver* <this name>()`. The number changes whenever this file does.
-#define HVDRUN_GPU_ENTRY hvdrun_gpu_driver_2
+#define HVDRUN_GPU_ENTRY hvdrun_gpu_driver_3
 
 }  // namespace hvdrun::gpu

@@ -42,6 +42,22 @@ struct Convert {
   }
 };
 
+template <typename Own, typename Wide>
+struct Widen {
+  using From = Own;
+  using To = Wide;
+  __device__ static To apply(From value, const Scale& scale) { return widened(value, scale); }
+};
+
+template <typename Own, typename Wide>
+struct Narrow {
+  using From = Wide;
+  using To = Own;
+  __device__ static To apply(From sum, const Scale& scale) {
+    return static_cast<To>(average_of(sum, scale));
+  }
+};
+
 /// The values that make one 16-byte access of the wider type.
 template <typename Operation>
 constexpr unsigned kLanes = 16 / (sizeof(typename Operation::From) > sizeof(typename Operation::To)
@@ -66,8 +82,10 @@ __device__ uint64_t transform_vectors(const Segment& segment, uint64_t begin, ui
   auto* to = static_cast<Out*>(segment.to);
   if (reinterpret_cast<uintptr_t>(from) % sizeof(In) != 0) return begin;
   if (reinterpret_cast<uintptr_t>(to) % sizeof(Out) != 0) return begin;
-  In filled;
-  for (auto& value : filled.values) value = reinterpret<typename Operation::From>(fill);
+  In filled{};
+  if constexpr (sizeof(typename Operation::From) <= sizeof fill) {
+    for (auto& value : filled.values) value = reinterpret<typename Operation::From>(fill);
+  }
   for (uint64_t index = begin / kCount + threadIdx.x; index < end / kCount; index += kThreads) {
     const In in = from != nullptr ? from[index] : filled;
     Out out;

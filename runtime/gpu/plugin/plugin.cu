@@ -34,40 +34,49 @@ class OutsideCapture {
 
 using Launcher = GPU(Error_t) (*)(const Segment*, size_t, const Scale&, uint64_t, GPU(Stream_t));
 
+/// `Wide` is the type in which an average of `Own` is summed.
+template <typename Own, typename Wide>
+Launcher launcher_of(Conversion conversion) {
+  if (conversion.from == conversion.to) return launch_transform<Convert<Own>>;
+  if (size_of(conversion.to) == sizeof(Wide)) return launch_transform<Widen<Own, Wide>>;
+  return launch_transform<Narrow<Own, Wide>>;
+}
+
 template <typename Short>
 Launcher short_launcher(Conversion conversion) {
   if (conversion.from == Scalar::kInt32) return launch_transform<Convert<int32_t, Short>>;
   if (conversion.to == Scalar::kInt32) return launch_transform<Convert<Short, int32_t>>;
-  return launch_transform<Convert<Short>>;
+  return launcher_of<Short, int64_t>(conversion);
 }
 
 Launcher launcher(Conversion conversion) {
-  switch (conversion.from == Scalar::kInt32 ? conversion.to : conversion.from) {
+  switch (size_of(conversion.from) < size_of(conversion.to) ? conversion.from : conversion.to) {
     case Scalar::kBool:
       return launch_transform<Convert<Boolean>>;
     case Scalar::kInt8:
-      return launch_transform<Convert<int8_t>>;
+      return launcher_of<int8_t, int64_t>(conversion);
     case Scalar::kUint8:
-      return launch_transform<Convert<uint8_t>>;
+      return launcher_of<uint8_t, int64_t>(conversion);
     case Scalar::kInt16:
       return short_launcher<int16_t>(conversion);
     case Scalar::kUint16:
       return short_launcher<uint16_t>(conversion);
     case Scalar::kInt32:
-      return launch_transform<Convert<int32_t>>;
+      return launcher_of<int32_t, int64_t>(conversion);
     case Scalar::kUint32:
-      return launch_transform<Convert<uint32_t>>;
+      return launcher_of<uint32_t, int64_t>(conversion);
     case Scalar::kInt64:
-      return launch_transform<Convert<int64_t>>;
+      return launcher_of<int64_t, TwoInt64>(conversion);
     case Scalar::kUint64:
-      return launch_transform<Convert<uint64_t>>;
+      return launcher_of<uint64_t, TwoInt64>(conversion);
     case Scalar::kFloat16:
-      return launch_transform<Convert<Half>>;
+      return launcher_of<Half, float>(conversion);
     case Scalar::kBfloat16:
       return launch_transform<Convert<Bfloat16>>;
     case Scalar::kFloat32:
       return launch_transform<Convert<float>>;
     case Scalar::kFloat64:
+    case Scalar::kTwoInt64:  // It is never the narrower type.
       break;
   }
   return launch_transform<Convert<double>>;
@@ -145,7 +154,10 @@ class VendorDriver final : public Driver {
   Failure convert(const Segment* segments, size_t count, Conversion conversion,
                   StreamHandle stream) override {
     const double ratio = conversion.factor / conversion.divisor;
-    const Scale scale{conversion.factor, conversion.divisor, ratio, static_cast<float>(ratio)};
+    const double inverse = conversion.divisor / conversion.factor;
+    const Scale scale{
+        conversion.factor, conversion.divisor,         ratio, static_cast<float>(ratio),
+        inverse,           static_cast<float>(inverse)};
     return check(launcher(conversion)(segments, count, scale, conversion.fill, as_stream(stream)));
   }
 };

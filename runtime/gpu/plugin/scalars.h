@@ -18,6 +18,10 @@ struct Bfloat16 {
 struct Boolean {
   uint8_t byte;
 };
+struct TwoInt64 {
+  int64_t low;
+  int64_t high;
+};
 
 template <typename To, typename From>
 __device__ inline To reinterpret(From value) {
@@ -71,6 +75,9 @@ struct Scale {
   /// factor / divisor, for floats.
   double ratio;
   float short_ratio;
+  /// divisor / factor. A rounded ratio could carry an average of the largest floats to infinity.
+  double inverse;
+  float short_inverse;
 };
 
 template <typename Integer>
@@ -83,9 +90,11 @@ __device__ inline Integer scaled(Integer value, const Scale& scale) {
                                          : static_cast<uint64_t>(result));
 }
 __device__ inline float scaled(float value, const Scale& scale) {
-  return value * scale.short_ratio;
+  return scale.divisor == 1 ? value * scale.short_ratio : value / scale.short_inverse;
 }
-__device__ inline double scaled(double value, const Scale& scale) { return value * scale.ratio; }
+__device__ inline double scaled(double value, const Scale& scale) {
+  return scale.divisor == 1 ? value * scale.ratio : value / scale.inverse;
+}
 __device__ inline Half scaled(Half value, const Scale& scale) {
   return to_half(to_float(value) * scale.short_ratio);
 }
@@ -94,6 +103,37 @@ __device__ inline Bfloat16 scaled(Bfloat16 value, const Scale& scale) {
 }
 __device__ inline Boolean scaled(Boolean value, const Scale&) {
   return {static_cast<uint8_t>(value.byte != 0)};
+}
+
+// An input of an average, in the wider type that is summed.
+
+__device__ inline float widened(Half value, const Scale& scale) {
+  return to_float(value) * scale.short_ratio;
+}
+template <typename Integer>
+__device__ inline auto widened(Integer value, const Scale&) {
+  if constexpr (sizeof(Integer) == 8) {
+    return TwoInt64{static_cast<int64_t>(value & 0xffffffff), static_cast<int64_t>(value >> 32)};
+  } else {
+    return int64_t{value};
+  }
+}
+
+// The average of such a sum, which fits the inputs' type.
+
+__device__ inline Half average_of(float sum, const Scale& scale) {
+  return to_half(sum * scale.short_ratio);
+}
+__device__ inline int64_t average_of(int64_t sum, const Scale& scale) {
+  return sum / scale.divisor;
+}
+__device__ inline uint64_t average_of(TwoInt64 sum, const Scale& scale) {
+  // Long division in two digits of 32 bits. It rounds down, which the last term corrects.
+  const int64_t high = sum.high + (sum.low >> 32);
+  const int64_t remainder = (high % scale.divisor + scale.divisor) % scale.divisor;
+  const int64_t rest = remainder << 32 | (sum.low & 0xffffffff);
+  return (static_cast<uint64_t>((high - remainder) / scale.divisor) << 32) + rest / scale.divisor +
+         (high < 0 && rest % scale.divisor != 0 ? 1 : 0);
 }
 
 }  // namespace hvdrun::gpu

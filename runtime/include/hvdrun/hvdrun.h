@@ -112,9 +112,10 @@ typedef enum hvdrun_dtype HVDRUN_ANY_NUMBER {
 } hvdrun_dtype;
 
 typedef enum hvdrun_reduction HVDRUN_ANY_NUMBER {
+  /* It does not overflow if the result fits the type. Integers are truncated toward zero. */
   HVDRUN_AVERAGE = 0,
-  HVDRUN_SUM = 1,
-  HVDRUN_ADASUM = 2,
+  HVDRUN_SUM = 1,    /* Integers wrap. */
+  HVDRUN_ADASUM = 2, /* For an allreduce of real floats, among any number of ranks. */
   HVDRUN_MIN = 3,
   HVDRUN_MAX = 4,
   HVDRUN_PRODUCT = 5

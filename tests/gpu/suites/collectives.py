@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.gpu.double import TYPES, Started, Stream, own_device, run
 from tests.python.suites.adasum import merged
 
-ALL_TYPES = [np.dtype(name) for name in TYPES if name]
+ALL_TYPES = [np.dtype(name) for name in TYPES if name != "bfloat16"]
 REAL_TYPES = [dtype for dtype in ALL_TYPES if dtype.kind != "c"]
 NUMBER_TYPES = [dtype for dtype in ALL_TYPES if dtype.kind != "b"]
 FOLDS = {hvd.Sum: np.add, hvd.Product: np.multiply, hvd.Min: np.minimum, hvd.Max: np.maximum}

@@ -1,5 +1,7 @@
 """Allreduce and reducescatter."""
 
+import hvdrun.numpy
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -50,7 +52,8 @@ def case_deprecated_average_argument(fw, hvd):
 @each_framework
 def case_integers_wrap_and_truncate(fw, hvd):
     rank, size = hvd.rank(), hvd.size()
-    fw.check(hvd.allreduce(fw.tensor(np.uint8(200))), np.uint8(200 * size % 256 * (1 / size)))
+    fw.check(hvd.allreduce(fw.tensor(np.uint8(200))), np.uint8(200))
+    fw.check(hvd.allreduce(fw.tensor(np.uint8(200)), op=hvd.Sum), np.uint8(200 * size % 256))
     fw.check(hvd.allreduce(fw.tensor(-1 - rank)), int(-(size + 1) / 2))
     fw.check(hvd.allreduce(fw.tensor(3), op=hvd.Sum, prescale_factor=0.5), size)
     fw.check(hvd.allreduce(fw.tensor(2**60 + 1), op=hvd.Sum), size * (2**60 + 1))
@@ -118,6 +121,19 @@ def case_fp16_compression(fw, hvd):
     small, context = fp16.compress(fine)
     fw.check(small, np.ones(1, "float16"))
     fw.check(fp16.decompress(small, context), [1.0])
+
+
+def case_bf16_compression_of_arrays():
+    hvd = hvdrun.numpy
+    bf16 = hvd.Compression.bf16
+    # The second value is beyond float16, and the first loses its last digit.
+    fine = np.array([1 + 2.0**-10, 2.0**100], "float32")
+    assert bf16.compress(fine)[0].dtype == ml_dtypes.bfloat16
+    expected = np.array([1, 2.0**100], "float32")
+    np.testing.assert_array_equal(hvd.allreduce(fine, compression=bf16), expected, strict=True)
+    for whole in (np.array([4097]), fine[:1].astype("float16")):
+        result = hvd.allreduce(whole, compression=bf16, op=hvd.Max)
+        np.testing.assert_array_equal(result, whole, strict=True)
 
 
 @each_framework
