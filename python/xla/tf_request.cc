@@ -4,6 +4,9 @@
 #include <cstring>
 #include <utility>
 
+#include "python/xla/host_function.h"
+#include "python/xla/started_calls.h"
+
 namespace hvdrun::xla::tf {
 namespace {
 
@@ -75,6 +78,8 @@ Request::Request(CallSpec spec, TF_OpKernelContext* context, int first) : spec_(
 
 hvdrun_op Request::op() {
   hvdrun_op op = spec_.op();
+  // A failed compiled function may have left a collective of this name in flight.
+  if (op.queue_repeats == 0) op.queue_repeats = StartedCalls::instance().has_pending_call() ? 1 : 0;
   if (spec_.kind != HVDRUN_JOIN) {
     op.tensors = tensors_.data();
     op.tensor_count = static_cast<int32_t>(tensors_.size());
@@ -100,7 +105,21 @@ void Request::run() {
   if (handle != nullptr) hvdrun_release(handle);
 }
 
+void Request::call_host() {
+  const Tensor& tensor = inputs_[0];
+  if (tensors_[0].dtype != HVDRUN_FLOAT64) {
+    throw Failure(Code::kInternal, "hvdrun: a host call takes float64 values");
+  }
+  const size_t count = bytes_of(DataType::kDouble, shapes_[0]) / sizeof(double);
+  call_host_function(spec_, {static_cast<const double*>(api().TensorData(tensor.get())), count});
+  results_[0] = std::move(inputs_[0]);
+  const int64_t no_splits[] = {0};
+  received_ = make_tensor(DataType::kInt32, no_splits);
+  has_ended_ = true;
+}
+
 void Request::start() {
+  if (spec_.kind == kHostCall) return call_host();
   hvdrun_op request = op();
   request.done = on_done;
   while_in_flight_ = shared_from_this();

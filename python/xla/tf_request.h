@@ -21,7 +21,7 @@ class Request : public std::enable_shared_from_this<Request> {
 
   /// Blocks until the collective has ended.
   void run();
-  /// Never blocks. The request must be owned by a shared_ptr.
+  /// Only a host call blocks. The request must be owned by a shared_ptr.
   void start();
   /// Calls `action` once a started collective has ended: now, or on a thread of the runtime.
   void then(std::function<void()> action);
@@ -34,6 +34,7 @@ class Request : public std::enable_shared_from_this<Request> {
 
   [[nodiscard]] hvdrun_op op();
   void* allocate_result(int index, std::span<const int64_t> shape);
+  void call_host();
   void collect(hvdrun_handle handle);
 
   CallSpec spec_;

@@ -1,7 +1,12 @@
 #include "python/xla/xla_call.h"
 
 #include <algorithm>
+#include <cstring>
+#include <functional>
+#include <numeric>
 #include <utility>
+
+#include "python/xla/host_function.h"
 
 namespace hvdrun::xla {
 namespace {
@@ -22,8 +27,26 @@ hvdrun_dtype runtime_type(ffi::DataType type, const CallSpec& spec) {
       "XLA's element type " + std::to_string(static_cast<int>(type)) + " is not supported");
 }
 
-bool is_empty(std::span<const int64_t> shape) {
-  return std::find(shape.begin(), shape.end(), 0) != shape.end();
+size_t element_bytes(ffi::DataType type) {
+  using enum ffi::DataType;
+  if (type == kC128) return 16;
+  if (type == kS64 || type == kU64 || type == kF64 || type == kC64) return 8;
+  if (type == kS32 || type == kU32 || type == kF32) return 4;
+  if (type == kS16 || type == kU16 || type == kF16 || type == kBF16) return 2;
+  return type == kPred || type == kS8 || type == kU8 ? 1 : 0;  // A token has no bytes.
+}
+
+size_t count_of(std::span<const int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies<>());
+}
+
+size_t aligned(size_t bytes) {
+  return (bytes + Scratch::kAlignment - 1) / Scratch::kAlignment * Scratch::kAlignment;
+}
+
+/// An empty buffer may be null, which memcpy does not allow.
+void copy_on_host(void* to, const void* from, size_t bytes) {
+  if (bytes > 0) std::memcpy(to, from, bytes);
 }
 
 std::string describe(std::span<const int64_t> shape) {
@@ -34,22 +57,42 @@ std::string describe(std::span<const int64_t> shape) {
 
 }  // namespace
 
+size_t bytes_of(const ffi::Buffer& buffer) {
+  return element_bytes(buffer.dtype) * count_of({buffer.dims, buffer.dims + buffer.rank});
+}
+
+size_t XlaCall::Array::bytes() const { return element_bytes * count_of(shape); }
+
 XlaCall::XlaCall(CallSpec spec, Buffers buffers, const ffi::Buffer* counts, const Place& place)
     : spec_(std::move(spec)), place_(place) {
   for (const ffi::Buffer* buffer : buffers) {
     arrays_.push_back({buffer->data,
                        runtime_type(buffer->dtype, spec_),
+                       element_bytes(buffer->dtype),
                        {buffer->dims, buffer->dims + buffer->rank}});
   }
   if (counts != nullptr) read_counts(*counts);
+  check_results();
+  if (spec_.kind == kHostCall) {
+    call_host();
+    return;
+  }
+  if (place_.device == HVDRUN_CPU) move_to_own_memory();
   submit();
 }
 
 XlaCall::~XlaCall() {
-  // XLA takes its buffers back now. Even a rank that refused the result has given its input.
+  if (handle_ == nullptr) return;
+  // Even a rank that refused the result has given its input.
   if (!is_finished_) hvdrun_device_wait(handle_, -1);
   hvdrun_release(handle_);
 }
+
+bool XlaCall::is_pending() const {
+  return handle_ != nullptr && hvdrun_wait(handle_, 0) == HVDRUN_PENDING;
+}
+
+bool XlaCall::needs_own_memory() const { return own_memory_.data() != nullptr && is_pending(); }
 
 bool XlaCall::keeps_shape() const {
   return spec_.kind != HVDRUN_ALLGATHER && spec_.kind != HVDRUN_ALLTOALL &&
@@ -100,13 +143,46 @@ void XlaCall::write_counts(const ffi::Buffer& counts) {
   copy(counts.data, counts_.data(), counts_.size());
 }
 
-void XlaCall::submit() {
-  std::vector<hvdrun_tensor> tensors;
-  for (int i = 0; i < spec_.tensors && spec_.kind != HVDRUN_JOIN; ++i) {
+void XlaCall::check_results() {
+  for (int i = 0; i < spec_.tensors; ++i) {
     const Array& input = arrays_[i];
     if (result(i).dtype != input.dtype || (keeps_shape() && result(i).shape != input.shape)) {
       throw spec_.failure(Code::kInternal, "the custom call's result does not suit its input");
     }
+  }
+}
+
+void XlaCall::move_to_own_memory() {
+  // A result that is shaped like its input overwrites the input's copy.
+  const std::span distinct(arrays_.data(), keeps_shape() ? spec_.tensors : arrays_.size());
+  size_t total = 0;
+  for (const Array& array : distinct) total += aligned(array.bytes());
+  own_memory_ = Scratch(total);
+
+  std::byte* next = own_memory_.data();
+  for (int i = 0; i < std::ssize(distinct); ++i) {
+    if (i < spec_.tensors) copy_on_host(next, distinct[i].data, distinct[i].bytes());
+    distinct[i].data = next;
+    if (keeps_shape()) result(i).data = next;
+    next += aligned(distinct[i].bytes());
+  }
+}
+
+void XlaCall::call_host() {
+  const Array& input = arrays_[0];
+  if (input.dtype != HVDRUN_FLOAT64) {
+    throw Failure(Code::kInternal, "hvdrun: a host call takes float64 values");
+  }
+  std::vector<double> values(count_of(input.shape));
+  spec_.check(hvdrun_copy(place_.device, place_.index, place_.stream, values.data(), input.data,
+                          input.bytes()));
+  call_host_function(spec_, values);
+}
+
+void XlaCall::submit() {
+  std::vector<hvdrun_tensor> tensors;
+  for (int i = 0; i < spec_.tensors && spec_.kind != HVDRUN_JOIN; ++i) {
+    const Array& input = arrays_[i];
     tensors.push_back({input.data, keeps_shape() ? result(i).data : nullptr, input.shape.data(),
                        static_cast<int32_t>(input.shape.size()), input.dtype});
   }
@@ -153,32 +229,45 @@ bool XlaCall::fits(int index, std::span<const int64_t> shape) {
   return false;
 }
 
-void XlaCall::finish(Buffers buffers, const ffi::Buffer* counts, void* stream) {
-  const hvdrun_status status = hvdrun_wait(handle_, -1);
-  if (!misfit_.empty()) throw spec_.failure(Code::kInvalidArgument, misfit_);
-  spec_.check(status);
-  place_.stream = stream;
-  if (place_.device != HVDRUN_CPU) spec_.check(hvdrun_stream_wait(handle_, stream));
-  is_finished_ = true;
-
-  const auto is_same = [](const ffi::Buffer* buffer, const Array& array) {
-    return buffer->data == array.data || is_empty(array.shape);
-  };
-  if (!std::equal(buffers.begin(), buffers.end(), arrays_.begin(), arrays_.end(), is_same)) {
-    throw spec_.failure(Code::kInternal, "XLA moved a buffer while the collective was using it");
-  }
-  if (spec_.kind == HVDRUN_JOIN) {
-    const int32_t last_rank = hvdrun_result_value(handle_);
-    copy(result(0).data, &last_rank, 1);
-  }
-  for (int i = 0; i < spec_.tensors && !keeps_shape(); ++i) {
+void XlaCall::read_result_shapes() {
+  for (int i = 0; i < spec_.tensors; ++i) {
     hvdrun_tensor tensor{};
     spec_.check(hvdrun_result(handle_, i, &tensor));
     // An empty result needs no memory, so `allocate` could not refuse it.
     if (!fits(i, {tensor.shape, tensor.shape + tensor.ndim})) {
       throw spec_.failure(Code::kInvalidArgument, misfit_);
     }
+    result(i).shape[0] = tensor.shape[0];
     if (spec_.has_counts) counts_[spec_.tensors + i] = static_cast<int32_t>(tensor.shape[0]);
+  }
+}
+
+void XlaCall::finish(Buffers buffers, const ffi::Buffer* counts, void* stream) {
+  place_.stream = stream;
+  if (spec_.kind == kHostCall) {
+    if (counts != nullptr) write_counts(*counts);
+    return;
+  }
+  const hvdrun_status status = hvdrun_wait(handle_, -1);
+  if (!misfit_.empty()) throw spec_.failure(Code::kInvalidArgument, misfit_);
+  spec_.check(status);
+  if (place_.device != HVDRUN_CPU) spec_.check(hvdrun_stream_wait(handle_, stream));
+  is_finished_ = true;
+
+  const auto suits = [&](const ffi::Buffer* buffer, const Array& array) {
+    if (place_.device == HVDRUN_CPU) return bytes_of(*buffer) >= array.bytes();
+    return buffer->data == array.data || array.bytes() == 0;
+  };
+  if (!std::equal(buffers.begin(), buffers.end(), arrays_.begin(), arrays_.end(), suits)) {
+    throw spec_.failure(Code::kInternal, "XLA moved a buffer while the collective was using it");
+  }
+  if (spec_.kind == HVDRUN_JOIN) {
+    const int32_t last_rank = hvdrun_result_value(handle_);
+    copy(result(0).data, &last_rank, 1);
+  }
+  if (!keeps_shape()) read_result_shapes();
+  for (int i = 0; i < spec_.tensors && place_.device == HVDRUN_CPU; ++i) {
+    copy_on_host(buffers[spec_.tensors + i]->data, result(i).data, result(i).bytes());
   }
   if (counts != nullptr) write_counts(*counts);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "python/xla/call_spec.h"
+#include "python/xla/scratch.h"
 #include "python/xla/xla_ffi.h"
 
 namespace hvdrun::xla {
@@ -16,7 +17,12 @@ struct Place {
   void* stream = nullptr;
 };
 
-/// One collective on XLA's buffers, from its start to its done. One thread at a time may use it.
+size_t bytes_of(const ffi::Buffer& buffer);
+
+/// One collective of XLA's, from its start to its done. One thread at a time may use it.
+///
+/// If another operation fails in between, XLA frees its buffers at once. So on the CPU the runtime
+/// works on copies that the call owns. On a GPU it works on XLA's buffers.
 ///
 /// The buffers are the inputs, then as many results. The counts, which may be null, are an int32
 /// vector: the rows in use of each input, the rows expected of each result, and the splits. The
@@ -27,7 +33,7 @@ class XlaCall {
 
   /// Submits the collective, without waiting for other ranks. Throws Failure.
   XlaCall(CallSpec spec, Buffers buffers, const ffi::Buffer* counts, const Place& place);
-  /// Waits, since XLA frees the buffers once a handler has failed.
+  /// Waits until the runtime has finished with the memory.
   ~XlaCall();
   XlaCall(const XlaCall&) = delete;
   XlaCall& operator=(const XlaCall&) = delete;
@@ -36,12 +42,19 @@ class XlaCall {
   void finish(Buffers buffers, const ffi::Buffer* counts, void* stream);
 
   [[nodiscard]] const CallSpec& spec() const { return spec_; }
+  /// Whether the collective has yet to end. Does not wait.
+  [[nodiscard]] bool is_pending() const;
+  /// Whether the runtime may still use memory that the call owns. Does not wait.
+  [[nodiscard]] bool needs_own_memory() const;
 
  private:
   struct Array {
     void* data;
     hvdrun_dtype dtype;
+    size_t element_bytes;
     std::vector<int64_t> shape;
+
+    [[nodiscard]] size_t bytes() const;
   };
 
   static void* allocate(void* user, int32_t index, const int64_t* shape, int32_t ndim);
@@ -50,7 +63,12 @@ class XlaCall {
   [[nodiscard]] Array& result(int index);
   void read_counts(const ffi::Buffer& counts);
   void write_counts(const ffi::Buffer& counts);
+  void check_results();
+  void move_to_own_memory();
+  void call_host();
   void submit();
+  /// Gives each result the shape that arrived, or throws Failure if that does not fit.
+  void read_result_shapes();
   /// Whether a result of this shape suits its buffer. If not, `misfit_` says why.
   bool fits(int index, std::span<const int64_t> shape);
   void copy(void* to, const void* from, size_t count) const;
@@ -58,6 +76,7 @@ class XlaCall {
   CallSpec spec_;
   Place place_;
   std::vector<Array> arrays_;
+  Scratch own_memory_;
   std::vector<int32_t> counts_;
   std::string misfit_;
   hvdrun_handle handle_ = nullptr;

@@ -1,53 +1,13 @@
 #include "python/xla/xla_handler.h"
 
-#include <map>
 #include <memory>
-#include <mutex>
 #include <utility>
 
+#include "python/xla/started_calls.h"
 #include "python/xla/xla_call.h"
 
 namespace hvdrun::xla {
 namespace {
-
-/// The calls between their start and their done. Thread-safe.
-class StartedCalls {
- public:
-  static StartedCalls& instance() {
-    static auto& calls = *new StartedCalls;  // XLA's threads may outlive static objects.
-    return calls;
-  }
-
-  void add(const void* ticket, std::unique_ptr<XlaCall> call) {
-    const std::lock_guard lock(mutex_);
-    // Another operation's failure can make XLA skip a done. Its call ends outside the lock.
-    std::swap(calls_[ticket], call);
-  }
-
-  std::unique_ptr<XlaCall> take(const void* ticket) {
-    const std::lock_guard lock(mutex_);
-    auto node = calls_.extract(ticket);
-    return node ? std::move(node.mapped()) : nullptr;
-  }
-
-  /// Waits for the calls started together with a failed one, since their dones will never run.
-  void abandon(int64_t wave) {
-    std::vector<std::unique_ptr<XlaCall>> abandoned;
-    const std::lock_guard lock(mutex_);
-    for (auto it = calls_.begin(); wave != 0 && it != calls_.end();) {
-      if (it->second->spec().wave == wave) {
-        abandoned.push_back(std::move(it->second));
-        it = calls_.erase(it);
-      } else {
-        ++it;
-      }
-    }
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<const void*, std::unique_ptr<XlaCall>> calls_;
-};
 
 void check(const ffi::Api& api, ffi::Error* error) {
   if (error == nullptr) return;
@@ -92,7 +52,8 @@ const ffi::Buffer* counts_in(const ffi::Buffers& list, const CallSpec& spec) {
 void start(const ffi::CallFrame& frame, const CallSpec& spec, const Place& place) {
   auto call = std::make_unique<XlaCall>(spec, part(frame.rets, spec, 2, 2, 0),
                                         counts_in(frame.args, spec), place);
-  StartedCalls::instance().add(frame.rets.buffers[1]->data, std::move(call));
+  StartedCalls::instance().add(frame.rets.buffers[1]->data, std::move(call),
+                               {frame.rets.buffers, static_cast<size_t>(frame.rets.size)});
 }
 
 void done(const ffi::CallFrame& frame, const CallSpec& spec, const Place& place) {

@@ -3,9 +3,9 @@
 //   hvdrun_start(token, inputs..., [counts])          -> (token, ticket, inputs..., results...)
 //   hvdrun_done(token, ticket, inputs..., results...) -> (token, results..., [counts])
 //
-// The start aliases the inputs, and the done aliases the results, so nothing is copied. A single
-// buffer aliased through both would not be safe: in loops and branches XLA may then copy it in
-// between, while the runtime is writing it.
+// The start aliases the inputs, and the done aliases the results, so that both last from one call
+// to the other. A single buffer aliased through both would not be safe: in loops and branches XLA
+// may then copy it in between, while the runtime is writing it.
 //
 // The attribute "spec" is a CallSpec, and xla_call.h describes the counts. Tokens only order the
 // calls. The ticket's address links a done to its start: on a GPU its contents are out of reach.

@@ -9,6 +9,9 @@ from hvdrun.common.operation import ALLGATHER, ALLTOALL, REDUCESCATTER, Operatio
 
 START_TARGET, DONE_TARGET = "hvdrun_start", "hvdrun_done"
 
+# A kind of call that is no collective: see python/xla/host_function.h.
+HOST_CALL = 100
+
 # The kinds whose results need not have as many rows as their inputs.
 MOVES_ROWS = (ALLGATHER, ALLTOALL, REDUCESCATTER)
 
