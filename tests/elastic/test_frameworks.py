@@ -20,6 +20,7 @@ full = pytest.mark.full
         ("jax", ""),
         ("jax_sampler", ""),
         ("tensorflow", "tensorflow"),
+        pytest.param("tensorflow_sampler", "tensorflow", marks=full),
         pytest.param("keras", "tensorflow", marks=full),
         ("keras", "jax"),
     ],

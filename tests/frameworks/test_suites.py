@@ -5,7 +5,7 @@ import pytest
 from tests.frameworks.framework_suite import SHARED, suite
 from tests.support.jobs import across, local
 
-IN_GRAPHS = ["tf_graphs", "tf_training"]
+IN_GRAPHS = ["tf_graphs", "tf_training", "tf_matching", "tf_drift"]
 
 TENSORFLOW = suite(
     "tensorflow", [*SHARED, *IN_GRAPHS, "tf_sessions", "tf_errors", "tf_names", "keras_fit"]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from hvdrun.common.basics import *
+from hvdrun.common.exceptions import ReplicaDriftError
 from hvdrun.tensorflow import elastic, mpi_ops, util
 from hvdrun.tensorflow._state import traced_variables
 from hvdrun.tensorflow.compression import Compression

@@ -28,7 +28,7 @@ class Buffers:
 
         self._has_counts = (
             call.operation.kind == ALLTOALL
-            or call.fit is Fit.BOUNDED
+            or call.fit is not Fit.EXACT
             or any(tf.is_tensor(rows) for rows in [*input_rows, *(call.rows or ())])
         )
         counts = []
@@ -39,8 +39,8 @@ class Buffers:
             elif call.operation.kind == ALLTOALL:
                 parts.append(tf.zeros([state.fact(SET_SIZE)], tf.int32))
             counts.append(tf.concat(parts, 0))
-        markers = [_padded(tf.fill([rows, 0], 0)) for rows in self._rows if self._moves_rows]
-        self.layout = Layout([_padded(tensor) for tensor in inputs], markers, counts)
+        markers = [padded(tf.fill([rows, 0], 0)) for rows in self._rows if self._moves_rows]
+        self.layout = Layout([padded(tensor) for tensor in inputs], markers, counts)
 
     def spec(self, wave: int = 0) -> str:
         return xla.encode(
@@ -93,12 +93,13 @@ class Buffers:
         return rows
 
 
-def _padded(tensor: tf.Tensor) -> tf.Tensor:
+def padded(tensor: tf.Tensor) -> tf.Tensor:
+    """With as many rows as XLA has made room for."""
     if tensor.shape.rank == 0 or tensor.shape[0] is not None:
         return tensor
-    padded = _internals.xla_remove_dynamic_dimension_size(tensor, 0)
-    padded.set_shape(tensor.shape)
-    return padded
+    whole = _internals.xla_remove_dynamic_dimension_size(tensor, 0)
+    whole.set_shape(tensor.shape)
+    return whole
 
 
 def _zeros_from(tensor: tf.Tensor, row: tf.Tensor) -> tf.Tensor:

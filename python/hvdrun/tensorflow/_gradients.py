@@ -53,6 +53,19 @@ def collective(call: Call, values: Sequence[Any]) -> Outcome:
     return Outcome(received, results)
 
 
+def table_of_members(
+    numbers: Sequence[Any], process_set_id: int | None, name: str | None = None
+) -> tf.Tensor:
+    """A row of int32 `numbers` from each member. Unlike an allgather, it has zeros for a member
+    that has joined."""
+    state = State(process_set_id)
+    place = tf.one_hot(state.fact(SET_POSITION), state.fact(SET_SIZE), dtype=tf.int64)
+    # In int64, since TensorFlow keeps int32 tensors on the host even when XLA would use the GPU.
+    own = place[:, None] * tf.cast(tf.stack(numbers), tf.int64)
+    call = Call(Operation(ALLREDUCE, name, process_set_id, Sum))
+    return tf.cast(collective(call, [own]).results[0], tf.int32)
+
+
 class _Rule:
     """Turns the gradients of one call's results into those of its inputs."""
 
@@ -67,7 +80,8 @@ class _Rule:
 
     def allgather(self, grads: list[tf.Tensor]) -> list[tf.Tensor]:
         rows = [rows_of(tensor) for tensor in self._inputs]
-        (table,) = self._run(Call(self._operation(ALLGATHER, ".rows")), [tf.stack([rows])])
+        name = self._name and f"{self._name}.rows"
+        table = table_of_members(rows, self._call.operation.process_set_id, name)
         is_before = tf.range(tf.shape(table)[0]) < self._fact(SET_POSITION)
         offsets = tf.reduce_sum(table * tf.cast(is_before, tf.int32)[:, None], axis=0)
         averages = self._run(Call(self._operation(ALLREDUCE)), grads)
@@ -99,9 +113,8 @@ class _Rule:
         rows = [rows_of(tensor) for tensor in self._inputs]
         return self._run(Call(self._operation(ALLGATHER), rows=rows), grads)
 
-    def _operation(self, kind: int, suffix: str = "") -> Operation:
-        name = self._name and self._name + suffix
-        return Operation(kind, name, self._call.operation.process_set_id)
+    def _operation(self, kind: int) -> Operation:
+        return Operation(kind, self._name, self._call.operation.process_set_id)
 
     def _fact(self, index: int) -> tf.Tensor:
         return State(self._call.operation.process_set_id).fact(index)

@@ -1,6 +1,8 @@
 """Every name outside TensorFlow's public API that the binding uses."""
 
+import gc
 import inspect
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -20,12 +22,16 @@ try:
         xla_remove_dynamic_dimension_size,
         xla_set_dynamic_dimension_size,
     )
-    from tensorflow.python.eager.record import could_possibly_record
+    from tensorflow.python.eager.context import eager_mode
+    from tensorflow.python.eager.polymorphic_function.polymorphic_function import (
+        UnliftedInitializerVariable,
+    )
+    from tensorflow.python.eager.record import could_possibly_record, stop_recording
     from tensorflow.python.framework.auto_control_deps import AutomaticControlDependencies
     from tensorflow.python.framework.func_graph import FuncGraph
     from tensorflow.python.ops.cond_v2 import indexed_case
     from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
-    from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+    from tensorflow.python.ops.resource_variable_ops import ResourceVariable, UninitializedVariable
 except ImportError as error:
     raise _missing(error) from error
 
@@ -43,6 +49,8 @@ for _owner, _name in (
 
 __all__ = [
     "could_possibly_record",
+    "eager_mode",
+    "stop_recording",
     "xla_call_module",
     "xla_optimization_barrier",
     "xla_remove_dynamic_dimension_size",
@@ -68,18 +76,43 @@ def is_always_compiled(graph: tf.Graph) -> bool:
     if not tf.compat.v1.executing_eagerly_outside_functions():
         return bool(GraphOrParentsInXlaContext(graph))
     graph = _outside_control_flow(graph)
-    # Only the frame that traces the function knows. Without it, the graph gets both forms.
+    return any(traced is graph for traced in _graphs_traced_for_xla())
+
+
+def is_traced_for_xla() -> bool:
+    """Whether the default graph belongs to a function with jit_compile=True, or one it calls."""
+    if tf.executing_eagerly():
+        return False
+    return is_always_compiled(tf.compat.v1.get_default_graph()) or any(_graphs_traced_for_xla())
+
+
+def _graphs_traced_for_xla() -> Iterator[tf.Graph]:
+    """Only the frame that traces a function knows. Without it, a graph gets both forms."""
     frame = inspect.currentframe()
     while frame is not None:
-        if frame.f_code.co_name == "wrapped_fn" and frame.f_locals.get("default_graph") is graph:
-            return bool(frame.f_locals.get("compile_with_xla"))
+        if frame.f_code.co_name == "wrapped_fn" and frame.f_locals.get("compile_with_xla"):
+            yield frame.f_locals.get("default_graph")
         frame = frame.f_back
-    return False
 
 
 def plain_variable(value: tf.Tensor, shape: tf.TensorShape) -> tf.Variable:
     """Unlike `tf.Variable`, it is unseen by a function being traced, and by any strategy."""
-    return ResourceVariable(value, trainable=False, shape=shape, name="hvdrun")
+    return ResourceVariable(value, trainable=False, collections=[], shape=shape, name="hvdrun")
+
+
+def live_variables() -> list[tf.Variable]:
+    """TensorFlow 2 keeps no list of them, but each refers to its class."""
+    classes = (ResourceVariable, UninitializedVariable, UnliftedInitializerVariable)
+    found = (each for each in gc.get_referrers(*classes) if type(each) in classes)
+    # One whose constructor has failed lives on in the traceback.
+    return [variable for variable in found if hasattr(variable, "_unique_id")]
+
+
+def creation_number(variable: tf.Variable) -> int:
+    """Greater for a newer variable, or 0 if that is unknown. It differs among processes."""
+    number = str(getattr(variable, "_unique_id", "")).rpartition("_")[2]
+    is_known = number.isdigit() and tf.compat.v1.executing_eagerly_outside_functions()
+    return int(number) if is_known else 0
 
 
 def shared_handle(variable: tf.Variable) -> tf.Tensor:
@@ -100,6 +133,27 @@ def shared_handle(variable: tf.Variable) -> tf.Tensor:
     else:
         handle = function.capture(variable.handle)
     return graph.capture(handle)
+
+
+def before_each_call(key: object, action: Callable[[], None]) -> None:
+    """Has every caller of the function being traced run `action` first, eagerly or in its graph.
+
+    The function's signature stays as it is. It takes one action for each `key`, and a gradient's
+    function takes none.
+    """
+    function = _outside_control_flow(tf.compat.v1.get_default_graph())
+    if getattr(function, "experimental_acd_manager", None) is None:
+        return
+    if function.name.startswith("__backward_") or key in function.function_captures.by_ref_external:
+        return
+
+    def capture_nothing() -> list[tf.Tensor]:
+        action()
+        return []
+
+    with function.as_default():
+        function.capture_call_time_value(capture_nothing, [], key=key)
+    function.function_captures.by_ref_external[key] = capture_nothing
 
 
 def _ask_each_caller(function: tf.Graph, variable: tf.Variable) -> tf.Tensor:

@@ -24,3 +24,8 @@ if _error("ops"):
 xla_error = _error("xla")
 # Without those for GPUs, uncompiled collectives go through host memory.
 gpu_error = xla_error or _error("gpu")
+
+
+def set_host_function(function: object) -> None:
+    """Takes a ctypes function, which must outlive every graph."""
+    ctypes.CDLL(_path).hvdrun_xla_set_host_function(function)

@@ -1,7 +1,9 @@
 """The variables that traced collectives share: an ordering token, and the job's shape."""
 
 import contextlib
+import functools
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import tensorflow as tf
 
 from hvdrun.common import job, process_sets
 from hvdrun.tensorflow import _internals
+from hvdrun.tensorflow._donation import Guard
 
 # Positions in the vector of facts. The position in the set is -1 for a rank outside it.
 SET_SIZE, SET_POSITION, RANK, LOCAL_RANK, LOCAL_SIZE = range(5)
@@ -18,6 +21,7 @@ _lock = threading.Lock()
 # The token, and the facts by process set id. They are int64 because TensorFlow has no int32
 # variables on a GPU.
 _variables: dict[Any, tf.Variable] = {}
+_other_variables: "weakref.WeakValueDictionary[int, tf.Variable]" = weakref.WeakValueDictionary()
 
 
 def current_facts(process_set_id: int | None) -> list[int]:
@@ -55,7 +59,8 @@ def _reshape(handle: tf.Tensor, value: tf.Tensor) -> None:
 
 
 def _refresh() -> None:
-    with _lock, tf.init_scope() if _variables else contextlib.nullcontext():
+    # The variables are eager ones, even if `init` is called while a TensorFlow 1 graph is built.
+    with _lock, _internals.eager_mode() if _variables else contextlib.nullcontext():
         for key, variable in _variables.items():
             if key != _TOKEN:
                 _reshape.get_concrete_function()(variable.handle, _value(key))
@@ -67,7 +72,21 @@ job.on_membership_change(_refresh)
 def traced_variables() -> list[tf.Variable]:
     """The variables that traced collectives use. A SavedModel with such functions must own them."""
     with _lock:
-        return list(_variables.values())
+        return list({**{id(v): v for v in _variables.values()}, **_other_variables}.values())
+
+
+def guarded(variable: tf.Variable) -> Guard:
+    """For a variable that traces write. `traced_variables` lists it for as long as it lives."""
+    guard = Guard(variable)
+    if tf.compat.v1.executing_eagerly_outside_functions():
+        with _lock:
+            _other_variables.update({id(v): v for v in (variable, guard.holder)})
+    return guard
+
+
+@functools.cache
+def _token_guard() -> Guard:
+    return guarded(_variable(_TOKEN))
 
 
 class State:
@@ -86,6 +105,7 @@ class State:
         if not _internals.is_function(tf.compat.v1.get_default_graph()):
             return
         self.token = _internals.shared_handle(_variable(_TOKEN))
+        _token_guard().protect()
         self._facts = _internals.shared_handle(_variable(process_set_id))
 
     def fact(self, index: int) -> tf.Tensor:

@@ -7,11 +7,18 @@ import numpy as np
 import tensorflow as tf
 
 from hvdrun.common import arrays
-from hvdrun.common.elastic import ObjectState, State, loop, run
+from hvdrun.common.elastic import ElasticSampler, ObjectState, State, loop, run
 from hvdrun.common.elastic.variables import ModelState, VariableState
 from hvdrun.tensorflow._accumulator import Accumulator
 
-__all__ = ["ObjectState", "State", "TensorFlowKerasState", "TensorFlowState", "run"]
+__all__ = [
+    "ElasticSampler",
+    "ObjectState",
+    "State",
+    "TensorFlowKerasState",
+    "TensorFlowState",
+    "run",
+]
 
 loop.forget_with(Accumulator.clear_all)
 

@@ -1,18 +1,22 @@
 """The wrapper for TensorFlow 1 optimizers."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from hvdrun.common.operation import Adasum, Average
-from hvdrun.common.optimizer_options import check_passes
+from hvdrun.common.optimizer_options import check_passes, chosen_groups
 from hvdrun.common.process_sets import ProcessSet, global_process_set
+from hvdrun.tensorflow import _reduced_before
 from hvdrun.tensorflow._accumulator import Accumulator
+from hvdrun.tensorflow._forms import Form, in_form
 from hvdrun.tensorflow._reducer import Reducer
+from hvdrun.tensorflow._variables import key_of
 from hvdrun.tensorflow.compression import Compression
 from hvdrun.tensorflow.mpi_ops import plain
+
+_Pairs = list[tuple[Any, Any]]
 
 
 class _DistributedOptimizer(tf.compat.v1.train.Optimizer):
@@ -33,39 +37,28 @@ class _DistributedOptimizer(tf.compat.v1.train.Optimizer):
         self._accumulator = accumulator
         self._combines_updates = combines_updates
         self._is_last_pass: tf.Tensor | None = None
+        self._computed: set[Any] = (
+            set()
+        )  # Variables whose gradients `compute_gradients` has reduced.
 
     def register_local_var(self, var: Any) -> None:
         """Leaves the gradient of `var` unreduced."""
         self._reducer.add_local([var])
 
     @plain
-    def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
-        pairs = list(self._optimizer.compute_gradients(*args, **kwargs))
-        grads, variables = [g for g, _ in pairs], [v for _, v in pairs]
-
-        def reduced() -> list[Any]:
-            return grads if self._combines_updates else self._reducer(grads, variables)
-
-        if self._accumulator is None:
-            return list(zip(reduced(), variables, strict=True))
-        self._accumulator.prepare(variables)
-        self._is_last_pass, grads = self._accumulator.add(grads)
-        present = iter(
-            tf.cond(
-                self._is_last_pass,
-                lambda: [grad for grad in reduced() if grad is not None],
-                lambda: [grad for grad in grads if grad is not None],
-            )
-        )
-        return [
-            (g if g is None else next(present), v) for g, v in zip(grads, variables, strict=True)
-        ]
+    def compute_gradients(self, *args: Any, **kwargs: Any) -> _Pairs:
+        pairs = self._combined(self._optimizer.compute_gradients(*args, **kwargs))
+        self._computed.update(key_of(variable) for _, variable in pairs)
+        if not self._combines_updates:
+            _reduced_before.mark([grad for grad, _ in pairs], [variable for _, variable in pairs])
+        return pairs
 
     @plain
     def apply_gradients(
         self, grads_and_vars: Any, global_step: Any = None, name: str | None = None, **kwargs: Any
     ) -> Any:
-        pairs = list(grads_and_vars)
+        """Reduces the gradients first if they did not come from `compute_gradients`."""
+        pairs = self._with_all_combined(list(grads_and_vars))
         given = {"global_step": global_step, "name": name}
         kwargs |= {key: value for key, value in given.items() if value is not None}
         if self._is_last_pass is None:
@@ -83,17 +76,67 @@ class _DistributedOptimizer(tf.compat.v1.train.Optimizer):
 
         return tf.group(tf.cond(self._is_last_pass, apply, skip))
 
-    def _apply(self, pairs: list[tuple[Any, Any]], options: dict[str, Any]) -> Any:
+    def _with_all_combined(self, pairs: _Pairs) -> _Pairs:
+        keys = [key_of(variable) for _, variable in pairs]
+        given = [i for i, key in enumerate(keys) if key not in self._computed]
+        if self._accumulator is not None and 0 < len(given) < len(pairs):
+            raise ValueError(
+                "with backward_passes_per_step, all of a pass's gradients must come from "
+                "compute_gradients, or none"
+            )
+        if given:
+            combined = self._combined([pairs[i] for i in given], are_given=True)
+            for i, pair in zip(given, combined, strict=True):
+                pairs[i] = pair
+        # A TensorFlow 1 graph may build several updates from one set of gradients.
+        if tf.compat.v1.executing_eagerly_outside_functions():
+            self._computed.difference_update(keys)
+        return pairs
+
+    def _combined(self, pairs: Iterable[tuple[Any, Any]], are_given: bool = False) -> _Pairs:
+        """Sums over the step's passes, and reduces in the last."""
+        pairs = list(pairs)
+        grads, variables = [g for g, _ in pairs], [v for _, v in pairs]
+
+        def reduced() -> list[Any]:
+            if self._combines_updates:
+                return grads
+            return (self._reducer if are_given else self._reducer.reduce)(grads, variables)
+
+        if self._accumulator is None:
+            return list(zip(reduced(), variables, strict=True))
+        self._accumulator.prepare(variables)
+        self._is_last_pass, grads = self._accumulator.add(grads)
+        results: list[Any] = []
+
+        def in_last_pass() -> dict[int, Any]:
+            results[:] = reduced()
+            return {i: grad for i, grad in enumerate(results) if grad is not None}
+
+        def in_other_passes() -> dict[int, Any]:
+            """A graph has traced the last pass by now, and needs the same results from both."""
+            present = [i for i, grad in enumerate(results or grads) if grad is not None]
+            return {i: in_form(grads[i], Form.DENSE, variables[i]) for i in present}
+
+        found = tf.cond(self._is_last_pass, in_last_pass, in_other_passes)
+        return [(found.get(i), variable) for i, variable in enumerate(variables)]
+
+    def _apply(self, pairs: _Pairs, options: dict[str, Any]) -> Any:
         if not self._combines_updates:
             return self._optimizer.apply_gradients(pairs, **options)
-        variables = [v for g, v in pairs if g is not None and not self._reducer.is_local(v)]
+        shared = [pair for pair in pairs if not self._reducer.is_local(pair[1])]
+        variables = [variable for _, variable in shared]
         before = [variable.read_value() + 0 for variable in variables]  # Copies, not references.
         with tf.control_dependencies(before):
             step = self._optimizer.apply_gradients(pairs, **options)
         with tf.control_dependencies([] if tf.executing_eagerly() else [step]):
-            deltas = [v.read_value() - old for v, old in zip(variables, before, strict=True)]
-        combined = zip(variables, before, self._reducer(deltas, variables), strict=True)
-        return tf.group([variable.assign(old + delta) for variable, old, delta in combined])
+            deltas = [
+                None if grad is None else variable.read_value() - old
+                for (grad, variable), old in zip(shared, before, strict=True)
+            ]
+            deltas = self._reducer.reduce(deltas, variables, values=before)
+            combined = zip(variables, before, deltas, strict=True)
+            return tf.group([v.assign(old + d) for v, old, d in combined if d is not None])
 
     def get_slot(self, *args: Any, **kwargs: Any) -> Any:
         return self._optimizer.get_slot(*args, **kwargs)
@@ -121,21 +164,26 @@ def DistributedOptimizer(
     groups: int | Sequence[Sequence[Any]] | None = None,
     process_set: ProcessSet = global_process_set,
     scale_local_gradients: bool = True,
+    drift_check: bool = True,
 ) -> Any:
     """Wraps a `tf.compat.v1.train.Optimizer`, or hands a Keras one to `hvdrun.tensorflow.keras`."""
-    reducer = Reducer(
-        compression,
-        sparse_as_dense,
-        op,
-        gradient_predivide_factor,
-        num_groups,
-        groups,
-        process_set,
-        scale_local_gradients,
-    )
     passes = backward_passes_per_step
     check_passes(passes)
+    groups = chosen_groups(groups, num_groups, stacklevel=2)
+    if isinstance(optimizer, _DistributedOptimizer):
+        raise ValueError("the optimizer is distributed already, and would reduce twice")
     if isinstance(optimizer, tf.compat.v1.train.Optimizer):
+        reducer = Reducer(
+            compression,
+            sparse_as_dense,
+            op,
+            gradient_predivide_factor,
+            0,
+            groups,
+            process_set,
+            scale_local_gradients,
+            drift_check,
+        )
         accumulator = Accumulator(passes, average_aggregated_gradients) if passes > 1 else None
         name = name or f"Distributed{type(optimizer).__name__}"
         return _DistributedOptimizer(
@@ -146,20 +194,17 @@ def DistributedOptimizer(
 
     if op == Adasum:
         raise ValueError("Adasum needs a tf.compat.v1.train.Optimizer")
-    if op != Average:
-        warnings.warn(
-            "as in Horovod, op is ignored for a Keras optimizer, and gradients are averaged: "
-            "use DistributedOptimizer of the keras module instead",
-            stacklevel=2,
-        )
     return keras.DistributedOptimizer(
         optimizer,
         name,
         compression=compression,
         sparse_as_dense=sparse_as_dense,
         gradient_predivide_factor=gradient_predivide_factor,
+        op=op,
         backward_passes_per_step=passes,
         average_aggregated_gradients=average_aggregated_gradients,
+        groups=groups,
         process_set=process_set,
         scale_local_gradients=scale_local_gradients,
+        drift_check=drift_check,
     )

@@ -18,7 +18,7 @@ from hvdrun.common.operation import (
 )
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.tensorflow import _names
-from hvdrun.tensorflow._call import Call
+from hvdrun.tensorflow._call import Call, Fit
 from hvdrun.tensorflow._gradients import collective
 from hvdrun.tensorflow._state import SET_SIZE, State
 from hvdrun.tensorflow.compression import Compression
@@ -130,11 +130,9 @@ def _reducescatter(operation: Operation, tensors: Sequence[Any], compression: An
 def _allreduce(
     operation: Operation, tensors: list[Any], compression: Any, max_rows: int | None
 ) -> list[Any]:
-    size = basics.size()
-    if operation.reduction == Adasum and (operation.process_set_id != 0 or size & (size - 1)):
-        raise NotImplementedError(
-            "Adasum needs the global process set, and a number of ranks that is a power of two"
-        )
+    basics.size()  # It raises if init() has not been called.
+    if operation.reduction == Adasum and operation.process_set_id != 0:
+        raise NotImplementedError("Adasum needs the global process set")
     sparse = [t for t in tensors if isinstance(t, tf.IndexedSlices)]
     dense = [t for t in tensors if not isinstance(t, tf.IndexedSlices)]
     gathered = iter(_gather_slices(operation, sparse, max_rows) if sparse else ())
@@ -156,14 +154,26 @@ def _gather_slices(
     if operation.prescale != 1 or operation.postscale != 1:
         raise NotImplementedError("IndexedSlices take no scale factors")
     name = operation.name and f"{operation.name}.slices"
-    call = Call(Operation(ALLGATHER, name, operation.process_set_id))
+    # Under XLA, zeros stand in for the slices of a rank that has joined.
+    call = Call(Operation(ALLGATHER, name, operation.process_set_id), fit=Fit.PADDED)
     call = call.bounded(max_rows, 2 * len(slices))
     gathered = collective(call, [s.values for s in slices] + [s.indices for s in slices]).results
     values, indices = gathered[: len(slices)], gathered[len(slices) :]
     if operation.reduction == Average:
         size = State(operation.process_set_id).fact(SET_SIZE)
-        values = [value / tf.cast(size, value.dtype) for value in values]
+        values = [divided(value, size) for value in values]
     return [
         tf.IndexedSlices(value, index, original.dense_shape)
         for value, index, original in zip(values, indices, slices, strict=True)
     ]
+
+
+def divided(grad: Any, size: tf.Tensor) -> Any:
+    """Divides a tensor or slices by a number of ranks, which a narrow type may not hold."""
+    if isinstance(grad, tf.IndexedSlices):
+        return tf.IndexedSlices(divided(grad.values, size), grad.indices, grad.dense_shape)
+    if grad.dtype.is_integer:
+        wide = tf.float32 if grad.dtype.size < 4 else tf.float64  # As in TensorFlow's own `/`.
+        return tf.cast(grad, wide) / tf.cast(size, wide)
+    wide = tf.float32 if grad.dtype.size < 4 else grad.dtype
+    return tf.cast(tf.cast(grad, wide) / tf.cast(size, wide), grad.dtype)

@@ -23,13 +23,14 @@ class SyncBatchNormalization(_internals.BatchNormalization):
         self, inputs: tf.Tensor, weights: tf.Tensor, axes: list[int]
     ) -> tuple[tf.Tensor, tf.Tensor]:
         count = tf.reduce_sum(weights, axes, keepdims=True)
-        total = tf.reduce_sum(inputs * weights, axes, keepdims=True)
-        mean = tf.math.divide_no_nan(total, count)
-        spread = tf.reduce_sum(tf.square(inputs - mean) * weights, axes, keepdims=True)
+        # Dividing first keeps the sums from overflowing where the mean and the variance fit.
+        shares = tf.math.divide_no_nan(weights, count)
+        mean = tf.reduce_sum(inputs * shares, axes, keepdims=True)
+        variance = tf.reduce_sum((inputs - mean) * shares * (inputs - mean), axes, keepdims=True)
         # In float32, the mean of squares less the squared mean would cancel for a large mean.
-        count, mean, spread = (tf.cast(t, tf.float64) for t in (count, mean, spread))
+        count, mean, variance = (tf.cast(t, tf.float64) for t in (count, mean, variance))
         count, total, squares = grouped_allreduce(
-            [count, count * mean, spread + count * tf.square(mean)], op=Sum
+            [count, count * mean, count * (variance + tf.square(mean))], op=Sum
         )
         mean = tf.math.divide_no_nan(total, count)
         variance = tf.maximum(tf.math.divide_no_nan(squares, count) - tf.square(mean), 0)

@@ -1,6 +1,5 @@
 """A gradient tape whose gradients are reduced over the ranks."""
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ import tensorflow as tf
 from hvdrun.common.layers import variables_of
 from hvdrun.common.operation import Average
 from hvdrun.common.process_sets import ProcessSet, global_process_set
-from hvdrun.tensorflow import _internals
+from hvdrun.tensorflow import _internals, _reduced_before
 from hvdrun.tensorflow._reducer import Reducer
 from hvdrun.tensorflow.compression import Compression
 from hvdrun.tensorflow.mpi_ops import plain
@@ -18,15 +17,12 @@ from hvdrun.tensorflow.mpi_ops import plain
 _Pairs = list[tuple[Any, Any]]
 
 
-def is_from_distributed_tape(grad: Any) -> bool:
-    return getattr(grad, "_hvdrun_is_reduced", False)
-
-
 class _DistributedTape:
     """Mixed into the class of the tape that it wraps."""
 
     __slots__ = ()
     _reducer: Reducer
+    _wrapped: tf.GradientTape
 
     def register_local_source(self, source: Any) -> None:
         """Leaves the gradient of `source` unreduced."""
@@ -42,15 +38,34 @@ class _DistributedTape:
         *,
         unconnected_gradients: Any = tf.UnconnectedGradients.NONE,
     ) -> Any:
-        """`use_generic_names` is not needed: gradients never match by their variables' names."""
-        grads = super().gradient(  # type: ignore[misc]
-            target, sources, output_gradients, unconnected_gradients
+        """With `use_generic_names`, the ranks' sources need only agree in shape and type."""
+        grads = self._wrapped.gradient(target, sources, output_gradients, unconnected_gradients)
+        sources = tf.nest.flatten(sources)
+        reduced = self._reducer.reduce(
+            tf.nest.flatten(grads), sources, by_position=use_generic_names
         )
-        reduced = self._reducer(tf.nest.flatten(grads), tf.nest.flatten(sources))
-        for grad in reduced:
-            with contextlib.suppress(AttributeError):
-                grad._hvdrun_is_reduced = True
+        _reduced_before.mark(reduced, sources)
         return tf.nest.pack_sequence_as(grads, reduced)
+
+    @plain
+    def jacobian(self, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
+        """Reduced like `gradient`, so `target` must have the same shape on all ranks."""
+        jacobians = self._wrapped.jacobian(target, sources, *args, **kwargs)
+        reduced = self._reducer.reduce(
+            tf.nest.flatten(jacobians), tf.nest.flatten(sources), leading_shape=tf.shape(target)
+        )
+        return tf.nest.pack_sequence_as(jacobians, reduced)
+
+    @plain
+    def batch_jacobian(self, target: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
+        """Only for a local source. The result is that of the wrapped tape."""
+        if not self._reducer.is_local(source):
+            raise NotImplementedError(
+                "a distributed tape cannot reduce a batch_jacobian, whose rows belong to this "
+                "rank's own samples\n"
+                "  For those rows, call tape.register_local_source(source) first."
+            )
+        return self._wrapped.batch_jacobian(target, source, *args, **kwargs)
 
     @plain
     def get_local_and_global_gradients(
@@ -62,15 +77,16 @@ class _DistributedTape:
     ) -> tuple[_Pairs, _Pairs]:
         """The (source, gradient) pairs of the local sources, and those of the others."""
         sources = tf.nest.flatten(sources)
-        pairs = list(zip(sources, self.gradient(target, sources, output_gradients), strict=True))
+        grads = self.gradient(target, sources, output_gradients, use_generic_names)
+        pairs = list(zip(sources, grads, strict=True))
         local = [pair for pair in pairs if self._reducer.is_local(pair[0])]
         return local, [pair for pair in pairs if not self._reducer.is_local(pair[0])]
 
 
 @functools.cache
 def _distributed_class(base: type) -> Any:
-    # A slot, since the instance's dictionary is the wrapped tape's own.
-    return type(base.__name__, (_DistributedTape, base), {"__slots__": ("_reducer",)})
+    # Slots, since the instance's dictionary is the wrapped tape's own.
+    return type(base.__name__, (_DistributedTape, base), {"__slots__": ("_reducer", "_wrapped")})
 
 
 @plain
@@ -86,6 +102,7 @@ def DistributedGradientTape(
     groups: int | Sequence[Sequence[Any]] | None = None,
     process_set: ProcessSet = global_process_set,
     scale_local_gradients: bool = True,
+    drift_check: bool = True,
 ) -> Any:
     """Wraps a tape, before or after it records, so that `gradient` reduces what it returns."""
     if isinstance(gradtape, _DistributedTape) or not isinstance(gradtape, tf.GradientTape):
@@ -93,6 +110,7 @@ def DistributedGradientTape(
     base: Any = type(gradtape)
     tape = object.__new__(_distributed_class(base))
     _internals.share_recording(gradtape, tape)
+    tape._wrapped = gradtape
     tape._reducer = Reducer(
         compression,
         sparse_as_dense,
@@ -102,6 +120,7 @@ def DistributedGradientTape(
         groups,
         process_set,
         scale_local_gradients,
+        drift_check,
     )
     return tape
 
@@ -120,6 +139,7 @@ def PartialDistributedGradientTape(
     process_set: ProcessSet = global_process_set,
     local_layers: Any = None,
     scale_local_gradients: bool = True,
+    drift_check: bool = True,
 ) -> Any:
     """`DistributedGradientTape`, with the weights of `local_layers` as local sources."""
     tape = DistributedGradientTape(
@@ -134,6 +154,7 @@ def PartialDistributedGradientTape(
         groups,
         process_set,
         scale_local_gradients,
+        drift_check,
     )
     for weight in variables_of(local_layers):
         tape.register_local_source(weight)

@@ -1,10 +1,15 @@
 """How the shared suites run a function on TensorFlow."""
 
+import gc
+
 import horovod.tensorflow as hvd
 import numpy as np
 import tensorflow as tf
 
 __all__ = ["hvd"]
+
+# The binding walks the heap once for each model, and these suites make hundreds.
+gc.freeze()
 
 
 def graph(function, **options):

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from hvdrun.common import xla
+from hvdrun.tensorflow import _order, _stablehlo
 
 from tests.frameworks.suites.modes import each_mode, fw, hvd, named, without_rank_0
+from tests.frameworks.suites.on_tensorflow import compiled, graph
 
 Mismatch, Invalid = tf.errors.FailedPreconditionError, tf.errors.InvalidArgumentError
 
@@ -12,6 +15,10 @@ Mismatch, Invalid = tf.errors.FailedPreconditionError, tf.errors.InvalidArgument
 def refused(mode, error, message, function, shape=(2,), dtype="float32"):
     with named(message), pytest.raises(error, match=message):
         fw.run(mode, function, np.ones(shape, dtype))
+
+
+def address_of(tensor):
+    return np.frombuffer(memoryview(tensor), np.uint8).ctypes.data
 
 
 def assert_usable(mode):
@@ -130,3 +137,66 @@ def case_a_peer_that_shuts_down_and_a_job_that_has_not_begun(mode):
         hvd.allreduce(tf.ones(1))
     hvd.init()
     assert len(step(tf.ones(1))) == hvd.size()
+
+
+def case_results_that_tensorflow_refuses_leave_memory_intact():
+    """TensorFlow would free the memory of each variable that such a function writes, while the
+    variable keeps it. The allocator then gives that memory to other tensors."""
+    weight = tf.Variable(1.0)
+    inner = graph(lambda tensor: hvd.allreduce(tensor))
+    inner(tf.ones(4))
+
+    def in_loop(body):
+        parts = (lambda i, _: i < 3), (lambda i, x: (i + 1, body(x * x)))
+        return compiled(lambda x: tf.while_loop(*parts, (0, x), maximum_iterations=3)[1])
+
+    def tape_around(function):
+        return lambda x: fw.pull_back(function, x, x)
+
+    @compiled
+    def returns_a_list(x):
+        with hvd.DistributedGradientTape(tf.GradientTape()) as tape:
+            loss = weight * x
+        return tf.TensorArray(tf.float32, 1).write(0, tape.gradient(loss, weight)).flow
+
+    for function in (
+        tape_around(in_loop(hvd.allreduce)),
+        tape_around(in_loop(inner)),
+        graph(lambda x: returns_a_list(inner(x))),
+        returns_a_list,
+    ):
+        for _ in range(5):
+            with pytest.raises(tf.errors.UnimplementedError, match="TensorList crossing"):
+                function(tf.ones(4))
+            others = [tf.constant(i, tf.int64) + 1 for i in range(200)]
+            owned = {address_of(v.value()) for v in hvd.traced_variables() if v.shape == ()}
+            assert owned.isdisjoint(map(address_of, others))
+    assert_usable("xla")
+
+
+def case_another_op_fails_between_a_start_and_its_done():
+    """XLA frees its buffers at once. The other ranks send their part only after that."""
+
+    def after_the_start_fail():
+        token = _order.Order.of_default_graph().wave.start_token
+        results = [_stablehlo._Result(None)] * 2
+        return _stablehlo._custom_call(xla.DONE_TARGET, "unreadable", [token], [], results)[0]
+
+    @compiled
+    def step(tensor):
+        total = hvd.allreduce(tensor + 1, op=hvd.Sum)
+        # The second start, and so the first done, must come after the failing op.
+        return tf.reduce_sum(total), hvd.allreduce(after_the_start_fail())
+
+    zeros = tf.zeros(10 << 20)  # Memory of this size goes back to the system when it is freed.
+    for _ in range(3):
+        if hvd.rank() == 0:
+            with pytest.raises(Invalid, match="unreadable"):
+                step(zeros)
+        others = [zeros - 7 for _ in range(2)]
+        hvd.allgather_object(None)
+        if hvd.rank() > 0:
+            assert tf.reduce_all(hvd.allreduce(zeros + 1, op=hvd.Sum) == hvd.size())
+        assert_usable("eager")
+        assert all(tf.reduce_all(other == -7) for other in others)
+    assert_usable("xla")

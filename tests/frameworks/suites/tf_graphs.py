@@ -203,13 +203,17 @@ def case_gradients_are_fused_and_travel_during_the_backward_pass():
     def step(weights, batch):
         with hvd.DistributedGradientTape(tf.GradientTape()) as tape:
             tape.watch(weights)
-            loss = tf.reduce_sum(batch @ weights[0] @ weights[1] @ weights[2])
+            # Without activations, XLA computes all gradients side by side with the forward pass.
+            for weight in weights:
+                batch = tf.nn.relu(batch @ weight)
+            loss = tf.reduce_sum(batch)
         return tape.gradient(loss, weights)
 
     arguments = list(map(tf.constant, overlap.WEIGHTS)), tf.fill((2, 1536), float(hvd.rank()))
     function = compiled(step)
     hlo = function.experimental_get_compiler_ir(*arguments)("optimized_hlo")
-    overlap.assert_gradients_travel_during_the_backward_pass(hlo)
+    # The ranks first agree on which gradients there are.
+    overlap.assert_gradients_travel_during_the_backward_pass(hlo, earlier_calls=1)
     for grad in (step if hvd.rank() == 0 else function)(*arguments):
         assert tf.reduce_all(grad == hvd.size() - 1)
 

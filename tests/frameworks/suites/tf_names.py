@@ -65,11 +65,11 @@ def case_tensorflow():
         "broadcast_object_fn": "root_rank session name process_set",
         "allgather_object": "obj session name process_set",
         "SyncBatchNormalization": "fused kwargs",
-        "DistributedGradientTape": f"{TAPE} scale_local_gradients",
-        "PartialDistributedGradientTape": f"{TAPE} local_layers scale_local_gradients",
+        "DistributedGradientTape": f"{TAPE} scale_local_gradients drift_check",
+        "PartialDistributedGradientTape": f"{TAPE} local_layers scale_local_gradients drift_check",
         "DistributedOptimizer": f"optimizer name use_locking {DEVICES} compression sparse_as_dense"
         " backward_passes_per_step op gradient_predivide_factor average_aggregated_gradients"
-        " num_groups groups process_set scale_local_gradients",
+        " num_groups groups process_set scale_local_gradients drift_check",
     }
     check_signatures(hvd, expected)
     assert _executing_eagerly() and hvd.util._executing_eagerly is hvd._executing_eagerly

@@ -93,9 +93,14 @@ def case_optimizer(session):
 
 @in_session
 def case_adasum_combines_the_updates(session):
-    if hvd.size() == 2:
-        # For parallel updates a and b, Adasum gives (a + b) / 2.
-        check(weights_after_each_step(session, 1, op=hvd.Adasum)[0, 0], np.float32(1.5))
-    else:
-        with pytest.raises(NotImplementedError, match="power of two"):
-            weights_after_each_step(session, 1, op=hvd.Adasum)
+    # The update of each rank is rank + 1.
+    expected = hvd.allreduce(tf.constant(hvd.rank() + 1.0), op=hvd.Adasum)
+    check(weights_after_each_step(session, 1, op=hvd.Adasum)[0, 0], session.run(expected))
+
+
+def case_init_again_while_a_graph_is_built():
+    tf.function(hvd.allreduce)(tf.ones(1))
+    with tf.Graph().as_default(), v1.Session() as session:
+        hvd.init()
+        assert session.run(hvd.allreduce(tf.constant(1), op=hvd.Sum)) == hvd.size()
+    assert tf.function(hvd.size_op)() == hvd.size()

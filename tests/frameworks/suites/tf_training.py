@@ -3,7 +3,6 @@
 import horovod.tensorflow.keras as tf_keras
 import keras
 import numpy as np
-import pytest
 import tensorflow as tf
 
 from tests.frameworks.suites.modes import check, each_mode, fw, hvd, without_rank_0
@@ -159,21 +158,35 @@ def case_a_keras_optimizer_reduces_each_gradient_once(mode):
     assert weight_after_a_step(lambda tape: tape) == mean_factor() * hvd.size()
 
 
-def case_the_tensorflow_modules_wrapper_averages_for_keras():
+def case_the_tensorflow_modules_wrapper_passes_its_options_to_keras():
     weight = tf.Variable(0.0)
-    with pytest.warns(UserWarning, match="op is ignored"):
-        optimizer = hvd.DistributedOptimizer(keras.optimizers.SGD(1.0), op=hvd.Sum)
+    optimizer = hvd.DistributedOptimizer(keras.optimizers.SGD(1.0), op=hvd.Sum, groups=1)
     optimizer.apply_gradients([(tf.constant(-1.0 - hvd.rank()), weight)])
-    assert weight == mean_factor()
+    assert weight == mean_factor() * hvd.size()
+
+
+@each_mode
+def case_averages_that_fit_do_not_overflow(mode):
+    layer = hvd.SyncBatchNormalization(momentum=0)
+    layer.build((None, 2))
+
+    def step(half, single, batch):
+        slices = hvd.allreduce(tf.IndexedSlices(half, tf.constant([0]), tf.constant([1])))
+        layer(batch, training=True)
+        compressed = hvd.allreduce(single, compression=hvd.Compression.bf16)
+        return tf.convert_to_tensor(slices), compressed
+
+    batch = np.float32([[2.0**127, 2.0**63], [2.0**127, -(2.0**63)]] * 2)
+    half, single = fw.run(mode, step, np.float16([40000]), np.float32(2**100 * 1.001), batch)
+    check(half, np.float16([40000]))
+    check(single, np.float32(2**100))
+    check(layer.moving_mean.numpy(), np.float32([2.0**127, 0]))
+    check(layer.moving_variance.numpy(), np.float32([0, 2.0**126]))
 
 
 def case_adasum():
     for mode in fw.MODES:
         own = np.eye(hvd.size(), dtype="float32")[hvd.rank()]
-        if hvd.size() & (hvd.size() - 1):
-            with pytest.raises(NotImplementedError, match="power of two"):
-                fw.run(mode, lambda t: hvd.allreduce(t, op=hvd.Adasum), own)
-            continue
         # Orthogonal vectors add up, and equal ones average.
         pair = [own, np.ones_like(own)]
         for result in fw.run(mode, lambda t: hvd.grouped_allreduce(t, op=hvd.Adasum), pair):
