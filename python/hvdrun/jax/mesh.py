@@ -10,7 +10,7 @@ import numpy as np
 from hvdrun.common.arrays import Array
 from hvdrun.common.process_sets import ProcessSet
 from hvdrun.jax import collectives
-from hvdrun.mesh.adapter import Adapter, one_row_to
+from hvdrun.mesh.adapter import Adapter, Reduction, one_row_to
 from hvdrun.mesh.mesh import BaseMesh
 
 
@@ -20,6 +20,17 @@ def _scale_gradient(factor: int, tensor: jax.Array) -> jax.Array:
 
 
 _scale_gradient.defvjp(lambda _, tensor: (tensor, None), lambda factor, _, grad: (grad * factor,))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _reduce(reduction: Reduction, tensor: jax.Array) -> jax.Array:
+    return reduction.result(tensor)
+
+
+@_reduce.defjvp
+def _(reduction: Reduction, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    result = _reduce(reduction, *primals)
+    return result, reduction.total(reduction.slope(primals[0], result) * tangents[0])
 
 
 class _JaxAdapter(Adapter):
@@ -45,6 +56,19 @@ class _JaxAdapter(Adapter):
     def scale_gradient(self, tensor: Any, factor: int) -> jax.Array:
         inexact = jnp.issubdtype(tensor.dtype, jnp.inexact)
         return _scale_gradient(factor, tensor) if inexact else tensor
+
+    def differentiable(self, reduction: Reduction, tensor: Any) -> Any:
+        def reduce(leaf: jax.Array) -> jax.Array:
+            is_inexact = jnp.issubdtype(leaf.dtype, jnp.inexact)
+            return _reduce(reduction, leaf) if is_inexact else reduction.result(leaf)
+
+        return jax.tree.map(lambda leaf: reduce(jnp.asarray(leaf)), tensor)
+
+    def matches(self, tensor: Any, other: Any) -> jax.Array:
+        return (tensor == other).astype(jnp.int32)
+
+    def cast_like(self, tensor: Any, other: Any) -> jax.Array:
+        return tensor.astype(other.dtype)
 
     def from_numpy(self, array: Array) -> jax.Array:
         return jnp.asarray(array)

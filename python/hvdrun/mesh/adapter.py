@@ -1,10 +1,22 @@
 """What a mesh needs from a framework."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Protocol
 
 from hvdrun.common.arrays import Array
 from hvdrun.common.process_sets import ProcessSet
+
+
+class Reduction(Protocol):
+    """An elementwise reduction over ranks, and what its derivatives are made of."""
+
+    def result(self, tensor: Any) -> Any: ...
+
+    def slope(self, tensor: Any, result: Any) -> Any:
+        """The derivative of the result by this rank's tensor. It is a collective."""
+
+    def total(self, tensor: Any) -> Any:
+        """The sum over the same ranks."""
 
 
 class Adapter(ABC):
@@ -31,6 +43,17 @@ class Adapter(ABC):
     @abstractmethod
     def scale_gradient(self, tensor: Any, factor: int) -> Any:
         """The same values, with a gradient that is `factor` times as large."""
+
+    @abstractmethod
+    def differentiable(self, reduction: Reduction, tensor: Any) -> Any:
+        """The result, whose gradient is the slope times the total of the upstream gradients."""
+
+    @abstractmethod
+    def matches(self, tensor: Any, other: Any) -> Any:
+        """int32 ones where the two are equal, and zeros elsewhere."""
+
+    @abstractmethod
+    def cast_like(self, tensor: Any, other: Any) -> Any: ...
 
     @abstractmethod
     def from_numpy(self, array: Array) -> Any: ...

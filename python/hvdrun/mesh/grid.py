@@ -1,6 +1,5 @@
 """The geometry of a mesh, and of arrays laid out on it. It does no communication."""
 
-import itertools
 import math
 import operator
 from collections.abc import Mapping, Sequence
@@ -41,12 +40,14 @@ class Grid:
             return None
         return self.rank + ((own + offset) % length - own) * self._strides[axis]
 
-    def lines(self, axis: str) -> list[list[int]]:
-        """All the lists of ranks that differ only in their coordinate along `axis`."""
-        stride = self._strides[axis]
-        span = stride * self.size(axis)
-        firsts = itertools.product(range(0, math.prod(self.shape.values()), span), range(stride))
-        return [list(range(outer + inner, outer + span, stride)) for outer, inner in firsts]
+    def lines(self, *axes: str) -> list[list[int]]:
+        """All the lists of ranks that differ only in their coordinates along `axes`."""
+        found: dict[int, list[int]] = {}
+        for rank in range(math.prod(self.shape.values())):
+            strides = ((self._strides[axis], self.size(axis)) for axis in axes)
+            first = rank - sum(rank // stride % length * stride for stride, length in strides)
+            found.setdefault(first, []).append(rank)
+        return list(found.values())
 
     def block_length(self, length: int, dimension: int, axis: str) -> int:
         if length % self.size(axis):

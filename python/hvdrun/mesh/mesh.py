@@ -1,6 +1,6 @@
 """Collectives along the axes of a mesh."""
 
-import math
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,9 +9,9 @@ import numpy as np
 
 from hvdrun.common import job, process_sets
 from hvdrun.common.objects import allgather_object
-from hvdrun.common.operation import Adasum, Average, Sum
+from hvdrun.common.operation import Adasum, Average
 from hvdrun.common.process_sets import ProcessSet
-from hvdrun.mesh import checkpoint
+from hvdrun.mesh import checkpoint, reductions
 from hvdrun.mesh.adapter import Adapter
 from hvdrun.mesh.checkpoint import ShardedVariable
 from hvdrun.mesh.grid import Grid, Layout
@@ -35,12 +35,20 @@ class BaseMesh(Grid):
                     f"and rank {rank} has {dict(theirs)}"
                 )
         super().__init__(shape, job.current().size, job.current().rank)
-        self._sets = {}
-        for axis in self.shape:
-            for line in self.lines(axis):
-                registered = process_sets.find_or_add(ProcessSet(line))
-                if self.rank in line:
-                    self._sets[axis] = registered
+        self._sets = {axis: self._register(axis) for axis in self.shape}
+        # A reduction over several axes is one collective, so that an average is rounded once and
+        # has no partial sums to overflow.
+        long_axes = [axis for axis in self.shape if self.size(axis) > 1]
+        self._spans = {frozenset([axis]): self._sets[axis] for axis in long_axes}
+        for count in range(2, len(long_axes)):
+            for axes in itertools.combinations(long_axes, count):
+                self._spans[frozenset(axes)] = self._register(*axes)
+        self._spans[frozenset(long_axes)] = process_sets.global_process_set
+
+    def _register(self, *axes: str) -> ProcessSet:
+        """Registers every set of ranks that differ only along `axes`, and returns this rank's."""
+        sets = [process_sets.find_or_add(ProcessSet(ranks)) for ranks in self.lines(*axes)]
+        return next(members for members in sets if members.included())
 
     def process_set(self, axis: str) -> ProcessSet:
         """The ranks that differ from this one only along `axis`."""
@@ -62,21 +70,11 @@ class BaseMesh(Grid):
             raise ValueError(f"the axes {axes} repeat an axis")
         if op == Adasum:
             raise NotImplementedError("a mesh does not reduce with Adasum")
-        count = math.prod(self.size(axis) for axis in axes)
-        sets = [self._sets[axis] for axis in axes]
-        if count == job.current().size:
-            sets = [process_sets.global_process_set]
-        for members in sets:
-            # An average divides once, at the end, so that integers are rounded once.
-            scale = 1 / count if op == Average and members is sets[-1] else 1.0
-            tensor = self.adapter.collectives.allreduce(
-                tensor,
-                op=Sum if op == Average else op,
-                postscale_factor=scale,
-                name=name,
-                process_set=members,
-            )
-        return tensor
+        long_axes = frozenset(axis for axis in axes if self.size(axis) > 1)
+        if not axes:
+            return tensor
+        members = self._spans[long_axes] if long_axes else self._sets[axes[0]]
+        return reductions.allreduce(self.adapter, tensor, op, name, members)
 
     def allconcat(
         self, tensor: Any, mesh_axis: str, concat_axis: int = 0, name: str | None = None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hvdrun.common.arrays import Array
-from hvdrun.mesh.adapter import Adapter
+from hvdrun.mesh.adapter import Adapter, Reduction
 from hvdrun.mesh.mesh import BaseMesh
 from hvdrun.numpy import collectives
 
@@ -22,6 +22,15 @@ class _NumpyAdapter(Adapter):
 
     def scale_gradient(self, tensor: Array, factor: int) -> Array:
         return tensor
+
+    def differentiable(self, reduction: Reduction, tensor: Array) -> Array:
+        return np.asarray(reduction.result(tensor))
+
+    def matches(self, tensor: Array, other: Array) -> Array:
+        return np.asarray(tensor == other, np.int32)
+
+    def cast_like(self, tensor: Array, other: Array) -> Array:
+        return tensor.astype(other.dtype)
 
     def from_numpy(self, array: Array) -> Array:
         return array

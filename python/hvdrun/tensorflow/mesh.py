@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from hvdrun.common.arrays import Array
 from hvdrun.common.process_sets import ProcessSet
-from hvdrun.mesh.adapter import Adapter, one_row_to
+from hvdrun.mesh.adapter import Adapter, Reduction, one_row_to
 from hvdrun.mesh.mesh import BaseMesh
 from hvdrun.tensorflow.mpi_ops import allgather, alltoall, plain
 from hvdrun.tensorflow.reductions import allreduce
@@ -47,6 +47,27 @@ class _TensorFlowAdapter(Adapter):
             return tf.identity(value), lambda grad: tf.convert_to_tensor(grad) * factor
 
         return same(tensor)
+
+    def differentiable(self, reduction: Reduction, tensor: Any) -> tf.Tensor:
+        @tf.custom_gradient
+        def reduce(value: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            result = reduction.result(tf.stop_gradient(value))
+
+            def gradient(grad: Any) -> tf.Tensor:
+                slope = tf.math.conj(reduction.slope(value, result))
+                return slope * reduction.total(tf.convert_to_tensor(grad))
+
+            return result, gradient
+
+        tensor = tf.convert_to_tensor(tensor)
+        is_inexact = tensor.dtype.is_floating or tensor.dtype.is_complex
+        return reduce(tensor) if is_inexact else reduction.result(tensor)
+
+    def matches(self, tensor: Any, other: Any) -> tf.Tensor:
+        return tf.cast(tf.equal(tensor, other), tf.int32)
+
+    def cast_like(self, tensor: Any, other: Any) -> tf.Tensor:
+        return tf.cast(tensor, other.dtype)
 
     def from_numpy(self, array: Array) -> tf.Tensor:
         return tf.constant(array)

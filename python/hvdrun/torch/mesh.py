@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from hvdrun.common.arrays import Array
-from hvdrun.mesh.adapter import Adapter
+from hvdrun.mesh.adapter import Adapter, Reduction
 from hvdrun.mesh.mesh import BaseMesh
 from hvdrun.torch import mpi_ops
 
@@ -20,6 +20,20 @@ class _ScaleGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor, None]:
         return grad * ctx.factor, None
+
+
+class _Reduce(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tensor: torch.Tensor, reduction: Reduction) -> torch.Tensor:
+        result = reduction.result(tensor)
+        ctx.reduction = reduction
+        ctx.save_for_backward(tensor, result)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor, None]:
+        slope = ctx.reduction.slope(*ctx.saved_tensors)
+        return slope.conj() * ctx.reduction.total(grad), None
 
 
 class _TorchAdapter(Adapter):
@@ -36,6 +50,17 @@ class _TorchAdapter(Adapter):
 
     def scale_gradient(self, tensor: torch.Tensor, factor: int) -> torch.Tensor:
         return _ScaleGradient.apply(tensor, factor) if tensor.requires_grad else tensor
+
+    def differentiable(self, reduction: Reduction, tensor: torch.Tensor) -> torch.Tensor:
+        return (
+            _Reduce.apply(tensor, reduction) if tensor.requires_grad else reduction.result(tensor)
+        )
+
+    def matches(self, tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+        return (tensor == other).int()
+
+    def cast_like(self, tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+        return tensor.to(other.dtype)
 
     def from_numpy(self, array: Array) -> torch.Tensor:
         return torch.from_numpy(array)

@@ -1,5 +1,8 @@
 """The mesh under TensorFlow and JAX, with and without XLA, against the mesh on NumPy."""
 
+import functools
+import itertools
+import math
 import os
 from pathlib import Path
 
@@ -11,6 +14,7 @@ import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
+from tests.python.suites import mesh_slopes
 from tests.python.suites.frameworks import sample
 
 
@@ -103,3 +107,50 @@ def case_random_streams_differ_between_shards_only():
         for layout, streams in [([], 1), (["x"], mesh.size("x"))]:
             draws = hvdrun.numpy.allgather_object(float(draw(mesh.random(5, layout))))
             assert len(set(draws)) == streams
+
+
+def check_slopes(hvd, results_and_gradients, dtype="float32", ops=mesh_slopes.OPS):
+    """Calls `results_and_gradients(function, inputs, upstream)`, which are lists."""
+    mesh = make_mesh(hvd)
+    kinds = list(itertools.product([["x"], ["x", "y"]][: mesh.size("y")], ops))
+    examples = [mesh_slopes.example(mesh, axes, op, dtype) for axes, op in kinds]
+    inputs, upstream, *expected = map(list, zip(*examples, strict=True))
+
+    def function(tensors):
+        return [mesh.allreduce(tensors[i], axes, op=op) for i, (axes, op) in enumerate(kinds)]
+
+    np.testing.assert_allclose(results_and_gradients(function, inputs, upstream), expected, 1e-6)
+
+
+def case_tensorflow_gradients_of_max_min_and_product():
+    def step(function, inputs, upstream):
+        inputs, upstream = tf.nest.map_structure(tf.convert_to_tensor, (inputs, upstream))
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            results = function(inputs)
+        return results, tape.gradient(results, inputs, upstream)
+
+    for variant in (step, tf.function(step), tf.function(step, jit_compile=True)):
+        check_slopes(hvdrun.tensorflow, variant)
+    check_slopes(hvdrun.tensorflow, step, "complex64", [hvdrun.numpy.Product])
+
+
+def case_jax_gradients_of_max_min_and_product():
+    def step(function, inputs, upstream):
+        results, pull_back = jax.vjp(function, inputs)
+        return results, pull_back(upstream)[0]
+
+    for variant in (step, jax.jit(step, static_argnums=0)):
+        check_slopes(hvdrun.jax, variant)
+    mesh, size = make_mesh(hvdrun.jax), hvdrun.jax.size()
+    own = mesh.rank + 1.0
+    for op, expected in (hvdrun.jax.Max, size), (hvdrun.jax.Product, size * math.factorial(size)):
+        function = functools.partial(mesh.allreduce, axes=["x", "y"], op=op)
+        assert jax.jvp(function, (own,), (own,))[1] == expected
+
+
+def case_averages_do_not_overflow():
+    for hvd, compile in (hvdrun.tensorflow, tf.function(jit_compile=True)), (hvdrun.jax, jax.jit):
+        average = compile(functools.partial(make_mesh(hvd).allreduce, axes="x"))
+        for value in np.float16([40000]), np.uint8([200]):
+            np.testing.assert_array_equal(average(value), value, strict=True)

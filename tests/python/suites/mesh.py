@@ -56,6 +56,14 @@ def case_allreduce(fw, hvd):
 
 
 @each_framework
+def case_averages_do_not_overflow(fw, hvd):
+    for mesh in meshes(hvd):
+        for value in np.float16(40000), np.uint8(200), np.int64(2**63 - 1), np.float32(2.0**127):
+            for axes in "x", ["x", "y"]:
+                fw.check(mesh.allreduce(fw.tensor(value), axes), value)
+
+
+@each_framework
 def case_shard_and_gather(fw, hvd):
     for mesh in meshes(hvd):
         x, y = position(mesh)

@@ -1,10 +1,14 @@
 """Gradients through a mesh, against one process."""
 
+import itertools
+
 import horovod.torch as hvd
+import numpy as np
 import torch
 from torch.nn.functional import conv3d
 from torch.testing import assert_close
 
+from tests.python.suites import mesh_slopes
 from tests.python.suites.mesh import meshes
 
 
@@ -43,3 +47,26 @@ def case_gradients_are_those_of_the_summed_losses():
             loss = (result * torch.randn_like(result)).sum()
             loss.backward()
             assert_close(hvd.allreduce(loss), hvd.allreduce((leaf * leaf.grad).sum()))
+
+
+def case_gradients_of_max_min_and_product():
+    kinds = [*((op, "float32") for op in mesh_slopes.OPS), (hvd.Product, "complex64")]
+    for mesh, axes, (op, dtype) in itertools.product(meshes(hvd), (["x"], ["x", "y"]), kinds):
+        own, upstream, expected, gradient = mesh_slopes.example(mesh, axes, op, dtype)
+        leaf = torch.tensor(own, requires_grad=True)
+        result = mesh.allreduce(leaf, axes, op=op, name="reduced")
+        result.backward(torch.tensor(upstream))
+        np.testing.assert_array_equal(result.detach(), expected)
+        np.testing.assert_allclose(leaf.grad, gradient, rtol=1e-6)
+
+
+def case_second_derivatives_of_a_product():
+    def penalty_gradient(leaf, loss):
+        (first,) = torch.autograd.grad(loss, leaf, create_graph=True)
+        return torch.autograd.grad(first.square().sum(), leaf)[0]
+
+    whole = torch.arange(1.0, hvd.size() + 1, dtype=torch.float64, requires_grad=True)
+    own = whole[hvd.rank()].detach().requires_grad_()
+    product = hvd.Mesh({"x": hvd.size()}).allreduce(own, "x", op=hvd.Product)
+    expected = penalty_gradient(whole, hvd.size() * whole.prod() ** 2)
+    assert_close(penalty_gradient(own, product**2), expected[hvd.rank()])
