@@ -67,12 +67,13 @@ def is_comparable(leaf: Any) -> bool:
 @jax.jit
 def fingerprint(array: Any) -> jax.Array:
     """The `drift.WIDTH` numbers that stand for an array that is not empty."""
-    flat = jnp.ravel(jax.lax.stop_gradient(array))
-    if jnp.iscomplexobj(flat):
-        flat = jnp.concatenate([flat.real, flat.imag])
-    samples = flat[np.array(drift.sample_indices(flat.size))].astype(jnp.float32)
-    flat = flat.astype(jnp.float32)
-    return jnp.concatenate([jnp.stack([flat.mean(), jnp.abs(flat).mean()]), samples])
+    array = jnp.atleast_1d(jax.lax.stop_gradient(array))
+    if jnp.iscomplexobj(array):
+        array = jnp.stack([array.real, array.imag])
+    # An index into the flattened array might not fit JAX's 32 bits.
+    samples = array[np.unravel_index(drift.sample_indices(array.size), array.shape)]
+    array, samples = array.astype(jnp.float32), samples.astype(jnp.float32)
+    return jnp.concatenate([jnp.stack([array.mean(), jnp.abs(array).mean()]), samples])
 
 
 @jax.jit

@@ -58,8 +58,9 @@ def call_if(
 ) -> Any:
     """If `condition` holds, computes the int32 vector `words()` and gives it to `function`.
 
-    `function` gets a NumPy matrix with a row for each member of a `vmap`, or else one row. It must
-    not use JAX. Equal functions share a registration, so avoid a new closure for each trace.
+    Under `vmap` there is one call, if the condition holds for any member. `function` gets a NumPy
+    matrix with a row for each member, or else one row. It must not use JAX. Equal functions share a
+    registration, so avoid a new closure for each trace.
 
     Returns true, as a value that compiled code has only after the call.
     """
@@ -67,6 +68,8 @@ def call_if(
     def call() -> Any:
         return _call.bind(words()[None], function=function) == 1
 
+    if isinstance(condition, jax.core.Tracer):
+        condition = _in_any_member.bind(condition)  # Under `vmap` alone, it is now concrete.
     if isinstance(condition, jax.core.Tracer):
         return jax.lax.cond(condition, call, lambda: True)
     return call() if condition else True
@@ -136,3 +139,13 @@ _call.def_impl(_call_eagerly)
 _call.def_effectful_abstract_eval(lambda rows, function: (_SCALAR, {EFFECT}))
 mlir.register_lowering(_call, _lower_call)
 batching.primitive_batchers[_call] = _call_for_a_batch
+
+# `vmap` runs both branches of a `cond` whose condition it maps, so it must be given one condition.
+_in_any_member = Primitive("hvdrun_in_any_member")
+_in_any_member.def_impl(lambda condition: condition)
+_in_any_member.def_abstract_eval(lambda condition: condition)
+mlir.register_lowering(_in_any_member, lambda ctx, condition: [condition])
+batching.primitive_batchers[_in_any_member] = lambda operands, axes: (
+    _in_any_member.bind(operands[0].any()),
+    None,
+)

@@ -5,6 +5,7 @@ Under any reduction, a pair keeps its one zero only if all ranks sent the same b
 """
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.process_sets import ProcessSet
 from hvdrun.jax import _host_calls
-from hvdrun.jax.collectives import reduce_gradients
+from hvdrun.jax.collectives import allgather, reduce_gradients
 from hvdrun.jax.compression import Compression
 
 
@@ -29,17 +30,26 @@ class Reducer(NamedTuple):
         """For a tree whose structure is known to be the same on all ranks."""
         return self._reduce(tree, None)[0]
 
-    def reduce_by_leaf(self, tree: Any, flag: Any) -> tuple[Any, Any]:
-        """Returns the reduced tree, and whether `flag` is true on any rank."""
-        paths = tuple(leaves_by_path(tree))
+    def reduce_by_leaf(
+        self, tree: Any, flag: Any, gathered: Collection[str] = ()
+    ) -> tuple[Any, Any]:
+        """Returns the reduced tree, and whether `flag` is true on any rank. The leaves whose paths
+        are in `gathered` are joined on their first axis, and not reduced."""
+        leaves = leaves_by_path(tree)
+        paths = tuple(leaves)
         bits = np.unpackbits(np.frombuffer(_digest(paths), np.uint8)).astype(bool)
         pairs = np.stack([bits, ~bits], axis=1)
         xp = jnp if isinstance(flag, jax.core.Tracer) else np
         header = xp.concatenate([xp.array([[flag, xp.logical_not(flag)]]), pairs])
-        tree, header = self._reduce(tree, header)
+        reduced, header = self._reduce([leaves[p] for p in paths if p not in gathered], header)
         is_set = (header if isinstance(header, jax.core.Tracer) else np.asarray(header)) != 0
         _host_calls.call_if((is_set[1:] != pairs).any(), _LeafComparison(paths, self.process_set))
-        return tree, is_set[0, 0] | ~is_set[0, 1]
+        joined = allgather(
+            [leaves[p] for p in paths if p in gathered], process_set=self.process_set
+        )
+        sources = iter(reduced), iter(joined)
+        results = [next(sources[path in gathered]) for path in paths]
+        return jax.tree.structure(tree).unflatten(results), is_set[0, 0] | ~is_set[0, 1]
 
     def _reduce(self, tree: Any, header: Any) -> tuple[Any, Any]:
         leaves, structure = jax.tree.flatten(tree)

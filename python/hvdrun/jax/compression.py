@@ -24,7 +24,8 @@ class BF16Compressor(FP16Compressor):
 
     @staticmethod
     def compress(tensor: Any) -> tuple[Any, Any]:
-        return _narrowed(tensor, jnp.bfloat16)
+        # float16 would lose digits, and take as many bytes.
+        return _narrowed(tensor, jnp.float16 if tensor.dtype == jnp.float16 else jnp.bfloat16)
 
 
 def _narrowed(tensor: Any, dtype: Any) -> tuple[Any, Any]:

@@ -7,8 +7,8 @@ from typing import Any
 from hvdrun.common import drift
 from hvdrun.common.operation import Adasum, Average
 from hvdrun.common.optimizer_options import check_predivide
-from hvdrun.common.process_sets import ProcessSet, global_process_set
-from hvdrun.jax import _drift, _extra_arguments, _host_calls
+from hvdrun.common.process_sets import ProcessSet, given_at_init, global_process_set
+from hvdrun.jax import _drift, _extra_arguments, _host_calls, _per_example
 from hvdrun.jax._reducer import Reducer, leaves_by_path
 from hvdrun.jax.compression import Compression
 
@@ -55,6 +55,10 @@ def _transformation_type() -> type:
         def __reduce__(self) -> tuple[Any, ...]:
             return _make_transformation, tuple(self)
 
+        def __deepcopy__(self, memo: Any) -> Any:
+            # Flax's TrainState holds the optimizer, and `jit` would compile again for a copy.
+            return self
+
     return DistributedTransformation
 
 
@@ -70,6 +74,10 @@ class _Wrapper:
         # The count stays out of the optimizer's state, which is the wrapped optimizer's own.
         self._calls = _host_calls.Counter()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_global = self._reducer.process_set is global_process_set
+        return _unpickle, (self.optimizer, self._reducer, self._check is not None, is_global)
+
     def update(self, updates: Any, state: Any, params: Any = None, **extra: Any) -> tuple[Any, Any]:
         reducer = self._reducer
         extra = _extra_arguments.accepted_by(self.optimizer.update, extra)
@@ -84,7 +92,8 @@ class _Wrapper:
             updates, state = self._update_inside(updates, state, params, extra)
             updates, is_due = reducer.reduce_by_leaf(updates, is_due)
         else:
-            grads, is_due = reducer.reduce_by_leaf(updates, is_due)
+            per_example = _per_example.paths(updates, state, params)
+            grads, is_due = reducer.reduce_by_leaf(updates, is_due, gathered=per_example)
             if extra:
                 grads, extra = _extra_arguments.reduce_arguments(
                     reducer, extra, updates, grads, state
@@ -132,3 +141,11 @@ class _Wrapper:
             smallest = min(sizes, key=sizes.__getitem__)
             replicas[f"updates{smallest}"] = updated[smallest]
         return replicas
+
+
+def _unpickle(optimizer: Any, reducer: Reducer, drift_check: bool, is_global: bool) -> _Wrapper:
+    """Uses this process's own set, since a copy would not follow an elastic job's ranks."""
+    copy = reducer.process_set
+    same = (each for each in given_at_init() if each.given_ranks == copy.given_ranks != ())
+    members = global_process_set if is_global else next(same, copy)
+    return _Wrapper(optimizer, reducer._replace(process_set=members), drift_check)

@@ -1,5 +1,7 @@
 """Epochs over an ElasticSampler, with an Optax optimizer. Each weight counts one sample's uses."""
 
+import functools
+
 import hvdrun.jax as hvd
 import jax
 import jax.numpy as jnp
@@ -12,8 +14,8 @@ SAMPLES, BATCH = 44, 2
 STEPS_AFTER_THE_JOIN = 40
 
 
-@jax.jit
-def step(uses, opt_state, indices):
+@functools.partial(jax.jit, static_argnums=0)
+def step(optimizer, uses, opt_state, indices):
     gradient = jax.grad(lambda uses: -uses[indices].sum())(uses)
     updates, opt_state = optimizer.update(gradient, opt_state, uses)
     return optax.apply_updates(uses, updates), opt_state
@@ -27,7 +29,7 @@ def train(state):
         for start in range(0, len(indices), BATCH):
             script.before_step(len(state.sizes), hvd.size())
             batch = jnp.array(indices[start : start + BATCH])
-            state.uses, state.opt_state = step(state.uses, state.opt_state, batch)
+            state.uses, state.opt_state = step(state.optimizer, state.uses, state.opt_state, batch)
             sampler.record_batch(start // BATCH, BATCH)
             state.sizes.append(hvd.size())
             if len(state.sizes) % 3 == 0:
@@ -41,8 +43,14 @@ hvd.init()
 optimizer = hvd.DistributedOptimizer(optax.sgd(1.0), op=hvd.Sum)
 sampler = hvd.elastic.ElasticSampler(range(SAMPLES))
 uses = jnp.zeros(SAMPLES)
+# The state holds the optimizer too, as it does when it holds a TrainState of Flax.
 state = hvd.elastic.JaxState(
-    uses=uses, opt_state=optimizer.init(uses), sampler=sampler, epoch=0, sizes=[]
+    uses=uses,
+    optimizer=optimizer,
+    opt_state=optimizer.init(uses),
+    sampler=sampler,
+    epoch=0,
+    sizes=[],
 )
 train(state)
 assert state.sampler is sampler and state.sizes[:4] == [2, 2, 2, 1] and state.epoch > 3
