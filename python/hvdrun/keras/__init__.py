@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hvdrun.common.basics import *
+from hvdrun.common.exceptions import ReplicaDriftError
 from hvdrun.common.layers import variables_of
 from hvdrun.common.operation import Average, Sum
 from hvdrun.common.process_sets import ProcessSet, global_process_set
@@ -31,8 +32,10 @@ def DistributedOptimizer(
     op: int = Average,
     num_groups: int = 0,
     groups: int | Sequence[Sequence[Any]] | None = None,
+    *,
+    drift_check: bool = True,
 ) -> Any:
-    """A new optimizer, of a subclass with the same name, that reduces the gradients it applies."""
+    """Has `optimizer` reduce the gradients that it applies, and returns it with all its state."""
     settings = _Settings(
         compression,
         sparse_as_dense,
@@ -40,6 +43,7 @@ def DistributedOptimizer(
         op,
         num_groups=num_groups,
         groups=groups,
+        drift_check=drift_check,
     )
     return _wrapper.distribute(optimizer, settings)
 
@@ -57,6 +61,8 @@ def PartialDistributedOptimizer(
     process_set: ProcessSet = global_process_set,
     local_layers: Any = None,
     scale_local_gradients: bool = True,
+    *,
+    drift_check: bool = True,
 ) -> Any:
     """`DistributedOptimizer`, except that the gradients of `local_layers` are not reduced."""
     settings = _Settings(
@@ -67,6 +73,7 @@ def PartialDistributedOptimizer(
         groups=groups,
         process_set=process_set,
         scale_local_gradients=scale_local_gradients,
+        drift_check=drift_check,
     )
     return _wrapper.distribute(optimizer, settings, variables_of(local_layers))
 

@@ -2,6 +2,7 @@
 
 import importlib
 from types import ModuleType
+from typing import Any
 
 import keras
 
@@ -15,3 +16,19 @@ hvd: ModuleType = importlib.import_module(f"hvdrun.{NAME}")
 
 # Keeps TensorFlow's AutoGraph from rewriting a function.
 plain = hvd.mpi_ops.plain if NAME == "tensorflow" else lambda function: function
+
+
+def identity(variable: Any) -> int:
+    """The same for a Keras variable and for the TensorFlow variable inside it."""
+    is_wrapper = NAME == "tensorflow" and isinstance(variable, keras.Variable)
+    return id(variable.value if is_wrapper else variable)
+
+
+def name_of(variable: Any) -> str:
+    return str(getattr(variable, "path", None) or variable.name)
+
+
+def sync_state(model: Any) -> None:
+    """On JAX, `fit` keeps the current values to itself until it is asked for them."""
+    if NAME == "jax":
+        model.jax_state_sync()

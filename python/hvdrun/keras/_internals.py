@@ -1,6 +1,7 @@
 """Every name outside Keras's public API that the binding uses."""
 
-from collections.abc import Callable
+import importlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -19,6 +20,24 @@ _require(hasattr(keras.layers.BatchNormalization, "_moments"), "BatchNormalizati
 _require(
     hasattr(keras.optimizers.LossScaleOptimizer, "check_finite"), "LossScaleOptimizer.check_finite"
 )
+for _name in ("_flatten_layers", "_get_metrics_result_or_logs"):
+    _require(hasattr(keras.Model, _name), f"Model.{_name}")
+
+
+def _find(module: str, name: str) -> Any:
+    try:
+        return getattr(importlib.import_module(f"keras.src.{module}"), name, None)
+    except ImportError:
+        return None
+
+
+_EpochIterator = _find("trainers.epoch_iterator", "EpochIterator")
+_require(hasattr(_EpochIterator, "_enumerate_iterator"), "EpochIterator._enumerate_iterator")
+_in_stateless_scope = _find("backend.common.stateless_scope", "in_stateless_scope")
+_require(_in_stateless_scope is not None, "in_stateless_scope")
+
+# On JAX, a Keras that has this class stacks the batches of an execution, or else lists them in it.
+PartialBatchList = _find("trainers.data_adapters.data_adapter_utils", "PartialBatchList")
 
 
 class BatchNormalization(keras.layers.BatchNormalization):
@@ -44,9 +63,110 @@ def filter_finite_checks(agree: Callable[[Any, Any], Any]) -> None:
     keras.optimizers.LossScaleOptimizer.check_finite = agreed
 
 
-def copy_settings_outside_config(source: Any, target: Any) -> None:
+def built_variables(optimizer: Any) -> list[Any]:
+    """The variables that the optimizer was built for, in that order."""
+    return list(optimizer._trainable_variables)
+
+
+def unbuilt_copy(optimizer: Any) -> Any:
+    """A second optimizer of the same class, with what Keras leaves out of the configuration."""
+    config = optimizer.get_config()
+    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+        return type(optimizer)(
+            **config | {"inner_optimizer": unbuilt_copy(optimizer.inner_optimizer)}
+        )
+    if "learning_rate" in config and callable(optimizer._learning_rate):
+        config["learning_rate"] = optimizer._learning_rate
+    copy = type(optimizer).from_config(config)
+    copy._iterations.assign(optimizer._iterations.numpy())
     for name in ("_exclude_from_weight_decay", "_exclude_from_weight_decay_pattern"):
-        if hasattr(source, name):
-            setattr(target, name, getattr(source, name))
-    if hasattr(source, "inner_optimizer"):
-        copy_settings_outside_config(source.inner_optimizer, target.inner_optimizer)
+        if hasattr(optimizer, name):
+            setattr(copy, name, getattr(optimizer, name))
+    return copy
+
+
+def count_iteration(optimizer: Any) -> None:
+    """Counts a call of `apply` that updated nothing."""
+    getattr(optimizer, "inner_optimizer", optimizer)._iterations.assign_add(1)
+
+
+def is_stateless() -> bool:
+    """Whether a `keras.StatelessScope` is open, as it is in `stateless_apply`."""
+    return bool(_in_stateless_scope())
+
+
+def layers_of(model: Any) -> list[Any]:
+    """The model and all layers inside it, at any depth."""
+    return list(model._flatten_layers())
+
+
+def samples_measured(model: Any) -> float:
+    """The samples that went into the model's loss since its metrics were reset."""
+    tracker = getattr(model, "_loss_tracker", None)
+    return 0.0 if tracker is None else float(tracker.count.numpy())
+
+
+def filter_final_logs(change: Callable[[Any, Any, Callable[[], Any]], Any]) -> None:
+    """Has `fit` and `evaluate` call `change(model, last step's logs, compute)` when the data ends.
+
+    It returns the logs of the whole epoch. `compute()` gives those that Keras would have used.
+    """
+    original = keras.Model._get_metrics_result_or_logs
+
+    def changed(self: Any, logs: Any) -> Any:
+        return change(self, logs, lambda: original(self, logs))
+
+    keras.Model._get_metrics_result_or_logs = changed
+
+
+class EpochData:
+    """The data of an epoch that Keras is about to loop over."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self._adapter = source.data_adapter
+        #: One tuple for each execution. Its last element is the iterator over the batches.
+        self.executions: Iterator[tuple[Any, ...]] = source._epoch_iterator
+
+    @property
+    def batches(self) -> int | None:
+        """The length of the data, if it is known."""
+        count: int | None = self._adapter.num_batches
+        return count
+
+    @property
+    def steps(self) -> int | None:
+        """The length of the epoch, if it is known."""
+        known = [count for count in (self._source.steps_per_epoch, self.batches) if count]
+        return min(known) if known else self.batches
+
+    @property
+    def is_shuffled(self) -> bool:
+        """Whether Keras shuffles it, which it does for arrays and for a PyDataset."""
+        return bool(getattr(self._adapter, "_shuffle", getattr(self._adapter, "shuffle", False)))
+
+    def seed_shuffle(self, epoch: int) -> bool:
+        """Chooses the order that a `fit` from epoch 0 has in `epoch`. False if Keras cannot."""
+        if not hasattr(self._adapter, "_epoch"):
+            return False
+        self._adapter._epoch = epoch + 1
+        return True
+
+    def measure_again(self) -> None:
+        """Keras would assume that each epoch is as long as the first."""
+        self._source._num_batches = self.batches
+
+    def replace(self, executions: Iterator[tuple[Any, ...]]) -> None:
+        self._source._epoch_iterator = executions
+
+
+def watch_epochs(begin: Callable[[EpochData], None]) -> None:
+    """Has `begin` called whenever `fit`, `evaluate` or `predict` starts to loop over its data."""
+    original = _EpochIterator.__iter__
+
+    def watched(self: Any) -> Any:
+        result = original(self)
+        begin(EpochData(self))
+        return result
+
+    _EpochIterator.__iter__ = watched

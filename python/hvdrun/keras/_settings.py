@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hvdrun.common.operation import Average, Sum
+from hvdrun.common.operation import Adasum, Average, Sum
 from hvdrun.common.optimizer_options import check_passes, check_predivide
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 
@@ -21,9 +21,15 @@ class Settings:
     groups: int | Sequence[Sequence[Any]] | None = None
     process_set: ProcessSet = global_process_set
     scale_local_gradients: bool = True
+    drift_check: bool = True
 
     def __post_init__(self) -> None:
-        if self.op not in (Average, Sum):
-            raise ValueError("a Keras optimizer takes op=Average or op=Sum")
+        if self.op not in (Average, Sum, Adasum):
+            raise ValueError("a Keras optimizer takes op=Average, op=Sum or op=Adasum")
+        if self.op == Adasum and self.passes > 1:
+            raise ValueError(
+                "op=Adasum takes no backward_passes_per_step: "
+                "give the optimizer gradient_accumulation_steps instead"
+            )
         check_predivide(self.gradient_predivide_factor, self.op)
         check_passes(self.passes)

@@ -3,49 +3,122 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from hvdrun.common import rounds
+from hvdrun.common.operation import Average
+from hvdrun.common.optimizer_options import chosen_groups
 from hvdrun.keras._settings import Settings
+from hvdrun.tensorflow import _reduced_before
 from hvdrun.tensorflow._accumulator import Accumulator
+from hvdrun.tensorflow._agreement import Agreement
 from hvdrun.tensorflow._reducer import Reducer
-from hvdrun.tensorflow.tape import is_from_distributed_tape
+from hvdrun.tensorflow._state import SET_POSITION, State
+from hvdrun.tensorflow._variables import HiddenVariable
+from hvdrun.tensorflow.reductions import allreduce
+
+
+class _Passes(Accumulator):
+    def skip(self, count: int) -> None:
+        """Counts passes that other ranks made alone. This rank's sums wait for the next update."""
+        self._counts = self._counts or HiddenVariable([2], tf.int64)
+        passes, parts = tf.unstack(self._counts.read())
+        self._counts.write(tf.stack([(passes + count) % self._passes, parts]))
 
 
 class Step:
     def __init__(self, settings: Settings) -> None:
-        self._reducer = Reducer(
-            settings.compression,
-            settings.sparse_as_dense,
-            settings.op,
-            settings.gradient_predivide_factor,
-            settings.num_groups,
-            settings.groups,
-            settings.process_set,
-            settings.scale_local_gradients,
-        )
-        self._accumulator = None
+        self._settings = settings
+        groups = chosen_groups(settings.groups, settings.num_groups, stacklevel=5)
+        self._reducers = {
+            checks_drift: Reducer(
+                settings.compression,
+                settings.sparse_as_dense,
+                settings.op,
+                settings.gradient_predivide_factor,
+                0,
+                groups,
+                settings.process_set,
+                settings.scale_local_gradients,
+                checks_drift,
+            )
+            for checks_drift in (False, True)
+        }
+        self._passes = None
         if settings.passes > 1:
-            self._accumulator = Accumulator(settings.passes, settings.average_passes)
+            self._passes = _Passes(settings.passes, settings.average_passes)
 
     def add_local(self, variables: Iterable[Any]) -> None:
-        self._reducer.add_local(variables)
+        variables = list(variables)
+        for reducer in self._reducers.values():
+            reducer.add_local(variables)
+
+    def sit_out(self, variables: list[Any]) -> None:
+        """For a rank without a batch. The others wait for it to announce its first gradients."""
+        shared = [
+            variable for variable in variables if not self._reducers[False].is_local(variable)
+        ]
+        if shared:
+            none = np.zeros((len(shared), 2), np.int64)
+            Agreement.of(shared, self._settings.process_set).announce(none)
+
+    def skip(self, count: int) -> None:
+        """Notes that other ranks have made `count` steps without this one."""
+        if self._passes is not None:
+            self._passes.skip(count)
 
     def __call__(
         self,
         grads: list[Any],
         variables: list[Any],
+        *,
         apply: Callable[[list[Any]], None],
         skip: Callable[[], None],
+        rows: Any,
+        checks_drift: bool,
+        is_stateless: bool,
     ) -> None:
-        # Horovod's wrapper leaves the gradients of a distributed tape alone, and so does this.
-        is_reduced = all(grad is None or is_from_distributed_tape(grad) for grad in grads)
+        reducer = self._reducers[checks_drift]
+        is_marked = [_reduced_before.is_marked(grad) for grad in grads if grad is not None]
+        is_reduced = any(is_marked) and all(is_marked)
+        if rows is not None and not any(map(_reduced_before.may_be, variables)):
+            grads = self._weighted(grads, variables, rows)
 
         def finish(sums: list[Any]) -> None:
-            apply(sums if is_reduced else self._reducer(sums, variables))
+            apply(sums if is_reduced else reducer(sums, variables))
 
-        if self._accumulator is None:
+        if self._passes is None:
             finish(grads)
             return
-        self._accumulator.prepare(variables)
-        is_last, sums = self._accumulator.add(grads)
+        self._passes.prepare(variables)
+        is_last, sums = self._passes.add(grads)
         tf.cond(is_last, lambda: finish(sums), skip)
+
+    def _weighted(self, grads: list[Any], variables: list[Any], rows: tf.Tensor) -> list[Any]:
+        """Scales by this rank's samples over the members' mean, so that all count alike."""
+        settings, members = self._settings, self._settings.process_set
+        if settings.op != Average:
+            return grads
+        if members.process_set_id and rounds.is_elastic() and not tf.executing_eagerly():
+            # The same trace must serve after this rank has moved into or out of the set.
+            is_member = State(members.process_set_id).fact(SET_POSITION) >= 0
+            mean = tf.cond(is_member, lambda: allreduce(rows, process_set=members), lambda: rows)
+        elif members.included() is False:
+            return grads
+        else:
+            mean = allreduce(rows, process_set=members)
+        weight = tf.where(mean > 0, rows / mean, 1.0)
+        is_local = self._reducers[False].is_local
+        return [
+            grad
+            if is_local(variable) and not settings.scale_local_gradients
+            else _times(grad, weight)
+            for grad, variable in zip(grads, variables, strict=True)
+        ]
+
+
+def _times(grad: Any, weight: tf.Tensor) -> Any:
+    if isinstance(grad, tf.IndexedSlices):
+        return tf.IndexedSlices(_times(grad.values, weight), grad.indices, grad.dense_shape)
+    return None if grad is None else grad * tf.cast(weight, grad.dtype)

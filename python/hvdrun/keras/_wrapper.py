@@ -1,97 +1,159 @@
-"""Makes the distributed subclass of a Keras optimizer's class."""
+"""Makes a Keras optimizer distributed, by giving it a subclass of its class."""
 
+import contextlib
 import functools
-import importlib
-import weakref
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
 
-from hvdrun.common.operation import Min
-from hvdrun.keras import _backend, _internals
+from hvdrun.common.operation import Adasum, Min
+from hvdrun.keras import _adasum, _backend, _batch, _internals, _saved_settings
+from hvdrun.keras import _fit as _fit  # It hooks into Model.fit.
+from hvdrun.keras._distribution import Distribution, attach, distributions_in, own_distribution
 from hvdrun.keras._settings import Settings
 
-Step = importlib.import_module(f"hvdrun.keras._{_backend.NAME}_step").Step
-
-# Kept outside the optimizers, so that Keras neither tracks nor saves any of it.
-_steps: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-_variables: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+_LossScaleOptimizer = keras.optimizers.LossScaleOptimizer
 
 
 def distribute(optimizer: Any, settings: Settings, local_variables: Iterable[Any] = ()) -> Any:
-    """A new optimizer with the configuration of `optimizer`, and none of its state."""
+    """Changes `optimizer` in place, and replaces the settings of one that is distributed already.
+
+    One that is distributed and has no state yet is copied first, because a program may use it as
+    the template for several optimizers.
+    """
     if not isinstance(optimizer, keras.optimizers.Optimizer):
         raise ValueError(f"expected an optimizer of Keras 3, not {optimizer!r}")
-    if hasattr(optimizer, "hvdrun_settings"):
-        raise ValueError("this optimizer is distributed already")
-    result = _subclass(type(optimizer), settings).from_config(optimizer.get_config())
-    _internals.copy_settings_outside_config(optimizer, result)
-    _step_of(result).add_local(local_variables)
-    return result
-
-
-def distribute_in_place(optimizer: Any, settings: Settings, variables: Sequence[Any]) -> None:
-    """Keeps the optimizer's state. `variables` are those that it was built for."""
-    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-        optimizer = optimizer.inner_optimizer
-    optimizer.__class__ = _subclass(type(optimizer), settings)
-    _variables[optimizer] = list(variables)
-
-
-def _step_of(optimizer: Any) -> Any:
-    if optimizer not in _steps:
-        _steps[optimizer] = Step(optimizer.hvdrun_settings())
-    return _steps[optimizer]
+    if settings.op == Adasum:
+        _adasum.check_optimizer(optimizer)
+    earlier = [variable for each in distributions_in(optimizer) for variable in each.local]
+    if own_distribution(optimizer) is not None and not optimizer.built:
+        optimizer = _internals.unbuilt_copy(optimizer)
+    distribution = Distribution(optimizer, settings)
+    distribution.add_local([*earlier, *local_variables])
+    base = vars(type(optimizer)).get("hvdrun_base", type(optimizer))
+    optimizer.__class__ = _subclass(base, settings)
+    attach(optimizer, distribution)
+    return optimizer
 
 
 def _subclass(base: Any, settings: Settings) -> Any:
-    def build(self: Any, variables: Sequence[Any]) -> None:
-        if not self.built:
-            _variables[self] = list(variables)
-        base.build(self, variables)
+    def register_local_var(self: Any, var: Any) -> None:
+        """Leaves the gradient of `var` unreduced."""
+        distributions_in(self)[0].add_local([var])
 
+    def save_assets(self: Any, dir_path: str) -> None:
+        if hasattr(base, "save_assets"):
+            base.save_assets(self, dir_path)
+        _saved_settings.write(settings, dir_path)
+
+    def deep_copy(self: Any, memo: Any) -> Any:
+        """Keras copies an optimizer by saving it, which would drop the subclass."""
+        make, arguments = base.__reduce__(self)
+        return distribute(make(*arguments), settings)
+
+    members = {
+        # With its base's name and module, a saved model also loads without hvdrun.
+        "__module__": base.__module__,
+        "hvdrun_base": base,
+        "hvdrun_settings": staticmethod(lambda: settings),
+        "apply": _reducing_apply(base.apply),
+        "register_local_var": register_local_var,
+        "save_assets": save_assets,
+        "__deepcopy__": deep_copy,
+    }
+    return type(base.__name__, (base,), members)
+
+
+class _Thread(threading.local):
+    #: The distribution whose reduced gradients are being applied. No optimizer reduces them again.
+    applying: Distribution | None = None
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def _applying(distribution: Distribution) -> Iterator[None]:
+    _thread.applying = distribution
+    try:
+        yield
+    finally:
+        _thread.applying = None
+
+
+def _distribution_for(optimizer: Any) -> Distribution | None:
+    """A loss scaler reduces for the optimizer inside it, before it looks for an overflow."""
+    if _thread.applying is not None:
+        return None
+    own = own_distribution(optimizer)
+    if own is None and isinstance(optimizer, _LossScaleOptimizer):
+        return own_distribution(optimizer.inner_optimizer)
+    return own
+
+
+def _reducing_apply(original: Callable[..., None]) -> Any:
+    @_backend.plain
+    @functools.wraps(original)
     def apply(self: Any, grads: Sequence[Any], trainable_variables: Any = None) -> None:
-        variables = _variables.get(self) if trainable_variables is None else trainable_variables
-        variables, grads = list(variables or ()), list(grads)
-        if len(variables) != len(grads) or not grads:
-            base.apply(self, grads, trainable_variables)  # It explains the mistake.
+        distribution = _distribution_for(self)
+        if distribution is None:
+            original(self, grads, trainable_variables)
+            return
+        is_listed = trainable_variables is not None
+        grads = list(grads)
+        variables = list(trainable_variables) if is_listed else _internals.built_variables(self)
+        if len(variables) != len(grads) or not (grads or self.built):
+            if is_listed and grads:
+                raise ValueError(f"there are {len(grads)} gradients for {len(variables)} variables")
+            original(self, grads, trainable_variables)  # It explains the mistake.
             return
         if not self.built:
             with keras.name_scope(self.name):
                 self.build(variables)
             self.built = True
+        if (batch := _batch.current()) is not None and batch.rows is None:
+            return
 
-        def skip() -> None:
-            if isinstance(self.iterations, keras.Variable):
-                self.iterations.assign_add(1)
+        def apply_once(ready: list[Any], owners: list[Any]) -> None:
+            with _applying(distribution):
+                original(self, ready, owners)
 
-        _step_of(self)(grads, variables, lambda ready: base.apply(self, ready, variables), skip)
+        is_stateless = _internals.is_stateless()
+        if distribution.settings.op == Adasum:
+            before = [keras.ops.copy(variable) for variable in variables]
+            apply_once(grads, variables)
+            _adasum.merge_updates(distribution, self, grads, variables, before, is_stateless)
+        else:
+            distribution.reduce(self, grads, variables, apply_once, is_stateless)
 
-    def register_local_var(self: Any, var: Any) -> None:
-        """Leaves the gradient of `var` unreduced."""
-        _step_of(self).add_local([var])
-
-    members = {
-        # With its base's name and module, a saved model also loads without hvdrun.
-        "__module__": base.__module__,
-        "hvdrun_settings": staticmethod(lambda: settings),
-        "build": functools.wraps(base.build)(build),
-        "apply": _backend.plain(apply),
-        "register_local_var": register_local_var,
-    }
-    if issubclass(base, keras.optimizers.LossScaleOptimizer):
-        members["stateless_apply"] = _reducing_stateless_apply(base)
-    return type(base.__name__, (base,), members)
+    return apply
 
 
-def _reducing_stateless_apply(base: Any) -> Any:
+def _reducing_stateless_apply(original: Callable[..., Any]) -> Any:
     """Unlike other optimizers, a LossScaleOptimizer does not go through `apply` here."""
 
-    def stateless_apply(self: Any, state: Any, grads: Sequence[Any], values: Any) -> Any:
+    @functools.wraps(original)
+    def stateless_apply(
+        self: Any, optimizer_variables: Any, grads: Sequence[Any], trainable_variables: Any
+    ) -> Any:
+        distribution, variables = _distribution_for(self), _internals.built_variables(self)
+        if distribution is None or not len(variables) == len(grads) == len(trainable_variables) > 0:
+            return original(self, optimizer_variables, grads, trainable_variables)
+        if distribution.settings.op == Adasum:
+            with _applying(distribution):
+                values, state = original(self, optimizer_variables, grads, trainable_variables)
+            with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
+                _adasum.merge_updates(
+                    distribution, self, grads, variables, trainable_variables, True
+                )
+            return [scope.get_current_value(variable) for variable in variables], state
         reduced: list[Any] = []
-        _step_of(self)(list(grads), _variables[self], reduced.extend, lambda: None)
-        return base.stateless_apply(self, state, reduced, values)
+        with keras.StatelessScope(list(zip(variables, trainable_variables, strict=True))):
+            distribution.reduce(self, grads, variables, lambda own, _: reduced.extend(own), True)
+        with _applying(distribution):
+            return original(self, optimizer_variables, reduced, trainable_variables)
 
     return stateless_apply
 
@@ -100,16 +162,16 @@ def _reducing_stateless_apply(base: Any) -> Any:
 def _agree_on_finite(scaling: Any, is_finite: Any) -> Any:
     """Loss scaling skips the inner optimizer after an overflow: all ranks must, or none.
 
-    If the outer one is distributed, the gradients of local layers can still differ. A rank without
-    any votes too, since another may have some.
+    The gradients of local layers can still differ. A rank without any votes too, since another may
+    have some.
     """
-    distributed = scaling if hasattr(scaling, "hvdrun_settings") else scaling.inner_optimizer
-    if not hasattr(distributed, "hvdrun_settings"):
-        return is_finite
-    process_set = distributed.hvdrun_settings().process_set
-    if process_set.included() is False:
+    distributions = [_thread.applying] if _thread.applying else distributions_in(scaling)
+    process_set = distributions[0].settings.process_set if distributions else None
+    if process_set is None or process_set.included() is False:
         return is_finite
     return _backend.hvd.allreduce(is_finite, op=Min, process_set=process_set)
 
 
+_LossScaleOptimizer.apply = _reducing_apply(_LossScaleOptimizer.apply)
+_LossScaleOptimizer.stateless_apply = _reducing_stateless_apply(_LossScaleOptimizer.stateless_apply)
 _internals.filter_finite_checks(_agree_on_finite)

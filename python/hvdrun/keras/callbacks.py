@@ -1,20 +1,30 @@
 """Horovod's callbacks for `Model.fit`."""
 
-import numbers
+import warnings
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
-import numpy as np
 
-from hvdrun.common import arrays, basics
-from hvdrun.common.operation import ALLREDUCE, BROADCAST, Operation
+from hvdrun.common import basics
+from hvdrun.common.elastic import loop
+from hvdrun.common.elastic.state import any_rank
+from hvdrun.common.objects import allgather_object
+from hvdrun.keras import _internals, _metrics, _replicas
+from hvdrun.keras._distribution import distributions_of
+from hvdrun.keras._fit import FitCallback
+from hvdrun.keras._fit import Logs as _Logs
+from hvdrun.keras._train_function import executors
 
-_Logs = dict[str, Any] | None
+_NOT_DISTRIBUTED = (
+    "the model's optimizer is not distributed, so each rank will train a model of its own. Wrap it "
+    "in hvd.DistributedOptimizer, which a model that Keras has loaded or copied needs again."
+)
 
 
-class BroadcastGlobalVariablesCallback(keras.callbacks.Callback):
-    """Gives the model and the optimizer the root's weights, once, after the first batch."""
+class BroadcastGlobalVariablesCallback(FitCallback):
+    """Gives the model and its optimizers the root's values, once, before the first update."""
 
     def __init__(
         self, root_rank: int, device: str = "", local_variables: Iterable[Any] | None = None
@@ -23,47 +33,85 @@ class BroadcastGlobalVariablesCallback(keras.callbacks.Callback):
         self.root_rank = root_rank
         self.broadcast_done = False
         self._local = list(local_variables or ())
+        _broadcasts.add(self)
 
     def register_local_var(self, var: Any) -> None:
         """Leaves `var` as it is."""
         self._local.append(var)
 
-    def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
+    def on_train_begin(self, logs: _Logs = None) -> None:
+        model = self.model
+        # A train_step of the user's may reduce its gradients in another way.
+        is_default = type(model).train_step is keras.Model.train_step and "train_step" not in vars(
+            model
+        )
+        if is_default and not distributions_of(model) and basics.size() > 1:
+            warnings.warn(_NOT_DISTRIBUTED, RuntimeWarning, stacklevel=2)
+
+    def on_train_batch_begin(self, batch: int, logs: _Logs = None) -> None:
         if self.broadcast_done:
             return
-        # Not model.variables: those include the random states, which should differ between ranks.
-        variables = [*self.model.weights, *getattr(self.model.optimizer, "variables", ())]
-        local = {id(variable) for variable in self._local}
-        shared = [v for v in variables if id(v) not in local and id(v.value) not in local]
-        if shared:
-            operation = Operation(BROADCAST, "keras.variables", peer=self.root_rank)
-            values = arrays.run(operation, [variable.numpy() for variable in shared])
-            for variable, value in zip(shared, values, strict=True):
-                variable.assign(value)
-        self.broadcast_done = True
+        model = self.model
+        if not any_rank(executors.may_lack_weights(model), "keras.unbuilt"):
+            self._broadcast()
+        elif self.current is not None:
+
+            def build_and_broadcast(index: int, data: Any) -> None:
+                if not self.broadcast_done and executors.may_lack_weights(model):
+                    executors.create_weights(model, data)
+                self._broadcast()
+
+            self.current.before_each_step(build_and_broadcast)
+
+    def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
+        """For a rank without data, or a loop of the user's whose first step builds the model."""
+        self._broadcast()
+
+    def _broadcast(self) -> None:
+        if not self.broadcast_done:
+            _replicas.broadcast_model(self.model, self.root_rank, self._local)
+            self.broadcast_done = True
 
 
-class MetricAverageCallback(keras.callbacks.Callback):
-    """Averages the logs at the end of each epoch. List it before the callbacks that read them."""
+_broadcasts: weakref.WeakSet[BroadcastGlobalVariablesCallback] = weakref.WeakSet()
+
+
+def _broadcast_again_as_a_new_worker_does() -> None:
+    for callback in list(_broadcasts):
+        callback.broadcast_done = False
+
+
+loop.forget_with(_broadcast_again_as_a_new_worker_does)
+
+
+class MetricAverageCallback(FitCallback):
+    """Makes the logs of `fit` and the result of `evaluate` those of all ranks' samples together."""
 
     def __init__(self, device: str = "") -> None:
         super().__init__()
+        self._weights = {False: 1.0, True: 1.0}  # This rank's, in training and in testing.
+        self._all_ranks_test = True
+
+    def on_fit_begin(self, has_validation: bool) -> None:
+        self._all_ranks_test = False not in allgather_object(has_validation, "keras.validates")
+
+    def on_fit_exit(self) -> None:
+        self._all_ranks_test = True
+
+    def final_logs(self, logs: dict[str, Any], is_test: bool) -> dict[str, Any]:
+        if is_test and not self._all_ranks_test:
+            self._weights[True] = _internals.samples_measured(self.model)
+        else:
+            logs, self._weights[is_test] = _metrics.combine(self.model, logs)
+        return logs
 
     def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
+        """Averages what earlier callbacks added, and a validation that only some ranks made."""
         logs = {} if logs is None else logs
-        names = sorted(
-            name
-            for name, value in logs.items()
-            if isinstance(value, numbers.Real) or hasattr(value, "shape")
-        )
-        if names:
-            values = [np.asarray(logs[name], np.float64) for name in names]
-            averages = arrays.run(Operation(ALLREDUCE, "keras.metrics"), values)
-            for name, average in zip(names, averages, strict=True):
-                logs[name] = average if average.ndim else float(average)
+        logs.update(_metrics.average(logs, lambda name: self._weights[name.startswith("val_")]))
 
 
-class LearningRateScheduleCallback(keras.callbacks.Callback):
+class LearningRateScheduleCallback(FitCallback):
     """Sets the rate to `initial_lr * multiplier(epoch)`, from `start_epoch` until `end_epoch`.
 
     A number m stands for m ** (epoch - start_epoch). Without `staircase`, the rate changes with
@@ -93,38 +141,54 @@ class LearningRateScheduleCallback(keras.callbacks.Callback):
         self.momentum_correction = momentum_correction
         self.steps_per_epoch = steps_per_epoch
         self.current_epoch = 0
+        self._has_set_rate = False
 
     def on_train_begin(self, logs: _Logs = None) -> None:
-        if not self.staircase and not self.steps_per_epoch:
-            self.steps_per_epoch = (self.params or {}).get("steps")
-            if not self.steps_per_epoch:
-                raise ValueError(
-                    f"the length of an epoch is unknown: give {type(self).__name__} steps_per_epoch"
-                )
+        if not self.staircase:
+            self._epoch_length()
 
     def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
-        self.current_epoch = epoch
+        self.current_epoch, self._has_set_rate = epoch, False
 
     def on_train_batch_begin(self, batch: int, logs: _Logs = None) -> None:
-        epoch = self.current_epoch
-        if epoch < self.start_epoch or (self.end_epoch is not None and epoch >= self.end_epoch):
+        number, epoch = self.current_epoch, self.current
+        if number < self.start_epoch or (self.end_epoch is not None and number >= self.end_epoch):
             return
-        if not self.staircase:
-            self._set_rate(epoch + batch / (self.steps_per_epoch or 1))
-        elif batch == 0:
-            self._set_rate(epoch)
+        if self.staircase:
+            if not self._has_set_rate:
+                self._set_rate(self.model.optimizer, number)
+            self._has_set_rate = True
+            return
+        optimizer, length = self.model.optimizer, self._epoch_length()
+
+        def set_rate(index: int, data: Any = None) -> None:
+            index += epoch.left_out if epoch else 0
+            self._set_rate(optimizer, number + min(index, length - 1) / length)
+
+        if epoch is None or epoch.width == 1:
+            set_rate(batch)
+        else:
+            epoch.before_each_step(set_rate)
 
     def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
         if logs is not None:
-            logs["lr"] = self._rate()
+            logs["lr"] = _rate_of(self.model.optimizer)
 
-    def _rate(self) -> float:
-        return float(keras.ops.convert_to_numpy(self.model.optimizer.learning_rate))
+    def _epoch_length(self) -> int:
+        """With uneven data it is the longest, so that all ranks use the same rates."""
+        epoch = self.current
+        known = epoch.left_out + epoch.longest if epoch and epoch.longest else None
+        length = self.steps_per_epoch or known or (self.params or {}).get("steps")
+        if length is None:
+            raise ValueError(
+                f"the length of an epoch is unknown: give {type(self).__name__} steps_per_epoch"
+            )
+        return max(int(length), 1)
 
-    def _set_rate(self, epoch: float) -> None:
-        old, new = self._rate(), float(self.initial_lr * self.multiplier(epoch))
-        self.model.optimizer.learning_rate = new
-        optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
+    def _set_rate(self, optimizer: Any, epoch: float) -> None:
+        old, new = _rate_of(optimizer), float(self.initial_lr * self.multiplier(epoch))
+        optimizer.learning_rate = new
+        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
         momentum = getattr(optimizer, "momentum", 0)
         if self.momentum_correction and momentum and old not in (0, new):
             # Keras 3 compiles the momentum in as a constant. Scaling what it multiplies has the
@@ -132,6 +196,10 @@ class LearningRateScheduleCallback(keras.callbacks.Callback):
             for variable in optimizer.variables:
                 if variable.name.endswith("momentum"):
                     variable.assign(variable.value * (new / old))
+
+
+def _rate_of(optimizer: Any) -> float:
+    return float(keras.ops.convert_to_numpy(optimizer.learning_rate))
 
 
 class LearningRateWarmupCallback(LearningRateScheduleCallback):
@@ -147,7 +215,7 @@ class LearningRateWarmupCallback(LearningRateScheduleCallback):
     ) -> None:
         def multiplier(epoch: float) -> float:
             # Counted at the end of the batch, so that the last one has the full rate.
-            progress = (epoch + 1 / (self.steps_per_epoch or 1)) / warmup_epochs
+            progress = (epoch + 1 / self._epoch_length()) / warmup_epochs
             return (1 + progress * (basics.size() - 1)) / basics.size()
 
         super().__init__(
@@ -158,7 +226,8 @@ class LearningRateWarmupCallback(LearningRateScheduleCallback):
     def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
         super().on_epoch_end(epoch, logs)
         if self.verbose and epoch + 1 == self.end_epoch and basics.rank() == 0:
-            print(f"\nEpoch {epoch + 1}: the learning rate has warmed up to {self._rate():g}.")
+            rate = _rate_of(self.model.optimizer)
+            print(f"\nEpoch {epoch + 1}: the learning rate has warmed up to {rate:g}.")
 
 
 class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):

@@ -1,15 +1,23 @@
 """Elastic training with `Model.fit`: `hvd.elastic`."""
 
-from typing import Any
+import warnings
+from typing import Any, NamedTuple
 
-import keras
+import numpy as np
 
-from hvdrun.common.elastic import ObjectState, State, run
+from hvdrun.common import arrays, basics, rounds
+from hvdrun.common.elastic import ElasticSampler, ObjectState, State, run
 from hvdrun.common.elastic.variables import ModelState
-from hvdrun.keras import _backend as _backend  # Its binding knows how to wait for its work.
+from hvdrun.common.exceptions import HostsUpdatedInterrupt
+from hvdrun.common.objects import allgather_object
+from hvdrun.common.operation import ALLREDUCE, Operation, Sum
+from hvdrun.keras import _backend, _resume
+from hvdrun.keras._epoch import Epoch
+from hvdrun.keras._fit import FitCallback, Logs
 
 __all__ = [
     "CommitStateCallback",
+    "ElasticSampler",
     "KerasState",
     "ObjectState",
     "State",
@@ -18,14 +26,24 @@ __all__ = [
     "run",
 ]
 
-_Logs = dict[str, Any] | None
+_UNCLEAR = (
+    "cannot tell whether the data given to fit still holds the {} batches of this epoch that are "
+    "done, since the program has read state.batch\n"
+    "  Pass skip_done=True to UpdateBatchStateCallback if it does, or skip_done=False if the "
+    "program leaves them out."
+)
+_SHARED_AGAIN = (
+    "the data was shared out again in the middle of an epoch that fit shuffles, so the samples "
+    "that are skipped are as many as those that are done, but not the same. For each sample to be "
+    "used once, put an ElasticSampler in the state."
+)
 
 
 class KerasState(ModelState):
     """Keeps a model, its optimizer and any other values: `KerasState(model, epoch=0, batch=0)`."""
 
 
-class _StateCallback(keras.callbacks.Callback):
+class _StateCallback(FitCallback):
     def __init__(self, state: Any) -> None:
         super().__init__()
         self.state = state
@@ -40,34 +58,146 @@ class CommitStateCallback(_StateCallback):
         super().__init__(state)
         self.batches_per_commit = batches_per_commit
         self._batches = 0
+        self._was_interrupted = False
 
-    def on_train_begin(self, logs: _Logs = None) -> None:
+    def on_train_begin(self, logs: Logs = None) -> None:
         self._batches = 0  # As on a worker that has just joined.
 
-    def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
-        self._batches += 1
-        if self._batches % self.batches_per_commit == 0:
-            self.state.commit()
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._batches = 0  # The ranks may have had different numbers of batches.
 
-    def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
-        self.state.commit()
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        epoch = self.current
+        before, self._batches = self._batches, epoch.steps if epoch else self._batches + 1
+        is_due = self._batches // self.batches_per_commit > before // self.batches_per_commit
+        if is_due and (epoch is None or _all_ranks_go_on(epoch)):
+            self._commit()
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        self._commit()
+
+    def on_fit_exit(self) -> None:
+        # On JAX, fit replaces the weights by their moving averages even when it is interrupted.
+        was_interrupted, self._was_interrupted = self._was_interrupted, False
+        if was_interrupted and _backend.NAME == "jax":
+            optimizer = self.model.optimizer
+            if getattr(getattr(optimizer, "inner_optimizer", optimizer), "use_ema", False):
+                self.state.restore()
+
+    def _commit(self) -> None:
+        try:
+            self.state.commit()
+        except HostsUpdatedInterrupt:
+            self._was_interrupted = True
+            raise
+
+
+def _all_ranks_go_on(epoch: Epoch) -> bool:
+    """A rank that has run out of data cannot commit, so the commit of the epoch's end must do."""
+    if not epoch.is_in_step or (epoch.longest is not None and epoch.position >= epoch.longest):
+        return False
+    if not epoch.uses_join or not rounds.is_elastic():
+        return True
+    operation = Operation(ALLREDUCE, "keras.training", reduction=Sum)
+    return bool(arrays.run(operation, [np.ones(1, np.int32)])[0][0] == basics.size())
+
+
+class _Report(NamedTuple):
+    steps: int | None
+    batches: int | None
+    was_read: bool
+    whole: _resume.Extent | None
 
 
 class UpdateBatchStateCallback(_StateCallback):
-    """Keeps `state.batch` at the number of batches done in this epoch, over all calls of `fit`."""
+    """Keeps `state.batch` at the number of batches done in this epoch, and has `fit` skip those.
 
-    def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
-        self.state.batch = self._done_before + batch + 1
+    It skips none if the state has an ElasticSampler, or if the program has left them out of the
+    data. `skip_done` says which is the case, where the length of the data does not.
+    """
 
-    def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
-        self._done_before = self.state.batch
+    def __init__(self, state: Any, *, skip_done: bool | None = None) -> None:
+        super().__init__(state)
+        self.skip_done = skip_done
+        self._remainder: int | None = None
 
-    def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self._remainder = None
+
+    def on_epoch_data(self, epoch: Epoch) -> None:
+        state, data = self.state, epoch.data
+        was_read = getattr(state, "batch_was_read", True)
+        done = state.batch
+        if any(isinstance(value, ElasticSampler) for value in vars(state).values()):
+            if data.is_shuffled:
+                raise ValueError("an ElasticSampler decides the order: pass shuffle=False to fit")
+            data.measure_again()
+            epoch.left_out = done
+            return
+        is_repeatable = data.seed_shuffle(getattr(state, "epoch", epoch.number))
+        own = _Report(data.steps, data.batches, was_read, getattr(state, "epoch_extent", None))
+        whole, given, was_read = _gather(own)
+        self._check_that_epoch_is_not_short(epoch, given)
+        if not done:
+            state.epoch_extent = given
+            return
+        is_whole = self.skip_done
+        if is_whole is None:
+            is_whole = _resume.is_whole_epoch(whole, given, done, was_read)
+        if is_whole is None:
+            raise ValueError(_UNCLEAR.format(done))
+        if not is_whole:
+            epoch.left_out, self._remainder = done, given.steps or 0
+            return
+        if data.is_shuffled and not is_repeatable:
+            raise ValueError(
+                "this Keras cannot repeat the order of a shuffled epoch, so the batches that are "
+                "done cannot be skipped\n  Upgrade Keras, or pass shuffle=False to fit."
+            )
+        if data.is_shuffled and whole is not None and given.length != whole.length:
+            warnings.warn(_SHARED_AGAIN, RuntimeWarning, stacklevel=2)
+        state.batch = epoch.to_skip = _resume.batches_done(whole, given, done)
+        state.epoch_extent = given
+        if self.skip_done is None and not own.was_read:
+            state.batch_was_read = False
+            epoch.after_skipping = lambda: self._check_that_data_skipped_none(done)
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        epoch = self.current
+        self.state.batch = epoch.left_out + epoch.position if epoch else self.state.batch + 1
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         self.state.batch = 0
+
+    def _check_that_epoch_is_not_short(self, epoch: Epoch, given: _resume.Extent) -> None:
+        remainder, self._remainder = self._remainder, None
+        if remainder is None:
+            return
+        epoch.data.measure_again()
+        if given.steps == remainder:
+            raise ValueError(
+                "the program left the batches that were done out of the data, and the next epoch "
+                "would lack them too\n"
+                "  Give fit the whole data: UpdateBatchStateCallback skips those batches."
+            )
+
+    def _check_that_data_skipped_none(self, done: int) -> None:
+        """A generator may read `state.batch` only when it is asked for a batch."""
+        if self.state.batch_was_read:
+            raise ValueError(_UNCLEAR.format(done))
+
+
+def _gather(own: _Report) -> tuple[_resume.Extent | None, _resume.Extent, bool]:
+    """The epoch's first extent, its present one, and whether all ranks have read `state.batch`."""
+    reports = [report for report in allgather_object(own, "keras.resume") if report is not None]
+    steps, batches, were_read, wholes = zip(*reports, strict=True)
+    most_steps, most_batches = (None if None in each else max(each) for each in (steps, batches))
+    given = _resume.Extent(most_steps, most_batches, basics.size())
+    return next(filter(None, wholes), None), given, all(were_read)
 
 
 class UpdateEpochStateCallback(_StateCallback):
     """Keeps `state.epoch` at the number of epochs done, over all calls of `fit`."""
 
-    def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         self.state.epoch += 1

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from hvdrun.common.operation import Average
-from hvdrun.keras import _backend, _wrapper
+from hvdrun.keras import _backend, _saved_settings, _wrapper
 from hvdrun.keras._backend import hvd
 from hvdrun.keras._settings import Settings
 
@@ -52,7 +52,7 @@ def load_model(
     compression: Any = Compression.none,
     legacy_opts: bool = False,
 ) -> Any:
-    """Loads a model and makes its optimizer distributed, with the state that was saved."""
+    """Loads a model and makes its optimizer distributed, with the saved state and arguments."""
     if legacy_opts:
         raise ValueError("Keras 3 has no legacy optimizers: pass legacy_opts=False")
     objects = {optimizer.__name__: optimizer for optimizer in custom_optimizers or ()}
@@ -60,7 +60,7 @@ def load_model(
         objects["hvdrun>SyncBatchNormalization"] = hvd.SyncBatchNormalization
     model = keras.saving.load_model(filepath, custom_objects=objects | dict(custom_objects or {}))
     if getattr(model, "optimizer", None) is not None:
-        _wrapper.distribute_in_place(
-            model.optimizer, Settings(compression), model.trainable_variables
+        _wrapper.distribute(
+            model.optimizer, Settings(compression, **_saved_settings.read(filepath))
         )
     return model

@@ -1,5 +1,6 @@
-"""Keras 3's optimizer wrapper and callbacks, on the back end that KERAS_BACKEND names."""
+"""Keras 3's optimizer wrapper, on the back end that KERAS_BACKEND names."""
 
+import copy
 import os
 from pathlib import Path
 
@@ -8,149 +9,212 @@ import horovod.tensorflow.keras as tf_hvd
 import keras
 import numpy as np
 import pytest
+from keras.optimizers import SGD, Adam, LossScaleOptimizer
 
+from tests.frameworks.suites.keras_models import (
+    EAGER,
+    MODES,
+    ON_JAX,
+    XLA,
+    assert_close,
+    assert_same_everywhere,
+    assert_same_training,
+    batches,
+    fit,
+    flat,
+    make_model,
+    shard,
+    state_of,
+)
 from tests.frameworks.suites.private_names import assert_a_missing_name_is_explained
 
-ON_JAX = keras.backend.backend() == "jax"
-MODES = [{"run_eagerly": True, "jit_compile": False}, {"jit_compile": True}]
-MODES += [] if ON_JAX else [{"jit_compile": False}]
-STEPS, BATCH = 4, 3
+WHOLE = batches(6, 6, 6, 6)
 
 
-def data(ranks):
-    """Each batch holds the same-numbered batch of each of `ranks`."""
-    parts = [np.random.default_rng(rank).normal(size=(STEPS, BATCH, 3)) for rank in ranks]
-    inputs = np.concatenate(parts, 1).reshape(-1, 3).astype("float32")
-    return inputs, inputs @ np.float32([[1], [-2], [3]])
-
-
-def make_model(optimizer, seed=0, **options):
-    layers = [keras.layers.Dense(n, kernel_initializer=initial(seed)) for n in (2, 1)]
-    model = keras.Sequential([keras.Input([3]), *layers])
-    model.compile(optimizer, "mse", **options)
+def trained_alone(optimizer, items=WHOLE):
+    model = make_model(optimizer, **EAGER)
+    fit(model, items)
     return model
-
-
-def initial(seed):
-    return keras.initializers.RandomNormal(stddev=0.5, seed=seed)
-
-
-def fit(model, ranks=None, batch=BATCH, **options):
-    ranks = ranks or [hvd.rank()]
-    size = batch * len(ranks)
-    return model.fit(*data(ranks), batch_size=size, shuffle=False, verbose=0, **options).history
-
-
-def flat(variables):
-    return np.concatenate([np.ravel(variable.numpy()) for variable in variables])
-
-
-def assert_same_everywhere(variables):
-    rows = np.asarray(hvd.allgather(flat(variables)[None]))
-    assert (rows == rows[0]).all()
-
-
-def assert_equals_one_process(model, optimizer, ranks=None, batch=BATCH):
-    alone = make_model(optimizer, jit_compile=False)
-    fit(alone, ranks or range(hvd.size()), batch)
-    np.testing.assert_allclose(flat(model.weights), flat(alone.weights), rtol=1e-4, atol=1e-5)
 
 
 def case_fit_equals_one_process_with_the_whole_batch():
     def adam():
-        return keras.optimizers.Adam(0.05, global_clipnorm=0.5)
+        return Adam(0.05, global_clipnorm=0.5)
 
+    alone = trained_alone(adam())
     for options in MODES:
         model = make_model(hvd.DistributedOptimizer(adam()), **options)
-        fit(model)
-        assert_same_everywhere([*model.weights, *model.optimizer.variables])
-        assert_equals_one_process(model, adam())
+        fit(model, shard(WHOLE))
+        assert_same_training(model, alone)
+
+
+def case_an_optimizer_that_has_trained_keeps_its_state():
+    """The model is not compiled again, so Keras would go on with the step that it has traced."""
+
+    def adam():
+        rate = keras.optimizers.schedules.ExponentialDecay(0.1, 1, 0.8)
+        inner = Adam(rate, use_ema=True, gradient_accumulation_steps=2)
+        return LossScaleOptimizer(inner, dynamic_growth_steps=2)
+
+    optimizer = adam()
+    model, alone = make_model(optimizer, **XLA), make_model(adam(), **EAGER)
+    for each in (model, alone):
+        fit(each, WHOLE[:3])
+    before = state_of(model)
+    assert hvd.DistributedOptimizer(optimizer) is optimizer
+    assert (state_of(model) == before).all()
+    fit(model, shard(WHOLE))
+    fit(alone, WHOLE)
+    assert_same_training(model, alone)
 
 
 def case_sum_with_several_steps_in_one_execution():
-    optimizer = tf_hvd.DistributedOptimizer(keras.optimizers.SGD(0.01), op=hvd.Sum)
-    model = make_model(optimizer, jit_compile=True, steps_per_execution=2)
-    fit(model)
-    assert_equals_one_process(model, keras.optimizers.SGD(0.01 * hvd.size()))
-
-
-def case_gradients_accumulate_over_passes():
-    sgd = keras.optimizers.SGD
-    optimizers = [hvd.DistributedOptimizer(sgd(0.05, gradient_accumulation_steps=2))]
-    passes = {"backward_passes_per_step": 2, "average_aggregated_gradients": True}
-    if ON_JAX:
-        with pytest.raises(NotImplementedError, match="gradient_accumulation_steps"):
-            tf_hvd.DistributedOptimizer(sgd(), **passes)
-    else:
-        optimizers.append(tf_hvd.DistributedOptimizer(sgd(0.05), **passes))
-    for optimizer in optimizers:
-        model = make_model(optimizer, jit_compile=True)
-        fit(model)
-        assert_equals_one_process(model, sgd(0.05), batch=2 * BATCH)
-
-
-def case_embeddings_with_a_short_last_batch():
-    """On TensorFlow their gradients are sparse, and the batch size is unknown when tracing."""
-    for jit_compile in (False, True):
-        layer = keras.layers.Embedding(hvd.size(), 1, embeddings_initializer="zeros")
-        model = keras.Sequential([keras.Input([], dtype="int32"), layer])
-        optimizer = hvd.DistributedOptimizer(keras.optimizers.SGD(1.0))
-        model.compile(optimizer, lambda _, output: output, jit_compile=jit_compile)
-        model.fit(np.full(5, hvd.rank()), np.zeros(5), batch_size=2, verbose=0)
-        np.testing.assert_allclose(flat(model.weights), -3 / hvd.size(), rtol=1e-6)
-
-
-def case_process_set():
-    members = hvd.add_process_set(list(range(1, hvd.size())))
-    optimizer = tf_hvd.DistributedOptimizer(keras.optimizers.SGD(0.05), process_set=members)
-    model = make_model(optimizer, jit_compile=True)
-    fit(model)
-    ranks = members.ranks if members.included() else [0]
-    assert_equals_one_process(model, keras.optimizers.SGD(0.05), ranks)
-    hvd.remove_process_set(members)
-
-
-def case_local_layers_stay_apart():
-    model = make_model("sgd")
-    optimizer = hvd.PartialDistributedOptimizer(model.optimizer, local_layers=model.layers[1])
-    model.compile(optimizer, "mse", jit_compile=True)
-    local = model.layers[1].weights
-    fit(model, callbacks=[hvd.callbacks.BroadcastGlobalVariablesCallback(0, local_variables=local)])
-    assert_same_everywhere(model.layers[0].weights)
-    assert len(set(np.asarray(hvd.allgather(flat(local)[:1])))) == hvd.size()
-
-
-def case_an_overflow_on_one_rank_skips_the_step_on_all():
-    sgd, scaling = keras.optimizers.SGD, keras.optimizers.LossScaleOptimizer
-    inputs, targets = (array[:BATCH] for array in data([hvd.rank()]))
-    for optimizer in (
-        scaling(hvd.DistributedOptimizer(sgd())),
-        hvd.DistributedOptimizer(scaling(sgd())),
-    ):
-        model = make_model(optimizer, jit_compile=True)
-        before = flat(model.weights)
-        model.train_on_batch(inputs, targets + (np.inf if hvd.rank() == 0 else 0))
-        assert (flat(model.weights) == before).all()
-        model.train_on_batch(inputs, targets)
-        assert (flat(model.weights) != before).any()
-        assert_same_everywhere([*model.weights, *model.optimizer.variables])
+    optimizer = tf_hvd.DistributedOptimizer(SGD(0.01), op=hvd.Sum)
+    model = make_model(optimizer, **XLA, steps_per_execution=2)
+    fit(model, shard(WHOLE))
+    assert_close(flat(model.weights), flat(trained_alone(SGD(0.01 * hvd.size())).weights))
 
 
 def values_after_a_step(optimizer, grads, variables):
     """On JAX, Keras's loss scaling has only the stateless form."""
     optimizer.build(variables)
-    if keras.backend.backend() == "jax":
+    if ON_JAX:
         state, values = ([v.value for v in each] for each in (optimizer.variables, variables))
         return list(np.concatenate(optimizer.stateless_apply(state, grads, values)[0]))
     optimizer.apply(grads, variables)
     return list(flat(variables))
 
 
+def case_wrapping_twice_reduces_once():
+    def summing(optimizer):
+        return hvd.DistributedOptimizer(optimizer, op=hvd.Sum)
+
+    for optimizer in (
+        summing(summing(SGD(1.0))),
+        summing(hvd.DistributedOptimizer(SGD(1.0))),
+        summing(LossScaleOptimizer(summing(SGD(1.0)), initial_scale=1.0)),
+        LossScaleOptimizer(summing(SGD(1.0)), initial_scale=1.0),
+    ):
+        step = values_after_a_step(optimizer, [-keras.ops.ones(1)], [keras.Variable([0.0])])
+        assert step == [hvd.size()]
+
+
+def case_an_optimizer_can_be_the_template_of_several_or_be_copied():
+    template = SGD(lambda: 1.0, weight_decay=0.5)
+    template.exclude_from_weight_decay(var_names=["kept"])
+    optimizers = [hvd.DistributedOptimizer(template, op=op) for op in (hvd.Sum, hvd.Average)]
+    optimizers.append(copy.deepcopy(hvd.DistributedOptimizer(SGD(1.0), op=hvd.Sum)))
+    for optimizer, step in zip(optimizers, (hvd.size(), 1, hvd.size()), strict=True):
+        weight = keras.Variable([1.0], name="kept")
+        assert values_after_a_step(optimizer, [-keras.ops.ones(1)], [weight]) == [1 + step]
+
+
+def case_adasum_merges_the_updates_of_the_ranks():
+    """Each rank's update is that of a plain optimizer on its own data."""
+
+    def adam(is_scaled):
+        return LossScaleOptimizer(Adam(0.05), 4.0) if is_scaled else Adam(0.05)
+
+    own = shard(WHOLE[:2])
+    alone = make_model(adam(False), **EAGER)
+    for batch in own:
+        before = alone.get_weights()
+        alone.train_on_batch(*batch)
+        pairs = zip(before, alone.get_weights(), strict=True)
+        alone.set_weights([old + hvd.allreduce(new - old, op=hvd.Adasum) for old, new in pairs])
+    for is_scaled, options in [(False, EAGER), (True, XLA)]:
+        model = make_model(hvd.DistributedOptimizer(adam(is_scaled), op=hvd.Adasum), **options)
+        fit(model, own)
+        assert_same_everywhere(flat(model.weights))
+        assert_close(flat(model.weights), flat(alone.weights))
+
+
+def case_gradients_meet_by_variable():
+    """Each rank lists its own head only, or all heads in an order of its own."""
+    size, rank = hvd.size(), hvd.rank()
+    for lists_all in (False, True):
+        *heads, unused = [keras.Variable(1.0) for _ in range(size + 1)]
+        optimizer = hvd.DistributedOptimizer(SGD(1.0, weight_decay=0.5))
+        optimizer.build([*heads, unused])
+        others = [(None, head) for head in (unused, *heads) if head is not heads[rank]]
+        gradient = keras.ops.convert_to_tensor(float(size * 10**rank))
+        optimizer.apply_gradients([(gradient, heads[rank]), *others * lists_all])
+        assert_close(flat([*heads, unused]), [0.5 - 10**r for r in range(size)] + [1])
+
+
+def case_each_rank_fits_a_head_of_its_own():
+    class Heads(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.heads = [self.add_weight((), "ones") for _ in range(hvd.size())]
+
+        def call(self, x):
+            return x * self.heads[hvd.rank()]
+
+    model = Heads()
+    model.compile(hvd.DistributedOptimizer(SGD(1.0)), lambda _, output: output, **XLA)
+    fit(model, [(np.full((1, 1), hvd.size() * 10.0 ** hvd.rank(), "f"), np.zeros((1, 1), "f"))])
+    assert_close(flat(model.weights), [1 - 10**rank for rank in range(hvd.size())])
+
+
+def case_gradients_accumulate_over_passes():
+    optimizers = [hvd.DistributedOptimizer(SGD(0.05, gradient_accumulation_steps=2))]
+    passes = {"backward_passes_per_step": 2, "average_aggregated_gradients": True}
+    if ON_JAX:
+        with pytest.raises(NotImplementedError, match="gradient_accumulation_steps"):
+            tf_hvd.DistributedOptimizer(SGD(), **passes)
+    else:
+        optimizers.append(tf_hvd.DistributedOptimizer(SGD(0.05), **passes))
+    alone = trained_alone(SGD(0.05), batches(12, 12))
+    for optimizer in optimizers:
+        model = make_model(optimizer, **XLA)
+        fit(model, shard(WHOLE))
+        assert_close(flat(model.weights), flat(alone.weights))
+
+
+def case_embeddings_with_lengths_that_differ_by_rank():
+    """On TensorFlow their gradients are sparse. The last batch is short, and one rank has more."""
+    size, rank = hvd.size(), hvd.rank()
+    for jit_compile in (False, True):
+        layer = keras.layers.Embedding(size, 1, embeddings_initializer="zeros")
+        model = keras.Sequential([keras.Input([None], dtype="int32"), layer])
+        optimizer = hvd.DistributedOptimizer(SGD(1.0))
+        model.compile(optimizer, lambda _, output: output, jit_compile=jit_compile)
+        tokens = np.full((3 if rank else 5, 1 + rank), rank)
+        model.fit(tokens, np.zeros(len(tokens)), batch_size=2, verbose=0)
+        # A rank's share of a step is its share of that step's samples.
+        first, others = 1 / size + 2 / (size + 1) + 1, 1 / size + 1 / (size + 1)
+        assert_close(-flat(model.weights), [first] + [others] * (size - 1))
+
+
+def case_process_set():
+    members = hvd.add_process_set(list(range(1, hvd.size())))
+    model = make_model(tf_hvd.DistributedOptimizer(SGD(0.05), process_set=members), **XLA)
+    own = slice(members.rank(), None, members.size()) if members.included() else slice(1)
+    fit(model, [(x[own], y[own]) for x, y in WHOLE])
+    seen = WHOLE if members.included() else [(x[own], y[own]) for x, y in WHOLE]
+    assert_close(flat(model.weights), flat(trained_alone(SGD(0.05), seen).weights))
+    hvd.remove_process_set(members)
+
+
+def case_an_overflow_on_one_rank_skips_the_step_on_all():
+    inputs, targets = shard(WHOLE)[0]
+    for optimizer in (
+        LossScaleOptimizer(hvd.DistributedOptimizer(SGD())),
+        hvd.DistributedOptimizer(LossScaleOptimizer(SGD())),
+    ):
+        model = make_model(optimizer, **XLA)
+        before = flat(model.weights)
+        model.train_on_batch(inputs, targets + (np.inf if hvd.rank() == 0 else 0))
+        assert (flat(model.weights) == before).all()
+        model.train_on_batch(inputs, targets)
+        assert (flat(model.weights) != before).any()
+        assert_same_everywhere(state_of(model))
+
+
 def case_an_overflow_in_a_local_layer_skips_the_step_on_all():
     shared, local = keras.Variable([1.0]), keras.Variable([1.0])
-    optimizer = hvd.DistributedOptimizer(
-        keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())
-    )
+    optimizer = hvd.DistributedOptimizer(LossScaleOptimizer(SGD()))
     optimizer.register_local_var(local)
     scaled = keras.ops.convert_to_tensor([optimizer.initial_scale])
     grads = [scaled, scaled * (np.inf if hvd.rank() == 0 else 1)]
@@ -159,73 +223,56 @@ def case_an_overflow_in_a_local_layer_skips_the_step_on_all():
 
 def case_exclusions_from_weight_decay_hold_under_loss_scaling():
     kept, decayed = keras.Variable([1.0], name="kept"), keras.Variable([1.0])
-    inner = keras.optimizers.SGD(1.0, weight_decay=0.5)
+    inner = SGD(1.0, weight_decay=0.5)
     inner.exclude_from_weight_decay(var_names=["kept"])
-    optimizer = hvd.DistributedOptimizer(keras.optimizers.LossScaleOptimizer(inner))
+    optimizer = hvd.DistributedOptimizer(LossScaleOptimizer(inner))
     assert values_after_a_step(optimizer, [keras.ops.zeros(1)] * 2, [kept, decayed]) == [1, 0.5]
 
 
-def case_broadcast_and_metric_callbacks():
-    optimizer = hvd.DistributedOptimizer(keras.optimizers.Adam(0.05))
-    model = make_model(optimizer, seed=hvd.rank(), jit_compile=True)
-    own = []
-    callbacks = [
-        hvd.callbacks.BroadcastGlobalVariablesCallback(hvd.size() - 1),
-        keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: own.append(logs["loss"])),
-        hvd.callbacks.MetricAverageCallback(),
-    ]
-    history = fit(model, callbacks=callbacks)
-    assert_same_everywhere([*model.weights, *model.optimizer.variables])
-    losses = np.asarray(hvd.allgather(own))
-    assert len(set(losses)) == hvd.size() and history["loss"] == [pytest.approx(losses.mean())]
-
-
-def rates_of(callback, epochs):
-    """The rate that each batch used, from its effect on a weight whose gradient is 1."""
-    model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, use_bias=False)])
-    model.compile(keras.optimizers.SGD(8.0), lambda _, output: output, jit_compile=True)
-    model.set_weights([np.zeros((1, 1))])
-    weights = [0]
-    record = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda batch, logs: weights.append(record.model.get_weights()[0].item())
-    )
-    ones = np.ones((2, 1))
-    model.fit(ones, ones, batch_size=1, epochs=epochs, verbose=0, callbacks=[callback, record])
-    return pytest.approx(-np.diff(weights), rel=1e-5)
-
-
-def case_learning_rate_callbacks():
-    schedule, size = hvd.callbacks.LearningRateScheduleCallback, hvd.size()
-    assert rates_of(schedule(4, 0.5, start_epoch=1, end_epoch=3), 4) == [8, 8, 4, 4, 2, 2, 2, 2]
-    assert rates_of(schedule(4, lambda epoch: 1 + epoch, staircase=False), 2) == [4, 6, 8, 10]
-    rising = [4 / size + (4 - 4 / size) * batch / 4 for batch in (1, 2, 3, 4, 4, 4)]
-    assert rates_of(hvd.callbacks.LearningRateWarmupCallback(4, warmup_epochs=2), 3) == rising
-
-
-def case_momentum_is_corrected_for_one_batch():
-    for correct, expected in [(True, -1 - (2 * 0.5 + 2)), (False, -1 - (0.5 + 2))]:
-        model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, use_bias=False)])
-        model.compile(keras.optimizers.SGD(1.0, momentum=0.5), lambda _, output: output)
-        model.set_weights([np.zeros((1, 1))])
-        doubling = hvd.callbacks.LearningRateScheduleCallback(1, 2, momentum_correction=correct)
-        model.fit(np.ones((1, 1)), np.ones((1, 1)), epochs=2, verbose=0, callbacks=[doubling])
-        assert model.get_weights()[0].item() == expected
+def case_bfloat16_compression_keeps_the_range_of_float32():
+    optimizer = hvd.DistributedOptimizer(SGD(1.0), compression=hvd.Compression.bf16)
+    grads = [keras.ops.convert_to_tensor([-(2.0**20) - 1])]
+    assert values_after_a_step(optimizer, grads, [keras.Variable([0.0])]) == [2**20]
 
 
 def case_a_saved_model_loads_with_or_without_hvdrun():
     path = Path(os.environ["SUITE_FOLDER"], f"rank{hvd.rank()}.keras")
-    model = make_model(hvd.DistributedOptimizer(keras.optimizers.Adam(0.05)))
-    assert type(model.optimizer).__name__ == "Adam"
+    model = make_model(hvd.DistributedOptimizer(SGD(0.01, momentum=0.9), op=hvd.Sum), **EAGER)
+    assert type(model.optimizer).__name__ == "SGD"
     checkpoint = hvd.callbacks.BestModelCheckpoint(monitor="loss")
     checkpoint.filepath = str(path)
-    fit(model, callbacks=[checkpoint])
-    assert type(keras.saving.load_model(path).optimizer) is keras.optimizers.Adam
+    fit(model, shard(WHOLE), callbacks=[checkpoint])
+    plain = keras.saving.load_model(path)
+    assert type(plain.optimizer) is SGD
 
+    loaded, wrapped_again = hvd.load_model(path), hvd.load_model(path)
+    hvd.DistributedOptimizer(wrapped_again.optimizer, op=hvd.Sum)
+    assert (state_of(loaded) == state_of(model)).all()
+    for each in (model, loaded, wrapped_again):
+        fit(each, shard(WHOLE))
+        assert_same_training(each, model)
+
+
+def case_a_saved_folder_keeps_the_op_under_loss_scaling():
+    optimizer = LossScaleOptimizer(hvd.DistributedOptimizer(SGD(1.0), op=hvd.Sum), 1.0)
+    model = make_model(optimizer, **EAGER)
+    optimizer.build(model.trainable_weights)
+    path = Path(os.environ["SUITE_FOLDER"], f"folder{hvd.rank()}")
+    model.save(path, zipped=False)
     loaded = hvd.load_model(path)
-    assert (flat(loaded.optimizer.variables) == flat(model.optimizer.variables)).all()
-    for each in (model, loaded):
-        fit(each)
-    np.testing.assert_allclose(flat(loaded.weights), flat(model.weights), rtol=1e-5)
+    weights = loaded.trainable_weights
+    loaded.optimizer.apply([-keras.ops.ones_like(weight) for weight in weights], weights)
+    assert_close(flat(weights), flat(model.weights) + hvd.size())
+
+
+def case_a_model_saved_by_the_first_release_goes_on_training():
+    """Commit 4760dfd wrote the file after four steps of Adam. It holds no wrapper's arguments."""
+    path = Path(__file__).parents[1] / "data" / "first_release.keras"
+    loaded, plain = hvd.load_model(path), keras.saving.load_model(path)
+    assert loaded.optimizer.iterations.numpy() == 4
+    fit(loaded, shard(WHOLE))
+    fit(plain, WHOLE)
+    assert_same_training(loaded, plain)
 
 
 def case_collectives_take_plain_values():
@@ -239,12 +286,17 @@ def case_collectives_take_plain_values():
 
 
 def case_mistakes_are_explained():
-    sgd = keras.optimizers.SGD()
+    sgd, nowhere = SGD(), hvd.callbacks.BestModelCheckpoint()
     for message, call in [
-        ("op=Average or op=Sum", lambda: hvd.DistributedOptimizer(sgd, op=hvd.Adasum)),
-        ("already", lambda: hvd.DistributedOptimizer(hvd.DistributedOptimizer(sgd))),
+        ("op=Average, op=Sum or op=Adasum", lambda: hvd.DistributedOptimizer(sgd, op=hvd.Max)),
+        ("use_ema", lambda: hvd.DistributedOptimizer(SGD(use_ema=True), op=hvd.Adasum)),
+        (
+            "takes no",
+            lambda: tf_hvd.DistributedOptimizer(sgd, op=hvd.Adasum, backward_passes_per_step=2),
+        ),
+        ("an optimizer of Keras 3", lambda: hvd.DistributedOptimizer("sgd")),
         ("at least 1", lambda: tf_hvd.DistributedOptimizer(sgd, backward_passes_per_step=0)),
-        ("filepath", lambda: fit(make_model(sgd), callbacks=[hvd.callbacks.BestModelCheckpoint()])),
+        ("filepath", lambda: fit(make_model(sgd), WHOLE, callbacks=[nowhere])),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

@@ -61,7 +61,33 @@ class ModelState(VariableState):
         # A worker that joins needs somewhere to put the others' momentum.
         if self.optimizer is not None and not getattr(self.optimizer, "built", True):
             self.optimizer.build(model.trainable_variables)
-        super().__init__(**kwargs)
+        # UpdateBatchStateCallback keeps the length of the epoch that `batch` counts in here.
+        super().__init__(epoch_extent=None, **kwargs)
+
+    #: Whether the program has read `batch` since the last change of ranks. If not, it cannot have
+    #: left the batches that are done out of its data.
+    batch_was_read = False
+
+    @property
+    def batch(self) -> Any:
+        if "batch" not in vars(self):
+            raise AttributeError("the state has no batch: make it with batch=0")
+        self.batch_was_read = True
+        return vars(self)["batch"]
+
+    @batch.setter
+    def batch(self, value: Any) -> None:
+        vars(self)["batch"] = value
+
+    def on_reset(self) -> None:
+        self.batch_was_read = False
+        super().on_reset()
+
+    def _attributes(self) -> list[tuple[str, Any]]:
+        was_read = self.batch_was_read
+        attributes = super()._attributes()
+        self.batch_was_read = was_read
+        return attributes
 
     def _shared_variables(self) -> list[Any]:
         # On JAX, fit() keeps the current values to itself until it is asked.

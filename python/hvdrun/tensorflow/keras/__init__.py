@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hvdrun.common.basics import *
+from hvdrun.common.exceptions import ReplicaDriftError
 from hvdrun.common.operation import Average, choose_reduction
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _wrapper
@@ -35,8 +36,10 @@ def DistributedOptimizer(
     groups: int | Sequence[Sequence[Any]] | None = None,
     process_set: ProcessSet = global_process_set,
     scale_local_gradients: bool = True,
+    *,
+    drift_check: bool = True,
 ) -> Any:
-    """A new optimizer, of a subclass with the same name, that reduces the gradients it applies."""
+    """Has `optimizer` reduce the gradients that it applies, and returns it with all its state."""
     settings = _Settings(
         compression,
         sparse_as_dense,
@@ -48,6 +51,7 @@ def DistributedOptimizer(
         groups,
         process_set,
         scale_local_gradients,
+        drift_check=drift_check,
     )
     return _wrapper.distribute(optimizer, settings)
 

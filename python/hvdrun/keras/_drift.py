@@ -1,0 +1,84 @@
+"""The drift check between the executions of a model's train function.
+
+There it costs the compiled step nothing, and raises ReplicaDriftError on any back end.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from hvdrun.common import drift
+from hvdrun.common.elastic import loop
+from hvdrun.common.process_sets import ProcessSet
+from hvdrun.keras import _backend
+
+_EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-23}
+# Up to here, copying a variable to the host takes less time than three operations on its device.
+_SMALL = 1 << 14
+
+
+class StepCheck:
+    """Counts one optimizer's steps, and compares the variables that `variables()` gives."""
+
+    def __init__(self, process_set: ProcessSet, variables: Callable[[], list[Any]]) -> None:
+        self.steps = 0
+        self.is_due = False
+        self._process_set = process_set
+        self._variables = variables
+        self._check = drift.DriftCheck("keras.drift", process_set)
+        _checks.add(self)
+
+    def count(self, steps: int) -> None:
+        self.is_due |= any(drift.is_due(self.steps + 1 + i) for i in range(steps))
+        self.steps += steps
+
+    def compare_if_due(self) -> None:
+        if self.is_due:
+            self.compare()
+
+    def compare(self, is_final: bool = False) -> None:
+        """A difference raises the second time that it is seen, or at once if `is_final`."""
+        self.is_due = False
+        if not self._process_set.included() or self._process_set.size() == 1:
+            return
+        variables = [v for v in self._variables() if _type_of(v) in _EPSILONS and all(v.shape)]
+        parameters = [
+            drift.Parameter(_backend.name_of(v), _EPSILONS[_type_of(v)]) for v in variables
+        ]
+        fingerprints = [_fingerprint(variable) for variable in variables]
+        for _ in range(1 + is_final):
+            self._check.compare(self.steps, parameters, fingerprints)
+
+    def forget_suspicion(self) -> None:
+        self._check.forget_suspicion()
+
+
+def _type_of(variable: Any) -> str:
+    return str(keras.backend.standardize_dtype(variable.dtype))
+
+
+def _fingerprint(variable: Any) -> Any:
+    size = int(np.prod(variable.shape))
+    indices = np.array(drift.sample_indices(size))
+    if size <= _SMALL:
+        flat = np.asarray(variable.numpy(), np.float32).ravel()
+        with np.errstate(all="ignore"):
+            return [flat.mean(), np.abs(flat).mean(), *flat[indices]]
+    ops = keras.ops
+    flat = ops.cast(ops.reshape(variable, [-1]), "float32")
+    parts = ops.mean(flat), ops.mean(ops.abs(flat)), ops.take(flat, indices)
+    return np.hstack([ops.convert_to_numpy(part) for part in parts])
+
+
+_checks: weakref.WeakSet[StepCheck] = weakref.WeakSet()
+
+
+def _count_as_a_new_worker_does() -> None:
+    for check in list(_checks):
+        check.steps, check.is_due = 0, False
+
+
+loop.forget_with(_count_as_a_new_worker_does)

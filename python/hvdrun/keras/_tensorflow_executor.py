@@ -1,0 +1,80 @@
+"""Runs the function that Keras makes of `train_step` on TensorFlow, with state in variables."""
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from hvdrun.keras import _backend, _batch, _internals
+
+# They last as long as the model, since a `tf.function` of the user's may have captured them.
+_variables: weakref.WeakKeyDictionary[Any, tuple[Any, Any]] = weakref.WeakKeyDictionary()
+
+
+class Executor:
+    def __init__(self, model: Any) -> None:
+        if model not in _variables:
+            with tf.init_scope():
+                _variables[model] = tuple(
+                    tf.Variable(0, trainable=False, dtype=dtype) for dtype in (tf.float32, tf.int64)
+                )
+        self._model = model
+        self._rows, self._steps = _variables[model]
+        self._steps_seen = int(self._steps.numpy())
+
+    def watch(self, train_step: Callable[..., Any], checked: Sequence[Any]) -> Callable[..., Any]:
+        """A `train_step` that is counted, and that describes its batch to the optimizers."""
+
+        @_backend.plain
+        def watched(data: Any) -> Any:
+            # A variable, because a nested tf.function would keep a tensor of the first trace.
+            self._rows.assign(tf.cast(_batch.count_rows(data), tf.float32))
+            if self._model.steps_per_execution > 1:
+                self._steps.assign_add(1)
+            with _batch.training_on(_batch.Batch(self._rows.read_value, checked)):
+                return train_step(data)
+
+        return watched
+
+    def run(self, function: Any, state: None, iterator: Iterator[Any]) -> tuple[Any, None, int]:
+        """One execution. Returns the logs, the state and the number of steps that it made."""
+        logs = function(iterator)
+        if self._model.steps_per_execution == 1:
+            return logs, None, 1
+        before, self._steps_seen = self._steps_seen, int(self._steps.numpy())
+        return logs, None, self._steps_seen - before
+
+    def take(self, iterator: Iterator[Any]) -> list[Any]:
+        """The batches of the next execution, each of which `run` can take on its own."""
+        return list(itertools.islice(iterator, self._model.steps_per_execution))
+
+    def change_optimizer(self, state: None, change: Callable[[], None]) -> None:
+        change()
+
+    @staticmethod
+    def unpack(arguments: Sequence[Any]) -> tuple[None, Iterator[Any]]:
+        return None, arguments[0]
+
+    @staticmethod
+    def pack(logs: Any, state: None) -> Any:
+        return logs
+
+
+def may_lack_weights(model: Any) -> bool:
+    """Keras leaves it to the first step to build the layers."""
+    return not all(layer.built for layer in _internals.layers_of(model))
+
+
+def create_weights(model: Any, batch: Any) -> None:
+    """Builds what the first step would, and changes no value."""
+    batch = keras.tree.map_structure(
+        lambda leaf: None if isinstance(leaf, tf.experimental.Optional) else leaf, batch
+    )
+    with _batch.training_on(_batch.Batch(rows=None)):
+        if not model.run_eagerly:
+            tf.function(model.train_step, autograph=False).get_concrete_function(batch)
+        elif not model.built and type(model).call is not keras.Model.call:
+            model(keras.utils.unpack_x_y_sample_weight(batch)[0])
