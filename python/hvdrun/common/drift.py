@@ -1,9 +1,9 @@
 """Notices replicas of a model that have come apart, whatever the framework.
 
 Now and then a framework's optimizer takes a fingerprint of each parameter that it reduces, and
-hands them to `DriftCheck.compare`. A fingerprint is WIDTH float32 numbers: the mean of the elements,
-the mean of their magnitudes, and the elements at `sample_indices`. The samples show a small
-difference that is spread over a tensor, and the means a large difference in a few elements.
+hands them to `DriftCheck.compare`. A fingerprint is WIDTH float32 numbers: the mean of the
+elements, the mean of their magnitudes, and the elements at `sample_indices`. The samples show a
+small difference that is spread over a tensor, and the means a large difference in a few elements.
 """
 
 import hashlib
@@ -137,10 +137,10 @@ def _first_apart(
             np.isclose(each.fingerprints, first.fingerprints, relative, absolute, equal_nan=True)
             for each in reports
         ]
-    ).all(axis=2)
-    for parameter, column in zip(parameters, is_close.T, strict=True):
-        if not column.all():
-            return parameter.name, [reports[i].rank for i in np.flatnonzero(~column)]
+    )
+    for index, parameter in enumerate(parameters):
+        if apart := np.flatnonzero(~is_close[:, index].all(axis=1)).tolist():
+            return parameter.name, [reports[i].rank for i in apart]
     return None
 
 

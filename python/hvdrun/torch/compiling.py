@@ -6,6 +6,7 @@ has no such effects, ends the graph and runs eagerly.
 """
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -20,6 +21,11 @@ _FIELDS_IN_SCHEMA = Operation._fields.index("peer") + 1
 is_compiling: Callable[[], bool] = (
     getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
 )
+
+
+def in_compiled_autograd() -> bool:
+    module = sys.modules.get("torch._dynamo.compiled_autograd")
+    return getattr(module, "in_compiled_autograd_region", False)
 
 
 def eager(function: F) -> F:

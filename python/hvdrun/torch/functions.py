@@ -1,5 +1,6 @@
 """Gives every rank the root's model and optimizer."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -30,7 +31,9 @@ def broadcast_parameters(params: Any, root_rank: int) -> None:
         if not isinstance(tensor, torch.Tensor):
             raise ValueError(f"parameter {name} is a {type(tensor).__name__}, not a tensor")
         if is_lazy(tensor):
-            raise ValueError(f"parameter {name} has no shape yet: run a batch through the model first")
+            raise ValueError(
+                f"parameter {name} has no shape yet: run a batch through the model first"
+            )
     broadcast_all(((None if n is None else str(n), tensor) for n, tensor in named), root_rank)
 
 
@@ -96,7 +99,9 @@ def copy_optimizer_state(
 
 def load_exactly(optimizer: torch.optim.Optimizer, state: Any) -> None:
     groups = list(optimizer.param_groups)
-    optimizer.load_state_dict(state)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Optimizer.load_state_dict currently casts")  # See below.
+        optimizer.load_state_dict(state)
     # The script may hold on to the original dictionaries, and write its learning rates to them.
     for group, loaded in zip(groups, optimizer.param_groups, strict=True):
         group.update(loaded)

@@ -60,10 +60,11 @@ class Collective(torch.autograd.Function):
 
 
 def _first_rows(forward: Operation, rows: list[int]) -> list[int]:
-    """Where this rank's rows lie in each result of an allgather."""
-    own = torch.tensor([rows], device="cpu")
+    """Where this rank's rows lie in each result of an allgather. A joined rank has none."""
+    rank = job.current().rank
+    own = torch.tensor([[rank, *rows]], device="cpu")
     (everyone,) = transfer.run(_for_gradient(forward, ALLGATHER, "rows"), [own])
-    return list(everyone[: _members(forward).index(job.current().rank)].sum(0).tolist())
+    return list(everyone[everyone[:, 0] < rank, 1:].sum(0).tolist())
 
 
 class Alltoall(torch.autograd.Function):

@@ -66,7 +66,7 @@ def _distribute(optimizer: Any, replica: Replica) -> Any:
     if not isinstance(optimizer, _Distributed):
         # Lightning recognises a wrapped optimizer by the word "horovod" in the name of its type.
         module = "horovod.torch.optimizer" if "horovod" in sys.modules else __name__
-        optimizer.__class__ = _subclass(type(optimizer), module)
+        optimizer.__class__ = _subclass(optimizer.__class__, module)
         # A scheduler has put a step on the instance, which calls that of the former class.
         if (patched := vars(optimizer).get("step")) is not None:
             step = _distributed_step(lambda _, *args, **options: patched(*args, **options), patched)
@@ -80,7 +80,7 @@ def _subclass(base: Any, module: str) -> type:
     step: Any = _distributed_step(lambda *args, **options: base.step(*args, **options), base.step)
     step.hooked = True  # Or PyTorch would wrap this step too, and run the step hooks twice.
     members = {"__module__": module, "_local_class": base, "step": step}
-    return type(base)(base.__name__, (_Distributed, base), members)  # type: ignore[no-any-return]
+    return type(base)(base.__name__, (_Distributed, base), members)
 
 
 def _distributed_step(local_step: Callable[..., Any], like: Any) -> Callable[..., Any]:
@@ -117,7 +117,9 @@ class _Distributed:
         """Makes `step` use the gradients as they are."""
         replica = self._replica
         if replica.settings.op == Adasum:
-            raise AssertionError("with Adasum the ranks meet in step(), so there is nothing to skip")
+            raise AssertionError(
+                "with Adasum the ranks meet in step(), so there is nothing to skip"
+            )
         before, replica.is_skipping = replica.is_skipping, True
         try:
             yield

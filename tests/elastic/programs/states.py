@@ -1,9 +1,12 @@
 """What the PyTorch state and sampler promise, on two ranks of a job that does not change."""
 
+import itertools
+
 import hvdrun.torch as hvd
 import pytest
 import torch
 from hvdrun.common.exceptions import HorovodInternalError
+from hvdrun.torch.elastic.module_copier import ModuleCopier
 
 
 def case_a_restore_undoes_changes_in_place_and_can_be_repeated():
@@ -37,6 +40,33 @@ def case_a_sync_takes_the_current_values_of_rank_0_and_changes_none_of_them():
     assert (state.epoch, state.best, optimizer.param_groups[0]["lr"]) == (7, 0, 0.5)
 
 
+def case_a_commit_copies_a_frozen_weight_only_if_it_has_changed():
+    model = torch.nn.Linear(128, 128)
+    frozen = model.weight.requires_grad_(False)
+    copier = ModuleCopier(model)
+    first, second = copier.copy_state_dict(), copier.copy_state_dict()
+    assert first["weight"] is second["weight"] and first["bias"] is not second["bias"]
+
+    state = hvd.elastic.TorchState(model)
+    changes = [
+        lambda: frozen.add_(1),
+        lambda: frozen.data.mul_(3),
+        lambda: frozen.data.copy_(frozen.flip(0)),
+        lambda: frozen.data.neg_(),
+        lambda: frozen.data[2, 2].add_(1),
+        lambda: frozen.data[-1, -1].add_(1),
+        lambda: setattr(frozen, "data", frozen + 1),
+    ]
+    for change in changes:
+        change()
+        state.commit()
+        committed = frozen.clone()
+        change()
+        state.restore()
+        assert torch.equal(frozen, committed)
+        state.commit()
+
+
 def case_a_loss_can_be_kept_without_detaching_it():
     loss = torch.ones(2, requires_grad=True).sum()
     state = hvd.elastic.TorchState(best=loss, losses=[loss * 2])
@@ -64,6 +94,38 @@ def case_set_epoch_keeps_the_progress_only_of_an_epoch_that_is_resumed():
     assert list(sampler) == order
     sampler.set_epoch(1)
     assert len(sampler) == 4 and list(sampler) != order
+
+
+def case_each_epoch_is_whole_wherever_set_epoch_is_called_and_the_loop_is_cut():
+    def epochs(place, cut, workers):
+        sampler = hvd.elastic.ElasticSampler(range(12))
+        state = hvd.elastic.TorchState(sampler=sampler, epoch=0, seen=[[], [], []])
+        loader = torch.utils.data.DataLoader(range(12), 2, sampler=sampler, num_workers=workers)
+        commits = itertools.count()
+
+        def train():
+            while state.epoch < 3:
+                if place == "before":
+                    sampler.set_epoch(state.epoch)
+                for number, batch in enumerate(loader):
+                    state.seen[state.epoch] += batch.tolist()
+                    sampler.record_batch(number, 2)
+                    if next(commits) == cut:
+                        raise InterruptedError
+                    state.commit()
+                if place != "before":
+                    sampler.set_epoch(state.epoch + (place == "next"))
+                state.epoch += 1
+
+        with pytest.raises(InterruptedError):
+            train()
+        state.restore()
+        train()
+        return state.seen
+
+    for place, cut in itertools.product(("before", "after", "next"), range(9)):
+        for seen in epochs(place, cut, workers=int(cut == 5)):
+            assert sorted(hvd.allgather(torch.tensor(seen)).tolist()) == list(range(12)), place
 
 
 def case_outside_an_elastic_job_run_syncs_and_errors_pass():

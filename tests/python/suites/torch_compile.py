@@ -13,8 +13,10 @@ from tests.python.suites.models import (
     loss_of,
     make_model,
     own_batch,
+    sgd,
     trained_alone,
 )
+from tests.python.suites.one_process import as_one_process, clip
 
 compiled = functools.partial(torch.compile, backend=os.environ["SUITE_COMPILER"])
 ONE_GRAPH = hasattr(torch.library, "EffectType")
@@ -70,3 +72,30 @@ def case_training_step():
     for number in range(4):
         step(own_batch(number))
     assert_same_weights(model, trained_alone())
+
+
+@as_one_process
+def case_clipping_after_fewer_passes_than_announced(run):
+    model = make_model()
+    optimizer = run.wrap(sgd(model), backward_passes_per_step=2)
+    compiled_clip = compiled(clip) if run.is_distributed else clip
+    for passes in (2, 1):
+        optimizer.zero_grad()
+        for number in range(passes):
+            run.loss(model, number).backward()
+        compiled_clip(model)
+        optimizer.step()
+    return model
+
+
+@as_one_process
+def case_compiled_autograd(run):
+    model = make_model()
+    optimizer = run.wrap(sgd(model))
+    for number in range(2):
+        optimizer.zero_grad()
+        with torch._dynamo.config.patch(compiled_autograd=run.is_distributed):
+            compiled(lambda loss: loss.backward())(run.loss(model, number))
+        clip(model)
+        optimizer.step()
+    return model

@@ -94,6 +94,8 @@ def case_it_can_be_turned_off():
     assert train_apart(48, forget_broadcast, drift_check=False) is None
     with mock.patch.dict(os.environ, HVDRUN_DRIFT_CHECK="off"):
         assert train_apart(48, forget_broadcast) is None
-    with mock.patch.dict(os.environ, HVDRUN_DRIFT_CHECK="maybe"):
-        with pytest.raises(ValueError, match="HVDRUN_DRIFT_CHECK"):
-            distributed(make_model())
+    with (
+        mock.patch.dict(os.environ, HVDRUN_DRIFT_CHECK="maybe"),
+        pytest.raises(ValueError, match="HVDRUN_DRIFT_CHECK"),
+    ):
+        distributed(make_model())

@@ -201,7 +201,9 @@ def case_a_backward_pass_that_raises_is_dropped(run):
 
     model = make_model()
     optimizer = run.wrap(sgd(model))
-    for step, clear in enumerate([optimizer.zero_grad, model.zero_grad, lambda: model.zero_grad(0)]):
+    for step, clear in enumerate(
+        [optimizer.zero_grad, model.zero_grad, lambda: model.zero_grad(0)]
+    ):
         with model[0].weight.register_hook(out_of_memory), pytest.raises(MemoryError):
             run.loss(model, 10).backward()
         clear()
@@ -248,4 +250,31 @@ def case_a_line_search_sees_the_loss_of_the_whole_batch(run):
         return loss
 
     model.register_buffer("loss", optimizer.step(closure).detach())
+    return model
+
+
+@as_one_process
+def case_a_pass_for_some_inputs_and_one_that_keeps_its_graph(run):
+    model = make_model()
+    optimizer = run.wrap(sgd(model))
+    for step in range(2):
+        optimizer.zero_grad()
+        loss = run.loss(model, step)
+        loss.backward(inputs=list(model[0].parameters()), retain_graph=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Using backward\(\) with create_graph")
+            loss.backward(create_graph=True)
+        clip(model)
+        optimizer.step()
+    return model
+
+
+@as_one_process
+def case_a_model_that_changes_type_and_layout_after_wrapping(run):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(5, 3, 2), nn.Flatten())
+    optimizer = run.wrap(sgd(model))
+    model.double().to(memory_format=torch.channels_last)
+    patch = torch.arange(4.0).view(2, 2)
+    run.train(lambda x: model(x[..., None, None] * patch), optimizer, range(3), lambda: clip(model))
     return model

@@ -186,3 +186,11 @@ def case_join_as_a_barrier_changes_nothing():
     before = copy.deepcopy(model.state_dict())
     hvd.join()
     assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def case_the_gradient_of_an_allgather_beside_a_joined_rank():
+    if rank := hvd.rank():
+        rows = torch.full([rank], float(rank), requires_grad=True)
+        hvd.allgather(rows).square().sum().backward()
+        assert_close(rows.grad, 2 * rows.detach() * (hvd.size() - 1) / hvd.size())
+    hvd.join()

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.parameter import is_lazy
 
+_BLOCK = 1021  # 64-bit words. A prime, so that blocks do not line up with rows that may be swapped.
+
 
 class _Copy(NamedTuple):
     version: int
-    checksum: int
+    checksums: torch.Tensor
     tensor: torch.Tensor
 
 
@@ -19,7 +21,7 @@ class ModuleCopier:
         self._frozen: dict[tuple[Any, ...], _Copy] = {}
 
     def copy_state_dict(self) -> Any:
-        """A deep copy, which must not be changed. A frozen weight is copied only if it has changed."""
+        """A deep copy, to be left alone. A frozen weight is copied only if it has changed."""
         frozen = {_place(p) for p in self._module.parameters() if _can_share(p)}
         entries = self._module.state_dict()
         kept: dict[tuple[Any, ...], _Copy] = {}
@@ -51,9 +53,15 @@ def _place(tensor: torch.Tensor) -> tuple[Any, ...]:
 
 def _up_to_date(earlier: _Copy | None, tensor: torch.Tensor) -> _Copy:
     # A write through `.data`, as moving averages often make, does not change the version.
-    memory = tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
-    whole = len(memory) // 8 * 8
-    checksum = int(memory[:whole].view(torch.int64).sum() + memory[whole:].sum())
-    if earlier is not None and (earlier.version, earlier.checksum) == (tensor._version, checksum):
+    checksums = _checksums(tensor)
+    if earlier and earlier.version == tensor._version and earlier.checksums.equal(checksums):
         return earlier
-    return _Copy(tensor._version, checksum, tensor.clone())
+    return _Copy(tensor._version, checksums, tensor.clone())
+
+
+def _checksums(tensor: torch.Tensor) -> torch.Tensor:
+    """The sum of each whole block, and then the bytes that are left."""
+    memory = tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
+    whole = len(memory) - len(memory) % (8 * _BLOCK)
+    sums = memory[:whole].view(torch.int64).view(-1, _BLOCK).sum(1)
+    return torch.cat([sums.view(torch.uint8), memory[whole:]])

@@ -15,7 +15,7 @@ def _has_state_dict(value: Any) -> bool:
 
 
 def _share_gradients(optimizer: torch.optim.Optimizer) -> None:
-    """If the ranks changed between two backward passes, a new worker lacks the first one's result."""
+    """A worker that joins between two backward passes lacks the first one's result."""
     replica = getattr(optimizer, "_replica", None)
     if replica is not None and replica.reduces_gradients():
         exchange = replica.parameters.exchange()

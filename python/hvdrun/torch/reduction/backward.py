@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch.utils.hooks import RemovableHandle, unserializable_hook
 
-from hvdrun.torch.compiling import eager
+from hvdrun.torch.compiling import eager, in_compiled_autograd
 from hvdrun.torch.reduction import placeholders
 from hvdrun.torch.reduction.parameter import TrackedParameter
 
@@ -38,7 +38,7 @@ class _Pass:
         return self._end() is None
 
     def note_sent(self, tracked: TrackedParameter) -> None:
-        self._versions[tracked] = tracked.parameter.grad._version  # type: ignore[union-attr]
+        self._versions[tracked] = tracked.parameter.grad._version
 
     def was_cleared(self) -> bool:
         """Whether the script has cleared gradients that are on their way."""
@@ -112,6 +112,9 @@ def _call(
     if (tracked := reference()) is not None:
         with _lock:
             action(tracked)
+            # Compiled autograd never says that a pass has ended, so each gradient is one by itself.
+            if action is _after_adding and _open is not None and in_compiled_autograd():
+                _close()
 
 
 def _before_adding(tracked: TrackedParameter) -> None:

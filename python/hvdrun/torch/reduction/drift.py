@@ -18,7 +18,7 @@ class ParameterDriftCheck:
         self._since = now()
 
     def start_afresh(self) -> None:
-        """Leaves out parameters until they are reduced again, since not all ranks saw that happen."""
+        """Leaves out parameters until they are reduced again, which all ranks will then see."""
         self._since = now()
         self._check.forget_suspicion()
 

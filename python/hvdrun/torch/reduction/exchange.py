@@ -29,7 +29,14 @@ from hvdrun.common.process_sets import ProcessSet
 from hvdrun.torch import sparse
 from hvdrun.torch.reduction.messages import Message, add_nothing, in_layout
 from hvdrun.torch.reduction.parameter import TrackedParameter, now
-from hvdrun.torch.reduction.reports import NextStep, Point, Report, check_reports, check_same_optimizer, ranks_that_lacked_gradients
+from hvdrun.torch.reduction.reports import (
+    NextStep,
+    Point,
+    Report,
+    check_reports,
+    check_same_optimizer,
+    ranks_that_lacked_gradients,
+)
 from hvdrun.torch.reduction.settings import Settings
 from hvdrun.torch.transfer import Transfer
 
@@ -76,7 +83,7 @@ class GradientExchange:
         if repeat := max([member.sent for member in members]):
             name = f"{name}.{repeat}"  # Nested backward passes can reach a parameter twice.
         grads = [member.take() for member in members]
-        self._messages.append(Message(settings, name, members, grads))  # type: ignore[arg-type]
+        self._messages.append(Message(settings, name, members, grads))
 
     def has_messages(self) -> bool:
         return bool(self._messages)
@@ -187,7 +194,7 @@ class GradientExchange:
         return Report(job.current().rank, point, step, outlines, held)
 
     def _answer(self, reports: list[Report], sent: set[str]) -> list[Transfer]:
-        """Takes part in the others' messages. Returns those whose result this rank has no use for."""
+        """Takes part in the others' messages. Returns those whose result is of no use here."""
         outlines = {o.operation.name or "": o for report in reports for o in report.outlines}
         unknown = []
         for name in sorted(outlines.keys() - sent):

@@ -84,11 +84,13 @@ def _copy_weights(replica: Replica, source: int, process_set: ProcessSet) -> Non
     shapes = broadcast_object(shapes, source, "join.shapes", process_set)
     for key, shape in shapes.items():
         if is_lazy(own[key]):
-            own[key].materialize(shape)  # type: ignore[attr-defined]
+            own[key].materialize(shape)
     functions.broadcast_all([(f"join.{key}", own[key]) for key in shapes], source, process_set)
 
 
-def _copy_schedulers(optimizer: torch.optim.Optimizer, source: int, process_set: ProcessSet) -> None:
+def _copy_schedulers(
+    optimizer: torch.optim.Optimizer, source: int, process_set: ProcessSet
+) -> None:
     """A scheduler that is stepped with each batch would otherwise give this rank another learning
     rate. An optimizer does not know its schedulers, so they are found through what refers to it."""
     if not any("initial_lr" in group for group in optimizer.param_groups):

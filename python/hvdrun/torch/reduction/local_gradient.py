@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from hvdrun.torch.compiling import is_compiling
+from hvdrun.torch.compiling import eager, is_compiling
 
 _listeners: list[Callable[[], None]] = []
 
@@ -17,12 +17,18 @@ _listeners: list[Callable[[], None]] = []
 class LocalGradient(torch.Tensor):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # The compiler reads the shapes of gradients whenever it traces a module, on any one rank.
-        if not is_compiling():
-            for listener in _listeners:
-                listener()
+        # The compiler itself reads the shapes of gradients whenever it traces a module, on any one
+        # rank. A use in the code that it traces is the script's.
+        if torch.compiler.is_dynamo_compiling() or not is_compiling():
+            _notify()
         with torch._C.DisableTorchFunctionSubclass():
             return func(*args, **(kwargs or {}))
+
+
+@eager
+def _notify() -> None:
+    for listener in _listeners:
+        listener()
 
 
 def on_use(listener: Callable[[], None]) -> None:
@@ -37,4 +43,4 @@ def watch(grad: torch.Tensor | None) -> None:
 
 def unwatch(grad: torch.Tensor | None) -> None:
     if type(grad) is LocalGradient:
-        grad.__class__ = torch.Tensor  # type: ignore[assignment]
+        grad.__class__ = torch.Tensor

@@ -87,7 +87,9 @@ class Message:
     def _decompress(self, result: torch.Tensor, index: int) -> torch.Tensor:
         if not self._contexts:
             return result
-        restored: torch.Tensor = self._settings.compression.decompress(result, self._contexts[index])
+        restored: torch.Tensor = self._settings.compression.decompress(
+            result, self._contexts[index]
+        )
         return restored
 
 

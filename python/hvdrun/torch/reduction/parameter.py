@@ -63,8 +63,8 @@ class TrackedParameter:
         return self.reduced_at > replica.cleared_at and grad is not None
 
     def has_own_gradient(self, replica: "Replica", *, writes_count: bool = False) -> bool:
-        """Whether `parameter.grad` is this rank's part of a gradient: the result of a backward pass,
-        or a tensor that the script has put there. `writes_count`: or has written in place."""
+        """Whether `parameter.grad` is this rank's part of a gradient: the result of a backward
+        pass, or a tensor that the script has put there or, if `writes_count`, written to."""
         grad = self.parameter.grad
         if grad is None or self.is_local:
             return grad is not None
@@ -74,11 +74,14 @@ class TrackedParameter:
         if replica.settings.op == Average or self.leftover is None:
             return True
         leftover, version = self.leftover
-        return leftover() is not grad or (writes_count and version != grad._version)
+        is_written = writes_count and version != grad._version
+        return is_written or leftover() is not grad
 
     def note_leftover(self) -> None:
         grad = self.parameter.grad
-        self.leftover = None if grad is None or self.is_local else (weakref.ref(grad), grad._version)
+        self.leftover = (
+            None if grad is None or self.is_local else (weakref.ref(grad), grad._version)
+        )
 
     def make_room(self, replica: "Replica") -> None:
         """Leaves nothing in `parameter.grad` but this rank's own part."""

@@ -66,7 +66,7 @@ class ParameterList:
 
     def claim(self) -> None:
         """Has parameters that other optimizers share reduced with this one's settings."""
-        if any([tracked.owners[-1] is not self._owner for tracked in self._tracked]):
+        if any(tracked.owners[-1] is not self._owner for tracked in self._tracked):
             self._claim()
 
     def origins(self) -> dict[torch.Tensor, str]:
@@ -96,6 +96,7 @@ class ParameterList:
             members = [_tracked_for(parameter) for parameter in group]
             self.groups.update(dict.fromkeys(members, members))
         self._choose_keys()
+        self._claim()
 
     def _name_of(self, tracked: TrackedParameter) -> str:
         origin = self._origins.get(tracked.parameter)
@@ -107,7 +108,9 @@ class ParameterList:
             digest = hashlib.blake2b("\0".join(keys).encode(), digest_size=4).hexdigest()
             self.identity = f"{''.join(keys[:1])} and {len(keys[1:])} more parameters ({digest})"
             self._keys = keys
-        self._claim()
+            for tracked, key in zip(self._tracked, keys, strict=True):
+                if not tracked.key or tracked.owner() in (None, self._owner()):
+                    tracked.key = key
 
     def _claim(self) -> None:
         for tracked in self._tracked:

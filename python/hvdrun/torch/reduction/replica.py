@@ -1,4 +1,4 @@
-"""One wrapped optimizer's way through a step: when its gradients are sent, and what it waits for."""
+"""A wrapped optimizer's way through a step: when its gradients are sent, and what it waits for."""
 
 import weakref
 import zlib

@@ -24,8 +24,8 @@ class Step:
         if replica.was_synchronized and not replica.is_skipping and replica.settings.op != Adasum:
             warnings.warn(
                 "optimizer.step() called without optimizer.skip_synchronize() after "
-                "optimizer.synchronize(). No gradient is reduced twice, but the ranks look once more "
-                "for gradients that the script has set",
+                "optimizer.synchronize(). No gradient is reduced twice, but the ranks look once "
+                "more for gradients that the script has set",
                 stacklevel=4,
             )
         replica.begin_step()
@@ -60,13 +60,17 @@ class Step:
 
 
 def _reduce_loss(replica: Replica, loss: Any) -> Any:
-    """A line search must see the loss whose gradient it was given, and so decide alike everywhere."""
+    """A line search must see the loss whose gradient it has, and so decide alike everywhere."""
     is_tensor = isinstance(loss, torch.Tensor) and loss.numel() == 1 and loss.is_floating_point()
     is_number = is_tensor or isinstance(loss, float)
     value = loss.item() if is_tensor else loss if is_number else 0.0
     settings = replica.settings
-    operation = Operation(ALLREDUCE, "gradients.loss", settings.process_set.process_set_id, settings.op)
-    value = transfer.run(operation, [torch.tensor(value, dtype=torch.float64, device="cpu")])[0].item()
+    operation = Operation(
+        ALLREDUCE, "gradients.loss", settings.process_set.process_set_id, settings.op
+    )
+    value = transfer.run(operation, [torch.tensor(value, dtype=torch.float64, device="cpu")])[
+        0
+    ].item()
     if not is_number:
         return loss
     return torch.full_like(loss.detach(), value) if is_tensor else value
