@@ -96,6 +96,8 @@ void call_python(const ffi::CallFrame& frame, hvdrun_device device) {
   copy(frame, device, words_in(frame.rets, 0).data, &one, sizeof(one));
 }
 
+void do_nothing(const ffi::CallFrame& /*frame*/, hvdrun_device /*device*/) {}
+
 template <auto kCall, hvdrun_device kDevice>
 ffi::Error* handler(ffi::CallFrame* frame) {
   // XLA asks a handler for its version by calling it, and the rest of that frame is not valid.
@@ -137,4 +139,8 @@ hvdrun::xla::ffi::Handler* hvdrun_count_handler(hvdrun_device device) {
 
 hvdrun::xla::ffi::Handler* hvdrun_call_python_handler(hvdrun_device device) {
   return hvdrun::host_calls::handler_for<hvdrun::host_calls::call_python>(device);
+}
+
+hvdrun::xla::ffi::Handler* hvdrun_wait_handler(hvdrun_device device) {
+  return hvdrun::host_calls::handler_for<hvdrun::host_calls::do_nothing>(device);
 }

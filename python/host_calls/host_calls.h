@@ -1,10 +1,14 @@
-// Two XLA custom calls that let a compiled function keep a count, and call Python:
+// XLA custom calls that let a compiled function keep a count, call Python, and wait for that call:
 //
 //   hvdrun_count(token)                           -> (token, s32[])
 //   hvdrun_call_python(token, s32[rows, columns]) -> (token, s32[])
+//   hvdrun_wait(any, arrays...)                   -> (arrays...)
 //
 // The string attribute "id" is the number of the counter, or of the Python function. The second
 // call's result is always 1. Whatever uses it is computed after the call.
+//
+// The third does nothing, and its results must alias the arrays. It makes their users depend on its
+// first operand. XLA drops its own optimization barrier too early for that on the CPU.
 //
 // JAX's own callbacks do not serve here. A function that holds one is dispatched synchronously and
 // stays out of the persistent compilation cache, even if the callback's branch is never taken.
@@ -31,4 +35,5 @@ HVDRUN_API int32_t hvdrun_next_count(int64_t id);
 
 HVDRUN_API hvdrun::xla::ffi::Handler* hvdrun_count_handler(hvdrun_device device);
 HVDRUN_API hvdrun::xla::ffi::Handler* hvdrun_call_python_handler(hvdrun_device device);
+HVDRUN_API hvdrun::xla::ffi::Handler* hvdrun_wait_handler(hvdrun_device device);
 }

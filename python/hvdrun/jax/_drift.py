@@ -29,8 +29,8 @@ class ReplicaCheck:
         The members compare them if `is_due`, by default `drift.is_due(step)`. That must be the same
         on all members. Eagerly this raises ReplicaDriftError. Compiled code fails with its text.
 
-        Give it the values after the update. XLA copies older ones in every step, unless the update
-        goes through `after` with this call's result.
+        Give it the values after the update. XLA copies older ones in every step, unless the
+        gradients go through `after` with this call's result.
         """
         is_due = drift.is_due(step) if is_due is None else is_due
         has_peers = self._process_set.included() and self._process_set.size() != 1
@@ -50,11 +50,19 @@ class ReplicaCheck:
         )
 
 
-def after(checked: Any, updates: Any) -> Any:
-    """The same updates, which XLA must then apply after the check that returned `checked`."""
-    if not isinstance(checked, jax.core.Tracer):
-        return updates
-    return jax.tree.map(lambda x: jnp.where(checked, x, 0) if is_comparable(x) else x, updates)
+def after(checked: Any, grads: Any) -> Any:
+    """The same gradients, which XLA must then use after the check that returned `checked`.
+
+    This is free for arrays that are stored anyway, as the results of a collective are.
+    """
+    leaves, structure = jax.tree.flatten(grads)
+    chosen = [i for i, leaf in enumerate(leaves) if is_comparable(leaf)]
+    if not isinstance(checked, jax.core.Tracer) or not chosen:
+        return grads
+    delayed = _host_calls.wait_for(checked, [jnp.asarray(leaves[i]) for i in chosen])
+    for i, array in zip(chosen, delayed, strict=True):
+        leaves[i] = array
+    return structure.unflatten(leaves)
 
 
 def is_comparable(leaf: Any) -> bool:

@@ -19,12 +19,13 @@ from hvdrun.common.exceptions import HorovodInternalError
 from hvdrun.jax._custom_calls import register_target
 from hvdrun.jax._internals import EFFECT, TokenSet, abstract_token, finish_dispatched
 
-_COUNT_TARGET, _CALL_TARGET = "hvdrun_count", "hvdrun_call_python"
+_COUNT_TARGET, _CALL_TARGET, _WAIT_TARGET = "hvdrun_count", "hvdrun_call_python", "hvdrun_wait"
 _SCALAR = jax.core.ShapedArray((), np.int32)
 
 _library = ctypes.CDLL(xla.library_path("host_calls"))
 register_target(_COUNT_TARGET, _library.hvdrun_count_handler)
 register_target(_CALL_TARGET, _library.hvdrun_call_python_handler)
+register_target(_WAIT_TARGET, _library.hvdrun_wait_handler)
 
 _counter_ids = itertools.count()
 # Compiled code knows a function by its position here, and may call it until the process ends.
@@ -73,6 +74,20 @@ def call_if(
     if isinstance(condition, jax.core.Tracer):
         return jax.lax.cond(condition, call, lambda: True)
     return call() if condition else True
+
+
+@jax.custom_jvp
+def wait_for(called: Any, arrays: list[Any]) -> list[Any]:
+    """The same arrays, which compiled code has only after the `call_if` that returned `called`."""
+    types = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays]
+    aliases = {1 + i: i for i in range(len(arrays))}
+    call = jax.ffi.ffi_call(
+        _WAIT_TARGET, types, vmap_method="broadcast_all", input_output_aliases=aliases
+    )
+    return list(call(called, *arrays))
+
+
+wait_for.defjvp(lambda primals, tangents: (wait_for(*primals), tangents[1]))
 
 
 def to_words(floats: Any) -> Any:

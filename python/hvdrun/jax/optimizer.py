@@ -4,6 +4,8 @@ import contextvars
 import functools
 from typing import Any
 
+import numpy as np
+
 from hvdrun.common import drift
 from hvdrun.common.operation import Adasum, Average
 from hvdrun.common.optimizer_options import check_predivide
@@ -91,18 +93,16 @@ class _Wrapper:
         if reducer.op == Adasum:
             updates, state = self._update_inside(updates, state, params, extra)
             updates, is_due = reducer.reduce_by_leaf(updates, is_due)
-        else:
-            per_example = _per_example.paths(updates, state, params)
-            grads, is_due = reducer.reduce_by_leaf(updates, is_due, gathered=per_example)
-            if extra:
-                grads, extra = _extra_arguments.reduce_arguments(
-                    reducer, extra, updates, grads, state
-                )
-            updates, state = self._update_inside(grads, state, params, extra)
-        if self._check and _host_calls.may_hold(is_due):
-            replicas = self._replicas(updates, state, params)
-            checked = self._check(step, list(replicas.values()), list(replicas), is_due)
-            updates = updates if params is None else _drift.after(checked, updates)
+            return self._check_params(step, is_due, params, updates), state
+
+        per_example = _per_example.paths(updates, state, params)
+        grads, is_due = reducer.reduce_by_leaf(updates, is_due, gathered=per_example)
+        grads = self._check_params(step, is_due, params, grads)
+        if extra:
+            grads, extra = _extra_arguments.reduce_arguments(reducer, extra, updates, grads, state)
+        updates, state = self._update_inside(grads, state, params, extra)
+        if params is None:
+            self._check_state(step, is_due, state, updates)
         return updates, state
 
     def _is_reduced_outside(self) -> bool:
@@ -126,21 +126,29 @@ class _Wrapper:
             _enclosing.reset(token)
         return updates, state
 
-    def _replicas(self, updates: Any, state: Any, params: Any) -> dict[str, Any]:
-        """The arrays that should be the same on all ranks, by name."""
-        updated = leaves_by_path(updates)
-        if params is not None:
-            leaves = leaves_by_path(params)
-            return {f"params{path}": leaves[path] for path in leaves if path in updated}
-        if self._reducer.op == Adasum:
-            return {}  # Each rank has a state of its own, and the updates have been combined.
+    def _check_params(self, step: Any, is_due: Any, params: Any, reduced: Any) -> Any:
+        """Compares the parameters that have a leaf in `reduced`. Go on with the tree returned."""
+        if params is None or not self._check or not _host_calls.may_hold(is_due):
+            return reduced
+        leaves, trained = leaves_by_path(params), leaves_by_path(reduced)
+        # No path matches under `optax.lookahead`, whose parameters hold two copies of the model.
+        paths = [path for path in leaves if path in trained] or list(leaves if trained else ())
+        names = [f"params{path}" for path in paths]
+        checked = self._check(step, [leaves[path] for path in paths], names, is_due)
+        return _drift.after(checked, reduced)
+
+    def _check_state(self, step: Any, is_due: Any, state: Any, updates: Any) -> None:
+        """Compares the state and the smallest update, for a caller that gives no parameters."""
+        if not self._check or not _host_calls.may_hold(is_due):
+            return
         replicas = {f"state{path}": leaf for path, leaf in leaves_by_path(state).items()}
         # XLA adds an update to its parameter without storing it, unless something else reads it.
-        sizes = {path: x.size for path, x in updated.items() if _drift.is_comparable(x)}
+        updated = leaves_by_path(updates)
+        sizes = {path: np.size(x) for path, x in updated.items() if _drift.is_comparable(x)}
         if sizes:
             smallest = min(sizes, key=sizes.__getitem__)
             replicas[f"updates{smallest}"] = updated[smallest]
-        return replicas
+        self._check(step, list(replicas.values()), list(replicas), is_due)
 
 
 def _unpickle(optimizer: Any, reducer: Reducer, drift_check: bool, is_global: bool) -> _Wrapper:

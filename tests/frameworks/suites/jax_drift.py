@@ -124,6 +124,19 @@ def case_only_reduced_parameters_of_members_are_compared():
         train("scan", *start(parameters(hvd.rank() == 0), process_set=members), 40)
 
 
+def case_parameters_of_another_structure_than_the_gradients_are_compared():
+    optimizer = hvd.DistributedOptimizer(optax.lookahead(optax.sgd(0.01), 2, 0.5))
+
+    def step(carry, _):
+        params, state = carry
+        updates, state = optimizer.update(params.fast, state, params)
+        return (optax.apply_updates(params, updates), state), None
+
+    params = optax.LookaheadParams.init_synced(parameters(is_last()))
+    with drifts("scan", "params.fast['dense']['kernel']"):
+        train("scan", step, (params, optimizer.init(params)), 40)
+
+
 def case_ranks_whose_counts_differ_compare_together():
     """A worker that joins an elastic job has a new optimizer, as the last rank has here."""
     step, carry = start(parameters())
