@@ -227,6 +227,15 @@ def case_a_gradient_may_have_another_type_than_its_result():
         assert (tape.gradient(result, own, tf.ones(result.shape)).numpy() == expected).all()
 
 
+def case_a_restore_does_not_undo_a_sync():
+    weight = tf.Variable(1 + hvd.rank())
+    state = hvd.elastic.TensorFlowState([weight], batch=10 + hvd.rank())
+    state.sync()
+    weight.assign(7)
+    state.restore()
+    assert (weight, state.batch) == (1, 10)
+
+
 def case_objects():
     last = hvd.size() - 1
     assert hvd.broadcast_object({"rank": hvd.rank()}, last) == {"rank": last}
