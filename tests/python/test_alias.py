@@ -93,7 +93,7 @@ def test_torch_signatures(tmp_path, env):
             "SyncBatchNorm": "num_features eps momentum affine track_running_stats",
             "DistributedOptimizer": "optimizer named_parameters compression"
             " backward_passes_per_step op gradient_predivide_factor num_groups groups"
-            " sparse_as_dense process_set",
+            " sparse_as_dense process_set drift_check",
         }
         for name, parameters in expected.items():
             assert " ".join(inspect.signature(getattr(hvd, name)).parameters) == parameters, name

@@ -34,6 +34,7 @@ def DistributedOptimizer(
     groups: int | list[list[torch.Tensor]] | None = None,
     sparse_as_dense: bool = False,
     process_set: ProcessSet = global_process_set,
+    *,
     drift_check: bool = True,
 ) -> torch.optim.Optimizer:
     """Makes `optimizer` distributed, and returns it.
