@@ -16,8 +16,8 @@ from hvdrun.common.process_sets import ProcessSet
 from hvdrun.keras import _backend
 
 _EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-23}
-# Up to here, copying a variable to the host takes less time than three operations on its device.
-_SMALL = 1 << 14
+# Up to here, copying a variable to the host takes less time than eager operations on its device.
+_SMALL = 1 << 20
 
 
 class StepCheck:

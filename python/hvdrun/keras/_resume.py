@@ -48,3 +48,10 @@ def batches_done(whole: Extent | None, given: Extent, done: int) -> int:
     if whole is None or given.length == whole.length:
         return done
     return done * whole.ranks // given.ranks
+
+
+def is_exact(whole: Extent | None, given: Extent, done: int, is_shuffled: bool) -> bool:
+    """Whether `batches_done` are the very samples that are done, in data shared out by stride."""
+    if whole is None or given.length == whole.length:
+        return True
+    return not is_shuffled and done * whole.ranks % given.ranks == 0

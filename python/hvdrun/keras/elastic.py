@@ -33,9 +33,9 @@ _UNCLEAR = (
     "program leaves them out."
 )
 _SHARED_AGAIN = (
-    "the data was shared out again in the middle of an epoch that fit shuffles, so the samples "
-    "that are skipped are as many as those that are done, but not the same. For each sample to be "
-    "used once, put an ElasticSampler in the state."
+    "the data was shared out again in the middle of an epoch, and the samples that are done are "
+    "not its first batches, so this epoch may repeat or miss some. For each sample to be used "
+    "once, put an ElasticSampler in the state."
 )
 
 
@@ -154,7 +154,7 @@ class UpdateBatchStateCallback(_StateCallback):
                 "this Keras cannot repeat the order of a shuffled epoch, so the batches that are "
                 "done cannot be skipped\n  Upgrade Keras, or pass shuffle=False to fit."
             )
-        if data.is_shuffled and whole is not None and given.length != whole.length:
+        if not _resume.is_exact(whole, given, done, data.is_shuffled):
             warnings.warn(_SHARED_AGAIN, RuntimeWarning, stacklevel=2)
         state.batch = epoch.to_skip = _resume.batches_done(whole, given, done)
         state.epoch_extent = given

@@ -80,7 +80,7 @@ def case_a_loop_of_the_users_is_checked():
 
 
 def case_a_large_variable_is_checked():
-    layer = keras.layers.Dense(10_000, kernel_initializer=keras.initializers.Constant(hvd.rank()))
+    layer = keras.layers.Dense(400_000, kernel_initializer=keras.initializers.Constant(hvd.rank()))
     model = keras.Sequential([keras.Input([3]), layer])
     model.compile(hvd.DistributedOptimizer(SGD(0.01)), "mse", **EAGER)
     with pytest.raises(hvd.ReplicaDriftError, match="kernel"):

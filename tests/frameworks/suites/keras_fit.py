@@ -112,18 +112,20 @@ def case_an_optimizer_can_be_the_template_of_several_or_be_copied():
 def case_adasum_merges_the_updates_of_the_ranks():
     """Each rank's update is that of a plain optimizer on its own data."""
 
-    def adam(is_scaled):
-        return LossScaleOptimizer(Adam(0.05), 4.0) if is_scaled else Adam(0.05)
+    def sgd(is_scaled):
+        # Not Adam: its first updates can cancel, and Adasum then follows the rounding error.
+        inner = SGD(0.05, momentum=0.9, global_clipnorm=0.5)
+        return LossScaleOptimizer(inner, 4.0) if is_scaled else inner
 
     own = shard(WHOLE[:2])
-    alone = make_model(adam(False), **EAGER)
+    alone = make_model(sgd(False), **EAGER)
     for batch in own:
         before = alone.get_weights()
         alone.train_on_batch(*batch)
         pairs = zip(before, alone.get_weights(), strict=True)
         alone.set_weights([old + hvd.allreduce(new - old, op=hvd.Adasum) for old, new in pairs])
     for is_scaled, options in [(False, EAGER), (True, XLA)]:
-        model = make_model(hvd.DistributedOptimizer(adam(is_scaled), op=hvd.Adasum), **options)
+        model = make_model(hvd.DistributedOptimizer(sgd(is_scaled), op=hvd.Adasum), **options)
         fit(model, own)
         assert_same_everywhere(flat(model.weights))
         assert_close(flat(model.weights), flat(alone.weights))
@@ -261,7 +263,7 @@ def case_a_saved_folder_keeps_the_op_under_loss_scaling():
     model.save(path, zipped=False)
     loaded = hvd.load_model(path)
     weights = loaded.trainable_weights
-    loaded.optimizer.apply([-keras.ops.ones_like(weight) for weight in weights], weights)
+    loaded.optimizer.apply([-keras.ops.ones(weight.shape) for weight in weights], weights)
     assert_close(flat(weights), flat(model.weights) + hvd.size())
 
 
