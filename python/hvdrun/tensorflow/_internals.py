@@ -101,9 +101,12 @@ def plain_variable(value: tf.Tensor, shape: tf.TensorShape) -> tf.Variable:
 
 
 def live_variables() -> list[tf.Variable]:
-    """TensorFlow 2 keeps no list of them, but each refers to its class."""
-    classes = (ResourceVariable, UninitializedVariable, UnliftedInitializerVariable)
-    found = (each for each in gc.get_referrers(*classes) if type(each) in classes)
+    """TensorFlow 2 keeps no list of them, so this searches the heap."""
+    classes = {
+        id(c) for c in (ResourceVariable, UninitializedVariable, UnliftedInitializerVariable)
+    }
+    # gc.get_referrers would crash: it visits TensorFlow's objects, and a collection can start then.
+    found = [each for each in gc.get_objects() if id(type(each)) in classes]
     # One whose constructor has failed lives on in the traceback.
     return [variable for variable in found if hasattr(variable, "_unique_id")]
 
