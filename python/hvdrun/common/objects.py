@@ -7,6 +7,7 @@ import cloudpickle
 import numpy as np
 
 from hvdrun.common import arrays, job
+from hvdrun.common.handles import Pending
 from hvdrun.common.operation import ALLGATHER, BROADCAST, Operation
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 
@@ -35,8 +36,13 @@ def allgather_object(
     obj: Any, name: str | None = None, process_set: ProcessSet = global_process_set
 ) -> list[Any]:
     """Returns every member's `obj`, in rank order, with None for a member that has joined."""
-    payload = np.frombuffer(cloudpickle.dumps(obj), np.uint8)
-    pending = arrays.start(Operation(ALLGATHER, name, process_set.process_set_id), [payload], False)
+    pending = start_object_allgather(obj, name, process_set)
     ends = np.cumsum(pending.request.splits())
     parts = np.split(pending.finish()[0], ends[:-1])
     return [pickle.loads(part.data) if part.size else None for part in parts]
+
+
+def start_object_allgather(obj: Any, name: str | None, process_set: ProcessSet) -> Pending:
+    """Submits this member's part of `allgather_object`."""
+    payload = np.frombuffer(cloudpickle.dumps(obj), np.uint8)
+    return arrays.start(Operation(ALLGATHER, name, process_set.process_set_id), [payload], False)

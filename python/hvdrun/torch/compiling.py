@@ -24,8 +24,10 @@ is_compiling: Callable[[], bool] = (
 
 
 def in_compiled_autograd() -> bool:
+    """For use in a hook. Older versions have no flag, and run the hooks outside the engine."""
     module = sys.modules.get("torch._dynamo.compiled_autograd")
-    return getattr(module, "in_compiled_autograd_region", False)
+    is_flagged = getattr(module, "in_compiled_autograd_region", False)
+    return bool(is_flagged or torch._C._current_graph_task_id() < 0)
 
 
 def eager(function: F) -> F:

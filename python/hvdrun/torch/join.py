@@ -3,18 +3,17 @@
 from hvdrun.common import control
 from hvdrun.common.objects import allgather_object
 from hvdrun.torch import sync_batch_norm
-from hvdrun.torch.reduction import levelling, replica
+from hvdrun.torch.reduction import handover, levelling
 
 
 def join(device: int = -1) -> int:
     """Waits until every rank has joined, and returns the last to do so. `device` is not needed.
 
     Meanwhile this rank adds nothing to the others' allreduces and allgathers. It then gets their
-    weights, optimizer state, schedulers and SyncBatchNorm statistics.
+    weights, optimizer state, schedulers, gradient scalers and SyncBatchNorm statistics.
     """
-    for exchange in replica.send_local_gradients():
-        exchange.end_pass()
-    last = control.join(device)
+    with handover.offering_gradients():
+        last = control.join(device)
     own = levelling.meetings_without_some_rank(), sync_batch_norm.count_new_batches()
     meetings, batches = zip(*allgather_object(own, "join.progress"), strict=True)
     levelling.level(list(meetings))

@@ -67,6 +67,26 @@ def case_a_commit_copies_a_frozen_weight_only_if_it_has_changed():
         state.commit()
 
 
+def case_a_commit_between_two_passes_keeps_their_gradients():
+    for passes in (1, 3):
+        weight = torch.nn.Parameter(torch.zeros(()))
+        optimizer = torch.optim.SGD([weight], 1)
+        hvd.DistributedOptimizer(optimizer, backward_passes_per_step=passes)
+        state = hvd.elastic.TorchState(torch.nn.ParameterList([weight]), optimizer)
+        (weight * (2 + 2 * hvd.rank())).backward()
+        state.commit()
+        for _ in range(2):
+            (weight * 100).backward()
+            state.restore()
+        state.sync()
+        (weight * 10).backward()
+        optimizer.step()
+        assert weight == -13
+        state.commit()
+        state.restore()
+        assert weight.grad is None
+
+
 def case_a_loss_can_be_kept_without_detaching_it():
     loss = torch.ones(2, requires_grad=True).sum()
     state = hvd.elastic.TorchState(best=loss, losses=[loss * 2])
@@ -126,6 +146,21 @@ def case_each_epoch_is_whole_wherever_set_epoch_is_called_and_the_loop_is_cut():
     for place, cut in itertools.product(("before", "after", "next"), range(9)):
         for seen in epochs(place, cut, workers=int(cut == 5)):
             assert sorted(hvd.allgather(torch.tensor(seen)).tolist()) == list(range(12)), place
+
+
+def case_set_epoch_after_an_iterator_that_is_left_open_or_atop_a_loop_that_reads_ahead():
+    sampler = hvd.elastic.ElasticSampler(range(8))
+    for steps in (4, 2):
+        indices = iter(sampler)
+        for number in range(steps):
+            next(indices)
+            sampler.record_batch(number, 1)
+        sampler.set_epoch(0)
+        assert len(sampler) == 4
+    for number, _ in enumerate(list(sampler)):
+        sampler.set_epoch(0)
+        sampler.record_batch(number, 1)
+        assert sampler.state_dict()["processed_num"] == 2 * number + 2
 
 
 def case_outside_an_elastic_job_run_syncs_and_errors_pass():

@@ -69,6 +69,33 @@ def case_one_element_of_a_large_parameter_shows():
     assert hvd.size() == 1
 
 
+def case_a_sparse_parameter_is_compared():
+    weight = nn.Parameter((torch.eye(3) * (1 + hvd.rank())).to_sparse())
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD([weight], 1e-3))
+    try:
+        for _ in range(32):
+            optimizer.zero_grad()
+            torch.sparse.sum(weight).backward()
+            optimizer.step()
+    except hvd.ReplicaDriftError:
+        return
+    assert hvd.size() == 1
+
+
+def case_a_join_does_not_hide_a_cause_that_stays():
+    model = make_model()
+    optimizer = distributed(model, torch.optim.SGD(model.parameters(), 0.01 * (1 + hvd.rank())))
+    raised = False
+    for _ in range(2):
+        try:
+            train(model, optimizer, own_batch, 17 + (hvd.rank() == 0))
+        except hvd.ReplicaDriftError:
+            raised = True
+        hvd.join()
+        optimizer.param_groups[0]["lr"] = 0.01 * (1 + hvd.rank())
+    assert raised == (hvd.size() > 1)
+
+
 def case_last_bits_may_differ_at_every_step():
     generator = torch.Generator().manual_seed(0)
 

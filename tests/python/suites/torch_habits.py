@@ -278,3 +278,31 @@ def case_a_model_that_changes_type_and_layout_after_wrapping(run):
     patch = torch.arange(4.0).view(2, 2)
     run.train(lambda x: model(x[..., None, None] * patch), optimizer, range(3), lambda: clip(model))
     return model
+
+
+@as_one_process
+def case_a_gradient_that_is_a_view_of_one_still_in_use(run):
+    def let_the_reduction_finish(_):
+        if run.is_distributed:
+            hvd.allreduce(torch.zeros(100_000), name="later")
+
+    model = make_model()
+    model.register_parameter("offset", nn.Parameter(torch.ones(3, dtype=torch.float64)))
+    optimizer = run.wrap(sgd(model))
+    for rank in run.ranks:
+        hidden = model(run.batch(0, rank)[0][:1])
+        hidden.register_hook(let_the_reduction_finish)
+        (run.share * (hidden + model.offset.unsqueeze(0)).square().sum()).backward()
+    optimizer.step()
+    return model
+
+
+@as_one_process
+def case_a_computed_gradient_replaces_a_reduced_one(run):
+    model = make_model()
+    optimizer = run.wrap(sgd(model))
+    run.loss(model, 0).backward()
+    (model[2].bias.grad,) = torch.autograd.grad(run.loss(model, 1), model[2].bias)
+    optimizer.step()
+    optimizer.step()
+    return model

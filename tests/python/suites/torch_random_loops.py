@@ -12,7 +12,7 @@ import torch
 from torch import nn, optim
 from torch.utils.checkpoint import checkpoint
 
-from tests.python.suites.models import assert_same_weights
+from tests.python.suites.models import assert_same_weights, loss_of, make_model
 from tests.python.suites.one_process import Run
 
 LOOPS = int(os.environ.get("SUITE_LOOPS", "60"))
@@ -177,12 +177,45 @@ def parameters_of(optimizer):
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
-def case_random_loops_agree_with_one_process():
-    for seed in range(LOOPS):
+def uneven_epochs(seed, is_distributed):
+    """Ranks run out of batches at any point of an accumulation, and join."""
+    choose = random.Random(seed)
+    run = Run(is_distributed, choose.choice([hvd.Average, hvd.Sum]))
+    model, per_step, edit = make_model(), choose.randint(1, 4), choose.choice([None, *EDITS])
+    options = {"backward_passes_per_step": choose.choice([1, per_step, per_step])}
+    options["groups"] = choose.choice([None, 2])
+    optimizer = run.wrap(choose.choice(OPTIMIZERS)(model.parameters()), **options)
+    for _ in range(3):
+        batches, set_to_none = [choose.randrange(7) for _ in range(hvd.size())], choose.randrange(2)
+        for number in range(max(batches[rank] for rank in run.ranks)):
+            for rank in (rank for rank in run.ranks if number < batches[rank]):
+                (run.share * loss_of(model, run.batch(number, rank))).backward()
+            if is_distributed:
+                hvd.allreduce(torch.ones(1), name="metric")
+            if (number + 1) % per_step == 0:
+                if edit:
+                    edit(list(model.parameters()))
+                optimizer.step()
+                optimizer.zero_grad(set_to_none=set_to_none)
+        if is_distributed:
+            hvd.join()
+    return model
+
+
+def check_each_seed(train, count):
+    for seed in range(count):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            together, alone = Loop(seed, True).train(), Loop(seed, False).train()
+            together, alone = train(seed, True), train(seed, False)
         try:
             assert_same_weights(together, alone, 1e-9)
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {error}") from None
+
+
+def case_random_loops_agree_with_one_process():
+    check_each_seed(lambda seed, is_distributed: Loop(seed, is_distributed).train(), LOOPS)
+
+
+def case_random_uneven_epochs_agree_with_one_process():
+    check_each_seed(uneven_epochs, LOOPS // 4)

@@ -17,6 +17,7 @@ from tests.python.suites.models import (
     own_batch,
     sgd,
     train,
+    trained_alone,
 )
 from tests.python.suites.one_process import as_one_process, clip
 
@@ -129,6 +130,79 @@ def case_join_levels_weights_state_and_schedulers(run):
 
 
 @as_one_process
+def case_joining_between_two_passes_beside_a_collective_in_each_batch(run):
+    model = make_model()
+    optimizer = run.wrap(sgd(model), backward_passes_per_step=4, groups=2)
+    for epoch in range(2):
+        batches = {rank: [8, 6, 3, 5][(rank + epoch) % hvd.size()] for rank in run.ranks}
+        for number in range(max(batches.values())):
+            for rank in (rank for rank in run.ranks if number < batches[rank]):
+                (run.share * loss_of(model, run.batch(number, rank))).backward()
+            if run.is_distributed:
+                hvd.allreduce(torch.ones(1), name="metric")
+            if number % 4 == 3:
+                clip(model)
+                optimizer.step()
+                optimizer.zero_grad()
+        if run.is_distributed:
+            hvd.join()
+    return model
+
+
+@as_one_process
+def case_join_leaves_out_what_a_generator_left_on_the_discriminator(run):
+    judge, maker = make_model(), make_model(1)
+    maker[2] = nn.Linear(8, 5).double()
+    for_judge, for_maker = run.wrap(sgd(judge), backward_passes_per_step=2), run.wrap(sgd(maker))
+
+    def backward(forward, number, ranks):
+        sum(run.share * loss_of(forward, run.batch(number, rank)) for rank in ranks).backward()
+
+    for step in range(max(run.ranks) + 1):
+        ranks = [rank for rank in run.ranks if step <= rank]
+        judge.zero_grad()
+        backward(judge, step, ranks)
+        backward(lambda x: judge(maker(x).detach()), 10 + step, ranks)
+        for_judge.step()
+        maker.zero_grad()
+        backward(lambda x: judge(maker(x)), 20 + step, ranks)
+        for_maker.step()
+    if run.is_distributed:
+        hvd.join()
+    return nn.ModuleList([judge, maker])
+
+
+class Delegating(optim.lr_scheduler.LRScheduler):
+    """Holds another scheduler, as schedulers for warming up often do."""
+
+    def __init__(self, inner):
+        self.optimizer, self.inner = inner.optimizer, inner
+
+    def step(self):
+        self.inner.step()
+
+
+@as_one_process
+def case_join_levels_a_gradient_scaler_and_a_scheduler_inside_another(run):
+    model = make_model()
+    optimizer = run.wrap(sgd(model))
+    scheduler = Delegating(optim.lr_scheduler.ExponentialLR(optimizer, 0.8))
+    scaler = torch.amp.GradScaler("cpu", init_scale=4, growth_interval=2)
+    for epoch in range(3):
+        batches = {rank: 1 + 2 * ((rank + epoch) % 2) for rank in run.ranks}
+        for number in range(max(batches.values())):
+            optimizer.zero_grad()
+            for rank in (rank for rank in run.ranks if number < batches[rank]):
+                scaler.scale(run.share * loss_of(model, run.batch(number, rank))).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            scheduler.step()
+        if run.is_distributed:
+            hvd.join()
+    return model
+
+
+@as_one_process
 def case_join_keeps_gradients_that_no_step_has_used(run):
     model = make_model()
     optimizer = run.wrap(sgd(model), backward_passes_per_step=3)
@@ -194,3 +268,14 @@ def case_the_gradient_of_an_allgather_beside_a_joined_rank():
         hvd.allgather(rows).square().sum().backward()
         assert_close(rows.grad, 2 * rows.detach() * (hvd.size() - 1) / hvd.size())
     hvd.join()
+
+
+def case_one_rank_moves_its_model_between_two_passes():
+    model = make_model()
+    optimizer = distributed(model, backward_passes_per_step=2)
+    loss_of(model, own_batch(0)).backward()
+    if hvd.rank() == 0:
+        model.cpu().double()
+    hvd.barrier()
+    optimizer.step()
+    assert_same_weights(model, trained_alone(steps=1))

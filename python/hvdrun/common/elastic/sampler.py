@@ -14,6 +14,8 @@ class _Pass:
 
     has_recorded: bool = False
     has_ended: bool = False
+    #: The progress that `set_epoch` has cleared, in case the loop over the sampler is not over.
+    cleared: int = 0
 
 
 class ElasticSampler:
@@ -35,15 +37,18 @@ class ElasticSampler:
 
     def set_epoch(self, epoch: int) -> None:
         """Begins an epoch. Naming the current epoch again keeps its progress, unless a loop over
-        the sampler has ended since: so the call may stand before, inside or after that loop."""
-        if epoch != self.epoch or self._pass.has_ended:
+        the sampler has run since: so the call may stand before that loop, atop it or after it."""
+        own = self._pass
+        if epoch != self.epoch:
             self.epoch, self.processed_num, self._pass = epoch, 0, _Pass()
+        elif own.has_recorded or own.has_ended:
+            own.cleared, self.processed_num = own.cleared + self.processed_num, 0
         self.reset()
 
     def record_batch(self, batch_idx: int, batch_size: int) -> None:
         """Counts one batch of every rank as done."""
-        self.processed_num += batch_size * self.num_replicas
-        self._pass.has_recorded = True
+        self.processed_num += self._pass.cleared + batch_size * self.num_replicas
+        self._pass.has_recorded, self._pass.cleared = True, 0
 
     def state_dict(self) -> dict[str, int]:
         return {"epoch": self.epoch, "processed_num": self.processed_num}
@@ -74,15 +79,11 @@ class ElasticSampler:
         return self._order[1]
 
     def __iter__(self) -> Iterator[int]:
-        # A loop that a change of ranks cut short may be closed late, after the state is restored.
-        # It then marks its own pass, which is no longer the current one.
         own = self._pass
+        own.cleared = 0
         padded = itertools.cycle(self.remaining_indices)
-        try:
-            yield from itertools.islice(padded, self.rank, self.total_size, self.num_replicas)
-            own.has_ended = True
-        finally:
-            own.has_ended |= own.has_recorded  # Looking at a first batch does not end the pass.
+        yield from itertools.islice(padded, self.rank, self.total_size, self.num_replicas)
+        own.has_ended = True
 
     def __len__(self) -> int:
         return self.num_samples

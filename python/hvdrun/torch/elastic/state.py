@@ -6,20 +6,13 @@ from typing import Any
 import torch
 
 from hvdrun.common.elastic import ObjectState
+from hvdrun.torch.elastic.accumulation import Accumulation
 from hvdrun.torch.elastic.module_copier import ModuleCopier
 from hvdrun.torch.functions import broadcast_parameters, copy_optimizer_state, load_exactly
 
 
 def _has_state_dict(value: Any) -> bool:
     return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
-
-
-def _share_gradients(optimizer: torch.optim.Optimizer) -> None:
-    """A worker that joins between two backward passes lacks the first one's result."""
-    replica = getattr(optimizer, "_replica", None)
-    if replica is not None and replica.reduces_gradients():
-        exchange = replica.parameters.exchange()
-        exchange.copy_gradients(replica, exchange.ranks[0])
 
 
 class _Detaching(torch.overrides.TorchFunctionMode):
@@ -40,12 +33,29 @@ class TorchState(ObjectState):
 
     def __init__(self, model: Any = None, optimizer: Any = None, **kwargs: Any) -> None:
         self._copiers: dict[torch.nn.Module, ModuleCopier] = {}
+        self._accumulation = Accumulation()
         super().__init__(model=model, optimizer=optimizer, **kwargs)
 
+    def commit(self) -> None:
+        self._accumulation.reduce(self._values())
+        super().commit()
+
     def save(self) -> None:
-        modules = [value for _, value in self._attributes() if isinstance(value, torch.nn.Module)]
+        modules = [value for value in self._values() if isinstance(value, torch.nn.Module)]
         self._copiers = {m: copier for m, copier in self._copiers.items() if m in modules}
         super().save()
+        self._accumulation.save(self._values())
+
+    def restore(self) -> None:
+        super().restore()
+        self._accumulation.restore()
+
+    def sync(self) -> None:
+        super().sync()
+        self._accumulation.sync(self._values())
+
+    def _values(self) -> list[Any]:
+        return [value for _, value in self._attributes()]
 
     def _snapshot(self, value: Any) -> Any:
         if isinstance(value, torch.nn.Module):
@@ -73,7 +83,6 @@ class TorchState(ObjectState):
             self._sync_module(value)
         elif isinstance(value, torch.optim.Optimizer):
             copy_optimizer_state(value, 0)
-            _share_gradients(value)
         elif _has_state_dict(value):
             value.load_state_dict(self._bcast_object(value.state_dict()))
         else:

@@ -9,11 +9,13 @@ import torch
 from torch.utils.hooks import RemovableHandle, unserializable_hook
 
 from hvdrun.torch.compiling import eager, in_compiled_autograd
-from hvdrun.torch.reduction import placeholders
-from hvdrun.torch.reduction.parameter import TrackedParameter
+from hvdrun.torch.reduction import aliasing, placeholders
+from hvdrun.torch.reduction.parameter import TrackedParameter, now
 
 if TYPE_CHECKING:
     from hvdrun.torch.reduction.replica import Replica
+
+_Action = Callable[[TrackedParameter, torch.Tensor], torch.Tensor | None]
 
 
 class _Pass:
@@ -26,11 +28,12 @@ class _Pass:
         self._versions: dict[TrackedParameter, int] = {}
 
         def end() -> None:
-            with _lock:
-                if _open is self:
-                    _close()
+            _end(self)
 
-        torch.autograd.Variable._execution_engine.queue_callback(end)
+        #: Compiled autograd never says that a pass has ended, so there each gradient is one pass.
+        self.is_compiled = in_compiled_autograd()
+        if not self.is_compiled:
+            torch.autograd.Variable._execution_engine.queue_callback(end)
         self._end = weakref.ref(end)
 
     def has_failed(self) -> bool:
@@ -84,7 +87,7 @@ def add_hooks(tracked: TrackedParameter) -> None:
         requires_grad, parameter.requires_grad = parameter.requires_grad, True
         handles = [
             parameter.register_hook(_hook(_before_adding, reference)),
-            parameter.register_post_accumulate_grad_hook(_hook(_after_adding, reference)),
+            parameter.register_post_accumulate_grad_hook(_hook(_on_added, reference)),
         ]
         parameter.requires_grad = requires_grad
     weakref.finalize(tracked, _remove, handles).atexit = False
@@ -96,10 +99,10 @@ def _remove(handles: list[RemovableHandle]) -> None:
 
 
 def _hook(
-    action: Callable[[TrackedParameter], None], reference: weakref.ref[TrackedParameter]
-) -> Callable[[torch.Tensor], None]:
-    def hook(_: torch.Tensor) -> None:
-        _call(action, reference)
+    action: _Action, reference: weakref.ref[TrackedParameter]
+) -> Callable[[torch.Tensor], torch.Tensor | None]:
+    def hook(tensor: torch.Tensor) -> torch.Tensor | None:
+        return _call(action, reference, tensor)
 
     unserializable_hook(hook)
     return hook
@@ -107,22 +110,27 @@ def _hook(
 
 @eager
 def _call(
-    action: Callable[[TrackedParameter], None], reference: weakref.ref[TrackedParameter]
-) -> None:
-    if (tracked := reference()) is not None:
-        with _lock:
-            action(tracked)
-            # Compiled autograd never says that a pass has ended, so each gradient is one by itself.
-            if action is _after_adding and _open is not None and in_compiled_autograd():
-                _close()
+    action: _Action, reference: weakref.ref[TrackedParameter], tensor: torch.Tensor
+) -> torch.Tensor | None:
+    if (tracked := reference()) is None:
+        return None
+    with _lock:
+        return action(tracked, tensor)
 
 
-def _before_adding(tracked: TrackedParameter) -> None:
-    """Also runs for torch.autograd.grad(), which then adds nothing."""
+@eager
+def _end(ended: _Pass) -> None:
+    with _lock:
+        if _open is ended:
+            _close()
+
+
+def _before_adding(tracked: TrackedParameter, grad: torch.Tensor | None) -> torch.Tensor | None:
+    """Returns the gradient to add. Also runs for torch.autograd.grad(), which then adds nothing."""
     global _open
     replica = tracked.owner()
     if replica is None or not replica.reduces_gradients():
-        return
+        return None
     if _open is not None and _open.has_failed():
         _close()
     if _open is None:
@@ -132,6 +140,18 @@ def _before_adding(tracked: TrackedParameter) -> None:
         replica.passes = 0  # The script has cleared the gradients through the model.
     tracked.make_room(replica)
     _open.added[tracked] = False
+    if grad is None:
+        return None
+    if tracked.parameter.grad is None:
+        grad = aliasing.unshared(grad)
+    tracked.computed = weakref.ref(grad)
+    return grad
+
+
+def _on_added(tracked: TrackedParameter, _: torch.Tensor) -> None:
+    _after_adding(tracked)
+    if _open is not None and _open.is_compiled:
+        _close()
 
 
 def _after_adding(tracked: TrackedParameter) -> None:
@@ -141,9 +161,10 @@ def _after_adding(tracked: TrackedParameter) -> None:
     if tracked.parameter.grad is None:
         return
     _open.added[tracked] = tracked.is_local = True
+    tracked.computed = None
     if replica not in _open.replicas:
         _open.replicas[replica] = None
-        replica.passes += 1
+        replica.passes, replica.passed_at = replica.passes + 1, now()
     if tracked.base is not None:
         # A reduced gradient cannot stay aside until a later pass, since the script may clear it.
         replica.passes = max(replica.passes, replica.settings.passes_per_step)

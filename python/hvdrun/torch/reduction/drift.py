@@ -20,7 +20,6 @@ class ParameterDriftCheck:
     def start_afresh(self) -> None:
         """Leaves out parameters until they are reduced again, which all ranks will then see."""
         self._since = now()
-        self._check.forget_suspicion()
 
     def after_step(self, step: int, parameters: Iterable[TrackedParameter]) -> None:
         if not drift.is_due(step):
@@ -34,6 +33,8 @@ class ParameterDriftCheck:
 
 def _fingerprint(parameter: torch.Tensor) -> torch.Tensor:
     values = parameter.detach()
+    if values.is_sparse:
+        values = torch.cat([values.coalesce().values().flatten(), values._values().new_zeros(1)])
     flat = (torch.view_as_real(values) if values.is_complex() else values).reshape(-1)
     chunks = (chunk.float() for chunk in flat.split(_CHUNK))
     sums = [torch.stack([chunk.sum(), chunk.abs().sum()]) for chunk in chunks]

@@ -23,7 +23,7 @@ from torch.nn.parameter import is_lazy
 from torch.utils.weak import WeakIdKeyDictionary
 
 from hvdrun.common import arrays, job
-from hvdrun.common.objects import allgather_object
+from hvdrun.common.objects import allgather_object, start_object_allgather
 from hvdrun.common.operation import ALLREDUCE, Operation, Sum
 from hvdrun.common.process_sets import ProcessSet
 from hvdrun.torch import sparse
@@ -42,6 +42,8 @@ from hvdrun.torch.transfer import Transfer
 
 if TYPE_CHECKING:
     from hvdrun.torch.reduction.replica import Replica
+
+_REPORTS = "gradients.reports"
 
 
 class GradientExchange:
@@ -118,8 +120,27 @@ class GradientExchange:
         if len({step.missed for step in steps.values()}) > 1:
             self.copy_gradients(replica, min(steps, key=lambda rank: steps[rank].missed))
 
-    def copy_gradients(self, replica: "Replica", source: int) -> None:
-        """Gives all ranks the reduced gradients that `source` holds. Ranks may have joined."""
+    def leave(self) -> Callable[[], bool]:
+        """Takes part in the next meeting without waiting, since this rank is about to join and the
+        others may first need that. Call the result after the join: it drops the gradients that were
+        sent, and says whether any rank came to take them."""
+        meeting = arrays.start(self._meeting(), [np.array([0, 1, *[0] * 6], np.int64)], False)
+        report = start_object_allgather(self._report(Point.JOIN, None), _REPORTS, self.process_set)
+
+        def was_taken() -> bool:
+            try:
+                report.finish()
+                for message in self._messages:
+                    message.finish()
+                return bool(meeting.finish()[0][0])
+            finally:
+                self.abandon()
+
+        return was_taken
+
+    def copy_gradients(self, replica: "Replica", source: int) -> bool:
+        """Gives all ranks the reduced gradients that `source` holds, and says if there are any.
+        Ranks may have joined."""
         is_source = job.current().rank == source
         held = {t.key: t.parameter.grad for t in replica.parameters if t.is_reduced(replica)}
         layouts = {key: sparse.sparse_dim(grad) for key, grad in held.items() if grad is not None}
@@ -133,6 +154,7 @@ class GradientExchange:
                 message = Message(Settings(self.process_set), tracked.key, [tracked], [grad])
                 self._messages.append(message)
         self._receive(replica.settings.op)
+        return bool(layouts)
 
     def forget_meetings(self) -> None:
         """For when all ranks have come back from join(), having met different numbers of times."""
@@ -161,7 +183,7 @@ class GradientExchange:
         try:
             if not self._all_have("\0".join([point.value, str(step), str(added_to), *names])):
                 own = self._report(point, step)
-                gathered = allgather_object(own, "gradients.reports", self.process_set)
+                gathered = allgather_object(own, _REPORTS, self.process_set)
                 reports = [report for report in gathered if report is not None]
                 for transfer in self._answer(reports, set(names)):
                     transfer.finish()
@@ -171,18 +193,21 @@ class GradientExchange:
         check_reports(reports)
         return reports
 
+    def _meeting(self) -> Operation:
+        """Sums the ranks that stay, those that leave, and a digest's three parts and squares."""
+        return Operation(ALLREDUCE, "gradients.meeting", self.process_set.process_set_id, Sum)
+
     def _all_have(self, text: str) -> bool:
         """Numbers are all equal if the mean of their squares is the square of their mean. Sums,
         unlike a minimum and a maximum, also count the ranks that have not joined."""
         digest = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
         parts = [digest >> shift & 0x1FFFFF for shift in (0, 21, 42)]
-        own = np.array([1, *parts, *(part * part for part in parts)], np.int64)
-        operation = Operation(ALLREDUCE, "gradients.meeting", self.process_set.process_set_id, Sum)
-        count, *sums = arrays.run(operation, [own], in_place=True)[0].tolist()
+        own = np.array([1, 0, *parts, *(part * part for part in parts)], np.int64)
+        count, leaving, *sums = arrays.run(self._meeting(), [own], in_place=True)[0].tolist()
         if count < len(self.ranks):
             self.partial_meetings += 1
             self.first_partial_at = self.first_partial_at or now()
-        return all(count * sums[3 + i] == sums[i] ** 2 for i in range(3))
+        return not leaving and all(count * sums[3 + i] == sums[i] ** 2 for i in range(3))
 
     def _report(self, point: Point, step: NextStep | None) -> Report:
         held = {

@@ -1,20 +1,16 @@
 """Gives ranks that joined early the training that the others did without them."""
 
 import collections
-import gc
 import itertools
-from typing import Any
 
-import torch
 from torch.nn.parameter import is_lazy
-from torch.optim.lr_scheduler import LRScheduler
 
 from hvdrun.common import job, process_sets
 from hvdrun.common.objects import allgather_object, broadcast_object
 from hvdrun.common.operation import Adasum
 from hvdrun.common.process_sets import ProcessSet
 from hvdrun.torch import functions
-from hvdrun.torch.reduction import parameter_list
+from hvdrun.torch.reduction import companions, parameter_list
 from hvdrun.torch.reduction.exchange import GradientExchange
 from hvdrun.torch.reduction.replica import Replica, in_use
 
@@ -47,9 +43,10 @@ def _level_set(ranks: tuple[int, ...], source: int) -> None:
         exchange.find(key)  # This rank may never have used its copy of that optimizer.
     replicas = _replicas_of(exchange)
     everyones = allgather_object(set(replicas), "join.optimizers", process_set)
-    for identity in ahead:
-        if all(identity in theirs for theirs in everyones):
-            _copy_replica(replicas[identity], exchange, source)
+    shared = [replicas[each] for each in ahead if all(each in theirs for theirs in everyones)]
+    for replica in shared:
+        _copy_replica(replica, exchange, source)
+    companions.level([replica.optimizer() for replica in shared], source, process_set)
     exchange.forget_meetings()
 
 
@@ -71,10 +68,24 @@ def _copy_replica(replica: Replica, exchange: GradientExchange, source: int) -> 
     assert optimizer is not None
     _copy_weights(replica, source, process_set)
     functions.copy_optimizer_state(optimizer, source, process_set)
-    _copy_schedulers(optimizer, source, process_set)
     if replica.settings.op != Adasum:
-        exchange.copy_gradients(replica, source)
+        _copy_gradients(replica, exchange, source)
     replica.start_afresh()
+
+
+def _copy_gradients(replica: Replica, exchange: GradientExchange, source: int) -> None:
+    """What a rank has accumulated by itself stays its own, for the script to use or to clear. It is
+    reduced only where it must be added to gradients that the others have reduced without it."""
+    own = {tracked: tracked.parameter.grad for tracked in replica.parameters if tracked.is_local}
+    for tracked in own:
+        tracked.drop_gradient()
+    has_reduced = exchange.copy_gradients(replica, source)
+    for tracked, grad in own.items():
+        if grad is not None:
+            tracked.make_room(replica)
+            tracked.parameter.grad, tracked.is_local = grad, True
+    if has_reduced:
+        replica.send_local().end_pass()
 
 
 def _copy_weights(replica: Replica, source: int, process_set: ProcessSet) -> None:
@@ -86,32 +97,3 @@ def _copy_weights(replica: Replica, source: int, process_set: ProcessSet) -> Non
         if is_lazy(own[key]):
             own[key].materialize(shape)
     functions.broadcast_all([(f"join.{key}", own[key]) for key in shapes], source, process_set)
-
-
-def _copy_schedulers(
-    optimizer: torch.optim.Optimizer, source: int, process_set: ProcessSet
-) -> None:
-    """A scheduler that is stepped with each batch would otherwise give this rank another learning
-    rate. An optimizer does not know its schedulers, so they are found through what refers to it."""
-    if not any("initial_lr" in group for group in optimizer.param_groups):
-        return
-    gc.collect()
-    found: list[Any] = [each for each in gc.get_objects() if issubclass(type(each), LRScheduler)]
-    found = [each for each in found if getattr(each, "optimizer", None) is optimizer]
-    inner = {id(part) for each in found for part in getattr(each, "_schedulers", ())}
-    outer = [each for each in found if id(each) not in inner]
-    # Their order is not the same on all ranks, but what tells them apart is their fixed options.
-    outer.sort(key=_fixed_options)
-    states = broadcast_object([each.state_dict() for each in outer], source, "join.lr", process_set)
-    if len(states) == len(outer):
-        for scheduler, state in zip(outer, states, strict=True):
-            scheduler.load_state_dict(state)
-
-
-def _fixed_options(scheduler: LRScheduler) -> str:
-    options = {
-        name: value
-        for name, value in vars(scheduler).items()
-        if isinstance(value, int | float | str) and name[0] != "_" and name != "last_epoch"
-    }
-    return f"{type(scheduler).__name__} {options}"

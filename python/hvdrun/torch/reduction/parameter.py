@@ -22,6 +22,7 @@ class TrackedParameter:
     __slots__ = (
         "__weakref__",
         "base",
+        "computed",
         "is_local",
         "key",
         "leftover",
@@ -42,6 +43,8 @@ class TrackedParameter:
         self.base: torch.Tensor | None = None
         #: A backward pass has added to `parameter.grad`, and that has not been sent.
         self.is_local = False
+        #: This rank's last gradient, if torch.autograd.grad() has given it to the script.
+        self.computed: weakref.ref[torch.Tensor] | None = None
         #: How many messages with this gradient are on their way.
         self.sent = 0
         self.reduced_at = 0
@@ -68,6 +71,8 @@ class TrackedParameter:
         grad = self.parameter.grad
         if grad is None or self.is_local:
             return grad is not None
+        if self.computed is not None and self.computed() is grad:
+            return True
         if self.sent or self.reduced_at > replica.cleared_at:
             return False
         # Averaging what all ranks have does no harm, but summing it again would multiply it.
@@ -96,7 +101,7 @@ class TrackedParameter:
     def take(self) -> torch.Tensor | None:
         """Hands this rank's own part over to a message, after `make_room`."""
         local_gradient.unwatch(self.parameter.grad)
-        self.is_local = False
+        self.is_local, self.computed = False, None
         self.sent += 1
         return self.parameter.grad
 

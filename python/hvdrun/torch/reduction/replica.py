@@ -34,6 +34,7 @@ class Replica:
         self.passes = self.steps = 0
         #: When the gradients were last used or cleared, and when the ranks last met for a step.
         self.cleared_at = self.stepped_at = now()
+        self.passed_at = 0  # When the last backward pass reached it.
         self.is_skipping = self.was_synchronized = False
         _replicas[now()] = self
         self.refresh()
@@ -180,17 +181,14 @@ def in_use() -> list[Replica]:
     return [replica for replica in _replicas.values() if replica.parameters.is_in_use()]
 
 
-def send_local_gradients() -> list[GradientExchange]:
-    """Sends what backward passes have accumulated, although their number is not full. Returns the
-    exchanges that must now meet, in the order in which to do that."""
+def _reduce_for_use() -> None:
+    """Reduces what backward passes have accumulated, although their number is not full."""
+    if backward.is_running():
+        return
     backward.finish()
     sending = {replica.send_local() for replica in in_use() if replica.reduces_gradients()}
-    return sorted((each for each in sending if each.has_messages()), key=lambda each: each.ranks)
-
-
-def _reduce_for_use() -> None:
-    if not backward.is_running():
-        for exchange in send_local_gradients():
+    for exchange in sorted(sending, key=lambda each: each.ranks):
+        if exchange.has_messages():
             exchange.reduce_for_use()
 
 

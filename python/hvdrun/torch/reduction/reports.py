@@ -13,11 +13,12 @@ class Point(enum.Enum):
     USE = "use"  # of a gradient that was still being accumulated
     SYNCHRONIZE = "synchronize"
     STEP = "step"
+    JOIN = "join"  # with gradients that were still being accumulated
 
     @property
     def waits(self) -> bool:
         """Whether a rank stays here for as long as others bring more gradients."""
-        return self in (Point.SYNCHRONIZE, Point.STEP)
+        return self in (Point.SYNCHRONIZE, Point.STEP, Point.JOIN)
 
 
 class NextStep(NamedTuple):
