@@ -68,7 +68,7 @@ def broadcast_optimizer_state(
     if (replica := getattr(optimizer, "_replica", None)) is not None and not optimizer.state:
         parameters = [tracked.parameter for tracked in replica.parameters]
         all_sparse = isinstance(optimizer, torch.optim.SparseAdam)
-        placeholders.add(parameters, set(parameters) if all_sparse else _sparse_in(model))
+        placeholders.add(replica.parameters, set(parameters) if all_sparse else _sparse_in(model))
 
 
 def copy_optimizer_state(

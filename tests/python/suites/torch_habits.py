@@ -306,3 +306,15 @@ def case_a_computed_gradient_replaces_a_reduced_one(run):
     optimizer.step()
     optimizer.step()
     return model
+
+
+@as_one_process
+def case_weights_that_are_loaded_by_swapping(run):
+    model = make_model()
+    optimizer = run.wrap(sgd(model))
+    torch.__future__.set_swap_module_params_on_conversion(True)
+    try:
+        model.load_state_dict(make_model(1).state_dict())
+        return run.train(model, optimizer, range(3), lambda: clip(model))
+    finally:
+        torch.__future__.set_swap_module_params_on_conversion(False)

@@ -90,7 +90,17 @@ def add_hooks(tracked: TrackedParameter) -> None:
             parameter.register_post_accumulate_grad_hook(_hook(_on_added, reference)),
         ]
         parameter.requires_grad = requires_grad
+        tracked.hooks = parameter._backward_hooks
     weakref.finalize(tracked, _remove, handles).atexit = False
+
+
+def renew_hooks(tracked: TrackedParameter) -> None:
+    """A parameter that was swapped for another still lists its hooks, but no longer runs them."""
+    parameter = tracked.parameter
+    with torch._C.DisableTorchFunctionSubclass():
+        if tracked.hooks is not None and parameter.requires_grad:
+            parameter._backward_hooks = tracked.hooks
+            parameter._post_accumulate_grad_hooks = parameter._post_accumulate_grad_hooks
 
 
 def _remove(handles: list[RemovableHandle]) -> None:

@@ -67,11 +67,12 @@ class GradientExchange:
 
         Names are not freed, since the garbage collector does not run at the same time on all ranks.
         """
-        key: str | None = self._keys.get(tracked.parameter)
+        anchor = tracked if tracked.hooks is None else tracked.hooks
+        key: str | None = self._keys.get(anchor)
         if key is None:
             self._uses[name] += 1
             key = name if self._uses[name] == 1 else f"{name}#{self._uses[name]}"
-            self._keys[tracked.parameter] = key
+            self._keys[anchor] = key
         self._by_key[key] = tracked
         return key
 

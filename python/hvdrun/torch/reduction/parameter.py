@@ -2,7 +2,7 @@
 
 import itertools
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -23,6 +23,7 @@ class TrackedParameter:
         "__weakref__",
         "base",
         "computed",
+        "hooks",
         "is_local",
         "key",
         "leftover",
@@ -35,6 +36,9 @@ class TrackedParameter:
 
     def __init__(self, parameter: torch.Tensor) -> None:
         self.parameter = parameter
+        #: The parameter's table of hooks, which lives as long as it does. Weak references go to
+        #: that, since torch.utils.swap_tensors refuses a tensor that has any.
+        self.hooks: dict[int, Any] | None = None
         #: The last one that is alive says how the gradient is reduced.
         self.owners: list[weakref.ref[Replica]] = []
         #: The name by which the ranks know the parameter.

@@ -63,6 +63,9 @@ class ParameterList:
         if ids != self._ids:
             self._ids = ids
             self._track(parameter_groups.complete_names(param_groups, self.names))
+        if torch.__future__.get_swap_module_params_on_conversion() and not backward.is_running():
+            for tracked in self._tracked:
+                backward.renew_hooks(tracked)
 
     def claim(self) -> None:
         """Has parameters that other optimizers share reduced with this one's settings."""
