@@ -30,8 +30,12 @@ class Executor:
 
         @_backend.plain
         def watched(data: Any) -> Any:
-            # A variable, because a nested tf.function would keep a tensor of the first trace.
-            self._rows.assign(tf.cast(_batch.count_rows(data), tf.float32))
+            # Keras 3.9 reads the batch in the same graph. If the data has ended, a number of rows
+            # that is known in advance must not be counted.
+            leaves = tf.nest.flatten(data, expand_composites=True)
+            with tf.control_dependencies([leaf for leaf in leaves if isinstance(leaf, tf.Tensor)]):
+                # A variable, because a nested tf.function would keep a tensor of the first trace.
+                self._rows.assign(tf.cast(_batch.count_rows(data), tf.float32))
             if self._model.steps_per_execution > 1:
                 self._steps.assign_add(1)
             with _batch.training_on(_batch.Batch(self._rows.read_value, checked)):

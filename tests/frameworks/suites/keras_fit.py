@@ -77,10 +77,11 @@ def case_sum_with_several_steps_in_one_execution():
 
 def values_after_a_step(optimizer, grads, variables):
     """On JAX, Keras's loss scaling has only the stateless form."""
-    optimizer.build(variables)
+    if not optimizer.built:
+        optimizer.build(variables)
     if ON_JAX:
         state, values = ([v.value for v in each] for each in (optimizer.variables, variables))
-        return list(np.concatenate(optimizer.stateless_apply(state, grads, values)[0]))
+        return list(np.concatenate(optimizer.stateless_apply(state, grads, values)[0], axis=None))
     optimizer.apply(grads, variables)
     return list(flat(variables))
 
@@ -263,12 +264,13 @@ def case_a_saved_folder_keeps_the_op_under_loss_scaling():
     model.save(path, zipped=False)
     loaded = hvd.load_model(path)
     weights = loaded.trainable_weights
-    loaded.optimizer.apply([-keras.ops.ones(weight.shape) for weight in weights], weights)
-    assert_close(flat(weights), flat(model.weights) + hvd.size())
+    grads = [-keras.ops.ones(weight.shape) for weight in weights]
+    after = values_after_a_step(loaded.optimizer, grads, weights)
+    assert_close(after, flat(model.weights) + hvd.size())
 
 
 def case_a_model_saved_by_the_first_release_goes_on_training():
-    """Commit 4760dfd wrote the file after four steps of Adam. It holds no wrapper's arguments."""
+    """Commit 4760dfd wrote it with Keras 3.9, after four steps of Adam, and saved no `op`."""
     path = Path(__file__).parents[1] / "data" / "first_release.keras"
     loaded, plain = hvd.load_model(path), keras.saving.load_model(path)
     assert loaded.optimizer.iterations.numpy() == 4
