@@ -156,6 +156,7 @@ bool all_finite(const T* values, size_t count) {
     // A value less itself is a zero without any bit set, or else a NaN.
     std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t> bits = 0;
     for (size_t i = 0; i < count; ++i) {
+      // NOLINTNEXTLINE(misc-redundant-expression)
       bits |= __builtin_bit_cast(decltype(bits), values[i] - values[i]);
     }
     return bits == 0;
@@ -190,6 +191,7 @@ size_t add_vectors_while_finite(T* out, const T* a, const T* b, size_t count) {
 #pragma GCC unroll 8
     for (size_t i = 0; i < kVectors; ++i) {
       sums[i] = left[i] + right[i];
+      // NOLINTNEXTLINE(misc-redundant-expression): only a finite value less itself is zero.
       not_finite |= reinterpret_cast<Words>(sums[i] - sums[i]);
     }
     uint64_t any = 0;
