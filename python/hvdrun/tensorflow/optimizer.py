@@ -192,8 +192,6 @@ def DistributedOptimizer(
 
     from hvdrun.tensorflow import keras
 
-    if op == Adasum:
-        raise ValueError("Adasum needs a tf.compat.v1.train.Optimizer")
     return keras.DistributedOptimizer(
         optimizer,
         name,
