@@ -5,8 +5,8 @@ import pytest
 from tests.frameworks.framework_suite import suite
 from tests.support.jobs import across, local
 
-BOTH = ["keras_callbacks", "keras_uneven", "keras_drift", "keras_habits"]
-MODULES = {"tensorflow": [*BOTH, "keras_on_tensorflow"], "jax": BOTH}
+BOTH = ["keras_callbacks", "keras_uneven", "keras_drift", "keras_habits", "keras_parts"]
+MODULES = {"tensorflow": [*BOTH, "keras_on_tensorflow", "keras_own_steps"], "jax": BOTH}
 
 
 def cases(*more, **variables):

@@ -32,3 +32,11 @@ def sync_state(model: Any) -> None:
     """On JAX, `fit` keeps the current values to itself until it is asked for them."""
     if NAME == "jax":
         model.jax_state_sync()
+
+
+def count_rows(data: Any) -> Any:
+    """The first dimension of the first input, by which Keras also weights its loss."""
+    for leaf in keras.tree.flatten(data):
+        if getattr(getattr(leaf, "shape", None), "rank", True) and len(getattr(leaf, "shape", ())):
+            return keras.ops.shape(leaf)[0]
+    return 1

@@ -7,8 +7,8 @@ from typing import Any
 
 import keras
 
-from hvdrun.common import drift
-from hvdrun.keras import _backend, _batch, _internals
+from hvdrun.common import drift, train_step
+from hvdrun.keras import _backend, _internals
 from hvdrun.keras._backend import identity
 from hvdrun.keras._drift import StepCheck
 from hvdrun.keras._settings import Settings
@@ -68,13 +68,13 @@ class Distribution:
             if kept:
                 apply([grad for grad, _ in kept], [variable for _, variable in kept])
 
-        batch = _batch.current()
+        batch = train_step.current()
         self.step(
             list(grads),
             list(variables),
             apply=apply_reduced,
             skip=lambda: _internals.count_iteration(optimizer),
-            rows=batch.rows() if batch and batch.rows else None,
+            rows=batch.rows() if batch and batch.weighted.isdisjoint(given) else None,
             checks_drift=self.check is not None and not (batch and self in batch.checked),
             is_stateless=is_stateless,
         )

@@ -71,10 +71,9 @@ class _Fit(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         if self._lockstep:
             self._lockstep.agree_on_stopping()
-
-    def on_train_end(self, logs: Logs = None) -> None:
-        if self._lockstep:
-            self._lockstep.finish()
+            # Later, a callback on one rank may restore that rank's best weights.
+            if self._trained.stop_training or epoch + 1 == self.params.get("epochs"):
+                self._lockstep.finish()
 
     def close(self) -> None:
         _thread.begin_epoch = None

@@ -1,7 +1,7 @@
 """Every name outside Keras's public API that the binding uses."""
 
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import keras
@@ -35,6 +35,9 @@ _EpochIterator = _find("trainers.epoch_iterator", "EpochIterator")
 _require(hasattr(_EpochIterator, "_enumerate_iterator"), "EpochIterator._enumerate_iterator")
 _in_stateless_scope = _find("backend.common.stateless_scope", "in_stateless_scope")
 _require(_in_stateless_scope is not None, "in_stateless_scope")
+_losses = importlib.import_module(keras.losses.Loss.__module__)
+for _name in ("apply_mask", "reduce_weighted_values"):
+    _require(hasattr(_losses, _name), f"losses.loss.{_name}")
 
 # On JAX, a Keras that has this class stacks the batches of an execution, or else lists them in it.
 PartialBatchList = _find("trainers.data_adapters.data_adapter_utils", "PartialBatchList")
@@ -61,6 +64,40 @@ def filter_finite_checks(agree: Callable[[Any, Any], Any]) -> None:
         return agree(self, check_finite(self, grads))
 
     keras.optimizers.LossScaleOptimizer.check_finite = agreed
+
+
+def filter_weighted_losses(change: Callable[[Any, Any], Any]) -> None:
+    """Has a loss return `change(loss, divisor)` if a mask or weights have given its divisor."""
+    original = vars(_losses)["reduce_weighted_values"]
+
+    def changed(
+        values: Any,
+        sample_weight: Any = None,
+        mask: Any = None,
+        reduction: str | None = "sum_over_batch_size",
+        dtype: Any = None,
+    ) -> Any:
+        loss, counted = original(values, sample_weight, mask, reduction, dtype), None
+        if reduction == "mean_with_sample_weight":
+            counted = _losses.apply_mask(sample_weight, mask, "float32", reduction)
+        elif reduction in ("mean", "sum_over_batch_size"):
+            counted = mask
+        if counted is None:
+            return loss
+        return change(loss, keras.ops.sum(keras.ops.cast(counted, "float32")))
+
+    vars(_losses)["reduce_weighted_values"] = changed
+
+
+def variables_of_own_metrics(metrics: Iterable[Any]) -> list[Any]:
+    """Those of the metrics, at any depth, that no class of Keras's updates."""
+    found = []
+    for metric in filter(None, metrics):
+        updaters = [base for base in type(metric).__mro__ if "update_state" in vars(base)]
+        if not any(base.__module__.startswith("keras.") for base in updaters[:-1]):
+            found += metric._variables
+        found += variables_of_own_metrics([*getattr(metric, "metrics", ()), *metric._metrics])
+    return found
 
 
 def built_variables(optimizer: Any) -> list[Any]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import jax
 
-from hvdrun.keras import _batch
+from hvdrun.common import train_step
+from hvdrun.keras import _backend
 from hvdrun.keras._internals import PartialBatchList
 
 
@@ -15,12 +16,14 @@ class Executor:
     def __init__(self, model: Any) -> None:
         self._model = model
 
-    def watch(self, train_step: Callable[..., Any], checked: Sequence[Any]) -> Callable[..., Any]:
+    def watch(self, step: Callable[..., Any], checked: Sequence[Any]) -> Callable[..., Any]:
         """A `train_step` that describes its batch to the optimizers."""
 
         def watched(state: Any, data: Any) -> Any:
-            with _batch.training_on(_batch.Batch(lambda: _batch.count_rows(data), checked)):
-                return train_step(state, data)
+            with train_step.training_on(
+                train_step.Batch(lambda: _backend.count_rows(data), checked)
+            ):
+                return step(state, data)
 
         return watched
 

@@ -16,7 +16,8 @@ from hvdrun.keras import _internals
 def combine(model: Any, logs: Mapping[str, Any]) -> tuple[dict[str, Any], float]:
     """Returns the logs of the whole job, and this rank's weight in them. The metrics are unchanged.
 
-    A metric's variables are added up, which is exact even for one that is no mean, such as AUC.
+    The variables of Keras's metrics are added up, which is exact even for one that is no mean, such
+    as AUC. Those of the user's own may not be sums, and are averaged by samples.
     """
     logs = _flat(logs)
     variables = model.metrics_variables if logs else []
@@ -30,8 +31,10 @@ def combine(model: Any, logs: Mapping[str, Any]) -> tuple[dict[str, Any], float]
     if reports and reports[0][1] and all(other == reports[0][1] for _, other in reports):
         own = [np.array(variable.numpy()) for variable in variables]
         parts = [np.zeros(shape) for shape, _ in reports[0][1]]
+        unknown = set(map(id, _internals.variables_of_own_metrics(model.metrics)))
         for i, (variable, value) in enumerate(zip(variables, own, strict=True)):
-            share = 1 if variable.aggregation == "sum" else weight / (total or len(reports))
+            is_sum = variable.aggregation == "sum" and id(variable) not in unknown
+            share = 1 if is_sum else weight / (total or len(reports))
             parts[i] = share * value.astype(np.float64)
         sums = arrays.run(Operation(ALLREDUCE, "keras.metrics.state", reduction=Sum), parts)
         if logs:
@@ -69,7 +72,9 @@ def _with_results_of(
         return logs
     try:
         for variable, value, like in zip(variables, sums, own, strict=True):
-            variable.assign(value.astype(like.dtype))
+            variable.assign(
+                (value.round() if like.dtype.kind in "iu" else value).astype(like.dtype)
+            )
         after = _flat(model.get_metrics_result())
     finally:
         for variable, value in zip(variables, own, strict=True):

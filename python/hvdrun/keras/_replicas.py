@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from hvdrun.common import arrays, basics
+from hvdrun.common.layers import renew_normalizations
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.operation import ALLREDUCE, BROADCAST, Operation
 from hvdrun.common.process_sets import ProcessSet, global_process_set
@@ -23,6 +24,7 @@ def broadcast_model(model: Any, root: int, local: Sequence[Any]) -> None:
         _build_alike(optimizer, model, global_process_set)
         variables += _state_of(optimizer, local)
     _broadcast(_without(variables, local), root, global_process_set)
+    renew_normalizations(model)
 
 
 def catch_up(model: Any, members: ProcessSet, steps: Mapping[int, int]) -> None:

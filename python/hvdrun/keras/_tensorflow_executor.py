@@ -8,7 +8,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from hvdrun.keras import _backend, _batch, _internals
+from hvdrun.common import train_step
+from hvdrun.keras import _backend, _internals
 
 # They last as long as the model, since a `tf.function` of the user's may have captured them.
 _variables: weakref.WeakKeyDictionary[Any, tuple[Any, Any]] = weakref.WeakKeyDictionary()
@@ -25,7 +26,7 @@ class Executor:
         self._rows, self._steps = _variables[model]
         self._steps_seen = int(self._steps.numpy())
 
-    def watch(self, train_step: Callable[..., Any], checked: Sequence[Any]) -> Callable[..., Any]:
+    def watch(self, step: Callable[..., Any], checked: Sequence[Any]) -> Callable[..., Any]:
         """A `train_step` that is counted, and that describes its batch to the optimizers."""
 
         @_backend.plain
@@ -35,11 +36,11 @@ class Executor:
             leaves = tf.nest.flatten(data, expand_composites=True)
             with tf.control_dependencies([leaf for leaf in leaves if isinstance(leaf, tf.Tensor)]):
                 # A variable, because a nested tf.function would keep a tensor of the first trace.
-                self._rows.assign(tf.cast(_batch.count_rows(data), tf.float32))
+                self._rows.assign(tf.cast(_backend.count_rows(data), tf.float32))
             if self._model.steps_per_execution > 1:
                 self._steps.assign_add(1)
-            with _batch.training_on(_batch.Batch(self._rows.read_value, checked)):
-                return train_step(data)
+            with train_step.training_on(train_step.Batch(self._rows.read_value, checked)):
+                return step(data)
 
         return watched
 
@@ -72,13 +73,18 @@ def may_lack_weights(model: Any) -> bool:
     return not all(layer.built for layer in _internals.layers_of(model))
 
 
-def create_weights(model: Any, batch: Any) -> None:
-    """Builds what the first step would, and changes no value."""
+def create_weights(model: Any, batch: Any, checked: Sequence[Any]) -> None:
+    """Builds what the first step would, and changes no value. All ranks must call it.
+
+    It traces the real step, since a `tf.function` inside that keeps its first trace.
+    """
     batch = keras.tree.map_structure(
         lambda leaf: None if isinstance(leaf, tf.experimental.Optional) else leaf, batch
     )
-    with _batch.training_on(_batch.Batch(rows=None)):
-        if not model.run_eagerly:
-            tf.function(model.train_step, autograph=False).get_concrete_function(batch)
-        elif not model.built and type(model).call is not keras.Model.call:
-            model(keras.utils.unpack_x_y_sample_weight(batch)[0])
+    if not model.run_eagerly:
+        step = Executor(model).watch(model.train_step, checked)
+        tf.function(step, autograph=False, jit_compile=model.jit_compile).get_concrete_function(
+            batch
+        )
+    elif not model.built and type(model).call is not keras.Model.call:
+        model(keras.utils.unpack_x_y_sample_weight(batch)[0])

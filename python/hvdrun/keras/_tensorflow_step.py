@@ -14,6 +14,7 @@ from hvdrun.tensorflow import _reduced_before
 from hvdrun.tensorflow._accumulator import Accumulator
 from hvdrun.tensorflow._agreement import Agreement
 from hvdrun.tensorflow._reducer import Reducer
+from hvdrun.tensorflow._row_weights import times
 from hvdrun.tensorflow._state import SET_POSITION, State
 from hvdrun.tensorflow._variables import HiddenVariable
 from hvdrun.tensorflow.reductions import allreduce
@@ -82,7 +83,7 @@ class Step:
         reducer = self._reducers[checks_drift]
         is_marked = [_reduced_before.is_marked(grad) for grad in grads if grad is not None]
         is_reduced = any(is_marked) and all(is_marked)
-        if rows is not None and not any(map(_reduced_before.may_be, variables)):
+        if rows is not None and not is_reduced:
             grads = self._weighted(grads, variables, rows)
 
         def finish(sums: list[Any]) -> None:
@@ -113,12 +114,6 @@ class Step:
         return [
             grad
             if is_local(variable) and not settings.scale_local_gradients
-            else _times(grad, weight)
+            else times(grad, weight)
             for grad, variable in zip(grads, variables, strict=True)
         ]
-
-
-def _times(grad: Any, weight: tf.Tensor) -> Any:
-    if isinstance(grad, tf.IndexedSlices):
-        return tf.IndexedSlices(_times(grad.values, weight), grad.indices, grad.dense_shape)
-    return None if grad is None else grad * tf.cast(weight, grad.dtype)

@@ -9,8 +9,9 @@ from typing import Any
 import keras
 
 from hvdrun.common.operation import Adasum, Min
-from hvdrun.keras import _adasum, _backend, _batch, _internals, _saved_settings
+from hvdrun.keras import _adasum, _backend, _internals, _saved_settings
 from hvdrun.keras import _fit as _fit  # It hooks into Model.fit.
+from hvdrun.keras import _losses as _losses  # It hooks into Keras's losses.
 from hvdrun.keras._distribution import Distribution, attach, distributions_in, own_distribution
 from hvdrun.keras._settings import Settings
 
@@ -113,8 +114,6 @@ def _reducing_apply(original: Callable[..., None]) -> Any:
             with keras.name_scope(self.name):
                 self.build(variables)
             self.built = True
-        if (batch := _batch.current()) is not None and batch.rows is None:
-            return
 
         def apply_once(ready: list[Any], owners: list[Any]) -> None:
             with _applying(distribution):

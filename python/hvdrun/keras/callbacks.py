@@ -33,6 +33,7 @@ class BroadcastGlobalVariablesCallback(FitCallback):
         self.root_rank = root_rank
         self.broadcast_done = False
         self._local = list(local_variables or ())
+        self._trained: weakref.ref[Any] | None = None
         _broadcasts.add(self)
 
     def register_local_var(self, var: Any) -> None:
@@ -41,6 +42,9 @@ class BroadcastGlobalVariablesCallback(FitCallback):
 
     def on_train_begin(self, logs: _Logs = None) -> None:
         model = self.model
+        if self._trained is not None and self._trained() is not model:
+            self.broadcast_done = False
+        self._trained = weakref.ref(model)
         # A train_step of the user's may reduce its gradients in another way.
         is_default = type(model).train_step is keras.Model.train_step and "train_step" not in vars(
             model
@@ -57,8 +61,8 @@ class BroadcastGlobalVariablesCallback(FitCallback):
         elif self.current is not None:
 
             def build_and_broadcast(index: int, data: Any) -> None:
-                if not self.broadcast_done and executors.may_lack_weights(model):
-                    executors.create_weights(model, data)
+                if not self.broadcast_done:
+                    executors.create_weights(model, data, distributions_of(model))
                 self._broadcast()
 
             self.current.before_each_step(build_and_broadcast)

@@ -10,7 +10,7 @@ from hvdrun.common import basics, drift, rounds, xla
 from hvdrun.common.operation import Average, Sum
 from hvdrun.common.optimizer_options import check_predivide, chosen_groups
 from hvdrun.common.process_sets import ProcessSet
-from hvdrun.tensorflow import _internals, _padded_slices, _reduced_before
+from hvdrun.tensorflow import _internals, _padded_slices, _reduced_before, _row_weights
 from hvdrun.tensorflow._agreement import Agreement
 from hvdrun.tensorflow._forms import Form, form_of, in_form
 from hvdrun.tensorflow._state import SET_POSITION, SET_SIZE, State, current_facts
@@ -55,6 +55,11 @@ class Reducer:
 
     def is_local(self, variable: Any) -> bool:
         return bool(self._local) and key_of(variable) in self._local
+
+    def weighted_by_rows(self, grads: list[Any], sources: list[Any]) -> list[Any]:
+        """For a tape. It changes nothing outside the `train_step` of a Keras model."""
+        is_scaled = [self._scale_local or not self.is_local(source) for source in sources]
+        return _row_weights.for_tape(grads, sources, self._op, is_scaled)
 
     def __call__(self, grads: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
         """For an optimizer, which may be given gradients that a distributed tape has reduced.

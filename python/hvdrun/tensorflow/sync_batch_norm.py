@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from hvdrun.common.operation import Sum
 from hvdrun.keras import _internals
+from hvdrun.tensorflow import _row_weights
 from hvdrun.tensorflow.reductions import grouped_allreduce
 
 
@@ -29,9 +30,15 @@ class SyncBatchNormalization(_internals.BatchNormalization):
         variance = tf.reduce_sum((inputs - mean) * shares * (inputs - mean), axes, keepdims=True)
         # In float32, the mean of squares less the squared mean would cancel for a large mean.
         count, mean, variance = (tf.cast(t, tf.float64) for t in (count, mean, variance))
-        count, total, squares = grouped_allreduce(
-            [count, count * mean, count * (variance + tf.square(mean))], op=Sum
-        )
+        count, total, squares = _sums([count, count * mean, count * (variance + tf.square(mean))])
         mean = tf.math.divide_no_nan(total, count)
         variance = tf.maximum(tf.math.divide_no_nan(squares, count) - tf.square(mean), 0)
         return tuple(tf.cast(tf.squeeze(t, axes), inputs.dtype) for t in (mean, variance))
+
+
+def _sums(parts: list[tf.Tensor]) -> list[tf.Tensor]:
+    """The backward pass mixes the ranks' gradients here, so each must bring its weight along."""
+    if (weight := _row_weights.own_weight()) is None:
+        return grouped_allreduce(parts, op=Sum)
+    parts = _row_weights.with_gradient_times(parts, tf.math.reciprocal_no_nan(weight))
+    return _row_weights.with_gradient_times(grouped_allreduce(parts, op=Sum), weight)

@@ -41,9 +41,8 @@ class _DistributedTape:
         """With `use_generic_names`, the ranks' sources need only agree in shape and type."""
         grads = self._wrapped.gradient(target, sources, output_gradients, unconnected_gradients)
         sources = tf.nest.flatten(sources)
-        reduced = self._reducer.reduce(
-            tf.nest.flatten(grads), sources, by_position=use_generic_names
-        )
+        own = self._reducer.weighted_by_rows(tf.nest.flatten(grads), sources)
+        reduced = self._reducer.reduce(own, sources, by_position=use_generic_names)
         _reduced_before.mark(reduced, sources)
         return tf.nest.pack_sequence_as(grads, reduced)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from hvdrun.common import arrays
 from hvdrun.common.elastic.state import ObjectState
+from hvdrun.common.layers import renew_normalizations
 from hvdrun.common.operation import BROADCAST, Operation
 
 
@@ -78,6 +79,10 @@ class ModelState(VariableState):
     @batch.setter
     def batch(self, value: Any) -> None:
         vars(self)["batch"] = value
+
+    def sync(self) -> None:
+        super().sync()
+        renew_normalizations(self.model)
 
     def on_reset(self) -> None:
         self.batch_was_read = False
