@@ -1,6 +1,7 @@
-"""The autograd hooks, which send each gradient as it appears and wait for all as the pass ends."""
+"""The autograd hooks, which send gradients as they appear and wait for all as the pass ends."""
 
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -15,6 +16,11 @@ from hvdrun.torch.reduction.parameter import TrackedParameter, now
 if TYPE_CHECKING:
     from hvdrun.torch.reduction.replica import Replica
 
+# Gradients are sent in bursts: one by one, they would keep waking the runtime's threads, and find
+# this code out of the caches. A burst leaves once it is this large, or the last is this long ago.
+_BURST_BYTES = 4 << 20
+_BURST_SECONDS = 0.004
+
 _Action = Callable[[TrackedParameter, torch.Tensor], torch.Tensor | None]
 
 
@@ -26,6 +32,8 @@ class _Pass:
         self.added: dict[TrackedParameter, bool] = {}
         self.replicas: dict[Replica, None] = {}
         self._versions: dict[TrackedParameter, int] = {}
+        self._burst: list[tuple[Replica, list[TrackedParameter]]] = []
+        self._burst_bytes, self._burst_due = 0, 0.0
 
         def end() -> None:
             _end(self)
@@ -40,8 +48,21 @@ class _Pass:
         """A pass that raises drops its callbacks without calling them."""
         return self._end() is None
 
-    def note_sent(self, tracked: TrackedParameter) -> None:
-        self._versions[tracked] = tracked.parameter.grad._version
+    def send_soon(self, replica: "Replica", group: list[TrackedParameter]) -> None:
+        self._burst.append((replica, group))
+        for tracked in group:
+            self._burst_bytes += tracked.parameter.numel() * tracked.parameter.element_size()
+        # On a GPU, a later hook may run in another stream than the one that makes this gradient.
+        may_wait = group[0].parameter.is_cpu and time.monotonic() < self._burst_due
+        if self._burst_bytes >= _BURST_BYTES or not may_wait:
+            self.send_burst()
+
+    def send_burst(self) -> None:
+        burst, self._burst, self._burst_bytes = self._burst, [], 0
+        for replica, group in burst:
+            for tracked in replica.send(group):
+                self._versions[tracked] = tracked.parameter.grad._version
+        self._burst_due = time.monotonic() + _BURST_SECONDS
 
     def was_cleared(self) -> bool:
         """Whether the script has cleared gradients that are on their way."""
@@ -146,6 +167,8 @@ def _before_adding(tracked: TrackedParameter, grad: torch.Tensor | None) -> torc
     if _open is None:
         placeholders.drop()
         _open = _Pass()
+    if tracked in _open.added:  # A nested pass has come to it again.
+        _open.send_burst()
     if tracked.is_local and tracked.parameter.grad is None and replica not in _open.replicas:
         replica.passes = 0  # The script has cleared the gradients through the model.
     tracked.make_room(replica)
@@ -182,8 +205,7 @@ def _after_adding(tracked: TrackedParameter) -> None:
         return
     group = replica.parameters.groups[tracked]
     if all(_is_ready(member, _open) for member in group):
-        for member in replica.send(group):
-            _open.note_sent(member)
+        _open.send_soon(replica, group)
 
 
 def _is_ready(tracked: TrackedParameter, current: _Pass) -> bool:
