@@ -43,7 +43,10 @@ def tensorflow_steps(widths: list[int]) -> Steps:
     values, batch = initial_values(widths)
     weights, batch = [tf.Variable(value) for value in values], tf.Variable(batch)
 
-    def gradients(wrap: Callable = lambda tape: tape) -> list:
+    # Training alone would set the ranks' weights apart, which the drift check notices.
+    lone = [tf.Variable(value) for value in values]
+
+    def gradients(wrap: Callable = lambda tape: tape, weights: list = weights) -> list:
         with wrap(tf.GradientTape()) as tape:
             output = batch
             for weight in weights:
@@ -51,7 +54,7 @@ def tensorflow_steps(widths: list[int]) -> Steps:
             loss = tf.reduce_mean(output**2)
         return tape.gradient(loss, weights)
 
-    def apply(grads: list) -> None:
+    def apply(grads: list, weights: list = weights) -> None:
         for weight, grad in zip(weights, grads, strict=True):
             weight.assign_sub(RATE * grad)
 
@@ -67,7 +70,7 @@ def tensorflow_steps(widths: list[int]) -> Steps:
         ),
         "graph": graph(step),
         "eager": step,
-        "XLA, no allreduce": compiled(lambda: apply(gradients())),
+        "XLA, no allreduce": compiled(lambda: apply(gradients(weights=lone), lone)),
     }
 
 
