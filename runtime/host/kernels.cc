@@ -266,23 +266,14 @@ template <typename T>
 void scale(void* out, const void* in, size_t count, double factor) {
   if constexpr (kIsHalf<T>) {
     in_floats<T>(in, nullptr, count, [&](size_t offset, size_t size, float* values, float*) {
-      scale<float>(values, values, size, static_cast<float>(factor));
+      scale<float>(values, values, size, factor);
       T::narrow(static_cast<T*>(out) + offset, values, size);
     });
   } else if constexpr (std::is_floating_point_v<T>) {
-    const auto multiply = [=](auto by) {
-      HVDRUN_NO_OVERLAP
-      for (size_t i = 0; i < count; ++i) {
-        static_cast<T*>(out)[i] = static_cast<T>(static_cast<const T*>(in)[i] * by);
-      }
-    };
-    // With 1/7 rounded to a float, seven threes would not average to 3.
     const auto rounded = static_cast<T>(factor);
-    if (rounded == factor) {
-      multiply(rounded);
-    } else {
-      multiply(factor);
-    }
+    HVDRUN_NO_OVERLAP
+    for (size_t i = 0; i < count; ++i)
+      static_cast<T*>(out)[i] = static_cast<const T*>(in)[i] * rounded;
   } else if constexpr (std::is_integral_v<T>) {
     for (size_t i = 0; i < count; ++i) {
       static_cast<T*>(out)[i] =
