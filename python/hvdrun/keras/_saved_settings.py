@@ -12,6 +12,7 @@ from hvdrun.common.operation import Adasum, Average, Sum
 from hvdrun.keras._settings import Settings
 
 _FILE = "hvdrun.json"
+_VERSION = 1
 _FOLDERS = ("assets/optimizer", "assets/optimizer/inner_optimizer")
 _OPS = {"average": Average, "sum": Sum, "adasum": Adasum}
 _FIELDS = (
@@ -24,7 +25,8 @@ _FIELDS = (
 
 
 def write(settings: Settings, folder: str) -> None:
-    saved = {name: getattr(settings, name) for name in _FIELDS}
+    saved: dict[str, Any] = {name: getattr(settings, name) for name in _FIELDS}
+    saved["version"] = _VERSION
     saved["op"] = next(name for name, op in _OPS.items() if op == settings.op)
     Path(folder, _FILE).write_text(json.dumps(saved, default=lambda number: number.item()))
 
@@ -41,5 +43,7 @@ def _read_under(root: Path | zipfile.Path) -> dict[str, Any]:
     for folder in _FOLDERS:
         if (file := root / folder / _FILE).exists():
             saved = json.loads(file.read_text())
+            if (version := saved["version"]) > _VERSION:
+                raise ValueError(f"a newer hvdrun saved this optimizer, in format {version}")
             return {"op": _OPS[saved["op"]], **{name: saved[name] for name in _FIELDS}}
     return {}
