@@ -16,13 +16,13 @@ class Batch:
     #: Gives the number of samples on this rank.
     rows: Callable[[], Any]
     #: The model's distributions. Their replicas are compared between steps, and so not within one.
-    checked: Sequence[Any]
+    distributions: Sequence[Any]
     #: The identities of the variables whose gradients a distributed tape has weighted already.
     weighted: set[int] = dataclasses.field(default_factory=set)
 
     def averaged_over(self) -> ProcessSet | None:
         """The ranks among which the model's optimizers weight each by its rows, if they all do."""
-        settings = [each.settings for each in self.checked]
+        settings = [each.settings for each in self.distributions]
         if not settings or any(each.op != Average for each in settings):
             return None
         members: ProcessSet = settings[0].process_set

@@ -75,7 +75,7 @@ class Distribution:
             apply=apply_reduced,
             skip=lambda: _internals.count_iteration(optimizer),
             rows=batch.rows() if batch and batch.weighted.isdisjoint(given) else None,
-            checks_drift=self.check is not None and not (batch and self in batch.checked),
+            checks_drift=self.check is not None and not (batch and self in batch.distributions),
             is_stateless=is_stateless,
         )
 

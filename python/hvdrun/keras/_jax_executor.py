@@ -16,12 +16,12 @@ class Executor:
     def __init__(self, model: Any) -> None:
         self._model = model
 
-    def watch(self, step: Callable[..., Any], checked: Sequence[Any]) -> Callable[..., Any]:
+    def watch(self, step: Callable[..., Any], distributions: Sequence[Any]) -> Callable[..., Any]:
         """A `train_step` that describes its batch to the optimizers."""
 
         def watched(state: Any, data: Any) -> Any:
             with train_step.training_on(
-                train_step.Batch(lambda: _backend.count_rows(data), checked)
+                train_step.Batch(lambda: _backend.count_rows(data), distributions)
             ):
                 return step(state, data)
 

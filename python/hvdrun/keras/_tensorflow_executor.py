@@ -26,7 +26,7 @@ class Executor:
         self._rows, self._steps = _variables[model]
         self._steps_seen = int(self._steps.numpy())
 
-    def watch(self, step: Callable[..., Any], checked: Sequence[Any]) -> Callable[..., Any]:
+    def watch(self, step: Callable[..., Any], distributions: Sequence[Any]) -> Callable[..., Any]:
         """A `train_step` that is counted, and that describes its batch to the optimizers."""
 
         @_backend.plain
@@ -39,7 +39,7 @@ class Executor:
                 self._rows.assign(tf.cast(_backend.count_rows(data), tf.float32))
             if self._model.steps_per_execution > 1:
                 self._steps.assign_add(1)
-            with train_step.training_on(train_step.Batch(self._rows.read_value, checked)):
+            with train_step.training_on(train_step.Batch(self._rows.read_value, distributions)):
                 return step(data)
 
         return watched
@@ -73,7 +73,7 @@ def may_lack_weights(model: Any) -> bool:
     return not all(layer.built for layer in _internals.layers_of(model))
 
 
-def create_weights(model: Any, batch: Any, checked: Sequence[Any]) -> None:
+def create_weights(model: Any, batch: Any, distributions: Sequence[Any]) -> None:
     """Builds what the first step would, and changes no value. All ranks must call it.
 
     It traces the real step, since a `tf.function` inside that keeps its first trace.
@@ -82,7 +82,7 @@ def create_weights(model: Any, batch: Any, checked: Sequence[Any]) -> None:
         lambda leaf: None if isinstance(leaf, tf.experimental.Optional) else leaf, batch
     )
     if not model.run_eagerly:
-        step = Executor(model).watch(model.train_step, checked)
+        step = Executor(model).watch(model.train_step, distributions)
         tf.function(step, autograph=False, jit_compile=model.jit_compile).get_concrete_function(
             batch
         )

@@ -14,10 +14,9 @@ from hvdrun.tensorflow import _reduced_before
 from hvdrun.tensorflow._accumulator import Accumulator
 from hvdrun.tensorflow._agreement import Agreement
 from hvdrun.tensorflow._reducer import Reducer
-from hvdrun.tensorflow._row_weights import times
+from hvdrun.tensorflow._row_weights import times, weight_among
 from hvdrun.tensorflow._state import SET_POSITION, State
 from hvdrun.tensorflow._variables import HiddenVariable
-from hvdrun.tensorflow.reductions import allreduce
 
 
 class _Passes(Accumulator):
@@ -104,12 +103,13 @@ class Step:
         if members.process_set_id and rounds.is_elastic() and not tf.executing_eagerly():
             # The same trace must serve after this rank has moved into or out of the set.
             is_member = State(members.process_set_id).fact(SET_POSITION) >= 0
-            mean = tf.cond(is_member, lambda: allreduce(rows, process_set=members), lambda: rows)
+            weight = tf.cond(
+                is_member, lambda: weight_among(members, rows), lambda: tf.ones_like(rows)
+            )
         elif members.included() is False:
             return grads
         else:
-            mean = allreduce(rows, process_set=members)
-        weight = tf.where(mean > 0, rows / mean, 1.0)
+            weight = weight_among(members, rows)
         is_local = self._reducers[False].is_local
         return [
             grad

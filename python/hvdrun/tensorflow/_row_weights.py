@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from hvdrun.common import train_step
 from hvdrun.common.operation import Average
+from hvdrun.common.process_sets import ProcessSet
 from hvdrun.tensorflow._variables import unwrapped
 from hvdrun.tensorflow.reductions import allreduce
 
@@ -15,7 +16,11 @@ def own_weight() -> tf.Tensor | None:
     batch = train_step.current()
     if batch is None or (members := batch.averaged_over()) is None:
         return None
-    rows = batch.rows()
+    return weight_among(members, batch.rows())
+
+
+def weight_among(members: ProcessSet, rows: tf.Tensor) -> tf.Tensor:
+    """`rows` over the members' mean of them. A collective."""
     mean = allreduce(rows, process_set=members)
     return tf.where(mean > 0, rows / mean, 1.0)
 
@@ -31,7 +36,7 @@ def for_tape(grads: list[Any], sources: list[Any], op: int, is_scaled: list[bool
 
 
 def with_gradient_times(tensors: list[tf.Tensor], factor: tf.Tensor) -> list[tf.Tensor]:
-    """The same values."""
+    """The same values, whose gradients the backward pass multiplies by `factor`."""
     return [tf.stop_gradient(t) + times(t - tf.stop_gradient(t), factor) for t in tensors]
 
 

@@ -16,8 +16,8 @@ from hvdrun.torch.reduction.parameter import TrackedParameter, now
 if TYPE_CHECKING:
     from hvdrun.torch.reduction.replica import Replica
 
-# Gradients are sent in bursts: one by one, they would keep waking the runtime's threads, and find
-# this code out of the caches. A burst leaves once it is this large, or the last is this long ago.
+# Gradients are sent in bursts: one by one, they would keep waking the runtime's threads. A burst
+# is sent once it has this many bytes, or once this much time has passed since the previous one.
 _BURST_BYTES = 4 << 20
 _BURST_SECONDS = 0.004
 
