@@ -12,6 +12,7 @@ include(cmake/Compiler.cmake)
 include(cmake/Component.cmake)
 
 add_subdirectory(base)
+add_subdirectory(contract)
 add_subdirectory(device_probe)
 add_subdirectory(discovery)
 add_subdirectory(rendezvous_server)

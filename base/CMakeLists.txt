@@ -7,8 +7,11 @@ hvdrun_component(base
     fd.cc
     format.cc
     log.cc
+    paths.cc
     shell_words.cc
     text.cc
+    text_file.cc
+    typed_text.cc
     unix_socket.cc
   LINKS Boost::headers Threads::Threads)
 target_include_directories(hvdrun_base SYSTEM PUBLIC ${HVDRUN_FMT_INCLUDE})

@@ -26,7 +26,7 @@ hvdrun_component(cli
     traits.cc
     tuning.cc
     values.cc
-  USES launcher discovery
+  USES launcher/run
   LINKS ${yaml} nlohmann_json::nlohmann_json)
 
 add_executable(hvdrun main.cc)

@@ -5,13 +5,11 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "cli/values.h"
-#include "discovery/text.h"
 
 namespace hvdrun::cli {
 namespace {
-
-using discovery::in_quotes;
 
 constexpr size_t kNone = std::string_view::npos;
 
@@ -61,8 +59,8 @@ std::vector<Match> loose_matches(std::string_view word, Origin origin) {
   }
   std::string dashed(typed);
   std::replace(dashed.begin(), dashed.end(), '_', '-');
-  std::optional<std::string> meant = discovery::closest(dashed, spellings);
-  if (typed.starts_with("-np") && discovery::is_digits(typed.substr(3))) {
+  std::optional<std::string> meant = closest(dashed, spellings);
+  if (typed.starts_with("-np") && is_digits(typed.substr(3))) {
     meant = sformat("-np {}", typed.substr(3));
   }
   throw InputError(sformat("unknown flag {}\n  {}", in_quotes(typed),

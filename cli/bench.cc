@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/paths.h"
 #include "cli/commands.h"
-#include "launcher/transport/paths.h"
 
 namespace hvdrun::cli {
 
@@ -16,8 +16,8 @@ launcher::JobSpec bench_job(launcher::JobSpec job, Format format) {
   }
   // By name where that finds it here, since the workers may have hvdrun in another folder.
   const std::string name = "hvdrun-bench";
-  const auto beside = std::filesystem::path(transport::own_executable()).replace_filename(name);
-  job.command = {transport::find_program(name).empty() ? beside.string() : name};
+  const auto beside = std::filesystem::path(own_executable()).replace_filename(name);
+  job.command = {find_program(name).empty() ? beside.string() : name};
   if (format == Format::kJson) job.command.emplace_back("--json");
   job.output.prefix = job.output.timestamps = false;
   if (job.hosts.empty() && !job.num_proc) job.num_proc = 2;

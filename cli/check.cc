@@ -7,7 +7,7 @@
 #include "cli/json_output.h"
 #include "cli/table.h"
 #include "cli/values.h"
-#include "launcher/wording.h"
+#include "launcher/spec/wording.h"
 
 namespace hvdrun::cli {
 namespace {

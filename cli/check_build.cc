@@ -4,12 +4,12 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/paths.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "cli/commands.h"
-#include "discovery/text.h"
-#include "launcher/survey.h"
-#include "launcher/transport/child.h"
-#include "launcher/transport/paths.h"
+#include "launcher/hosts/survey.h"
+#include "launcher/transport/carrier/child.h"
 
 namespace hvdrun::cli {
 namespace {
@@ -27,9 +27,9 @@ for folder in package.submodule_search_locations if package else ():
 
 /// The one of this program's environment, even if that is not activated.
 std::string find_python() {
-  const std::string own = transport::own_executable();
-  const std::string beside = transport::find_program("python3", own.substr(0, own.rfind('/')));
-  return beside.empty() ? transport::find_program("python3") : beside;
+  const std::string own = own_executable();
+  const std::string beside = find_program("python3", own.substr(0, own.rfind('/')));
+  return beside.empty() ? find_program("python3") : beside;
 }
 
 std::string output_of(const std::vector<std::string>& command) {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "launcher/job_spec.h"
+#include "launcher/spec/job_spec.h"
 
 /// What hvdrun can do in place of running a job. Each has a file of its own, and throws Error.
 namespace hvdrun::cli {

@@ -8,14 +8,12 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "base/text_file.h"
+#include "base/typed_text.h"
 #include "cli/values.h"
-#include "discovery/text.h"
-#include "discovery/text_file.h"
 
 namespace hvdrun::cli {
 namespace {
-
-using discovery::in_quotes;
 
 constexpr size_t kLargestFile = size_t{1} << 20;
 constexpr size_t kMostWarnings = 10;
@@ -123,9 +121,9 @@ class ConfigReader {
 
   void skip(const Entry& entry, const std::string& key) {
     if (config_.warnings.size() == kMostWarnings) return;
-    std::optional<std::string> meant = discovery::closest(key, keys_);
-    if (!meant) meant = discovery::closest(key, sections_);
-    if (!meant) meant = discovery::closest(key, {"controller"});
+    std::optional<std::string> meant = closest(key, keys_);
+    if (!meant) meant = closest(key, sections_);
+    if (!meant) meant = closest(key, {"controller"});
     for (const std::string& known : keys_) {
       // The right key in the wrong section, or in none.
       if (!meant && known.ends_with("." + key.substr(key.find('.') + 1))) meant = known;
@@ -155,7 +153,7 @@ std::string hint_for_line(std::string_view text, int index) {
 }  // namespace
 
 Config read_config_file(const std::string& path) {
-  const std::string text = discovery::read_text_file(path, "config file", kLargestFile);
+  const std::string text = read_text_file(path, "config file", kLargestFile);
   try {
     return ConfigReader(path).read(YAML::Load(text));
   } catch (const YAML::DeepRecursion& error) {

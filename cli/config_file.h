@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cli/tuning.h"
-#include "launcher/job_spec.h"
+#include "launcher/spec/job_spec.h"
 
 namespace hvdrun::cli {
 

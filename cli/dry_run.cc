@@ -6,8 +6,8 @@
 #include "cli/planning.h"
 #include "cli/table.h"
 #include "cli/values.h"
-#include "launcher/job.h"
-#include "launcher/start_failure.h"
+#include "launcher/run/run_job.h"
+#include "launcher/spec/start_failure.h"
 
 namespace hvdrun::cli {
 namespace {

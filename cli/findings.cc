@@ -8,10 +8,10 @@
 #include "base/text.h"
 #include "cli/planning.h"
 #include "device_probe/device_demand.h"
-#include "launcher/job.h"
 #include "launcher/mpi/tasks.h"
-#include "launcher/start_failure.h"
-#include "launcher/wording.h"
+#include "launcher/run/run_job.h"
+#include "launcher/spec/start_failure.h"
+#include "launcher/spec/wording.h"
 
 namespace hvdrun::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "cli/traits.h"
-#include "discovery/rank_plan.h"
-#include "launcher/survey.h"
+#include "discovery/plan/rank_plan.h"
+#include "launcher/hosts/survey.h"
 
 namespace hvdrun::cli {
 

@@ -4,9 +4,9 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "cli/flags.h"
 #include "cli/values.h"
-#include "discovery/text.h"
 
 namespace hvdrun::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "cli/findings.h"
-#include "discovery/rank_plan.h"
+#include "discovery/plan/rank_plan.h"
 #include "launcher/status/job_status.h"
 
 /// The documents of --json, which docs/checking.md and docs/troubleshooting.md describe.

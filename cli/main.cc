@@ -12,9 +12,9 @@
 #include "cli/python_call.h"
 #include "cli/request.h"
 #include "cli/status.h"
-#include "launcher/job.h"
 #include "launcher/protocol/environment.h"
-#include "launcher/start_failure.h"
+#include "launcher/run/run_job.h"
+#include "launcher/spec/start_failure.h"
 
 namespace hvdrun::cli {
 namespace {

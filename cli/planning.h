@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "discovery/rank_plan.h"
-#include "launcher/job_spec.h"
-#include "launcher/survey.h"
+#include "discovery/plan/rank_plan.h"
+#include "launcher/hosts/survey.h"
+#include "launcher/spec/job_spec.h"
 
 /// The slots that a job would find, for commands that start none. Both throw InputError.
 namespace hvdrun::cli {

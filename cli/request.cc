@@ -5,15 +5,14 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "cli/values.h"
-#include "discovery/rank_plan.h"
-#include "discovery/text.h"
+#include "discovery/plan/rank_plan.h"
 #include "launcher/mpi/tasks.h"
 
 namespace hvdrun::cli {
 namespace {
 
-using discovery::in_quotes;
 using launcher::JobSpec;
 
 void read_variable(const std::string& word, JobSpec& job) {
@@ -60,7 +59,7 @@ std::optional<std::vector<int>> shown_ranks(const std::string& text, const JobSp
   const auto most_ranks = job.elastic ? job.elastic->max_size : job.num_proc;
   if (text == "all") return std::nullopt;
   if (text == "none") return std::vector<int>();
-  auto ranks = discovery::parse_index_list(text, discovery::kMaxRanks);
+  auto ranks = parse_index_list(text, discovery::kMaxRanks);
   if (!ranks) {
     throw InputError(
         sformat("--show-ranks: expected ranks as in 0,4-7, all or none, not {}", in_quotes(text)));

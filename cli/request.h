@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "cli/arguments.h"
-#include "launcher/job_spec.h"
+#include "launcher/spec/job_spec.h"
 
 namespace hvdrun::cli {
 

@@ -7,8 +7,8 @@
 #include "base/shell_words.h"
 #include "cli/request.h"
 #include "cli/values.h"
-#include "discovery/allocation.h"
-#include "discovery/rank_plan.h"
+#include "discovery/plan/rank_plan.h"
+#include "discovery/schedulers/allocation.h"
 
 namespace hvdrun::cli {
 namespace {

@@ -3,12 +3,12 @@
 #include "base/error.h"
 #include "base/shell_words.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "cli/request.h"
 #include "cli/values.h"
-#include "discovery/allocation.h"
-#include "discovery/host_filter.h"
-#include "discovery/rank_plan.h"
-#include "discovery/text.h"
+#include "discovery/hostfile/host_filter.h"
+#include "discovery/plan/rank_plan.h"
+#include "discovery/schedulers/allocation.h"
 
 namespace hvdrun::cli {
 namespace {

@@ -10,8 +10,8 @@
 #include "base/text.h"
 #include "cli/json_output.h"
 #include "cli/table.h"
+#include "launcher/spec/wording.h"
 #include "launcher/status/status_socket.h"
-#include "launcher/wording.h"
 
 namespace hvdrun::cli {
 namespace {
@@ -70,7 +70,7 @@ Row row_of(int rank, const launcher::RankRow& row, bool straggles) {
     cells.emplace_back("no answer: stopped, or not between hvdrun's init and shutdown");
     return cells;
   }
-  const rendezvous::RankStatus& status = *row.status;
+  const contract::RankStatus& status = *row.status;
   const double share =
       status.running_seconds > 0 ? 100 * status.waited_seconds / status.running_seconds : 0;
   cells.insert(cells.end(),

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/typed_text.h"
 #include "cli/values.h"
-#include "discovery/text.h"
 
 namespace hvdrun::cli {
 namespace {
@@ -61,7 +61,7 @@ constexpr Tunable kTunables[] = {
 /// As Python prints a float: 3 is "3.0".
 std::string real_text(double value) {
   const std::string text = sformat("{}", value);
-  return discovery::is_digits(text) ? text + ".0" : text;
+  return is_digits(text) ? text + ".0" : text;
 }
 
 std::string level_text(std::string_view typed, std::string_view place) {

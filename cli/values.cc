@@ -5,12 +5,10 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "discovery/text.h"
+#include "base/typed_text.h"
 
 namespace hvdrun::cli {
 namespace {
-
-using discovery::in_quotes;
 
 std::string bounds(double least, double most) {
   constexpr double kUnbounded = 1e9;
@@ -20,7 +18,7 @@ std::string bounds(double least, double most) {
 }  // namespace
 
 int whole_number(std::string_view text, std::string_view place, int least, int most) {
-  const auto value = discovery::typed_integer(text);
+  const auto value = typed_integer(text);
   if (value && *value >= least && *value <= most) return static_cast<int>(*value);
   if (value && *value > most) {
     throw InputError(sformat("{}: {} is over the limit of {}", place, *value, most));

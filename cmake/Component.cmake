@@ -1,21 +1,33 @@
-# hvdrun_component(<folder> SOURCES <files> [USES <folders>] [LINKS <libraries>])
+# hvdrun_component(<folder> [SOURCES <files>] [USES <folders>] [LINKS <libraries>])
 #
-# Makes the static library hvdrun_<folder>. Its headers are included as "<folder>/name.h", through
-# an include folder that holds nothing else, so including a folder that is not under USES fails.
+# Makes the library of one folder: hvdrun_launcher_job for launcher/job. Its headers are included as
+# "<folder>/name.h", through an include folder that holds nothing else. So a file can include only
+# the folders under USES, and those that they use.
 function(hvdrun_component folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;LINKS")
+  string(REPLACE / _ target hvdrun_${folder})
   list(TRANSFORM arg_USES PREPEND hvdrun_)
-  add_library(hvdrun_${folder} STATIC ${arg_SOURCES})
-  hvdrun_expose_headers(hvdrun_${folder} ${folder})
-  target_link_libraries(hvdrun_${folder} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
+  list(TRANSFORM arg_USES REPLACE / _)
+  if(arg_SOURCES)
+    add_library(${target} STATIC ${arg_SOURCES})
+    target_link_libraries(${target} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
+  else()
+    add_library(${target} INTERFACE)
+    target_link_libraries(${target} INTERFACE ${arg_USES})
+  endif()
+  hvdrun_expose_headers(${target} ${folder})
 endfunction()
 
-# Lets <target> and its users include the top-level <folder>, and no other.
+# Lets <target> and its users include <folder>, and no other.
 function(hvdrun_expose_headers target folder)
-  set(root ${PROJECT_BINARY_DIR}/include/${folder})
-  file(MAKE_DIRECTORY ${root})
+  string(REPLACE / _ name ${folder})
+  set(root ${PROJECT_BINARY_DIR}/include/${name})
+  get_filename_component(parent ${root}/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC)
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
+  set_property(TARGET ${target} APPEND PROPERTY INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${root}>)
+  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_INCLUDE_DIRECTORIES
+               $<BUILD_INTERFACE:${root}>)
 endfunction()
 
 # Installs the program <target>, with `cmake --install` and in the wheel.

@@ -1,13 +1,3 @@
-hvdrun_component(discovery
-  SOURCES
-    allocation.cc
-    host.cc
-    host_entry.cc
-    host_filter.cc
-    host_list.cc
-    host_range.cc
-    host_word.cc
-    rank_plan.cc
-    text.cc
-    text_file.cc
-  USES base)
+add_subdirectory(hostfile)
+add_subdirectory(plan)
+add_subdirectory(schedulers)

@@ -70,7 +70,7 @@ hvdrun_component(runtime
     shared_memory.cc
     timeline.cc
     types.cc
-  USES api base device_probe rendezvous_server
+  USES api base contract device_probe rendezvous_server
   LINKS ${HVDRUN_GLOO_LIBRARY} ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(hvdrun_runtime SYSTEM PRIVATE ${HVDRUN_GLOO_INCLUDE})
 

@@ -241,19 +241,19 @@ hvdrun_elastic_state hvdrun_elastic_get_state() {
   if (job::is_dismissed()) return HVDRUN_DISMISSED;
   if (job::is_initialized()) guarded([&] { member = job::current(); });
   if (!member.engine) {
-    return variable(rendezvous::kWorkerVariable) ? HVDRUN_ROUND_OVER : HVDRUN_NOT_ELASTIC;
+    return variable(contract::kWorkerVariable) ? HVDRUN_ROUND_OVER : HVDRUN_NOT_ELASTIC;
   }
   if (!member.round) return HVDRUN_NOT_ELASTIC;
   if (job::is_forked_child() || !member.engine->running()) return HVDRUN_ROUND_OVER;
-  return member.round->state() == rendezvous::RoundState::kRunning ? HVDRUN_ROUND_RUNNING
-                                                                   : HVDRUN_ROUND_CHANGING;
+  return member.round->state() == contract::RoundState::kRunning ? HVDRUN_ROUND_RUNNING
+                                                                 : HVDRUN_ROUND_CHANGING;
 }
 
 hvdrun_status hvdrun_elastic_report(hvdrun_elastic_event event, const char* text) {
   return guarded([&] {
     if (event > HVDRUN_MET_ERROR) throw InputError("unknown event");
     if (const auto round = job::current().round) {
-      round->report({static_cast<rendezvous::Progress::Kind>(event), text != nullptr ? text : ""});
+      round->report({static_cast<contract::Progress::Kind>(event), text != nullptr ? text : ""});
     }
   });
 }

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "rendezvous_server/rank_status.h"
+#include "contract/rank_status.h"
 #include "runtime/agreement/coordinator.h"
 #include "runtime/control/switchboard.h"
 #include "runtime/data_plane.h"
@@ -40,7 +40,7 @@ class Engine : private Switchboard::Listener, private CoordinatorOutput {
   void submit(const std::shared_ptr<Request>& request, std::optional<TimePoint> wait_until);
   void wait(const Request& request, TimePoint deadline);
 
-  [[nodiscard]] rendezvous::RankStatus status();
+  [[nodiscard]] contract::RankStatus status();
   /// Writes the last operations to a file. A round that fails does so by itself.
   void save_record();
 

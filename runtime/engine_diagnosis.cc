@@ -97,13 +97,13 @@ void Engine::answer_probe(uint64_t round) {
 
 bool Engine::host_answers(int rank) { return rank == rank_ || links_->host_answers(rank); }
 
-rendezvous::RankStatus Engine::status() {
+contract::RankStatus Engine::status() {
   const Lock lock(mutex_);
   const TimePoint now = Clock::now();
-  rendezvous::RankStatus status{.rank = rank_,
-                                .operations = ledger_.submissions(),
-                                .running_seconds = to_seconds(now - ledger_.opened_at()),
-                                .waited_seconds = to_seconds(ledger_.time_waiting(now))};
+  contract::RankStatus status{.rank = rank_,
+                              .operations = ledger_.submissions(),
+                              .running_seconds = to_seconds(now - ledger_.opened_at()),
+                              .waited_seconds = to_seconds(ledger_.time_waiting(now))};
   const auto [device, index] = ledger_.last_device();
   status.device = device == HVDRUN_CPU ? "CPU" : sformat("{} {}", name_of(device), index);
   const std::vector<const Request*> pending = ledger_.pending();

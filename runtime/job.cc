@@ -141,7 +141,7 @@ Membership join_next_round(Plan& plan, const hvdrun_init_options& options,
     state->last_round = round->place().round;
     plan.take_place(round->place());
     const std::vector<Members> process_sets = elastic_process_sets_of(options, plan.size());
-    const auto is_over = [&] { return round->state() == rendezvous::RoundState::kOver; };
+    const auto is_over = [&] { return round->state() == contract::RoundState::kOver; };
     bool connected = false;
     try {
       const std::shared_ptr<Engine> engine = connect(
@@ -157,7 +157,7 @@ Membership join_next_round(Plan& plan, const hvdrun_init_options& options,
     } catch (const std::exception& error) {
       const auto* refusal = dynamic_cast<const StatusError*>(&error);
       if (given_up() || (connected && (!refusal || refusal->status() != HVDRUN_ABORTED))) throw;
-      if (!is_over()) round->report({rendezvous::Progress::Kind::kUnreachable, error.what()});
+      if (!is_over()) round->report({contract::Progress::Kind::kUnreachable, error.what()});
     }
   }
 }

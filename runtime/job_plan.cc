@@ -61,7 +61,7 @@ Plan::Plan(const hvdrun_init_options& options) : launched(to_vector(options.memb
                           launched.begin());
 }
 
-void Plan::take_place(const rendezvous::Assignment& place) {
+void Plan::take_place(const contract::Assignment& place) {
   rank = place.rank;
   launched.resize(place.size);
   std::iota(launched.begin(), launched.end(), 0);

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "rendezvous_server/elastic.h"
+#include "contract/elastic.h"
 #include "runtime/bootstrap/starter.h"
 #include "runtime/engine.h"
 #include "runtime/mpi/mpi_library.h"
@@ -18,7 +18,7 @@ struct Plan {
   /// Starts MPI if the job uses it. Throws Error.
   explicit Plan(const hvdrun_init_options& options);
 
-  void take_place(const rendezvous::Assignment& place);
+  void take_place(const contract::Assignment& place);
   [[nodiscard]] int size() const { return static_cast<int>(launched.size()); }
 
   /// Meets the ranks that give the same number. Throws Error or Interrupted.

@@ -4,7 +4,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
-#include "launcher/agent/descendants.h"
+#include "launcher/agent/processes/descendants.h"
 #include "launcher/protocol/signal_name.h"
 
 namespace hvdrun::agent {

@@ -3,11 +3,11 @@
 #include <memory>
 #include <optional>
 
-#include "launcher/agent/address_check.h"
-#include "launcher/agent/notices.h"
-#include "launcher/agent/probe.h"
-#include "launcher/agent/process_table.h"
-#include "launcher/agent/scratch.h"
+#include "launcher/agent/network/address_check.h"
+#include "launcher/agent/network/notices.h"
+#include "launcher/agent/probe/probe.h"
+#include "launcher/agent/processes/process_table.h"
+#include "launcher/agent/processes/scratch.h"
 #include "launcher/protocol/channel.h"
 #include "rendezvous_server/http_front.h"
 

@@ -6,9 +6,9 @@
 #include "base/format.h"
 #include "device_probe/probe.h"
 #include "launcher/agent/agent.h"
-#include "launcher/agent/keeper.h"
-#include "launcher/mpi/commands.h"
-#include "launcher/transport/agent_commands.h"
+#include "launcher/agent/mpi/commands.h"
+#include "launcher/agent/network/commands.h"
+#include "launcher/agent/processes/keeper.h"
 
 namespace hvdrun::agent {
 namespace {

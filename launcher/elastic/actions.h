@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "discovery/rank_plan.h"
+#include "discovery/plan/rank_plan.h"
 
 /// What the Membership has the launcher do. A worker is one process, with a number of its own.
 namespace hvdrun::elastic {

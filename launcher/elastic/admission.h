@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "launcher/agent_connection.h"
-#include "launcher/layout.h"
-#include "launcher/network/address_choice.h"
+#include "launcher/hosts/address_choice.h"
+#include "launcher/hosts/agent_connection.h"
+#include "launcher/hosts/layout.h"
 
 namespace hvdrun::elastic {
 

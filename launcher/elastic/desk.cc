@@ -4,20 +4,20 @@
 
 #include "base/format.h"
 #include "base/text.h"
-#include "discovery/text.h"
+#include "base/typed_text.h"
 
 namespace hvdrun::elastic {
 namespace {
 
+using contract::RoundState;
 using rendezvous::Method;
-using rendezvous::RoundState;
 
 constexpr std::string_view kPlaceScope = "rank_and_size";
 constexpr std::string_view kRegistrationScope = "worker_addresses";
 constexpr char kNoPlace[] = "-1,-1,-1,-1,-1,-1";
 
 int number_in(std::string_view text) {
-  const auto number = discovery::typed_integer(text);
+  const auto number = typed_integer(text);
   if (!number || *number < 0 || *number > INT_MAX) throw Error("its key lacks a number");
   return static_cast<int>(*number);
 }
@@ -25,7 +25,7 @@ int number_in(std::string_view text) {
 }  // namespace
 
 bool Desk::handle(int agent, const rendezvous::Request& request, TimePoint now) {
-  const bool own = request.scope == rendezvous::kElasticScope;
+  const bool own = request.scope == contract::kElasticScope;
   if (!own && request.scope != kPlaceScope && request.scope != kRegistrationScope) return false;
   const Caller caller{agent, request.id};
   try {
@@ -33,8 +33,7 @@ bool Desk::handle(int agent, const rendezvous::Request& request, TimePoint now) 
   } catch (const Error& error) {
     reply(caller, error.what(), rendezvous::Status::kBadRequest);
     throw Error(sformat("refused a worker's request for {}: {}",
-                        discovery::in_quotes("/" + request.scope + "/" + request.key),
-                        error.what()));
+                        in_quotes("/" + request.scope + "/" + request.key), error.what()));
   }
   return true;
 }
@@ -49,7 +48,7 @@ void Desk::handle_own(Caller caller, const rendezvous::Request& request, TimePoi
     membership_.asks_for_place(number, Runtime::kOwn, last_round, now);
   } else if (parts[0] == "news") {
     if (number != round_) {
-      reply(caller, wire::encode(rendezvous::RoundNews{RoundState::kOver, "the ranks changed"}));
+      reply(caller, wire::encode(contract::RoundNews{RoundState::kOver, "the ranks changed"}));
     } else if (static_cast<int>(news_.state) > number_in(parts[2])) {
       reply(caller, wire::encode(news_));
     } else {
@@ -60,15 +59,15 @@ void Desk::handle_own(Caller caller, const rendezvous::Request& request, TimePoi
     awaiting_finish_.push_back(caller);
     membership_.finished(number);
   } else if (parts[0] == "progress") {
-    report(number, wire::decode<rendezvous::Progress>(request.value), now);
+    report(number, wire::decode<contract::Progress>(request.value), now);
     reply(caller, "");
   } else {
     throw Error("there is no such route");
   }
 }
 
-void Desk::report(int worker, const rendezvous::Progress& progress, TimePoint now) {
-  using enum rendezvous::Progress::Kind;
+void Desk::report(int worker, const contract::Progress& progress, TimePoint now) {
+  using enum contract::Progress::Kind;
   if (progress.kind == kHoldsState) return membership_.holds_state(worker, Runtime::kOwn, now);
   if (progress.kind == kCommitted) return membership_.committed();
   membership_.met_error(worker, progress.text, progress.kind == kUnreachable);
@@ -110,7 +109,7 @@ void Desk::assign(int worker, const discovery::Placement& place, const std::stri
   reply(caller, runtime == Runtime::kHorovod
                     ? sformat("{},{},{},{},{},{}", place.rank, place.size, place.local_rank,
                               place.local_size, place.cross_rank, place.cross_size)
-                    : wire::encode(rendezvous::Assignment{
+                    : wire::encode(contract::Assignment{
                           round_, place.rank, place.size, place.local_rank, place.local_size,
                           place.cross_rank, place.cross_size, address}));
 }
@@ -119,7 +118,7 @@ void Desk::dismiss(int worker) {
   const auto entry = awaiting_place_.extract(worker);
   if (!entry) return;
   const auto [caller, runtime] = entry.mapped();
-  reply(caller, runtime == Runtime::kHorovod ? kNoPlace : wire::encode(rendezvous::Assignment{}));
+  reply(caller, runtime == Runtime::kHorovod ? kNoPlace : wire::encode(contract::Assignment{}));
 }
 
 void Desk::ask_for_change() { publish({RoundState::kChanging}); }
@@ -129,7 +128,7 @@ void Desk::end_round(const std::string& reason) {
   reply_to_all(awaiting_finish_, "");
 }
 
-void Desk::complete() { reply_to_all(awaiting_finish_, rendezvous::kAllFinished); }
+void Desk::complete() { reply_to_all(awaiting_finish_, contract::kAllFinished); }
 
 void Desk::forget(int worker) {
   awaiting_place_.erase(worker);
@@ -146,7 +145,7 @@ bool Desk::notify_horovod() {
   return true;
 }
 
-void Desk::publish(rendezvous::RoundNews news) {
+void Desk::publish(contract::RoundNews news) {
   news_ = std::move(news);
   reply_to_all(awaiting_news_, wire::encode(news_));
 }

@@ -4,10 +4,10 @@
 #include <map>
 #include <vector>
 
+#include "contract/elastic.h"
+#include "launcher/elastic/horovod_workers/registration.h"
 #include "launcher/elastic/membership.h"
-#include "launcher/elastic/registration.h"
 #include "launcher/protocol/messages.h"
-#include "rendezvous_server/elastic.h"
 
 namespace hvdrun::elastic {
 
@@ -42,15 +42,15 @@ class Desk {
 
   void handle_own(Caller caller, const rendezvous::Request& request, TimePoint now);
   void handle_horovod(Caller caller, const rendezvous::Request& request, TimePoint now);
-  void report(int worker, const rendezvous::Progress& progress, TimePoint now);
-  void publish(rendezvous::RoundNews news);
+  void report(int worker, const contract::Progress& progress, TimePoint now);
+  void publish(contract::RoundNews news);
   void reply(Caller caller, std::string body, rendezvous::Status status = rendezvous::Status::kOk);
   void reply_to_all(std::vector<Caller>& callers, const std::string& body);
 
   Membership& membership_;
   Send send_;
   int round_ = 0;
-  rendezvous::RoundNews news_;
+  contract::RoundNews news_;
   std::map<int, std::pair<Caller, Runtime>> awaiting_place_;  ///< By worker.
   std::vector<Caller> awaiting_news_;
   std::vector<Caller> awaiting_finish_;

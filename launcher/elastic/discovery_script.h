@@ -4,9 +4,9 @@
 #include <memory>
 #include <string>
 
-#include "discovery/host_list.h"
-#include "launcher/elastic/options.h"
-#include "launcher/transport/child.h"
+#include "discovery/hostfile/host_list.h"
+#include "launcher/spec/elastic_options.h"
+#include "launcher/transport/carrier/child.h"
 
 namespace hvdrun::elastic {
 

@@ -3,8 +3,8 @@
 #include <csignal>
 
 #include "base/format.h"
-#include "launcher/agent_setup.h"
 #include "launcher/protocol/signal_name.h"
+#include "launcher/spec/agent_setup.h"
 #include "launcher/status/status_server.h"
 
 namespace hvdrun::elastic {

@@ -7,10 +7,10 @@
 #include "launcher/elastic/desk.h"
 #include "launcher/elastic/discovery_script.h"
 #include "launcher/elastic/host_pool.h"
-#include "launcher/failure_report.h"
+#include "launcher/job/failure_report.h"
+#include "launcher/job/signal_relay.h"
 #include "launcher/output/console.h"
 #include "launcher/output/input_relay.h"
-#include "launcher/signal_relay.h"
 #include "rendezvous_server/store.h"
 
 namespace hvdrun::elastic {

@@ -5,12 +5,12 @@
 
 #include "base/fd.h"
 #include "base/format.h"
-#include "launcher/agent_setup.h"
 #include "launcher/elastic/actions.h"
-#include "launcher/host_checks.h"
-#include "launcher/life_cycle.h"
+#include "launcher/hosts/host_checks.h"
+#include "launcher/job/life_cycle.h"
 #include "launcher/protocol/token.h"
-#include "launcher/start_failure.h"
+#include "launcher/spec/agent_setup.h"
+#include "launcher/spec/start_failure.h"
 
 namespace hvdrun::elastic {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/format.h"
-#include "launcher/job.h"
+#include "launcher/spec/start_failure.h"
 
 namespace hvdrun::elastic {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "launcher/elastic/actions.h"
-#include "launcher/elastic/options.h"
 #include "launcher/elastic/seating.h"
+#include "launcher/spec/elastic_options.h"
 
 namespace hvdrun::elastic {
 

@@ -7,7 +7,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "launcher/elastic/membership.h"
-#include "launcher/job.h"
+#include "launcher/spec/start_failure.h"
 
 namespace hvdrun::elastic {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "discovery/rank_plan.h"
+#include "discovery/plan/rank_plan.h"
 
 namespace hvdrun::elastic {
 

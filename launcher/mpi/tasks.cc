@@ -6,8 +6,8 @@
 #include "base/format.h"
 #include "base/shell_words.h"
 #include "base/text.h"
-#include "launcher/mpi/host_plan.h"
-#include "launcher/start_failure.h"
+#include "launcher/protocol/mpi_plan.h"
+#include "launcher/spec/start_failure.h"
 
 namespace hvdrun::mpi {
 namespace {

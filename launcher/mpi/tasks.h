@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "launcher/job_spec.h"
-#include "launcher/rank_setup.h"
+#include "launcher/job/rank_setup.h"
+#include "launcher/spec/job_spec.h"
 
 namespace hvdrun::mpi {
 

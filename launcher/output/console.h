@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "launcher/job_spec.h"
 #include "launcher/output/async_writer.h"
 #include "launcher/output/line_merger.h"
 #include "launcher/protocol/messages.h"
+#include "launcher/spec/job_spec.h"
 
 namespace hvdrun::launcher {
 

@@ -19,7 +19,7 @@ std::vector<int> stragglers_of(const JobStatus& job) {
 
   std::vector<int> ranks;
   for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
-    const std::optional<rendezvous::RankStatus>& status = job.ranks[rank].status;
+    const std::optional<contract::RankStatus>& status = job.ranks[rank].status;
     const bool absent_now =
         2 * held_up >= job.ranks.size() && (!status || status->waiting_in.empty());
     const bool late_as_a_rule = status && status->waited_seconds < usual / 2 &&

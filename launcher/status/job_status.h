@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "rendezvous_server/rank_status.h"
+#include "contract/rank_status.h"
 
 namespace hvdrun::launcher {
 
 struct RankRow {
   std::string host;
   /// Nothing if the rank is outside init and shutdown, stopped, or no user of our runtime.
-  std::optional<rendezvous::RankStatus> status;
+  std::optional<contract::RankStatus> status;
   HVDRUN_WIRE_FIELDS(host, status)
 };
 

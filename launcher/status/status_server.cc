@@ -39,7 +39,7 @@ void StatusServer::ask(int tries_left) {
   const bool whole = std::all_of(status.ranks.begin(), status.ranks.end(),
                                  [](const RankRow& row) { return row.status.has_value(); });
   if (!whole && tries_left > 0) {
-    job_.deliver(store_.announce(rendezvous::kStatusScope, rendezvous::kStatusQuestion,
+    job_.deliver(store_.announce(contract::kStatusScope, contract::kStatusQuestion,
                                  std::to_string(question_)));
     timer_.after(kPause, [this, tries_left] { ask(tries_left - 1); });
     return;
@@ -59,10 +59,10 @@ JobStatus StatusServer::gather() const {
                    .running_seconds = to_seconds(Clock::now() - started_)};
   for (std::string& host : job_.hosts_by_rank()) {
     const std::string* bytes =
-        store_.find(rendezvous::kStatusScope, std::to_string(status.ranks.size()));
+        store_.find(contract::kStatusScope, std::to_string(status.ranks.size()));
     RankRow& row = status.ranks.emplace_back(RankRow{std::move(host)});
     try {
-      if (bytes != nullptr) row.status = wire::decode<rendezvous::RankStatus>(*bytes);
+      if (bytes != nullptr) row.status = wire::decode<contract::RankStatus>(*bytes);
     } catch (const wire::Malformed&) {
       continue;
     }

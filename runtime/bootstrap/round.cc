@@ -5,12 +5,12 @@
 
 namespace hvdrun::runtime {
 
-using rendezvous::kElasticScope;
-using rendezvous::RoundState;
+using contract::kElasticScope;
+using contract::RoundState;
 
 std::shared_ptr<Round> Round::join(const rendezvous::Client& launcher, int worker, int last_round,
                                    const Interrupted& interrupted) {
-  auto place = wire::decode<rendezvous::Assignment>(
+  auto place = wire::decode<contract::Assignment>(
       launcher.wait(kElasticScope, sformat("place/{}/{}", worker, last_round), interrupted));
   if (place.round == 0) return nullptr;
   auto round = std::make_shared<Round>(launcher, worker, std::move(place));
@@ -19,12 +19,12 @@ std::shared_ptr<Round> Round::join(const rendezvous::Client& launcher, int worke
 }
 
 void Round::follow_news() {
-  rendezvous::RoundNews news;
+  contract::RoundNews news;
   while (news.state != RoundState::kOver) {
     state_ = news.state;
     try {
       const std::string key = sformat("news/{}/{}", place_.round, static_cast<int>(news.state));
-      news = wire::decode<rendezvous::RoundNews>(launcher_.wait(kElasticScope, key, nullptr));
+      news = wire::decode<contract::RoundNews>(launcher_.wait(kElasticScope, key, nullptr));
     } catch (const Error& error) {
       news = {RoundState::kOver, error.what()};
     }
@@ -41,13 +41,13 @@ void Round::when_over(std::function<void(const std::string&)> callback) {
   when_over_ = std::move(callback);
 }
 
-void Round::report(const rendezvous::Progress& progress) const {
+void Round::report(const contract::Progress& progress) const {
   launcher_.put(kElasticScope, sformat("progress/{}", worker_), wire::encode(progress));
 }
 
 bool Round::finish(const Interrupted& interrupted) const {
   return launcher_.wait(kElasticScope, sformat("finish/{}", worker_), interrupted) ==
-         rendezvous::kAllFinished;
+         contract::kAllFinished;
 }
 
 }  // namespace hvdrun::runtime

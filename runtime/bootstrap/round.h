@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "contract/elastic.h"
 #include "rendezvous_server/client.h"
-#include "rendezvous_server/elastic.h"
 
 namespace hvdrun::runtime {
 
@@ -22,16 +22,16 @@ class Round {
   static std::shared_ptr<Round> join(const rendezvous::Client& launcher, int worker, int last_round,
                                      const Interrupted& interrupted);
 
-  Round(rendezvous::Client launcher, int worker, rendezvous::Assignment place)
+  Round(rendezvous::Client launcher, int worker, contract::Assignment place)
       : launcher_(std::move(launcher)), worker_(worker), place_(std::move(place)) {}
 
-  [[nodiscard]] const rendezvous::Assignment& place() const { return place_; }
-  [[nodiscard]] rendezvous::RoundState state() const { return state_; }
+  [[nodiscard]] const contract::Assignment& place() const { return place_; }
+  [[nodiscard]] contract::RoundState state() const { return state_; }
 
   /// Calls back once, with the reason, from any thread: at once if the round is over already.
   void when_over(std::function<void(const std::string&)> callback);
 
-  void report(const rendezvous::Progress& progress) const;
+  void report(const contract::Progress& progress) const;
   /// Waits until all ranks have called it. False if the round ends first.
   [[nodiscard]] bool finish(const Interrupted& interrupted) const;
 
@@ -40,8 +40,8 @@ class Round {
 
   const rendezvous::Client launcher_;
   const int worker_;
-  const rendezvous::Assignment place_;
-  std::atomic<rendezvous::RoundState> state_ = rendezvous::RoundState::kRunning;
+  const contract::Assignment place_;
+  std::atomic<contract::RoundState> state_ = contract::RoundState::kRunning;
   std::mutex mutex_;
   std::string reason_;
   std::function<void(const std::string&)> when_over_;

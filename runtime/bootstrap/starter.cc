@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/format.h"
-#include "rendezvous_server/elastic.h"
+#include "contract/elastic.h"
 #include "runtime/settings.h"
 
 namespace hvdrun::runtime {
@@ -31,8 +31,8 @@ Starter from_launcher() {
   Starter starter = ranked(Starter::Kind::kRendezvous, "HOROVOD_RANK", "HOROVOD_SIZE");
   starter.host = *variable("HOROVOD_GLOO_RENDEZVOUS_ADDR");
   starter.port = required_number("HOROVOD_GLOO_RENDEZVOUS_PORT", "HOROVOD_GLOO_RENDEZVOUS_ADDR");
-  if (variable(rendezvous::kWorkerVariable)) {
-    starter.worker = required_number(rendezvous::kWorkerVariable, "");
+  if (variable(contract::kWorkerVariable)) {
+    starter.worker = required_number(contract::kWorkerVariable, "");
   }
   if (variable("HOROVOD_LOCAL_RANK") && variable("HOROVOD_CROSS_RANK")) {
     const auto number = [](const char* name) {

@@ -8,26 +8,25 @@
 namespace hvdrun::runtime {
 namespace {
 
-void serve(const rendezvous::Client& store,
-           const std::function<rendezvous::RankStatus()>& current) {
+void serve(const rendezvous::Client& store, const std::function<contract::RankStatus()>& current) {
   for (;;) {
-    const std::string question = store.wait(rendezvous::kStatusScope, rendezvous::kStatusQuestion,
+    const std::string question = store.wait(contract::kStatusScope, contract::kStatusQuestion,
                                             nullptr, rendezvous::kLauncher);
-    rendezvous::RankStatus status;
+    contract::RankStatus status;
     try {
       status = current();
     } catch (const Error&) {
       continue;
     }
     status.question = question;
-    store.put(rendezvous::kStatusScope, std::to_string(status.rank), wire::encode(status));
+    store.put(contract::kStatusScope, std::to_string(status.rank), wire::encode(status));
   }
 }
 
 }  // namespace
 
 void start_status_service(std::string address, int port,
-                          std::function<rendezvous::RankStatus()> current) {
+                          std::function<contract::RankStatus()> current) {
   start_thread("hvdrun-status", [store = rendezvous::Client(std::move(address), port),
                                  current = std::move(current)] {
     try {

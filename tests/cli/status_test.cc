@@ -9,9 +9,9 @@ using testing::HasSubstr;
 
 TEST(Status, ALargeJobFitsAScreenAndKeepsTheRanksWorthALook) {
   launcher::JobStatus job{.pid = 7, .program = "python"};
-  job.ranks.assign(1000,
-                   {"node", rendezvous::RankStatus{
-                                .device = "CPU", .running_seconds = 100, .waited_seconds = 40}});
+  job.ranks.assign(
+      1000, {"node",
+             contract::RankStatus{.device = "CPU", .running_seconds = 100, .waited_seconds = 40}});
   job.ranks[700].status->waited_seconds = 3;
   job.ranks[800].status->waited_seconds = 30;
   job.ranks[900].status.reset();

@@ -1,4 +1,4 @@
-#include "discovery/allocation.h"
+#include "discovery/schedulers/allocation.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "discovery/host_filter.h"
+#include "discovery/hostfile/host_filter.h"
 
 #include <gmock/gmock.h>
 

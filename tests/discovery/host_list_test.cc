@@ -1,10 +1,10 @@
-#include "discovery/host_list.h"
+#include "discovery/hostfile/host_list.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "discovery/text_file.h"
+#include "base/text_file.h"
 #include "host_text.h"
 
 namespace hvdrun::discovery {

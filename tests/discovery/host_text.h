@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "discovery/host_list.h"
+#include "discovery/hostfile/host_list.h"
 
 namespace hvdrun::discovery {
 

@@ -1,4 +1,4 @@
-#include "discovery/rank_plan.h"
+#include "discovery/plan/rank_plan.h"
 
 #include <gmock/gmock.h>
 

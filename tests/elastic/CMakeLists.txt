@@ -3,4 +3,4 @@ hvdrun_test(elastic_test
     membership_test.cc
     random_membership_test.cc
     registration_test.cc
-  LINKS hvdrun_launcher)
+  LINKS hvdrun_launcher_elastic)

@@ -1,4 +1,4 @@
-#include "launcher/elastic/registration.h"
+#include "launcher/elastic/horovod_workers/registration.h"
 
 #include <gmock/gmock.h>
 

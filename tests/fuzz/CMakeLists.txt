@@ -19,17 +19,10 @@ function(hvdrun_fuzzer name)
   add_test(NAME fuzz_${name} COMMAND fuzz_${name} ${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name})
 endfunction()
 
-hvdrun_fuzzer(hostfile hvdrun_discovery)
-hvdrun_fuzzer(ranges hvdrun_discovery)
+hvdrun_fuzzer(hostfile hvdrun_discovery_hostfile)
+hvdrun_fuzzer(ranges hvdrun_discovery_schedulers)
 hvdrun_fuzzer(agent_frames hvdrun_launcher_protocol)
 hvdrun_fuzzer(rendezvous hvdrun_rendezvous_server)
 hvdrun_fuzzer(runtime_messages hvdrun_runtime)
-
-# These take their sources, which spares instrumenting the whole launcher.
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-set(launcher ${PROJECT_SOURCE_DIR}/launcher)
-hvdrun_fuzzer(pickle hvdrun_launcher_protocol OpenSSL::Crypto)
-target_sources(fuzz_pickle PRIVATE ${launcher}/elastic/registration.cc)
-hvdrun_fuzzer(ssh_config hvdrun_launcher_protocol)
-target_sources(fuzz_ssh_config PRIVATE
-  ${launcher}/transport/ssh_config.cc ${launcher}/transport/ssh_settings.cc)
+hvdrun_fuzzer(pickle hvdrun_launcher_elastic_horovod_workers)
+hvdrun_fuzzer(ssh_config hvdrun_launcher_transport_ssh)

@@ -1,7 +1,7 @@
 // Any file gives an error, or hosts that are safe to pass on.
 
 #include "base/error.h"
-#include "discovery/host_list.h"
+#include "discovery/hostfile/host_list.h"
 #include "target.h"
 
 using namespace hvdrun;

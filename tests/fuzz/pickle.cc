@@ -3,7 +3,7 @@
 #include <openssl/evp.h>
 
 #include "base/error.h"
-#include "launcher/elastic/registration.h"
+#include "launcher/elastic/horovod_workers/registration.h"
 #include "target.h"
 
 using namespace hvdrun;

@@ -1,9 +1,9 @@
 // The input's lines are a host list, a selection from it, and Slurm's counts for it.
 
 #include "base/error.h"
-#include "discovery/allocation.h"
-#include "discovery/host_filter.h"
-#include "discovery/host_range.h"
+#include "discovery/hostfile/host_filter.h"
+#include "discovery/hostfile/host_range.h"
+#include "discovery/schedulers/allocation.h"
 #include "target.h"
 
 using namespace hvdrun;

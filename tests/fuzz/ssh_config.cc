@@ -1,6 +1,6 @@
 // The input is an ssh_config, and also words to quote for a shell and split again.
 
-#include "launcher/transport/ssh_config.h"
+#include "launcher/transport/ssh/ssh_config.h"
 
 #include <sys/mman.h>
 
@@ -9,7 +9,7 @@
 #include "base/format.h"
 #include "base/shell_words.h"
 #include "base/text.h"
-#include "launcher/transport/ssh_settings.h"
+#include "launcher/transport/ssh/ssh_settings.h"
 #include "target.h"
 
 using namespace hvdrun;

@@ -5,4 +5,4 @@ hvdrun_test(launcher_test
     cpu_shares_test.cc
     life_cycle_test.cc
     line_merger_test.cc
-  LINKS hvdrun_launcher)
+  LINKS hvdrun_launcher_job)

@@ -1,4 +1,4 @@
-#include "launcher/network/address_choice.h"
+#include "launcher/hosts/address_choice.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "launcher/cpu_shares.h"
+#include "launcher/job/cpu_shares.h"
 
 #include <gtest/gtest.h>
 

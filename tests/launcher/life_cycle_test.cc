@@ -1,4 +1,4 @@
-#include "launcher/life_cycle.h"
+#include "launcher/job/life_cycle.h"
 
 #include <gtest/gtest.h>
 

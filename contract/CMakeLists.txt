@@ -1,0 +1,1 @@
+hvdrun_component(contract USES base)

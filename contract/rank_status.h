@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/wire.h"
+
+namespace hvdrun::contract {
+
+/// Each rank waits for the key kStatusQuestion, which exists only for an instant, and then puts its
+/// RankStatus under its rank.
+inline constexpr char kStatusScope[] = "hvdrun_status_1";
+inline constexpr char kStatusQuestion[] = "question";
+
+struct RankStatus {
+  std::string question;  ///< the value that it answers
+  int32_t rank = 0;
+  std::string device;       ///< of its last GPU operation, or "CPU"
+  uint64_t operations = 0;  ///< submitted since init
+  double running_seconds = 0;
+  double waited_seconds = 0;  ///< with operations pending and no transfer under way
+  std::string waiting_in;     ///< empty if nothing is pending
+  double waiting_seconds = 0;
+  HVDRUN_WIRE_FIELDS(question, rank, device, operations, running_seconds, waited_seconds,
+                     waiting_in, waiting_seconds)
+};
+
+}  // namespace hvdrun::contract

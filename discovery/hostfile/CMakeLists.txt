@@ -1,0 +1,9 @@
+hvdrun_component(discovery/hostfile
+  SOURCES
+    host.cc
+    host_entry.cc
+    host_filter.cc
+    host_list.cc
+    host_range.cc
+    host_word.cc
+  USES discovery/plan)

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "discovery/hostfile/host.h"
+
+namespace hvdrun::discovery {
+
+/// The hosts of one source, each once, in the order of their first mention.
+struct HostList {
+  std::vector<Host> hosts;
+  /// For messages: a path, a flag or a variable.
+  std::string source;
+  /// To show the user, each with its place.
+  std::vector<std::string> warnings;
+};
+
+/// Adds up mentions of hosts. A name that is mentioned several times without a count gets a slot
+/// for each mention. One name with two ports is two hosts.
+class HostListBuilder {
+ public:
+  explicit HostListBuilder(std::string source) { list_.source = std::move(source); }
+
+  /// Takes a HostEntry's text. Throws InputError that starts with `place`.
+  void add(std::string_view entry, std::string_view place);
+
+  /// Throws InputError if no host is left.
+  HostList finish() &&;
+  HostList finish_even_if_empty() &&;
+
+ private:
+  void add(Host host);
+
+  HostList list_;
+  std::map<std::pair<std::string, int>, size_t> positions_;
+  std::set<std::string> excluded_;
+  std::set<std::string> warned_;
+  size_t mentions_ = 0;
+};
+
+/// The value of -H: entries between commas. Throws InputError.
+HostList parse_host_list(std::string_view text, const std::string& source = "-H");
+
+/// The text of a hostfile of Horovod, Open MPI, MPICH, Intel MPI, DeepSpeed or a scheduler. Throws
+/// InputError that names the line.
+HostList parse_hostfile(std::string_view text, const std::string& source);
+
+/// What a discovery script printed. It is read as a hostfile, except that it may list no host, and
+/// that a repeated line counts once, as in Horovod.
+HostList parse_discovered_hosts(std::string_view bytes, const std::string& source);
+
+HostList read_hostfile(const std::string& path);
+
+}  // namespace hvdrun::discovery

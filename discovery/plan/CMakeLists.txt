@@ -1,0 +1,4 @@
+hvdrun_component(discovery/plan
+  SOURCES
+    rank_plan.cc
+  USES base)

@@ -1,0 +1,4 @@
+hvdrun_component(discovery/schedulers
+  SOURCES
+    allocation.cc
+  USES discovery/hostfile)

@@ -1,0 +1,8 @@
+hvdrun_component(launcher/agent/mpi
+  SOURCES
+    commands.cc
+    handover.cc
+    host.cc
+    installation.cc
+    rank.cc
+  USES launcher/agent/network)

@@ -1,0 +1,7 @@
+hvdrun_component(launcher/agent/network
+  SOURCES
+    address_check.cc
+    commands.cc
+    notices.cc
+    ports.cc
+  USES launcher/agent/processes)

@@ -1,0 +1,182 @@
+#include "launcher/agent/network/commands.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "launcher/protocol/account.h"
+#include "launcher/protocol/tcp.h"
+#include "launcher/protocol/tls_tunnel.h"
+
+namespace hvdrun::transport {
+namespace {
+
+using Words = std::vector<std::string>;
+constexpr auto kPatience = std::chrono::seconds(20);
+
+int parse_port(const std::string& text) {
+  int port = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, port).ptr != end || port < 1 || port > 65535) {
+    throw InputError("'" + text + "' is not a port");
+  }
+  return port;
+}
+
+/// Secures `socket`, runs `program` with the tunnel as its stdin and stdout, and returns when that
+/// is over. The program is our child, since an agent kills its own descendants. `unproven` is
+/// closed once the peer has proved itself.
+int serve(EventLoop& loop, Fd socket, const TlsTunnel::Credentials& credentials,
+          const std::string& expected_peer, const std::string& program, Fd unproven = {}) {
+  Timer timer(loop);
+  timer.after(kPatience, [] { throw Error("the TLS handshake timed out"); });
+  TlsTunnel tunnel(loop, std::move(socket), credentials, [&](const std::string& error) {
+    if (!error.empty()) throw Error("the TLS handshake failed: " + error);
+    loop.stop();
+  });
+  loop.run();
+  timer.cancel();
+  if (tunnel.peer_fingerprint() != expected_peer) {
+    throw Error("what answered at the launcher's address does not hold its key");
+  }
+  unproven.reset();
+
+  // A scheduler signals every process of a job. The agent answers, and needs us to be heard.
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  Fd plain = tunnel.open([&] { loop.stop(); });
+  // After the program, only a dead link keeps the tunnel open for long.
+  const SignalWatcher child_ended(
+      loop, {SIGCHLD}, [&](int) { timer.after(std::chrono::seconds(2), [&] { loop.stop(); }); });
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("cannot start " + program);
+  if (child == 0) {
+    ::setsid();
+    ::dup2(plain.get(), STDIN_FILENO);
+    ::dup2(plain.get(), STDOUT_FILENO);
+    ::execl(program.c_str(), program.c_str(), nullptr);
+    ::_exit(127);
+  }
+  plain.reset();
+  loop.run();
+  ::waitpid(child, nullptr, 0);
+  return 0;
+}
+
+int dial_back(const Words& words) {
+  const std::string& mark = words[0];
+  const int port = parse_port(words[1]);
+  const Words addresses(words.begin() + 3, words.end());
+  const TlsIdentity identity = TlsIdentity::generate();
+  write_all(STDOUT_FILENO, "\n" + mark + "key " + fingerprint(identity.certificate) + "\n");
+
+  std::vector<Endpoint> endpoints;
+  for (const auto& address : addresses) {
+    for (auto& each : resolve(address, port, AF_UNSPEC)) endpoints.push_back(std::move(each));
+  }
+  EventLoop loop;
+  Fd socket;
+  try {
+    Timer timer(loop);
+    const auto give_up = [&](const Failure& failure) {
+      throw Error(sformat("it cannot reach the launcher at {}: {}", join(addresses, ", "),
+                          failure.message));
+    };
+    timer.after(kPatience / 2,
+                [&] { give_up(make_timeout(kPatience / 2, " on port " + words[1])); });
+    const TcpDial dial(loop, endpoints, port, [&](Fd connected, const auto& failure) {
+      if (failure) give_up(*failure);
+      socket = std::move(connected);
+      loop.stop();
+    });
+    loop.run();
+    timer.cancel();
+    return serve(loop, std::move(socket), {.identity = &identity}, words[2], own_executable());
+  } catch (const Error& error) {
+    write_all(STDOUT_FILENO, mark + "failed " + error.what() + "\n");
+    return 1;
+  }
+}
+
+/// The children whose callers have yet to show the key. The oldest gives way, so that idle
+/// connections can neither use up the host's processes nor keep a launcher out.
+class Strangers {
+ public:
+  /// `unproven` reads as ended once the child has exited or its caller is trusted.
+  void add(pid_t child, Fd unproven) {
+    std::erase_if(children_, [](const auto& each) {
+      pollfd end{.fd = each.second.get(), .events = POLLIN};
+      return ::poll(&end, 1, 0) != 0;
+    });
+    children_.emplace_back(child, std::move(unproven));
+    if (children_.size() <= kMost) return;
+    ::kill(children_.front().first, SIGKILL);
+    children_.erase(children_.begin());
+  }
+
+ private:
+  static constexpr size_t kMost = 64;
+  std::vector<std::pair<pid_t, Fd>> children_;
+};
+
+// The launcher speaks to a shell, as it would through sshd, and so can bring its own agent.
+int listen(const Words& words) {
+  int port = kDefaultAgentPort;
+  std::string key_file = default_agent_key_file();
+  for (size_t i = 0; i < words.size(); i += 2) {
+    if (i + 1 == words.size() || (words[i] != "--port" && words[i] != "--key")) {
+      throw InputError("usage: hvdrun-agent listen [--port PORT] [--key FILE]");
+    }
+    if (words[i] == "--port") port = parse_port(words[i + 1]);
+    if (words[i] == "--key") key_file = words[i + 1];
+  }
+  const TlsTunnel::Credentials credentials{.is_server = true,
+                                           .shared_key = read_shared_key(key_file)};
+  Fd listener = listen_on_port(port, port).first;
+
+  // Process 1 has no default action for a signal, and inherits every orphan.
+  for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, [](int) { ::_exit(0); });
+  std::signal(SIGCHLD, SIG_IGN);
+  write_all(STDERR_FILENO, sformat("hvdrun-agent: listening on port {}\n", port));
+  for (Strangers strangers;;) {
+    Fd socket(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!socket) ::usleep(10000);  // Out of descriptors or memory, perhaps.
+    if (!socket) continue;
+    Pipe unproven = make_pipe();
+    if (const pid_t child = ::fork(); child != 0) {
+      if (child > 0) strangers.add(child, std::move(unproven.read));
+      continue;
+    }
+    listener.reset();
+    // A readiness probe connects and says nothing.
+    const timeval patience{.tv_sec = kPatience.count()};
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    if (char first = 0; ::recv(socket.get(), &first, 1, MSG_PEEK) != 1) return 0;
+    EventLoop loop;
+    return serve(loop, std::move(socket), credentials, "", "/bin/sh", std::move(unproven.write));
+  }
+}
+
+}  // namespace
+
+std::optional<int> run_agent_command(int argc, char** argv) {
+  const std::string_view command = argc > 1 ? argv[1] : "";
+  try {
+    if (command == "dial-back" && argc > 5) return dial_back({argv + 2, argv + argc});
+    if (command == "listen") return listen({argv + 2, argv + argc});
+  } catch (const Error& error) {
+    write_all(STDERR_FILENO, sformat("hvdrun-agent: {}\n", error.what()));
+    return 2;
+  }
+  return std::nullopt;
+}
+
+}  // namespace hvdrun::transport

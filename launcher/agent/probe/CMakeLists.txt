@@ -1,0 +1,7 @@
+hvdrun_component(launcher/agent/probe
+  SOURCES
+    container.cc
+    host_environment.cc
+    inspection.cc
+    probe.cc
+  USES launcher/agent/mpi)

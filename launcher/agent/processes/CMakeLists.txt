@@ -1,0 +1,10 @@
+hvdrun_component(launcher/agent/processes
+  SOURCES
+    descendants.cc
+    keeper.cc
+    out_of_memory.cc
+    process.cc
+    process_table.cc
+    scratch.cc
+    spawn.cc
+  USES launcher/protocol)

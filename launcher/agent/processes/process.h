@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+
+#include "base/event_loop.h"
+#include "base/fd.h"
+#include "launcher/agent/processes/spawn.h"
+#include "launcher/protocol/messages.h"
+
+namespace hvdrun::agent {
+
+using Send = std::function<void(const protocol::ToLauncher&)>;
+
+/// A rank or helper, and the relay of its standard streams. The relay goes on after the process has
+/// exited, since its children may hold the pipes.
+class Process {
+ public:
+  /// `options` leaves the streams unset.
+  Process(EventLoop& loop, const protocol::Spawn& request, SpawnOptions options, Send send);
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] bool running() const { return running_; }
+
+  void signal(int number) const;
+  /// Signals its whole process group, as a terminal would.
+  void stop(int number);
+
+  void add_credit(int64_t bytes);
+  /// Does nothing unless the process takes input.
+  void give_input(const std::string& bytes);
+
+  /// Relays what the pipes hold now, whatever the credit.
+  void drain();
+  /// Reports the end of the process, given the status from waitpid().
+  void reaped(int wait_status);
+
+ private:
+  struct End {
+    Fd fd;
+    std::unique_ptr<FdWatcher> watcher;
+
+    void open(EventLoop& loop, Fd pipe_end);
+    void close();
+  };
+
+  void watch_output();
+  size_t relay(protocol::Stream stream, size_t limit);
+  void write_input();
+
+  int id_;
+  Send send_;
+  pid_t pid_ = 0;
+  bool running_ = true;
+  bool stopped_ = false;
+  uint64_t earlier_memory_kills_;
+
+  std::array<End, 2> outputs_;  // By protocol::Stream.
+  int64_t credit_;
+  std::string stderr_tail_;
+  End input_;
+  std::string unwritten_input_;
+};
+
+}  // namespace hvdrun::agent

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "base/event_loop.h"
+#include "launcher/agent/processes/process.h"
+
+namespace hvdrun::agent {
+
+/// Owns every descendant of the agent, and reaps all of its children.
+class ProcessTable {
+ public:
+  /// `finished` is called once, after stop(), with the processes that could not be killed.
+  ProcessTable(EventLoop& loop, Send send, std::function<void(std::vector<int>)> finished);
+
+  /// Does nothing once stopping.
+  void start(const protocol::Spawn& request, SpawnOptions options);
+
+  void add_credit(int id, int64_t bytes);
+  void give_input(const std::string& bytes);
+  void signal_ranks(int signal);
+  void kill(int id);
+  /// From now on the group of a process that fails is killed, since the job may go on for long.
+  void sweep_after_failures() { sweeps_ = true; }
+  /// The launcher is gone: no rank may wait for it to read.
+  void discard_output();
+
+  /// Sends `signal` to the ranks. Once they are gone, whatever is left gets SIGTERM, and after
+  /// `grace` everything gets SIGKILL. Of later calls, only one with SIGKILL has an effect.
+  void stop(int signal, Duration grace);
+  /// Until this, running helpers count as ranks do for stop().
+  void release_helpers();
+
+ private:
+  enum class Phase { kRunning, kStoppingRanks, kStoppingTheRest, kKilling, kFinished };
+
+  void reap();
+  void stop_the_rest();
+  void kill_all(TimePoint give_up);
+  void finish();
+
+  EventLoop& loop_;
+  Send send_;
+  std::function<void(std::vector<int>)> finished_;
+  std::map<int, std::unique_ptr<Process>> processes_;
+  Phase phase_ = Phase::kRunning;
+  bool helpers_released_ = false;
+  bool sweeps_ = false;
+  std::set<pid_t> terminated_groups_;
+  Timer timer_;
+  SignalWatcher children_;
+};
+
+}  // namespace hvdrun::agent

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "discovery/plan/rank_plan.h"
+#include "launcher/hosts/fleet.h"
+
+namespace hvdrun::launcher {
+
+/// A machine that runs ranks.
+struct JobHost {
+  int agent = 0;     ///< Its index in the Fleet.
+  std::string name;  ///< Unique within the job.
+  protocol::HostReport report;
+  /// The GPUs that its ranks may use, and whether the user narrowed them down.
+  std::vector<device_probe::Accelerator> gpus;
+  bool gpus_restricted = false;
+  int ranks = 0;
+  /// The address at which the other hosts reach it.
+  device_probe::Interface interface;
+};
+
+struct Layout {
+  std::vector<JobHost> hosts;
+  discovery::RankPlan plan;
+};
+
+/// The hosts worth connecting to: not those that are sure to get no rank. Throws InputError if
+/// the listed slots are sure to be too few.
+std::vector<discovery::Host> hosts_to_reach(const JobSpec& spec);
+
+/// For each agent, the first one on the same machine, which is usually itself.
+std::vector<int> first_on_same_machine(const Fleet& fleet);
+
+/// A probed host, with as many `ranks` as it has slots. Throws InputError.
+JobHost job_host(const JobSpec& spec, const discovery::Host& listed,
+                 const protocol::HostReport& report);
+
+/// Places the ranks on the probed hosts, leaving `interface` unset, and lets go of the agents that
+/// get none. Throws InputError or StartFailure if the job cannot run there.
+Layout lay_out(const JobSpec& spec, Fleet& fleet);
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,8 @@
+hvdrun_component(launcher/output
+  SOURCES
+    async_writer.cc
+    console.cc
+    input_relay.cc
+    line_merger.cc
+  USES launcher/spec
+  LINKS Threads::Threads)

@@ -1,0 +1,98 @@
+#include "launcher/protocol/tls_identity.h"
+
+#include <mbedtls/error.h>
+#include <mbedtls/md.h>
+#include <mbedtls/version.h>
+#include <mbedtls/x509_crt.h>
+#include <sys/random.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/format.h"
+#include "base/text.h"
+
+namespace hvdrun::transport {
+namespace {
+
+std::string sha256(std::string_view bytes) {
+  unsigned char digest[32];
+  tls_check(mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), as_unsigned(bytes),
+                       bytes.size(), digest));
+  return {std::begin(digest), std::end(digest)};
+}
+
+struct Writer {
+  Writer() {
+    mbedtls_pk_init(&key);
+    mbedtls_x509write_crt_init(&certificate);
+  }
+  ~Writer() {
+    mbedtls_x509write_crt_free(&certificate);
+    mbedtls_pk_free(&key);
+  }
+
+  /// DER is written at the end of the buffer.
+  std::string last(int size) { return {std::end(buffer) - tls_check(size), std::end(buffer)}; }
+
+  mbedtls_pk_context key{};
+  mbedtls_x509write_cert certificate{};
+  unsigned char buffer[1024] = {};
+};
+
+}  // namespace
+
+TlsIdentity TlsIdentity::generate() {
+  Writer writer;
+  auto& [key, certificate, buffer] = writer;
+  tls_check(mbedtls_pk_setup(&key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)));
+  tls_check(mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(key), tls_random, nullptr));
+
+  mbedtls_x509write_crt_set_subject_key(&certificate, &key);
+  mbedtls_x509write_crt_set_issuer_key(&certificate, &key);
+  mbedtls_x509write_crt_set_md_alg(&certificate, MBEDTLS_MD_SHA256);
+  tls_check(mbedtls_x509write_crt_set_subject_name(&certificate, "CN=hvdrun"));
+  tls_check(mbedtls_x509write_crt_set_issuer_name(&certificate, "CN=hvdrun"));
+  tls_check(mbedtls_x509write_crt_set_validity(&certificate, "20000101000000", "99991231235959"));
+#if MBEDTLS_VERSION_NUMBER >= 0x03040000
+  unsigned char serial = 1;
+  tls_check(mbedtls_x509write_crt_set_serial_raw(&certificate, &serial, 1));
+#endif
+
+  TlsIdentity identity;
+  identity.key = writer.last(mbedtls_pk_write_key_der(&key, buffer, sizeof buffer));
+  identity.certificate = writer.last(
+      mbedtls_x509write_crt_der(&certificate, buffer, sizeof buffer, tls_random, nullptr));
+  return identity;
+}
+
+std::string fingerprint(std::string_view certificate) { return to_hex(sha256(certificate)); }
+
+std::string read_shared_key(const std::string& path) {
+  constexpr size_t kShortest = 32;
+  const auto secret = read_file(path, size_t{1} << 20);
+  if (!secret) throw InputError(sformat("cannot read the agent key {}: {}", path, errno_text()));
+  if (secret->size() < kShortest) {
+    throw InputError(
+        sformat("the agent key {} is shorter than {} bytes\n"
+                "  Make one with: head -c 32 /dev/urandom",
+                path, kShortest));
+  }
+  return sha256(*secret);
+}
+
+int tls_random(void*, unsigned char* bytes, size_t size) {
+  return ::getrandom(bytes, size, 0) == static_cast<ssize_t>(size) ? 0 : -1;
+}
+
+std::string tls_error_text(int code) {
+  char text[200];
+  mbedtls_strerror(code, text, sizeof text);
+  return text;
+}
+
+int tls_check(int result) {
+  if (result < 0) throw Error("cannot set up TLS: " + tls_error_text(result));
+  return result;
+}
+
+}  // namespace hvdrun::transport

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/event_loop.h"
+#include "base/fd.h"
+#include "launcher/protocol/tls_identity.h"
+
+namespace hvdrun::transport {
+
+/// TLS over a connected socket, relayed to a plain local one. Any callback may destroy it.
+class TlsTunnel {
+ public:
+  /// With an identity, both ends show a certificate, and the caller must check the peer's
+  /// fingerprint before open(). With a shared key, the handshake itself proves the peer.
+  struct Credentials {
+    bool is_server = false;
+    const TlsIdentity* identity = nullptr;
+    std::string shared_key;
+  };
+  /// `error` is empty if the handshake succeeded.
+  using Shaken = std::function<void(const std::string& error)>;
+
+  TlsTunnel(EventLoop& loop, Fd socket, const Credentials& credentials, Shaken shaken);
+  /// Sends what it can of what was written, without waiting.
+  ~TlsTunnel();
+
+  [[nodiscard]] std::string peer_fingerprint() const;
+
+  /// Starts to relay, and returns the plain end, a blocking socket. `ended` is optional, and is
+  /// called once nothing more can be relayed.
+  Fd open(std::function<void()> ended = nullptr);
+
+ private:
+  struct Tls;
+
+  void shake_hands();
+  void relay();
+  bool move_outward();
+  bool move_inward();
+
+  EventLoop& loop_;
+  Fd socket_;
+  Fd plain_;
+  std::unique_ptr<Tls> tls_;
+  FdWatcher socket_watcher_;
+  std::unique_ptr<FdWatcher> plain_watcher_;
+  Shaken shaken_;
+  std::function<void()> ended_;
+  std::string outgoing_;
+  std::string incoming_;
+  bool sending_ = true;
+  bool receiving_ = true;
+};
+
+}  // namespace hvdrun::transport

@@ -1,0 +1,6 @@
+hvdrun_component(launcher/run
+  SOURCES
+    own_process.cc
+    run_job.cc
+  USES launcher/elastic launcher/mpi)
+add_dependencies(hvdrun_launcher_run hvdrun-agent)

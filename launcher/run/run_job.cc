@@ -1,0 +1,202 @@
+#include "launcher/run/run_job.h"
+
+#include <csignal>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "device_probe/system_files.h"
+#include "launcher/elastic/elastic_supervisor.h"
+#include "launcher/hosts/address_trial.h"
+#include "launcher/job/supervisor.h"
+#include "launcher/mpi/tasks.h"
+#include "launcher/protocol/signal_name.h"
+#include "launcher/protocol/token.h"
+#include "launcher/run/own_process.h"
+#include "launcher/spec/agent_setup.h"
+#include "launcher/spec/own_container.h"
+#include "launcher/spec/start_failure.h"
+#include "launcher/spec/wording.h"
+
+namespace hvdrun::launcher {
+namespace {
+
+constexpr auto kRestartPause = std::chrono::seconds(1);
+// How long output may wait for its reader once the user wants the launcher gone.
+constexpr auto kLastFlush = std::chrono::seconds(2);
+
+void describe_layout(const Fleet& fleet, const Layout& layout, const std::vector<Task>& tasks) {
+  for (const JobHost& host : layout.hosts) {
+    const AgentConnection& agent = fleet[host.agent];
+    std::string text =
+        sformat("{}: {}; {} at {} ({}); {} in {:.0f} ms", host.name,
+                device_probe::summarize(host.report.devices), count_of(host.ranks, "rank"),
+                host.interface.address, host.interface.name, agent.transport_kind(),
+                1000 * to_seconds(agent.connect_time()));
+    for (const std::string& line : device_probe::describe(host.report.devices)) {
+      text += "\n  " + line;
+    }
+    if (!host.report.environment_note.empty()) text += "\n  " + host.report.environment_note;
+    announce(text);
+  }
+  for (const auto& [host, spawn] : tasks) {
+    if (spawn.id < 0 || spawn.cpus.empty()) continue;
+    announce(sformat("rank {} on {} is bound to CPUs {}", spawn.id, layout.hosts[host].name,
+                     device_probe::format_cpu_list(spawn.cpus)));
+  }
+}
+
+/// A job from its first attempt to its last line of output.
+class Job {
+ public:
+  Job(const JobSpec& spec, rendezvous::Store& store)
+      : spec_(spec),
+        store_(store),
+        filter_(spec.network.interfaces),
+        signals_(loop_, handled_signals(), [this](int signal) { on_signal(signal); }),
+        console_(loop_, spec, [this] { on_output_closed(); }),
+        timer_(loop_) {}
+
+  Outcome run() {
+    const rendezvous::Store preset = store_;
+    for (Attempt attempt{.job_id = protocol::make_token()};; ++attempt.restarts) {
+      Outcome outcome = try_attempt(attempt);
+      const bool again = outcome.worth_retrying && attempt.restarts < spec_.max_restarts;
+      console_.end_attempt();
+      if (!outcome.report.empty()) console_.announce(outcome.report);
+      if (again && !told_to_stop_) {
+        console_.announce(sformat("restart {} of {}", attempt.restarts + 1, spec_.max_restarts));
+      }
+      flush_output();
+      if (again && !told_to_stop_) pause(kRestartPause);
+      if (!again || told_to_stop_) {
+        if (outcome.status == 0) outcome.status = console_.lost_output() ? 1 : late_status_;
+        return outcome;
+      }
+      store_ = preset;
+    }
+  }
+
+ private:
+  enum class Stage { kStarting, kRunning, kBetween };
+
+  Outcome try_attempt(const Attempt& attempt) {
+    Outcome outcome;
+    stage_ = Stage::kStarting;
+    try {
+      outcome = run_attempt(attempt);
+    } catch (const StartFailure& failure) {
+      // A host that was never reached is a mistake; one that was lost may come back.
+      outcome = {failure.status(), failure.what(), attempt.restarts > 0};
+    }
+    stage_ = Stage::kBetween;
+    return outcome;
+  }
+
+  template <typename Any>
+  Outcome supervise(Any& supervisor) {
+    supervisor_ = &supervisor;
+    stage_ = Stage::kRunning;
+    return supervisor.run();
+  }
+
+  Outcome run_attempt(const Attempt& attempt) {
+    if (spec_.elastic) {
+      elastic::Supervisor supervisor(loop_, spec_, attempt, store_, console_);
+      return supervise(supervisor);
+    }
+    const std::vector<discovery::Host> hosts = hosts_to_reach(spec_);
+    Fleet fleet(loop_, spec_, Fleet::Purpose::kJob);
+    fleet.start(hosts);
+    fleet.require_all_ready();
+    Layout layout = lay_out(spec_, fleet);
+    console_.open(static_cast<int>(layout.plan.size()));
+    choose_addresses(spec_, filter_, fleet, layout.hosts);
+
+    JobSpec chosen = spec_;
+    chosen.controller = mpi::choose_controller(spec_, layout);
+    std::vector<Task> tasks = rank_tasks(chosen, layout, attempt);
+    if (chosen.controller == Controller::kMpi) mpi::start_through_mpirun(spec_, layout, tasks);
+    if (spec_.network.ports && layout.hosts.size() > 1 && chosen.controller != Controller::kMpi) {
+      log_line(LogLevel::kWarning,
+               "Gloo listens on ephemeral ports, outside --port-range\n"
+               "  Open those between the hosts as well, or use --mpi.");
+    }
+    if (spec_.verbose) describe_layout(fleet, layout, tasks);
+
+    Supervisor supervisor(spec_, fleet, layout, std::move(tasks), store_, console_);
+    return supervise(supervisor);
+  }
+
+  void on_signal(int signal) {
+    const bool ends_job = signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGTSTP;
+    told_to_stop_ |= ends_job;
+    if (stage_ == Stage::kRunning) {
+      return std::visit([&](auto* running) { running->on_signal(signal); }, supervisor_);
+    }
+    if (signal == SIGTSTP) std::raise(SIGSTOP);
+    if (!ends_job) return;
+    if (stage_ == Stage::kBetween) {
+      late_status_ = 128 + signal;
+      return loop_.stop();
+    }
+    throw StartFailure(128 + signal, sformat("stopped by {} before any rank had started",
+                                             protocol::signal_name(signal)));
+  }
+
+  void on_output_closed() {
+    told_to_stop_ = true;
+    if (stage_ != Stage::kRunning) return;
+    std::visit([](auto* running) { running->on_output_closed(); }, supervisor_);
+  }
+
+  void flush_output() {
+    if (told_to_stop_) timer_.after(kLastFlush, [this] { loop_.stop(); });
+    console_.flush([this] { loop_.stop(); });
+    loop_.run();
+    timer_.cancel();
+  }
+
+  void pause(Duration duration) {
+    timer_.after(duration, [this] { loop_.stop(); });
+    loop_.run();
+  }
+
+  const JobSpec& spec_;
+  rendezvous::Store& store_;
+  InterfaceFilter filter_;
+  EventLoop loop_;
+  SignalWatcher signals_;
+  Console console_;
+  Timer timer_;
+  Stage stage_ = Stage::kBetween;
+  std::variant<Supervisor*, elastic::Supervisor*> supervisor_;  // Valid in Stage::kRunning.
+  bool told_to_stop_ = false;
+  int late_status_ = 0;  // For a signal that cuts short the output of a job that succeeded.
+};
+
+}  // namespace
+
+int run_job(const JobSpec& spec, rendezvous::Store& store) {
+  const std::vector<std::string> words = program_words(spec);
+  if (words.empty() || words[0].empty()) {
+    throw InputError("no program to run\n  Name one, as in: hvdrun -np 2 python train.py");
+  }
+  prepare_process();
+  const auto path = spec.inherited_environment.find("HVDRUN_TERMINATION_LOG");
+  const auto leave_last_words = [&](std::string_view text) {
+    write_termination_log(sformat("hvdrun: {}\n", text),
+                          path != spec.inherited_environment.end() ? path->second : "");
+  };
+  try {
+    const Outcome outcome = Job(spec, store).run();
+    if (!outcome.report.empty()) leave_last_words(outcome.report);
+    collect_children();
+    return outcome.status;
+  } catch (const Error& error) {
+    leave_last_words(error.what());
+    collect_children();
+    throw;
+  }
+}
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,6 @@
+hvdrun_component(launcher/spec
+  SOURCES
+    agent_setup.cc
+    own_container.cc
+    wording.cc
+  USES discovery/schedulers launcher/transport/carrier)

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "device_probe/device_demand.h"
+#include "discovery/hostfile/host.h"
+#include "launcher/protocol/port_range.h"
+#include "launcher/spec/elastic_options.h"
+#include "launcher/transport/carrier/options.h"
+
+namespace hvdrun::launcher {
+
+using Environment = std::map<std::string, std::string>;
+
+enum class Controller {
+  kAuto,  ///< Gloo, unless the workers hold a Horovod that was built without it.
+  kGloo,
+  kMpi,
+};
+
+struct MpiOptions {
+  std::string args;          ///< --mpi-args, as typed.
+  std::string binding_args;  ///< --binding-args, as typed.
+  bool tcp = false;
+};
+
+using PortRange = protocol::PortRange;
+
+struct NetworkOptions {
+  /// One entry each, as typed: "eth0", "ib*", "10.1.0.0/16", or any of these after '^' to exclude.
+  std::vector<std::string> interfaces;
+  std::optional<PortRange> ports;
+};
+
+enum class CpuBinding {
+  kNone,
+  kGpu,    ///< Each rank gets a share of the cores near its GPU, or of all cores without a GPU.
+  kCores,  ///< Each rank gets an equal share of the host's cores.
+};
+
+struct OutputOptions {
+  bool prefix = true;  ///< "[0]<stdout>:" before each line.
+  bool timestamps = false;
+  std::string directory;  ///< --output-filename; empty for none.
+  /// The ranks whose output is shown; nothing for all. Files and the failure report get all.
+  std::optional<std::vector<int>> ranks;
+};
+
+/// Everything that the user asked for, checked and typed. The launcher reads no flags, and takes
+/// what it forwards from here, not from its own environment.
+struct JobSpec {
+  /// The program and its arguments. Leading NAME=value words are assignments.
+  std::vector<std::string> command;
+  /// The launcher's own environment. What describes its machine is not sent to other hosts.
+  Environment inherited_environment;
+  /// From --env, the tuning flags and the config file. Always sent, and wins over the above.
+  Environment environment;
+  /// --cwd, which must exist on every host. Empty for the launcher's own folder.
+  std::string working_directory;
+
+  /// Empty for this machine alone, with as many slots as `num_proc` asks for.
+  std::vector<discovery::Host> hosts;
+  std::string hosts_source;     ///< For messages: "hosts.txt", "-H".
+  std::optional<int> num_proc;  ///< Nothing fills every slot.
+  std::optional<elastic::Options> elastic;
+
+  Controller controller = Controller::kAuto;
+  MpiOptions mpi;
+  transport::Options transport;
+  NetworkOptions network;
+  device_probe::DeviceKind device = device_probe::DeviceKind::kAuto;
+  CpuBinding binding = CpuBinding::kNone;
+  OutputOptions output;
+
+  /// For reaching and probing the hosts.
+  Duration start_timeout = std::chrono::seconds(30);
+  /// Between asking ranks to stop and killing them.
+  Duration grace_time = std::chrono::seconds(5);
+  /// A host that is silent for this long is lost, and ends its ranks by itself.
+  Duration host_timeout = std::chrono::seconds(25);
+  /// How often a failed job is started again.
+  int max_restarts = 0;
+  bool verbose = false;
+};
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "base/error.h"
+
+namespace hvdrun::launcher {
+
+/// The exit status when a host is unreachable or lost.
+inline constexpr int kHostFailureStatus = 255;
+
+/// The job ends before any rank has started.
+class StartFailure : public Error {
+ public:
+  StartFailure(int status, const std::string& message) : Error(message), status_(status) {}
+  [[nodiscard]] int status() const { return status_; }
+
+ private:
+  int status_;
+};
+
+}  // namespace hvdrun::launcher

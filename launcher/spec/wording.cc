@@ -1,0 +1,31 @@
+#include "launcher/spec/wording.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/fd.h"
+#include "base/format.h"
+#include "base/text.h"
+
+namespace hvdrun::launcher {
+
+void HostFacts::add(const std::string& host, const std::string& fact) {
+  for (auto& [known, hosts] : groups_) {
+    if (known == fact) return hosts.push_back(host);
+  }
+  groups_.push_back({fact, {host}});
+}
+
+std::vector<std::pair<std::string, std::string>> HostFacts::groups() const {
+  std::vector<std::pair<std::string, std::string>> groups;
+  groups.reserve(groups_.size());
+  for (const auto& [fact, hosts] : groups_) groups.emplace_back(fact, short_list(hosts, 16));
+  return groups;
+}
+
+void announce(std::string_view message) {
+  write_all(STDERR_FILENO, sformat("hvdrun: {}\n", message));
+}
+
+}  // namespace hvdrun::launcher

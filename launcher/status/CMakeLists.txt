@@ -1,0 +1,6 @@
+hvdrun_component(launcher/status
+  SOURCES
+    job_status.cc
+    status_server.cc
+    status_socket.cc
+  USES contract rendezvous_server)

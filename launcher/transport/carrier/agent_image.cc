@@ -1,0 +1,128 @@
+#include "launcher/transport/carrier/agent_image.h"
+
+#include <openssl/sha.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/format.h"
+#include "base/text.h"
+
+namespace hvdrun::transport {
+namespace {
+
+// A cached agent is run only from a folder that is the user's own and no symbolic link, only if it
+// is the user's own too, and only if it is unchanged since the stamp that followed its check. All
+// of that is built into the shell, so the usual start forks nothing.
+//
+// Hosts that share a home upload at the same time. The first link wins, since replacing a program
+// that another host runs would crash it over NFS.
+constexpr std::string_view kScript = R"sh(
+say() { echo; echo "$mark$*"; };
+ours() { [ -L "$1" ] && return 1; [ -O "$1" ]; };
+cached() {
+  ours "$dir" && ours "$file" && [ -s "$file" ] && [ -x "$file" ] && ours "$file.ok" || return 1;
+  [ "$file" -nt "$file.ok" ] && return 1; return 0;
+};
+intact() {
+  [ $(wc -c <"$part") -eq $size ] || return 1;
+  command -v sha256sum >/dev/null || return 0;
+  [ "$(sha256sum <"$part")" = "$sum  -" ];
+};
+install() {
+  (umask 077; mkdir -p "$dir") && ours "$dir" && chmod 700 "$dir" || return 1;
+  cached || rm -f "$file" "$file.ok";
+  part=$(mktemp "$dir/agent-part-XXXXXX") && chmod 700 "$part" && [ -x "$part" ] || return 1;
+  receive || return 1;
+  error=$("$part" --version 2>&1 </dev/null) ||
+    { unfit="ours does not run on this $(uname -m) host: ${error##*: }"; return 1; };
+  touch "$file.ok" && { ln "$part" "$file" || mv -n "$part" "$file"; };
+  find "$dir" -name "agent-*" -type f -atime +30 -mtime +30 -exec rm -f {} +;
+  cached;
+};
+try() {
+  [ -z "$unfit" ] || return; dir=$1; file=$dir/agent-$name;
+  cached || { install 2>/dev/null; rm -f "$part"; cached; } || return;
+  run "$file";
+};
+tidy() { rm -f "$part"; exit 1; };
+part=; unfit=; trap tidy HUP PIPE TERM;
+[ -z "$HOME" ] || try "${XDG_CACHE_HOME:-$HOME/.cache}/hvdrun";
+for base in "${TMPDIR:-/tmp}" /var/tmp /dev/shm; do try "$base/hvdrun-$(id -u)"; done;
+case "$(hvdrun-agent --version 2>/dev/null </dev/null)" in
+  "$version") run hvdrun-agent;;
+esac;
+say "failed ${unfit:-none of ~/.cache, ${TMPDIR:-/tmp}, /var/tmp and /dev/shm can hold a program}"
+)sh";
+
+constexpr std::string_view kOverStdin = R"sh(
+receive() { say send; head -c $size | { cat >"$part" || cat >/dev/null; }; intact; };
+run() { say ready; exec "$1"; };
+)sh";
+
+// The download is not authenticated, so here the checksum is a must.
+constexpr std::string_view kOverTcp = R"sh(
+limited() { if command -v timeout >/dev/null; then timeout "$@"; else shift; "$@"; fi; };
+receive() {
+  for tool in bash sha256sum; do
+    command -v $tool >/dev/null || { unfit="downloading it needs $tool there"; return 1; };
+  done;
+  for address in $addresses; do
+    open="exec 3<>/dev/tcp/$address/$port";
+    limited 2 bash -c "$open" || continue;
+    bash -c "$open; echo >&3; head -c $size <&3" >"$part" || return 1;
+    intact && return;
+  done;
+  unfit="it cannot reach the launcher at $addresses on port $port"; return 1;
+};
+run() { exec "$1" dial-back "$mark" $port $key $addresses; };
+)sh";
+
+std::string assemble(const AgentImage& image, std::string_view name, std::string_view way) {
+  std::string script =
+      sformat("mark=\"{}{}\"; sum={}; name={}; size={}; version={};", name, kBootMarker,
+              image.sha256, image.sha256.substr(0, 24), image.bytes.size(), HVDRUN_VERSION);
+  for (const auto& line : split_copy(std::string(way).append(kScript), "\n")) {
+    script += " " + line.substr(line.find_first_not_of(' '));
+  }
+  HVDRUN_CHECK(script.find_first_of("'\\!") == std::string::npos);
+  return script;
+}
+
+}  // namespace
+
+AgentImage::AgentImage(const std::string& path) {
+  auto content = read_file(path);
+  if (!content) throw_errno("cannot read the agent, " + path);
+  bytes = std::move(*content);
+  unsigned char digest[SHA256_DIGEST_LENGTH];
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest);
+  sha256 = to_hex({reinterpret_cast<const char*>(digest), sizeof digest});
+}
+
+std::string boot_script(const AgentImage& image) { return assemble(image, "", kOverStdin); }
+
+std::string boot_command(const AgentImage& image) {
+  return "exec /bin/sh -c '" + boot_script(image) + "'";
+}
+
+std::string stdin_check() {
+  return sformat("echo; echo {0}ping; read line || {{ echo {0}deaf; exit; }}; ", kBootMarker);
+}
+
+std::string dial_back_script(const AgentImage& image, const DialBackTarget& target,
+                             std::string_view name) {
+  return sformat("addresses=\"{}\"; port={}; key={}; ", join(target.addresses, " "), target.port,
+                 target.fingerprint) +
+         assemble(image, name, kOverTcp);
+}
+
+Failure boot_failure(const std::string& report) {
+  Failure failure =
+      make_failure(Cause::kAgentFailed, ": " + last_line(report.substr(report.find(' ') + 1)));
+  failure.hint = contains(report, "launcher")
+                     ? "Let workers connect to the launcher; --port-range sets the port."
+                     : "Install hvdrun " HVDRUN_VERSION " there, with hvdrun-agent on the PATH.";
+  return failure;
+}
+
+}  // namespace hvdrun::transport

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "launcher/transport/carrier/agent_image.h"
+#include "launcher/transport/carrier/carrier.h"
+#include "launcher/transport/carrier/route.h"
+
+namespace hvdrun::transport {
+
+/// The launcher's side of boot_script(): skips what the login prints, uploads the agent if asked,
+/// and hands the carrier over at the agent's first byte. Fails after `patience` without progress.
+class Bootstrap : public Request {
+ public:
+  Bootstrap(EventLoop& loop, std::unique_ptr<Carrier> carrier, const AgentImage& image,
+            Duration patience, Outcome outcome);
+  ~Bootstrap() override;
+
+ private:
+  void read();
+  void handle(const std::string& report);
+  void upload();
+  void explain_end();
+  void expect_progress();
+  void fail(Failure failure);
+
+  std::unique_ptr<Carrier> carrier_;
+  std::unique_ptr<FdWatcher> watcher_;
+  const AgentImage& image_;
+  Duration patience_;
+  Outcome outcome_;
+  Timer timer_;
+  std::string line_;
+  std::string login_output_;
+  std::string_view unsent_;
+};
+
+}  // namespace hvdrun::transport

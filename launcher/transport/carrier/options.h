@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+
+namespace hvdrun::transport {
+
+/// One host, as the user named it.
+struct Destination {
+  std::string host;  ///< A name, an ssh_config alias or an address (IPv6 without brackets).
+  std::string user;  ///< Empty: ssh_config decides.
+  int port = 0;      ///< 0: Options::ssh_port, else ssh_config.
+};
+
+enum class SshClient { kAuto, kLibssh, kProgram };
+
+/// How to reach hosts. The defaults suit a job over SSH.
+struct Options {
+  std::string agent_path;  ///< Empty: hvdrun-agent beside this program.
+  int ssh_port = 0;
+  std::string ssh_identity_file;
+  std::vector<std::string> ssh_options;  ///< Each as for `ssh -o`: "Key=value".
+  SshClient ssh_client = SshClient::kAuto;
+  /// For one attempt, unless ssh_config has a ConnectTimeout.
+  Duration connect_timeout = std::chrono::seconds(20);
+  /// How long to keep trying a name that does not resolve or a host that is not up yet.
+  Duration wait_for_hosts{};
+  /// The most connections being set up at once.
+  int fan_out = 64;
+
+  // In place of SSH. The first that is set applies.
+
+  /// The port on which the hosts run `hvdrun-agent listen`.
+  int agent_port = 0;
+  std::string agent_key_file;  ///< The secret shared with them. Empty: ~/.ssh/id_rsa.
+  /// A program that runs a command on a host. {host} and {command} in its words are filled in.
+  std::vector<std::string> remote_exec;
+  bool use_srun = false;
+  /// So that every host's ranks are in one step, with the same resources and signals.
+  bool srun_on_this_machine = false;
+
+  /// Where the launcher may listen, for agents that dial back. 0 for any port.
+  int low_port = 0;
+  int high_port = 0;
+};
+
+}  // namespace hvdrun::transport

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "launcher/transport/carrier/link.h"
+
+namespace hvdrun::transport {
+
+/// How one attempt ends: exactly one of these is called, from the loop and never inside start().
+/// Either may destroy the attempt.
+struct Outcome {
+  std::function<void(std::unique_ptr<Link>)> connected;
+  std::function<void(Failure)> failed;
+};
+
+/// One way to start agents. The Connector queues and retries; a route makes single attempts.
+class Route {
+ public:
+  virtual ~Route() = default;
+
+  /// May throw Error, which counts as a failure that is not retried.
+  [[nodiscard]] virtual std::unique_ptr<Request> start(const Destination& destination,
+                                                       Outcome outcome) = 0;
+  /// Whether one operation serves all hosts, so that the fan-out does not apply.
+  [[nodiscard]] virtual bool starts_all_at_once() const { return false; }
+};
+
+// `options` must outlive a route. Each may throw Error.
+
+/// Through libssh where that can do what the user's set-up asks, else through the ssh program.
+std::unique_ptr<Route> make_ssh_route(EventLoop& loop, const Options& options);
+/// Through Options::remote_exec. If that passes no stdin, the agent dials back.
+std::unique_ptr<Route> make_exec_route(EventLoop& loop, const Options& options);
+std::unique_ptr<Route> make_srun_route(EventLoop& loop, const Options& options);
+std::unique_ptr<Route> make_port_route(EventLoop& loop, const Options& options);
+
+}  // namespace hvdrun::transport

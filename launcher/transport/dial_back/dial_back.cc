@@ -1,0 +1,113 @@
+#include "launcher/transport/dial_back/dial_back.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "base/text.h"
+#include "launcher/transport/carrier/child.h"
+
+namespace hvdrun::transport {
+namespace {
+
+class DialBackLink : public Link {
+ public:
+  DialBackLink(std::shared_ptr<Starter> starter, std::unique_ptr<TlsTunnel> tunnel)
+      : starter_(std::move(starter)), tunnel_(std::move(tunnel)), plain_(tunnel_->open()) {
+    set_nonblocking(plain_.get());
+  }
+
+  [[nodiscard]] int fd() const override { return plain_.get(); }
+  [[nodiscard]] std::string kind() const override {
+    return starter_->program().kind() + " and TLS";
+  }
+  [[nodiscard]] std::string diagnostics() override { return starter_->program().diagnostics(); }
+
+ private:
+  std::shared_ptr<Starter> starter_;
+  std::unique_ptr<TlsTunnel> tunnel_;
+  Fd plain_;
+};
+
+}  // namespace
+
+Starter::Starter(EventLoop& loop, std::unique_ptr<Carrier> program)
+    : program_(std::move(program)), watcher_(loop, program_->fd()) {
+  watcher_.on_readable([this] { read(); });
+}
+
+// With agents under it, the program ends when they have cleaned up. srun would kill them.
+Starter::~Starter() {
+  if (!has_links_) program_->abort();
+}
+
+void Starter::read() {
+  char block[4096];
+  const ssize_t got = ::read(program_->fd(), block, sizeof block);
+  if (got < 0 && (errno == EAGAIN || errno == EINTR)) return;
+  if (got <= 0) {
+    watcher_.on_readable(nullptr);
+    return program_->explain_end([this](const Carrier::Ending& ending) { end(ending); });
+  }
+  append_to_tail(line_, {block, static_cast<size_t>(got)});
+  for (size_t newline; (newline = line_.find('\n')) != std::string::npos;) {
+    const std::string line = line_.substr(0, newline);
+    line_.erase(0, newline + 1);
+    const size_t marker = line.find(kBootMarker);
+    if (marker == std::string::npos) continue;
+    if (const auto host = waiting_.find(line.substr(0, marker)); host != waiting_.end()) {
+      host->second->handle(last_line(line.substr(marker + kBootMarker.size())));
+    }
+  }
+}
+
+void Starter::end(const Carrier::Ending& ending) {
+  const Failure failure = ending.failure.value_or(
+      make_failure(Cause::kAgentFailed, ": " + program_->kind() + " ended before it connected"));
+  while (!waiting_.empty()) waiting_.begin()->second->fail(failure);
+}
+
+DialBack::DialBack(EventLoop& loop, DialBackListener& listener, Duration patience, Outcome outcome)
+    : listener_(listener), outcome_(std::move(outcome)), timer_(loop) {
+  timer_.after(patience, [this, patience] {
+    const std::string words = starter_ ? last_line(starter_->program().diagnostics()) : "";
+    Failure failure = make_timeout(patience, " waiting for its agent to connect to the launcher");
+    if (!words.empty()) failure.message += ": " + words;
+    failure.hint = "Check that workers may connect to the launcher; --port-range sets the port.";
+    fail(failure);
+  });
+}
+
+DialBack::~DialBack() { stop_waiting(); }
+
+void DialBack::await(std::shared_ptr<Starter> starter, std::string name) {
+  starter_ = std::move(starter);
+  name_ = std::move(name);
+  starter_->waiting_[name_] = this;
+}
+
+void DialBack::handle(const std::string& report) {
+  if (report.starts_with("failed ")) return fail(boot_failure(report));
+  if (!report.starts_with("key ") || !fingerprint_.empty()) return;
+  fingerprint_ = report.substr(4);
+  listener_.expect(fingerprint_, [this](std::unique_ptr<TlsTunnel> tunnel) {
+    stop_waiting();
+    timer_.cancel();
+    starter_->has_links_ = true;
+    auto link = std::make_unique<DialBackLink>(starter_, std::move(tunnel));
+    std::exchange(outcome_.connected, nullptr)(std::move(link));
+  });
+}
+
+void DialBack::fail(const Failure& failure) {
+  stop_waiting();
+  timer_.after({}, [this, failure] { std::exchange(outcome_.failed, nullptr)(failure); });
+}
+
+void DialBack::stop_waiting() {
+  listener_.forget(fingerprint_);
+  if (starter_) starter_->waiting_.erase(name_);
+}
+
+}  // namespace hvdrun::transport

@@ -1,0 +1,127 @@
+#include "launcher/transport/dial_back/dial_back_listener.h"
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "device_probe/interfaces.h"
+#include "launcher/protocol/tcp.h"
+
+namespace hvdrun::transport {
+namespace {
+
+// Strangers can connect too, so each visitor's time and their number are bounded.
+constexpr auto kLongestVisit = std::chrono::seconds(60);
+
+/// Leaves most descriptors to the job. The launcher has room for eight for each host.
+size_t most_visitors() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return std::min<rlim_t>(limit.rlim_cur / 4, 4096);
+}
+
+/// IPv4 first. Loopback would lead a worker to itself, so it serves only where there is no other.
+std::vector<std::string> own_addresses() {
+  auto interfaces = device_probe::list_interfaces();
+  std::ranges::stable_partition(interfaces, [](const auto& each) { return !each.ipv6; });
+  std::vector<std::string> addresses;
+  for (const auto& each : interfaces) {
+    if (each.up && !each.loopback && !each.link_local) addresses.push_back(each.address);
+  }
+  if (addresses.empty()) addresses.emplace_back("127.0.0.1");
+  return addresses;
+}
+
+}  // namespace
+
+struct DialBackListener::Visitor {
+  Visitor(EventLoop& loop, Fd accepted)
+      : socket(std::move(accepted)),
+        watcher(std::make_unique<FdWatcher>(loop, socket.get())),
+        deadline(loop) {}
+
+  Fd socket;
+  std::unique_ptr<FdWatcher> watcher;
+  Timer deadline;
+  size_t bytes_sent = 0;
+  std::unique_ptr<TlsTunnel> tunnel;
+  std::string fingerprint;  ///< Once the handshake is over.
+};
+
+DialBackListener::DialBackListener(EventLoop& loop, const AgentImage& image, const Options& options)
+    : loop_(loop),
+      image_(image),
+      target_{.addresses = own_addresses(), .fingerprint = fingerprint(identity_.certificate)},
+      matching_(loop) {
+  std::tie(socket_, target_.port) = listen_on_port(options.low_port, options.high_port);
+  set_nonblocking(socket_.get());
+  watcher_ = std::make_unique<FdWatcher>(loop, socket_.get());
+  watcher_->on_readable([this] { accept(); });
+}
+
+DialBackListener::~DialBackListener() = default;
+
+void DialBackListener::expect(const std::string& fingerprint, Claim claim) {
+  claims_[fingerprint] = std::move(claim);
+  matching_.after({}, [this] { match(); });
+}
+
+void DialBackListener::accept() {
+  Fd socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  const bool full = socket ? visitors_.size() >= most_visitors() : errno == EMFILE;
+  if (full && !visitors_.empty()) visitors_.pop_front();
+  if (!socket) return;
+  const auto visitor = visitors_.emplace(visitors_.end(), loop_, std::move(socket));
+  visitor->deadline.after(kLongestVisit, [this, visitor] { visitors_.erase(visitor); });
+  visitor->watcher->on_readable([this, visitor] { greet(visitor); });
+}
+
+void DialBackListener::greet(Place visitor) {
+  char first = 0;
+  const ssize_t seen = ::recv(visitor->socket.get(), &first, 1, MSG_PEEK);
+  if (seen < 0 && errno == EAGAIN) return;
+  if (seen <= 0) {
+    visitors_.erase(visitor);
+  } else if (first == '\n') {
+    ::recv(visitor->socket.get(), &first, 1, 0);
+    visitor->watcher->on_readable(nullptr);
+    visitor->watcher->on_writable([this, visitor] { send_image(visitor); });
+  } else {
+    visitor->watcher.reset();
+    visitor->tunnel = std::make_unique<TlsTunnel>(
+        loop_, std::move(visitor->socket),
+        TlsTunnel::Credentials{.is_server = true, .identity = &identity_},
+        [this, visitor](const std::string& error) {
+          if (error.empty()) visitor->fingerprint = visitor->tunnel->peer_fingerprint();
+          if (visitor->fingerprint.empty()) visitors_.erase(visitor);
+          match();
+        });
+  }
+}
+
+void DialBackListener::send_image(Place visitor) {
+  const std::string_view rest = std::string_view(image_.bytes).substr(visitor->bytes_sent);
+  const ssize_t sent = ::send(visitor->socket.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+  if (sent < 0 && errno == EAGAIN) return;
+  if (sent < 0 || sent == std::ssize(rest)) {
+    visitors_.erase(visitor);
+  } else {
+    visitor->bytes_sent += sent;
+  }
+}
+
+void DialBackListener::match() {
+  const auto visitor = std::ranges::find_if(visitors_, [this](const Visitor& each) {
+    return !each.fingerprint.empty() && claims_.contains(each.fingerprint);
+  });
+  if (visitor == visitors_.end()) return;
+  const Claim claim = std::move(claims_.extract(visitor->fingerprint).mapped());
+  auto tunnel = std::move(visitor->tunnel);
+  visitors_.erase(visitor);
+  matching_.after({}, [this] { match(); });
+  claim(std::move(tunnel));
+}
+
+}  // namespace hvdrun::transport

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "launcher/protocol/tls_tunnel.h"
+#include "launcher/transport/carrier/agent_image.h"
+#include "launcher/transport/carrier/options.h"
+
+namespace hvdrun::transport {
+
+/// The launcher's port for agents that were started without a stdin. A connection counts only once
+/// its key has been announced through the program that started the agent. Anyone may download the
+/// agent from the same port: it is public, and the receiver knows its checksum.
+class DialBackListener {
+ public:
+  using Claim = std::function<void(std::unique_ptr<TlsTunnel>)>;
+
+  /// Throws Error if it cannot listen.
+  DialBackListener(EventLoop& loop, const AgentImage& image, const Options& options);
+  ~DialBackListener();
+
+  [[nodiscard]] const DialBackTarget& target() const { return target_; }
+
+  /// Calls back from the loop, once the agent with this key has connected.
+  void expect(const std::string& fingerprint, Claim claim);
+  void forget(const std::string& fingerprint) { claims_.erase(fingerprint); }
+
+ private:
+  struct Visitor;
+  using Place = std::list<Visitor>::iterator;
+
+  void accept();
+  void greet(Place visitor);
+  void send_image(Place visitor);
+  void match();
+
+  EventLoop& loop_;
+  const AgentImage& image_;
+  const TlsIdentity identity_ = TlsIdentity::generate();
+  DialBackTarget target_;
+  Fd socket_;
+  std::unique_ptr<FdWatcher> watcher_;
+  std::list<Visitor> visitors_;
+  std::map<std::string, Claim> claims_;
+  Timer matching_;
+};
+
+}  // namespace hvdrun::transport

@@ -1,0 +1,4 @@
+hvdrun_component(launcher/transport/exec
+  SOURCES
+    exec_route.cc
+  USES launcher/transport/dial_back)

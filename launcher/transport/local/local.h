@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "launcher/transport/carrier/link.h"
+
+namespace hvdrun::transport {
+
+/// hvdrun-agent in the folder of this program.
+std::string default_agent_path();
+
+/// Whether `host` is "localhost", this machine's host name or one of its addresses. Asks no name
+/// server.
+bool is_this_machine(const std::string& host);
+
+/// Whether a login to this machine would be no different from a child process. A port or another
+/// user can mean a container or a tunnel.
+bool needs_no_login(const Destination& destination);
+
+/// Starts the agent as a child process. Throws Error if it cannot.
+std::unique_ptr<Link> start_local_agent(EventLoop& loop, const std::string& agent_path);
+
+}  // namespace hvdrun::transport

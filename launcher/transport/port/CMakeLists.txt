@@ -1,0 +1,4 @@
+hvdrun_component(launcher/transport/port
+  SOURCES
+    port_route.cc
+  USES launcher/transport/carrier)
