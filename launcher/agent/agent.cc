@@ -31,7 +31,7 @@ Agent::Agent(int read_fd, int write_fd, int keeper_fd, Scratch& scratch)
                       }
                       processes_.discard_output();
                       processes_.release_helpers();
-                      stop(SIGTERM);
+                      stop_by_itself();
                     }}),
       processes_(loop_, sender(), [this](std::vector<int> left) { finish(std::move(left)); }),
       keeper_(loop_, keeper_fd),
@@ -114,7 +114,10 @@ void Agent::handle(const protocol::Suspend& message) {
   signal_descendants(message.suspended ? SIGSTOP : SIGCONT);
 }
 
-void Agent::handle(const protocol::Stop& message) { stop(message.signal); }
+void Agent::handle(const protocol::Stop& message) {
+  processes_.stop(message.signal, from_seconds(message.grace_seconds));
+  stopping_ = true;
+}
 
 void Agent::handle(const protocol::ReleaseHelpers&) { processes_.release_helpers(); }
 
@@ -123,7 +126,7 @@ void Agent::handle(const rendezvous::Reply& message) {
 }
 
 void Agent::on_signal(int signal) {
-  if (setup_.elastic && signal == SIGTERM) return send(protocol::Preempted{});
+  if (signal == SIGTERM) return send(protocol::Preempted{});
   give_up("its agent got " + protocol::signal_name(signal));
 }
 
@@ -133,14 +136,14 @@ Send Agent::sender() {
   return [this](const protocol::ToLauncher& message) { send(message); };
 }
 
-void Agent::stop(int signal) {
+void Agent::stop_by_itself() {
   stopping_ = true;
-  processes_.stop(signal, from_seconds(setup_.grace_seconds));
+  processes_.stop(SIGTERM, from_seconds(setup_.grace_seconds));
 }
 
 void Agent::give_up(const std::string& reason) {
   if (!stopping_) send(protocol::Fault{reason});
-  stop(SIGTERM);
+  stop_by_itself();
 }
 
 void Agent::finish(std::vector<int> survivors) {

@@ -41,7 +41,7 @@ class Agent {
   void send(const protocol::ToLauncher& message);
   Send sender();
   protocol::Environment environment_for(const protocol::Spawn& request);
-  void stop(int signal);
+  void stop_by_itself();
   void give_up(const std::string& reason);
   void finish(std::vector<int> survivors);
 

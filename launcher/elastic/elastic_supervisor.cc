@@ -65,7 +65,7 @@ HostPool::Callbacks Supervisor::pool_callbacks() {
 }
 
 launcher::Outcome Supervisor::run() {
-  console_.open_elastic(spec_.elastic->start_size);
+  console_.open(spec_.elastic->start_size);
   const auto hosts_by_rank = [this] {
     std::vector<std::string> names;
     for (const int id : membership_.members()) {
@@ -117,17 +117,17 @@ void Supervisor::host_failed(const std::string& name, const std::string& why, in
 
 void Supervisor::handle(int agent, protocol::Output& message) {
   const protocol::Credit credit{message.id, static_cast<uint32_t>(message.bytes.size())};
-  console_.write(message, workers_.at(message.id).rank,
+  console_.write(message, workers_.at(message.id.index).rank,
                  [self = std::weak_ptr(self_), agent, credit] {
                    if (const auto alive = self.lock()) (*alive)->pool_.send(agent, credit);
                  });
 }
 
 void Supervisor::handle(int, protocol::Exit& message) {
-  console_.end_lines(message.id, workers_.at(message.id).rank);
-  desk_.forget(message.id);
+  console_.end_lines(message.id, workers_.at(message.id.index).rank);
+  desk_.forget(message.id.index);
   const bool killed = message.signal == SIGKILL || message.signal == SIGTERM;
-  membership_.exited(message.id,
+  membership_.exited(message.id.index,
                      {message.status(), launcher::describe_exit(message),
                       launcher::last_words(message), killed && !message.out_of_memory},
                      Clock::now());
@@ -169,7 +169,7 @@ void Supervisor::apply(const Release& action) { pool_.release(action.host, SIGTE
 void Supervisor::apply(const Start& action) {
   const launcher::JobHost& host = pool_.host(action.host);
   workers_[action.worker] = {action.host, host.agent, action.place.rank};
-  console_.open_elastic(action.place.size);
+  console_.open(action.place.size);
   protocol::Spawn spawn =
       launcher::elastic_spawn(spec_, host, action.place, attempt_, action.worker);
   spawn.output_window = kOutputWindow;
@@ -192,15 +192,15 @@ void Supervisor::apply(const BeginRound& action) {
 
 void Supervisor::apply(const Assign& action) {
   Worker& worker = workers_.at(action.worker);
-  console_.open_elastic(action.place.size);
-  console_.end_lines(action.worker, std::exchange(worker.rank, action.place.rank));
+  console_.open(action.place.size);
+  console_.end_lines(protocol::ProcessId::rank(action.worker), std::exchange(worker.rank, action.place.rank));
   const bool users_choice = launcher::requested_variables(spec_).contains("HVDRUN_ADDRESS");
   desk_.assign(action.worker, action.place,
                users_choice ? "" : pool_.host(worker.host).interface.address);
 }
 
 void Supervisor::apply(const Kill& action) {
-  pool_.send(workers_.at(action.worker).agent, protocol::Kill{action.worker});
+  pool_.send(workers_.at(action.worker).agent, protocol::Kill{protocol::ProcessId::rank(action.worker)});
 }
 
 void Supervisor::apply(const AskForChange&) {

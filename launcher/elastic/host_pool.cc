@@ -10,6 +10,7 @@
 #include "launcher/job/life_cycle.h"
 #include "launcher/protocol/token.h"
 #include "launcher/spec/agent_setup.h"
+#include "launcher/spec/grace.h"
 #include "launcher/spec/start_failure.h"
 
 namespace hvdrun::elastic {
@@ -212,10 +213,11 @@ void HostPool::stop(Agent& agent, int signal) {
   }
   AgentConnection& connection = *agent.connection;
   if (connection.state() == State::kEnded) return;
-  connection.send(protocol::Stop{signal});
+  const Duration grace = launcher::grace_of(spec_).after_signal;
+  connection.send(protocol::Stop{signal, to_seconds(grace)});
   const Duration limit = connection.state() != State::kReady ? Duration()
                          : signal == SIGKILL                 ? kWaitAfterKill
-                                                             : spec_.grace_time + kWaitForHosts;
+                                                             : grace + kWaitForHosts;
   agent.timer.after(limit, [&connection] { connection.end(); });
 }
 

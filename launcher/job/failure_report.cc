@@ -35,8 +35,8 @@ std::vector<std::string> last_lines(const std::string& text) {
   return lines;
 }
 
-std::string process_name(int id) {
-  if (id >= 0) return sformat("rank {}", id);
+std::string process_name(ProcessId id) {
+  if (id.is_rank()) return sformat("rank {}", id.index);
   return id == kMpirun ? "mpirun" : "MPI's daemon";
 }
 
@@ -51,8 +51,8 @@ std::string later_failures(const LifeCycle& life, const Incident& cause) {
   std::set<int> ranks;
   for (const Incident& other : life.incidents()) {
     if (&other == &cause || other.kind != Kind::kExit) continue;
-    if (other.exit.id < 0 || other.exit.stopped || other.ended_by_mpirun) continue;
-    ranks.insert(other.exit.id);
+    if (!other.exit.id.is_rank() || other.exit.stopped || other.ended_by_mpirun) continue;
+    ranks.insert(other.exit.id.index);
   }
   return ranks.empty() ? "" : sformat("\n  Also failed: {}.", rank_list(ranks));
 }

@@ -23,7 +23,7 @@ void classify(Incident& incident) {
   const protocol::Exit& exit = incident.exit;
   // What was killed had no say in it. Otherwise, mpirun fails whenever a rank does.
   if (exit.status() == 128 + SIGKILL) return;
-  incident.echo = exit.id < 0;
+  incident.echo = !exit.id.is_rank();
   if (incident.echo) return;
 
   constexpr std::string_view kLostRank = "lost rank ";
@@ -32,7 +32,7 @@ void classify(Incident& incident) {
     int rank = 0;
     if (std::from_chars(tail.data() + found + kLostRank.size(), tail.data() + tail.size(), rank)
             .ec == std::errc()) {
-      incident.blames = rank;
+      incident.blames = ProcessId::rank(rank);
     }
   }
   incident.echo = incident.blames || std::ranges::any_of(kLostPeerPhrases, [&](auto phrase) {
@@ -42,7 +42,7 @@ void classify(Incident& incident) {
 
 }  // namespace
 
-LifeCycle::LifeCycle(std::map<int, int> hosts, Duration grace)
+LifeCycle::LifeCycle(std::map<ProcessId, int> hosts, Duration grace)
     : hosts_(std::move(hosts)), grace_(grace) {
   for (const auto& [id, host] : hosts_) {
     running_.insert(id);
@@ -52,11 +52,11 @@ LifeCycle::LifeCycle(std::map<int, int> hosts, Duration grace)
 
 LifeCycle::Actions LifeCycle::exited(protocol::Exit exit, TimePoint now) {
   if (running_.erase(exit.id) == 0) return {};
-  if (exit.id < 0 && (exit.stopped || stopping())) return decide(now);
+  if (!exit.id.is_rank() && (exit.stopped || stopping())) return decide(now);
   const int status = exit.status();
   const bool as_asked =
       exit.stopped && (status == 128 + SIGTERM || (status == 128 + SIGKILL && !exit.out_of_memory));
-  if (as_asked && exit.signal == SIGKILL) killed_.insert(exit.id);
+  if (as_asked && exit.signal == SIGKILL) killed_.insert(exit.id.index);
   if (status != 0 && !as_asked) {
     Incident& incident = incidents_.emplace_back();
     incident.host = hosts_.at(exit.id);
@@ -65,7 +65,7 @@ LifeCycle::Actions LifeCycle::exited(protocol::Exit exit, TimePoint now) {
     const int signal = incident.exit.signal;
     // A daemon gives up when mpirun does, which alone knows the code of an MPI_Abort.
     incident.ended_by_mpirun =
-        incident.exit.id >= 0 ? hosts_.contains(kMpirun) && (signal == SIGIO || signal == SIGPIPE)
+        incident.exit.id.is_rank() ? hosts_.contains(kMpirun) && (signal == SIGIO || signal == SIGPIPE)
                               : incident.exit.id != kMpirun && status < 128;
     incident.echo |= incident.ended_by_mpirun;
   }
@@ -73,7 +73,7 @@ LifeCycle::Actions LifeCycle::exited(protocol::Exit exit, TimePoint now) {
 }
 
 LifeCycle::Actions LifeCycle::host_failed(int host, const std::string& reason, TimePoint now) {
-  if (std::erase_if(running_, [&](int id) { return hosts_.at(id) == host; }) == 0) return {};
+  if (std::erase_if(running_, [&](ProcessId id) { return hosts_.at(id) == host; }) == 0) return {};
   if (!incidents_.empty() || !stopping_since_) {
     incidents_.push_back({.kind = Kind::kHostLost, .host = host, .reason = reason});
   }
@@ -124,12 +124,12 @@ LifeCycle::Actions LifeCycle::stop(int signal, TimePoint now) {
   return {StopHosts{signal}};
 }
 
-const Incident* LifeCycle::incident_of(int rank) const {
-  const auto host = hosts_.find(rank);
+const Incident* LifeCycle::incident_of(ProcessId id) const {
+  const auto host = hosts_.find(id);
   if (host == hosts_.end()) return nullptr;
   const auto found = std::ranges::find_if(incidents_, [&](const Incident& incident) {
     return incident.kind == Kind::kExit
-               ? incident.exit.id == rank
+               ? incident.exit.id == id
                : incident.kind == Kind::kHostLost && incident.host == host->second;
   });
   return found != incidents_.end() ? &*found : nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -12,8 +13,10 @@
 
 namespace hvdrun::launcher {
 
+using protocol::ProcessId;
+
 /// The id of the helper on the first host. The other helpers are its daemons.
-constexpr int kMpirun = -1;
+constexpr ProcessId kMpirun = ProcessId::helper(0);
 
 /// Wrappers such as sudo and timeout can deliver one Ctrl-C twice, within this time.
 constexpr Duration kSameKeyPress = std::chrono::milliseconds(200);
@@ -34,7 +37,7 @@ struct Incident {
 
   /// An exit that looks like the result of another's failure, and the rank it names, if any.
   bool echo = false;
-  std::optional<int> blames;
+  std::optional<ProcessId> blames;
   /// A rank that died of mpirun giving up, whose own exit will say why.
   bool ended_by_mpirun = false;
 };
@@ -59,8 +62,8 @@ class LifeCycle {
   using Action = std::variant<StopHosts, AbandonHost>;
   using Actions = std::vector<Action>;
 
-  /// `hosts` gives the host of each process by its id: ranks from 0 up, helpers below 0.
-  LifeCycle(std::map<int, int> hosts, Duration grace);
+  /// `hosts` gives the host of each process.
+  LifeCycle(std::map<ProcessId, int> hosts, Duration grace);
 
   [[nodiscard]] Actions exited(protocol::Exit exit, TimePoint now);
   /// The host's ranks are beyond saving, though its agent may still be talking.
@@ -75,7 +78,7 @@ class LifeCycle {
   [[nodiscard]] std::optional<TimePoint> deadline() const { return deadline_; }
   [[nodiscard]] bool done() const { return live_hosts_.empty(); }
   [[nodiscard]] bool stopping() const { return stopping_since_.has_value(); }
-  [[nodiscard]] bool ranks_running() const { return running_.lower_bound(0) != running_.end(); }
+  [[nodiscard]] bool ranks_running() const { return std::ranges::any_of(running_, &ProcessId::is_rank); }
   /// What ended the job; null if nothing went wrong.
   [[nodiscard]] const Incident* cause() const;
   /// In the order seen. It leaves out the exits that were merely asked for.
@@ -84,14 +87,14 @@ class LifeCycle {
   [[nodiscard]] const std::set<int>& killed() const { return killed_; }
 
  private:
-  [[nodiscard]] const Incident* incident_of(int rank) const;
+  [[nodiscard]] const Incident* incident_of(ProcessId id) const;
   [[nodiscard]] const Incident* follow_blame() const;
   Actions decide(TimePoint now);
   Actions stop(int signal, TimePoint now);
 
-  std::map<int, int> hosts_;
+  std::map<ProcessId, int> hosts_;
   Duration grace_;
-  std::set<int> running_;
+  std::set<ProcessId> running_;
   std::set<int> killed_;
   std::set<int> live_hosts_;
   std::vector<Incident> incidents_;

@@ -115,7 +115,7 @@ std::vector<CpuList> cpus_by_local_rank(CpuBinding binding, const JobHost& host)
 
 protocol::Spawn spawn_of(const JobSpec& spec, const JobHost& host, const Placement& place,
                          const Attempt& attempt, const CpuList& cpus, Environment variables) {
-  protocol::Spawn spawn{.id = place.rank,
+  protocol::Spawn spawn{.id = protocol::ProcessId::rank(place.rank),
                         .command = program_words(spec),
                         .variables = gpu_variables(spec, host),
                         .defaults = default_variables(host, place, cpus),
@@ -153,7 +153,7 @@ protocol::Spawn elastic_spawn(const JobSpec& spec, const JobHost& host, const Pl
                {{"HOROVOD_ELASTIC", "1"},
                 {"LOCAL_RANK", to_string(place.local_rank)},
                 {contract::kWorkerVariable, to_string(worker)}});
-  spawn.id = worker;
+  spawn.id = protocol::ProcessId::rank(worker);
   spawn.takes_input = worker == 0;
   return spawn;
 }

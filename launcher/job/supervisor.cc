@@ -1,19 +1,21 @@
 #include "launcher/job/supervisor.h"
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 #include "base/format.h"
 #include "launcher/protocol/mpi_flavor.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/spec/agent_setup.h"
+#include "launcher/spec/grace.h"
 #include "launcher/status/status_server.h"
 
 namespace hvdrun::launcher {
 namespace {
 
-std::map<int, int> hosts_by_id(const std::vector<Task>& tasks) {
-  std::map<int, int> hosts;
+std::map<ProcessId, int> hosts_by_id(const std::vector<Task>& tasks) {
+  std::map<ProcessId, int> hosts;
   for (const Task& task : tasks) hosts[task.spawn.id] = task.host;
   return hosts;
 }
@@ -32,7 +34,7 @@ Supervisor::Supervisor(const JobSpec& spec, Fleet& fleet, const Layout& layout,
       tasks_(std::move(tasks)),
       store_(store),
       console_(console),
-      life_(hosts_by_id(tasks_), spec.grace_time),
+      life_(hosts_by_id(tasks_), grace_of(spec).after_signal),
       deadline_(fleet.loop()),
       signals_(fleet.loop(), [this](const auto& message) { send_to_all(message); }) {}
 
@@ -69,21 +71,22 @@ Outcome Supervisor::run() {
 
 void Supervisor::handle(int host, protocol::Output& message) {
   // mpirun takes being stopped for a crash, and says so at length.
-  if (message.id < 0 && life_.stopping()) return;
+  if (!message.id.is_rank() && life_.stopping()) return;
   const protocol::Credit credit{message.id, static_cast<uint32_t>(message.bytes.size())};
-  if (message.id < 0) mpi::drop_harmless_warning(message.bytes);
-  console_.write(message, [self = std::weak_ptr(self_), host, credit] {
+  if (!message.id.is_rank()) mpi::drop_harmless_warning(message.bytes);
+  console_.write(message, message.id.is_rank() ? std::optional(message.id.index) : std::nullopt,
+                 [self = std::weak_ptr(self_), host, credit] {
     if (const auto alive = self.lock()) (*alive)->agent_of(host).send(credit);
   });
 }
 
 void Supervisor::handle(int host, protocol::Exit& message) {
-  if (message.id >= 0) {
-    console_.end_lines(message.id);
+  if (message.id.is_rank()) {
+    console_.end_lines(message.id, message.id.index);
     const std::string news =
-        sformat("rank {} on {} {}", message.id, layout_.hosts[host].name, describe_exit(message));
+        sformat("rank {} on {} {}", message.id.index, layout_.hosts[host].name, describe_exit(message));
     if (spec_.verbose) console_.announce(news);
-    deliver(store_.end_waits(message.id, news));
+    deliver(store_.end_waits(message.id.index, news));
   }
   apply(life_.exited(std::move(message), Clock::now()));
 }
@@ -93,6 +96,8 @@ void Supervisor::handle(int, protocol::InputTaken&) { input_->read_more(); }
 void Supervisor::handle(int host, protocol::Fault& message) {
   apply(life_.host_failed(host, message.message, Clock::now()));
 }
+
+void Supervisor::handle(int, protocol::Preempted&) { on_signal(SIGTERM); }
 
 void Supervisor::handle(int host, protocol::Finished& message) {
   if (message.survivors.empty()) return;
@@ -123,6 +128,7 @@ void Supervisor::host_ended(int host) {
 
 void Supervisor::on_signal(int signal) {
   if (signals_.pass_on(signal)) return;
+  signalled_ = true;
   const LifeCycle::Actions actions = life_.signalled(signal, Clock::now());
   if (spec_.verbose) console_.announce("got " + protocol::signal_name(signal));
   apply(actions);
@@ -133,7 +139,8 @@ void Supervisor::on_output_closed() { apply(life_.output_closed(Clock::now())); 
 void Supervisor::apply(const LifeCycle::Actions& actions) {
   for (const LifeCycle::Action& action : actions) {
     if (const auto* stop = std::get_if<LifeCycle::StopHosts>(&action)) {
-      send_to_all(protocol::Stop{stop->signal});
+      const Grace grace = grace_of(spec_);
+      send_to_all(protocol::Stop{stop->signal, to_seconds(signalled_ ? grace.after_signal : grace.after_failure)});
     } else {
       agent_of(std::get<LifeCycle::AbandonHost>(action).host)
           .end({.message = "it did not answer when told to stop"});

@@ -33,6 +33,7 @@ class Supervisor {
   void handle(int host, protocol::Fault& message);
   void handle(int host, protocol::Finished& message);
   void handle(int host, rendezvous::Request& message);
+  void handle(int host, protocol::Preempted& message);
   /// Late messages from earlier stages.
   void handle(int, auto&) {}
   void host_ended(int host);
@@ -49,6 +50,7 @@ class Supervisor {
   rendezvous::Store& store_;
   Console& console_;
   LifeCycle life_;
+  bool signalled_ = false;
   bool helpers_released_ = false;
   Timer deadline_;
   SignalRelay signals_;

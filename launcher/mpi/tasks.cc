@@ -7,6 +7,7 @@
 #include "base/shell_words.h"
 #include "base/text.h"
 #include "launcher/protocol/mpi_plan.h"
+#include "launcher/spec/grace.h"
 #include "launcher/spec/start_failure.h"
 
 namespace hvdrun::mpi {
@@ -37,7 +38,7 @@ HostPlan plan_for(const JobSpec& spec, const JobHost& host, int first_rank) {
       .first_rank = first_rank,
       .slots = host.ranks,
       .start_seconds = static_cast<int>(std::ceil(to_seconds(spec.start_timeout))),
-      .grace_seconds = to_seconds(spec.grace_time)};
+      .grace_seconds = to_seconds(launcher::grace_of(spec).after_failure)};
 }
 
 }  // namespace
@@ -93,7 +94,7 @@ void start_through_mpirun(const JobSpec& spec, const Layout& layout,
   first.user_args = shell_split(spec.mpi.args, "--mpi-args");
   for (int host = 0; host < std::ssize(plans); ++host) {
     tasks.push_back({host,
-                     {.id = -1 - host,
+                     {.id = protocol::ProcessId::helper(host),
                       .command = {layout.hosts[host].report.agent_path, "mpi-host"},
                       .variables = {{kPlanVariable, to_text(plans[host])}},
                       .needs_scratch = true}});

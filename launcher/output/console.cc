@@ -19,7 +19,9 @@ constexpr auto kTick = std::chrono::milliseconds(50);
 constexpr const char* kStreamNames[] = {"stdout", "stderr"};
 constexpr int kRankColours[] = {36, 32, 33, 35, 34, 96, 92, 93, 95, 94};
 
-int source_of(int id, Stream stream) { return 2 * id + static_cast<int>(stream); }
+int source_of(protocol::ProcessId id, Stream stream) {
+  return 4 * id.index + (id.is_rank() ? 0 : 2) + (stream == Stream::kStdout ? 0 : 1);
+}
 
 bool same_file(int a, int b) {
   struct stat first{};
@@ -71,22 +73,11 @@ Console::Console(EventLoop& loop, const JobSpec& spec, std::function<void()> clo
 }
 
 void Console::open(int ranks) {
-  shown_.assign(ranks, !spec_.output.ranks);
   for (const int rank : spec_.output.ranks.value_or(std::vector<int>{})) {
-    if (rank >= ranks) {
-      throw InputError(
-          sformat("cannot show the output of rank {}: the job's last rank is {}", rank, ranks - 1));
-    }
-    shown_[rank] = true;
+    if (rank < ranks || spec_.elastic) continue;
+    throw InputError(
+        sformat("cannot show the output of rank {}: the job's last rank is {}", rank, ranks - 1));
   }
-  if (spec_.output.directory.empty()) return;
-  reserve_descriptors(10 * static_cast<size_t>(ranks));
-  for (int rank = static_cast<int>(files_.size() / 2); rank < ranks; ++rank) {
-    add_files(rank, std::to_string(ranks - 1).size());
-  }
-}
-
-void Console::open_elastic(int ranks) {
   if (digits_ == 0) digits_ = std::to_string(ranks - 1).size();
   for (int rank = static_cast<int>(shown_.size()); rank < ranks; ++rank) {
     const auto& chosen = spec_.output.ranks;
@@ -113,19 +104,19 @@ void Console::add_files(int rank, size_t digits) {
   }
 }
 
-std::array<Console::Destination*, 2> Console::destinations(int id, Stream stream) {
+std::array<Console::Destination*, 2> Console::destinations(std::optional<int> rank, Stream stream) {
   Destination* standard = stream == Stream::kStdout ? &streams_.front() : &streams_.back();
-  if (id < 0) return {standard, nullptr};
-  return {shown_.at(id) ? standard : nullptr,
-          files_.empty() ? nullptr : &files_[source_of(id, stream)]};
+  if (!rank) return {standard, nullptr};
+  return {shown_.at(*rank) ? standard : nullptr,
+          files_.empty() ? nullptr : &files_[2 * *rank + static_cast<int>(stream)]};
 }
 
-std::string Console::prefix(int id, Stream stream, bool colour) const {
+std::string Console::prefix(std::optional<int> rank, Stream stream, bool colour) const {
   std::string text = spec_.output.timestamps ? timestamp() : "";
-  if (!spec_.output.prefix || id < 0) return text.empty() ? text : text + " ";
-  text += sformat("[{}]<{}>:", id, kStreamNames[static_cast<int>(stream)]);
+  if (!spec_.output.prefix || !rank) return text.empty() ? text : text + " ";
+  text += sformat("[{}]<{}>:", *rank, kStreamNames[static_cast<int>(stream)]);
   if (!colour) return text;
-  return sformat("\x1b[{}m{}\x1b[0m", kRankColours[id % std::size(kRankColours)], text);
+  return sformat("\x1b[{}m{}\x1b[0m", kRankColours[*rank % std::size(kRankColours)], text);
 }
 
 template <typename Step>
@@ -135,7 +126,7 @@ void Console::emit(Destination& destination, Step step) {
   writer_.write(destination.fd, std::move(bytes));
 }
 
-void Console::write(const protocol::Output& output, int rank, EventLoop::Callback written) {
+void Console::write(const protocol::Output& output, std::optional<int> rank, EventLoop::Callback written) {
   for (Destination* destination : destinations(rank, output.stream)) {
     if (!destination) continue;
     emit(*destination, [&](LineMerger& merger, std::string& out) {
@@ -162,7 +153,7 @@ void Console::tick_soon() {
   });
 }
 
-void Console::end_lines(int id, int rank) {
+void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
   for (const Stream stream : {Stream::kStdout, Stream::kStderr}) {
     for (Destination* destination : destinations(rank, stream)) {
       if (!destination) continue;
@@ -178,6 +169,8 @@ void Console::announce(const std::string& message) {
     out += sformat("hvdrun: {}\n", message);
   });
 }
+
+void Console::report(const std::string& block) { announce(block); }
 
 void Console::end_attempt() {
   for (auto* group : {&streams_, &files_}) {

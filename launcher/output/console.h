@@ -3,6 +3,7 @@
 #include <array>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,23 +22,18 @@ class Console {
   /// `closed` is called when the reader of stdout or stderr has gone.
   Console(EventLoop& loop, const JobSpec& spec, std::function<void()> closed);
 
-  /// Prepares for so many ranks; after a restart it carries on in the same files. Throws
-  /// InputError if they cannot be made.
+  /// Prepares for so many ranks. Call it again when the job grows or restarts. Throws InputError if
+  /// the log files cannot be made.
   void open(int ranks);
-  /// The same for a job that may grow: call it again when it does.
-  void open_elastic(int ranks);
 
-  /// `written` is called once the bytes no longer take up room in the queue.
-  void write(const protocol::Output& output, EventLoop::Callback written) {
-    write(output, output.id, std::move(written));
-  }
-  /// Shows what the rank left unfinished.
-  void end_lines(int rank) { end_lines(rank, rank); }
-  /// The same two for a process whose id is not its rank.
-  void write(const protocol::Output& output, int rank, EventLoop::Callback written);
-  void end_lines(int id, int rank);
+  /// A helper has no `rank`. `written` is called once the bytes no longer take up room in the queue.
+  void write(const protocol::Output& output, std::optional<int> rank, EventLoop::Callback written);
+  /// Shows what the process left unfinished.
+  void end_lines(protocol::ProcessId id, std::optional<int> rank);
   /// A message from the launcher itself, on a line of its own on stderr.
   void announce(const std::string& message);
+  /// Announces why the job failed, and saves that with the logs.
+  void report(const std::string& block);
   /// Shows whatever is still unfinished.
   void end_attempt();
   /// Calls back once everything so far has been written.
@@ -57,8 +53,8 @@ class Console {
 
   void add_files(int rank, size_t digits);
   /// Where a process's stream goes; null for none.
-  std::array<Destination*, 2> destinations(int id, protocol::Stream stream);
-  [[nodiscard]] std::string prefix(int id, protocol::Stream stream, bool colour) const;
+  std::array<Destination*, 2> destinations(std::optional<int> rank, protocol::Stream stream);
+  [[nodiscard]] std::string prefix(std::optional<int> rank, protocol::Stream stream, bool colour) const;
   template <typename Step>
   void emit(Destination& destination, Step step);
   void tick_soon();

@@ -11,6 +11,7 @@
 #include "launcher/protocol/environment.h"
 #include "launcher/protocol/host_report.h"
 #include "launcher/protocol/port_range.h"
+#include "launcher/protocol/process_id.h"
 #include "rendezvous_server/message.h"
 
 /// What the launcher and an agent tell each other. Both ends are the same build.
@@ -22,13 +23,13 @@ struct Setup {
   EnvironmentLayers environment;
   std::string directory;
   std::optional<PortRange> ports;
-  double grace_seconds = 0;
+  double grace_seconds = 0;    ///< For when the agent stops the ranks by itself.
   double silence_seconds = 0;  ///< 0: only the end of the stream means that the launcher is gone.
   double probe_seconds = 0;
   bool probe_libraries = false;
   /// If set, what was started from any other launcher container is ended first.
   std::string launcher_id;
-  /// Workers come and go, and SIGTERM to the agent is Preempted rather than a Fault.
+  /// Workers and hosts come and go while the job runs.
   bool elastic = false;
   HVDRUN_WIRE_FIELDS(program, environment, directory, ports, grace_seconds, silence_seconds,
                      probe_seconds, probe_libraries, launcher_id, elastic)
@@ -64,9 +65,7 @@ struct Dialed {
 
 /// Starts a process. One that cannot be started says why on its stderr and exits.
 struct Spawn {
-  /// A rank, or a negative number for a helper such as mpirun, which gets no forwarded signal and
-  /// is stopped only once all ranks are gone.
-  int id = 0;
+  ProcessId id;
   std::vector<std::string> command;
   device_probe::VariableChanges variables;
   Environment defaults;   ///< Used where neither the host nor the user set the name.
@@ -81,7 +80,7 @@ struct Spawn {
 enum class Stream : uint8_t { kStdout, kStderr };
 
 struct Output {
-  int id = 0;
+  ProcessId id;
   Stream stream = Stream::kStdout;
   std::string bytes;
   HVDRUN_WIRE_FIELDS(id, stream, bytes)
@@ -90,7 +89,7 @@ struct Output {
 /// So many bytes of a process's output have been written out, and as many more may be sent. A slow
 /// reader thus blocks the rank, never the stream that also carries signals and heartbeats.
 struct Credit {
-  int id = 0;
+  ProcessId id;
   uint32_t bytes = 0;
   HVDRUN_WIRE_FIELDS(id, bytes)
 };
@@ -107,7 +106,7 @@ struct InputTaken {
 
 /// Follows all the output that the process itself wrote.
 struct Exit {
-  int id = 0;
+  ProcessId id;
   int code = 0;
   int signal = 0;        ///< Not 0 if a signal ended it.
   bool stopped = false;  ///< The agent had told it to stop.
@@ -131,10 +130,12 @@ struct Suspend {
 };
 
 /// Sends `signal` to the ranks, and kills what is left after the grace time. The agent answers
-/// with Finished and exits.
+/// with Finished and exits. A later Stop signals nobody again: it can only put the deadline off, or
+/// kill at once if its signal is SIGKILL.
 struct Stop {
   int signal = 0;
-  HVDRUN_WIRE_FIELDS(signal)
+  double grace_seconds = 0;
+  HVDRUN_WIRE_FIELDS(signal, grace_seconds)
 };
 
 /// No rank is left on any host. Until then a stopping agent keeps its helpers, since the loss of
@@ -156,7 +157,7 @@ struct Fault {
 
 /// Kills one process and its group.
 struct Kill {
-  int id = 0;
+  ProcessId id;
   HVDRUN_WIRE_FIELDS(id)
 };
 
@@ -167,7 +168,7 @@ struct Notice {
   HVDRUN_WIRE_FIELDS(port, bytes)
 };
 
-/// The host is about to go. Its ranks run on until the launcher lets them leave.
+/// The agent got SIGTERM, so its host is about to go. Its ranks run on until a Stop.
 struct Preempted {
   HVDRUN_WIRE_FIELDS()
 };

@@ -39,8 +39,8 @@ void describe_layout(const Fleet& fleet, const Layout& layout, const std::vector
     announce(text);
   }
   for (const auto& [host, spawn] : tasks) {
-    if (spawn.id < 0 || spawn.cpus.empty()) continue;
-    announce(sformat("rank {} on {} is bound to CPUs {}", spawn.id, layout.hosts[host].name,
+    if (!spawn.id.is_rank() || spawn.cpus.empty()) continue;
+    announce(sformat("rank {} on {} is bound to CPUs {}", spawn.id.index, layout.hosts[host].name,
                      device_probe::format_cpu_list(spawn.cpus)));
   }
 }
@@ -62,7 +62,7 @@ class Job {
       Outcome outcome = try_attempt(attempt);
       const bool again = outcome.worth_retrying && attempt.restarts < spec_.max_restarts;
       console_.end_attempt();
-      if (!outcome.report.empty()) console_.announce(outcome.report);
+      if (!outcome.report.empty()) console_.report(outcome.report);
       if (again && !told_to_stop_) {
         console_.announce(sformat("restart {} of {}", attempt.restarts + 1, spec_.max_restarts));
       }

@@ -1,6 +1,7 @@
 hvdrun_component(launcher/spec
   SOURCES
     agent_setup.cc
+    grace.cc
     own_container.cc
     wording.cc
   USES discovery/schedulers launcher/transport/carrier)

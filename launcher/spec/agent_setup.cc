@@ -9,6 +9,7 @@
 #include <climits>
 
 #include "discovery/schedulers/allocation.h"
+#include "launcher/spec/grace.h"
 #include "launcher/spec/own_container.h"
 
 namespace hvdrun::launcher {
@@ -84,7 +85,7 @@ protocol::Setup agent_setup(const JobSpec& spec, bool local) {
   protocol::Setup setup{.program = words.empty() ? "" : words[0],
                         .directory = job_directory(spec),
                         .ports = spec.network.ports,
-                        .grace_seconds = to_seconds(spec.grace_time),
+                        .grace_seconds = to_seconds(grace_of(spec).after_signal),
                         .probe_seconds = to_seconds(spec.start_timeout),
                         .elastic = spec.elastic.has_value()};
   if (local) {

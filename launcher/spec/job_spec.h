@@ -80,8 +80,8 @@ struct JobSpec {
 
   /// For reaching and probing the hosts.
   Duration start_timeout = std::chrono::seconds(30);
-  /// Between asking ranks to stop and killing them.
-  Duration grace_time = std::chrono::seconds(5);
+  /// --grace-time. See grace_of() for what holds without it.
+  std::optional<Duration> grace_time;
   /// A host that is silent for this long is lost, and ends its ranks by itself.
   Duration host_timeout = std::chrono::seconds(25);
   /// How often a failed job is started again.

@@ -13,19 +13,20 @@ using Kind = Incident::Kind;
 
 const Actions kTerminate{LifeCycle::StopHosts{SIGTERM}};
 const Actions kNothing;
+constexpr auto rank = ProcessId::rank;
 
 /// Ranks 0 and 1 on host 0, ranks 2 and 3 on host 1.
 class LifeCycleTest : public testing::Test {
  protected:
   Actions exits(int id, int code, const std::string& last_words = "") {
-    return life.exited({.id = id, .code = code, .stderr_tail = last_words}, now);
+    return life.exited({.id = rank(id), .code = code, .stderr_tail = last_words}, now);
   }
   Actions is_terminated(int id) {
-    return life.exited({.id = id, .signal = SIGTERM, .stopped = true}, now);
+    return life.exited({.id = rank(id), .signal = SIGTERM, .stopped = true}, now);
   }
   Actions deadline_passes() { return life.tick(now = life.deadline().value()); }
 
-  LifeCycle life{{{0, 0}, {1, 0}, {2, 1}, {3, 1}}, 5s};
+  LifeCycle life{{{rank(0), 0}, {rank(1), 0}, {rank(2), 1}, {rank(3), 1}}, 5s};
   TimePoint now;
 };
 
@@ -51,31 +52,31 @@ TEST_F(LifeCycleTest, BlameIsFollowedAlongAChain) {
   EXPECT_EQ(exits(0, 1, "Error: lost rank 1 on a"), kNothing);
   EXPECT_EQ(exits(1, 1, "Error: lost rank 3 on b"), kNothing);
   EXPECT_EQ(exits(3, 4, "ValueError"), kTerminate);
-  EXPECT_EQ(life.cause()->exit.id, 3);
+  EXPECT_EQ(life.cause()->exit.id, rank(3));
 }
 
 TEST_F(LifeCycleTest, RanksThatBlameEachOtherStillEndTheJob) {
   EXPECT_EQ(exits(0, 1, "lost rank 2 on b"), kNothing);
   EXPECT_EQ(exits(2, 1, "lost rank 0 on a"), kTerminate);
-  EXPECT_EQ(life.cause()->exit.id, 0);
+  EXPECT_EQ(life.cause()->exit.id, rank(0));
 }
 
 TEST_F(LifeCycleTest, ABlamedRankThatSucceededIsNoCause) {
   EXPECT_EQ(exits(2, 0), kNothing);
   EXPECT_EQ(exits(0, 1, "lost rank 2 on b"), kTerminate);
-  EXPECT_EQ(life.cause()->exit.id, 0);
+  EXPECT_EQ(life.cause()->exit.id, rank(0));
 }
 
 TEST_F(LifeCycleTest, BlameOnARankOutsideTheJobIsNotWaitedFor) {
   EXPECT_EQ(exits(0, 1, "lost rank 99 on b"), kTerminate);
-  EXPECT_EQ(life.cause()->exit.id, 0);
+  EXPECT_EQ(life.cause()->exit.id, rank(0));
 }
 
 TEST_F(LifeCycleTest, ABlamedRankThatLivesOnIsStoppedAndNotTheCause) {
   EXPECT_EQ(exits(0, 1, "lost rank 2 on b"), kNothing);
   EXPECT_EQ(deadline_passes(), kTerminate);
   EXPECT_EQ(is_terminated(2), kNothing);
-  EXPECT_EQ(life.cause()->exit.id, 0);
+  EXPECT_EQ(life.cause()->exit.id, rank(0));
 }
 
 TEST_F(LifeCycleTest, ABlamedRanksHostThatTurnsOutLostIsTheCause) {
@@ -88,8 +89,8 @@ TEST_F(LifeCycleTest, ABlamedRanksHostThatTurnsOutLostIsTheCause) {
 TEST_F(LifeCycleTest, ANamelessEchoWaitsForAFailureThatIsNotOne) {
   EXPECT_EQ(exits(0, 1, "Connection closed by peer [10.0.0.2]:4321"), kNothing);
   EXPECT_EQ(exits(1, 1, "Connection reset by peer"), kNothing);
-  EXPECT_EQ(life.exited({.id = 3, .signal = SIGSEGV}, now), kTerminate);
-  EXPECT_EQ(life.cause()->exit.id, 3);
+  EXPECT_EQ(life.exited({.id = rank(3), .signal = SIGSEGV}, now), kTerminate);
+  EXPECT_EQ(life.cause()->exit.id, rank(3));
 }
 
 TEST_F(LifeCycleTest, AHostLostAfterItsRanksSucceededDoesNoHarm) {
@@ -115,24 +116,24 @@ TEST_F(LifeCycleTest, AHostThatNeverFinishesIsAbandoned) {
 }
 
 TEST_F(LifeCycleTest, AHelperFailsTheJobOnlyIfNoRankExplainsIt) {
-  const LifeCycle with_helper({{-1, 0}, {0, 0}}, 5s);
+  const LifeCycle with_helper({{kMpirun, 0}, {rank(0), 0}}, 5s);
   life = with_helper;
   EXPECT_EQ(exits(0, 0), kTerminate);
-  EXPECT_EQ(life.exited({.id = -1, .code = 1, .stopped = true}, now), kNothing);
+  EXPECT_EQ(life.exited({.id = kMpirun, .code = 1, .stopped = true}, now), kNothing);
   EXPECT_EQ(life.cause(), nullptr);
 
   life = with_helper;
-  EXPECT_EQ(exits(-1, 1), kNothing);
-  EXPECT_EQ(life.cause()->exit.id, -1);
+  EXPECT_EQ(life.exited({.id = kMpirun, .code = 1}, now), kNothing);
+  EXPECT_EQ(life.cause()->exit.id, kMpirun);
   EXPECT_EQ(exits(0, 3), kTerminate);
-  EXPECT_EQ(life.cause()->exit.id, 0);
+  EXPECT_EQ(life.cause()->exit.id, rank(0));
 }
 
 TEST_F(LifeCycleTest, MpirunHasTimeToSayWhyItEndedARank) {
-  life = LifeCycle({{kMpirun, 0}, {0, 0}}, 5s);
-  EXPECT_EQ(life.exited({.id = 0, .signal = SIGIO}, now), kNothing);
+  life = LifeCycle({{kMpirun, 0}, {rank(0), 0}}, 5s);
+  EXPECT_EQ(life.exited({.id = rank(0), .signal = SIGIO}, now), kNothing);
   EXPECT_EQ(life.tick(now += 4s), kNothing);
-  EXPECT_EQ(exits(kMpirun, 9), kTerminate);
+  EXPECT_EQ(life.exited({.id = kMpirun, .code = 9}, now), kTerminate);
   EXPECT_EQ(life.cause()->exit.code, 9);
 }
 

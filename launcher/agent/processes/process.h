@@ -49,7 +49,7 @@ class Process {
   size_t relay(protocol::Stream stream, size_t limit);
   void write_input();
 
-  int id_;
+  protocol::ProcessId id_;
   Send send_;
   pid_t pid_ = 0;
   bool running_ = true;

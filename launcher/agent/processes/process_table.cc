@@ -31,7 +31,7 @@ void ProcessTable::start(const protocol::Spawn& request, SpawnOptions options) {
   processes_[request.id] = std::move(process);
 }
 
-void ProcessTable::add_credit(int id, int64_t bytes) {
+void ProcessTable::add_credit(protocol::ProcessId id, int64_t bytes) {
   if (phase_ == Phase::kFinished) return;
   if (const auto it = processes_.find(id); it != processes_.end()) it->second->add_credit(bytes);
 }
@@ -42,11 +42,11 @@ void ProcessTable::give_input(const std::string& bytes) {
 
 void ProcessTable::signal_ranks(int signal) {
   for (auto& [id, process] : processes_) {
-    if (id >= 0) process->signal(signal);
+    if (id.is_rank()) process->signal(signal);
   }
 }
 
-void ProcessTable::kill(int id) {
+void ProcessTable::kill(protocol::ProcessId id) {
   if (const auto it = processes_.find(id); it != processes_.end()) it->second->stop(SIGKILL);
 }
 
@@ -57,15 +57,18 @@ void ProcessTable::discard_output() {
 void ProcessTable::stop(int signal, Duration grace) {
   const auto kill = [this] { kill_all(Clock::now() + kKillPatience); };
   if (signal == SIGKILL && phase_ < Phase::kKilling) return kill();
+  if (phase_ < Phase::kKilling && Clock::now() + grace > deadline_) {
+    deadline_ = Clock::now() + grace;
+    timer_.after(grace, kill);
+  }
   if (phase_ != Phase::kRunning) return;
   reap();  // Whoever has ended already did not end because of this.
   phase_ = Phase::kStoppingRanks;
   for (auto& [id, process] : processes_) {
-    if (id < 0 || !process->running()) continue;
+    if (!id.is_rank() || !process->running()) continue;
     process->stop(signal);
     if (signal == SIGTERM) terminated_groups_.insert(process->pid());
   }
-  timer_.after(grace, kill);
   reap();
 }
 
@@ -87,7 +90,7 @@ void ProcessTable::reap() {
   if (phase_ == Phase::kRunning || phase_ == Phase::kFinished) return;
   if (pid < 0) return finish();
   const bool ranks_left = std::any_of(processes_.begin(), processes_.end(), [&](const auto& entry) {
-    return (entry.first >= 0 || !helpers_released_) && entry.second->running();
+    return (entry.first.is_rank() || !helpers_released_) && entry.second->running();
   });
   if (phase_ == Phase::kStoppingRanks && !ranks_left) stop_the_rest();
 }

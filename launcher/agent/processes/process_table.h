@@ -18,17 +18,17 @@ class ProcessTable {
   /// Does nothing once stopping.
   void start(const protocol::Spawn& request, SpawnOptions options);
 
-  void add_credit(int id, int64_t bytes);
+  void add_credit(protocol::ProcessId id, int64_t bytes);
   void give_input(const std::string& bytes);
   void signal_ranks(int signal);
-  void kill(int id);
+  void kill(protocol::ProcessId id);
   /// From now on the group of a process that fails is killed, since the job may go on for long.
   void sweep_after_failures() { sweeps_ = true; }
   /// The launcher is gone: no rank may wait for it to read.
   void discard_output();
 
   /// Sends `signal` to the ranks. Once they are gone, whatever is left gets SIGTERM, and after
-  /// `grace` everything gets SIGKILL. Of later calls, only one with SIGKILL has an effect.
+  /// `grace` everything gets SIGKILL. A later call can only put that off, or kill at once.
   void stop(int signal, Duration grace);
   /// Until this, running helpers count as ranks do for stop().
   void release_helpers();
@@ -44,11 +44,12 @@ class ProcessTable {
   EventLoop& loop_;
   Send send_;
   std::function<void(std::vector<int>)> finished_;
-  std::map<int, std::unique_ptr<Process>> processes_;
+  std::map<protocol::ProcessId, std::unique_ptr<Process>> processes_;
   Phase phase_ = Phase::kRunning;
   bool helpers_released_ = false;
   bool sweeps_ = false;
   std::set<pid_t> terminated_groups_;
+  TimePoint deadline_;
   Timer timer_;
   SignalWatcher children_;
 };

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "base/clock.h"
+#include "launcher/spec/job_spec.h"
+
+namespace hvdrun::launcher {
+
+/// How long ranks get between being asked to stop and being killed.
+struct Grace {
+  /// A rank has failed, or the job is over.
+  Duration after_failure{};
+  /// The job was signalled from outside, or an agent has lost its launcher. Ranks may be saving.
+  Duration after_signal{};
+  /// What sets `after_signal`, in a few words for a message. Empty for the default.
+  std::string source;
+};
+
+Grace grace_of(const JobSpec& spec);
+
+}  // namespace hvdrun::launcher
