@@ -1,1 +1,1 @@
-hvdrun_component(contract USES base)
+hvdrun_component(contract SOURCES elastic.cc USES base)

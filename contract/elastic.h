@@ -2,22 +2,15 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <variant>
 
 #include "base/wire.h"
+#include "contract/variables.h"
 
-/// What hvdrun's own workers and the launcher tell each other in an elastic job. A round is the
-/// time for which the ranks stay the same; they count from 1. The keys of kElasticScope are:
-///
-///     wait place/<worker>/<its last round>    an Assignment, once the next round begins
-///     wait news/<round>/<RoundState>          RoundNews, once the round is past that state
-///     wait finish/<worker>                    kAllFinished, or nothing if the round ends first
-///     put  progress/<worker>                  Progress
+/// What hvdrun's own workers and the launcher tell each other in an elastic job, in kElasticScope.
+/// A round is the time for which the ranks stay the same; they count from 1.
 namespace hvdrun::contract {
-
-inline constexpr char kElasticScope[] = "hvdrun_elastic_1";
-/// Holds a worker's number, which lasts for its life, unlike its rank.
-inline constexpr char kWorkerVariable[] = "HVDRUN_WORKER_ID";
-inline constexpr char kAllFinished[] = "finished";
 
 struct Assignment {
   int32_t round = 0;  ///< 0: the job goes on without this worker
@@ -54,5 +47,35 @@ struct Progress {
   std::string text;
   HVDRUN_WIRE_FIELDS(kind, text)
 };
+
+/// A wait that gets an Assignment once the round after `last_round` begins.
+struct PlaceRoute {
+  int32_t worker = 0;
+  int32_t last_round = 0;  ///< 0 for a new worker
+};
+
+/// A wait that gets RoundNews once the round has left the state that the worker knows.
+struct NewsRoute {
+  int32_t round = 0;
+  RoundState known = RoundState::kRunning;
+};
+
+/// A wait that gets kAllFinished, or an empty reply if the round ends first.
+struct FinishRoute {
+  int32_t worker = 0;
+};
+inline constexpr char kAllFinished[] = "finished";
+
+/// A put of Progress.
+struct ProgressRoute {
+  int32_t worker = 0;
+};
+
+using ElasticRoute = std::variant<PlaceRoute, NewsRoute, FinishRoute, ProgressRoute>;
+
+/// The route's key in kElasticScope, such as "place/3/1".
+std::string key_of(const ElasticRoute& route);
+/// Throws Error if the key is not one that key_of() makes.
+ElasticRoute parse_route(std::string_view key);
 
 }  // namespace hvdrun::contract

@@ -5,16 +5,16 @@
 #include <vector>
 
 #include "base/wire.h"
+#include "contract/variables.h"
 
 namespace hvdrun::contract {
 
-/// When a rank's runtime can no longer communicate, the rank puts a Failure in this scope before
-/// its program sees the error. So the launcher has the report before it learns of the rank's exit.
-/// The key is the rank that it was launched as or, in an elastic job, its worker number.
-inline constexpr char kFailureScope[] = "hvdrun_failure_1";
-
 /// Why the ranks stopped communicating. It names ranks as they were launched or, in an elastic job,
 /// as they were in `round`.
+///
+/// When a rank's runtime can no longer communicate, the rank puts a Failure in kFailureScope before
+/// its program sees the error. So the launcher has the report before it learns of the rank's exit.
+/// The key is the rank that it was launched as or, in an elastic job, its worker number.
 struct Failure {
   enum class Kind : uint8_t {
     kUnknown,      ///< No rank can be named, as in a deadlock in which all take part.

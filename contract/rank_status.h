@@ -4,12 +4,12 @@
 #include <string>
 
 #include "base/wire.h"
+#include "contract/variables.h"
 
 namespace hvdrun::contract {
 
-/// Each rank waits for the key kStatusQuestion, which exists only for an instant, and then puts its
-/// RankStatus under its rank.
-inline constexpr char kStatusScope[] = "hvdrun_status_1";
+/// Each rank waits for this key of kStatusScope, which exists only for an instant, and then puts
+/// its RankStatus under its rank.
 inline constexpr char kStatusQuestion[] = "question";
 
 struct RankStatus {

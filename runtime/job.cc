@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "contract/variables.h"
 #include "runtime/diagnosis/status_service.h"
 #include "runtime/job_plan.h"
 
@@ -181,7 +182,7 @@ void init(const hvdrun_init_options& options) {
                                      : join_fixed_job(plan, options, patience);
   state->failed = false;
   // Only our own launcher sets this, and has a rendezvous that can be waited on.
-  if (starter.kind == Starter::Kind::kRendezvous && variable("HVDRUN_JOB_ID") &&
+  if (starter.kind == Starter::Kind::kRendezvous && variable(contract::kJobIdVariable) &&
       !std::exchange(state->serves_status, true)) {
     start_status_service(starter.host, starter.port, [] { return current().engine->status(); });
   }

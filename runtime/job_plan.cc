@@ -15,7 +15,7 @@ Launched to_vector(const hvdrun_ranks& list) {
 std::string meeting_name(const Launched& launched, int meeting) {
   uint64_t hash = 0;
   for (const int32_t member : launched) hash = hash * 1000003 + member + 1;
-  return sformat("hvdrun_{:x}_{}", hash, meeting);
+  return sformat("{}{:x}_{}", contract::kScopePrefix, hash, meeting);
 }
 
 /// Without a rendezvous, the others can only knock at the host that their starter has named.

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "contract/variables.h"
 #include "device_probe/host_identity.h"
 
 namespace hvdrun::runtime {
@@ -58,7 +59,7 @@ void read_stall_limits(Settings& settings) {
 
 void read_port_range(Settings& settings) {
   constexpr std::string_view kExpected = "two ports such as 20000-20100";
-  const std::vector<int64_t> ports = numbers_in("HVDRUN_PORT_RANGE", '-', kExpected);
+  const std::vector<int64_t> ports = numbers_in(contract::kPortRangeVariable, '-', kExpected);
   if (ports.empty()) return;
   if (ports.size() != 2 || ports[0] > ports[1] || ports[1] > UINT16_MAX) {
     throw InputError(sformat("HVDRUN_PORT_RANGE must be {}", kExpected));
@@ -101,10 +102,10 @@ Settings Settings::from_environment() {
   for (const int64_t core : numbers_in("HOROVOD_THREAD_AFFINITY", ',', "a list of cores: 0,4,8")) {
     settings.thread_affinity.push_back(static_cast<int>(core));
   }
-  settings.host_name = variable("HOROVOD_HOSTNAME").value_or(own_host_name());
+  settings.host_name = variable(contract::kHostNameVariable).value_or(own_host_name());
   settings.host_identity = device_probe::host_identity();
-  settings.address = variable("HVDRUN_ADDRESS").value_or("");
-  settings.interface = variable("HOROVOD_GLOO_IFACE").value_or("");
+  settings.address = variable(contract::kAddressVariable).value_or("");
+  settings.interface = variable(contract::kInterfaceVariable).value_or("");
   read_port_range(settings);
   return settings;
 }

@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
+#include "contract/variables.h"
 #include "launcher/agent/processes/descendants.h"
 #include "launcher/protocol/signal_name.h"
 
@@ -96,8 +97,8 @@ protocol::Environment Agent::environment_for(const protocol::Spawn& request) {
   if (!setup_.launcher_id.empty()) environment[protocol::kLauncherVariable] = setup_.launcher_id;
 
   if (!rendezvous_) rendezvous_.emplace(loop_, sender());
-  environment["HOROVOD_GLOO_RENDEZVOUS_ADDR"] = rendezvous::HttpFront::kAddress;
-  environment["HOROVOD_GLOO_RENDEZVOUS_PORT"] = std::to_string(rendezvous_->port());
+  environment[contract::kRendezvousAddressVariable] = rendezvous::HttpFront::kAddress;
+  environment[contract::kRendezvousPortVariable] = std::to_string(rendezvous_->port());
   return environment;
 }
 

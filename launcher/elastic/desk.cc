@@ -39,30 +39,26 @@ bool Desk::handle(int agent, const rendezvous::Request& request, TimePoint now) 
 }
 
 void Desk::handle_own(Caller caller, const rendezvous::Request& request, TimePoint now) {
-  auto parts = split(request.key, "/");
-  parts.resize(3);
-  const int number = number_in(parts[1]);
-  if (parts[0] == "place") {
-    const int last_round = number_in(parts[2]);
-    awaiting_place_[number] = {caller, Runtime::kOwn};
-    membership_.asks_for_place(number, Runtime::kOwn, last_round, now);
-  } else if (parts[0] == "news") {
-    if (number != round_) {
+  const contract::ElasticRoute route = contract::parse_route(request.key);
+  if (const auto* place = std::get_if<contract::PlaceRoute>(&route)) {
+    awaiting_place_[place->worker] = {caller, Runtime::kOwn};
+    membership_.asks_for_place(place->worker, Runtime::kOwn, place->last_round, now);
+  } else if (const auto* news = std::get_if<contract::NewsRoute>(&route)) {
+    if (news->round != round_) {
       reply(caller, wire::encode(contract::RoundNews{RoundState::kOver, "the ranks changed"}));
-    } else if (static_cast<int>(news_.state) > number_in(parts[2])) {
+    } else if (news_.state != news->known) {
       reply(caller, wire::encode(news_));
     } else {
       awaiting_news_.push_back(caller);
     }
-  } else if (parts[0] == "finish") {
+  } else if (const auto* finish = std::get_if<contract::FinishRoute>(&route)) {
     if (news_.state == RoundState::kOver) return reply(caller, "");
     awaiting_finish_.push_back(caller);
-    membership_.finished(number);
-  } else if (parts[0] == "progress") {
-    report(number, wire::decode<contract::Progress>(request.value), now);
-    reply(caller, "");
+    membership_.finished(finish->worker);
   } else {
-    throw Error("there is no such route");
+    report(std::get<contract::ProgressRoute>(route).worker,
+           wire::decode<contract::Progress>(request.value), now);
+    reply(caller, "");
   }
 }
 

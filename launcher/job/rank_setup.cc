@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "contract/elastic.h"
+#include "contract/variables.h"
 #include "launcher/job/cpu_shares.h"
 #include "launcher/spec/agent_setup.h"
 
@@ -15,24 +15,24 @@ using std::to_string;
 
 Environment horovod_variables(const JobSpec& spec, const JobHost& host, const Placement& place) {
   const char* controller = spec.controller == Controller::kMpi ? "mpi" : "gloo";
-  return {{"HOROVOD_HOSTNAME", host.name},
-          {"HOROVOD_RANK", to_string(place.rank)},
-          {"HOROVOD_SIZE", to_string(place.size)},
-          {"HOROVOD_LOCAL_RANK", to_string(place.local_rank)},
-          {"HOROVOD_LOCAL_SIZE", to_string(place.local_size)},
-          {"HOROVOD_CROSS_RANK", to_string(place.cross_rank)},
-          {"HOROVOD_CROSS_SIZE", to_string(place.cross_size)},
-          {"HOROVOD_CONTROLLER", controller},
-          {"HOROVOD_CPU_OPERATIONS", controller},
-          {"HOROVOD_GLOO_IFACE", host.interface.name}};
+  return {{contract::kHostNameVariable, host.name},
+          {contract::kRankVariable, to_string(place.rank)},
+          {contract::kSizeVariable, to_string(place.size)},
+          {contract::kLocalRankVariable, to_string(place.local_rank)},
+          {contract::kLocalSizeVariable, to_string(place.local_size)},
+          {contract::kCrossRankVariable, to_string(place.cross_rank)},
+          {contract::kCrossSizeVariable, to_string(place.cross_size)},
+          {contract::kControllerVariable, controller},
+          {contract::kCpuOperationsVariable, controller},
+          {contract::kInterfaceVariable, host.interface.name}};
 }
 
 Environment own_variables(const JobSpec& spec, const JobHost& host, const Attempt& attempt) {
-  Environment variables{{"HVDRUN_JOB_ID", attempt.job_id},
-                        {"HVDRUN_ADDRESS", host.interface.address},
+  Environment variables{{contract::kJobIdVariable, attempt.job_id},
+                        {contract::kAddressVariable, host.interface.address},
                         {"HVDRUN_RESTART_COUNT", to_string(attempt.restarts)}};
   if (const auto ports = spec.network.ports) {
-    variables["HVDRUN_PORT_RANGE"] = sformat("{}-{}", ports->low, ports->high);
+    variables[contract::kPortRangeVariable] = sformat("{}-{}", ports->low, ports->high);
   }
   return variables;
 }

@@ -1,6 +1,5 @@
 #include "runtime/bootstrap/round.h"
 
-#include "base/format.h"
 #include "base/thread.h"
 
 namespace hvdrun::runtime {
@@ -11,7 +10,7 @@ using contract::RoundState;
 std::shared_ptr<Round> Round::join(const rendezvous::Client& launcher, int worker, int last_round,
                                    const Interrupted& interrupted) {
   auto place = wire::decode<contract::Assignment>(
-      launcher.wait(kElasticScope, sformat("place/{}/{}", worker, last_round), interrupted));
+      launcher.wait(kElasticScope, key_of(contract::PlaceRoute{worker, last_round}), interrupted));
   if (place.round == 0) return nullptr;
   auto round = std::make_shared<Round>(launcher, worker, std::move(place));
   start_thread("hvdrun-round", [round] { round->follow_news(); }).detach();
@@ -23,7 +22,7 @@ void Round::follow_news() {
   while (news.state != RoundState::kOver) {
     state_ = news.state;
     try {
-      const std::string key = sformat("news/{}/{}", place_.round, static_cast<int>(news.state));
+      const std::string key = key_of(contract::NewsRoute{place_.round, news.state});
       news = wire::decode<contract::RoundNews>(launcher_.wait(kElasticScope, key, nullptr));
     } catch (const Error& error) {
       news = {RoundState::kOver, error.what()};
@@ -42,11 +41,11 @@ void Round::when_over(std::function<void(const std::string&)> callback) {
 }
 
 void Round::report(const contract::Progress& progress) const {
-  launcher_.put(kElasticScope, sformat("progress/{}", worker_), wire::encode(progress));
+  launcher_.put(kElasticScope, key_of(contract::ProgressRoute{worker_}), wire::encode(progress));
 }
 
 bool Round::finish(const Interrupted& interrupted) const {
-  return launcher_.wait(kElasticScope, sformat("finish/{}", worker_), interrupted) ==
+  return launcher_.wait(kElasticScope, key_of(contract::FinishRoute{worker_}), interrupted) ==
          contract::kAllFinished;
 }
 

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/format.h"
-#include "contract/elastic.h"
+#include "contract/variables.h"
 #include "runtime/settings.h"
 
 namespace hvdrun::runtime {
@@ -28,18 +28,20 @@ Starter ranked(Starter::Kind kind, const char* rank_name, const char* size_name)
 }
 
 Starter from_launcher() {
-  Starter starter = ranked(Starter::Kind::kRendezvous, "HOROVOD_RANK", "HOROVOD_SIZE");
-  starter.host = *variable("HOROVOD_GLOO_RENDEZVOUS_ADDR");
-  starter.port = required_number("HOROVOD_GLOO_RENDEZVOUS_PORT", "HOROVOD_GLOO_RENDEZVOUS_ADDR");
+  Starter starter =
+      ranked(Starter::Kind::kRendezvous, contract::kRankVariable, contract::kSizeVariable);
+  starter.host = *variable(contract::kRendezvousAddressVariable);
+  starter.port =
+      required_number(contract::kRendezvousPortVariable, contract::kRendezvousAddressVariable);
   if (variable(contract::kWorkerVariable)) {
     starter.worker = required_number(contract::kWorkerVariable, "");
   }
-  if (variable("HOROVOD_LOCAL_RANK") && variable("HOROVOD_CROSS_RANK")) {
+  if (variable(contract::kLocalRankVariable) && variable(contract::kCrossRankVariable)) {
     const auto number = [](const char* name) {
-      return required_number(name, "HOROVOD_LOCAL_RANK");
+      return required_number(name, contract::kLocalRankVariable);
     };
-    starter.position = {number("HOROVOD_LOCAL_RANK"), number("HOROVOD_LOCAL_SIZE"),
-                        number("HOROVOD_CROSS_RANK"), number("HOROVOD_CROSS_SIZE")};
+    starter.position = {number(contract::kLocalRankVariable), number(contract::kLocalSizeVariable),
+                        number(contract::kCrossRankVariable), number(contract::kCrossSizeVariable)};
   }
   return starter;
 }
@@ -54,7 +56,8 @@ Starter direct(const char* rank_name, const char* size_name, std::string host,
 }
 
 Starter detect() {
-  if (variable("HOROVOD_RANK") && variable("HOROVOD_GLOO_RENDEZVOUS_ADDR")) return from_launcher();
+  if (variable(contract::kRankVariable) && variable(contract::kRendezvousAddressVariable))
+    return from_launcher();
   const bool under_mpirun = variable("OMPI_COMM_WORLD_RANK") || variable("MPI_LOCALRANKID");
   if (variable("RANK") && variable("MASTER_ADDR") &&
       (!under_mpirun || variable("TORCHELASTIC_RUN_ID"))) {
@@ -69,7 +72,7 @@ Starter detect() {
                   first_slurm_node(*variable("SLURM_STEP_NODELIST")),
                   {"SLURM_JOB_ID", "SLURM_STEP_ID"});
   }
-  if (number_variable("HOROVOD_SIZE").value_or(1) > 1) {
+  if (number_variable(contract::kSizeVariable).value_or(1) > 1) {
     throw InputError(
         "HOROVOD_SIZE is set, but HOROVOD_RANK or HOROVOD_GLOO_RENDEZVOUS_ADDR is not");
   }
@@ -80,8 +83,8 @@ Starter detect() {
 
 Starter Starter::from_environment() {
   Starter starter = detect();
-  const char* name =
-      variable("HOROVOD_CPU_OPERATIONS") ? "HOROVOD_CPU_OPERATIONS" : "HOROVOD_CONTROLLER";
+  const char* name = variable(contract::kCpuOperationsVariable) ? contract::kCpuOperationsVariable
+                                                                : contract::kControllerVariable;
   if (const auto back_end = variable(name)) {
     starter.data_through_mpi = ::strcasecmp(back_end->c_str(), "mpi") == 0;
     if (!starter.data_through_mpi && ::strcasecmp(back_end->c_str(), "gloo") != 0) {

@@ -11,6 +11,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "contract/variables.h"
 #include "runtime/settings.h"
 
 namespace hvdrun::runtime {
@@ -23,7 +24,7 @@ std::atomic<bool> abandoned = false;
 
 /// The libraries that fit the mpirun that started us: first beside the one on the PATH.
 std::vector<std::string> candidates() {
-  if (const auto chosen = variable("HVDRUN_MPI_LIBRARY")) return {*chosen};
+  if (const auto chosen = variable(contract::kMpiLibraryVariable)) return {*chosen};
   std::vector<std::string> names{"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"};
   if (variable("OMPI_COMM_WORLD_RANK")) {
     names.resize(1);

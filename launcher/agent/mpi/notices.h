@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "contract/variables.h"
 #include "launcher/protocol/environment.h"
 #include "rendezvous_server/client.h"
 #include "rendezvous_server/message.h"
@@ -12,8 +13,8 @@ namespace hvdrun::mpi {
 class Notices {
  public:
   explicit Notices(const protocol::Environment& environment)
-      : store_(environment.at("HOROVOD_GLOO_RENDEZVOUS_ADDR"),
-               std::stoi(environment.at("HOROVOD_GLOO_RENDEZVOUS_PORT"))) {}
+      : store_(environment.at(contract::kRendezvousAddressVariable),
+               std::stoi(environment.at(contract::kRendezvousPortVariable))) {}
 
   void post(const std::string& topic, const std::string& host, const std::string& bytes) const {
     store_.put(kScope + topic, host, bytes);

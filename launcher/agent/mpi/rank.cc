@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/paths.h"
+#include "contract/variables.h"
 #include "launcher/agent/mpi/commands.h"
 #include "launcher/agent/mpi/handover.h"
 #include "launcher/agent/mpi/installation.h"
@@ -107,7 +108,7 @@ int run_rank(const std::vector<std::string>& command) {
   Environment environment = protocol::own_environment();
   const HostPlan plan = plan_in(environment);
   environment.erase(kPlanVariable);
-  const int rank = std::stoi(environment.at("HOROVOD_RANK"));
+  const int rank = std::stoi(environment.at(contract::kRankVariable));
 
   const Handover handover =
       receive_handover(rank_socket_path(plan.folder, rank), plan.start_seconds);
@@ -126,7 +127,7 @@ int run_rank(const std::vector<std::string>& command) {
     environment.try_emplace("OMPI_MCA_btl_sm_backing_directory", memory);
   }
   const std::string library = find_library(find_mpirun(plan.program, environment));
-  if (!library.empty()) environment.try_emplace("HVDRUN_MPI_LIBRARY", library);
+  if (!library.empty()) environment.try_emplace(contract::kMpiLibraryVariable, library);
   exec(command.front(), command, environment);
 }
 

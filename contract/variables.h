@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string_view>
+
+/// The names under which the launcher and the ranks find what the other has left for them.
+namespace hvdrun::contract {
+
+// The environment variables that the launcher or its agent sets, and the runtime reads.
+
+inline constexpr char kRankVariable[] = "HOROVOD_RANK";
+inline constexpr char kSizeVariable[] = "HOROVOD_SIZE";
+inline constexpr char kLocalRankVariable[] = "HOROVOD_LOCAL_RANK";
+inline constexpr char kLocalSizeVariable[] = "HOROVOD_LOCAL_SIZE";
+inline constexpr char kCrossRankVariable[] = "HOROVOD_CROSS_RANK";
+inline constexpr char kCrossSizeVariable[] = "HOROVOD_CROSS_SIZE";
+inline constexpr char kHostNameVariable[] = "HOROVOD_HOSTNAME";
+inline constexpr char kControllerVariable[] = "HOROVOD_CONTROLLER";
+inline constexpr char kCpuOperationsVariable[] = "HOROVOD_CPU_OPERATIONS";
+inline constexpr char kInterfaceVariable[] = "HOROVOD_GLOO_IFACE";
+inline constexpr char kRendezvousAddressVariable[] = "HOROVOD_GLOO_RENDEZVOUS_ADDR";
+inline constexpr char kRendezvousPortVariable[] = "HOROVOD_GLOO_RENDEZVOUS_PORT";
+/// Only hvdrun sets this, so it tells a rank that the launcher is not horovodrun.
+inline constexpr char kJobIdVariable[] = "HVDRUN_JOB_ID";
+inline constexpr char kAddressVariable[] = "HVDRUN_ADDRESS";
+inline constexpr char kPortRangeVariable[] = "HVDRUN_PORT_RANGE";
+inline constexpr char kMpiLibraryVariable[] = "HVDRUN_MPI_LIBRARY";
+/// Holds an elastic worker's number, which lasts for its life, unlike its rank.
+inline constexpr char kWorkerVariable[] = "HVDRUN_WORKER_ID";
+
+// The runtime's scopes in the rendezvous.
+
+/// Every scope of the runtime starts with this. The ranks meet in a scope that goes on with a hash
+/// of their numbers and the number of the meeting.
+inline constexpr char kScopePrefix[] = "hvdrun_";
+inline constexpr char kElasticScope[] = "hvdrun_elastic_1";  ///< See elastic.h.
+inline constexpr char kFailureScope[] = "hvdrun_failure_1";  ///< See failure.h.
+inline constexpr char kStatusScope[] = "hvdrun_status_1";    ///< See rank_status.h.
+
+/// Whether the scope is one of the runtime's, whose values are of no use in a later elastic round.
+constexpr bool serves_one_round(std::string_view scope) { return scope.starts_with(kScopePrefix); }
+
+}  // namespace hvdrun::contract
