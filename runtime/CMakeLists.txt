@@ -52,11 +52,12 @@ hvdrun_component(runtime
     host/collectives.cc
     host/fabric.cc
     host/gloo_network.cc
+    host/gloo_pair.cc
     host/host_executor.cc
     host/integer_average.cc
     host/local_allreduce.cc
     host/local_transport.cc
-    host/peer_watch.cc
+    host/peer_connector.cc
     identity.cc
     job.cc
     job_plan.cc
@@ -73,6 +74,8 @@ hvdrun_component(runtime
   USES api base contract device_probe rendezvous_server
   LINKS ${HVDRUN_GLOO_LIBRARY} ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(hvdrun_runtime SYSTEM PRIVATE ${HVDRUN_GLOO_INCLUDE})
+set_source_files_properties(host/gloo_pair.cc PROPERTIES
+  COMPILE_OPTIONS "-idirafter;${CMAKE_CURRENT_SOURCE_DIR}/host/missing_headers")
 
 # Without fused multiply-add, every instruction set rounds alike.
 function(hvdrun_kernels name)

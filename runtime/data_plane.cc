@@ -1,5 +1,7 @@
 #include "runtime/data_plane.h"
 
+#include "runtime/host/gloo_network.h"
+
 namespace hvdrun::runtime {
 namespace {
 
@@ -20,8 +22,7 @@ DataPlane::DataPlane(const Connection& connection, std::unique_ptr<Network> netw
       mailbox_(hooks_.post),
       fabric_(local_transport(connection),
               network ? std::move(network)
-                      : make_gloo_network(rank_, sharing_.size(), connection.address,
-                                          connection.peer_timeout, mailbox_)),
+                      : make_gloo_network(sharing_.size(), connection.peer_options, mailbox_)),
       host_(fabric_, sharing_, rank_),
       gpu_(host_, connection.roster, rank_, hooks_.fail) {}
 

@@ -37,7 +37,7 @@ class DataPlane {
   void abort(const std::string& reason);
   void deliver(Mail mail) { mailbox_.deliver(std::move(mail)); }
 
-  [[nodiscard]] const Network& network() const { return fabric_.network(); }
+  [[nodiscard]] Network& network() const { return fabric_.network(); }
   void log_traffic() { fabric_.log_traffic(rank_); }
 
  private:

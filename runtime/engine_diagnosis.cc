@@ -33,8 +33,8 @@ Duration cpu_time() {
 }  // namespace
 
 void Engine::heartbeat(TimePoint now) {
-  if (const auto silence = executing_ ? data_->network().silence() : std::nullopt) {
-    const std::string peers = silence->ranks.empty() ? "a host" : roster_.describe(silence->ranks);
+  if (const auto silence = executing_ ? data_->network().check_peers() : std::nullopt) {
+    const std::string peers = roster_.describe(silence->ranks);
     fail(sformat("its link to {} at {} has been silent for {} s (HVDRUN_PEER_TIMEOUT)", peers,
                  silence->address, settings_.peer_timeout_seconds));
   }

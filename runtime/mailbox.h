@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-#include "runtime/host/gloo_network.h"
+#include "runtime/host/peer_connector.h"
 #include "runtime/messages.h"
 
 namespace hvdrun::runtime {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -64,8 +65,8 @@ void read_port_range(Settings& settings) {
   if (ports.size() != 2 || ports[0] > ports[1] || ports[1] > UINT16_MAX) {
     throw InputError(sformat("HVDRUN_PORT_RANGE must be {}", kExpected));
   }
-  settings.lowest_port = static_cast<int>(ports[0]);
-  settings.highest_port = static_cast<int>(ports[1]);
+  settings.ports.resize(ports[1] - ports[0] + 1);
+  std::iota(settings.ports.begin(), settings.ports.end(), static_cast<int>(ports[0]));
 }
 
 }  // namespace

@@ -35,8 +35,7 @@ struct Settings {
   std::string host_identity;
   std::string address;
   std::string interface;
-  int lowest_port = 0;  ///< 0 for any port
-  int highest_port = 0;
+  std::vector<int> ports{0};  ///< to listen on; 0 is any port
 
   /// Also configures the log. Throws InputError.
   static Settings from_environment();

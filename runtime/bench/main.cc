@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-#include <numeric>
 #include <random>
 
 #include "base/format.h"
@@ -115,9 +114,7 @@ std::vector<LinkFigures> time_links(const runtime::Settings& settings, bool firs
   std::random_device random;
   const std::string token = sformat("{:x}{:x}{:x}{:x}", random(), random(), random(), random());
   if (first_on_host) {
-    std::vector<int> ports(settings.highest_port - settings.lowest_port + 1);
-    std::iota(ports.begin(), ports.end(), settings.lowest_port);
-    listener = runtime::listen_tcp(settings.address, ports);
+    listener = runtime::listen_tcp(settings.address, settings.ports);
     contacts.push_back(
         {settings.host_name, settings.address, runtime::local_port(listener), token});
   }

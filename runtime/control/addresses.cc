@@ -1,6 +1,7 @@
 #include "runtime/control/addresses.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -31,6 +32,21 @@ std::vector<std::string> own_addresses(const Settings& settings) {
                 settings.interface, settings.host_name));
   }
   return addresses;
+}
+
+Fd listen_for_ranks(const std::string& address, const std::vector<int>& ports) {
+  if (ports.front() == 0) return listen_tcp(address, ports);
+  // A rank of another job holds a port only for a moment. And when two ranks try one port at the
+  // same time, the kernel may turn both down.
+  for (const TimePoint deadline = Clock::now() + 1s;; std::this_thread::sleep_for(10ms)) {
+    try {
+      return listen_tcp(address, ports);
+    } catch (const Error& error) {
+      if (Clock::now() < deadline) continue;
+      throw Error(sformat("{}\n  Give --port-range (HVDRUN_PORT_RANGE) ports that are free.",
+                          error.what()));
+    }
+  }
 }
 
 Fd dial(std::vector<std::string> addresses, int port, bool same_host, const std::string& own_name,

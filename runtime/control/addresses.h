@@ -15,6 +15,9 @@ bool is_loopback(std::string_view address);
 /// The addresses that others may try, or just the one that was chosen for us. Throws InputError.
 std::vector<std::string> own_addresses(const Settings& settings);
 
+/// Listens on the first free one of `ports`, as listen_tcp does, but waits up to a second for one.
+Fd listen_for_ranks(const std::string& address, const std::vector<int>& ports);
+
 /// Connects to the first of rank 0's addresses that answers. Throws Error, with each one's reason.
 Fd dial(std::vector<std::string> addresses, int port, bool same_host, const std::string& own_name,
         const Patience& patience);

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "base/format.h"
 #include "runtime/control/addresses.h"
@@ -84,7 +83,6 @@ class Handshake {
     if (settings.shared_memory) card_.sharing = sformat("{}/{}", card_.host, ::geteuid());
     listener_ = listen_unix(card_.socket_name);
     result_.rank = rank;
-    result_.peer_timeout = std::chrono::seconds(settings.peer_timeout_seconds);
     result_.links.resize(size);
   }
 
@@ -93,8 +91,12 @@ class Handshake {
     card_.rank == 0 ? lead(bootstrap) : follow(bootstrap);
     result_.roster = table_.roster;
     result_.sharing = table_.sharing;
-    if (address_was_chosen()) result_.address = own_addresses(settings_).front();
-    if (result_.address.empty()) result_.address = table_.root_address;
+    if (address_was_chosen()) address_ = own_addresses(settings_).front();
+    result_.peer_options = {.rank = card_.rank,
+                            .address = address_.empty() ? table_.root_address : address_,
+                            .ports = settings_.ports,
+                            .secret = card_.secret,
+                            .timeout = std::chrono::seconds(settings_.peer_timeout_seconds)};
     share_memory();
     return std::move(result_);
   }
@@ -107,9 +109,8 @@ class Handshake {
   void lead(Bootstrap& bootstrap) {
     card_.secret = random_token();
     Invitation invitation{.root = card_, .addresses = own_addresses(settings_)};
-    std::vector<int> ports(settings_.highest_port - settings_.lowest_port + 1);
-    std::iota(ports.begin(), ports.end(), settings_.lowest_port);
-    const Fd tcp = listen_tcp(address_was_chosen() ? invitation.addresses.front() : "", ports);
+    const Fd tcp =
+        listen_for_ranks(address_was_chosen() ? invitation.addresses.front() : "", settings_.ports);
     invitation.port = local_port(tcp);
     if (!address_was_chosen()) invitation.addresses.emplace_back(kLoopback);
     bootstrap.meet(wire::encode(invitation), patience_);
@@ -174,7 +175,7 @@ class Handshake {
                                 card_.host == invitation.root.host, card_.host_name, patience_);
       send_frame(socket, wire::encode(card_));
       table_ = wire::decode<Table>(receive_frame(socket, patience_.at_most(kConnectLimit)));
-      if (card_.host != invitation.root.host) result_.address = local_address(socket);
+      if (card_.host != invitation.root.host) address_ = local_address(socket);
       const Fd memory =
           shares ? receive_descriptor(socket, patience_.at_most(kConnectLimit)) : Fd();
       link(0, std::move(socket), memory);
@@ -230,6 +231,7 @@ class Handshake {
   Card card_;
   Fd listener_;
   Table table_;
+  std::string address_;  // Where other hosts reach this one.
   Connection result_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/control/link.h"
+#include "runtime/host/peer_connector.h"
 #include "runtime/roster.h"
 #include "runtime/settings.h"
 
@@ -17,8 +18,7 @@ struct Connection {
   Roster sharing;                            ///< where a "host" is the ranks that share memory
   std::vector<std::unique_ptr<Link>> links;  ///< by rank
   Fd local_memory;                           ///< for LocalTransport, unless the rank is alone
-  std::string address;                       ///< at which other hosts reach this one
-  Duration peer_timeout{};
+  PeerOptions peer_options;
 };
 
 /// Connects every rank to rank 0, and those of a host to each other. Waits for late ranks for as

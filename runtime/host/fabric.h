@@ -27,7 +27,7 @@ class Fabric {
   void abort();
 
   [[nodiscard]] bool is_local(int rank) const { return local_ && local_->reaches(rank); }
-  [[nodiscard]] const Network& network() const { return *network_; }
+  [[nodiscard]] Network& network() const { return *network_; }
 
   /// Logs the bytes sent and received each way since the last call.
   void log_traffic(int rank);

@@ -43,11 +43,11 @@ struct Part {
 /// A host that no longer answers.
 struct Silence {
   std::string address;
-  std::vector<int32_t> ranks;  ///< Empty if it connected from another address than its ranks gave.
+  std::vector<int32_t> ranks;
 };
 
 /// Carries bulk data between hosts. One thread at a time calls it, except for abort() and
-/// silence().
+/// check_peers().
 class Network {
  public:
   virtual ~Network() = default;
@@ -64,8 +64,9 @@ class Network {
   /// Makes a current or later call throw soon.
   virtual void abort() = 0;
 
-  /// Asked about once a second during a transfer.
-  [[nodiscard]] virtual std::optional<Silence> silence() const { return std::nullopt; }
+  /// Called about once a second during a transfer. Makes finish() throw if a connection that it
+  /// waits for has ended, and returns a peer that has not answered for the peer timeout.
+  virtual std::optional<Silence> check_peers() { return std::nullopt; }
 
   /// Whether a second thread must keep out altogether.
   [[nodiscard]] virtual bool wants_one_thread() const { return false; }

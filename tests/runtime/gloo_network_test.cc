@@ -1,6 +1,7 @@
 #include "runtime/host/gloo_network.h"
 
 #include <fcntl.h>
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -11,13 +12,16 @@
 #include <set>
 #include <vector>
 
-#include "base/error.h"
+#include "runtime/control/socket.h"
 #include "runtime/mailbox.h"
+#include "runtime/peer_failure.h"
 
 namespace hvdrun::runtime {
 namespace {
 
-constexpr Duration kTimeout = std::chrono::seconds(60);
+PeerOptions options_of(int rank) {
+  return {.rank = rank, .address = "127.0.0.1", .secret = "s", .timeout = std::chrono::seconds(60)};
+}
 
 /// Ranks 0 and 1, connected over the loopback interface.
 struct TwoRanks {
@@ -36,8 +40,8 @@ struct TwoRanks {
 
   Mailbox first_mail{[this](Mail mail) { second_mail.deliver({0, std::move(mail.bytes)}); }};
   Mailbox second_mail{[this](Mail mail) { first_mail.deliver({1, std::move(mail.bytes)}); }};
-  std::unique_ptr<Network> first = make_gloo_network(0, 2, "127.0.0.1", kTimeout, first_mail);
-  std::unique_ptr<Network> second = make_gloo_network(1, 2, "127.0.0.1", kTimeout, second_mail);
+  std::unique_ptr<Network> first = make_gloo_network(2, options_of(0), first_mail);
+  std::unique_ptr<Network> second = make_gloo_network(2, options_of(1), second_mail);
 };
 
 std::set<int> ip_connections() {
@@ -59,7 +63,44 @@ TEST(GlooNetwork, AProgramThatARankStartsInheritsNoConnection) {
   for (const int fd : ip_connections()) {
     if (!unrelated.contains(fd)) flags.push_back(::fcntl(fd, F_GETFD));
   }
-  EXPECT_EQ(flags, std::vector(2, FD_CLOEXEC));
+  EXPECT_EQ(flags, std::vector(4, FD_CLOEXEC));
+}
+
+/// The kind and the peer of the failure that a transfer throws.
+std::optional<std::pair<PeerFailure::Kind, int>> failure_of(Network& network,
+                                                            const std::vector<Send>& sends) try {
+  network.start(sends, {});
+  network.finish();
+  return std::nullopt;
+} catch (const PeerFailure& failure) {
+  return std::pair(failure.kind(), failure.peer());
+}
+
+TEST(GlooNetwork, AnAbortEndsTheWaitForAPeerAndFreesThePort) {
+  Mailbox second_mail([](const Mail&) {});
+  std::unique_ptr<Network> first;
+  Mailbox first_mail([&](Mail mail) {
+    second_mail.deliver({0, std::move(mail.bytes)});
+    first->abort();
+  });
+  first = make_gloo_network(2, options_of(0), first_mail);
+  const std::byte data{};
+  EXPECT_THROW(first->start(std::vector{Send{1, &data, 1}}, {}), Error);
+  EXPECT_EQ(failure_of(*make_gloo_network(2, options_of(1), second_mail), {{0, &data, 1}}),
+            std::pair(PeerFailure::Kind::kUnreachable, 0));
+}
+
+TEST(GlooNetwork, ARankWithoutAFreePortSaysSo) {
+  const Fd taken = listen_tcp("127.0.0.1", {0});
+  PeerOptions options = options_of(0);
+  options.ports = {local_port(taken)};
+  Mailbox mail([](const Mail&) {});
+  const std::byte data{};
+  EXPECT_THAT(
+      [&] {
+        failure_of(*make_gloo_network(2, options, mail), {{1, &data, 1}});
+      },
+      testing::ThrowsMessage<Error>(testing::HasSubstr("--port-range")));
 }
 
 volatile std::sig_atomic_t broken_pipes = 0;
@@ -75,12 +116,7 @@ TEST(GlooNetwork, ABrokenConnectionIsAnErrorAndNotASignal) {
     for (const int fd : ip_connections()) {
       if (!unrelated.contains(fd)) ::shutdown(fd, SHUT_WR);
     }
-    EXPECT_THROW(
-        {
-          ranks.first->start(sends, {});
-          ranks.first->finish();
-        },
-        Error);
+    EXPECT_EQ(failure_of(*ranks.first, sends), std::pair(PeerFailure::Kind::kExiting, 1));
   }
   std::signal(SIGPIPE, before);
   EXPECT_EQ(broken_pipes, 0);
