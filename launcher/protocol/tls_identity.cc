@@ -10,16 +10,10 @@
 #include "base/fd.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "launcher/protocol/crypto.h"
 
 namespace hvdrun::transport {
 namespace {
-
-std::string sha256(std::string_view bytes) {
-  unsigned char digest[32];
-  tls_check(mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), as_unsigned(bytes),
-                       bytes.size(), digest));
-  return {std::begin(digest), std::end(digest)};
-}
 
 struct Writer {
   Writer() {
@@ -65,7 +59,7 @@ TlsIdentity TlsIdentity::generate() {
   return identity;
 }
 
-std::string fingerprint(std::string_view certificate) { return to_hex(sha256(certificate)); }
+std::string fingerprint(std::string_view certificate) { return to_hex(crypto::sha256(certificate)); }
 
 std::string read_shared_key(const std::string& path) {
   constexpr size_t kShortest = 32;
@@ -77,7 +71,7 @@ std::string read_shared_key(const std::string& path) {
                 "  Make one with: head -c 32 /dev/urandom",
                 path, kShortest));
   }
-  return sha256(*secret);
+  return crypto::sha256(*secret);
 }
 
 int tls_random(void*, unsigned char* bytes, size_t size) {

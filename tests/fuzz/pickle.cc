@@ -1,18 +1,14 @@
 // The input is a Horovod worker's registration, before base64 and after.
 
-#include <openssl/evp.h>
-
 #include "base/error.h"
 #include "launcher/elastic/horovod_workers/registration.h"
+#include "launcher/protocol/crypto.h"
 #include "target.h"
 
 using namespace hvdrun;
 
 void fuzz(std::string_view input) {
-  std::string encoded(2 * input.size() + 5, '\0');
-  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
-                                 reinterpret_cast<const unsigned char*>(input.data()),
-                                 static_cast<int>(input.size())));
+  const std::string encoded = crypto::to_base64(input);
   for (const std::string_view body : {std::string_view(encoded), input}) {
     try {
       const elastic::Registration registration = elastic::read_registration(body);

@@ -101,7 +101,7 @@ int dial_back(const Words& words) {
     timer.cancel();
     return serve(loop, std::move(socket), {.identity = &identity}, words[2], own_executable());
   } catch (const Error& error) {
-    write_all(STDOUT_FILENO, mark + "failed " + error.what() + "\n");
+    write_all(STDOUT_FILENO, mark + "failed network " + error.what() + "\n");
     return 1;
   }
 }

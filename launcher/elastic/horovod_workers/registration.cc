@@ -1,32 +1,17 @@
 #include "launcher/elastic/horovod_workers/registration.h"
 
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
-
 #include <deque>
 #include <vector>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/wire.h"
+#include "launcher/protocol/crypto.h"
 
 namespace hvdrun::elastic {
 namespace {
 
 constexpr size_t kMaxBodyBytes = size_t{16} << 10;
-
-const unsigned char* bytes_of(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
-
-std::string from_base64(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), bytes_of(text),
-                                   static_cast<int>(text.size()));
-  if (size < 0) throw Error("it is not base64");
-  bytes.resize(size);  // Padding decodes to zeros, which follow the pickle's end.
-  return bytes;
-}
 
 /// Values refer to each other, so a shared or circular one costs nothing.
 struct Value {
@@ -148,8 +133,9 @@ const Value& item(const Value& holder, Value::Type holder_type, size_t index) {
 
 Registration read_registration(std::string_view body) {
   if (body.size() > kMaxBodyBytes) throw Error(sformat("it has over {} bytes", kMaxBodyBytes));
-  const std::string bytes = from_base64(body);
-  PickleReader reader(bytes);
+  const auto bytes = crypto::from_base64(body);
+  if (!bytes) throw Error("it is not base64");
+  PickleReader reader(*bytes);
   const Value& pair = reader.read();
   const Value& key = item(pair, kTuple, 1);
   // The worker listens on every address, with one port.
@@ -166,10 +152,7 @@ std::string hosts_updated_notice(const std::string& key, int number) {
   // the sync that one who joins in the same round waits for.
   const std::string body =
       sformat("chorovod.runner.elastic.worker\nHostsUpdatedRequest\n(I{}\nI3\ntR.", number);
-  std::string digest(32, '\0');
-  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes_of(body), body.size(),
-       reinterpret_cast<unsigned char*>(digest.data()), nullptr);
-  return digest + wire::encode(body);
+  return crypto::hmac_sha256(key, body) + wire::encode(body);
 }
 
 }  // namespace hvdrun::elastic

@@ -1,11 +1,10 @@
 #include "launcher/transport/carrier/agent_image.h"
 
-#include <openssl/sha.h>
-
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "launcher/protocol/crypto.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -45,13 +44,14 @@ try() {
   run "$file";
 };
 tidy() { rm -f "$part"; exit 1; };
-part=; unfit=; trap tidy HUP PIPE TERM;
+part=; unfit=; fault=host; trap tidy HUP PIPE TERM;
 [ -z "$HOME" ] || try "${XDG_CACHE_HOME:-$HOME/.cache}/hvdrun";
 for base in "${TMPDIR:-/tmp}" /var/tmp /dev/shm; do try "$base/hvdrun-$(id -u)"; done;
 case "$(hvdrun-agent --version 2>/dev/null </dev/null)" in
   "$version") run hvdrun-agent;;
 esac;
-say "failed ${unfit:-none of ~/.cache, ${TMPDIR:-/tmp}, /var/tmp and /dev/shm can hold a program}"
+folders="~/.cache, ${TMPDIR:-/tmp}, /var/tmp and /dev/shm";
+say "failed $fault ${unfit:-none of $folders can hold a program}"
 )sh";
 
 constexpr std::string_view kOverStdin = R"sh(
@@ -72,7 +72,7 @@ receive() {
     bash -c "$open; echo >&3; head -c $size <&3" >"$part" || return 1;
     intact && return;
   done;
-  unfit="it cannot reach the launcher at $addresses on port $port"; return 1;
+  fault=network; unfit="it cannot reach the launcher at $addresses on port $port"; return 1;
 };
 run() { exec "$1" dial-back "$mark" $port $key $addresses; };
 )sh";
@@ -94,9 +94,7 @@ AgentImage::AgentImage(const std::string& path) {
   auto content = read_file(path);
   if (!content) throw_errno("cannot read the agent, " + path);
   bytes = std::move(*content);
-  unsigned char digest[SHA256_DIGEST_LENGTH];
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest);
-  sha256 = to_hex({reinterpret_cast<const char*>(digest), sizeof digest});
+  sha256 = to_hex(crypto::sha256(bytes));
 }
 
 std::string boot_script(const AgentImage& image) { return assemble(image, "", kOverStdin); }
@@ -117,9 +115,10 @@ std::string dial_back_script(const AgentImage& image, const DialBackTarget& targ
 }
 
 Failure boot_failure(const std::string& report) {
-  Failure failure =
-      make_failure(Cause::kAgentFailed, ": " + last_line(report.substr(report.find(' ') + 1)));
-  failure.hint = contains(report, "launcher")
+  const size_t fault = report.find(' ') + 1;
+  const size_t end = std::min(report.find(' ', fault), report.size());
+  Failure failure = make_failure(Cause::kAgentFailed, ": " + last_line(report.substr(end)));
+  failure.hint = report.substr(fault, end - fault) == "network"
                      ? "Let workers connect to the launcher; --port-range sets the port."
                      : "Install hvdrun " HVDRUN_VERSION " there, with hvdrun-agent on the PATH.";
   return failure;

@@ -22,7 +22,7 @@ constexpr std::string_view kBootMarker = "hvdrun-boot: ";
 
 /// A POSIX shell script that finds the agent in the user's cache, or fills the cache, and then
 /// becomes the agent. It reports "send" to ask for the image on stdin, "ready" just before the
-/// agent's first byte, and "failed <why>".
+/// agent's first byte, and "failed <fault> <why>", where the fault is "host" or "network".
 ///
 /// It is one line with no single quote, backslash or exclamation mark, so that inside single
 /// quotes it means the same to sh, csh and fish.
