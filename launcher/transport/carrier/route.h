@@ -15,6 +15,8 @@ struct Outcome {
 };
 
 /// One way to start agents. The Connector queues and retries; a route makes single attempts.
+/// Each route's folder has a function that makes it, which may throw Error. The options given to
+/// that function must outlive the route.
 class Route {
  public:
   virtual ~Route() = default;
@@ -25,14 +27,5 @@ class Route {
   /// Whether one operation serves all hosts, so that the fan-out does not apply.
   [[nodiscard]] virtual bool starts_all_at_once() const { return false; }
 };
-
-// `options` must outlive a route. Each may throw Error.
-
-/// Through libssh where that can do what the user's set-up asks, else through the ssh program.
-std::unique_ptr<Route> make_ssh_route(EventLoop& loop, const Options& options);
-/// Through Options::remote_exec. If that passes no stdin, the agent dials back.
-std::unique_ptr<Route> make_exec_route(EventLoop& loop, const Options& options);
-std::unique_ptr<Route> make_srun_route(EventLoop& loop, const Options& options);
-std::unique_ptr<Route> make_port_route(EventLoop& loop, const Options& options);
 
 }  // namespace hvdrun::transport

@@ -8,11 +8,14 @@
 #include "base/log.h"
 #include "launcher/protocol/account.h"
 #include "launcher/protocol/tls_identity.h"
-#include "launcher/transport/carrier/route.h"
 #include "launcher/transport/connector/connector.h"
 #include "launcher/transport/connector/retry.h"
+#include "launcher/transport/exec/exec_route.h"
 #include "launcher/transport/local/local.h"
+#include "launcher/transport/port/port_route.h"
+#include "launcher/transport/srun/srun_route.h"
 #include "launcher/transport/ssh/ssh_program.h"
+#include "launcher/transport/ssh/ssh_route.h"
 
 namespace hvdrun::transport {
 namespace {

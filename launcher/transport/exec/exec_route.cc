@@ -1,4 +1,4 @@
-// Starting agents through a program such as `kubectl exec`.
+#include "launcher/transport/exec/exec_route.h"
 
 #include <utility>
 
@@ -7,7 +7,6 @@
 #include "base/shell_words.h"
 #include "base/text.h"
 #include "launcher/transport/carrier/bootstrap.h"
-#include "launcher/transport/carrier/route.h"
 #include "launcher/transport/dial_back/dial_back.h"
 
 namespace hvdrun::transport {

@@ -1,4 +1,4 @@
-// Reaching hosts that run `hvdrun-agent listen`.
+#include "launcher/transport/port/port_route.h"
 
 #include <utility>
 
@@ -6,7 +6,6 @@
 #include "launcher/protocol/tcp.h"
 #include "launcher/protocol/tls_tunnel.h"
 #include "launcher/transport/carrier/bootstrap.h"
-#include "launcher/transport/carrier/route.h"
 
 namespace hvdrun::transport {
 namespace {

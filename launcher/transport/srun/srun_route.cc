@@ -1,4 +1,4 @@
-// Starting all agents of a Slurm allocation as one job step.
+#include "launcher/transport/srun/srun_route.h"
 
 #include <algorithm>
 #include <map>
@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "launcher/transport/carrier/route.h"
 #include "launcher/transport/dial_back/dial_back.h"
 
 namespace hvdrun::transport {

@@ -1,4 +1,4 @@
-// Starting agents over SSH.
+#include "launcher/transport/ssh/ssh_route.h"
 
 #include <algorithm>
 #include <utility>
