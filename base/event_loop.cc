@@ -7,12 +7,22 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "base/error.h"
+
 namespace hvdrun {
 
 namespace asio = boost::asio;
 using boost::system::error_code;
 
-EventLoop::EventLoop() : context_(std::make_unique<asio::io_context>(1)) {}
+EventLoop::EventLoop() : context_(std::make_unique<asio::io_context>(1)) {
+  try {
+    // Asio opens its descriptors when the first timer or socket is made, so do that here.
+    const asio::steady_timer first(*context_);
+  } catch (const boost::system::system_error& error) {
+    throw_errno("cannot create an event loop", error.code().value());
+  }
+}
+
 EventLoop::~EventLoop() = default;
 
 void EventLoop::run() {
@@ -46,7 +56,12 @@ struct FdWatcher::State : std::enable_shared_from_this<State> {
     direction.waiting = true;
     descriptor.async_wait(direction.event, [self = shared_from_this(), &direction](error_code) {
       direction.waiting = false;
-      if (const auto callback = direction.callback) (*callback)();
+      try {
+        if (const auto callback = direction.callback) (*callback)();
+      } catch (...) {
+        self->wait(direction);  // The loop's owner may handle the exception and run it again.
+        throw;
+      }
       self->wait(direction);
     });
   }

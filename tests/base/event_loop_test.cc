@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "base/error.h"
 #include "base/fd.h"
 
 namespace hvdrun {
@@ -28,6 +29,23 @@ TEST(FdWatcher, KeepsCallingWhileBytesAreLeftAndMayDestroyItself) {
   });
   loop.run();
   EXPECT_EQ(seen, "abc");
+}
+
+TEST(FdWatcher, StaysArmedAfterItsCallbackThrows) {
+  EventLoop loop;
+  const Pipe pipe = make_pipe();
+  ASSERT_TRUE(write_all(pipe.write.get(), "a"));
+  int calls = 0;
+  FdWatcher watcher(loop, pipe.read.get());
+  watcher.on_readable([&] {
+    if (++calls == 1) throw Error("first call");
+    loop.stop();
+  });
+  EXPECT_THROW(loop.run(), Error);
+  Timer give_up(loop);
+  give_up.after(20s, [&] { loop.stop(); });
+  loop.run();
+  EXPECT_EQ(calls, 2);
 }
 
 TEST(Timer, ArmingAgainReplacesTheEarlierCall) {
