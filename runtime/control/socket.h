@@ -10,7 +10,7 @@
 /// The blocking socket calls of start-up. All descriptors are close-on-exec; failures throw Error.
 namespace hvdrun::runtime {
 
-/// On the first free one of `ports`, where 0 is any. An empty address is all of them.
+/// On the first free one of the consecutive `ports`, where 0 is any. An empty address is all.
 Fd listen_tcp(const std::string& address, const std::vector<int>& ports);
 Fd connect_tcp(const std::string& host, int port, const Patience& patience);
 /// Has the kernel probe an idle connection, often enough to tell a silence of `limit`.

@@ -79,9 +79,8 @@ int dial_back(const Words& words) {
   write_all(STDOUT_FILENO, "\n" + mark + "key " + fingerprint(identity.certificate) + "\n");
 
   std::vector<Endpoint> endpoints;
-  for (const auto& address : addresses) {
-    for (auto& each : resolve(address, port, AF_UNSPEC)) endpoints.push_back(std::move(each));
-  }
+  endpoints.reserve(addresses.size());
+  for (const auto& address : addresses) endpoints.push_back({address, port});
   EventLoop loop;
   Fd socket;
   try {
@@ -140,14 +139,16 @@ int listen(const Words& words) {
   }
   const TlsTunnel::Credentials credentials{.is_server = true,
                                            .shared_key = read_shared_key(key_file)};
-  Fd listener = listen_on_port(port, port).first;
+  Fd listener = net::listen("", port, port).socket;
 
   // Process 1 has no default action for a signal, and inherits every orphan.
   for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, [](int) { ::_exit(0); });
   std::signal(SIGCHLD, SIG_IGN);
   write_all(STDERR_FILENO, sformat("hvdrun-agent: listening on port {}\n", port));
   for (Strangers strangers;;) {
-    Fd socket(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    pollfd waiting{.fd = listener.get(), .events = POLLIN};
+    ::poll(&waiting, 1, -1);
+    Fd socket = net::accept(listener.get());
     if (!socket) ::usleep(10000);  // Out of descriptors or memory, perhaps.
     if (!socket) continue;
     Pipe unproven = make_pipe();

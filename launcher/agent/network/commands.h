@@ -8,7 +8,8 @@ namespace hvdrun::transport {
 /// neither of these:
 ///
 ///     dial-back MARK PORT FINGERPRINT ADDRESS...
-///         Prints MARK, "key " and its own fingerprint, and connects to the launcher.
+///         Prints MARK, "key " and its own fingerprint, and connects to the launcher at one of
+///         its numeric addresses.
 ///     listen [--port PORT] [--key FILE]
 ///         For a container's command. Serves launchers that hold the same key, until SIGTERM.
 std::optional<int> run_agent_command(int argc, char** argv);

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <list>
-#include <memory>
+#include <optional>
 
-#include "base/event_loop.h"
-#include "base/fd.h"
+#include "launcher/agent/network/call.h"
 #include "launcher/protocol/messages.h"
 
 namespace hvdrun::agent {
@@ -18,13 +17,8 @@ class Notices {
   void deliver(const protocol::Notice& notice);
 
  private:
-  struct Call {
-    Fd socket;
-    std::unique_ptr<FdWatcher> watcher;
-  };
-
   EventLoop& loop_;
-  std::list<Call> calls_;
+  std::list<std::optional<Call>> calls_;
 };
 
 }  // namespace hvdrun::agent

@@ -3,18 +3,13 @@
 #include <optional>
 #include <vector>
 
-#include "base/fd.h"
+#include "base/net.h"
 #include "launcher/protocol/port_range.h"
 
 namespace hvdrun::agent {
 
-struct Listener {
-  Fd socket;
-  uint16_t port = 0;
-};
-
 /// Listens on every address of both families, without blocking. Throws Error if no port is free.
-Listener listen_anywhere(std::optional<protocol::PortRange> range);
+net::Listener listen_anywhere(std::optional<protocol::PortRange> range);
 
 /// Up to `count` ports for a rank to listen on later. They are picked at random, so that jobs that
 /// start together differ, and where nothing else is likely to take them meanwhile.

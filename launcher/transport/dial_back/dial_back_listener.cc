@@ -7,7 +7,6 @@
 #include <cerrno>
 
 #include "device_probe/interfaces.h"
-#include "launcher/protocol/tcp.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -54,11 +53,11 @@ DialBackListener::DialBackListener(EventLoop& loop, const AgentImage& image, con
     : loop_(loop),
       image_(image),
       target_{.addresses = own_addresses(), .fingerprint = fingerprint(identity_.certificate)},
+      acceptor_(loop, net::listen("", options.low_port, options.high_port),
+                {.accepted = [this](Fd socket) { admit(std::move(socket)); },
+                 .exhausted = [this](int /*error*/) { make_room(); }}),
       matching_(loop) {
-  std::tie(socket_, target_.port) = listen_on_port(options.low_port, options.high_port);
-  set_nonblocking(socket_.get());
-  watcher_ = std::make_unique<FdWatcher>(loop, socket_.get());
-  watcher_->on_readable([this] { accept(); });
+  target_.port = acceptor_.port();
 }
 
 DialBackListener::~DialBackListener() = default;
@@ -68,11 +67,14 @@ void DialBackListener::expect(const std::string& fingerprint, Claim claim) {
   matching_.after({}, [this] { match(); });
 }
 
-void DialBackListener::accept() {
-  Fd socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  const bool full = socket ? visitors_.size() >= most_visitors() : errno == EMFILE;
-  if (full && !visitors_.empty()) visitors_.pop_front();
-  if (!socket) return;
+void DialBackListener::make_room() {
+  if (visitors_.empty()) return;
+  visitors_.pop_front();
+  acceptor_.resume();
+}
+
+void DialBackListener::admit(Fd socket) {
+  if (visitors_.size() >= most_visitors()) make_room();
   const auto visitor = visitors_.emplace(visitors_.end(), loop_, std::move(socket));
   visitor->deadline.after(kLongestVisit, [this, visitor] { visitors_.erase(visitor); });
   visitor->watcher->on_readable([this, visitor] { greet(visitor); });

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/net.h"
 #include "launcher/protocol/tls_tunnel.h"
 #include "launcher/transport/carrier/agent_image.h"
 #include "launcher/transport/carrier/options.h"
@@ -34,7 +35,8 @@ class DialBackListener {
   struct Visitor;
   using Place = std::list<Visitor>::iterator;
 
-  void accept();
+  void admit(Fd socket);
+  void make_room();
   void greet(Place visitor);
   void send_image(Place visitor);
   void match();
@@ -43,8 +45,7 @@ class DialBackListener {
   const AgentImage& image_;
   const TlsIdentity identity_ = TlsIdentity::generate();
   DialBackTarget target_;
-  Fd socket_;
-  std::unique_ptr<FdWatcher> watcher_;
+  net::Acceptor acceptor_;
   std::list<Visitor> visitors_;
   std::map<std::string, Claim> claims_;
   Timer matching_;
