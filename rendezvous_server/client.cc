@@ -1,165 +1,107 @@
 #include "rendezvous_server/client.h"
 
-#include <netdb.h>
-#include <poll.h>
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <memory>
+#include <thread>
 
-#include "base/error.h"
-#include "base/fd.h"
-#include "rendezvous_server/http_text.h"
+#include "base/format.h"
+#include "rendezvous_server/http_socket.h"
 #include "rendezvous_server/message.h"
 
 namespace hvdrun::rendezvous {
 namespace {
 
-namespace http = boost::beast::http;
-using Interrupted = std::function<bool()>;
+using namespace std::chrono_literals;
+using HttpRequest = http::request<http::string_body>;
+using HttpResponse = http::response<http::string_body>;
 
-constexpr int kPatienceMs = 100;
+constexpr char kMayHaveEnded[] = "\n  The launcher that started this process may have ended.";
 
-struct Response {
-  unsigned status = 0;
-  std::string body;
-};
-
-std::string path_of(std::string_view scope, std::string_view key) {
-  std::string path = sformat("/{}/{}", scope, key);
+HttpRequest make_request(http::verb verb, std::string_view scope, std::string_view key,
+                         std::string_view body = {}) {
+  const std::string path = sformat("/{}/{}", scope, key);
   const auto breaks_the_line = [](unsigned char c) { return c <= ' ' || c == 0x7f; };
   if (scope.find('/') != std::string_view::npos ||
       std::any_of(path.begin(), path.end(), breaks_the_line)) {
     throw Error(sformat("'{}' is not a valid rendezvous path", path));
   }
-  return path;
+  HttpRequest request(verb, path, 11, body);
+  request.set(http::field::host, "rendezvous");
+  request.content_length(body.size());
+  return request;
 }
 
-/// One request on one connection.
-class Exchange {
- public:
-  Exchange(const std::string& address, int port, const Interrupted& interrupted)
-      : address_(address), port_(port), interrupted_(interrupted) {}
-
-  Response run(std::string_view verb, const std::string& path, std::string_view extra_header,
-               std::string_view body) {
-    connect();
-    send(sformat("{} {} HTTP/1.1\r\nHost: rendezvous\r\nContent-Length: {}\r\n{}\r\n{}", verb, path,
-                 body.size(), extra_header, body));
-    return receive();
-  }
-
+struct Server {
   [[noreturn]] void fail(std::string_view cause) const {
-    throw Error(sformat("the rendezvous at {}:{} failed: {}", address_, port_, cause));
+    throw Error(sformat("the rendezvous at {}:{} failed: {}", address, port, cause));
   }
 
-  void check_interrupt() const {
-    if (interrupted_ && interrupted_()) throw Error("interrupted while waiting for other ranks");
+  [[noreturn]] void fail(const HttpResponse& response) const {
+    fail(sformat("status {} {}", response.result_int(), response.body()));
   }
 
- private:
-  void await(short event) const {
-    pollfd watched{.fd = fd_.get(), .events = event};
-    while (poll(&watched, 1, interrupted_ ? kPatienceMs : -1) <= 0) check_interrupt();
-  }
-
-  void connect() {
-    const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    addrinfo* found = nullptr;
-    if (const int code =
-            getaddrinfo(address_.c_str(), std::to_string(port_).c_str(), &hints, &found)) {
-      fail(gai_strerror(code));
+  /// Sends one request on a connection of its own.
+  [[nodiscard]] HttpResponse exchange(const HttpRequest& request, std::optional<Duration> limit,
+                                      const net::InterruptCheck& check) const try {
+    EventLoop loop;
+    Timer deadline(loop);
+    if (limit) {
+      deadline.after(*limit, [&] { fail(sformat("no answer in {:g} s", to_seconds(*limit))); });
     }
-    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-    int error = 0;
-    for (const addrinfo* next = found; next != nullptr; next = next->ai_next) {
-      error = try_connect(*next);
-      if (error == 0) return;
-    }
-    fail(errno_text(error) + "\n  The launcher that started this process may have ended.");
-  }
-
-  int try_connect(const addrinfo& target) {
-    fd_.reset(socket(target.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (!fd_) return errno;
-    if (::connect(fd_.get(), target.ai_addr, target.ai_addrlen) == 0) return 0;
-    if (errno != EINPROGRESS) return errno;
-    await(POLLOUT);
-    int error = 0;
-    socklen_t size = sizeof error;
-    getsockopt(fd_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-    return error;
-  }
-
-  void send(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      await(POLLOUT);
-      const ssize_t size = ::send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-      if (size >= 0) {
-        bytes.remove_prefix(size);
-      } else if (errno != EAGAIN && errno != EINTR) {
-        return;  // The server may have said why it hung up.
-      }
-    }
-  }
-
-  [[nodiscard]] Response receive() const {
+    Socket socket = adopt(loop, net::connect(loop, address, port, Duration::max(), check));
+    auto buffer = make_read_buffer();
     http::response_parser<http::string_body> parser;
     parser.body_limit(kMaxValueBytes);
-    std::string unparsed;
-    char bytes[16384];
-    while (!parser.is_done()) {
-      await(POLLIN);
-      const ssize_t size = recv(fd_.get(), bytes, sizeof bytes, 0);
-      boost::system::error_code error;
-      if (size > 0) {
-        error = feed(parser, unparsed.append(bytes, size));
-      } else if (size < 0) {
-        if (errno != EAGAIN && errno != EINTR) fail(errno_text());
-      } else if (parser.is_header_done()) {
-        parser.put_eof(error);
-      } else {
-        fail("it closed the connection\n  The launcher that started this process may have ended.");
-      }
-      if (error) fail(error.message());
-    }
-    return {parser.get().result_int(), std::move(parser.get().body())};
+    // Read even if the write fails, since the server may have said why it hung up.
+    http::async_write(socket, request, [&](error_code /*error*/, size_t /*bytes*/) {
+      http::async_read(socket, buffer, parser, [&](error_code error, size_t /*bytes*/) {
+        if (error == http::error::end_of_stream || error == http::error::partial_message) {
+          fail(std::string("it closed the connection") + kMayHaveEnded);
+        }
+        if (error) fail(error.message());
+        loop.stop();
+      });
+    });
+    net::run(loop, check);
+    return parser.release();
+  } catch (const net::ConnectError& error) {
+    fail(std::string(error.what()) + kMayHaveEnded);
   }
 
-  const std::string& address_;
-  int port_;
-  const Interrupted& interrupted_;
-  Fd fd_;
+  const std::string& address;
+  int port;
 };
 
 }  // namespace
 
 Client::Client(std::string address, int port) : address_(std::move(address)), port_(port) {}
 
-void Client::put(std::string_view scope, std::string_view key, std::string_view value) const {
-  const Interrupted never;
-  Exchange exchange(address_, port_, never);
-  const Response response = exchange.run("PUT", path_of(scope, key), "", value);
-  if (response.status != 200)
-    exchange.fail(sformat("status {} {}", response.status, response.body));
+void Client::put(std::string_view scope, std::string_view key, std::string_view value,
+                 std::optional<Duration> limit) const {
+  const Server server{address_, port_};
+  const auto response =
+      server.exchange(make_request(http::verb::put, scope, key, value), limit, {});
+  if (response.result() != http::status::ok) server.fail(response);
 }
 
 std::string Client::wait(std::string_view scope, std::string_view key,
-                         const Interrupted& interrupted, std::string_view writer) const {
-  const std::string path = path_of(scope, key);
-  const std::string header = sformat("{}: 1\r\n{}: {}\r\n", kWaitHeader, kWriterHeader, writer);
-  Exchange exchange(address_, port_, interrupted);
-  for (int pause_ms = 1;; pause_ms = std::min(2 * pause_ms, kPatienceMs)) {
-    Response response = exchange.run("GET", path, header, "");
-    if (response.status == 200) return std::move(response.body);
-    if (response.status == 410) throw Error(response.body);
-    if (response.status != 404) {
-      exchange.fail(sformat("status {} {}", response.status, response.body));
-    }
-    exchange.check_interrupt();
-    poll(nullptr, 0, pause_ms);
+                         const std::function<bool()>& interrupted, std::string_view writer) const {
+  const Server server{address_, port_};
+  HttpRequest request = make_request(http::verb::get, scope, key);
+  request.set(kWaitHeader, "1");
+  request.set(kWriterHeader, std::string(writer));
+  net::InterruptCheck check;
+  if (interrupted) {
+    check = [&] {
+      if (interrupted()) throw Error("interrupted while waiting for other ranks");
+    };
+  }
+  for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 100ms)) {
+    HttpResponse response = server.exchange(request, {}, check);
+    if (response.result() == http::status::ok) return std::move(response.body());
+    if (response.result() == http::status::gone) throw Error(response.body());
+    if (response.result() != http::status::not_found) server.fail(response);
+    if (check) check();
+    std::this_thread::sleep_for(pause);
   }
 }
 

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "base/clock.h"
 
 namespace hvdrun::rendezvous {
 
@@ -13,7 +16,9 @@ class Client {
  public:
   Client(std::string address, int port);
 
-  void put(std::string_view scope, std::string_view key, std::string_view value) const;
+  /// Throws if the server has not answered within `limit`.
+  void put(std::string_view scope, std::string_view key, std::string_view value,
+           std::optional<Duration> limit = {}) const;
 
   /// The key's value, as soon as it has one. There is no deadline: it asks `interrupted` (if set)
   /// about every 100 ms and throws on true. If the key is absent and its `writer` has exited (see

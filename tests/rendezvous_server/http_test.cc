@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/net.h"
 #include "rendezvous_server/client.h"
 #include "rendezvous_server/http_front.h"
 #include "rendezvous_server/peer_user.h"
@@ -157,6 +158,39 @@ TEST_F(Rendezvous, AnotherUserIsRefused) {
   Fd theirs(socket(AF_INET, SOCK_STREAM, 0));
   setfsuid(0);
   EXPECT_THAT(read_to_end(connect_to(front.port(), std::move(theirs))), StartsWith("HTTP/1.1 403"));
+}
+
+TEST(Client, APutEndsAtItsLimitIfTheServerIsSilent) {
+  const net::Listener silent = net::listen(HttpFront::kAddress);
+  const Client client(HttpFront::kAddress, silent.port);
+  EXPECT_THAT([&] { client.put("s", "k", "v", std::chrono::milliseconds(50)); },
+              ThrowsMessage<Error>(HasSubstr("no answer in 0.05 s")));
+}
+
+TEST(Client, SaysThatTheLauncherMayHaveEndedIfNothingListens) {
+  const int closed_port = net::listen(HttpFront::kAddress).port;
+  const Client client(HttpFront::kAddress, closed_port);
+  EXPECT_THAT([&] { client.put("s", "k", "v"); },
+              ThrowsMessage<Error>(HasSubstr("Connection refused\n  The launcher")));
+}
+
+TEST(HttpFront, ItsHandlerMayDestroyItWhileOtherCallsAreOpen) {
+  EventLoop loop;
+  std::optional<HttpFront> front;
+  front.emplace(loop, [&](const Request& request) {
+    if (request.method == Method::kGet) front.reset();
+    loop.stop();
+  });
+  const Fd waiter = connect_to(front->port());
+  write_all(waiter.get(), sformat("GET /s/k HTTP/1.1\r\n{}: 1\r\n\r\n", kWaitHeader));
+  loop.run();
+  const Fd getter = connect_to(front->port());
+  write_all(getter.get(), "GET /s/k HTTP/1.1\r\n\r\n");
+  loop.run();
+  loop.post([&] { loop.stop(); });
+  loop.run();  // Runs the handlers of the cancelled reads.
+  EXPECT_EQ(read_to_end(waiter), "");
+  EXPECT_EQ(read_to_end(getter), "");
 }
 
 // The kernel reports a closed socket as root's, which must not let anyone into root's job.
