@@ -3,15 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/fd.h"
-#include "base/wire.h"
 
 namespace hvdrun::protocol {
 namespace {
 
-constexpr size_t kHeaderBytes = sizeof(uint32_t);
 constexpr size_t kMaxFrameBytes = size_t{64} << 20;
 constexpr size_t kReadBytes = size_t{128} << 10;
 
@@ -23,6 +20,8 @@ Channel::Channel(EventLoop& loop, int read_fd, int write_fd, Callbacks callbacks
       callbacks_(std::move(callbacks)),
       reader_(loop, read_fd),
       writer_(write_fd == read_fd ? nullptr : std::make_unique<FdWatcher>(loop, write_fd)),
+      incoming_(kMaxFrameBytes),
+      redelivery_(loop),
       heartbeat_(loop) {
   set_nonblocking(read_fd);
   set_nonblocking(write_fd);
@@ -34,8 +33,7 @@ Channel::~Channel() { *alive_ = false; }
 void Channel::send(std::string_view frame) {
   if (!writable_) return;
   const bool idle = outgoing_.empty();
-  wire::Writer(this->outgoing_)(static_cast<uint32_t>(frame.size()));
-  outgoing_ += frame;
+  outgoing_.add(frame);
   if (idle) flush();
 }
 
@@ -45,49 +43,53 @@ void Channel::when_flushed(EventLoop::Callback callback) {
 }
 
 void Channel::flush() {
-  while (writable_ && sent_ < outgoing_.size()) {
-    const ssize_t count = ::write(write_fd_, outgoing_.data() + sent_, outgoing_.size() - sent_);
+  while (writable_ && !outgoing_.empty()) {
+    const std::string_view bytes = outgoing_.unsent();
+    const ssize_t count = ::write(write_fd_, bytes.data(), bytes.size());
     if (count >= 0) {
-      sent_ += count;
+      outgoing_.consume(count);
     } else if (errno == EAGAIN) {
-      if (sent_ > outgoing_.size() / 2) outgoing_.erase(0, std::exchange(sent_, 0));
       return writer().on_writable([this] { flush(); });
     } else if (errno != EINTR) {
       // Not yet the end: the other side's last words may still be unread.
       writable_ = false;
     }
   }
-  outgoing_.clear();
-  sent_ = 0;
+  outgoing_.consume(outgoing_.unsent().size());
   writer().on_writable(nullptr);
   if (flushed_) std::exchange(flushed_, nullptr)();
 }
 
 void Channel::receive() {
-  if (incoming_.size() < received_ + kReadBytes) incoming_.resize(received_ + kReadBytes);
-  const ssize_t count = ::read(read_fd_, incoming_.data() + received_, kReadBytes);
+  if (interrupted_) return deliver();
+  const ssize_t count = ::read(read_fd_, incoming_.prepare(kReadBytes), kReadBytes);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
   if (count <= 0) return end(End::kClosed);
-  received_ += count;
+  incoming_.commit(count);
   silence_ = {};
+  deliver();
+}
 
+void Channel::deliver() {
   const auto alive = alive_;
   const auto on_frame = callbacks_.frame;
-  std::string_view rest(incoming_.data(), received_);
-  while (rest.size() >= kHeaderBytes) {
-    const auto size = wire::decode<uint32_t>(rest.substr(0, kHeaderBytes));
-    if (size > kMaxFrameBytes) return end(End::kGarbled);
-    if (rest.size() < kHeaderBytes + size) break;
-    try {
-      if (size > 0) on_frame(rest.substr(kHeaderBytes, size));
-    } catch (const wire::Malformed&) {
-      return end(End::kGarbled);
+  interrupted_ = false;
+  redelivery_.cancel();
+  try {
+    while (const auto frame = incoming_.next()) {
+      if (!frame->empty()) on_frame(*frame);
+      if (!*alive) return;
     }
-    if (!*alive) return;
-    rest.remove_prefix(kHeaderBytes + size);
+  } catch (const wire::Malformed&) {
+    if (*alive) end(End::kGarbled);
+  } catch (...) {
+    // If the loop is run again, the frames after this one must not wait for more bytes to arrive.
+    if (*alive) {
+      interrupted_ = true;
+      redelivery_.after({}, [this] { deliver(); });
+    }
+    throw;
   }
-  if (rest.size() < received_) std::memmove(incoming_.data(), rest.data(), rest.size());
-  received_ = rest.size();
 }
 
 void Channel::expect_heartbeats(Duration limit) {
@@ -109,6 +111,7 @@ void Channel::beat() {
 
 void Channel::end(End how) {
   reader_.on_readable(nullptr);
+  redelivery_.cancel();
   heartbeat_.cancel();
   writable_ = false;
   const auto alive = alive_;

@@ -6,10 +6,11 @@
 #include <string_view>
 
 #include "base/event_loop.h"
+#include "base/framing.h"
 
 namespace hvdrun::protocol {
 
-/// Frames, each a 32-bit length and its bytes, over a stream. An empty frame is a heartbeat.
+/// Frames over a stream. An empty frame is a heartbeat.
 /// The process must ignore SIGPIPE. Use it from its loop's thread.
 class Channel {
  public:
@@ -37,6 +38,7 @@ class Channel {
 
  private:
   void receive();
+  void deliver();
   void flush();
   void beat();
   void end(End how);
@@ -49,10 +51,10 @@ class Channel {
   std::unique_ptr<FdWatcher> writer_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);
 
-  std::string incoming_;
-  size_t received_ = 0;
-  std::string outgoing_;
-  size_t sent_ = 0;
+  wire::FrameReader incoming_;
+  bool interrupted_ = false;  // A callback threw, so whole frames may be left in incoming_.
+  Timer redelivery_;
+  wire::FrameWriter outgoing_;
   bool writable_ = true;
   EventLoop::Callback flushed_;
 

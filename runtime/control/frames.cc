@@ -6,8 +6,9 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/framing.h"
+#include "base/net.h"
 #include "base/unix_socket.h"
-#include "base/wire.h"
 #include "runtime/control/socket.h"
 
 namespace hvdrun::runtime {
@@ -16,15 +17,17 @@ namespace {
 constexpr uint32_t kMaxFrameBytes = 64U << 20;
 constexpr size_t kMaxGreetingBytes = 4096;
 
-void read_exactly(const Fd& socket, char* data, size_t size, const Patience& patience) {
-  while (size > 0) {
-    if (!patience.await(socket, POLLIN)) throw Error("no answer");
-    const ssize_t got = ::recv(socket.get(), data, size, 0);
+/// The next frame, if all of it has arrived. It never waits, and leaves what follows the frame in
+/// the socket. Throws Error.
+std::optional<std::string_view> try_receive(const Fd& socket, wire::FrameReader& reader) {
+  while (const size_t missing = reader.missing()) {
+    const ssize_t got = ::recv(socket.get(), reader.prepare(missing), missing, MSG_DONTWAIT);
     if (got == 0) throw Error("the connection was closed");
-    if (got < 0 && errno != EAGAIN && errno != EINTR) throw Error(errno_text());
-    data += std::max<ssize_t>(got, 0);
-    size -= std::max<ssize_t>(got, 0);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR)) break;
+    if (got < 0) throw Error(errno_text());
+    reader.commit(got);
   }
+  return reader.next();
 }
 
 /// A one-byte message with room for one descriptor.
@@ -38,26 +41,21 @@ struct Envelope {
 
 struct Guest {
   Fd socket;
-  std::string bytes;
+  wire::FrameReader reader{kMaxGreetingBytes};
 };
 
 /// Reads from a guest, and closes it unless it is admitted or has more to say.
 bool hear(Guest& guest, const std::function<bool(Fd&, std::string_view)>& admit) {
-  char buffer[kMaxGreetingBytes];
-  const ssize_t got = ::recv(guest.socket.get(), buffer, sizeof buffer, MSG_DONTWAIT);
-  if (got < 0 && (errno == EAGAIN || errno == EINTR)) return false;
-  Fd socket = std::move(guest.socket);
-  if (got <= 0) return false;
-  guest.bytes.append(buffer, got);
-  uint32_t length = 0;
-  if (guest.bytes.size() >= sizeof length) std::memcpy(&length, guest.bytes.data(), sizeof length);
-  if (length > kMaxGreetingBytes) return false;
-  if (guest.bytes.size() < sizeof length + length) {
-    guest.socket = std::move(socket);
-    return false;
-  }
+  std::optional<std::string_view> frame;
   try {
-    return admit(socket, std::string_view(guest.bytes).substr(sizeof length));
+    frame = try_receive(guest.socket, guest.reader);
+  } catch (const Error&) {
+    guest.socket.reset();
+  }
+  if (!frame) return false;
+  Fd socket = std::move(guest.socket);
+  try {
+    return admit(socket, *frame);
   } catch (const wire::Malformed&) {
     return false;
   }
@@ -66,22 +64,22 @@ bool hear(Guest& guest, const std::function<bool(Fd&, std::string_view)>& admit)
 }  // namespace
 
 void send_frame(const Fd& socket, std::string_view bytes) {
-  const std::string frame = wire::encode(std::string(bytes));
-  for (std::string_view left = frame; !left.empty();) {
+  wire::FrameWriter writer;
+  for (writer.add(bytes); !writer.empty();) {
+    const std::string_view left = writer.unsent();
     const ssize_t sent = ::send(socket.get(), left.data(), left.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EAGAIN && errno != EINTR) throw Error(errno_text());
     if (sent < 0) static_cast<void>(Patience().await(socket, POLLOUT));
-    left.remove_prefix(std::max<ssize_t>(sent, 0));
+    writer.consume(std::max<ssize_t>(sent, 0));
   }
 }
 
 std::string receive_frame(const Fd& socket, const Patience& patience) {
-  uint32_t length = 0;
-  read_exactly(socket, reinterpret_cast<char*>(&length), sizeof length, patience);
-  if (length > kMaxFrameBytes) throw wire::Malformed();
-  std::string bytes(length, '\0');
-  read_exactly(socket, bytes.data(), length, patience);
-  return bytes;
+  wire::FrameReader reader(kMaxFrameBytes);
+  while (patience.await(socket, POLLIN)) {
+    if (const auto frame = try_receive(socket, reader)) return std::string(*frame);
+  }
+  throw Error("no answer");
 }
 
 void send_descriptor(const Fd& socket, const Fd& descriptor) {
@@ -125,7 +123,7 @@ bool accept_guests(const std::vector<int>& listeners, size_t count, const Patien
     }
     std::erase_if(guests, [](const Guest& guest) { return !guest.socket; });
     for (size_t i = 0; i < listeners.size() && count > 0; ++i) {
-      Fd socket(::accept4(listeners[i], nullptr, nullptr, SOCK_CLOEXEC));
+      Fd socket = net::accept(listeners[i]);
       if (!socket && (errno == EMFILE || errno == ENFILE))
         throw_errno("cannot accept another rank");
       if (socket && (!is_unix(socket) || is_own_user(socket)))

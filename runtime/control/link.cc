@@ -41,11 +41,11 @@ class TcpLink : public Link {
     return errno == EAGAIN || errno == EINTR ? 0 : bytes.size();
   }
 
-  void read_into(std::string& inbox) override {
+  void read_into(wire::FrameReader& inbox) override {
     char buffer[16384];
     while (readable_) {
       const std::string_view bytes = read_socket(buffer, sizeof buffer);
-      inbox += bytes;
+      inbox.append(bytes);
       readable_ = bytes.size() == sizeof buffer;
     }
   }
@@ -97,9 +97,9 @@ class MemoryLink : public Link {
     return size;
   }
 
-  void read_into(std::string& inbox) override {
+  void read_into(wire::FrameReader& inbox) override {
     for (std::span<std::byte> bytes; !(bytes = in_.ring.readable()).empty();) {
-      inbox.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+      inbox.append({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
       in_.ring.consumed(bytes.size());
       if (in_.flags.writer_blocked && in_.flags.writer_blocked.exchange(false)) ring_doorbell();
     }
@@ -114,34 +114,22 @@ class MemoryLink : public Link {
 
 }  // namespace
 
-Link::Link(Fd socket) : socket_(std::move(socket)) { set_nonblocking(socket_.get()); }
+Link::Link(Fd socket) : socket_(std::move(socket)), inbox_(kMaxMessageBytes) {
+  set_nonblocking(socket_.get());
+}
 
 void Link::flush() {
-  while (sent_ < outbox_.size()) {
-    const size_t written = write_some(std::string_view(outbox_).substr(sent_));
+  while (!outbox_.empty()) {
+    const size_t written = write_some(outbox_.unsent());
     if (written == 0) return;
-    sent_ += written;
+    outbox_.consume(written);
   }
-  outbox_.clear();
-  sent_ = 0;
 }
 
 std::optional<std::string_view> Link::receive() {
-  for (const bool refilled : {false, true}) {
-    if (refilled) {
-      inbox_.erase(0, std::exchange(taken_, 0));
-      read_into(inbox_);
-    }
-    uint32_t length = 0;
-    if (inbox_.size() - taken_ < sizeof length) continue;
-    std::memcpy(&length, inbox_.data() + taken_, sizeof length);
-    if (length > kMaxMessageBytes) throw wire::Malformed();
-    const size_t start = taken_ + sizeof length;
-    if (inbox_.size() - start < length) continue;
-    taken_ = start + length;
-    return std::string_view(inbox_).substr(start, length);
-  }
-  return std::nullopt;
+  if (const auto message = inbox_.next()) return message;
+  read_into(inbox_);
+  return inbox_.next();
 }
 
 std::string_view Link::read_socket(char* buffer, size_t capacity) {

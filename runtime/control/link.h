@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/fd.h"
-#include "base/wire.h"
+#include "base/framing.h"
 
 namespace hvdrun::runtime {
 
@@ -20,11 +20,7 @@ class Link {
   template <typename Message>
   void send(const Message& message) {
     if (!ended_.empty()) return;
-    const size_t start = outbox_.size();
-    wire::Writer writer(outbox_);
-    writer(uint32_t{0}, message);
-    const auto length = static_cast<uint32_t>(outbox_.size() - start - sizeof(uint32_t));
-    std::memcpy(outbox_.data() + start, &length, sizeof length);
+    outbox_.add_encoded(message);
     flush();
   }
   void flush();
@@ -47,17 +43,15 @@ class Link {
 
  protected:
   virtual size_t write_some(std::string_view bytes) = 0;
-  virtual void read_into(std::string& inbox) = 0;
+  virtual void read_into(wire::FrameReader& inbox) = 0;
 
   /// Bytes from the socket; none if it has none or has ended.
   std::string_view read_socket(char* buffer, size_t capacity);
 
  private:
   Fd socket_;
-  std::string outbox_;
-  size_t sent_ = 0;
-  std::string inbox_;
-  size_t taken_ = 0;
+  wire::FrameWriter outbox_;
+  wire::FrameReader inbox_;
   std::string ended_;
 };
 

@@ -53,6 +53,20 @@ TEST_F(ChannelTest, LastWordsAreReadAfterAWriteHasFailed) {
   EXPECT_EQ(frames, std::vector<std::string>{"bye"});
 }
 
+TEST_F(ChannelTest, EachLaterFrameArrivesOnceAfterACallbackThrows) {
+  std::vector<std::string> seen;
+  const auto take = [&](std::string_view frame) {
+    if (seen.emplace_back(frame) == "bad") throw Error("cannot handle it");
+    loop.stop();
+  };
+  const Channel other(loop, ends.second.get(), ends.second.get(), {.frame = take});
+  channel.send("bad");
+  channel.send("good");
+  EXPECT_THROW(loop.run(), Error);
+  loop.run();
+  EXPECT_EQ(seen, (std::vector<std::string>{"bad", "good"}));
+}
+
 TEST_F(ChannelTest, TextIsNotTakenForAFrame) {
   write_all(ends.second.get(), "Welcome to node1\n");
   loop.run();
