@@ -5,13 +5,12 @@
 
 namespace hvdrun {
 
-/// Text as an editor on any system may have saved it, made plain: UTF-8 from UTF-16, "\n" line
-/// ends, no byte order mark or invisible characters, and ordinary spaces for the no-break kinds.
-/// Throws InputError, naming `source`, if the bytes are not text.
+/// UTF-8 text without its byte order mark, and with "\n" line ends. No other character changes.
+/// For anything but UTF-8 it throws an InputError that names `source` and says how to convert it.
 std::string plain_text(std::string_view bytes, std::string_view source);
 
-/// Reads a file or a pipe of at most `limit` bytes as plain_text(). Throws InputError; `what` is
-/// such as "hostfile".
-std::string read_text_file(const std::string& path, std::string_view what, size_t limit);
+/// The bytes of a file or a pipe that the user named, at most `limit` of them. Throws InputError;
+/// `what` is such as "hostfile".
+std::string read_input_file(const std::string& path, std::string_view what, size_t limit);
 
 }  // namespace hvdrun

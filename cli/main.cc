@@ -5,15 +5,11 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "cli/arguments.h"
-#include "cli/commands.h"
-#include "cli/help.h"
-#include "cli/planning.h"
-#include "cli/python_call.h"
-#include "cli/request.h"
-#include "cli/status.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/planning.h"
+#include "cli/options/command_line.h"
+#include "cli/render/help.h"
 #include "launcher/protocol/environment.h"
-#include "launcher/run/run_job.h"
 #include "launcher/spec/start_failure.h"
 
 namespace hvdrun::cli {
@@ -27,46 +23,38 @@ int print(const Outcome& outcome) {
   return outcome.status;
 }
 
-Request announce(Request request) {
+/// Runs one of the commands that take the job's flags.
+int run_on_job(const CommandLine& line, Format format) {
+  const Options& options = line.options();
+  const Request request = line.request();
   configure_log(request.log_level, request.log_with_time);
   for (const std::string& warning : request.warnings) log(LogLevel::kWarning, "{}", warning);
-  return request;
-}
 
-int launch(const Arguments& arguments, const launcher::JobSpec& job) {
-  if (job.command.empty()) {
-    throw InputError("no program to run\n  Name it after the flags: hvdrun -np 2 python train.py");
+  const launcher::JobSpec& job = request.job;
+  if (options.check_build) return print(check_build(job));
+  if (options.dry_run) return print(dry_run(as_it_starts(job), format));
+  if (options.subcommand == Subcommand::kCheck) return print(check(as_it_starts(job), format));
+  if (options.subcommand == Subcommand::kBench) {
+    return launch(bench_job(job, format), options.python_call);
   }
-  rendezvous::Store store;
-  const auto folder = arguments.value("--python-call");
-  if (folder) offer_function(*folder, store);
-  const int status = launcher::run_job(job, store);
-  if (folder) collect_results(store, *folder);
-  return status;
-}
-
-int run(std::span<const std::string> words) {
-  if (words.empty()) {
-    write_all(STDERR_FILENO, usage_text() + "\n`hvdrun --help` lists the flags.\n");
-    return kBadInputStatus;
-  }
-  if (words[0] == "status") return show_status(words.subspan(1));
-  const bool checks = words[0] == "check";
-  const bool benches = words[0] == "bench";
-  const Arguments arguments(words.subspan(checks || benches ? 1 : 0));
-  if (arguments.has("--help")) return print({help_text()});
-  if (arguments.has("--version")) return print({HVDRUN_VERSION "\n"});
-
-  const Request request = announce(make_request(arguments, protocol::own_environment()));
-  const Format format = arguments.has("--json") ? Format::kJson : Format::kText;
-  if (arguments.has("--check-build")) return print(check_build(request.job));
-  if (arguments.has("--dry-run")) return print(dry_run(as_it_starts(request.job), format));
-  if (checks) return print(check(as_it_starts(request.job), format));
-  if (benches) return launch(arguments, bench_job(request.job, format));
   if (format == Format::kJson) {
     throw InputError("--json goes with `hvdrun check`, `hvdrun bench` or --dry-run");
   }
-  return launch(arguments, request.job);
+  return launch(job, options.python_call);
+}
+
+int run(std::span<const std::string> words) {
+  const CommandLine line(words, protocol::own_environment());
+  if (words.empty()) {
+    write_all(STDERR_FILENO, usage_text(line.command()) + "\n`hvdrun --help` lists the flags.\n");
+    return kBadInputStatus;
+  }
+  const Options& options = line.options();
+  if (options.help) return print({help_text(line.command())});
+  if (options.version) return print({HVDRUN_VERSION "\n"});
+  const Format format = options.json ? Format::kJson : Format::kText;
+  if (options.subcommand == Subcommand::kStatus) return show_status(options.status, format);
+  return run_on_job(line, format);
 }
 
 int status_for(const std::exception& error) {

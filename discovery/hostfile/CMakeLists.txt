@@ -6,4 +6,5 @@ hvdrun_component(discovery/hostfile
     host_list.cc
     host_range.cc
     host_word.cc
-  USES discovery/plan)
+  USES discovery/plan
+  LINKS Boost::headers)

@@ -63,6 +63,16 @@ bool is_cap_key(std::string_view key) {
          (key.ends_with("_max") && is_count_key(key.substr(0, key.size() - 4)));
 }
 
+/// Unknown keys and free text after the slot count are skipped. A setting or a host must not be
+/// skipped with them because a character that the user cannot see is attached to it.
+void check_visible(std::string_view word) {
+  const std::string_view key = word.substr(0, word.find('='));
+  const bool is_setting = key != word || contains(word, ":");
+  if (!is_setting || std::ranges::all_of(key, [](char c) { return c >= ' ' && c <= '~'; })) return;
+  throw InputError(sformat("{} has an invisible or non-ASCII character\n  Type the line again.",
+                           in_quotes(word)));
+}
+
 /// Applies the words of an entry to one of its comma-separated names.
 class EntryReader {
  public:
@@ -75,6 +85,7 @@ class EntryReader {
 
   void read(const std::vector<std::string>& words) {
     for (size_t i = 1; i < words.size(); ++i) {
+      check_visible(words[i]);
       const size_t equals = words[i].find('=');
       if (equals != kNone) {
         read_key(words[i].substr(0, equals),
@@ -100,6 +111,7 @@ class EntryReader {
 
  private:
   void read_tail(std::string_view tail) {
+    check_visible(tail);
     const size_t colon = tail.find(':');
     shared_.slots = slot_number(tail.substr(0, colon));
     if (colon == kNone) {

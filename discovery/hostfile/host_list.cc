@@ -1,6 +1,7 @@
 #include "discovery/hostfile/host_list.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -18,6 +19,20 @@ constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kLargestHostfile = size_t{16} << 20;
 constexpr size_t kLongestLine = size_t{64} << 10;
 constexpr size_t kMostWarnings = 10;
+
+/// Characters that come along when hosts are pasted from a web page or a document, and what the
+/// user sees in their place. Any other is refused where a name or a number is expected.
+constexpr std::pair<const char*, const char*> kInvisible[] = {
+    {"\ufeff", ""},   {"\u200b", ""},   {"\u200e", ""},  {"\u2060", ""},     {"\x1a", ""},
+    {"\u00a0", " "},  {"\u202f", " "},  {"\u2009", " "}, {"\u3000", " "},    {"\f", " "},
+    {"\u2028", "\n"}, {"\u2029", "\n"}, {"\v", "\n"},    {"\xc2\x85", "\n"},
+};
+
+std::string visible_text(std::string_view bytes, std::string_view source) {
+  std::string text = plain_text(bytes, source);
+  for (const auto& [character, seen] : kInvisible) boost::replace_all(text, character, seen);
+  return text;
+}
 
 /// Removes "#", "//" and "/* */" comments, and keeps the line numbers.
 std::string without_comments(std::string_view text, std::string_view source) {
@@ -53,9 +68,9 @@ std::vector<std::string_view> entries_of(std::string_view line) {
 
 enum class Repeats { kAddUp, kCountOnce };
 
-HostListBuilder read_lines(std::string_view text, const std::string& source, Repeats repeats) {
+HostListBuilder read_lines(std::string_view bytes, const std::string& source, Repeats repeats) {
   HostListBuilder builder(source);
-  const std::string bare = without_comments(text, source);
+  const std::string bare = without_comments(visible_text(bytes, source), source);
   std::set<std::string_view> seen;
   size_t number = 0;
   for (size_t start = 0; start < bare.size();) {
@@ -137,23 +152,23 @@ HostList HostListBuilder::finish() && {
 
 HostList parse_host_list(std::string_view text, const std::string& source) {
   HostListBuilder builder(source);
-  const std::string plain = plain_text(text, source);
+  const std::string plain = visible_text(text, source);
   for (const std::string_view entry : split_outside_brackets(plain, ",\n")) {
     builder.add(entry, source);
   }
   return std::move(builder).finish();
 }
 
-HostList parse_hostfile(std::string_view text, const std::string& source) {
-  return read_lines(text, source, Repeats::kAddUp).finish();
+HostList parse_hostfile(std::string_view bytes, const std::string& source) {
+  return read_lines(bytes, source, Repeats::kAddUp).finish();
 }
 
 HostList parse_discovered_hosts(std::string_view bytes, const std::string& source) {
-  return read_lines(plain_text(bytes, source), source, Repeats::kCountOnce).finish_even_if_empty();
+  return read_lines(bytes, source, Repeats::kCountOnce).finish_even_if_empty();
 }
 
 HostList read_hostfile(const std::string& path) {
-  return parse_hostfile(read_text_file(path, "hostfile", kLargestHostfile), path);
+  return parse_hostfile(read_input_file(path, "hostfile", kLargestHostfile), path);
 }
 
 }  // namespace hvdrun::discovery

@@ -46,9 +46,9 @@ class HostListBuilder {
 /// The value of -H: entries between commas. Throws InputError.
 HostList parse_host_list(std::string_view text, const std::string& source = "-H");
 
-/// The text of a hostfile of Horovod, Open MPI, MPICH, Intel MPI, DeepSpeed or a scheduler. Throws
+/// A hostfile of Horovod, Open MPI, MPICH, Intel MPI, DeepSpeed or a scheduler, in UTF-8. Throws
 /// InputError that names the line.
-HostList parse_hostfile(std::string_view text, const std::string& source);
+HostList parse_hostfile(std::string_view bytes, const std::string& source);
 
 /// What a discovery script printed. It is read as a hostfile, except that it may list no host, and
 /// that a repeated line counts once, as in Horovod.

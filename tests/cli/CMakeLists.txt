@@ -1,1 +1,1 @@
-hvdrun_test(cli_test SOURCES status_test.cc LINKS hvdrun_cli)
+hvdrun_test(cli_test SOURCES status_test.cc LINKS hvdrun_cli_render)

@@ -1,4 +1,4 @@
-#include "cli/status.h"
+#include "cli/render/status_text.h"
 
 #include <gmock/gmock.h>
 

@@ -38,6 +38,30 @@ def test_everything_after_the_program_is_the_programs(hvdrun, separator):
     assert result.stdout.strip() == "".join(f"<{word}>" for word in words)
 
 
+@pytest.mark.parametrize("value", ["", "{}", "[a,b]", "[[aa]]", "--", "++", "check", "'a'", "%%"])
+def test_a_value_arrives_as_it_was_typed(hvdrun, value):
+    words = ["--autotune", f"--autotune-log-file={value}", "-x", f"A={value}", "-x", "B=1"]
+    seen = hvdrun.variables(*words)
+    assert (seen["HOROVOD_AUTOTUNE_LOG"], seen["A"], seen["B"]) == (value, value, "1")
+
+
+def test_an_abbreviation_means_horovodruns_flag_before_ours(hvdrun):
+    assert "--elastic-timeout has no effect" in hvdrun("-np", 1, "--e", 5, "true").stderr
+    assert hvdrun.variables("--en", "A=1")["A"] == "1"
+
+
+def test_a_variable_is_read_only_without_its_flag(hvdrun):
+    env = {"HOROVOD_START_TIMEOUT": "soon"}
+    assert hvdrun.plan("-np", 1, "--start-timeout", 5, env=env) == ["localhost"]
+    for words in [[], ["--start-timeout", 0]]:
+        assert "HOROVOD_START_TIMEOUT: expected a number" in hvdrun.refusal(*words, "true", env=env)
+
+
+def test_status_has_flags_of_its_own(hvdrun):
+    text = hvdrun("status", "7", "--help").stdout
+    assert "--watch" in text and "--hosts" not in text
+
+
 def test_check_is_a_subcommand_only_as_the_first_word(hvdrun):
     (hvdrun.folder / hvdrun.write("check", "#!/bin/sh\necho mine\n")).chmod(0o755)
     path = f"{hvdrun.folder}:{hvdrun.env['PATH']}"
@@ -77,6 +101,11 @@ def test_check_is_a_subcommand_only_as_the_first_word(hvdrun):
         ("-np 4 --show-ranks 0,4-7 true", "names more than the ranks, which are 0 to 3"),
         ("--min-np 1 --max-np 2 -H localhost:2 --show-ranks 2 true", "names none of the ranks"),
         ("--json true", "--json goes with"),
+        ("check --mpi --jsrun", "--mpi and --jsrun exclude each other"),
+        ("--watch true", "unknown flag '--watch'"),
+        ("status --verbose", "status does not take '--verbose'"),
+        ("status 1 --all 2", "status does not take '2'"),
+        ("status check", "status does not take 'check'"),
         ("--blacklist-cooldown-range 1 true", "expected a whole number"),
     ],
 )

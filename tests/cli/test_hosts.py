@@ -31,6 +31,18 @@ def test_a_hostfile_may_mix_dialects(hvdrun):
     assert plan == ["gpu09", "gpu10", "b", "b", "fd00::1"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"])
+def test_hosts_in_another_encoding_are_refused_with_the_way_to_convert_them(hvdrun, encoding):
+    hvdrun.write("hosts", "a slots=2  # café\n".encode(encoding))
+    for words, source in [
+        (["--hostfile", "hosts"], "hosts:1: "),
+        (["--host-discovery-script", "cat hosts"], "its output:1: "),
+    ]:
+        message = hvdrun.refusal("--dry-run", *words)
+        assert source + "this is not UTF-8 text" in message
+        assert "iconv -f ENCODING -t UTF-8" in message
+
+
 def test_slots_per_host_fills_in_missing_counts(hvdrun):
     assert hvdrun.plan("-H", "a,b:1", "--slots-per-host", 2) == ["a", "a", "b"]
 

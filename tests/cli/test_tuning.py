@@ -85,6 +85,19 @@ def test_every_key_sets_its_variable(hvdrun, encoding):
     assert tuned(hvdrun, config=FILE.replace("\n", "\r\n").encode(encoding)) == EXPECTED
 
 
+def test_the_files_characters_are_never_rewritten(hvdrun):
+    name = "a\u00a0b\u3000c\u200bd\ufeffe\u2009f.json"
+    config = f'\ufeff# times\rtimeline:\r\n  filename: "{name}"\r\nautotune:\n  enabled: on\n'
+    seen = tuned(hvdrun, config=f"{config}  log_file: {name}\n")
+    assert (seen["TIMELINE"], seen["AUTOTUNE_LOG"]) == (name, name)
+
+
+def test_env_beats_the_file_and_loses_to_the_settings_own_flag(hvdrun):
+    words = ["--cycle-time-ms=3", "-x", "HOROVOD_CYCLE_TIME=1", "-x", "HOROVOD_CACHE_CAPACITY=1"]
+    seen = tuned(hvdrun, *words, config="params: {cache_capacity: 2, cycle_time_ms: 2}")
+    assert seen == {"CACHE_CAPACITY": "1", "CYCLE_TIME": "3.0"}
+
+
 def test_a_flag_beats_the_file_which_beats_the_environment(hvdrun):
     inherited = {f"HOROVOD_{n}": "1" for n in ("CACHE_CAPACITY", "CYCLE_TIME", "NUM_NCCL_STREAMS")}
     config = "params: {cache_capacity: 2, cycle_time_ms: 2}\nautotune: {enabled: true}"
@@ -157,6 +170,9 @@ def test_aliases_are_never_expanded(hvdrun):
         ("params:\n\tcache_capacity: 1", "Indent with spaces, not tabs"),
         ("```yaml\nparams:", "The line reads '```yaml'"),
         ("params: {a: 1\nb", "not valid YAML"),
+        (b"timeline:\n  filename: caf\xe9", "c.yaml:2: this is not UTF-8 text"),
+        ("params:\n\u00a0\u00a0cache_capacity: 1", "c.yaml:2: the key '\\xc2\\xa0"),
+        ("params\u200b:\n  cache_capacity: 1", "has a no-break space or another stray"),
         pytest.param("[" * 100_000, "c.yaml:1: n", id="deep"),
         pytest.param(alias_bomb(merge=True), "too many keys", id="bomb"),
         ("params: &p {<<: *p}", "too many keys"),

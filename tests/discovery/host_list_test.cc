@@ -4,7 +4,6 @@
 
 #include <random>
 
-#include "base/text_file.h"
 #include "host_text.h"
 
 namespace hvdrun::discovery {
@@ -16,7 +15,7 @@ using testing::HasSubstr;
 using testing::StartsWith;
 using Cases = std::vector<std::pair<std::string, std::string>>;
 
-HostList read(const std::string& bytes) { return parse_hostfile(plain_text(bytes, "f"), "f"); }
+HostList read(const std::string& bytes) { return parse_hostfile(bytes, "f"); }
 
 void expect_hosts(const Cases& cases) {
   for (const auto& [file, hosts] : cases) EXPECT_EQ(text_of(read(file)), hosts) << file;
@@ -52,14 +51,34 @@ TEST(Hostfile, ReadsWhatWindowsSaves) {
   expect_hosts({
       {"\ufeffa:1\r\nb:2\r\n\x1a", "a*1 b*2"},
       {"a:1\rb:2\r", "a*1 b*2"},
-      {"\xff\xfe"
-       "a\0:\0"
-       "1\0\r\0\n\0"s,
-       "a*1"},
-      {"\0a\0:\0"
-       "1"s,
-       "a*1"},
+      {"a:1 # caf\u00e9 \U0001f680\r\r\nb:2", "a*1 b*2"},
   });
+}
+
+TEST(Hostfile, AnotherEncodingIsRefusedWithTheWayToConvertIt) {
+  const Cases cases = {
+      {"\xff\xfex\0\n\0"s, "f:1: "},  {"\xfe\xff\0x\0\n"s, "f:1: "},
+      {"x\0\n\0"s, "f:1: "},          {"\0\0\0x"s, "f:1: "},
+      {"a\nb # caf\xe9\nc", "f:2: "}, {"a\nb\n# \xed\xa0\x80", "f:3: "},
+      {"a\n# \xc0\xaf", "f:2: "},     {"a\n# \xe2\x82", "f:2: "},
+  };
+  for (const auto& [file, place] : cases) {
+    const auto explains = AllOf(StartsWith(place), HasSubstr("iconv -f ENCODING -t UTF-8"));
+    EXPECT_THAT(refusal([&file = file] { read(file); }), explains);
+    EXPECT_THAT(refusal([&file = file] { parse_discovered_hosts(file, "f"); }), explains);
+  }
+}
+
+TEST(Hostfile, InvisibleCharactersHideNoHostAndNoSetting) {
+  expect_hosts({
+      {"\u200ba\u3000slots=2\u202fport=22\n\ufeffb:1\u00a0", "a*2:22 b*1"},
+      {"# rack 1\u2028a:1\u2029b:2\vc:3", "a*1 b*2 c*3"},
+      {"a slots=2 gr\u00f6\u00dfer", "a*2"},
+  });
+  for (const char* line : {"a slots=2 \u2003port=22", "a slots=2 \u00adport:x", "a:4:ib0\u2003b:4",
+                           "a\u00ad:4", "a slots=4\u200d"}) {
+    EXPECT_THAT(refusal([&] { read(line); }), AllOf(StartsWith("f:1: "), HasSubstr("\\x"))) << line;
+  }
 }
 
 TEST(Hostfile, RepeatedLinesAddUp) {
@@ -145,7 +164,7 @@ TEST(Hostfile, SizesAreLimited) {
       {"# nothing\n", "lists no hosts"},
       {"\x7f"
        "ELF\0\0"s,
-       "not a text file"},
+       "not UTF-8 text"},
   };
   for (const auto& [file, message] : cases) {
     const std::string text = refusal([&file = file] { read(file); });

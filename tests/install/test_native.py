@@ -28,6 +28,7 @@ def test_the_man_page_renders_without_warnings(run, prefix):
         ("hvdrun --hostf", ["--hostfile"]),
         ("hvdrun check -H a:1,b:2 --dry", ["--dry-run"]),
         ("hvdrun benc", ["bench"]),
+        ("hvdrun status --wa", ["--watch"]),
         ("hvdrun --hostfile ", []),
         ("hvdrun -np 2 python --hostf", []),
     ],

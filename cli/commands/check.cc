@@ -1,0 +1,16 @@
+#include "cli/commands/commands.h"
+#include "cli/commands/judge.h"
+#include "cli/render/check_text.h"
+#include "cli/render/json_output.h"
+
+namespace hvdrun::cli {
+
+Outcome check(const launcher::JobSpec& job, Format format) {
+  const launcher::Survey survey = launcher::survey_hosts(job);
+  const Findings findings = judge(job, survey);
+  return {format == Format::kJson ? check_json(survey, findings)
+                                  : check_text(survey, findings, job.verbose),
+          findings.status};
+}
+
+}  // namespace hvdrun::cli

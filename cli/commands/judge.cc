@@ -1,0 +1,136 @@
+#include "cli/commands/judge.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "base/text.h"
+#include "cli/commands/planning.h"
+#include "device_probe/device_demand.h"
+#include "launcher/mpi/tasks.h"
+#include "launcher/run/run_job.h"
+#include "launcher/spec/start_failure.h"
+#include "launcher/spec/wording.h"
+
+namespace hvdrun::cli {
+namespace {
+
+using launcher::HostSurvey;
+using Machines = std::vector<const HostSurvey*>;
+
+void fail(Findings& findings, int status, std::string message) {
+  if (findings.status == 0) findings.status = status;
+  findings.errors.push_back(std::move(message));
+}
+
+void compare(const Machines& machines, const Trait& trait, Findings& findings) {
+  std::map<std::string, std::vector<std::string>> hosts_by_value;
+  for (const HostSurvey* host : machines) {
+    hosts_by_value[trait.value(host->report)].push_back(host->name);
+  }
+  if (hosts_by_value.size() < 2) return;
+  std::vector<Difference::Group> groups;
+  groups.reserve(hosts_by_value.size());
+  for (auto& [value, hosts] : hosts_by_value) groups.push_back({value, std::move(hosts), true});
+  std::stable_sort(groups.begin(), groups.end(),
+                   [](const auto& a, const auto& b) { return a.hosts.size() < b.hosts.size(); });
+  groups.back().odd = groups.back().hosts.size() == groups[groups.size() - 2].hosts.size();
+  findings.differences.push_back({std::string(trait.name), std::move(groups)});
+}
+
+void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Findings& findings) {
+  launcher::HostFacts errors;
+  launcher::HostFacts warnings;
+  int status = 0;
+  for (const HostSurvey* host : machines) {
+    const protocol::HostReport& report = host->report;
+    const auto error = [&](int code, const std::string& fact) {
+      errors.add(host->name, fact);
+      status = status != 0 ? status : code;
+    };
+    if (!report.directory_error.empty()) {
+      const std::string fact = "cannot enter the working folder: " + report.directory_error;
+      if (job.working_directory.empty()) {
+        warnings.add(host->name, sformat("{}; ranks would run in {}", fact, report.directory));
+      } else {
+        error(kBadInputStatus, fact);
+      }
+    }
+    if (report.program_status != 0) {
+      error(report.program_status, "cannot run the program: " + report.program_error);
+    }
+    for (const std::string& problem : report.devices.problems) warnings.add(host->name, problem);
+    for (const device_probe::Library& library : report.devices.libraries) {
+      // The loader's usual names are tried, so a library that only its mpirun knows is missed.
+      if (job.controller == launcher::Controller::kMpi && library.name == "MPI" &&
+          !library.loaded) {
+        warnings.add(host->name, "--mpi may fail: " + library.detail);
+      }
+    }
+  }
+  for (const auto& [fact, names] : errors.groups()) fail(findings, status, names + ": " + fact);
+  for (const auto& [fact, names] : warnings.groups())
+    findings.warnings.push_back(names + ": " + fact);
+}
+
+void judge_placement(const launcher::JobSpec& job, const launcher::Survey& survey,
+                     const Machines& machines, Findings& findings) try {
+  findings.slots = surveyed_slots(job, survey);
+  std::vector<device_probe::PlannedHost> planned;
+  for (const HostSurvey* host : machines) planned.push_back({host->name, 0, host->report.devices});
+  for (const auto& place : discovery::plan_ranks(
+           findings.slots, ranks_to_start(job, findings.slots), job.hosts_source)) {
+    ++planned[place.host].ranks;
+  }
+  device_probe::require_device(job.device, planned);
+} catch (const InputError& error) {
+  fail(findings, kBadInputStatus, error.what());
+}
+
+void judge_controller(const launcher::JobSpec& job, const Machines& machines,
+                      Findings& findings) try {
+  launcher::Layout layout;
+  for (const HostSurvey* host : machines) {
+    layout.hosts.push_back({.name = host->name,
+                            .report = host->report,
+                            .interface = {.ipv6 = contains(host->address, ":")}});
+  }
+  mpi::choose_controller(job, layout);
+} catch (const launcher::StartFailure& failure) {
+  fail(findings, failure.status(), failure.what());
+} catch (const InputError& error) {
+  fail(findings, kBadInputStatus, error.what());
+}
+
+}  // namespace
+
+std::vector<std::string> unreached_hosts(const launcher::Survey& survey) {
+  launcher::HostFacts causes;
+  for (const HostSurvey& host : survey.hosts) {
+    if (host.failure.empty()) continue;
+    causes.add(host.name, host.failure + (host.hint.empty() ? "" : "\n  " + host.hint));
+  }
+  std::vector<std::string> messages;
+  for (const auto& [cause, names] : causes.groups()) messages.push_back(names + ": " + cause);
+  return messages;
+}
+
+Findings judge(const launcher::JobSpec& job, const launcher::Survey& survey) {
+  Findings findings;
+  Machines machines;
+  for (const HostSurvey& host : survey.hosts) {
+    if (host.failure.empty() && host.same_as.empty()) machines.push_back(&host);
+  }
+  for (const std::string& message : unreached_hosts(survey)) {
+    fail(findings, launcher::kHostFailureStatus, message);
+  }
+  if (findings.errors.empty()) judge_placement(job, survey, machines, findings);
+  if (survey.network_status != 0) fail(findings, survey.network_status, survey.network_failure);
+  judge_hosts(job, machines, findings);
+  judge_controller(job, machines, findings);
+  for (const Trait& trait : all_traits()) compare(machines, trait, findings);
+  return findings;
+}
+
+}  // namespace hvdrun::cli

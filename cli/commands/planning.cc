@@ -1,0 +1,71 @@
+#include "cli/commands/planning.h"
+
+#include <algorithm>
+#include <map>
+
+#include "device_probe/device_demand.h"
+#include "launcher/elastic/discovery_script.h"
+
+namespace hvdrun::cli {
+namespace {
+
+std::vector<discovery::Host> hosts_of(const launcher::JobSpec& job) {
+  if (job.hosts.empty()) return {{.name = "localhost", .slots = job.num_proc}};
+  return job.hosts;
+}
+
+}  // namespace
+
+std::optional<std::vector<discovery::HostSlots>> listed_slots(const launcher::JobSpec& job) {
+  std::vector<discovery::HostSlots> slots;
+  for (const discovery::Host& host : hosts_of(job)) {
+    if (host.only_gpus.empty() && (!host.slots || !host.excluded_gpus.empty())) return std::nullopt;
+    // The GPUs that --include names are taken to exist.
+    int gpus = 0;
+    for (const int index : host.only_gpus) gpus = std::max(gpus, index + 1);
+    for (const int index : host.excluded_gpus) gpus = std::max(gpus, index + 1);
+    slots.push_back({host.name, discovery::slot_count(host, gpus)});
+  }
+  return slots;
+}
+
+std::vector<discovery::HostSlots> surveyed_slots(const launcher::JobSpec& job,
+                                                 const launcher::Survey& survey) {
+  std::vector<discovery::Host> hosts = hosts_of(job);
+  std::map<std::string, size_t> first_by_identity;
+  std::vector<size_t> machines;
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    const auto [first, is_new] = first_by_identity.emplace(survey.hosts[i].report.identity, i);
+    if (is_new) {
+      machines.push_back(i);
+    } else {
+      discovery::merge_into(hosts[first->second], hosts[i]);
+    }
+  }
+  std::vector<discovery::HostSlots> slots;
+  for (const size_t i : machines) {
+    const size_t gpus = device_probe::gpus_for(job.device, survey.hosts[i].report.devices).size();
+    slots.push_back({hosts[i].name, discovery::slot_count(hosts[i], static_cast<int>(gpus))});
+  }
+  return slots;
+}
+
+launcher::JobSpec as_it_starts(launcher::JobSpec job) {
+  if (!job.elastic) return job;
+  const elastic::Options& options = *job.elastic;
+  if (!options.script.empty()) job.hosts = elastic::discover_once(options).hosts;
+  const auto slots = listed_slots(job);
+  job.num_proc = slots ? ranks_to_start(job, *slots) : std::nullopt;
+  return job;
+}
+
+std::optional<int> ranks_to_start(const launcher::JobSpec& job,
+                                  const std::vector<discovery::HostSlots>& slots) {
+  if (!job.elastic) return job.num_proc;
+  int64_t total = 0;
+  for (const discovery::HostSlots& host : slots) total += host.slots;
+  return static_cast<int>(
+      std::clamp<int64_t>(total, job.elastic->start_size, job.elastic->max_size));
+}
+
+}  // namespace hvdrun::cli

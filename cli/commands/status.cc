@@ -1,0 +1,75 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/format.h"
+#include "cli/commands/commands.h"
+#include "cli/render/json_output.h"
+#include "cli/render/status_text.h"
+#include "launcher/spec/wording.h"
+#include "launcher/status/status_socket.h"
+
+namespace hvdrun::cli {
+namespace {
+
+/// One launcher that does not answer hides no other.
+std::vector<launcher::JobStatus> query(const std::vector<int>& pids, bool& all_answered) {
+  std::vector<launcher::JobStatus> jobs;
+  for (const int pid : pids) {
+    try {
+      if (auto job = launcher::query_status(pid)) jobs.push_back(std::move(*job));
+    } catch (const Error& error) {
+      launcher::announce(error.what());
+      all_answered = false;
+    }
+  }
+  return jobs;
+}
+
+/// A launcher has no status to give while it reaches its hosts, at first and after a restart.
+bool is_launcher(int pid) {
+  struct stat process{};
+  return ::stat(sformat("/proc/{}", pid).c_str(), &process) == 0 && process.st_uid == ::geteuid() &&
+         read_file(sformat("/proc/{}/comm", pid)) == read_file("/proc/self/comm") &&
+         !read_file(sformat("/proc/{}/cmdline", pid)).value_or("").empty();  // as a zombie's is
+}
+
+std::string jobs_text(const std::vector<launcher::JobStatus>& jobs, const StatusOptions& options,
+                      Format format) {
+  if (format == Format::kJson) return status_json(jobs, options.watch);
+  std::string text = options.watch && ::isatty(STDOUT_FILENO) != 0 ? "\033[H\033[J" : "";
+  for (const launcher::JobStatus& job : jobs) {
+    text +=
+        status_text(job, options.all_ranks) + (options.watch || &job != &jobs.back() ? "\n" : "");
+  }
+  return text;
+}
+
+}  // namespace
+
+int show_status(const StatusOptions& options, Format format) {
+  const std::vector<int> pids =
+      options.pid ? std::vector{*options.pid} : launcher::running_launchers();
+  bool all_answered = true;
+  std::vector<launcher::JobStatus> jobs = query(pids, all_answered);
+  const auto some_run = [&] { return !jobs.empty() || std::ranges::any_of(pids, is_launcher); };
+  if (!some_run() && all_answered) {
+    throw Error(
+        sformat("you have no running job{} on this machine\n  Run this where you ran hvdrun, as "
+                "the same user.",
+                options.pid ? sformat(" with the process id {}", *options.pid) : ""));
+  }
+  if (jobs.empty() && all_answered && !options.watch) {
+    throw Error(sformat("job {} has no ranks at the moment\n  --watch waits for them.", pids[0]));
+  }
+  for (; some_run(); jobs = query(pids, all_answered)) {
+    if (!jobs.empty() && !write_all(STDOUT_FILENO, jobs_text(jobs, options, format))) break;
+    if (!options.watch) break;
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+  }
+  return all_answered ? 0 : 1;
+}
+
+}  // namespace hvdrun::cli

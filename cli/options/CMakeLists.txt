@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+find_package(yaml-cpp REQUIRED)
+# The target's name changed in yaml-cpp 0.8.
+set(yaml $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+
+hvdrun_component(cli/options
+  SOURCES
+    command.cc
+    command_line.cc
+    config_file.cc
+    flags.cc
+    host_choice.cc
+    request.cc
+    spellings.cc
+    tuning.cc
+    values.cc
+  USES launcher/spec
+  LINKS CLI11::CLI11 ${yaml})

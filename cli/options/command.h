@@ -1,0 +1,126 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/options/values.h"
+
+namespace CLI {
+class App;
+class Option;
+}  // namespace CLI
+
+namespace hvdrun::launcher {
+struct JobSpec;
+}
+
+/// CLI11's App and Option, with what CLI11 has no place for: spellings such as "-np", config keys
+/// and warnings. CLI11 is slow to compile, so only command.cc includes it.
+namespace hvdrun::cli {
+
+/// An abbreviation is looked up among horovodrun's flags first, so that a new flag never makes an
+/// old command line ambiguous.
+enum class Origin { kHorovod, kNew };
+
+/// The optional parts of a flag's declaration.
+struct FlagExtras {
+  /// What messages call the flag. Empty for its first long spelling.
+  std::string name;
+  /// Flags with the same word here exclude each other.
+  std::string exclusive_group;
+  /// The key of the config file that stands in for the flag, as "section.key".
+  std::string config_key;
+  /// Reads that key, if the flag's own binding cannot.
+  Binding config_binding;
+  /// The environment variable that stands in for the flag.
+  std::string variable;
+  /// A value of 0 counts as no flag, so the variable applies.
+  bool zero_is_unset = false;
+  /// Says whether the flag has no effect on a job. A warning then ends with `idle_reason`.
+  std::function<bool(const launcher::JobSpec&)> is_idle;
+  std::string idle_reason;
+  /// The flag is not in the help.
+  bool hidden = false;
+  /// All other words are ignored, as with --help.
+  bool stands_alone = false;
+};
+
+class Flag {
+ public:
+  Origin origin;
+  std::vector<std::string> spellings;
+  Binding binding;
+  FlagExtras extras;
+
+  /// The first long spelling.
+  [[nodiscard]] const std::string& long_name() const;
+  [[nodiscard]] const std::string& name() const;
+  /// Empty for a hidden flag.
+  [[nodiscard]] std::string heading() const;
+  /// Empty for a switch.
+  [[nodiscard]] std::string value_names() const;
+  [[nodiscard]] std::string help() const;
+  /// Whether the parsed command line has this flag.
+  [[nodiscard]] bool given() const;
+
+ private:
+  friend class Command;
+  CLI::Option* option_ = nullptr;
+};
+
+/// The program, or one of its subcommands.
+class Command {
+ public:
+  struct Description {
+    /// Empty for the program itself.
+    std::string name;
+    /// What follows the name in the usage line.
+    std::string arguments;
+    /// What it does. For a subcommand, this continues a sentence that starts with its name.
+    std::string summary;
+    /// Shown before and after the flags, as they are.
+    std::string examples;
+    std::string notes;
+    /// It takes the job's flags, and a program to run after them.
+    bool describes_job = false;
+  };
+
+  explicit Command(Description description);
+  Command(const Command&) = delete;
+
+  /// `on_chosen` is called when a command line starts with the subcommand's name.
+  Command& add_subcommand(Description description, std::function<void()> on_chosen);
+  /// Sets the help's heading for the flags that are added from now on.
+  void start_group(const std::string& heading);
+  /// `spellings` are separated by spaces. In `help`, "{}" stands for the bound field's default.
+  void add(Origin origin, std::string_view spellings, Binding binding, std::string help = "",
+           FlagExtras extras = {});
+  /// Adds an optional word that is not a flag, such as a process id.
+  void add_operand(const Binding& binding);
+
+  /// Runs the bindings and `on_chosen`. `words` come from normalise(). Throws InputError.
+  void parse(std::vector<std::string> words);
+  /// Throws the InputError for a word that this subcommand has no use for.
+  [[noreturn]] void refuse(std::string_view word) const;
+
+  [[nodiscard]] const Description& description() const { return description_; }
+  /// Such as "hvdrun check [flags] [program]".
+  [[nodiscard]] std::string usage() const;
+  /// In the order of their declaration. For a subcommand, those that it inherits come first.
+  [[nodiscard]] std::vector<const Flag*> flags() const;
+  [[nodiscard]] size_t operand_count() const { return operand_count_; }
+  [[nodiscard]] const std::list<Command>& subcommands() const { return subcommands_; }
+
+ private:
+  Description description_;
+  std::shared_ptr<CLI::App> app_;
+  const Command* inherits_from_ = nullptr;
+  std::list<Flag> flags_;
+  size_t operand_count_ = 0;
+  std::list<Command> subcommands_;
+};
+
+}  // namespace hvdrun::cli

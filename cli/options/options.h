@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/spec/job_spec.h"
+
+namespace hvdrun::cli {
+
+enum class Subcommand { kNone, kCheck, kBench, kStatus };
+
+struct StatusOptions {
+  bool watch = false;
+  bool all_ranks = false;
+  std::optional<int> pid;
+};
+
+struct HostOptions {
+  std::optional<std::string> list;
+  std::optional<std::string> file;
+  std::optional<int> slots;
+  std::vector<std::string> include;
+  std::vector<std::string> exclude;
+};
+
+struct ShownRanks {
+  /// As typed, for messages.
+  std::string text;
+  /// Nothing stands for all.
+  std::optional<std::vector<int>> ranks;
+};
+
+struct TunedValue {
+  /// As the variable takes it.
+  std::string text;
+  bool from_config_file = false;
+};
+
+/// The fields that flags are bound to. A field's initial value is its flag's default.
+struct Options {
+  /// Most flags set a field of this. make_request() fills in those that depend on several flags.
+  launcher::JobSpec job;
+
+  Subcommand subcommand = Subcommand::kNone;
+  bool help = false;
+  bool version = false;
+  bool check_build = false;
+  bool dry_run = false;
+  bool json = false;
+  /// The folder through which hvdrun.run() passes its function and results.
+  std::optional<std::string> python_call;
+  StatusOptions status;
+
+  HostOptions hosts;
+  /// Zero if it was not given.
+  Duration start_timeout{};
+  std::optional<Duration> wait_for_hosts;
+  ShownRanks shown_ranks;
+
+  /// These apply only if the job turns out to be elastic.
+  elastic::Options elastic;
+  std::optional<int> min_size;
+  std::optional<int> max_size;
+
+  std::optional<std::string> config_file;
+  /// Horovod's settings, by the variable's name without "HOROVOD_".
+  std::map<std::string, TunedValue> tuning;
+};
+
+}  // namespace hvdrun::cli

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cli/options/command.h"
+
+namespace hvdrun::cli {
+
+struct NormalisedLine {
+  /// The subcommand that the first word names, or else the program itself.
+  const Command* command;
+  /// For CLI11: every flag has its long name, and every value is a word of its own.
+  std::vector<std::string> words;
+  /// The program to run and its arguments: all from the first word that is no flag, or after "--".
+  std::vector<std::string> program;
+};
+
+/// horovodrun's users rely on the rules of Python's argparse, which CLI11 lacks: abbreviations,
+/// long flags with one dash, "-np=2", and an empty value after '='. Throws InputError.
+NormalisedLine normalise(std::span<const std::string> words, const Command& root);
+
+}  // namespace hvdrun::cli

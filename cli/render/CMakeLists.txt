@@ -1,0 +1,12 @@
+find_package(nlohmann_json REQUIRED)
+
+hvdrun_component(cli/render
+  SOURCES
+    check_text.cc
+    help.cc
+    json_output.cc
+    status_text.cc
+    table.cc
+    traits.cc
+  USES cli/options launcher/hosts launcher/status
+  LINKS nlohmann_json::nlohmann_json)

@@ -1,0 +1,99 @@
+#include "cli/render/check_text.h"
+
+#include <set>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "cli/render/table.h"
+#include "launcher/spec/wording.h"
+
+namespace hvdrun::cli {
+namespace {
+
+using launcher::HostSurvey;
+/// Host and trait.
+using OddCells = std::set<std::pair<std::string, std::string>>;
+
+Row host_row(const HostSurvey& host, const OddCells& odd) {
+  if (!host.failure.empty()) return {host.name, "FAILED"};
+  if (!host.same_as.empty()) return {host.name, "the same machine as " + host.same_as};
+  const auto cell = [&](const char* trait, const std::string& text) {
+    return odd.contains({host.name, trait}) ? text + " *" : text;
+  };
+  std::vector<std::string> usable;
+  for (const device_probe::Library& library : back_ends(host.report)) {
+    if (library.loaded) usable.push_back(library.name);
+  }
+  return {host.name,
+          sformat("{} {:.0f} ms", host.transport, 1000 * to_seconds(host.connect_time)),
+          cell("devices", devices_text(host.report)),
+          cell("driver", driver_text(host.report)),
+          cell("cores", std::to_string(host.report.devices.usable_cores)),
+          host.address.empty() ? "none" : sformat("{} {}", host.address, host.interface),
+          cell("back ends", join(usable, " "))};
+}
+
+std::string host_table(const launcher::Survey& survey, const Findings& findings) {
+  OddCells odd;
+  for (const Difference& difference : findings.differences) {
+    for (const Difference::Group& group : difference.groups) {
+      if (!group.odd) continue;
+      for (const std::string& host : group.hosts) odd.emplace(host, difference.trait);
+    }
+  }
+  std::vector<Row> rows = {
+      {"HOST", "REACHED", "DEVICES", "DRIVER", "CORES", "ADDRESS", "BACK ENDS"}};
+  for (const HostSurvey& host : survey.hosts) rows.push_back(host_row(host, odd));
+  return table_text(rows);
+}
+
+std::string difference_text(const Difference& difference) {
+  std::vector<Row> rows;
+  rows.reserve(difference.groups.size());
+  for (const Difference::Group& group : difference.groups) {
+    rows.push_back({(group.odd ? "  * " : "    ") + short_list(group.hosts), group.value});
+  }
+  return sformat("The hosts differ in their {}:\n{}", difference.trait, table_text(rows));
+}
+
+/// Why a back end is missing; for a vendor's library, only where there are GPUs, unless verbose.
+std::string missing_back_ends(const launcher::Survey& survey, bool verbose) {
+  launcher::HostFacts facts;
+  for (const HostSurvey& host : survey.hosts) {
+    if (!host.failure.empty() || !host.same_as.empty()) continue;
+    std::set<std::string> wanted = {"MPI"};
+    for (const auto& gpu : host.report.devices.accelerators) {
+      if (gpu.vendor == device_probe::Vendor::kNvidia) wanted.insert("NCCL");
+      if (gpu.vendor == device_probe::Vendor::kAmd) wanted.insert("RCCL");
+    }
+    for (const device_probe::Library& library : back_ends(host.report)) {
+      if (library.loaded || !(verbose || wanted.contains(library.name))) continue;
+      facts.add(host.name, sformat("no {}: {}", library.name, library.detail));
+    }
+    for (const std::string& note : host.report.devices.notes) facts.add(host.name, note);
+  }
+  std::string text;
+  for (const auto& [fact, names] : facts.groups()) text += sformat("note: {}: {}\n", names, fact);
+  return text;
+}
+
+std::string verdict(const Findings& findings) {
+  if (findings.status != 0) return "Not ready.\n";
+  size_t slots = 0;
+  for (const discovery::HostSlots& host : findings.slots) slots += host.slots;
+  return sformat("Ready: {} on {}.\n", count_of(slots, "slot"),
+                 count_of(findings.slots.size(), "host"));
+}
+
+}  // namespace
+
+std::string check_text(const launcher::Survey& survey, const Findings& findings, bool verbose) {
+  std::string text = host_table(survey, findings) + '\n';
+  for (const Difference& difference : findings.differences) text += difference_text(difference);
+  text += missing_back_ends(survey, verbose);
+  for (const std::string& warning : findings.warnings) text += sformat("warning: {}\n", warning);
+  for (const std::string& error : findings.errors) text += sformat("error: {}\n", error);
+  return text + verdict(findings);
+}
+
+}  // namespace hvdrun::cli

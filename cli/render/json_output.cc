@@ -1,0 +1,129 @@
+#include "cli/render/json_output.h"
+
+#include <nlohmann/json.hpp>
+
+namespace hvdrun::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Names and messages come from other hosts, and need not be UTF-8.
+std::string text_of(const Json& document, int indent = 2) {
+  return document.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+void add_devices(const device_probe::HostReport& report, Json& entry) {
+  entry["cores"] = report.usable_cores;
+  entry["devices"] = Json::array();
+  for (const device_probe::Accelerator& gpu : report.accelerators) {
+    entry["devices"].push_back({{"vendor", vendor_name(gpu.vendor)},
+                                {"name", gpu.name},
+                                {"memory_bytes", gpu.memory_bytes},
+                                {"uuid", or_null(gpu.uuid)},
+                                {"pci_address", or_null(gpu.pci_address)},
+                                {"integrated", gpu.integrated}});
+  }
+  entry["drivers"] = Json::object();
+  for (const device_probe::Driver& driver : report.drivers) {
+    entry["drivers"][std::string(vendor_name(driver.vendor))] = driver.version;
+  }
+  entry["notes"] = report.notes;
+}
+
+Json host_json(const launcher::HostSurvey& host) {
+  Json entry = {{"name", host.name}, {"reached", host.failure.empty()}};
+  if (!host.failure.empty()) {
+    entry["error"] = host.failure;
+    entry["hint"] = or_null(host.hint);
+    return entry;
+  }
+  entry["same_as"] = or_null(host.same_as);
+  entry["transport"] = host.transport;
+  entry["connect_seconds"] = to_seconds(host.connect_time);
+  entry["hostname"] = host.report.hostname;
+  entry["program"] = or_null(host.report.program_path);
+  add_devices(host.report.devices, entry);
+  entry["address"] = or_null(host.address);
+  entry["interface"] = or_null(host.interface);
+  entry["addresses"] = Json::array();
+  for (const device_probe::Interface& interface : host.report.interfaces) {
+    entry["addresses"].push_back({{"interface", interface.name},
+                                  {"address", interface.address},
+                                  {"prefix_length", interface.prefix_length},
+                                  {"up", interface.up}});
+  }
+  entry["back_ends"] = Json::object();
+  for (const device_probe::Library& back_end : back_ends(host.report)) {
+    entry["back_ends"][back_end.name] = {{"usable", back_end.loaded}, {"detail", back_end.detail}};
+  }
+  return entry;
+}
+
+}  // namespace
+
+std::string plan_json(const std::vector<discovery::HostSlots>& hosts,
+                      const discovery::RankPlan& plan) {
+  Json document = {{"hosts", Json::array()}, {"ranks", Json::array()}};
+  for (const discovery::HostSlots& host : hosts) {
+    document["hosts"].push_back({{"name", host.name}, {"slots", host.slots}});
+  }
+  for (const discovery::Placement& place : plan) {
+    document["ranks"].push_back({{"rank", place.rank},
+                                 {"host", hosts[place.host].name},
+                                 {"size", place.size},
+                                 {"local_rank", place.local_rank},
+                                 {"local_size", place.local_size},
+                                 {"cross_rank", place.cross_rank},
+                                 {"cross_size", place.cross_size}});
+  }
+  return text_of(document);
+}
+
+std::string check_json(const launcher::Survey& survey, const Findings& findings) {
+  Json document = {{"ready", findings.status == 0},
+                   {"errors", findings.errors},
+                   {"warnings", findings.warnings},
+                   {"differences", Json::array()},
+                   {"hosts", Json::array()}};
+  for (const Difference& difference : findings.differences) {
+    Json groups = Json::array();
+    for (const Difference::Group& group : difference.groups) {
+      groups.push_back({{"value", group.value}, {"hosts", group.hosts}, {"odd", group.odd}});
+    }
+    document["differences"].push_back({{"trait", difference.trait}, {"groups", groups}});
+  }
+  for (const launcher::HostSurvey& host : survey.hosts)
+    document["hosts"].push_back(host_json(host));
+  return text_of(document);
+}
+
+std::string status_json(const std::vector<launcher::JobStatus>& jobs, bool on_one_line) {
+  Json document = {{"jobs", Json::array()}};
+  for (const launcher::JobStatus& job : jobs) {
+    Json ranks = Json::array();
+    for (const auto& [host, status] : job.ranks) {
+      Json entry = {{"rank", ranks.size()},
+                    {"host", host},
+                    {"answered", status.has_value()},
+                    {"straggler", false}};
+      if (status) {
+        entry["device"] = status->device;
+        entry["operations"] = status->operations;
+        entry["waited_seconds"] = status->waited_seconds;
+        entry["waiting_in"] = or_null(status->waiting_in);
+        entry["waiting_seconds"] = status->waiting_seconds;
+      }
+      ranks.push_back(std::move(entry));
+    }
+    for (const int rank : launcher::stragglers_of(job)) ranks[rank]["straggler"] = true;
+    document["jobs"].push_back({{"pid", job.pid},
+                                {"program", job.program},
+                                {"running_seconds", job.running_seconds},
+                                {"ranks", ranks}});
+  }
+  return text_of(document, on_one_line ? -1 : 2);
+}
+
+}  // namespace hvdrun::cli

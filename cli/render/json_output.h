@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "cli/render/findings.h"
+#include "discovery/plan/rank_plan.h"
+#include "launcher/status/job_status.h"
+
+/// The documents of --json, which docs/checking.md and docs/troubleshooting.md describe.
+namespace hvdrun::cli {
+
+std::string plan_json(const std::vector<discovery::HostSlots>& hosts,
+                      const discovery::RankPlan& plan);
+
+std::string check_json(const launcher::Survey& survey, const Findings& findings);
+
+std::string status_json(const std::vector<launcher::JobStatus>& jobs, bool on_one_line);
+
+}  // namespace hvdrun::cli
