@@ -26,8 +26,9 @@ EventLoop::EventLoop() : context_(std::make_unique<asio::io_context>(1)) {
 EventLoop::~EventLoop() = default;
 
 void EventLoop::run() {
-  const auto keep_running = asio::make_work_guard(*context_);
+  auto keep_running = asio::make_work_guard(*context_);
   context_->run();
+  keep_running.reset();  // This stops an idle context, so it must come before the restart.
   context_->restart();
 }
 
