@@ -39,13 +39,15 @@ void check_name(const std::string& name) {
         sformat("{0} is a number, not a host name\n  Give a slot count as in node1:{0}.",
                 name.substr(0, 20)));
   }
-  if (!is_plain(name, "._-") || name[0] == '.') {
+  // Aliases in ssh_config often join a jump host's name to a host's with one of "+%/~". A shell
+  // gives those no meaning inside a word.
+  if (!is_plain(name, "._-+%/~") || name.find_first_of(".+%/~") == 0) {
     throw InputError(sformat(
         "{} is not a host name\n  A name has letters, digits, '.', '_' and '-', as in: node1:4",
         in_quotes(name)));
   }
   in_addr address{};
-  if (name.find_first_not_of("0123456789.") == kNone &&
+  if (name.find_first_not_of("0123456789./") == kNone &&
       inet_pton(AF_INET, name.c_str(), &address) != 1) {
     throw InputError(sformat(
         "{} is not an IP address\n  An address has four numbers up to 255, without leading zeros.",
