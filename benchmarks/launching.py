@@ -10,6 +10,8 @@ from benchmarks.table import Table
 from tests.support.cluster import Cluster
 
 LINE = "0123456789" * 9 + "abcdefghi"
+#: A line of ssh_config that restricts the algorithms, as hardened systems have.
+RESTRICTION = "KexAlgorithms -diffie-hellman-*"
 
 
 def seconds_for(cluster: Cluster, command: Command) -> float:
@@ -52,7 +54,7 @@ def launchers(setting: Setting, hosts: list[str]) -> dict[str, Command]:
 
 def launch(setting: Setting) -> Iterator[Table]:
     count = 3 if setting.rehearsal else 32
-    row = f"`true` on {count} hosts"
+    configs = {f"`true` on {count} hosts": "", f"with `{RESTRICTION}`": RESTRICTION}
     with setting.cluster(count) as cluster:
         hosts = [host.name for host in cluster.hosts]
         all_at_once = 'for host in $0; do ssh -n $OPTIONS "$host" "$1" & done; wait'
@@ -81,7 +83,11 @@ def launch(setting: Setting) -> Iterator[Table]:
                 answers = cluster.run([*command, "hostname"], timeout=900, check=True).stdout
                 assert set(re.findall(r"node\d+$", answers, re.MULTILINE)) == set(hosts), answers
                 checked.add(tuple(command))
-            return {row: seconds_for(cluster, [*command, "true"])}
+            seconds = {}
+            for row, config in configs.items():
+                (cluster.home / ".ssh" / "config").write_text(config)
+                seconds[row] = seconds_for(cluster, [*command, "true"])
+            return seconds
 
         figures = setting.in_turns({**starters, **logins}, measure)
     for title, names in [

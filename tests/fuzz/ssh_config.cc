@@ -1,15 +1,10 @@
-// The input is an ssh_config, and also words to quote for a shell and split again.
-
-#include "launcher/transport/ssh/ssh_config.h"
-
-#include <sys/mman.h>
+// The input is an ssh_config, the output of `ssh -G`, and words to quote for a shell and split
+// again.
 
 #include "base/error.h"
-#include "base/fd.h"
-#include "base/format.h"
 #include "base/shell_words.h"
 #include "base/text.h"
-#include "launcher/transport/ssh/ssh_settings.h"
+#include "launcher/transport/ssh/config_files.h"
 #include "target.h"
 
 using namespace hvdrun;
@@ -20,11 +15,17 @@ void fuzz(std::string_view input) {
   // Include would have it read this machine's files.
   if (contains(lower(std::string(input)), "include")) return;
 
-  const Fd file(::memfd_create("config", 0));
-  write_all(file.get(), input);
-  SshConfig config;
-  config.add_file(sformat("/proc/self/fd/{}", file.get()), "/none", "/none");
-  const SshSettings settings =
-      make_ssh_settings({.host = "node1"}, {}, config.lookup("node1"), {"me", "/none"});
-  HVDRUN_CHECK(settings.port >= 1 && settings.port <= 65535);
+  const Destination host{.host = "node1"};
+  const Options options{.ssh_options = {std::string(input)}};
+  const auto check = [&](const HostConfig& config) {
+    const SshSettings settings = make_ssh_settings(host, options, config, built_in_defaults());
+    HVDRUN_CHECK(settings.port >= 0 && settings.port <= 65535);
+    HVDRUN_CHECK(!config.contains("revokedhostkeys") || !settings.needs_program.empty());
+  };
+  check(parse_host_config(input));
+  try {
+    check(read_config_files(host, options));
+  } catch (const InputError& error) {
+    HVDRUN_CHECK(*error.what() != '\0');
+  }
 }

@@ -1,6 +1,9 @@
 """Running `hostname` through hvdrun, and reading from its output how each host was reached."""
 
 import re
+import shutil
+
+from tests.support.cluster_files import make_key
 
 
 def launch(cluster, *flags, hosts=None, **options):
@@ -32,6 +35,27 @@ def causes(result):
 
 def configure(cluster, text):
     (cluster.home / ".ssh" / "config").write_text(text)
+
+
+def only_hvdrun_on_path(cluster):
+    """Variables for a launcher without the ssh program."""
+    folder = cluster.work / "bin"
+    if not folder.exists():
+        folder.mkdir()
+        for name in ("hvdrun", "hostname"):
+            (folder / name).symlink_to(shutil.which(name, path=cluster.env["PATH"]))
+    return {"PATH": folder}
+
+
+def add_host_key(cluster, host, *options):
+    """Gives the host a second key, made with these options of ssh-keygen, and returns it."""
+    path = cluster.work / f"{host.name}.key"
+    key = make_key(path, *options)
+    host.stop_sshd()
+    with open(host.folder / "sshd_config", "a") as config:
+        config.write(f"HostKey {path}\n")
+    host.start_sshd()
+    return key
 
 
 def cached_agents(host):

@@ -1,13 +1,19 @@
 """The user's SSH set-up is honoured, through libssh where it can be and through ssh otherwise."""
 
-import shutil
 import subprocess
 
 import pytest
 
 from tests.support.cluster_files import GUEST, make_key
 from tests.support.cluster_host import HostSpec, wait_until
-from tests.transport.launching import carriers, causes, configure, launch, rank_lines
+from tests.transport.launching import (
+    carriers,
+    causes,
+    configure,
+    launch,
+    only_hvdrun_on_path,
+    rank_lines,
+)
 
 pytestmark = pytest.mark.cluster
 
@@ -17,15 +23,6 @@ def move_key(cluster):
     (cluster.home / ".ssh" / "id_ed25519").rename(key)
     (cluster.home / ".ssh" / "id_ed25519.pub").unlink()
     return key
-
-
-def only_hvdrun_on_path(cluster):
-    """Variables for a launcher without the ssh program."""
-    folder = cluster.work / "bin"
-    folder.mkdir()
-    for name in ("hvdrun", "hostname"):
-        (folder / name).symlink_to(shutil.which(name, path=cluster.env["PATH"]))
-    return {"PATH": folder}
 
 
 def test_a_stock_configuration_needs_no_ssh_program(make_cluster):
@@ -130,17 +127,67 @@ def test_a_jump_host_is_used_and_its_new_key_accepted(make_cluster):
 @pytest.mark.parametrize(
     "setting",
     [
-        "Match originalhost node1\n Port 22\nHost node1\n Port 1",
+        "Match originalhost node1\n BindAddress 0.0.0.0",
         "Host node1\n ControlMaster auto\n ControlPath ~/control",
-        "Host node1\n Ciphers aes256-ctr\n RequestTTY force\n RemoteCommand false",
+        "Host node1\n MACs umac-128@openssh.com\n RequestTTY force\n RemoteCommand false",
+        "Host node1\n KexAlgorithms sntrup761x25519-sha512@openssh.com",
+        "Host node1\n CheckHostIP yes",
     ],
 )
 def test_what_libssh_cannot_do_goes_to_the_ssh_program(cluster, setting):
     configure(cluster, setting)
     result = launch(cluster)
     assert rank_lines(result) == ["node1", "node2"]
-    assert carriers(result)["node1"] == "ssh"
-    assert carriers(result)["node2"] == ("ssh" if "Match" in setting else "libssh")
+    assert carriers(result) == {"node1": "ssh", "node2": "libssh"}
+
+
+def test_match_blocks_are_evaluated_for_libssh(cluster):
+    configure(cluster, "Match originalhost node1\n Port 22\nHost node1\n Port 1")
+    assert carriers(launch(cluster)) == {"node1": "libssh", "node2": "libssh"}
+
+
+def test_the_files_are_those_of_the_account_whatever_home_is(cluster, client):
+    configure(cluster, "Host alias\n HostName node2\n")
+    result = launch(cluster, *client, hosts="alias:1", env={"HOME": cluster.work})
+    assert rank_lines(result) == ["node2"]
+
+
+def test_an_alias_may_hold_the_punctuation_that_ssh_users_join_names_with(cluster):
+    aliases = (
+        "Host node1+node2\n HostName node2\n ProxyJump node1\nHost a/b a%b a~b\n HostName node1"
+    )
+    configure(cluster, aliases)
+    assert rank_lines(launch(cluster, hosts="node1+node2:1")) == ["node2"]
+    (cluster.work / "hosts").write_text("node1+node2 slots=1\na/b slots=1\na%b:1\na~b:1\n")
+    result = cluster.run(["hvdrun", "--hostfile", "hosts", "hostname"])
+    assert rank_lines(result) == ["node2", "node1", "node1", "node1"]
+
+
+def test_a_match_exec_that_hangs_times_out_and_is_ended(cluster):
+    configure(cluster, 'Match exec "sleep 1000"\n')
+    result = launch(cluster, "--connect-timeout", "1", hosts="node1:1")
+    assert causes(result)["node1"] == "timed out after 1 s reading ssh_config"
+    cluster.wait_until_idle()
+
+
+def test_without_ssh_the_files_are_still_read(make_cluster):
+    cluster = make_cluster(1, port=2200)
+    configure(cluster, "Host big_* !big_2 # ours\n Include more\nHost *\n User nobody")
+    more = f'HostName=node1\nUSER {GUEST}\nIdentityFile "{move_key(cluster)}"\nControlMaster auto'
+    (cluster.home / ".ssh" / "more").write_text(more)
+
+    command = ["hvdrun", "--ssh-option", "Port=2200", "-H", "big_1:1", "/usr/bin/id", "-un"]
+    assert rank_lines(cluster.run(command, env=only_hvdrun_on_path(cluster))) == [GUEST]
+
+
+def test_a_restriction_that_libssh_lacks_is_refused_when_ssh_cannot_be_used(cluster):
+    configure(cluster, "Match host node1\n RevokedHostKeys /dev/null\n")
+    forced = causes(launch(cluster, "--ssh-client", "libssh"))
+    assert list(forced) == ["node1"]
+    assert "'revokedhostkeys', which needs the ssh program" in forced["node1"]
+    missing = causes(launch(cluster, env=only_hvdrun_on_path(cluster)))
+    assert "'match', which needs the ssh program" in missing["node1"]
+    assert "Accepted publickey" not in cluster["node1"].sshd_log()
 
 
 def test_a_certificate_logs_in_after_the_bare_key_is_rejected(cluster):

@@ -9,11 +9,14 @@ namespace {
 class ProgramCarrier : public Carrier {
  public:
   ProgramCarrier(EventLoop& loop, std::string kind, const std::vector<std::string>& argv,
-                 Classifier classifier, int abort_signal)
+                 Classifier classifier, int abort_signal,
+                 std::function<void(std::string_view)> on_stderr)
       : kind_(std::move(kind)),
         classifier_(std::move(classifier)),
         abort_signal_(abort_signal),
-        child_(loop, argv) {}
+        child_(loop, argv) {
+    child_.on_stderr(std::move(on_stderr));
+  }
 
   [[nodiscard]] int fd() const override { return child_.stream(); }
   [[nodiscard]] std::string kind() const override { return kind_; }
@@ -44,9 +47,10 @@ class ProgramCarrier : public Carrier {
 
 std::unique_ptr<Carrier> run_carrier_program(EventLoop& loop, std::string kind,
                                              const std::vector<std::string>& argv,
-                                             Classifier classifier, int abort_signal) {
+                                             Classifier classifier, int abort_signal,
+                                             std::function<void(std::string_view)> on_stderr) {
   return std::make_unique<ProgramCarrier>(loop, std::move(kind), argv, std::move(classifier),
-                                          abort_signal);
+                                          abort_signal, std::move(on_stderr));
 }
 
 }  // namespace hvdrun::transport

@@ -28,9 +28,10 @@ class Carrier : public Link {
 /// Tells from a program's exit status and stderr whether it failed to reach the host.
 using Classifier = std::function<std::optional<Failure>(int status, const std::string& errors)>;
 
-/// A local program, such as ssh, as the carrier. Throws Error if it cannot be run.
-std::unique_ptr<Carrier> run_carrier_program(EventLoop& loop, std::string kind,
-                                             const std::vector<std::string>& argv,
-                                             Classifier classifier, int abort_signal = SIGTERM);
+/// A local program, such as ssh, as the carrier. Throws Error if it cannot be run. `on_stderr` is
+/// given what the program writes there, as it arrives.
+std::unique_ptr<Carrier> run_carrier_program(
+    EventLoop& loop, std::string kind, const std::vector<std::string>& argv, Classifier classifier,
+    int abort_signal = SIGTERM, std::function<void(std::string_view)> on_stderr = nullptr);
 
 }  // namespace hvdrun::transport

@@ -85,6 +85,7 @@ void Child::read_stderr() {
   char block[65536];  // A whole pipe.
   const ssize_t got = ::read(stderr_.get(), block, sizeof block);
   if (got > 0) append_to_tail(tail_, {block, static_cast<size_t>(got)});
+  if (got > 0 && on_stderr_) on_stderr_({block, static_cast<size_t>(got)});
   if (got == 0) stderr_watcher_->on_readable(nullptr);
 }
 

@@ -28,6 +28,10 @@ class Child {
   /// Non-blocking.
   [[nodiscard]] int stream() const { return stream_.get(); }
   [[nodiscard]] std::string stderr_tail();
+  /// The callback sees each block of stderr as it is read, and must not destroy this object.
+  void on_stderr(std::function<void(std::string_view)> callback) {
+    on_stderr_ = std::move(callback);
+  }
 
   /// Calls back once with the exit code, or 128 + the signal. May destroy this object.
   void on_exit(std::function<void(int)> callback);
@@ -46,6 +50,7 @@ class Child {
   std::unique_ptr<FdWatcher> stderr_watcher_;
   Timer exit_timer_;
   std::function<void(int)> on_exit_;
+  std::function<void(std::string_view)> on_stderr_;
 };
 
 /// Appends to a buffer that keeps only its last few kilobytes.

@@ -1,154 +1,126 @@
 #include "launcher/transport/ssh/known_hosts.h"
 
 #include <fcntl.h>
-#include <openssl/hmac.h>
-#include <openssl/rand.h>
-#include <openssl/sha.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <mutex>
 
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "launcher/protocol/crypto.h"
 
 namespace hvdrun::transport {
 namespace {
 
-constexpr std::string_view kHashPrefix = "|1|";
-using Digest = std::array<unsigned char, SHA_DIGEST_LENGTH>;
-constexpr size_t kDigestInBase64 = 28;
-
-std::string base64(const Digest& digest) {
-  unsigned char text[kDigestInBase64 + 1];
-  return {text, text + EVP_EncodeBlock(text, digest.data(), digest.size())};
+std::string name_on_record(const SshSettings& settings, int port) {
+  if (!settings.key_alias.empty()) return settings.key_alias;
+  const std::string name = lower(settings.host_name);
+  return port == 22 ? name : sformat("[{}]:{}", name, port);
 }
 
-/// The form that HashKnownHosts asks for.
-std::string hashed(const std::string& name, const Digest& salt) {
-  Digest digest{};
-  HMAC(EVP_sha1(), salt.data(), salt.size(), reinterpret_cast<const unsigned char*>(name.data()),
-       name.size(), digest.data(), nullptr);
-  return sformat("{}{}|{}", kHashPrefix, base64(salt), base64(digest));
+KnownKeys keys_of(const std::string& name, SshSettings& settings) {
+  KnownKeys keys;
+  for (const auto& path : settings.known_hosts_files) {
+    int number = 0;
+    for (const auto& line : split_at(read_ssh_file(path), '\n')) {
+      ++number;
+      auto fields = split_copy(line, " \t\r");
+      if (fields.size() < 3 || fields[0].starts_with('#')) continue;
+      const std::string marker = fields[0].starts_with('@') ? fields[0] : "";
+      if (!marker.empty()) fields.erase(fields.begin());
+      ssh_knownhosts_entry* entry = nullptr;
+      const int result =
+          ssh_known_hosts_parse_line(name.c_str(), join(fields, " ").c_str(), &entry);
+      ssh_knownhosts_entry_free(entry);
+      if (result == SSH_AGAIN) continue;  // The line is about other hosts.
+
+      const std::string place = sformat("{}:{}", path, number);
+      // libssh ignores the '!' that excludes a host from a line.
+      if (!marker.empty() || result != SSH_OK || contains(fields[0], "!")) {
+        settings.require_program(sformat("{} at {}", marker.empty() ? "the line" : marker, place));
+        continue;
+      }
+      if (keys.lines.empty()) keys.first_place = place;
+      keys.lines += sformat("* {} {}\n", fields[1], fields[2]);
+    }
+  }
+  return keys;
 }
 
-Digest random_salt() {
-  Digest salt{};
-  RAND_bytes(salt.data(), salt.size());
-  return salt;
+/// ssh_session_update_known_hosts() cannot hash the name, and would continue an unfinished line.
+bool record(ssh_session session, const SshSettings& settings) {
+  char* entry = nullptr;
+  if (ssh_session_export_known_hosts_entry(session, &entry) != SSH_OK) return false;
+  std::string line = entry;
+  ssh_string_free_char(entry);
+  std::string name = name_on_record(settings, settings.port);
+  if (settings.hash_new_keys) {
+    const std::string salt = crypto::random_bytes(20);
+    name = sformat("|1|{}|{}", crypto::to_base64(salt),
+                   crypto::to_base64(crypto::hmac_sha1(salt, name)));
+  }
+  line.replace(0, line.find(' '), name);
+
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  const std::string& path = settings.file_for_new_keys;
+  ::mkdir(path.substr(0, path.rfind('/') + 1).c_str(), 0700);
+  const Fd file(::open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600));
+  if (!file) return false;
+  char last = '\n';
+  const bool has_text = ::pread(file.get(), &last, 1, ::lseek(file.get(), 0, SEEK_END) - 1) == 1;
+  return write_all(file.get(), has_text && last != '\n' ? "\n" + line : line);
 }
 
-/// Whether a line's first field, a hash or a list of patterns, covers `name`.
-bool applies(const std::string& field, const std::string& name) {
-  if (!field.starts_with(kHashPrefix)) return matches_patterns(split_copy(lower(field), ","), name);
-  if (field.size() < kHashPrefix.size() + kDigestInBase64) return false;
-  unsigned char padded[kDigestInBase64] = {};
-  EVP_DecodeBlock(padded, reinterpret_cast<const unsigned char*>(&field[kHashPrefix.size()]),
-                  kDigestInBase64);
-  Digest salt{};
-  std::copy_n(padded, salt.size(), salt.begin());
-  return field == hashed(name, salt);
+std::string describe_key(ssh_session session) {
+  ssh_key shown = nullptr;
+  ssh_get_server_publickey(session, &shown);
+  const SshKey key(shown, ssh_key_free);
+  unsigned char* hash = nullptr;
+  size_t size = 0;
+  if (ssh_get_publickey_hash(shown, SSH_PUBLICKEY_HASH_SHA256, &hash, &size) != 0) return "";
+  char* fingerprint = ssh_get_fingerprint_hash(SSH_PUBLICKEY_HASH_SHA256, hash, size);
+  std::string text = sformat("{} {}", ssh_key_type_to_char(ssh_key_type(shown)), fingerprint);
+  ssh_string_free_char(fingerprint);
+  ssh_clean_pubkey_hash(&hash);
+  return text;
 }
 
 }  // namespace
 
-KnownHosts::KnownHosts(const SshSettings& settings)
-    : settings_(settings),
-      bare_name_(settings.key_alias.empty() ? lower(settings.host_name) : settings.key_alias),
-      name_(settings.port == 22 || !settings.key_alias.empty()
-                ? bare_name_
-                : sformat("[{}]:{}", bare_name_, settings.port)) {
-  for (const auto& path : settings.known_hosts_files) {
-    const std::string text = read_file(path).value_or("");
-    for (size_t start = 0, number = 1; start < text.size(); ++number) {
-      const size_t end = std::min(text.find('\n', start), text.size());
-      read_line(text.substr(start, end - start), sformat("{}:{}", path, number));
-      start = end + 1;
+void find_known_keys(SshSettings& settings) {
+  settings.known_keys = keys_of(name_on_record(settings, settings.port), settings);
+  if (settings.port == 22 || !settings.key_alias.empty()) return;
+  // A marker on the bare name counts even if the port has keys of its own.
+  KnownKeys bare = keys_of(name_on_record(settings, 22), settings);
+  bare.for_default_port = true;
+  if (settings.known_keys.lines.empty()) settings.known_keys = std::move(bare);
+}
+
+std::optional<Failure> check_host_key(ssh_session session, const SshSettings& settings) {
+  if (ssh_session_is_known_server(session) == SSH_KNOWN_HOSTS_OK) return std::nullopt;
+  const KnownKeys& known = settings.known_keys;
+  if (!known.lines.empty() && !known.for_default_port) {
+    if (settings.policy != HostKeyPolicy::kAcceptAny) {
+      return make_failure(Cause::kHostKeyChanged, " from the one in " + known.first_place);
     }
+    log(LogLevel::kWarning, "{}: accepted a changed host key ({})", settings.host_name,
+        describe_key(session));
+    return std::nullopt;
   }
-}
-
-void KnownHosts::read_line(const std::string& line, const std::string& place) {
-  std::vector<std::string> fields = split_copy(line, " \t\r");
-  if (fields.size() < 3 || fields[0].starts_with('#')) return;
-  std::string marker;
-  if (fields[0].starts_with('@')) {
-    marker = fields[0];
-    fields.erase(fields.begin());
+  if (settings.policy == HostKeyPolicy::kKnownOnly) return make_failure(Cause::kHostKeyUnknown);
+  const std::string& path = settings.file_for_new_keys;
+  std::string outcome;
+  if (!path.empty() && path != "/dev/null") {
+    outcome = record(session, settings) ? ", and added it to " + path
+                                        : sformat(", but cannot write {}: {}", path, errno_text());
   }
-  const bool exact = applies(fields[0], name_);
-  if (fields.size() < 3 || (!exact && (name_ == bare_name_ || !applies(fields[0], bare_name_)))) {
-    return;
-  }
-  if (marker == "@cert-authority") {
-    has_authority_ = true;
-    return;
-  }
-  ssh_key key = nullptr;
-  const auto type = ssh_key_type_from_name(fields[1].c_str());
-  if (ssh_pki_import_pubkey_base64(fields[2].c_str(), type, &key) != SSH_OK) return;
-  auto& entries = !marker.empty() ? revoked_ : exact ? known_ : known_without_port_;
-  entries.push_back({SshKey(key, ssh_key_free), place});
-}
-
-std::string KnownHosts::preferred_algorithms() const {
-  const auto& entries = known_.empty() ? known_without_port_ : known_;
-  if (entries.empty()) return "";
-  std::vector<std::string> algorithms = {"ssh-ed25519",         "ecdsa-sha2-nistp256",
-                                         "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521",
-                                         "rsa-sha2-512",        "rsa-sha2-256"};
-  std::ranges::stable_partition(algorithms, [&](const std::string& algorithm) {
-    return std::ranges::any_of(entries, [&](const Entry& entry) {
-      const auto type = ssh_key_type(entry.key.get());
-      return type == SSH_KEYTYPE_RSA ? algorithm.starts_with("rsa")
-                                     : algorithm == ssh_key_type_to_char(type);
-    });
-  });
-  return join(algorithms, ",");
-}
-
-std::optional<Failure> KnownHosts::verify(ssh_key key) const {
-  const auto same = [key](const Entry& entry) {
-    return ssh_key_cmp(entry.key.get(), key, SSH_KEY_CMP_PUBLIC) == 0;
-  };
-  if (const auto entry = std::ranges::find_if(revoked_, same); entry != revoked_.end()) {
-    return Failure{Cause::kHostKeyChanged, "the host key is revoked in " + entry->place};
-  }
-  if (std::ranges::any_of(known_.empty() ? known_without_port_ : known_, same)) return std::nullopt;
-  if (!known_.empty()) {
-    if (settings_.policy == HostKeyPolicy::kAcceptAny) return std::nullopt;
-    return make_failure(Cause::kHostKeyChanged, " from the one in " + known_.front().place);
-  }
-  if (settings_.policy == HostKeyPolicy::kKnownOnly) return make_failure(Cause::kHostKeyUnknown);
-  record(key);
+  log(LogLevel::kWarning, "{}: accepted a new host key ({}){}", settings.host_name,
+      describe_key(session), outcome);
   return std::nullopt;
-}
-
-void KnownHosts::record(ssh_key key) const {
-  const std::string& path = settings_.file_for_new_keys;
-  char* encoded = nullptr;
-  if (path.empty() || ssh_pki_export_pubkey_base64(key, &encoded) != SSH_OK) return;
-  std::string line =
-      sformat("{} {} {}\n", settings_.hash_new_keys ? hashed(name_, random_salt()) : name_,
-              ssh_key_type_to_char(ssh_key_type(key)), std::string(encoded));
-  ssh_string_free_char(encoded);
-
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  ::mkdir(path.substr(0, path.rfind('/') + 1).c_str(), 0700);
-  const Fd file(::open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600));
-  char last = '\n';
-  if (file && ::pread(file.get(), &last, 1, ::lseek(file.get(), 0, SEEK_END) - 1) == 1 &&
-      last != '\n') {
-    line.insert(0, "\n");
-  }
-  if (!file || !write_all(file.get(), line)) {
-    log(LogLevel::kInfo, "cannot record the key of {} in {}: {}", name_, path, errno_text());
-  }
 }
 
 }  // namespace hvdrun::transport

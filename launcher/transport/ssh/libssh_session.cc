@@ -5,18 +5,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <tuple>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "launcher/transport/ssh/known_hosts.h"
+#include "launcher/transport/ssh/memory_file.h"
 
 namespace hvdrun::transport {
 namespace {
-
-/// libssh's own choice, but with AES first: sshd has no fast code for ChaCha20, which would limit
-/// the ranks' output.
-constexpr const char* kCiphers =
-    "aes256-gcm@openssh.com,aes128-gcm@openssh.com,chacha20-poly1305@openssh.com,"
-    "aes256-ctr,aes192-ctr,aes128-ctr";
 
 int duplicate(int fd) { return ::fcntl(fd, F_DUPFD_CLOEXEC, 0); }
 
@@ -30,13 +27,49 @@ int exit_status(ssh_channel channel) {
 #pragma GCC diagnostic pop
 }
 
+/// Returns the keyword of a restriction that libssh cannot apply. Of each list, libssh keeps the
+/// algorithms that it has, and fails if that leaves none.
+std::optional<std::string> restrict_session(ssh_session session, const SshSettings& settings) {
+  const std::tuple<const char*, ssh_options_e, const void*> options[] = {
+    {"kexalgorithms", SSH_OPTIONS_KEY_EXCHANGE, settings.key_exchanges.c_str()},
+    {"ciphers", SSH_OPTIONS_CIPHERS_C_S, settings.ciphers.c_str()},
+    {"ciphers", SSH_OPTIONS_CIPHERS_S_C, settings.ciphers.c_str()},
+    {"macs", SSH_OPTIONS_HMAC_C_S, settings.macs.c_str()},
+    {"macs", SSH_OPTIONS_HMAC_S_C, settings.macs.c_str()},
+    {"hostkeyalgorithms", SSH_OPTIONS_HOSTKEYS, settings.host_key_algorithms.c_str()},
+    {"pubkeyacceptedalgorithms", SSH_OPTIONS_PUBLICKEY_ACCEPTED_TYPES,
+     settings.user_key_algorithms.c_str()},
+    {"rekeylimit", SSH_OPTIONS_REKEY_DATA, &settings.rekey_bytes},
+    {"rekeylimit", SSH_OPTIONS_REKEY_TIME, &settings.rekey_seconds},
+#if LIBSSH_VERSION_INT >= SSH_VERSION_INT(0, 10, 0)
+    {"requiredrsasize", SSH_OPTIONS_RSA_MIN_SIZE, &settings.min_rsa_bits},
+#endif
+  };
+  for (const auto& [keyword, option, value] : options) {
+    if (ssh_options_set(session, option, value) != SSH_OK) return keyword;
+  }
+#if LIBSSH_VERSION_INT < SSH_VERSION_INT(0, 10, 0)
+  if (settings.min_rsa_bits != 0) return "requiredrsasize";
+#endif
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<std::string> unsupported_by_libssh(const SshSettings& settings) {
+  const std::unique_ptr<ssh_session_struct, decltype(&ssh_free)> session(ssh_new(), ssh_free);
+  return restrict_session(session.get(), settings);
+}
 
 LibsshSession::LibsshSession(const SshSettings& settings, int server, int key_agent)
     : settings_(settings), server_(server), key_agent_(key_agent), session_(ssh_new(), ssh_free) {}
 
 std::optional<Failure> LibsshSession::start(const std::string& command) {
-  if (auto failure = connect()) return failure;
+  try {
+    if (auto failure = connect()) return failure;
+  } catch (const Error& error) {
+    return Failure{.message = error.what()};
+  }
   if (auto failure = log_in()) return failure;
   channel_ = ssh_channel_new(session_.get());
   if (!channel_ || ssh_channel_open_session(channel_) != SSH_OK ||
@@ -48,28 +81,24 @@ std::optional<Failure> LibsshSession::start(const std::string& command) {
 
 std::optional<Failure> LibsshSession::connect() {
   ssh_session session = session_.get();
-  const KnownHosts known_hosts(settings_);
-  if (known_hosts.has_authority()) {
-    return make_failure(Cause::kOther, ": host certificates need the ssh program");
-  }
+  if (restrict_session(session, settings_)) return broken();
+  const MemoryFile known_keys(settings_.known_keys.lines);
   const bool read_config = false;
   const long no_timeout = 24L * 3600;  // The owner of the sockets keeps the time.
   const int socket = duplicate(server_);
-  const std::string algorithms = known_hosts.preferred_algorithms();
   ssh_options_set(session, SSH_OPTIONS_PROCESS_CONFIG, &read_config);
   ssh_options_set(session, SSH_OPTIONS_HOST, "host");
   ssh_options_set(session, SSH_OPTIONS_USER, settings_.user.c_str());
   ssh_options_set(session, SSH_OPTIONS_SSH_DIR, "/nonexistent");
+  ssh_options_set(session, SSH_OPTIONS_KNOWNHOSTS, known_keys.path().c_str());
   ssh_options_set(session, SSH_OPTIONS_GLOBAL_KNOWNHOSTS, "/dev/null");
   ssh_options_set(session, SSH_OPTIONS_TIMEOUT, &no_timeout);
-  ssh_options_set(session, SSH_OPTIONS_CIPHERS_S_C, kCiphers);
   ssh_options_set(session, SSH_OPTIONS_FD, &socket);
-  if (!algorithms.empty()) ssh_options_set(session, SSH_OPTIONS_HOSTKEYS, algorithms.c_str());
   if (ssh_connect(session) != SSH_OK) return broken();
-
-  ssh_key shown = nullptr;
-  if (ssh_get_server_publickey(session, &shown) != SSH_OK) return broken();
-  return known_hosts.verify(SshKey(shown, ssh_key_free).get());
+  auto failure = check_host_key(session, settings_);
+  // libssh opens the path again when it renews the session's keys, and by then the file is gone.
+  ssh_options_set(session, SSH_OPTIONS_KNOWNHOSTS, "/dev/null");
+  return failure;
 }
 
 // The keys that the user chose go first, since a full agent can use up the server's MaxAuthTries.

@@ -14,6 +14,9 @@
 
 namespace hvdrun::transport {
 
+/// The ssh_config keyword of an algorithm list or a limit that libssh cannot honour, if any.
+std::optional<std::string> unsupported_by_libssh(const SshSettings& settings);
+
 /// One SSH connection that runs one command. Its calls block and belong to a single thread;
 /// another thread interrupts start() by shutting down the sockets. A failure with Cause::kOther
 /// or kKeyRejected may be a limit of libssh.

@@ -5,12 +5,11 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/paths.h"
 #include "launcher/protocol/tcp.h"
 #include "launcher/transport/carrier/bootstrap.h"
 #include "launcher/transport/local/local.h"
 #include "launcher/transport/ssh/libssh_carrier.h"
-#include "launcher/transport/ssh/ssh_program.h"
+#include "launcher/transport/ssh/settings_lookup.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -20,41 +19,54 @@ struct Shared {
   const Options& options;
   const AgentImage image;
   const std::string command;
-  std::optional<SshProgram> program;
+  SettingsSource source;
 };
 
-/// Resolves the name, connects and logs in; with the ssh program instead, or afterwards.
+/// Finds the host's settings, resolves its name, connects and logs in. The ssh program takes over
+/// where the settings need it, or after libssh has failed in a way that ssh may not.
 class SshAttempt : public Request {
  public:
-  SshAttempt(const Shared& shared, Destination destination, SshSettings settings, Outcome outcome)
+  SshAttempt(Shared& shared, Destination destination, Outcome outcome)
       : shared_(shared),
         destination_(std::move(destination)),
-        settings_(std::move(settings)),
         outcome_(std::move(outcome)),
-        deadline_(Clock::now() + settings_.timeout),
         timer_(shared.loop) {
-    if (!shared.program && !settings_.needs_program.empty()) {
-      throw Error(sformat("ssh_config asks for '{}', which needs the ssh program",
-                          settings_.needs_program));
-    }
-    if (settings_.redirected && prefers_program()) {
-      use_program();
-      return;
-    }
+    timer_.after(shared.options.connect_timeout, [this] {
+      Failure failure = make_timeout(shared_.options.connect_timeout, " reading ssh_config");
+      failure.hint = "Check that `ssh -G HOST` ends. A `Match exec` or a name server may hang.";
+      fail(failure);
+    });
+    settings_lookup_.emplace(
+        shared.loop, shared.source, destination_,
+        [this](SshSettings settings) {
+          settings_ = std::move(settings);
+          guarded([this] { configured(); });
+        },
+        [this](const Failure& failure) { fail(failure); });
+  }
+
+ private:
+  void configured() {
+    settings_lookup_.reset();
+    if (settings_.redirected && avoids_libssh()) return use_program();
+    deadline_ = Clock::now() + settings_.timeout;
     timer_.after(settings_.timeout, [this] {
       fail(make_timeout(settings_.timeout, dial_ ? sformat(" on port {}", settings_.port)
                                                  : " waiting for a name server"));
     });
-    lookup_.emplace(shared.loop, settings_.host_name, settings_.port, settings_.family,
+    lookup_.emplace(shared_.loop, settings_.host_name, settings_.port, settings_.family,
                     [this](std::vector<Endpoint> endpoints) {
                       guarded([&] { resolved(std::move(endpoints)); });
                     });
   }
 
- private:
-  [[nodiscard]] bool prefers_program() const {
-    return shared_.program &&
-           (shared_.options.ssh_client == SshClient::kProgram || !settings_.wants_program.empty());
+  [[nodiscard]] bool may_use_program() const {
+    return shared_.source.program && shared_.options.ssh_client != SshClient::kLibssh;
+  }
+
+  [[nodiscard]] bool avoids_libssh() const {
+    return !settings_.needs_program.empty() ||
+           (may_use_program() && !settings_.wants_program.empty());
   }
 
   /// Reports an error in taking the next step, such as running out of descriptors.
@@ -72,7 +84,7 @@ class SshAttempt : public Request {
         std::ranges::any_of(endpoints, is_ours)) {
       local_ = start_local_agent(shared_.loop, shared_.options.agent_path);
       timer_.after({}, [this] { std::exchange(outcome_.connected, nullptr)(std::move(local_)); });
-    } else if (prefers_program()) {
+    } else if (avoids_libssh()) {
       use_program();
     } else if (endpoints.empty()) {
       fail_soon(
@@ -92,17 +104,21 @@ class SshAttempt : public Request {
            // ssh knows certificates, Kerberos, hardware keys and more algorithms.
            const bool may_do_better =
                failure.cause == Cause::kKeyRejected || failure.cause == Cause::kOther;
-           if (!shared_.program || !may_do_better) return fail(failure);
+           if (!may_use_program() || !may_do_better) return fail(failure);
            log(LogLevel::kDebug, "{}: libssh: {}", destination_.host, failure.message);
            guarded([this] { use_program(); });
          });
   }
 
   void use_program() {
+    if (!may_use_program()) {
+      throw Error(
+          sformat("the SSH set-up has '{}', which needs the ssh program", settings_.needs_program));
+    }
     if (!settings_.wants_program.empty()) {
       log(LogLevel::kDebug, "{}: using ssh for {}", destination_.host, settings_.wants_program);
     }
-    boot(shared_.program->run(shared_.loop, destination_, shared_.command),
+    boot(shared_.source.program->run(shared_.loop, destination_, settings_),
          [this](const Failure& failure) { fail(failure); });
   }
 
@@ -123,10 +139,11 @@ class SshAttempt : public Request {
 
   const Shared& shared_;
   const Destination destination_;
-  const SshSettings settings_;
+  SshSettings settings_;
   Outcome outcome_;
-  const TimePoint deadline_;
+  TimePoint deadline_;
   Timer timer_;
+  std::optional<SettingsLookup> settings_lookup_;
   std::optional<Lookup> lookup_;
   std::optional<TcpDial> dial_;
   std::unique_ptr<Bootstrap> bootstrap_;
@@ -136,29 +153,21 @@ class SshAttempt : public Request {
 class SshRoute : public Route {
  public:
   SshRoute(EventLoop& loop, const Options& options)
-      : shared_{loop, options, AgentImage(options.agent_path), boot_command(shared_.image)} {
-    const std::string& home = local_account().home;
-    for (const auto& option : options.ssh_options) config_.add_option(option);
-    config_.add_file(home + "/.ssh/config", home + "/.ssh", home);
-    config_.add_file("/etc/ssh/ssh_config", "/etc/ssh", home);
-    if (options.ssh_client == SshClient::kLibssh) return;
-    if (const std::string path = find_program("ssh"); !path.empty()) {
-      shared_.program.emplace(path, options);
+      : shared_{
+            loop, options, AgentImage(options.agent_path), boot_command(shared_.image), {options}} {
+    if (const std::string path = find_ssh_program(); !path.empty()) {
+      shared_.source.program.emplace(path, options, shared_.command);
     } else if (options.ssh_client == SshClient::kProgram) {
       throw Error("there is no ssh program on the PATH");
     }
   }
 
   std::unique_ptr<Request> start(const Destination& destination, Outcome outcome) override {
-    SshSettings settings = make_ssh_settings(destination, shared_.options,
-                                             config_.lookup(destination.host), local_account());
-    return std::make_unique<SshAttempt>(shared_, destination, std::move(settings),
-                                        std::move(outcome));
+    return std::make_unique<SshAttempt>(shared_, destination, std::move(outcome));
   }
 
  private:
   Shared shared_;
-  SshConfig config_;
 };
 
 }  // namespace

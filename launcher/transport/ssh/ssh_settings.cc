@@ -2,159 +2,225 @@
 
 #include <sys/socket.h>
 
-#include <charconv>
+#include <algorithm>
+#include <climits>
+
+#include "base/error.h"
+#include "base/fd.h"
 #include "base/text.h"
+#include "launcher/protocol/account.h"
 
 namespace hvdrun::transport {
 namespace {
 
 constexpr std::string_view kImplemented =
-    " addressfamily connecttimeout globalknownhostsfile hashknownhosts hostkeyalias hostname"
-    " identitiesonly identityfile port stricthostkeychecking user userknownhostsfile ";
+    " addressfamily ciphers connecttimeout globalknownhostsfile hashknownhosts host"
+    " hostkeyalgorithms hostkeyalias hostname identitiesonly identityfile kexalgorithms macs port"
+    " preferredauthentications pubkeyacceptedalgorithms rekeylimit requiredrsasize"
+    " stricthostkeychecking user userknownhostsfile ";
 
-// These concern interactive use, or other ways to log in, which ssh tries if our keys fail.
-constexpr std::string_view kHarmless =
-    " addkeystoagent batchmode challengeresponseauthentication checkhostip clearallforwardings"
-    " compression controlpersist dynamicforward escapechar exitonforwardfailure forwardx11"
-    " forwardx11trusted gssapiauthentication ignoreunknown kbdinteractiveauthentication"
-    " localcommand localforward loglevel numberofpasswordprompts passwordauthentication"
-    " permitlocalcommand remotecommand remoteforward requesttty sendenv serveralivecountmax"
-    " serveraliveinterval tcpkeepalive updatehostkeys usekeychain visualhostkey xauthlocation ";
+// These concern interactive use, a step that `ssh -G` has taken already, or a method that libssh
+// is never asked to use: passwords, Kerberos, host-based logins and host certificates.
+constexpr std::string_view kIrrelevant =
+    " addkeystoagent batchmode canonicaldomains canonicalizefallbacklocal canonicalizemaxdots"
+    " canonicalizepermittedcnames casignaturealgorithms challengeresponseauthentication"
+    " clearallforwardings compression controlpersist dynamicforward escapechar"
+    " exitonforwardfailure fingerprinthash forwardx11 forwardx11timeout forwardx11trusted"
+    " gssapiauthentication gssapikexalgorithms hostbasedacceptedalgorithms hostbasedkeytypes"
+    " hostbasedauthentication ignoreunknown kbdinteractiveauthentication localcommand"
+    " localforward loglevel"
+    " numberofpasswordprompts passwordauthentication permitlocalcommand remotecommand"
+    " remoteforward requesttty sendenv serveralivecountmax serveraliveinterval tcpkeepalive"
+    " updatehostkeys usekeychain visualhostkey xauthlocation ";
 
-constexpr std::string_view kVital =
-    " canonicalizehostname knownhostscommand proxycommand proxyjump revokedhostkeys ";
+// Only ssh has these features, but they restrict nothing, so libssh may go on where ssh is missing.
+constexpr std::string_view kConveniences =
+    " certificatefile connectionattempts controlmaster controlpath forwardagent"
+    " gssapidelegatecredentials ipqos setenv ";
 
-bool listed(std::string_view list, const std::string& key) {
-  return contains(list, " " + key + " ");
+bool listed(std::string_view list, const std::string& keyword) {
+  return contains(list, " " + keyword + " ");
 }
 
+std::vector<std::string> values_of(const HostConfig& config, const std::string& keyword) {
+  const auto found = config.find(keyword);
+  return found == config.end() ? std::vector<std::string>() : found->second;
+}
+
+std::string value_of(const HostConfig& config, const std::string& keyword) {
+  const auto values = values_of(config, keyword);
+  return values.empty() ? "" : values.front();
+}
+
+/// Turns values into settings. A value that it cannot be sure of requires the ssh program.
 class Reader {
  public:
-  Reader(const Destination& destination, const HostConfig& config, const Account& account,
-         SshSettings& settings)
-      : destination_(destination), config_(config), account_(account), settings_(settings) {}
+  Reader(const Destination& destination, const HostConfig& config, const HostConfig& defaults)
+      : destination_(destination), config_(config), defaults_(defaults) {}
 
-  [[nodiscard]] std::string word(const std::string& key) const {
-    return lower(config_.get(key).value_or(""));
-  }
-  [[nodiscard]] bool is_on(const std::string& key) const {
-    return word(key) == "yes" || word(key) == "true";
+  SshSettings read(const Options& options) {
+    read_address(options);
+    read_algorithms();
+    read_user_keys(options);
+    read_host_keys();
+    for (const auto& [keyword, values] : config_) {
+      if (!is_set(keyword) || listed(kImplemented, keyword) || listed(kIrrelevant, keyword))
+        continue;
+      if (!listed(kConveniences, keyword)) settings_.require_program(keyword);
+      if (settings_.wants_program.empty()) settings_.wants_program = keyword;
+    }
+    return settings_;
   }
 
-  /// 0 if absent.
-  int number(const std::string& key) {
-    const std::string text = word(key);
-    int value = 0;
-    const char* end = std::from_chars(text.data(), text.data() + text.size(), value).ptr;
-    if (end == text.data() + text.size() && value >= 0 && value < 65536) return value;
-    require_program(key + " " + text);
+ private:
+  void read_address(const Options& options) {
+    settings_.host_name = text("hostname");
+    settings_.redirected = lower(settings_.host_name) != lower(destination_.host) ||
+                           is_set("proxyjump") || is_set("proxycommand");
+    settings_.port = static_cast<int>(number("port", text("port"), UINT16_MAX));
+    if (text("addressfamily") == "inet") settings_.family = AF_INET;
+    if (text("addressfamily") == "inet6") settings_.family = AF_INET6;
+    settings_.user = text("user");
+    const std::chrono::seconds timeout(number("connecttimeout", text("connecttimeout"), INT_MAX));
+    settings_.timeout = timeout.count() > 0 ? timeout : options.connect_timeout;
+  }
+
+  void read_algorithms() {
+    settings_.key_exchanges = text("kexalgorithms");
+    settings_.macs = text("macs");
+    settings_.host_key_algorithms = text("hostkeyalgorithms");
+    settings_.user_key_algorithms = text("pubkeyacceptedalgorithms");
+    // sshd has no fast code for ChaCha20, ssh's first choice, which would limit the ranks' output.
+    auto ciphers = split_copy(text("ciphers"), ",");
+    if (!is_set("ciphers")) {
+      std::ranges::stable_partition(ciphers,
+                                    [](const auto& name) { return contains(name, "gcm"); });
+    }
+    settings_.ciphers = join(ciphers, ",");
+    if (is_set("requiredrsasize")) {
+      settings_.min_rsa_bits =
+          static_cast<int>(number("requiredrsasize", text("requiredrsasize"), INT_MAX));
+    }
+    auto limits = split_copy(text("rekeylimit"), " ");
+    limits.resize(2, "0");
+    settings_.rekey_bytes = number("rekeylimit", limits[0], INT64_MAX);
+    settings_.rekey_seconds = number("rekeylimit", limits[1], INT_MAX / 1000);
+  }
+
+  void read_user_keys(const Options& options) {
+    auto& chosen = settings_.chosen_keys;
+    if (!options.ssh_identity_file.empty()) chosen.push_back(options.ssh_identity_file);
+    if (is_set("identityfile")) {
+      for (const auto& path : values_of(config_, "identityfile")) {
+        if (path != "none") chosen.push_back(expand("identityfile", path));
+      }
+    } else if (chosen.empty()) {
+      for (const char* name : {"id_ed25519", "id_ecdsa", "id_rsa"}) {
+        settings_.default_keys.push_back(local_account().home + "/.ssh/" + name);
+      }
+    }
+    settings_.use_agent = !is_on("identitiesonly");
+    const std::string methods = "preferredauthentications";
+    if (is_set(methods) && !contains(text(methods), "publickey"))
+      settings_.require_program(methods);
+  }
+
+  void read_host_keys() {
+    settings_.policy = host_key_policy(config_);
+    settings_.key_alias = lower(text("hostkeyalias"));
+    settings_.hash_new_keys = is_on("hashknownhosts");
+    auto& files = settings_.known_hosts_files;
+    for (const std::string keyword : {"userknownhostsfile", "globalknownhostsfile"}) {
+      const auto paths = split_copy(text(keyword), " ");
+      for (const auto& path : paths) {
+        if (path != "none") files.push_back(expand(keyword, path));
+        // ssh prints no quotes, so a relative path may be the rest of a path with a space.
+        if (paths.size() > 1 && !files.empty() && !files.back().starts_with('/')) {
+          settings_.require_program(keyword);
+        }
+      }
+      if (keyword.starts_with("user") && !files.empty()) settings_.file_for_new_keys = files[0];
+    }
+  }
+
+  [[nodiscard]] std::string text(const std::string& keyword) const {
+    return value_of(config_, keyword);
+  }
+  [[nodiscard]] bool is_set(const std::string& keyword) const {
+    return values_of(config_, keyword) != values_of(defaults_, keyword);
+  }
+  [[nodiscard]] bool is_on(const std::string& keyword) const {
+    return lower(text(keyword)) == "yes" || lower(text(keyword)) == "true";
+  }
+
+  int64_t number(const std::string& keyword, const std::string& word, int64_t most) {
+    if (word.empty() || word == "none") return 0;
+    const int64_t value = parse_integer(word).value_or(-1);
+    if (value >= 0 && value <= most) return value;
+    settings_.require_program(keyword);
     return 0;
   }
 
-  std::vector<std::string> paths(const std::string& key, const std::vector<std::string>& defaults) {
-    const auto found = config_.values.find(key);
-    auto result = found == config_.values.end() ? defaults : found->second;
-    std::erase(result, "none");
-    for (auto& path : result) path = expand(path.starts_with("~/") ? "%d" + path.substr(1) : path);
-    return result;
-  }
-
-  std::string expand(const std::string& text) {
+  /// Fills in a path's tilde and tokens, which `ssh -G` leaves as they are for some keywords.
+  std::string expand(const std::string& keyword, std::string path) {
     const std::map<char, std::string> tokens = {{'%', "%"},
-                                                {'d', account_.home},
+                                                {'d', local_account().home},
                                                 {'h', settings_.host_name},
                                                 {'n', destination_.host},
                                                 {'p', std::to_string(settings_.port)},
                                                 {'r', settings_.user},
-                                                {'u', account_.name}};
-    if (text.starts_with('~') || contains(text, "${")) require_program(text);
+                                                {'u', local_account().name}};
+    if (path.starts_with("~/")) path.replace(0, 1, "%d");
+    if (path.starts_with('~') || contains(path, "${")) settings_.require_program(keyword);
     std::string result;
-    for (size_t i = 0; i < text.size(); ++i) {
-      if (text[i] != '%') {
-        result += text[i];
-      } else if (const auto token = tokens.find(text[++i]); token != tokens.end()) {
+    for (size_t i = 0; i < path.size(); ++i) {
+      if (path[i] != '%') {
+        result += path[i];
+      } else if (const auto token = tokens.find(path[++i]); token != tokens.end()) {
         result += token->second;
       } else {
-        require_program(text);
+        settings_.require_program(keyword);
       }
     }
     return result;
   }
 
-  void require_program(const std::string& why) {
-    settings_.wants_program = settings_.needs_program = why;
-  }
-
- private:
   const Destination& destination_;
   const HostConfig& config_;
-  const Account& account_;
-  SshSettings& settings_;
+  const HostConfig& defaults_;
+  SshSettings settings_;
 };
-
-void read_host_key_settings(Reader& reader, SshSettings& settings) {
-  const std::string strict = reader.word("stricthostkeychecking");
-  if (strict == "no" || strict == "off" || strict == "false") {
-    settings.policy = HostKeyPolicy::kAcceptAny;
-  } else if (!strict.empty() && strict != "accept-new") {
-    settings.policy = HostKeyPolicy::kKnownOnly;  // "ask" too, since we never prompt.
-  }
-  settings.key_alias = reader.word("hostkeyalias");
-  settings.hash_new_keys = reader.is_on("hashknownhosts");
-  auto& files = settings.known_hosts_files;
-  files = reader.paths("userknownhostsfile", {"~/.ssh/known_hosts", "~/.ssh/known_hosts2"});
-  if (!files.empty()) settings.file_for_new_keys = files.front();
-  for (auto& path : reader.paths("globalknownhostsfile",
-                                 {"/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"})) {
-    files.push_back(std::move(path));
-  }
-}
 
 }  // namespace
 
+HostConfig parse_host_config(std::string_view text) {
+  HostConfig config;
+  for (const std::string_view line : split(text, "\n")) {
+    const size_t space = std::min(line.find(' '), line.size());
+    std::string keyword = lower(line.substr(0, space));
+    if (keyword == "pubkeyacceptedkeytypes") keyword = "pubkeyacceptedalgorithms";  // Before 8.5.
+    config[keyword].emplace_back(trim(line.substr(space)));
+  }
+  return config;
+}
+
+std::string read_ssh_file(const std::string& path) {
+  auto text = read_file(path);
+  if (text) return std::move(*text);
+  if (errno == ENOENT || errno == ENOTDIR || errno == EISDIR || errno == EACCES) return "";
+  throw_errno("cannot read " + path);
+}
+
+HostKeyPolicy host_key_policy(const HostConfig& config) {
+  const std::string value = lower(value_of(config, "stricthostkeychecking"));
+  if (value == "no" || value == "off" || value == "false") return HostKeyPolicy::kAcceptAny;
+  // "ask" refuses a new key, since hvdrun never prompts.
+  return value == "accept-new" ? HostKeyPolicy::kAcceptNew : HostKeyPolicy::kKnownOnly;
+}
+
 SshSettings make_ssh_settings(const Destination& destination, const Options& options,
-                              const HostConfig& config, const Account& account) {
-  SshSettings settings{.host_name = destination.host, .wants_program = config.undecided};
-  Reader reader(destination, config, account, settings);
-
-  if (const auto name = config.get("hostname")) settings.host_name = reader.expand(*name);
-  settings.redirected = settings.host_name != destination.host;
-  for (const int port : {reader.number("port"), options.ssh_port, destination.port}) {
-    if (port != 0) settings.port = port;
-  }
-  if (reader.word("addressfamily") == "inet") settings.family = AF_INET;
-  if (reader.word("addressfamily") == "inet6") settings.family = AF_INET6;
-  settings.user =
-      destination.user.empty() ? config.get("user").value_or(account.name) : destination.user;
-  const int seconds = reader.number("connecttimeout");
-  settings.timeout = seconds > 0 ? std::chrono::seconds(seconds) : options.connect_timeout;
-
-  settings.chosen_keys = reader.paths("identityfile", {});
-  if (!options.ssh_identity_file.empty()) {
-    settings.chosen_keys.insert(settings.chosen_keys.begin(), options.ssh_identity_file);
-  }
-  if (settings.chosen_keys.empty()) {
-    for (const char* name : {"id_ed25519", "id_ecdsa", "id_rsa"}) {
-      settings.default_keys.push_back(account.home + "/.ssh/" + name);
-    }
-  }
-  settings.use_agent = !reader.is_on("identitiesonly");
-  read_host_key_settings(reader, settings);
-
-  for (const auto& [key, words] : config.values) {
-    const std::string value = lower(words.front());
-    const bool is_default = key == "pubkeyauthentication"
-                                ? value == "yes"
-                                : key != "identityagent" && (value == "no" || value == "none");
-    if (is_default || listed(kImplemented, key) || listed(kHarmless, key)) continue;
-    if (listed(kVital, key)) {
-      reader.require_program(key);
-      settings.redirected |= key.starts_with("proxy");
-    } else if (settings.wants_program.empty()) {
-      settings.wants_program = key;
-    }
-  }
-  return settings;
+                              const HostConfig& config, const HostConfig& defaults) {
+  return Reader(destination, config, defaults).read(options);
 }
 
 }  // namespace hvdrun::transport

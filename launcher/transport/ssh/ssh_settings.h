@@ -1,17 +1,37 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "launcher/protocol/account.h"
 #include "launcher/transport/carrier/options.h"
-#include "launcher/transport/ssh/ssh_config.h"
 
 namespace hvdrun::transport {
 
+/// A host's ssh_config as `ssh -G` prints it: each lower-case keyword, with the rest of its lines.
+using HostConfig = std::map<std::string, std::vector<std::string>>;
+
+HostConfig parse_host_config(std::string_view text);
+
+/// A file that is missing or not the user's to read counts as empty, as in ssh. Any other failure
+/// throws Error, since going on without the file could drop a restriction.
+std::string read_ssh_file(const std::string& path);
+
 enum class HostKeyPolicy { kAcceptNew, kKnownOnly, kAcceptAny };
 
-/// How to log in to one host: its own fields, then the flags, then ssh_config.
+HostKeyPolicy host_key_policy(const HostConfig& config);
+
+/// What the known_hosts files say about one host.
+struct KnownKeys {
+  std::string lines;        ///< In the format of known_hosts, with "*" for the host.
+  std::string first_place;  ///< The file and number of the first line.
+  /// The lines are for the same name on port 22. As in ssh, another key then counts as new.
+  bool for_default_port = false;
+};
+
+/// How to log in to one host.
 struct SshSettings {
   std::string host_name;  ///< What to resolve.
   int port = 22;
@@ -19,25 +39,42 @@ struct SshSettings {
   std::string user;
   Duration timeout{};
 
+  // Lists of the allowed algorithms, between commas.
+  std::string key_exchanges;
+  std::string ciphers;
+  std::string macs;
+  std::string host_key_algorithms;
+  std::string user_key_algorithms;
+  int min_rsa_bits = 0;  ///< This and the next two are 0 for the default.
+  uint64_t rekey_bytes = 0;
+  uint32_t rekey_seconds = 0;
+
   std::vector<std::string> chosen_keys;   ///< Tried before the agent's.
   std::vector<std::string> default_keys;  ///< Tried last.
   bool use_agent = true;
 
-  HostKeyPolicy policy = HostKeyPolicy::kAcceptNew;
+  HostKeyPolicy policy = HostKeyPolicy::kKnownOnly;
   std::string key_alias;
   std::vector<std::string> known_hosts_files;
   std::string file_for_new_keys;  ///< Empty for none.
   bool hash_new_keys = false;
+  KnownKeys known_keys;
 
   /// The name may lead elsewhere than it resolves to here.
   bool redirected = false;
+  /// ssh is given the file SshProgram::jump_config().
+  bool uses_jump_config = false;
   /// A setting that only the ssh program honours; empty if there is none.
   std::string wants_program;
-  /// Such a setting, if ignoring it could reach the wrong machine or trust the wrong key.
+  /// Such a setting that may be a restriction, so that libssh must not go on without it.
   std::string needs_program;
+
+  void require_program(const std::string& why) { wants_program = needs_program = why; }
 };
 
+/// `defaults` is what `config` would be if the user had set nothing. Any difference that this
+/// function does not know requires the ssh program.
 SshSettings make_ssh_settings(const Destination& destination, const Options& options,
-                              const HostConfig& config, const Account& account);
+                              const HostConfig& config, const HostConfig& defaults);
 
 }  // namespace hvdrun::transport

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "launcher/transport/ssh/ssh_settings.h"
+
+namespace hvdrun::transport {
+
+/// Stands in for `ssh -G` on a launcher that has no ssh program. It knows Host and Include, and
+/// leaves anything harder in the result, where it requires the ssh program.
+///
+/// libssh's reader cannot serve here. It skips `StrictHostKeyChecking ask`, `IdentitiesOnly` and
+/// `Ciphers -name` without an error, and it refuses host names with an underscore.
+HostConfig read_config_files(const Destination& destination, const Options& options);
+
+/// The values that read_config_files() gives to what the user has not set.
+const HostConfig& built_in_defaults();
+
+}  // namespace hvdrun::transport

@@ -1,0 +1,138 @@
+#include "launcher/transport/ssh/settings_lookup.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "launcher/transport/carrier/child.h"
+#include "launcher/transport/ssh/config_files.h"
+#include "launcher/transport/ssh/known_hosts.h"
+#include "launcher/transport/ssh/libssh_session.h"
+
+namespace hvdrun::transport {
+namespace {
+
+void check_against_libssh(SshSettings& settings) {
+  find_known_keys(settings);
+  if (const auto keyword = unsupported_by_libssh(settings)) settings.require_program(*keyword);
+}
+
+}  // namespace
+
+SettingsLookup::SettingsLookup(EventLoop& loop, SettingsSource& source, Destination destination,
+                               std::function<void(SshSettings)> found,
+                               std::function<void(Failure)> failed)
+    : source_(source), destination_(std::move(destination)) {
+  const auto body = [this, &loop, found = std::move(found), failed = std::move(failed)] {
+    EventLoop::Callback report;
+    try {
+      report = [found, settings = find()] { found(settings); };
+    } catch (const std::exception& error) {
+      report = [failed, failure = Failure{.message = error.what()}] { failed(failure); };
+    }
+    loop.post([report, alive = std::weak_ptr(alive_)] {
+      if (!alive.expired()) report();
+    });
+  };
+  try {
+    thread_ = start_thread("hvdrun-ssh-G", body);
+  } catch (const std::system_error& error) {
+    throw_errno("cannot start a thread", error.code().value());
+  }
+}
+
+SettingsLookup::~SettingsLookup() {
+  own_loop_.post([] { throw Error("cancelled"); });
+  thread_.join();
+}
+
+SshSettings SettingsLookup::find() {
+  if (source_.program) return ask_program();
+  const HostConfig config = read_config_files(destination_, source_.options);
+  auto settings = make_ssh_settings(destination_, source_.options, config, built_in_defaults());
+  check_against_libssh(settings);
+  return settings;
+}
+
+SshSettings SettingsLookup::ask_program() {
+  const SshProgram& program = *source_.program;
+  HostConfig config = run_query(program.query(destination_));
+  std::unique_lock lock(source_.mutex);
+  if (!config.empty() && source_.defaults.empty()) {
+    source_.defaults = run_query(program.defaults_query());
+  }
+  HostConfig defaults = source_.defaults;
+  lock.unlock();
+  if (config.empty() || defaults.empty()) {
+    // Running ssh itself will report a bad file, or will work if this ssh merely lacks -G.
+    SshSettings settings{.host_name = destination_.host,
+                         .timeout = source_.options.connect_timeout};
+    settings.require_program("ssh -G: " + complaint_);
+    return settings;
+  }
+
+  config.erase("canonicalizehostname");  // The name that ssh printed is the canonical one.
+  defaults.erase("canonicalizehostname");
+  SshSettings settings = make_ssh_settings(destination_, source_.options, config, defaults);
+  if (source_.options.ssh_client == SshClient::kProgram) {
+    settings.require_program("--ssh-client program");
+  } else {
+    check_against_libssh(settings);
+  }
+
+  // ssh prints "ask" both for that setting, which refuses a new key, and for no setting, which
+  // accepts it. Telling them apart takes a second run, which a host with a known key is spared.
+  const bool may_meet_new_key = settings.known_keys.lines.empty() ||
+                                settings.known_keys.for_default_port ||
+                                !settings.wants_program.empty();
+  if (may_meet_new_key && config["stricthostkeychecking"] == SshProgram::Words{"ask"} &&
+      host_key_policy(run_query(program.query(destination_, program.accept_new_config()))) !=
+          HostKeyPolicy::kKnownOnly) {
+    settings.policy = HostKeyPolicy::kAcceptNew;
+  }
+
+  // Files can mean something else when they are included, so check that they still say the same.
+  if (config.contains("proxyjump")) {
+    HostConfig included = run_query(program.query(destination_, program.jump_config()));
+    for (const char* keyword :
+         {"canonicalizehostname", "connecttimeout", "stricthostkeychecking"}) {
+      config.erase(keyword);
+      included.erase(keyword);
+    }
+    settings.uses_jump_config = included == config;
+  }
+  return settings;
+}
+
+/// Returns an empty map if ssh fails.
+HostConfig SettingsLookup::run_query(const SshProgram::Words& argv) {
+  Child ssh(own_loop_, argv);
+  ::shutdown(ssh.stream(), SHUT_WR);
+  std::string output;
+  FdWatcher watcher(own_loop_, ssh.stream());
+  watcher.on_readable([&] {
+    char block[8192];
+    const ssize_t got = ::read(ssh.stream(), block, sizeof block);
+    if (got > 0) output.append(block, got);
+    if (got > 0 || (got < 0 && errno == EAGAIN)) return;
+    watcher.on_readable(nullptr);
+    ssh.on_exit([&](int status) {
+      if (status != 0) output.clear();
+      own_loop_.stop();
+    });
+  });
+  try {
+    own_loop_.run();
+  } catch (const Error&) {
+    ssh.terminate(SIGKILL);  // It may be waiting for a `Match exec` or a name server.
+    throw;
+  }
+  HostConfig config = parse_host_config(output);
+  if (config.contains("hostname")) return config;
+  complaint_ = last_line(ssh.stderr_tail());
+  return {};
+}
+
+}  // namespace hvdrun::transport

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "launcher/transport/ssh/ssh_program.h"
+#include "launcher/transport/ssh/ssh_settings.h"
+
+namespace hvdrun::transport {
+
+/// What the lookups of one route share.
+struct SettingsSource {
+  const Options& options;
+  std::optional<SshProgram> program;
+  std::mutex mutex;     ///< Guards `defaults`.
+  HostConfig defaults;  ///< Those of the ssh program, once a lookup has asked for them.
+};
+
+/// Finds one host's settings and known keys on a thread of its own, with `ssh -G` where there is an
+/// ssh program. Calls back once from the loop. Destroying it cancels that, and ends its ssh.
+class SettingsLookup {
+ public:
+  SettingsLookup(EventLoop& loop, SettingsSource& source, Destination destination,
+                 std::function<void(SshSettings)> found, std::function<void(Failure)> failed);
+  ~SettingsLookup();
+
+ private:
+  SshSettings find();
+  SshSettings ask_program();
+  HostConfig run_query(const SshProgram::Words& argv);
+
+  SettingsSource& source_;
+  const Destination destination_;
+  EventLoop own_loop_;     ///< The thread runs it while it waits for ssh.
+  std::string complaint_;  ///< The last words of an ssh that printed no settings.
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+  std::thread thread_;
+};
+
+}  // namespace hvdrun::transport
