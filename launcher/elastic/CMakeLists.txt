@@ -1,13 +1,9 @@
 add_subdirectory(horovod_workers)
+add_subdirectory(membership)
 
 hvdrun_component(launcher/elastic
   SOURCES
-    admission.cc
-    desk.cc
     discovery_script.cc
-    elastic_supervisor.cc
-    host_pool.cc
-    membership.cc
-    membership_rounds.cc
-    seating.cc
-  USES launcher/elastic/horovod_workers launcher/job)
+    elastic_policy.cc
+    elastic_routes.cc
+  USES launcher/elastic/horovod_workers)

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <utility>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "launcher/spec/start_failure.h"
 
 namespace hvdrun::elastic {
 namespace {
@@ -70,7 +72,14 @@ void DiscoveryScript::exited(int status) {
     if (!host.slots) host.slots = options_.default_slots;
   }
   end_run();
-  callbacks_.listed(std::move(list));
+  has_listed_ = true;
+  if (!std::exchange(last_failure_, "").empty())
+    callbacks_.announce("the discovery script works again");
+  for (const std::string& warning : list.warnings) {
+    if (warnings_.insert(warning).second)
+      callbacks_.announce("warning: discovery script: " + warning);
+  }
+  callbacks_.listed(list.hosts);
 }
 
 void DiscoveryScript::end_run() {
@@ -82,18 +91,20 @@ void DiscoveryScript::end_run() {
 
 void DiscoveryScript::fail(const std::string& why) {
   end_run();
-  callbacks_.failed("the discovery script " + why);
+  if (!has_listed_) throw launcher::StartFailure(kBadInputStatus, "the discovery script " + why);
+  if (std::exchange(last_failure_, why) == why) return;
+  callbacks_.announce(
+      sformat("warning: the discovery script {}\n  Its last list of hosts stays in force.", why));
 }
 
 discovery::HostList discover_once(const Options& options) {
   EventLoop loop;
   discovery::HostList result;
-  const auto keep = [&](discovery::HostList list) {
-    result = std::move(list);
+  const auto keep = [&](const std::vector<discovery::Host>& hosts) {
+    result.hosts = hosts;
     loop.stop();
   };
-  const DiscoveryScript script(loop, options,
-                               {keep, [](const std::string& why) { throw InputError(why); }});
+  const DiscoveryScript script(loop, options, {keep, [](const std::string&) {}});
   loop.run();
   if (result.hosts.empty()) throw InputError("the discovery script lists no hosts at present");
   return result;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "discovery/hostfile/host_list.h"
@@ -14,10 +15,11 @@ namespace hvdrun::elastic {
 /// script that was replaced meanwhile, as in a ConfigMap, is found anew. Loop thread only.
 class DiscoveryScript {
  public:
-  /// One of them is called after each run. Neither may destroy this object.
+  /// Neither may destroy this object. If the first run fails, StartFailure leaves the loop.
   struct Callbacks {
-    std::function<void(discovery::HostList)> listed;
-    std::function<void(const std::string& why)> failed;
+    std::function<void(const std::vector<discovery::Host>&)> listed;
+    /// Warnings, each given once.
+    std::function<void(const std::string&)> announce;
   };
 
   DiscoveryScript(EventLoop& loop, const Options& options, Callbacks callbacks);
@@ -37,9 +39,12 @@ class DiscoveryScript {
   std::unique_ptr<transport::Child> child_;
   std::unique_ptr<FdWatcher> watcher_;
   std::string output_;
+  bool has_listed_ = false;
+  std::string last_failure_;
+  std::set<std::string> warnings_;
 };
 
-/// What one run lists. Throws InputError if it fails or lists nothing.
+/// What one run lists. Throws StartFailure if it fails, and InputError if it lists nothing.
 discovery::HostList discover_once(const Options& options);
 
 }  // namespace hvdrun::elastic

@@ -2,9 +2,12 @@ hvdrun_component(launcher/hosts
   SOURCES
     address_choice.cc
     address_trial.cc
+    admission.cc
     agent_connection.cc
-    fleet.cc
+    fixed_hosts.cc
     host_checks.cc
+    host_names.cc
+    host_pool.cc
     interface_filter.cc
     layout.cc
     survey.cc

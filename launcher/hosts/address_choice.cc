@@ -64,15 +64,18 @@ std::string inventory(const AddressChoice::Host& host) {
 
 }  // namespace
 
-AddressChoice::AddressChoice(const std::vector<Host>& hosts, const InterfaceFilter& filter) {
+AddressChoice::AddressChoice(const std::vector<Host>& hosts, const InterfaceFilter& filter,
+                             Calls calls)
+    : calls_(calls) {
   const Census census(hosts);
   std::vector<std::string> lacking;
   std::string inventories;
+  for (const Host& host : hosts) names_.push_back(host.name);
   for (const Host& host : hosts) {
-    names_.push_back(host.name);
+    const int callers = static_cast<int>(this->callers(std::ssize(candidates_)).size());
     std::vector<Candidate>& candidates = candidates_.emplace_back();
     for (Interface& interface : ranked(host, filter, census, hosts.size() == 1)) {
-      candidates.push_back({.interface = std::move(interface)});
+      candidates.push_back({.interface = std::move(interface), .callers = callers});
     }
     if (hosts.size() > 1) open_candidates_ += candidates.size();
     if (!candidates.empty()) continue;
@@ -92,16 +95,14 @@ std::vector<Interface> AddressChoice::candidates(int host) const {
   return interfaces;
 }
 
-int AddressChoice::caller_count() const {
-  return std::min(static_cast<int>(names_.size()) - 1, kMaxCallers);
-}
-
 std::vector<int> AddressChoice::callers(int host) const {
   const int hosts = static_cast<int>(names_.size());
-  std::vector<int> callers(caller_count());
+  if (calls_ == Calls::kWithTheFirst && host > 0) return {0};
+  const int count = calls_ == Calls::kWithTheFirst ? hosts - 1 : std::min(hosts - 1, kMaxCallers);
+  std::vector<int> callers(count);
   // Spread over the whole list, since neighbours in it tend to share a rack.
-  for (int i = 0; i < caller_count(); ++i) {
-    callers[i] = (host + 1 + i * (hosts - 1) / caller_count()) % hosts;
+  for (int i = 0; i < count; ++i) {
+    callers[i] = (host + 1 + i * (hosts - 1) / count) % hosts;
   }
   return callers;
 }
@@ -110,11 +111,12 @@ void AddressChoice::record(int caller, int host, int candidate, const std::strin
   Candidate& tried = candidates_.at(host).at(candidate);
   if (!tried.answers.emplace(caller, error).second) return;
   if (!error.empty()) ++tried.failures;
-  if (std::ssize(tried.answers) == caller_count()) --open_candidates_;
+  if (std::ssize(tried.answers) == tried.callers) --open_candidates_;
 }
 
-bool AddressChoice::confirmed(const Candidate& candidate) const {
-  return candidate.failures == 0 && std::ssize(candidate.answers) == caller_count();
+std::string AddressChoice::Candidate::error_of(int caller) const {
+  const auto answer = answers.find(caller);
+  return answer == answers.end() ? "No answer" : answer->second;
 }
 
 std::optional<std::vector<Interface>> AddressChoice::choice(Patience patience) const {
@@ -124,13 +126,13 @@ std::optional<std::vector<Interface>> AddressChoice::choice(Patience patience) c
     for (const std::vector<Candidate>& candidates : candidates_) {
       const auto found = std::ranges::find_if(candidates, [&](const Candidate& each) {
         return each.interface.ipv6 == ipv6 &&
-               (patience == Patience::kWait ? each.failures == 0 : confirmed(each));
+               (patience == Patience::kWait ? each.failures == 0 : each.confirmed());
       });
       if (found == candidates.end()) break;
       best.push_back(&*found);
     }
     if (best.size() < candidates_.size()) continue;
-    if (!std::ranges::all_of(best, [&](const Candidate* each) { return confirmed(*each); })) break;
+    if (!std::ranges::all_of(best, [&](const Candidate* each) { return each->confirmed(); })) break;
     std::vector<Interface> interfaces;
     interfaces.reserve(best.size());
     for (const Candidate* each : best) interfaces.push_back(each->interface);
@@ -141,22 +143,36 @@ std::optional<std::vector<Interface>> AddressChoice::choice(Patience patience) c
 
 std::optional<Interface> AddressChoice::reached(int host) const {
   for (const Candidate& candidate : candidates_[host]) {
-    if (confirmed(candidate)) return candidate.interface;
+    if (candidate.confirmed()) return candidate.interface;
   }
   return std::nullopt;
 }
 
-std::vector<std::string> AddressChoice::blocked_pairs(const std::vector<int>& ports) const {
+const AddressChoice::Candidate& AddressChoice::most_reached(int host) const {
+  return *std::ranges::max_element(candidates_[host], {}, [](const Candidate& each) {
+    return each.answers.size() - each.failures;
+  });
+}
+
+std::vector<std::pair<std::string, std::string>> AddressChoice::blocked_pairs() const {
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (int host = 0; host < std::ssize(names_); ++host) {
+    for (const int caller : callers(host)) {
+      if (!most_reached(host).error_of(caller).empty())
+        pairs.emplace_back(names_[caller], names_[host]);
+    }
+  }
+  return pairs;
+}
+
+std::vector<std::string> AddressChoice::describe_blocked(const std::vector<int>& ports) const {
   std::vector<std::string> lines;
   for (int host = 0; host < std::ssize(names_); ++host) {
     if (reached(host)) continue;
-    const Candidate& nearest = *std::ranges::max_element(
-        candidates_[host], {},
-        [](const Candidate& each) { return each.answers.size() - each.failures; });
+    const Candidate& nearest = most_reached(host);
     HostFacts errors;
     for (const int caller : callers(host)) {
-      const auto answer = nearest.answers.find(caller);
-      const std::string error = answer == nearest.answers.end() ? "No answer" : answer->second;
+      const std::string error = nearest.error_of(caller);
       if (!error.empty()) errors.add(names_[caller], error);
     }
     for (const auto& [error, names] : errors.groups()) {

@@ -24,8 +24,14 @@ class AddressChoice {
   static constexpr int kMaxCallers = 32;
   static constexpr size_t kMaxCandidates = 12;
 
+  enum class Calls {
+    kAmongAll,
+    kWithTheFirst,  ///< The first host and each other host try each other.
+  };
+
   /// Throws InputError if the filter leaves a host no address.
-  AddressChoice(const std::vector<Host>& hosts, const InterfaceFilter& filter);
+  AddressChoice(const std::vector<Host>& hosts, const InterfaceFilter& filter,
+                Calls calls = Calls::kAmongAll);
 
   /// The addresses worth trying, best first.
   [[nodiscard]] std::vector<Interface> candidates(int host) const;
@@ -43,19 +49,26 @@ class AddressChoice {
   [[nodiscard]] std::optional<Interface> reached(int host) const;
   [[nodiscard]] bool all_answered() const { return open_candidates_ == 0; }
 
-  /// A line for each pair that is in the way of a choice. `ports` gives each host's listener.
-  [[nodiscard]] std::vector<std::string> blocked_pairs(const std::vector<int>& ports) const;
+  /// The names of each caller and host that are in the way of a choice.
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> blocked_pairs() const;
+  /// The same in lines to read. `ports` gives each host's listener.
+  [[nodiscard]] std::vector<std::string> describe_blocked(const std::vector<int>& ports) const;
 
  private:
   struct Candidate {
     Interface interface;
     std::map<int, std::string> answers;  ///< By caller.
     int failures = 0;
+    int callers = 0;
+
+    [[nodiscard]] bool confirmed() const { return failures == 0 && std::ssize(answers) == callers; }
+    /// Empty if the caller got through.
+    [[nodiscard]] std::string error_of(int caller) const;
   };
 
-  [[nodiscard]] int caller_count() const;
-  [[nodiscard]] bool confirmed(const Candidate& candidate) const;
+  [[nodiscard]] const Candidate& most_reached(int host) const;
 
+  Calls calls_;
   std::vector<std::string> names_;
   std::vector<std::vector<Candidate>> candidates_;
   size_t open_candidates_ = 0;

@@ -1,9 +1,12 @@
 #include "launcher/hosts/layout.h"
 
+#include <csignal>
 #include <map>
 
 #include "base/log.h"
 #include "launcher/hosts/host_checks.h"
+#include "launcher/hosts/host_names.h"
+#include "launcher/hosts/host_pool.h"
 #include "launcher/spec/wording.h"
 
 namespace hvdrun::launcher {
@@ -14,15 +17,14 @@ std::string source_of(const JobSpec& spec) {
 }
 
 /// The listed hosts by agent, with later names of a machine folded into its first.
-std::map<int, discovery::Host> distinct_machines(const JobSpec& spec, const Fleet& fleet) {
+std::map<int, discovery::Host> distinct_machines(const JobSpec& spec, HostPool& pool) {
   std::map<int, discovery::Host> machines;
-  const std::vector<int> first = first_on_same_machine(fleet);
-  for (int agent = 0; agent < fleet.size(); ++agent) {
-    if (machines.emplace(first[agent], fleet.host(agent)).second) continue;
-    discovery::merge_into(machines[first[agent]], fleet.host(agent));
+  const std::vector<int> first = first_on_same_machine(pool);
+  for (const auto& [number, agent] : pool.agents()) {
+    if (machines.emplace(first[number], agent.listed).second) continue;
+    discovery::merge_into(machines[first[number]], agent.listed);
     if (!spec.verbose) continue;
-    announce(sformat("{} is the same machine as {}", fleet.host(agent).name,
-                     fleet.host(first[agent]).name));
+    announce(sformat("{} is the same machine as {}", agent.name, pool[first[number]].name));
   }
   return machines;
 }
@@ -50,12 +52,13 @@ std::vector<discovery::Host> hosts_to_reach(const JobSpec& spec) {
   return hosts;
 }
 
-std::vector<int> first_on_same_machine(const Fleet& fleet) {
+std::vector<int> first_on_same_machine(const HostPool& pool) {
   std::map<std::string, int> by_identity;
   std::vector<int> first;
-  for (int agent = 0; agent < fleet.size(); ++agent) {
-    const std::string& identity = fleet[agent].report().identity;
-    first.push_back(identity.empty() ? agent : by_identity.emplace(identity, agent).first->second);
+  for (const auto& [number, agent] : pool.agents()) {
+    const std::string& identity = agent.connection->report().identity;
+    first.push_back(identity.empty() ? number
+                                     : by_identity.emplace(identity, number).first->second);
   }
   return first;
 }
@@ -71,16 +74,16 @@ JobHost job_host(const JobSpec& spec, const discovery::Host& listed,
   return host;
 }
 
-Layout lay_out(const JobSpec& spec, Fleet& fleet) {
+Layout lay_out(const JobSpec& spec, HostPool& pool) {
   Layout layout;
   std::vector<discovery::HostSlots> slots;
   std::map<std::string, int> name_uses;
-  for (const auto& [agent, listed] : distinct_machines(spec, fleet)) {
+  for (const auto& [agent, listed] : distinct_machines(spec, pool)) {
     // One name can lead to several machines, through different ports.
-    const int use = ++name_uses[listed.name];
-    JobHost host = job_host(spec, listed, fleet[agent].report());
+    pool[agent].name = distinct_name(listed.name, ++name_uses[listed.name]);
+    JobHost host = job_host(spec, listed, pool[agent].connection->report());
     host.agent = agent;
-    if (use > 1) host.name += sformat("-{}", use);
+    host.name = pool[agent].name;
     if (host.ranks == 0) continue;
     slots.push_back({host.name, std::exchange(host.ranks, 0)});
     layout.hosts.push_back(std::move(host));
@@ -88,13 +91,13 @@ Layout lay_out(const JobSpec& spec, Fleet& fleet) {
 
   layout.plan = discovery::plan_ranks(slots, spec.num_proc, source_of(spec));
   layout.hosts.resize(layout.plan.back().host + 1);
-  std::vector<bool> used(fleet.size());
+  std::vector<bool> used(pool.agents().size());
   for (const discovery::Placement& place : layout.plan) {
     layout.hosts[place.host].ranks = place.local_size;
     used[layout.hosts[place.host].agent] = true;
   }
-  for (int agent = 0; agent < fleet.size(); ++agent) {
-    if (!used[agent]) fleet[agent].end();
+  for (int agent = 0; agent < std::ssize(used); ++agent) {
+    if (!used[agent]) pool.release(agent, {SIGTERM, 0});
   }
 
   check_hosts(spec, layout);

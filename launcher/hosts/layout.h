@@ -4,13 +4,16 @@
 #include <vector>
 
 #include "discovery/plan/rank_plan.h"
-#include "launcher/hosts/fleet.h"
+#include "launcher/protocol/host_report.h"
+#include "launcher/spec/job_spec.h"
 
 namespace hvdrun::launcher {
 
+class HostPool;
+
 /// A machine that runs ranks.
 struct JobHost {
-  int agent = 0;     ///< Its index in the Fleet.
+  int agent = 0;     ///< Its number in the HostPool.
   std::string name;  ///< Unique within the job.
   protocol::HostReport report;
   /// The GPUs that its ranks may use, and whether the user narrowed them down.
@@ -31,7 +34,7 @@ struct Layout {
 std::vector<discovery::Host> hosts_to_reach(const JobSpec& spec);
 
 /// For each agent, the first one on the same machine, which is usually itself.
-std::vector<int> first_on_same_machine(const Fleet& fleet);
+std::vector<int> first_on_same_machine(const HostPool& pool);
 
 /// A probed host, with as many `ranks` as it has slots. Throws InputError.
 JobHost job_host(const JobSpec& spec, const discovery::Host& listed,
@@ -39,6 +42,6 @@ JobHost job_host(const JobSpec& spec, const discovery::Host& listed,
 
 /// Places the ranks on the probed hosts, leaving `interface` unset, and lets go of the agents that
 /// get none. Throws InputError or StartFailure if the job cannot run there.
-Layout lay_out(const JobSpec& spec, Fleet& fleet);
+Layout lay_out(const JobSpec& spec, HostPool& pool);
 
 }  // namespace hvdrun::launcher

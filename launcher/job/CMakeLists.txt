@@ -1,9 +1,11 @@
 hvdrun_component(launcher/job
   SOURCES
     cpu_shares.cc
-    failure_report.cc
-    life_cycle.cc
+    exit_text.cc
+    first_cause.cc
+    fixed_policy.cc
+    foreign_runtimes.cc
     rank_setup.cc
-    signal_relay.cc
+    shutdown.cc
     supervisor.cc
   USES launcher/hosts launcher/output launcher/status)

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "launcher/hosts/layout.h"
+#include "launcher/protocol/messages.h"
 
 namespace hvdrun::launcher {
 

@@ -5,164 +5,262 @@
 #include <utility>
 
 #include "base/format.h"
-#include "launcher/protocol/mpi_flavor.h"
+#include "base/text.h"
+#include "launcher/job/exit_text.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/spec/agent_setup.h"
-#include "launcher/spec/grace.h"
 #include "launcher/status/status_server.h"
 
 namespace hvdrun::launcher {
 namespace {
 
-std::map<ProcessId, int> hosts_by_id(const std::vector<Task>& tasks) {
-  std::map<ProcessId, int> hosts;
-  for (const Task& task : tasks) hosts[task.spawn.id] = task.host;
-  return hosts;
-}
+// Time for the order to suspend to leave through the transport's threads, which stop with us.
+constexpr Duration kSuspendDelay = std::chrono::milliseconds(200);
 
-uint32_t output_window(size_t processes) {
-  return std::clamp<size_t>((size_t{16} << 20) / processes, 16 << 10, 512 << 10);
+uint32_t output_window(size_t ranks) {
+  return std::clamp<size_t>((size_t{16} << 20) / ranks, 16 << 10, 512 << 10);
 }
 
 }  // namespace
 
-Supervisor::Supervisor(const JobSpec& spec, Fleet& fleet, const Layout& layout,
-                       std::vector<Task> tasks, rendezvous::Store& store, Console& console)
+Supervisor::Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy,
+                       const StartMethod& method, rendezvous::Store& store, Console& console)
     : spec_(spec),
-      fleet_(fleet),
-      layout_(layout),
-      tasks_(std::move(tasks)),
+      pool_(pool),
+      policy_(policy),
+      method_(method),
       store_(store),
       console_(console),
-      life_(hosts_by_id(tasks_), grace_of(spec).after_signal),
-      deadline_(fleet.loop()),
-      signals_(fleet.loop(), [this](const auto& message) { send_to_all(message); }) {}
+      admission_(spec, pool,
+                 {[this](auto names) { tell_soon(event::HostsListed{std::move(names)}); },
+                  [this](const JobHost& host) { tell_soon(event::HostReady{host}); },
+                  [this](const auto& name, const auto& why, int status) {
+                    tell_soon(event::HostFailed{name, why, "", status});
+                  },
+                  [this](auto blocked) { tell_soon(event::LinksChecked{std::move(blocked)}); }}),
+      shutdown_(grace_of(spec)),
+      teller_(pool.loop()),
+      deadline_(pool.loop()),
+      reminder_(pool.loop()),
+      suspension_(pool.loop()) {}
 
 Outcome Supervisor::run() {
-  for (Task& task : tasks_) {
-    task.spawn.output_window = output_window(tasks_.size());
-    agent_of(task.host).send(task.spawn);
-  }
-  input_.emplace(fleet_.loop(), [this](std::string bytes) {
-    agent_of(0).send(protocol::Input{std::move(bytes)});
-  });
+  const StatusServer status(
+      pool_.loop(), store_,
+      {program_words(spec_).front(), [this] { return policy_.hosts_by_rank(); },
+       [this](const auto& answers) { deliver(answers); }});
+  tell(event::Tick{});
+  pool_.run({.probed = [this](int agent) { admission_.probed(agent); },
+             .failed = [this](int agent, const auto& failure) { host_failed(agent, failure); },
+             .message =
+                 [this](int agent, protocol::ToLauncher& message) {
+                   std::visit([&](auto& held) { handle(agent, held); }, message);
+                 },
+             .ended = [this](int agent) { host_ended(agent); }});
 
-  const auto hosts_by_rank = [this] {
-    std::vector<std::string> names;
-    names.reserve(layout_.plan.size());
-    for (const auto& place : layout_.plan) names.push_back(layout_.hosts[place.host].name);
-    return names;
-  };
-  StatusServer status(fleet_.loop(), store_,
-                      {program_words(spec_).front(), hosts_by_rank,
-                       [this](const auto& answers) { deliver(answers); }});
-
-  std::map<int, int> host_of;
-  for (int host = 0; host < std::ssize(layout_.hosts); ++host) {
-    host_of[layout_.hosts[host].agent] = host;
+  Outcome outcome = interruption_ ? *interruption_ : policy_.failure().value_or(Outcome{});
+  if (!killed_ranks_.empty() && !outcome.report.empty()) {
+    outcome.report.insert(
+        std::min(outcome.report.find('\n'), outcome.report.size()),
+        sformat("\n  Killed {}, still running; --grace-time sets how long ranks get.",
+                rank_list(killed_ranks_)));
   }
-  fleet_.run({.message =
-                  [&](int agent, protocol::ToLauncher& message) {
-                    std::visit([&](auto& held) { handle(host_of.at(agent), held); }, message);
-                  },
-              .ended = [&](int agent) { host_ended(host_of.at(agent)); }});
-  return outcome_of(life_, layout_);
+  return outcome;
 }
 
-void Supervisor::handle(int host, protocol::Output& message) {
-  // mpirun takes being stopped for a crash, and says so at length.
-  if (!message.id.is_rank() && life_.stopping()) return;
+void Supervisor::handle(int agent, protocol::Output& message) {
   const protocol::Credit credit{message.id, static_cast<uint32_t>(message.bytes.size())};
-  if (!message.id.is_rank()) mpi::drop_harmless_warning(message.bytes);
-  console_.write(message, message.id.is_rank() ? std::optional(message.id.index) : std::nullopt,
-                 [self = std::weak_ptr(self_), host, credit] {
-    if (const auto alive = self.lock()) (*alive)->agent_of(host).send(credit);
-  });
-}
-
-void Supervisor::handle(int host, protocol::Exit& message) {
-  if (message.id.is_rank()) {
-    console_.end_lines(message.id, message.id.index);
-    const std::string news =
-        sformat("rank {} on {} {}", message.id.index, layout_.hosts[host].name, describe_exit(message));
-    if (spec_.verbose) console_.announce(news);
-    deliver(store_.end_waits(message.id.index, news));
+  if (!message.id.is_rank()) {
+    // A helper may take being stopped for a crash, and say so at length.
+    if (shutdown_.begun()) return;
+    method_.filter_helper_output(message.bytes);
   }
-  apply(life_.exited(std::move(message), Clock::now()));
+  console_.write(message, processes_.at(message.id).rank,
+                 [self = std::weak_ptr(self_), agent, credit] {
+                   if (const auto alive = self.lock()) (*alive)->pool_.send(agent, credit);
+                 });
 }
 
-void Supervisor::handle(int, protocol::InputTaken&) { input_->read_more(); }
-
-void Supervisor::handle(int host, protocol::Fault& message) {
-  apply(life_.host_failed(host, message.message, Clock::now()));
+void Supervisor::handle(int agent, protocol::Exit& message) {
+  Process& process = processes_.at(message.id);
+  process.running = false;
+  if (const auto rank = process.rank) {
+    --running_ranks_;
+    console_.end_lines(message.id, rank);
+    if (spec_.verbose) {
+      console_.announce(
+          sformat("rank {} on {} {}", *rank, pool_[agent].name, describe_exit(message)));
+    }
+    // These may have been saving their work.
+    const bool out_of_time = message.stopped && message.signal == SIGKILL && !message.out_of_memory;
+    if (out_of_time && (interruption_ || shutdown_.saving())) killed_ranks_.insert(*rank);
+  }
+  tell(event::Exited{std::move(message)});
 }
 
-void Supervisor::handle(int, protocol::Preempted&) { on_signal(SIGTERM); }
+void Supervisor::handle(int, protocol::InputTaken&) {
+  if (input_) input_->read_more();
+}
 
-void Supervisor::handle(int host, protocol::Finished& message) {
+void Supervisor::handle(int agent, protocol::Finished& message) {
   if (message.survivors.empty()) return;
-  console_.announce(survivors_warning(layout_.hosts[host].name, message));
+  std::vector<std::string> pids;
+  pids.reserve(message.survivors.size());
+  for (const int pid : message.survivors) pids.push_back(std::to_string(pid));
+  console_.announce(sformat("warning: SIGKILL did not end these processes on {}: {}",
+                            pool_[agent].name, short_list(pids, 8)));
 }
 
-void Supervisor::handle(int host, rendezvous::Request& message) {
-  deliver(store_.handle(host, std::move(message)));
+void Supervisor::handle(int agent, protocol::Preempted&) {
+  if (!pool_[agent].released) tell(event::HostPreempted{pool_[agent].name});
 }
 
-void Supervisor::host_ended(int host) {
-  const std::string reason = agent_of(host).failure().message;
-  store_.drop_front(host);
-  life_.host_ended(host);
-  if (!reason.empty()) {
-    const std::string news = sformat("{} was lost: {}", layout_.hosts[host].name, reason);
-    for (const auto& place : layout_.plan) {
-      if (place.host == host) deliver(store_.end_waits(place.rank, news));
+void Supervisor::handle(int agent, rendezvous::Request& message) {
+  if (message.scope == contract::kFailureScope) return take_report(agent, message);
+  if (policy_.serves(message.scope)) return tell(event::Asked{agent, std::move(message)});
+  deliver(store_.handle(agent, std::move(message)));
+}
+
+void Supervisor::take_report(int agent, const rendezvous::Request& request) {
+  using enum rendezvous::Method;
+  event::Reported report{static_cast<int>(parse_integer(request.key).value_or(-1))};
+  const auto process = processes_.find(protocol::ProcessId::rank(report.process));
+  bool valid = process != processes_.end() && process->second.agent == agent &&
+               (request.method == kPut || request.method == kDelete);
+  try {
+    if (request.method == kPut) report.failure = wire::decode<contract::Failure>(request.value);
+  } catch (const wire::Malformed&) {
+    valid = false;
+  }
+  pool_.send(agent, rendezvous::Reply{request.id, valid ? rendezvous::Status::kOk
+                                                        : rendezvous::Status::kBadRequest});
+  if (valid) tell(std::move(report));
+}
+
+void Supervisor::host_failed(int agent, const transport::Failure& failure) {
+  const bool orderly = failure.message.empty();
+  if (orderly && shutdown_.begun()) return;
+  tell(event::HostFailed{pool_[agent].name, orderly ? "its agent ended" : failure.message,
+                         failure.hint});
+}
+
+void Supervisor::host_ended(int agent) {
+  store_.drop_front(agent);
+  std::erase_if(processes_, [&](const auto& entry) {
+    const Process& process = entry.second;
+    if (process.agent == agent && process.rank && process.running) --running_ranks_;
+    return process.agent == agent;
+  });
+  check_for_end();
+}
+
+void Supervisor::tell(Event event) {
+  events_.push_back(std::move(event));
+  if (std::exchange(telling_, true)) return;
+  for (; !events_.empty(); events_.pop_front()) {
+    for (Action& action : policy_.on(events_.front(), Clock::now())) {
+      std::visit([this](auto& held) { apply(held); }, action);
     }
   }
-  apply(life_.host_failed(host, reason.empty() ? "its agent ended" : reason, Clock::now()));
-  const Incident* cause = life_.cause();
-  const bool is_cause = cause && cause->kind == Incident::Kind::kHostLost && cause->host == host;
-  if (!reason.empty() && !is_cause) {
-    console_.announce(sformat("warning: lost {}: {}", layout_.hosts[host].name, reason));
+  telling_ = false;
+  if (const auto deadline = policy_.deadline()) {
+    deadline_.after(*deadline - Clock::now(), [this] { tell(event::Tick{}); });
   }
+  check_for_end();
+}
+
+void Supervisor::tell_soon(Event event) {
+  events_.push_back(std::move(event));
+  teller_.after({}, [this] { tell(event::Tick{}); });
+}
+
+void Supervisor::apply(action::Admit& action) {
+  admission_.admit(action.name, std::move(action.must_reach));
+}
+
+void Supervisor::apply(action::Release& action) {
+  admission_.release(action.name, {SIGTERM, to_seconds(grace_of(spec_).after_failure)});
+}
+
+void Supervisor::apply(action::SetRank& action) {
+  console_.open(action.size);
+  const auto process = processes_.find(action.id);
+  if (process == processes_.end()) return;
+  console_.end_lines(action.id, std::exchange(process->second.rank, action.rank));
+}
+
+void Supervisor::apply(action::Start& action) {
+  const int agent = action.agent;
+  console_.open(action.size);
+  processes_[action.spawn.id] = {agent, action.rank};
+  if (action.rank) ++running_ranks_;
+  admission_.pin(agent);
+  action.spawn.output_window = output_window(action.size);
+  pool_.send(agent, action.spawn);
+  if (!action.spawn.takes_input) return;
+  input_.emplace(pool_.loop(), [this, agent](std::string bytes) {
+    pool_.send(agent, protocol::Input{std::move(bytes)});
+  });
+}
+
+void Supervisor::apply(action::StopJob& action) {
+  stop_hosts(shutdown_.stop(action.signal, action.from_outside, Clock::now()));
 }
 
 void Supervisor::on_signal(int signal) {
-  if (signals_.pass_on(signal)) return;
-  signalled_ = true;
-  const LifeCycle::Actions actions = life_.signalled(signal, Clock::now());
-  if (spec_.verbose) console_.announce("got " + protocol::signal_name(signal));
-  apply(actions);
+  if (signal == SIGUSR1 || signal == SIGUSR2) return pool_.send_to_all(protocol::Signal{signal});
+  if (signal == SIGTSTP) {
+    pool_.send_to_all(protocol::Suspend{true});
+    return suspension_.after(kSuspendDelay, [this] {
+      std::raise(SIGSTOP);
+      pool_.send_to_all(protocol::Suspend{false});
+    });
+  }
+  const std::string name = protocol::signal_name(signal);
+  if (spec_.verbose) console_.announce("got " + name);
+  // A scheduler's signal may have reached a rank or an agent first.
+  const bool is_cause = shutdown_.begun() ? shutdown_.begun_from_outside() : !policy_.failure();
+  if (is_cause && !interruption_) interruption_ = {128 + signal, "stopped by " + name};
+  stop_hosts(shutdown_.signalled(signal, Clock::now()));
 }
 
-void Supervisor::on_output_closed() { apply(life_.output_closed(Clock::now())); }
+void Supervisor::on_output_closed() {
+  if (!shutdown_.begun() && !policy_.failure()) interruption_ = {128 + SIGPIPE};
+  stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
+}
 
-void Supervisor::apply(const LifeCycle::Actions& actions) {
-  for (const LifeCycle::Action& action : actions) {
-    if (const auto* stop = std::get_if<LifeCycle::StopHosts>(&action)) {
-      const Grace grace = grace_of(spec_);
-      send_to_all(protocol::Stop{stop->signal, to_seconds(signalled_ ? grace.after_signal : grace.after_failure)});
-    } else {
-      agent_of(std::get<LifeCycle::AbandonHost>(action).host)
-          .end({.message = "it did not answer when told to stop"});
+void Supervisor::stop_hosts(const Shutdown::Order& order) {
+  if (!order) return;
+  pool_.stop_all(*order);
+  tell(event::Stopping{});
+  remind();
+}
+
+void Supervisor::remind() {
+  const auto time = shutdown_.next_reminder();
+  if (!time) return reminder_.cancel();
+  reminder_.after(*time - Clock::now(), [this] {
+    std::vector<std::string> ranks;
+    for (const auto& [id, process] : processes_) {
+      if (!process.rank || !process.running) continue;
+      ranks.push_back(sformat("rank {} on {}", *process.rank, pool_[process.agent].name));
     }
+    console_.announce(
+        shutdown_.remind(ranks.empty() ? "the ranks' children" : short_list(ranks), Clock::now()));
+    remind();
+  });
+}
+
+void Supervisor::check_for_end() {
+  if (!shutdown_.begun()) return;
+  if (running_ranks_ == 0 && !std::exchange(helpers_released_, true)) {
+    pool_.send_to_all(protocol::ReleaseHelpers{});
   }
-  if (life_.stopping() && !life_.ranks_running() && !std::exchange(helpers_released_, true)) {
-    send_to_all(protocol::ReleaseHelpers{});
-  }
-  if (life_.done()) {
-    deadline_.cancel();
-    fleet_.loop().stop();
-  } else if (const auto deadline = life_.deadline()) {
-    deadline_.after(*deadline - Clock::now(), [this] { apply(life_.tick(Clock::now())); });
-  }
+  if (pool_.all_ended()) pool_.loop().stop();
 }
 
 void Supervisor::deliver(const rendezvous::Store::Answers& answers) {
-  for (const auto& [host, reply] : answers) agent_of(host).send(reply);
-}
-
-void Supervisor::send_to_all(const protocol::ToAgent& message) {
-  for (const JobHost& host : layout_.hosts) fleet_[host.agent].send(message);
+  for (const auto& [agent, reply] : answers) pool_.send(agent, reply);
 }
 
 }  // namespace hvdrun::launcher

@@ -1,60 +1,96 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
-#include <vector>
+#include <set>
 
-#include "launcher/job/failure_report.h"
-#include "launcher/job/life_cycle.h"
-#include "launcher/job/signal_relay.h"
+#include "launcher/job/policy.h"
+#include "launcher/job/shutdown.h"
+#include "launcher/job/start_method.h"
 #include "launcher/output/console.h"
 #include "launcher/output/input_relay.h"
 #include "rendezvous_server/store.h"
 
 namespace hvdrun::launcher {
 
-/// Runs a laid-out job: it starts the tasks, relays their streams and rendezvous requests, and
-/// carries out what the LifeCycle decides. Use it from the loop's thread.
+/// Runs one attempt at a job of any kind. It tells the Policy what happens and carries out what
+/// that decides, relays the processes' streams and rendezvous requests, and stops the job as the
+/// Shutdown says. Use it from the loop's thread.
 class Supervisor {
  public:
-  Supervisor(const JobSpec& spec, Fleet& fleet, const Layout& layout, std::vector<Task> tasks,
+  Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy, const StartMethod& method,
              rendezvous::Store& store, Console& console);
 
   /// Runs the loop until every host has cleaned up or is lost.
   Outcome run();
 
+  /// Offers the policy hosts to admit.
+  void list_hosts(const std::vector<discovery::Host>& hosts) { admission_.list(hosts); }
   void on_signal(int signal);
   void on_output_closed();
 
  private:
-  void handle(int host, protocol::Output& message);
-  void handle(int host, protocol::Exit& message);
-  void handle(int host, protocol::InputTaken& message);
-  void handle(int host, protocol::Fault& message);
-  void handle(int host, protocol::Finished& message);
-  void handle(int host, rendezvous::Request& message);
-  void handle(int host, protocol::Preempted& message);
-  /// Late messages from earlier stages.
-  void handle(int, auto&) {}
-  void host_ended(int host);
+  struct Process {
+    int agent = 0;
+    std::optional<int> rank;
+    bool running = true;
+  };
 
-  void apply(const LifeCycle::Actions& actions);
+  void handle(int agent, protocol::Output& message);
+  void handle(int agent, protocol::Exit& message);
+  void handle(int agent, protocol::InputTaken& message);
+  void handle(int agent, protocol::Finished& message);
+  void handle(int agent, protocol::Preempted& message);
+  void handle(int agent, rendezvous::Request& message);
+  void handle(int, auto&) {}
+  void take_report(int agent, const rendezvous::Request& request);
+  void host_failed(int agent, const transport::Failure& failure);
+  void host_ended(int agent);
+
+  /// Tells the policy now, or from the loop. Either way events keep their order.
+  void tell(Event event);
+  void tell_soon(Event event);
+
+  void apply(action::Admit& action);
+  void apply(action::Release& action);
+  void apply(action::CheckLinks&) { admission_.check_links(); }
+  void apply(action::SetRank& action);
+  void apply(action::Start& action);
+  void apply(action::Send& action) { pool_.send(action.agent, action.message); }
+  void apply(action::EndWaits& action) { deliver(store_.end_waits(action.rank, action.reason)); }
+  void apply(action::ForgetScopes& action) { store_.forget(action.is_obsolete); }
+  void apply(action::Announce& action) { console_.announce(action.text); }
+  void apply(action::StopJob& action);
+
+  void stop_hosts(const Shutdown::Order& order);
+  void remind();
+  void check_for_end();
   void deliver(const rendezvous::Store::Answers& answers);
-  void send_to_all(const protocol::ToAgent& message);
-  AgentConnection& agent_of(int host) { return fleet_[layout_.hosts[host].agent]; }
 
   const JobSpec& spec_;
-  Fleet& fleet_;
-  const Layout& layout_;
-  std::vector<Task> tasks_;
+  HostPool& pool_;
+  Policy& policy_;
+  const StartMethod& method_;
   rendezvous::Store& store_;
   Console& console_;
-  LifeCycle life_;
-  bool signalled_ = false;
-  bool helpers_released_ = false;
-  Timer deadline_;
-  SignalRelay signals_;
+  Admission admission_;
+  Shutdown shutdown_;
   std::optional<InputRelay> input_;
+
+  std::deque<Event> events_;
+  bool telling_ = false;
+  std::map<protocol::ProcessId, Process> processes_;
+  int running_ranks_ = 0;
+  std::set<int> killed_ranks_;
+  bool helpers_released_ = false;
+  /// Set if the user ended the job before it had failed.
+  std::optional<Outcome> interruption_;
+
+  Timer teller_;
+  Timer deadline_;
+  Timer reminder_;
+  Timer suspension_;
   /// Guards the callbacks that the console holds, which may come after this attempt is over.
   std::shared_ptr<Supervisor*> self_ = std::make_shared<Supervisor*>(this);
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 
 #include "base/format.h"
 #include "base/shell_words.h"
@@ -41,6 +42,28 @@ HostPlan plan_for(const JobSpec& spec, const JobHost& host, int first_rank) {
       .grace_seconds = to_seconds(launcher::grace_of(spec).after_failure)};
 }
 
+/// The helper on the first host is mpirun, and the others are its daemons.
+class Mpirun : public launcher::StartMethod {
+ public:
+  [[nodiscard]] Reading read(const protocol::Exit& exit) const override {
+    constexpr auto kMpirun = protocol::ProcessId::helper(0);
+    if (exit.id.is_rank()) {
+      if (exit.signal == SIGPIPE) return {true, kMpirun};
+      if (exit.signal != SIGIO) return {};
+      return {true, kMpirun, "was ended by MPI; another rank may have left without MPI_Finalize"};
+    }
+    // mpirun fails whenever a rank does. A daemon gives up when mpirun does, which alone knows the
+    // code of an MPI_Abort.
+    return exit.id != kMpirun && exit.status() < 128 ? Reading{true, kMpirun} : Reading{true};
+  }
+
+  [[nodiscard]] std::string helper_name(int index) const override {
+    return index == 0 ? "mpirun" : "MPI's daemon";
+  }
+
+  void filter_helper_output(std::string& bytes) const override { drop_harmless_warning(bytes); }
+};
+
 }  // namespace
 
 void check_options(const launcher::MpiOptions& options) {
@@ -74,8 +97,8 @@ Controller choose_controller(const JobSpec& spec, const Layout& layout) {
   return Controller::kMpi;
 }
 
-void start_through_mpirun(const JobSpec& spec, const Layout& layout,
-                          std::vector<launcher::Task>& tasks) {
+const launcher::StartMethod& start_through_mpirun(const JobSpec& spec, const Layout& layout,
+                                                  std::vector<launcher::Task>& tasks) {
   std::vector<HostPlan> plans;
   int first_rank = 0;
   for (const JobHost& host : layout.hosts) {
@@ -99,6 +122,8 @@ void start_through_mpirun(const JobSpec& spec, const Layout& layout,
                       .variables = {{kPlanVariable, to_text(plans[host])}},
                       .needs_scratch = true}});
   }
+  static const Mpirun method;
+  return method;
 }
 
 }  // namespace hvdrun::mpi

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "launcher/job/rank_setup.h"
+#include "launcher/job/start_method.h"
 #include "launcher/spec/job_spec.h"
 
 namespace hvdrun::mpi {
@@ -15,7 +16,8 @@ launcher::Controller choose_controller(const launcher::JobSpec& spec,
                                        const launcher::Layout& layout);
 
 /// Makes the ranks in `tasks` start as MPI processes, and adds a helper for each host. No I/O.
-void start_through_mpirun(const launcher::JobSpec& spec, const launcher::Layout& layout,
-                          std::vector<launcher::Task>& tasks);
+const launcher::StartMethod& start_through_mpirun(const launcher::JobSpec& spec,
+                                                  const launcher::Layout& layout,
+                                                  std::vector<launcher::Task>& tasks);
 
 }  // namespace hvdrun::mpi

@@ -1,12 +1,15 @@
 #include "launcher/run/run_job.h"
 
 #include <csignal>
+#include <random>
 
-#include "base/log.h"
+#include "base/format.h"
 #include "base/text.h"
 #include "device_probe/system_files.h"
-#include "launcher/elastic/elastic_supervisor.h"
-#include "launcher/hosts/address_trial.h"
+#include "launcher/elastic/discovery_script.h"
+#include "launcher/elastic/elastic_policy.h"
+#include "launcher/hosts/fixed_hosts.h"
+#include "launcher/job/fixed_policy.h"
 #include "launcher/job/supervisor.h"
 #include "launcher/mpi/tasks.h"
 #include "launcher/protocol/signal_name.h"
@@ -24,9 +27,9 @@ constexpr auto kRestartPause = std::chrono::seconds(1);
 // How long output may wait for its reader once the user wants the launcher gone.
 constexpr auto kLastFlush = std::chrono::seconds(2);
 
-void describe_layout(const Fleet& fleet, const Layout& layout, const std::vector<Task>& tasks) {
+void describe_layout(HostPool& pool, const Layout& layout, const std::vector<Task>& tasks) {
   for (const JobHost& host : layout.hosts) {
-    const AgentConnection& agent = fleet[host.agent];
+    const AgentConnection& agent = *pool[host.agent].connection;
     std::string text =
         sformat("{}: {}; {} at {} ({}); {} in {:.0f} ms", host.name,
                 device_probe::summarize(host.report.devices), count_of(host.ranks, "rank"),
@@ -51,7 +54,6 @@ class Job {
   Job(const JobSpec& spec, rendezvous::Store& store)
       : spec_(spec),
         store_(store),
-        filter_(spec.network.interfaces),
         signals_(loop_, handled_signals(), [this](int signal) { on_signal(signal); }),
         console_(loop_, spec, [this] { on_output_closed(); }),
         timer_(loop_) {}
@@ -83,7 +85,7 @@ class Job {
     Outcome outcome;
     stage_ = Stage::kStarting;
     try {
-      outcome = run_attempt(attempt);
+      outcome = spec_.elastic ? run_elastic(attempt) : run_fixed(attempt);
     } catch (const StartFailure& failure) {
       // A host that was never reached is a mistake; one that was lost may come back.
       outcome = {failure.status(), failure.what(), attempt.restarts > 0};
@@ -92,47 +94,56 @@ class Job {
     return outcome;
   }
 
-  template <typename Any>
-  Outcome supervise(Any& supervisor) {
+  Outcome supervise(Supervisor& supervisor) {
     supervisor_ = &supervisor;
     stage_ = Stage::kRunning;
     return supervisor.run();
   }
 
-  Outcome run_attempt(const Attempt& attempt) {
-    if (spec_.elastic) {
-      elastic::Supervisor supervisor(loop_, spec_, attempt, store_, console_);
-      return supervise(supervisor);
-    }
+  Outcome run_fixed(const Attempt& attempt) {
     const std::vector<discovery::Host> hosts = hosts_to_reach(spec_);
-    Fleet fleet(loop_, spec_, Fleet::Purpose::kJob);
-    fleet.start(hosts);
-    fleet.require_all_ready();
-    Layout layout = lay_out(spec_, fleet);
+    HostPool pool(loop_, spec_, HostPool::Purpose::kJob);
+    connect_all(pool, hosts);
+    require_all_ready(pool);
+    Layout layout = lay_out(spec_, pool);
     console_.open(static_cast<int>(layout.plan.size()));
-    choose_addresses(spec_, filter_, fleet, layout.hosts);
+    choose_addresses(spec_, pool, layout.hosts);
 
     JobSpec chosen = spec_;
     chosen.controller = mpi::choose_controller(spec_, layout);
     std::vector<Task> tasks = rank_tasks(chosen, layout, attempt);
-    if (chosen.controller == Controller::kMpi) mpi::start_through_mpirun(spec_, layout, tasks);
-    if (spec_.network.ports && layout.hosts.size() > 1 && chosen.controller != Controller::kMpi) {
-      log_line(LogLevel::kWarning,
-               "Gloo listens on ephemeral ports, outside --port-range\n"
-               "  Open those between the hosts as well, or use --mpi.");
-    }
-    if (spec_.verbose) describe_layout(fleet, layout, tasks);
+    const StartMethod& method = chosen.controller == Controller::kMpi
+                                    ? mpi::start_through_mpirun(spec_, layout, tasks)
+                                    : kDirectStart;
+    if (spec_.verbose) describe_layout(pool, layout, tasks);
 
-    Supervisor supervisor(spec_, fleet, layout, std::move(tasks), store_, console_);
+    FixedPolicy policy(std::move(layout), std::move(tasks), method);
+    Supervisor supervisor(spec_, pool, policy, method, store_, console_);
+    return supervise(supervisor);
+  }
+
+  Outcome run_elastic(const Attempt& attempt) {
+    HostPool pool(loop_, spec_, HostPool::Purpose::kJob);
+    console_.open(spec_.elastic->start_size);
+    elastic::ElasticPolicy policy(spec_, attempt, Clock::now(), std::random_device()());
+    Supervisor supervisor(spec_, pool, policy, kDirectStart, store_, console_);
+    std::optional<elastic::DiscoveryScript> script;
+    if (spec_.elastic->script.empty()) {
+      const std::vector<discovery::Host> needed = hosts_to_reach(spec_);
+      supervisor.list_hosts(spec_.hosts.empty() ? needed : spec_.hosts);
+    } else {
+      script.emplace(loop_, *spec_.elastic,
+                     elastic::DiscoveryScript::Callbacks{
+                         [&](const auto& hosts) { supervisor.list_hosts(hosts); },
+                         [this](const auto& news) { console_.announce(news); }});
+    }
     return supervise(supervisor);
   }
 
   void on_signal(int signal) {
     const bool ends_job = signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGTSTP;
     told_to_stop_ |= ends_job;
-    if (stage_ == Stage::kRunning) {
-      return std::visit([&](auto* running) { running->on_signal(signal); }, supervisor_);
-    }
+    if (stage_ == Stage::kRunning) return supervisor_->on_signal(signal);
     if (signal == SIGTSTP) std::raise(SIGSTOP);
     if (!ends_job) return;
     if (stage_ == Stage::kBetween) {
@@ -145,8 +156,7 @@ class Job {
 
   void on_output_closed() {
     told_to_stop_ = true;
-    if (stage_ != Stage::kRunning) return;
-    std::visit([](auto* running) { running->on_output_closed(); }, supervisor_);
+    if (stage_ == Stage::kRunning) supervisor_->on_output_closed();
   }
 
   void flush_output() {
@@ -163,13 +173,12 @@ class Job {
 
   const JobSpec& spec_;
   rendezvous::Store& store_;
-  InterfaceFilter filter_;
   EventLoop loop_;
   SignalWatcher signals_;
   Console console_;
   Timer timer_;
   Stage stage_ = Stage::kBetween;
-  std::variant<Supervisor*, elastic::Supervisor*> supervisor_;  // Valid in Stage::kRunning.
+  Supervisor* supervisor_ = nullptr;  // Valid in Stage::kRunning.
   bool told_to_stop_ = false;
   int late_status_ = 0;  // For a signal that cuts short the output of a job that succeeded.
 };

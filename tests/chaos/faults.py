@@ -29,25 +29,34 @@ def kill_rank(job):
     job.ends(137, rf"rank {job.rank} on {job.host.name} was killed by SIGKILL")
 
 
+@fault()
+def fail_slowly(job):
+    """The rank leaves the job, and exits only after its peers have."""
+    job.rank_pid()
+    (job.site.folder / f"fail.{job.rank}").touch()
+    job.ends(42, rf"rank {job.rank} on {job.host.name} exited with code 42\n")
+
+
 @fault("--stall-check-warning-time-seconds", 2, "--stall-check-shutdown-time-seconds", 2)
 def stop_rank(job):
     # Before init there is nothing to tell a stopped rank from one that is loading its data.
     job.launch.wait_for("step 0.", job.size)
     job.pause()
     os.kill(job.rank_pid(), signal.SIGSTOP)
-    job.ends(1, rf"rank {job.rank} on {job.host.name} is stopped")
+    name = f"rank {job.rank} on {job.host.name}"
+    job.ends(1, f"{name} stalled the job\n", f"{name} is stopped")
 
 
 @fault()
 def kill_agent(job):
     os.kill(job.agent_pid(), signal.SIGKILL)
-    job.ends(255, rf"{job.host.name}\b.*its agent was killed by SIGKILL")
+    job.loses_host("its agent was killed by SIGKILL")
 
 
 @fault("--host-timeout", SILENCE)
 def stop_agent(job):
     os.kill(job.agent_pid(), signal.SIGSTOP)
-    job.ends(255, rf"{job.host.name}\b.*it has been silent for {SILENCE} s")
+    job.loses_host(f"it has been silent for {SILENCE} s")
 
 
 @fault()
@@ -62,7 +71,7 @@ def stop_launcher(job):
     job.launch.signal(signal.SIGSTOP)
     wait_until(lambda: not job.site.processes("node1", "node2"), "the hosts to give up")
     job.launch.signal(signal.SIGCONT)
-    job.ends(255, rf"heard nothing from the launcher for {SILENCE} s")
+    job.loses_host(f"heard nothing from the launcher for {SILENCE} s", name=r"node\d")
 
 
 @fault()
@@ -77,7 +86,7 @@ def pause_any(job):
 @fault("--host-timeout", SILENCE, "--connect-timeout", SILENCE)
 def cut_link(job):
     job.host.cut()
-    job.ends(255, rf"{job.host.name}\b.*(silent|timed out|no route to the host|No answer)")
+    job.loses_host("silent|timed out|no route to the host|No answer")
     wait_until(lambda: not job.site.processes("launcher"), "the launcher's children to end")
     wait_until(lambda: not job.site.named("rank-keeper"), "the host to give up by itself")
     # Until sshd notices, a login that was cut short waits for the rest of the agent's upload.
@@ -105,14 +114,15 @@ def fill_log_disk(job):
     job.site["launcher"].run("cat /dev/zero >/run/logs/filler")
     job.launch.wait_for("No space left on device")
     job.release()
-    job.ends(1, "/run/logs/job.*No space left on device")
+    job.ends(1, ".*/run/logs/job.*No space left on device")
     assert job.launch.stdout.count("finished") == job.size
 
 
 @fault()
 def use_up_descriptors(job):
     """The job goes on if the process needs no more of them."""
-    pid = job.random.choice([job.rank_pid, job.agent_pid, lambda: job.launch.process.pid])()
+    find = job.random.choice([job.rank_pid, job.agent_pid, lambda: job.launch.process.pid])
+    pid = find()
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         limit = len(os.listdir(f"/proc/{pid}/fd")) + job.random.randrange(3)
         resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limit))
@@ -121,3 +131,5 @@ def use_up_descriptors(job):
         return job.succeeds()
     stderr = job.launch.stderr
     assert "Too many open files" in stderr or "shared object file: Error 24" in stderr, stderr
+    if find == job.rank_pid:
+        assert job.launch.headline().startswith(f"rank {job.rank} on {job.host.name} "), stderr

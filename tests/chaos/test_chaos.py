@@ -68,11 +68,17 @@ class Job:
     def release(self):
         (self.site.folder / "done").touch()
 
-    def ends(self, status, cause):
-        """The cause must be in the launcher's last message."""
+    def ends(self, status, headline, details=""):
+        """The launcher's last message must begin with `headline`, and hold `details`."""
         assert self.launch.process.wait(self.DEADLINE) == status, self.launch.stderr
-        last = re.split(r"^hvdrun: ", self.launch.stderr, flags=re.MULTILINE)[1:][-1:]
-        assert re.search(cause, "".join(last)), self.launch.stderr
+        last = re.split(r"^hvdrun: ", self.launch.stderr, flags=re.MULTILINE)[-1]
+        assert re.match(headline, last) and re.search(details, last), self.launch.stderr
+
+    def loses_host(self, reason, name=None):
+        """Before the ranks have started, the hosts at fault are listed below the headline."""
+        name = name or self.host.name
+        start = r"(cannot reach \d of 2 hosts|the hosts cannot all reach each other), so no rank"
+        self.ends(255, rf"(lost|cannot use) {name}\b.*({reason})|{start}", rf"{name}\b.*({reason})")
 
     def succeeds(self):
         self.release()

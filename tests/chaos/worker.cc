@@ -1,10 +1,12 @@
 // A rank that starts a daemon, and then checks allreduces and prints until the file "done" exists.
+// The file "fail.<rank>" makes it fail.
 
 #include <hvdrun/hvdrun.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 #include <vector>
 
 namespace {
@@ -39,11 +41,18 @@ int main() {
     ::execlp("sleep", "sleep", "1000", nullptr);
     ::_exit(1);
   }
+  // Registered first, so that it runs after the runtime has left the job.
+  static bool failing = false;
+  std::atexit([] { ::usleep(failing ? 1500000 : 0); });
   check(hvdrun_init(nullptr));
+  int32_t rank = 0;
+  check(hvdrun_get(HVDRUN_RANK, &rank));
   int32_t size = 0;
   check(hvdrun_get(HVDRUN_SIZE, &size));
   std::vector<float> values = {0};
   for (int step = 0; values[0] == 0; ++step) {
+    failing = ::access(("fail." + std::to_string(rank)).c_str(), F_OK) == 0;
+    if (failing) return 42;
     values.assign(step % 2 == 0 ? 2 : 50000, 1);
     values[0] = ::access("done", F_OK) == 0 ? 1 : 0;
     add_up(values);

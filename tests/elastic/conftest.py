@@ -7,7 +7,7 @@ from tests.support.launches import ClusterSite
 
 @pytest.fixture
 def job(local, clean_env):
-    """On this machine, where localhost and 127.0.0.1 count as two hosts."""
+    """On this machine."""
     return ElasticJob(local, clean_env)
 
 

@@ -1,6 +1,8 @@
-#include "launcher/elastic/membership.h"
+#include "launcher/elastic/membership/membership.h"
 
 #include <gmock/gmock.h>
+
+#include <csignal>
 
 #include "base/format.h"
 
@@ -12,7 +14,7 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 
-const Ending kKilled{137, "was killed by SIGKILL", "", true};
+using enum contract::Failure::Kind;
 
 /// A job that trains on hosts a, b and c, as workers 0, 1 and 2.
 class Job {
@@ -22,7 +24,7 @@ class Job {
     after();
     for (const char* host : {"a", "b", "c"}) job.host_ready(host, 1);
     after();
-    for (const int id : job.members()) job.holds_state(id, Runtime::kOwn, now);
+    for (const int id : job.workers().members()) job.holds_state(id, kOwnWorkers, now);
   }
 
   /// The actions, in words.
@@ -36,13 +38,25 @@ class Job {
   }
 
   std::string come_back(std::initializer_list<int> workers) {
-    for (const int id : workers) job.asks_for_place(id, Runtime::kOwn, INT_MAX, now);
+    for (const int id : workers) job.asks_for_place(id, kOwnWorkers, INT_MAX, now);
     return after();
   }
 
   std::string resume() {
-    for (const int id : job.members()) job.holds_state(id, Runtime::kOwn, now);
+    for (const int id : job.workers().members()) job.holds_state(id, kOwnWorkers, now);
     return after();
+  }
+
+  void kill(int worker) {
+    job.exited({.id = protocol::ProcessId::rank(worker), .signal = SIGKILL}, now);
+  }
+  void exit(int worker, int code) {
+    job.exited({.id = protocol::ProcessId::rank(worker), .code = code}, now);
+  }
+  /// Both are ranks.
+  void accuse(int witness, contract::Failure::Kind kind, int culprit) {
+    job.reported(job.workers().members().at(witness),
+                 {kind, {culprit}, witness, job.round(), "no answer"}, now);
   }
 
   TimePoint now = TimePoint() + 100h;
@@ -51,6 +65,7 @@ class Job {
  private:
   static std::string words(const Connect& action) { return "connect " + action.host; }
   static std::string words(const Release& action) { return "release " + action.host; }
+  static std::string words(const CheckLinks&) { return "check"; }
   static std::string words(const Start& a) { return sformat("start {} on {}", a.worker, a.host); }
   static std::string words(const BeginRound& action) { return sformat("round {}", action.round); }
   static std::string words(const Assign& a) { return sformat("{}={}", a.worker, a.place.rank); }
@@ -65,7 +80,7 @@ class Job {
 
 TEST(Membership, ALossIsToldAtOnceAndGetsOneLine) {
   Job j;
-  j.job.exited(0, kKilled, j.now);
+  j.kill(0);
   EXPECT_EQ(j.after(), "abort|");
   EXPECT_EQ(j.come_back({2}), "");
   EXPECT_EQ(j.come_back({1}), "round 2|1=0|2=1|");
@@ -91,7 +106,7 @@ TEST(Membership, APreemptedHostIsLeftAloneUntilItMustHaveGone) {
   j.job.host_preempted("c");
   EXPECT_EQ(j.after(), "change|");
   EXPECT_EQ(j.come_back({0, 1, 2}), "abort|dismiss 2|round 2|0=0|1=1|");
-  j.job.exited(2, {}, j.now);
+  j.exit(2, 0);
   EXPECT_EQ(j.after(), "release c|");
   EXPECT_EQ(j.after(119s), "");
   EXPECT_EQ(j.after(1s), "connect c|");
@@ -128,40 +143,110 @@ TEST(Membership, AJobDoesNotGoOnWithoutItsState) {
   j.job.host_ready("d", 1);
   j.after();
   j.come_back({3, 0, 1, 2});
-  for (const int id : {0, 1, 2}) j.job.exited(id, kKilled, j.now);
+  for (const int id : {0, 1, 2}) j.kill(id);
   EXPECT_THAT(j.come_back({3}), HasSubstr("end 137 no rank that holds the state is left"));
 }
 
 TEST(Membership, AnExitWithZeroIsNoCompletion) {
   Job j;
-  j.job.exited(1, {0, "exited with code 0"}, j.now);
+  j.exit(1, 0);
   EXPECT_EQ(j.come_back({0, 2}), "abort|round 2|0=0|2=1|");
 }
 
-TEST(Membership, AfterCompletionOnlyRankZeroMustNotBeKilled) {
+TEST(Membership, ARankThatIsKilledAfterTrainingFailsTheJob) {
   for (const int killed : {0, 2}) {
     Job j;
     for (const int id : {0, 1, 2}) j.job.finished(id);
     EXPECT_EQ(j.after(), "complete|");
-    for (const int id : {0, 1, 2}) j.job.exited(id, id == killed ? kKilled : Ending{}, j.now);
-    EXPECT_THAT(j.after(), HasSubstr(killed == 0 ? "end 137" : "end 0"));
+    for (const int id : {0, 1, 2}) id == killed ? j.kill(id) : j.exit(id, 0);
+    EXPECT_THAT(j.after(), HasSubstr("end 137"));
   }
 }
 
 TEST(Membership, ASurvivorThatHangsIsKilled) {
   Job j({.timeout = 60s, .shortest_cooldown = 1h});
-  j.job.exited(0, kKilled, j.now);
+  j.kill(0);
   j.come_back({1});
-  EXPECT_EQ(j.after(59s), "");
+  EXPECT_THAT(j.after(59s), HasSubstr("waiting up to 60 s for rank 2 on c to come back"));
   EXPECT_EQ(j.after(1s), "kill 2|round 2|1=0|");
 }
 
-TEST(Membership, ARankThatReachesNobodyIsDismissedOnItsSecondTry) {
+TEST(Membership, AfterTrainingTheStatusIsThatOfTheRankThatTheOthersLost) {
   Job j;
-  j.job.met_error(2, "no route", true);
-  EXPECT_THAT(j.come_back({0, 1, 2}), HasSubstr("2=2"));
-  j.job.met_error(2, "no route", true);
-  EXPECT_EQ(j.come_back({0, 1, 2}), "abort|dismiss 2|round 3|0=0|1=1|");
+  for (const int id : {0, 1, 2}) j.job.finished(id);
+  j.accuse(0, kExiting, 1);
+  j.exit(0, 1);
+  j.exit(2, 0);
+  j.exit(1, 42);
+  EXPECT_THAT(j.after(), HasSubstr("end 42 rank 1 on b exited with code 42"));
+}
+
+TEST(Membership, OneEndOfACutLinkLeavesAndMustConnectAnew) {
+  Job j;
+  j.accuse(1, kUnreachable, 2);
+  EXPECT_EQ(j.come_back({0, 1, 2}), "check|abort|");
+  j.job.links_checked({{"b", "c"}, {"c", "b"}});
+  EXPECT_EQ(j.after(), "dismiss 2|round 2|0=0|1=1|");
+  EXPECT_THAT(j.resume(), testing::StartsWith("c left: it is cut off from b; now 2 ranks"));
+  j.exit(2, 0);
+  EXPECT_EQ(j.after(), "release c|");
+  EXPECT_EQ(j.after(3s), "connect c|");
+}
+
+TEST(Membership, TheHostThatIsCutOffFromAllLeavesWhoeverComplainedFirst) {
+  Job j;
+  j.accuse(1, kUnreachable, 0);
+  j.come_back({0, 1, 2});
+  j.job.links_checked({{"a", "b"}, {"a", "c"}});
+  EXPECT_EQ(j.after(), "dismiss 0|round 2|1=0|2=1|");
+}
+
+TEST(Membership, OfTwoHostsTheOneThatAnswersStays) {
+  Job j({.shortest_cooldown = 1h});
+  j.kill(2);
+  j.come_back({0, 1});
+  j.accuse(1, kUnreachable, 0);
+  j.come_back({1});
+  j.job.links_checked({{"b", "a"}});
+  EXPECT_EQ(j.after(), "kill 0|round 3|1=0|");
+}
+
+TEST(Membership, ALinkThatTheHostsFindWorkingGetsOneMoreChance) {
+  Job j;
+  for (const char* expected : {"round 2|0=0|1=1|2=2|", "dismiss 2|round 3|0=0|1=1|"}) {
+    j.accuse(1, kUnreachable, 2);
+    j.come_back({0, 1, 2});
+    j.job.links_checked({});
+    EXPECT_EQ(j.after(), expected);
+  }
+}
+
+TEST(Membership, AStalledRankIsKilledAndItsHostReturnsOnlyIfTheJobNeedsIt) {
+  Job j({.start_size = 3, .min_size = 2});
+  j.accuse(0, kStalled, 1);
+  j.come_back({0, 2});
+  j.job.links_checked({});
+  EXPECT_EQ(j.after(1s), "kill 1|round 2|0=0|2=1|");
+  j.kill(1);
+  EXPECT_THAT(j.resume(),
+              testing::StartsWith("rank 1 on b stalled the job, and was killed; now 2"));
+  EXPECT_EQ(j.after(30min), "");
+  j.kill(2);
+  EXPECT_THAT(j.come_back({0}), HasSubstr("start 3 on b|"));
+}
+
+TEST(Membership, AHostThatStallsTheJobTwiceStaysOutWhateverTheCoolDown) {
+  Job j({.longest_cooldown = 1s});
+  for (const int worker : {2, 3}) {
+    j.accuse(0, kStalled, 2);
+    j.come_back({0, 1});
+    j.job.links_checked({});
+    EXPECT_THAT(j.after(1s), HasSubstr(sformat("kill {}|", worker)));
+    j.kill(worker);
+    j.resume();
+    EXPECT_EQ(j.after(1min), worker == 2 ? "start 3 on c|" : "");
+    if (worker == 2) j.come_back({3, 0, 1});
+  }
 }
 
 TEST(Membership, TheWaitForSlotsEnds) {
@@ -172,12 +257,12 @@ TEST(Membership, TheWaitForSlotsEnds) {
   EXPECT_THAT(j.after(60s), HasSubstr("end 255 gave up waiting for hosts after 60 s"));
 }
 
-TEST(Seating, LocalRanksStayAndRankZeroHoldsTheState) {
-  const auto seats = assign_ranks({{"a", 0, 7}, {"b", 2, 8, true}, {"b", 0, 9}});
-  EXPECT_EQ(seats[0].worker, 8);
-  EXPECT_EQ(seats[0].place, (discovery::Placement{0, 0, 3, 2, 2, 0, 1}));
-  EXPECT_EQ(seats[1].place, (discovery::Placement{0, 1, 3, 0, 2, 0, 2}));
-  EXPECT_EQ(seats[2].place, (discovery::Placement{1, 2, 3, 0, 1, 1, 2}));
+TEST(Slots, LocalRanksStayAndRankZeroHoldsTheState) {
+  const auto slots = assign_ranks({{"a", 0, 7}, {"b", 2, 8, true}, {"b", 0, 9}});
+  EXPECT_EQ(slots[0].worker, 8);
+  EXPECT_EQ(slots[0].place, (discovery::Placement{0, 0, 3, 2, 2, 0, 1}));
+  EXPECT_EQ(slots[1].place, (discovery::Placement{0, 1, 3, 0, 2, 0, 2}));
+  EXPECT_EQ(slots[2].place, (discovery::Placement{1, 2, 3, 0, 1, 1, 2}));
 }
 
 }  // namespace

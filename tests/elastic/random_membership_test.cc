@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <set>
 
-#include "launcher/elastic/membership.h"
+#include "launcher/elastic/membership/membership.h"
 
 namespace hvdrun::elastic {
 namespace {
@@ -14,11 +14,12 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kHosts = 5;
+constexpr WorkerTraits kHorovod{.start_with_round = true, .dense_local_ranks = true};
 
 class World {
  public:
-  World(uint32_t seed, Runtime runtime)
-      : random_(seed), runtime_(runtime), options_(random_options()), job_(options_, now_, seed) {
+  World(uint32_t seed, WorkerTraits traits)
+      : random_(seed), traits_(traits), options_(random_options()), job_(options_, now_, seed) {
     for (int i = 0; i < kHosts; ++i) slots_[name(i)] = 1 + pick(3);
     list_all();
   }
@@ -26,7 +27,7 @@ class World {
   /// With `mercy`, no fault hits the only host that has the state.
   void suffer(int events, bool mercy) {
     for (int i = 0; i < events && !end_; ++i) {
-      pick(runtime_ == Runtime::kOwn ? 25 : 60) == 0 ? fault(mercy) : progress();
+      pick(traits_ == kOwnWorkers ? 25 : 60) == 0 ? fault(mercy) : progress();
       advance();
     }
   }
@@ -34,6 +35,7 @@ class World {
   /// False if the job has ended.
   bool heal() {
     list_all();
+    healing_ = true;
     for (int i = 0; i < 20000 && !end_ && !at_full_size(); ++i) {
       progress();
       advance();
@@ -54,7 +56,7 @@ class World {
   [[nodiscard]] int rounds() const { return round_; }
 
  private:
-  enum class Doing { kBooting, kWaiting, kSyncing, kTraining, kFinishing, kExiting };
+  enum class Doing { kBooting, kWaiting, kSyncing, kTraining, kFinishing, kExiting, kHung };
   struct Process {
     std::string host;
     int local_rank = 0;
@@ -80,18 +82,22 @@ class World {
     advance();
   }
 
+  [[nodiscard]] bool is_suspected(const std::string& host) const {
+    return host == suspected_.first || host == suspected_.second;
+  }
+
   [[nodiscard]] bool state_is_outside(const std::string& host) const {
-    return std::ranges::any_of(job_.members(), [&](int id) {
+    return std::ranges::any_of(job_.workers().members(), [&](int id) {
       const Process& process = processes_.at(id);
       // A Horovod worker goes with any that fails below it.
-      const bool is_safe = runtime_ == Runtime::kOwn || process.local_rank == 0;
-      return process.holds_state && process.host != host && is_safe;
+      const bool is_safe = traits_ == kOwnWorkers || process.local_rank == 0;
+      return process.holds_state && process.host != host && is_safe && !is_suspected(process.host);
     });
   }
 
   void fault(bool mercy) {
     const std::string host = name(pick(kHosts));
-    const int kind = pick(7);
+    const int kind = pick(traits_ == kOwnWorkers ? 9 : 7);
     if (kind < 2) {
       if (!listed_.insert(host).second) listed_.erase(host);
       job_.hosts_listed({listed_.begin(), listed_.end()});
@@ -105,14 +111,38 @@ class World {
     } else if (kind == 4 && ready_.contains(host)) {
       preempted_.insert(host);
       job_.host_preempted(host);
+    } else if (kind >= 7) {
+      hold_up(kind == 7);
     } else if (!processes_.empty()) {
       const auto victim = std::next(processes_.begin(), pick(processes_.size()));
       if (!mercy || state_is_outside(victim->second.host)) exit(victim->first, 137);
     }
   }
 
+  /// One member accuses another, which hangs or is cut off from it.
+  void hold_up(bool hangs) {
+    const std::vector<int>& members = job_.workers().members();
+    if (over_ || members.empty() || !all_hold_state()) return;
+    const int witness = pick(members.size());
+    const int culprit = pick(members.size());
+    Process& accused = processes_.at(members[culprit]);
+    const std::string& other = processes_.at(members[witness]).host;
+    if (other == accused.host) return;
+    if (hangs) accused.doing = Doing::kHung;
+    suspected_ = {accused.host, hangs ? accused.host : other};
+    using enum contract::Failure::Kind;
+    job_.reported(members[witness], {hangs ? kStalled : kUnreachable, {culprit}, witness, round_},
+                  now_);
+  }
+
   void progress() {
-    if (pick(20) == 0) now_ = std::min(now_ + 5s, job_.deadline().value_or(now_));
+    if (checking_ && pick(4) == 0) {
+      checking_ = false;
+      job_.links_checked({suspected_});
+    }
+    // A host that has held the job up is kept out for an hour.
+    const Duration stride = healing_ ? Duration(5min) : Duration(5s);
+    if (pick(20) == 0) now_ = std::min(now_ + stride, job_.deadline().value_or(now_));
     if (!connecting_.empty() && pick(4) == 0) {
       const std::string host = connecting_.extract(connecting_.begin()).value();
       ready_.insert(host);
@@ -126,18 +156,19 @@ class World {
   void step(int id, Process& process) {
     const bool in_round = process.doing >= Doing::kSyncing && process.doing <= Doing::kFinishing;
     if (process.doing == Doing::kExiting) return exit(id, 0);
-    if (process.doing == Doing::kBooting && runtime_ == Runtime::kHorovod) {
+    if (process.doing == Doing::kBooting && traits_ == kHorovod) {
       process.doing = Doing::kSyncing;
     } else if (process.doing == Doing::kBooting || (in_round && over_) ||
                (process.doing == Doing::kTraining && changing_ && all_hold_state())) {
-      if (runtime_ == Runtime::kHorovod) hold_state(id, process);
+      if (traits_ == kHorovod) hold_state(id, process);
       process.doing = Doing::kWaiting;
-      job_.asks_for_place(id, runtime_, process.round, now_);
+      job_.asks_for_place(id, traits_, process.round, now_);
     } else if (process.doing == Doing::kSyncing) {
       process.doing = Doing::kTraining;
       hold_state(id, process);
+      job_.committed();
     } else if (process.doing == Doing::kTraining && finishing_) {
-      if (runtime_ == Runtime::kHorovod) {
+      if (traits_ == kHorovod) {
         for (auto& [other, each] : processes_) each.doing = Doing::kExiting;
         return;
       }
@@ -148,16 +179,16 @@ class World {
 
   void hold_state(int id, Process& process) {
     process.holds_state = has_state_ = true;
-    job_.holds_state(id, runtime_, now_);
+    job_.holds_state(id, traits_, now_);
   }
 
   void exit(int id, int status) {
     processes_.erase(id);
-    job_.exited(id, {.status = status, .how = "ended"}, now_);
+    job_.exited({.id = protocol::ProcessId::rank(id), .code = status}, now_);
   }
 
   [[nodiscard]] bool all_hold_state() const {
-    return std::ranges::all_of(job_.members(),
+    return std::ranges::all_of(job_.workers().members(),
                                [&](int id) { return processes_.at(id).holds_state; });
   }
 
@@ -165,7 +196,7 @@ class World {
     int slots = 0;
     for (const auto& [host, count] : slots_) slots += count;
     return !over_ && !changing_ && preempted_.empty() && all_hold_state() &&
-           std::ssize(job_.members()) == std::min(slots, options_.max_size);
+           std::ssize(job_.workers().members()) == std::min(slots, options_.max_size);
   }
 
   void advance() {
@@ -185,10 +216,10 @@ class World {
     for (const auto& [id, place] : places_) {
       EXPECT_TRUE(ranks.insert(place.rank).second) << "rank " << place.rank << " is given twice";
       EXPECT_EQ(place.size, size);
-      EXPECT_EQ(job_.members().at(place.rank), id);
+      EXPECT_EQ(job_.workers().members().at(place.rank), id);
       EXPECT_EQ(place.local_rank, processes_.at(id).local_rank);
       EXPECT_LT(place.cross_rank, place.cross_size);
-      EXPECT_TRUE(runtime_ != Runtime::kHorovod || place.local_rank < place.local_size);
+      EXPECT_TRUE(traits_ != kHorovod || place.local_rank < place.local_size);
       EXPECT_TRUE(place.rank != 0 || !has_state_ || processes_.at(id).holds_state);
     }
   }
@@ -202,15 +233,16 @@ class World {
     preempted_.erase(action.host);
     for (const auto& [id, process] : processes_) EXPECT_NE(process.host, action.host);
   }
+  void apply(const CheckLinks&) { checking_ = true; }
   void apply(const Start& action) {
     EXPECT_TRUE(ready_.contains(action.host) && listed_.contains(action.host));
     for (const auto& [id, other] : processes_) {
       EXPECT_FALSE(other.host == action.host && other.local_rank == action.place.local_rank);
     }
-    const bool has_rank = runtime_ == Runtime::kHorovod;
+    const bool has_rank = traits_ == kHorovod;
     processes_[action.worker] = {action.host, action.place.local_rank, Doing::kBooting,
                                  has_rank ? round_ : 0};
-    if (beginning_ && std::ranges::count(job_.members(), action.worker) > 0) {
+    if (beginning_ && std::ranges::count(job_.workers().members(), action.worker) > 0) {
       places_[action.worker] = action.place;
     }
   }
@@ -219,6 +251,7 @@ class World {
     EXPECT_EQ(action.round, ++round_);
     over_ = changing_ = false;
     beginning_ = true;
+    suspected_ = {};
     places_.clear();
   }
   void apply(const Assign& action) {
@@ -231,19 +264,20 @@ class World {
   }
   void apply(const Dismiss& action) { processes_.at(action.worker).doing = Doing::kExiting; }
   void apply(const Kill& action) {
-    EXPECT_TRUE(!processes_.at(action.worker).holds_state ||
-                processes_.at(action.worker).doing == Doing::kExiting);
-    processes_.at(action.worker).doing = Doing::kExiting;
+    Process& process = processes_.at(action.worker);
+    EXPECT_TRUE(!process.holds_state || process.doing == Doing::kExiting ||
+                is_suspected(process.host));
+    process.doing = Doing::kExiting;
   }
   void apply(const AskForChange&) { changing_ = true; }
   void apply(const EndRound&) { over_ = true; }
   void apply(const Complete&) {
-    for (const int id : job_.members()) processes_.at(id).doing = Doing::kExiting;
+    for (const int id : job_.workers().members()) processes_.at(id).doing = Doing::kExiting;
   }
   void apply(const Announce&) {}
   void apply(const EndJob& action) {
     end_ = action;
-    if (action.status == 0 || runtime_ == Runtime::kHorovod) return;
+    if (action.status == 0 || traits_ == kHorovod) return;
     for (const auto& [id, process] : processes_) {
       EXPECT_TRUE(!process.holds_state || process.doing == Doing::kExiting)
           << "the job failed though the state lives: " << action.report;
@@ -251,7 +285,7 @@ class World {
   }
 
   std::mt19937 random_;
-  Runtime runtime_;
+  WorkerTraits traits_;
   Options options_;
   TimePoint now_ = TimePoint() + 100h;
   Membership job_;
@@ -259,17 +293,19 @@ class World {
   std::set<std::string> listed_, connecting_, ready_, preempted_;
   std::map<int, Process> processes_;
   std::map<int, discovery::Placement> places_;
+  Link suspected_;  ///< A link that is cut, or twice the host of a worker that hangs.
+  bool checking_ = false, healing_ = false;
   int round_ = 0;
   bool beginning_ = false, changing_ = false, over_ = true, has_state_ = false, finishing_ = false;
   std::optional<EndJob> end_;
 };
 
-void run_histories(Runtime runtime) {
+void run_histories(WorkerTraits traits) {
   constexpr int kSeeds = 300;
   int rounds = 0;
   for (uint32_t seed = 1; seed <= kSeeds && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    World world(seed, runtime);
+    World world(seed, traits);
     const bool mercy = seed % 3 != 0;
     world.suffer(1000, mercy);
     if (world.heal()) {
@@ -282,9 +318,9 @@ void run_histories(Runtime runtime) {
   EXPECT_GT(rounds, kSeeds * 5) << "the histories are too quiet to say much";
 }
 
-TEST(RandomMembership, OwnWorkersNeverWedgeOrShareARank) { run_histories(Runtime::kOwn); }
+TEST(RandomMembership, OwnWorkersNeverWedgeOrShareARank) { run_histories(kOwnWorkers); }
 
-TEST(RandomMembership, HorovodsWorkersNeverWedgeOrShareARank) { run_histories(Runtime::kHorovod); }
+TEST(RandomMembership, HorovodsWorkersNeverWedgeOrShareARank) { run_histories(kHorovod); }
 
 }  // namespace
 }  // namespace hvdrun::elastic

@@ -1,10 +1,11 @@
-"""One elastic job through hundreds of random kills, joins and partitions.
+"""One elastic job through hundreds of random kills, hangs, joins and partitions.
 
 Run it as root: python -m tests.elastic.soak [--events 200] [--seed 1]
 
 Events come in bursts, so that some fall into the recovery from another. Each burst spares one host,
 since no job outlives the last copy of its state. The job must then return to its full size and
 commit again. In the end it must have the weights of an undisturbed run, and leave no process.
+The launcher must name a rank or host for each loss, and only those that were struck.
 """
 
 import argparse
@@ -24,7 +25,7 @@ from tests.support.cluster_host import wait_until
 from tests.support.jobs import ROOT
 from tests.support.launches import ClusterSite
 
-HOSTS, SLOTS, HOST_TIMEOUT = 4, 2, 4
+HOSTS, SLOTS, HOST_TIMEOUT, PEER_TIMEOUT, STALL_LIMIT = 4, 2, 4, 6, 10
 WEIGHTS = {"kill": 5, "kill agent": 1, "preempt": 1, "unlist": 2, "list": 4, "partition": 2}
 
 
@@ -34,6 +35,8 @@ class Soak:
         self.names = [host.name for host in job.site.cluster.hosts]
         self.listed = set(self.names)
         self.counts = Counter()
+        self.single_faults = 0
+        self.struck = set()
 
     def publish(self):
         self.job.list(*sorted(self.listed))
@@ -68,17 +71,62 @@ class Soak:
         for _ in range(min(most, self.random.randint(1, 3))):
             while True:
                 (kind,) = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
-                if self.happen(kind, self.random.choice(others)):
+                if self.happen(kind, name := self.random.choice(others)):
                     break
             self.counts[kind] += 1
+            self.struck.add(name)
             time.sleep(self.random.uniform(0, 0.05))
+
+    def workers(self):
+        """The last line of each worker that is alive."""
+        alive = {(n, p.inner_pid) for n in self.listed for p in self.job.site[n].processes()}
+        latest = {(line["host"], line["pid"]): line for line in self.job.lines("training")}
+        return [line for key, line in latest.items() if key in alive]
+
+    def single_fault(self):
+        """Strikes one rank of a whole job. The next line must begin with that rank or its host."""
+        kind = self.random.choice(["kill", "kill", "hang", "cut link"])
+        victim, *others = self.random.sample(self.workers(), SLOTS + 1)
+        host, name = self.job.site[victim["host"]], f"rank {victim['rank']} on {victim['host']}"
+        seen = len(self.job.changes())
+        if kind == "cut link":
+            peer = next(w["host"] for w in others if w["host"] != host.name)
+            for other in self.listed - {host.name}:
+                host.ignore(self.job.site[other])
+            either = f"({host.name}|{peer})" if len(self.listed) == 2 else host.name
+            headline = f"{either} left: it is cut off"
+        else:
+            host.kill(victim["pid"], signal.SIGKILL if kind == "kill" else signal.SIGSTOP)
+            headline = f"{name} {'was killed by SIGKILL' if kind == 'kill' else 'stalled the job'}"
+        line = wait_until(lambda: self.job.changes()[seen:], f"a line on the {kind}", 120)[0]
+        match = re.match(headline, line)
+        assert match, f"{line!r} is not {headline!r}"
+        self.counts[kind] += 1
+        self.single_faults += 1
+        self.struck |= {host.name, *match.groups()}
+        if kind != "kill":
+            host.ignore()
+            self.list_anew(*match.groups() or [host.name])
+
+    def list_anew(self, name):
+        """A host that has held the job up twice stays out until then."""
+        self.happen("unlist", name)
+        self.job.site[name].wait_until_idle()
+        time.sleep(2.5)  # For two runs of the discovery script.
+        self.happen("list", name)
+
+    def check_blame(self, since):
+        said = self.job.launch.stderr[since:]
+        losses = r"(node\d)(?= was killed| was lost| stalled| exited| left| did not)"
+        blamed = {
+            n for line in re.findall(r"(?m)^hvdrun: .*", said) for n in re.findall(losses, line)
+        }
+        assert blamed <= self.struck, f"{blamed - self.struck} did nothing wrong:\n{said}"
 
     def is_whole(self):
         assert self.job.launch.process.poll() is None, self.job.output()
         size = SLOTS * len(self.listed)
-        alive = {(n, p.inner_pid) for n in self.listed for p in self.job.site[n].processes()}
-        latest = {(line["host"], line["pid"]): line for line in self.job.lines("training")}
-        return sum(line["size"] == size for key, line in latest.items() if key in alive) == size
+        return sum(line["size"] == size for line in self.workers()) == size
 
     def await_recovery(self):
         mark = self.job.site.folder / "committed"
@@ -93,13 +141,20 @@ class Soak:
     def run(self, events):
         self.publish()
         flags = ["--host-discovery-script", "cat hosts", "--slots-per-host", SLOTS, "--min-np", 2]
-        self.job.start(
-            *flags, "--host-timeout", HOST_TIMEOUT, "--connect-timeout", 3, *QUICK_RETURN
-        )
+        flags += ["--host-timeout", HOST_TIMEOUT, "--connect-timeout", 3, *QUICK_RETURN]
+        flags += ["--stall-check-warning-time-seconds", STALL_LIMIT]
+        flags += ["--stall-check-shutdown-time-seconds", STALL_LIMIT]
+        self.job.start(*flags, env={"HVDRUN_PEER_TIMEOUT": PEER_TIMEOUT})
         self.await_recovery()
         while (left := events - self.counts.total()) > 0:
-            self.burst(left)
+            since = len(self.job.launch.stderr)
+            self.struck = set()
+            if len(self.listed) > 1 and self.random.random() < 0.25:
+                self.single_fault()
+            else:
+                self.burst(left)
             self.await_recovery()
+            self.check_blame(since)
         return self.job.finish()
 
 
@@ -122,6 +177,7 @@ def main():
             raise
         pauses = [float(s) for s in re.findall(r"a pause of (\S+) s", soak.job.launch.stderr)]
     print(", ".join(f"{count} {kind}" for kind, count in soak.counts.most_common()))
+    print(f"{soak.single_faults} single faults, each with the right headline")
     print(f"{steps} steps in {time.monotonic() - began:.0f} s; right weights, no process left")
     print(f"{len(pauses)} pauses: median {statistics.median(pauses):.2f} s, worst {max(pauses)} s")
 

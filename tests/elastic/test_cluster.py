@@ -1,5 +1,9 @@
 """Hosts come and go over real SSH. Every job must end with the weights of an undisturbed run."""
 
+import json
+import signal
+import time
+
 import pytest
 
 from tests.elastic.jobs import NO_RETURN, QUICK_RETURN
@@ -7,6 +11,8 @@ from tests.elastic.jobs import NO_RETURN, QUICK_RETURN
 pytestmark = pytest.mark.cluster
 
 ALL = ("node1", "node2", "node3")
+TWO = ALL[:2]
+STALL_LIMIT = ("--stall-check-warning-time-seconds", 2, "--stall-check-shutdown-time-seconds", 4)
 
 
 def identities(workers):
@@ -110,12 +116,113 @@ def test_new_hosts_are_checked_and_a_bad_one_disturbs_nobody(cluster_job):
     assert job.changes() == []
 
 
-def test_a_host_that_reaches_only_the_launcher_is_dismissed(cluster_job):
-    flags = ("-np", 3, "--min-np", 1, *NO_RETURN)
-    job = cluster_job.start(*flags, hosts=ALL, env={"HVDRUN_PEER_TIMEOUT": 4})
-    before = job.await_size(3)
-    for other in ALL[:2]:
-        job.site["node3"].run(f"ip route add prohibit {job.site[other].address}", check=True)
-    assert identities(job.await_size(2)) == identities(before)[:2]
+def kill(job, worker, number=signal.SIGKILL):
+    job.site[worker["host"]].kill(worker["pid"], number)
+
+
+def test_below_the_minimum_the_survivors_wait(cluster_job):
+    job = cluster_job.start("-np", 2, *NO_RETURN, hosts=TWO)
+    kill(job, job.await_size(2)[0])
+    job.launch.wait_for("was killed by SIGKILL; waiting, with 1 of 2 slots ready")
+    job.list("node2:2")
+    job.await_size(2)
     job.finish(2)
-    assert "rank 2 on node3 left: it cannot reach the others" in job.changes()[-1]
+
+
+def test_max_np_caps_the_job_and_a_spare_slot_fills_a_loss(cluster_job):
+    job = cluster_job.start("-np", 1, "--max-np", 2, *NO_RETURN, hosts=["node1", "node2:4"])
+    workers = job.await_size(2)
+    status = json.loads(job.site.run("status", "--json").stdout)
+    assert json.dumps(status).count('"node2"') == 1
+    kill(job, workers[0])
+    assert [worker["host"] for worker in job.await_size(2)] == ["node2"] * 2
+    job.finish(2)
+
+
+def test_one_rank_that_exits_with_0_has_not_completed_the_job(cluster_job):
+    job = cluster_job.start("-np", 2, "--min-np", 1, *NO_RETURN, hosts=TWO)
+    job.await_size(2)
+    job.touch("exit.node1")
+    job.await_size(1)
+    job.finish(1)
+    assert job.changes() == ["rank 0 on node1 exited with code 0; now 1 rank on 1 host"]
+
+
+def test_a_rank_that_dies_as_the_others_return_leaves_them_to_finish(cluster_job):
+    cluster_job.touch("die-at-end.node1")
+    job = cluster_job.start("-np", 2, "--min-np", 1, *NO_RETURN, hosts=TWO)
+    job.await_size(2)
+    job.finish(1)
+    assert job.lines("training")[-1]["rank"] == 0
+
+
+def test_a_signal_ends_members_and_waiting_workers_alike(cluster_job):
+    cluster_job.touch("start-slowly.node2")
+    job = cluster_job.start("-np", 1, hosts=["node1"])
+    job.await_size(1)
+    job.list(*TWO)
+    job.launch.wait_for("starting slowly").signal(signal.SIGTERM).finish(143)
+    job.site.wait_until_idle()
+
+
+def test_a_host_whose_calls_go_unanswered_holds_up_no_other_newcomer(cluster_job):
+    job = cluster_job.start("-np", 1, *NO_RETURN, hosts=["node1"])
+    job.await_size(1)
+    job.site["node1"].ignore(job.site["node2"])
+    job.list(*ALL)
+    assert [worker["host"] for worker in job.await_size(2)] == ["node1", "node3"]
+    job.launch.wait_for("cannot use node2")
+    job.finish(2)
+
+
+def test_newcomers_that_cannot_reach_each_other_do_not_both_join(cluster_job):
+    cluster_job.site["node2"].ignore(cluster_job.site["node3"])
+    job = cluster_job.start("-np", 1, *NO_RETURN, hosts=["node1"])
+    job.await_size(1)
+    job.list(*ALL)
+    job.launch.wait_for("cannot use node")
+    job.await_size(2)
+    job.finish(2)
+    assert len(job.changes()) == 1
+
+
+@pytest.mark.parametrize(
+    ("cuts", "leaver"),
+    [
+        ([("node2", "node3")], "node3"),
+        ([("node1", "node2"), ("node1", "node3")], "node1"),
+        pytest.param([("node1", "node3")], "node3", marks=pytest.mark.full),
+    ],
+)
+def test_a_host_that_is_cut_off_leaves_until_it_reaches_the_others(cluster_job, cuts, leaver):
+    flags = ("-np", 3, "--min-np", 1, *QUICK_RETURN)
+    job = cluster_job.start(*flags, hosts=ALL, env={"HVDRUN_PEER_TIMEOUT": 3})
+    before = job.await_size(3)
+    for one, other in cuts:
+        job.site[one].ignore(job.site[other])
+    assert identities(job.await_size(2)) == [w for w in identities(before) if w[0] != leaver]
+    job.launch.wait_for(f"cannot use {leaver}")
+    (line,) = job.changes()
+    assert line.startswith(f"{leaver} left: it is cut off from node")
+    for one, _ in cuts:
+        job.site[one].ignore()
+    job.await_size(3)
+    job.finish(3)
+
+
+@pytest.mark.parametrize(("rank", "how"), [(0, "stop"), (1, "sleep")])
+def test_a_rank_that_hangs_is_killed_and_its_host_stays_out(cluster_job, rank, how):
+    job = cluster_job.start("-np", 3, "--min-np", 1, *STALL_LIMIT, hosts=ALL)
+    before = job.await_size(3)
+    hung = before.pop(rank)
+    if how == "stop":
+        kill(job, hung, signal.SIGSTOP)
+    else:
+        job.touch(f"hang.{hung['host']}")
+    assert identities(job.await_size(2)) == identities(before)
+    time.sleep(4)  # An ordinary first cool-down is at most 3 s.
+    assert not [p for p in job.site[hung["host"]].processes() if "tests.elastic.worker" in p.argv]
+    job.finish(2)
+    assert job.changes() == [
+        f"rank {rank} on {hung['host']} stalled the job, and was killed; now 2 ranks on 2 hosts"
+    ]

@@ -11,10 +11,10 @@ from tests.support.jobs import ROOT
 def test_the_protocol_of_a_growing_job(job):
     job.start(hosts=["localhost"], program=[sys.executable, "-m", "tests.elastic.horovod_double"])
     job.launch.wait_for("registered")
-    job.list("localhost", "127.0.0.1:2")
+    job.list("localhost:3")
     output = job.launch.finish().stdout
-    assert "[0]<stdout>:placed 0,3,0,1,0,2\n" in output
-    assert "[2]<stdout>:started 127.0.0.1:1 as 2 of 3\n" in output
+    assert "[0]<stdout>:placed 0,3,0,3,0,1\n" in output
+    assert "[2]<stdout>:started localhost:2 as 2 of 3\n" in output
     assert "opcode 0x93 is not one of plain data" in job.launch.stderr
 
 

@@ -1,6 +1,5 @@
 """The discovery script, the limits and the ways in which an elastic job ends."""
 
-import json
 import os
 import signal
 import sys
@@ -9,8 +8,6 @@ import pytest
 
 from tests.elastic.jobs import NO_RETURN, QUICK_RETURN, SCRIPT
 from tests.support.launches import shell
-
-TWO = ("localhost", "127.0.0.1")
 
 
 def kill(worker):
@@ -32,23 +29,15 @@ def test_a_rank_is_replaced_in_its_own_slot_while_its_neighbours_live(job):
     assert "result" in (job.site.folder / "logs/rank.0/stdout").read_text()
 
 
-def test_below_the_minimum_the_survivors_wait(job):
-    job.start("-np", 2, *NO_RETURN, hosts=TWO)
-    kill(job.await_size(2)[0])
-    job.launch.wait_for("was killed by SIGKILL; waiting, with 1 of 2 slots ready")
+def test_two_names_of_one_machine_are_one_host(job):
+    job.start("-np", 3, "--min-np", 1, hosts=["localhost:1", "127.0.0.1:2"])
+    before = job.await_size(3)
+    assert [(w["host"], w["local"]) for w in before] == [("localhost", n) for n in range(3)]
     job.list("127.0.0.1:2")
-    job.await_size(2)
-    job.finish(2)
-
-
-def test_max_np_caps_the_job_and_a_spare_slot_fills_a_loss(job):
-    job.start("-np", 1, "--max-np", 2, *NO_RETURN, hosts=["localhost", "127.0.0.1:4"])
-    workers = job.await_size(2)
-    status = job.site.run("status", "--json", job.launch.process.pid)
-    assert json.dumps(json.loads(status.stdout)).count('"127.0.0.1"') == 1
-    kill(workers[0])
-    assert [worker["host"] for worker in job.await_size(2)] == ["127.0.0.1"] * 2
-    job.finish(2)
+    assert [w["pid"] for w in job.await_size(2)] == [w["pid"] for w in before[:2]]
+    job.list("127.0.0.1:2", "127.0.0.2:1")
+    assert [w["local"] for w in job.await_size(3)] == [0, 1, 2]
+    job.finish(3)
 
 
 def test_a_faulty_script_leaves_the_last_list_in_force(job):
@@ -102,20 +91,32 @@ def test_a_dry_run_shows_the_first_round(job):
     assert plan.startswith("4 ranks on 2 hosts from the discovery script")
 
 
-def test_one_rank_that_exits_with_0_has_not_completed_the_job(job):
-    job.start("-np", 2, "--min-np", 1, *NO_RETURN, hosts=TWO)
-    job.await_size(2)
-    job.touch("exit.localhost")
-    job.await_size(1)
-    job.finish(1)
-    assert job.changes() == ["rank 0 on localhost exited with code 0; now 1 rank on 1 host"]
+AFTER_TRAINING = """
+import atexit, os, signal, sys, time
+if os.environ["HOROVOD_RANK"] == "1":
+    atexit.register(time.sleep, 1)  # Registered first, so it runs after the runtime's shutdown.
+import numpy, hvdrun.numpy as hvd
+hvd.init()
+hvd.elastic.run(lambda state: state.commit())(hvd.elastic.ObjectState())
+if hvd.rank() == 1:
+    {}
+else:
+    {}
+"""
 
 
-def test_a_rank_that_dies_as_the_others_return_leaves_them_to_finish(job):
-    job.touch("die-at-end.localhost")
-    job.start("-np", 2, "--min-np", 1, *NO_RETURN, hosts=TWO).await_size(2)
-    job.finish(1)
-    assert job.lines("training")[-1]["rank"] == 0
+@pytest.mark.parametrize(
+    ("rank_1", "others", "status", "ending"),
+    [
+        ("os.kill(os.getpid(), signal.SIGKILL)", "pass", 137, "was killed by SIGKILL"),
+        ("os.kill(os.getpid(), signal.SIGTERM)", "pass", 143, "was killed by SIGTERM"),
+        ("sys.exit(42)", "hvd.allreduce(numpy.ones(1))", 42, "exited with code 42"),
+    ],
+)
+def test_a_failure_after_training_fails_the_job(job, rank_1, others, status, ending):
+    script = [sys.executable, "-c", AFTER_TRAINING.format(rank_1, others)]
+    launch = job.site.run("-np", 3, "--min-np", 1, *script, status=status)
+    assert launch.headline() == f"rank 1 on localhost {ending}"
 
 
 def test_the_reset_limit_ends_the_job_and_max_restarts_starts_it_again(job):
@@ -138,14 +139,6 @@ def test_an_error_that_no_reset_cures_ends_the_job(job):
 def test_when_all_ranks_fail_the_first_is_reported(job):
     launch = job.site.run("--min-np", 1, *shell("echo out of luck >&2; exit 7"), status=7)
     assert launch.stderr.endswith("code 7\n  Its last lines of stderr:\n    out of luck\n")
-
-
-def test_a_signal_ends_members_and_waiting_workers_alike(job):
-    job.touch("start-slowly.127.0.0.1")
-    job.start("-np", 1, hosts=["localhost"]).await_size(1)
-    job.list(*TWO)
-    job.launch.wait_for("starting slowly").signal(signal.SIGTERM).finish(143)
-    job.site.wait_until_idle()
 
 
 def test_run_returns_the_results_of_the_last_ranks(job):

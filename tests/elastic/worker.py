@@ -60,6 +60,8 @@ def train(state):
     while True:
         if is_due("exit"):
             sys.exit(0)
+        if is_due("hang"):
+            time.sleep(1000)
         if os.path.exists("mismatch"):
             add_up(np.zeros(hvd.rank() + 1))
         own = recurrence.gradient(state.weights, state.step, hvd.rank(), hvd.size())

@@ -3,6 +3,8 @@ hvdrun_test(launcher_test
     address_choice_test.cc
     channel_test.cc
     cpu_shares_test.cc
-    life_cycle_test.cc
+    fixed_policy_test.cc
+    host_names_test.cc
     line_merger_test.cc
-  LINKS hvdrun_launcher_job)
+    shutdown_test.cc
+  LINKS hvdrun_launcher_mpi)

@@ -94,7 +94,7 @@ TEST(AddressChoice, OnlyTheBlockedPairIsNamed) {
   for (const int host : {0, 1}) answer(choice, host, 1);
   choice.record(1, 2, 1, "");
   EXPECT_EQ(addresses(choice.choice(Patience::kSettle)), "none");
-  EXPECT_EQ(choice.blocked_pairs({70, 71, 72}),
+  EXPECT_EQ(choice.describe_blocked({70, 71, 72}),
             std::vector<std::string>{"n1 cannot reach n3 at 10.1.0.3 (eth0), port 72: No answer"});
 }
 

@@ -39,7 +39,7 @@ def test_the_block_stays_short_after_an_endless_line(local):
 
 def test_the_rank_that_failed_first_is_named_even_if_it_exits_last(site):
     script = """
-if [ $RANK = 0 ]; then echo "Error: lost rank 1 on somewhere" >&2; touch noticed; exit 1; fi
+if [ $RANK = 0 ]; then echo "Connection closed by peer [10.0.0.2]:4321" >&2; touch noticed; exit 1; fi
 until [ -e noticed ]; do sleep 0.02; done; sleep 0.3; echo "the real cause" >&2; exit 5"""
     job = site.run(*site.two, *shell(script), status=5)
     assert job.stderr.endswith(
@@ -153,27 +153,64 @@ def test_restarts_run_out_and_forget_the_rendezvous(local):
 
 
 TRAINING = """
-import atexit, os, time
+import atexit, os, sys, time
 if os.environ["RANK"] == "2":
-    atexit.register(time.sleep, 1)  # Registered first, so it runs after the runtime's shutdown.
+    atexit.register(time.sleep, {delay})  # Registered first, so it runs after the runtime's.
 import numpy, hvdrun.numpy as hvd
 hvd.init()
 hvd.allreduce(numpy.ones(1))
 if hvd.rank() == 2:
-    {}
-hvd.allreduce(numpy.ones(1))
+    {fault}
+try:
+    hvd.allreduce(numpy.ones(1))
+except Exception:
+    {reaction}
 """
+MISLEAD = "sys.exit('lost rank 1 on node1')"
+OWN_WORDS = "print('lost rank 0: Connection closed by peer', file=sys.stderr); sys.exit(7)"
+
+
+def training(fault, reaction="raise", delay=1):
+    return [sys.executable, "-c", TRAINING.format(fault=fault, reaction=reaction, delay=delay)]
 
 
 @pytest.mark.cluster
 @pytest.mark.parametrize(
-    ("fault", "status", "ending"),
+    ("script", "status", "ending"),
     [
-        ("raise SystemExit(7)", 7, "exited with code 7"),
-        ("os.abort()", 134, "was killed by SIGABRT"),
+        (training("sys.exit(7)", delay=7), 7, "exited with code 7"),
+        (training("os.abort()"), 134, "was killed by SIGABRT (Aborted)"),
+        (training(OWN_WORDS, MISLEAD), 7, "exited with code 7"),
+        (
+            training("hvd.shutdown(); time.sleep(1); os._exit(7)", "os._exit(3)"),
+            7,
+            "exited with code 7",
+        ),
+        (training("sys.exit(0)"), 1, "exited with code 0 while other ranks still needed it"),
+        pytest.param(
+            training("sys.exit(7)", delay=1000), 7, "exited with code 7", marks=pytest.mark.full
+        ),
     ],
+    ids=["slow", "abort", "misleading", "silent", "early", "endless"],
 )
-def test_the_runtimes_peers_are_not_taken_for_the_cause(remote, fault, status, ending):
-    script = [sys.executable, "-c", TRAINING.format(fault)]
+def test_the_runtimes_peers_are_not_taken_for_the_cause(remote, script, status, ending):
     job = remote.run("-H", "node1:2,node2:2", *script, status=status)
-    assert f"hvdrun: rank 2 on node2 {ending}" in job.stderr
+    assert job.headline() == f"rank 2 on node2 {ending}"
+
+
+TORCH = """
+import os, sys, time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.barrier()
+if dist.get_rank() == 1:
+    dist.destroy_process_group()
+    time.sleep(6)
+    os._exit(7)
+dist.all_reduce(torch.ones(1))
+"""
+
+
+@pytest.mark.full
+def test_the_peers_of_a_slow_rank_of_torch_distributed_are_not_taken_for_the_cause(local):
+    job = local.run("-np", 2, sys.executable, "-c", TORCH, status=7)
+    assert job.headline() == "rank 1 on localhost exited with code 7"

@@ -159,6 +159,13 @@ class Host:
         chain = f"chain input {{ type filter hook input priority 0; {rules}; }}"
         self.run(["nft", "-f", "-"], input=f"table inet test {{ {chain}; }}\n", check=True)
 
+    def ignore(self, other=None):
+        """Drops what comes from one more host, silently. Without a host, ends all filtering."""
+        if other is None:
+            self.run(["nft", "flush", "ruleset"], check=True)
+        else:
+            self.firewall(f"ip saddr {other.address} drop; ip6 saddr {other.address6} drop")
+
     def traffic(self):
         """Bytes (received, sent) on this host's link so far."""
         for line in Path(f"/proc/{self.pid}/net/dev").read_text().splitlines():

@@ -57,6 +57,10 @@ class Launch:
         """Without the note on hosts that take over 3 s, which any start may on a busy machine."""
         return re.sub(r"(?m)^hvdrun: waiting for \d+ of \d+ hosts?: .*\n", "", self.whole_stderr)
 
+    def headline(self):
+        """The first line of the launcher's last message."""
+        return ["", *re.findall(r"(?m)^hvdrun: (.*)$", self.stderr)][-1]
+
     def wait_for(self, text, count=1):
         def seen():
             ended = self.process.poll() is not None

@@ -1,4 +1,5 @@
 hvdrun_component(launcher/elastic/horovod_workers
   SOURCES
+    horovod_routes.cc
     registration.cc
-  USES launcher/protocol)
+  USES launcher/elastic/membership)

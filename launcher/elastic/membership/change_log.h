@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/elastic/membership/actions.h"
+
+namespace hvdrun::elastic {
+
+/// Gathers what happens during a pause in training, so that the user gets one line for it.
+class ChangeLog {
+ public:
+  explicit ChangeLog(Agenda& agenda) : agenda_(agenda) {}
+
+  void note(const std::string& change);
+  [[nodiscard]] bool empty() const { return changes_.empty(); }
+  void clear() { changes_.clear(); }
+  /// Announces the changes so far, followed by `result`.
+  void tell(const std::string& result);
+
+  void training_paused() { paused_since_ = paused_since_.value_or(agenda_.now); }
+  void training_resumed(size_t ranks, size_t hosts);
+
+  /// Call for as long as the job waits. It is announced from `first` on, once a minute.
+  void waiting(const std::string& what, TimePoint first);
+  void wait_over() { last_reminder_.reset(); }
+
+ private:
+  Agenda& agenda_;
+  std::vector<std::string> changes_;
+  std::optional<TimePoint> paused_since_;
+  std::optional<TimePoint> last_reminder_;
+};
+
+}  // namespace hvdrun::elastic

@@ -1,0 +1,403 @@
+#include "launcher/elastic/membership/membership.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "launcher/job/exit_text.h"
+#include "launcher/spec/start_failure.h"
+
+namespace hvdrun::elastic {
+namespace {
+
+using namespace std::chrono_literals;
+using protocol::ProcessId;
+
+// How long those that are ready wait for others that are on their way, to save a reset.
+constexpr Duration kGathering = 10s;
+// How long the start, and a regrouping, may take before the user is told what it waits for.
+constexpr Duration kSilentStart = 3s;
+constexpr Duration kSilentRegrouping = 15s;
+// Rounds in a row that end in an error, with no commit.
+constexpr int kRoundsBeforeGivingUp = 5;
+
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
+}  // namespace
+
+Membership::Membership(Options options, TimePoint now, uint32_t seed)
+    : options_(std::move(options)),
+      agenda_{now},
+      hosts_(options_, agenda_, seed),
+      short_since_(now) {}
+
+void Membership::host_failed(const std::string& name, const std::string& why, TimePoint now) {
+  agenda_.now = now;
+  bool expected = !hosts_.objection(name).empty();
+  if (phase_ == Phase::kEnded || !hosts_.drop(name)) return;
+  const Duration pause = hosts_.cool_down(name);
+  for (const int id : std::vector(workers_.members())) {
+    if (workers_.at(id).slot.host != name) continue;
+    expected = true;
+    lose(workers_.at(id), launcher::kHostFailureStatus,
+         sformat("{} was lost: {}", name, first_line(why)));
+  }
+  workers_.forget_host(name);
+  if (expected) return;
+  agenda_.add(
+      Announce{sformat("cannot use {} for the next {:.0f} s: {}", name, to_seconds(pause), why)});
+}
+
+Worker* Membership::find_member(int id) {
+  Worker* const worker = phase_ != Phase::kEnded ? workers_.find(id) : nullptr;
+  return worker && worker->member ? worker : nullptr;
+}
+
+void Membership::asks_for_place(int id, const WorkerTraits& traits, int last_round, TimePoint now) {
+  agenda_.now = now;
+  if (phase_ == Phase::kEnded) return;
+  Worker* const worker = workers_.find(id);
+  if (!worker) return agenda_.add(Dismiss{id});
+  if (traits_ == WorkerTraits{}) traits_ = traits;
+  if (worker->member && phase_ == Phase::kRunning) {
+    if (last_round < round_.number) return agenda_.add(Assign{id, worker->slot.place});
+    end_round(sformat("{} has left this round", worker->name()));
+  }
+  worker->state = Worker::State::kWaiting;
+  worker->since = now;
+}
+
+void Membership::holds_state(int id, const WorkerTraits& traits, TimePoint now) {
+  agenda_.now = now;
+  Worker* const worker = find_member(id);
+  if (!worker) return;
+  if (traits_ == WorkerTraits{}) traits_ = traits;
+  worker->slot.holds_state = worker->resumed = has_state_ = true;
+  completed_ = false;
+  const auto resumed = [&](int member) { return workers_.at(member).resumed; };
+  if (phase_ == Phase::kRunning && std::ranges::all_of(workers_.members(), resumed))
+    tell_new_size();
+}
+
+void Membership::reported(int id, const contract::Failure& failure, TimePoint now) {
+  using enum contract::Failure::Kind;
+  agenda_.now = now;
+  const Worker* const worker = find_member(id);
+  if (!worker || failure.round != round_.number) return;
+  round_.cause.reported(worker->slot.place.rank, failure);
+  if (failure.kind == kRoundEnded) return;
+  if (round_.error.empty()) {
+    round_.error = sformat("{} met an error: {}", worker->name(), first_line(failure.text));
+  }
+  if (failure.kind != kStalled && failure.kind != kUnreachable) return;
+  const auto is_rank = [&](int rank) { return rank >= 0 && rank < std::ssize(round_.workers); };
+  for (const int culprit : failure.culprits) {
+    if (!is_rank(culprit) || !is_rank(failure.witness)) continue;
+    suspects_.accuse(round_.workers[failure.witness], round_.workers[culprit],
+                     failure.kind == kStalled);
+  }
+  end_round(first_line(failure.text));
+}
+
+void Membership::finished(int id) {
+  Worker* const worker = find_member(id);
+  if (!worker || phase_ != Phase::kRunning) return;
+  worker->finished = true;
+  const std::vector<int>& members = workers_.members();
+  if (!std::ranges::all_of(members, [&](int each) { return workers_.at(each).finished; })) return;
+  for (const int member : members) workers_.at(member).finished = false;
+  completed_ = true;
+  agenda_.add(Complete{});
+}
+
+void Membership::exited(protocol::Exit exit, TimePoint now) {
+  agenda_.now = now;
+  const int id = exit.id.index;
+  if (Worker* const worker = find_member(id)) {
+    const std::string news = sformat("{} {}", worker->name(), launcher::describe_exit(exit));
+    exit.id = ProcessId::rank(worker->slot.place.rank);
+    round_.cause.exited(exit);
+    if (exit.status() == 0 && (completed_ || !traits_.announce_progress || !has_state_)) {
+      closing_ = true;
+      workers_.remove_member(*worker);
+      end_round(news);
+      if (workers_.members().empty()) end_after_failure("");
+    } else {
+      hosts_.cool_down(worker->slot.host);
+      lose(*worker, 0, news);
+    }
+  } else if (const Worker* const newcomer = workers_.find(id);
+             newcomer && phase_ != Phase::kEnded) {
+    agenda_.add(Announce{sformat("{} {} before it joined; the next starts in {:.0f} s",
+                                 newcomer->name(), launcher::describe_exit(exit),
+                                 to_seconds(hosts_.cool_down(newcomer->slot.host)))});
+  }
+  workers_.forget(id);
+}
+
+void Membership::lose(Worker& worker, int status, const std::string& news) {
+  if (status != 0) round_.cause.lost(ProcessId::rank(worker.slot.place.rank), {status, news});
+  workers_.remove_member(worker);
+  round_.lost_member = true;
+  changes_.note(news);
+  end_round(news);
+  if (workers_.members().empty()) return end_after_failure("");
+  if (completed_ || closing_) changes_.tell("training was over by then");
+}
+
+Actions Membership::advance(TimePoint now) {
+  agenda_.now = now;
+  for (size_t before = SIZE_MAX; before != agenda_.actions.size() && phase_ != Phase::kEnded;) {
+    before = agenda_.actions.size();
+    agenda_.deadline.reset();
+    workers_.tend(closing_);
+    hosts_.tend(workers_.occupied_hosts(), !closing_);
+    if (traits_.announce_progress && !closing_ && (phase_ != Phase::kRunning || has_state_)) {
+      workers_.start_ahead(traits_);
+    }
+    if (phase_ == Phase::kStarting) {
+      try_to_start();
+    } else if (phase_ == Phase::kRunning) {
+      watch_round();
+    } else {
+      regroup();
+    }
+  }
+  if (phase_ == Phase::kEnded) agenda_.deadline.reset();
+  return std::exchange(agenda_.actions, {});
+}
+
+void Membership::try_to_start() {
+  std::vector<Slot> slots = workers_.vacancies(traits_);
+  const int count = static_cast<int>(slots.size());
+  if (count < options_.start_size) {
+    if (!options_.script.empty() || !hosts_.all_ready())
+      return await_slots(count, options_.start_size);
+    return end_job(kBadInputStatus,
+                   sformat("cannot place {}: the hosts have {}\n  Add hosts or slots, with -H.",
+                           count_of(options_.start_size, "rank"), count_of(count, "slot")));
+  }
+  if (hosts_.connecting().empty() || agenda_.due(*short_since_ + kGathering)) {
+    begin_round(std::move(slots));
+  }
+}
+
+void Membership::watch_round() {
+  if (round_.change_asked || !has_state_) return;
+  if (round_.hands_over && !a_wanted_member_holds_state()) return;
+  bool change = traits_.start_with_round && !workers_.vacancies(traits_).empty();
+  const bool some_starting = std::ranges::any_of(workers_.all(), [](const auto& entry) {
+    return entry.second.state == Worker::State::kStarting;
+  });
+  const bool has_room = std::ssize(workers_.members()) < options_.max_size;
+  for (const auto& [id, worker] : workers_.all()) {
+    change |= worker.member ? !workers_.wanted(worker)
+                            : has_room && worker.waiting() &&
+                                  (!some_starting || agenda_.due(worker.since + kGathering));
+  }
+  if (!change) return;
+  round_.change_asked = true;
+  agenda_.add(AskForChange{});
+}
+
+void Membership::regroup() {
+  if (!judge_suspects() || !await_members()) return;
+  if (closing_) return end_after_failure("some ranks exited while others were still training");
+  if (!count_fruitless_round()) return;
+  if (traits_.dense_local_ranks) close_gaps();
+
+  const std::vector<int> members = workers_.members();
+  const auto holder =
+      std::ranges::find_if(members, [&](int id) { return workers_.at(id).slot.holds_state; });
+  if (has_state_ && holder == members.end()) {
+    return end_after_failure("no rank that holds the state is left");
+  }
+  const Worker* const giver =
+      has_state_ && !a_wanted_member_holds_state() ? &workers_.at(*holder) : nullptr;
+  for (const int id : members) {
+    Worker& worker = workers_.at(id);
+    if (&worker == giver || workers_.wanted(worker)) continue;
+    changes_.note(workers_.why_unwanted(worker));
+    workers_.let_go(worker);
+  }
+  if (options_.reset_limit && round_.number > *options_.reset_limit) {
+    return end_after_failure(
+        sformat("the job needs another reset, but --reset-limit is {}", *options_.reset_limit));
+  }
+
+  std::vector<Slot> slots = workers_.slots_of_wanted(true);
+  if (traits_.start_with_round)
+    std::ranges::move(workers_.vacancies(traits_), std::back_inserter(slots));
+  const int count = static_cast<int>(slots.size());
+  if (count < options_.min_size) return await_slots(count, options_.min_size);
+  if (giver) {
+    if (count == options_.max_size && count > 1) slots.pop_back();
+    slots.insert(slots.begin(), giver->slot);
+  }
+  begin_round(std::move(slots));
+  round_.hands_over = giver != nullptr;
+}
+
+/// False while there is no verdict yet, or if the job has ended.
+bool Membership::judge_suspects() {
+  const auto verdict = suspects_.judge();
+  if (!verdict) return false;
+  for (const auto& [host, peers] : verdict->cut_off) {
+    hosts_.cut_off(host, peers);
+    const std::string news =
+        sformat("{} left: it is cut off from {}", host, short_list({peers.begin(), peers.end()}));
+    for (const int id : std::vector(workers_.members())) {
+      Worker& worker = workers_.at(id);
+      if (worker.slot.host != host) continue;
+      lose(worker, launcher::kHostFailureStatus, news);
+      workers_.let_go(worker);
+    }
+  }
+  for (const int id : verdict->hung) {
+    Worker& worker = workers_.at(id);
+    hosts_.bar(worker.slot.host);
+    workers_.kill(worker);
+    lose(worker, 1, worker.name() + " stalled the job, and was killed");
+  }
+  round_.evicted |= !verdict->cut_off.empty() || !verdict->hung.empty();
+  return phase_ != Phase::kEnded;
+}
+
+/// Whether all members are waiting for the next round. Those that take too long are killed.
+bool Membership::await_members() {
+  std::vector<int> missing = workers_.members();
+  std::erase_if(missing, [&](int id) { return workers_.at(id).waiting(); });
+  if (missing.empty()) {
+    if (std::exchange(round_.awaiting_members, std::nullopt)) changes_.wait_over();
+    return true;
+  }
+  const bool training = has_state_ && !completed_ && !closing_;
+  if (!training && missing.size() == workers_.members().size()) return false;
+  const TimePoint since =
+      *(round_.awaiting_members = round_.awaiting_members.value_or(agenda_.now));
+  if (!agenda_.due(since + options_.timeout)) {
+    std::vector<std::string> names;
+    names.reserve(missing.size());
+    for (const int id : missing) names.push_back(workers_.at(id).name());
+    changes_.waiting(sformat("waiting up to {:g} s for {} to come back",
+                             to_seconds(options_.timeout), short_list(names)),
+                     since + kSilentRegrouping);
+    return false;
+  }
+  for (const int id : missing) {
+    Worker& worker = workers_.at(id);
+    hosts_.bar(worker.slot.host);
+    workers_.kill(worker);
+    lose(
+        worker, 1,
+        sformat("{} did not come back within {:g} s", worker.name(), to_seconds(options_.timeout)));
+  }
+  return false;
+}
+
+/// Keeps an error that a reset does not cure from going on for ever. False if the job has ended.
+bool Membership::count_fruitless_round() {
+  if (std::exchange(round_.counted, true)) return true;
+  if (round_.committed) fruitless_rounds_ = 0;
+  if (round_.error.empty() || (round_.lost_member && !round_.evicted)) return true;
+  if (!round_.lost_member) changes_.note(round_.error);
+  if (round_.committed || ++fruitless_rounds_ < kRoundsBeforeGivingUp) return true;
+  changes_.clear();
+  end_job(1, sformat("{} resets in a row did not help: {}", fruitless_rounds_, round_.error));
+  return false;
+}
+
+void Membership::close_gaps() {
+  std::map<std::string, int> next;
+  for (const int id : std::vector(workers_.members())) {
+    Worker& worker = workers_.at(id);
+    if (worker.slot.local_rank == next[worker.slot.host]) {
+      ++next[worker.slot.host];
+    } else {
+      changes_.note(worker.name() + " left: Horovod allows no gap in the local ranks");
+      workers_.let_go(worker);
+    }
+  }
+}
+
+void Membership::await_slots(int have, int need) {
+  short_since_ = short_since_.value_or(agenda_.now);
+  if (hosts_.lift_bars()) agenda_.due(agenda_.now + 1ms);
+  std::string state = sformat("{} of {} ready", have, count_of(need, "slot"));
+  const std::vector<std::string> pending = hosts_.connecting();
+  if (!pending.empty()) state += "; connecting to " + short_list(pending);
+
+  if (!agenda_.due(*short_since_ + options_.timeout)) {
+    return changes_.waiting("waiting, with " + state,
+                            *short_since_ + (phase_ == Phase::kStarting ? kSilentStart : 0s));
+  }
+  end_job(launcher::kHostFailureStatus,
+          sformat("gave up waiting for hosts after {:g} s, with {}\n  {}",
+                  to_seconds(options_.timeout), state,
+                  round_.cause.any_failure() ? "Before that, " + round_.cause.outcome().report
+                                             : "Add hosts, or raise --elastic-timeout."));
+}
+
+void Membership::begin_round(std::vector<Slot> slots) {
+  round_ = {.number = round_.number + 1};
+  phase_ = Phase::kRunning;
+  short_since_.reset();
+  changes_.wait_over();
+  agenda_.add(BeginRound{round_.number});
+
+  slots = assign_ranks(std::move(slots));
+  std::vector<std::string> joined;
+  for (const Slot& slot : slots) {
+    round_.cause.started(ProcessId::rank(slot.place.rank), slot.host);
+    const bool is_new = !slot.worker || !workers_.at(*slot.worker).member;
+    if (is_new && (joined.empty() || joined.back() != slot.host)) joined.push_back(slot.host);
+  }
+  const std::vector<int> before = workers_.members();
+  workers_.fill(std::move(slots));
+  round_.workers = workers_.members();
+  if (round_.number == 1) return;
+  for (const int id : before) {
+    Worker& worker = workers_.at(id);
+    if (!worker.waiting()) continue;
+    changes_.note(worker.name() + " left: --max-np leaves no room for it");
+    workers_.let_go(worker);
+  }
+  if (!joined.empty()) changes_.note(short_list(joined) + " joined");
+  if (!traits_.announce_progress || !has_state_) tell_new_size();
+}
+
+void Membership::end_round(const std::string& reason) {
+  if (phase_ != Phase::kRunning) return;
+  phase_ = Phase::kRegrouping;
+  changes_.training_paused();
+  agenda_.add(EndRound{reason});
+}
+
+bool Membership::a_wanted_member_holds_state() {
+  return std::ranges::any_of(workers_.members(), [&](int id) {
+    return workers_.at(id).slot.holds_state && workers_.wanted(workers_.at(id));
+  });
+}
+
+void Membership::tell_new_size() {
+  std::set<std::string> hosts;
+  for (const int id : workers_.members()) hosts.insert(workers_.at(id).slot.host);
+  changes_.training_resumed(workers_.members().size(), hosts.size());
+}
+
+void Membership::end_job(int status, const std::string& report) {
+  if (phase_ == Phase::kEnded) return;
+  if (!changes_.empty()) changes_.tell("the job ends");
+  phase_ = Phase::kEnded;
+  agenda_.add(EndJob{status, report});
+}
+
+/// With the status of the round's first failure. Without one, an empty `why` means success.
+void Membership::end_after_failure(const std::string& why) {
+  if (!round_.cause.any_failure()) return end_job(why.empty() ? 0 : 1, why);
+  const launcher::Outcome cause = round_.cause.outcome();
+  end_job(cause.status, why.empty() ? cause.report : why + "\n  Before that, " + cause.report);
+}
+
+}  // namespace hvdrun::elastic

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/elastic/membership/host_table.h"
+#include "launcher/elastic/membership/slots.h"
+
+namespace hvdrun::elastic {
+
+/// What the launcher can expect of a job's workers. Until one has spoken, it expects nothing.
+struct WorkerTraits {
+  /// They say when they are training and when they have finished, and ask for their place before
+  /// they need it, so new ones can start while the others train.
+  bool announce_progress = false;
+  /// They take their first place from the environment, so new ones start only when a round begins.
+  bool start_with_round = false;
+  /// They allow no gap in the local ranks of a host.
+  bool dense_local_ranks = false;
+
+  bool operator==(const WorkerTraits&) const = default;
+};
+
+inline constexpr WorkerTraits kOwnWorkers{.announce_progress = true};
+
+struct Worker {
+  enum class State { kStarting, kRunning, kWaiting, kLeaving, kKilled };
+  Slot slot;
+  State state = State::kStarting;
+  TimePoint since;
+  bool member = false;
+  // In this round:
+  bool resumed = false;
+  bool finished = false;
+
+  [[nodiscard]] bool gone() const { return state == State::kLeaving || state == State::kKilled; }
+  [[nodiscard]] bool waiting() const { return state == State::kWaiting; }
+  /// "rank 2 on node1" or "a new worker on node1".
+  [[nodiscard]] std::string name() const;
+};
+
+/// The workers of an elastic job, and the slots that they fill or might fill. The members are those
+/// of the last round that are left.
+class WorkerTable {
+ public:
+  WorkerTable(const Options& options, Agenda& agenda, HostTable& hosts)
+      : options_(options), agenda_(agenda), hosts_(hosts) {}
+
+  /// Null for a worker that has been let go.
+  Worker* find(int id);
+  Worker& at(int id) { return workers_.at(id); }
+  [[nodiscard]] const std::map<int, Worker>& all() const { return workers_; }
+  /// In the order of their ranks.
+  [[nodiscard]] const std::vector<int>& members() const { return members_; }
+  [[nodiscard]] std::optional<int> in_slot(const std::string& host, int local_rank) const;
+  [[nodiscard]] std::set<std::string> occupied_hosts() const;
+
+  /// Makes the slots' workers the members, and starts those that are missing.
+  void fill(std::vector<Slot> slots);
+  /// Starts workers in the empty slots, so that they import their libraries while the others train.
+  void start_ahead(const WorkerTraits& traits);
+  void remove_member(Worker& worker);
+  /// Dismisses a worker that is waiting for a place, and kills any other.
+  void let_go(Worker& worker);
+  void kill(Worker& worker);
+  void forget(int id) { workers_.erase(id); }
+  void forget_host(const std::string& name);
+  /// Sends away the workers outside the round that are unwanted or too slow, or all if `closing`.
+  void tend(bool closing);
+
+  [[nodiscard]] bool wanted(const Worker& worker) const;
+  [[nodiscard]] std::string why_unwanted(const Worker& worker) const;
+  /// The empty slots that the job has room for.
+  std::vector<Slot> vacancies(const WorkerTraits& traits);
+  /// The members' first. A host that is listed again can bring more than there is room for.
+  [[nodiscard]] std::vector<Slot> slots_of_wanted(bool waiting_only) const;
+
+ private:
+  void start(Slot& slot);
+
+  const Options& options_;
+  Agenda& agenda_;
+  HostTable& hosts_;
+  std::map<int, Worker> workers_;
+  std::vector<int> members_;
+  int next_id_ = 0;
+};
+
+}  // namespace hvdrun::elastic

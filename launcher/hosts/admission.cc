@@ -1,0 +1,177 @@
+#include "launcher/hosts/admission.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "launcher/hosts/host_checks.h"
+#include "launcher/spec/start_failure.h"
+
+namespace hvdrun::launcher {
+namespace {
+
+// Enough for TCP's first retry. Training waits for this check.
+constexpr Duration kLinkCheckLimit = std::chrono::seconds(2);
+
+/// For the job's first host, which nobody can call yet: the address most likely to serve later.
+device_probe::Interface likely_address(const JobHost& host, const InterfaceFilter& filter) {
+  const AddressChoice::Host listed{host.name, host.report.interfaces};
+  try {
+    return AddressChoice({listed, listed}, filter).candidates(0).front();
+  } catch (const InputError&) {
+    return AddressChoice({listed}, filter).candidates(0).front();  // Loopback will do.
+  }
+}
+
+}  // namespace
+
+void Admission::list(const std::vector<discovery::Host>& hosts) {
+  names_.list(hosts);
+  relist();
+}
+
+void Admission::relist() {
+  for (auto& [name, host] : hosts_) {
+    if (!host.probed || !names_.find(name)) continue;
+    const int slots = host.job.ranks;
+    or_refuse(host, [&] { describe(host); });
+    if (host.admitted && host.job.ranks != slots) callbacks_.ready(host.job);
+  }
+  callbacks_.listed(names_.names());
+}
+
+void Admission::admit(const std::string& name, std::set<std::string> must_reach) {
+  // The list may have changed since the caller saw it, and the caller will hear of that next.
+  const discovery::Host* listed = names_.find(name);
+  if (!listed) return;
+  const int agent = pool_.connect(*listed);
+  pool_[agent].name = name;
+  hosts_[name] = {.job = {.agent = agent, .name = name}, .must_reach = std::move(must_reach)};
+}
+
+void Admission::release(const std::string& name, const protocol::Stop& order) {
+  if (const auto entry = hosts_.extract(name)) pool_.release(entry.mapped().job.agent, order);
+}
+
+void Admission::probed(int agent) {
+  Host* const host = find(agent);
+  if (!host || !names_.find(host->job.name)) return;
+  const std::string& name = host->job.name;
+  const std::string& identity = pool_[agent].connection->report().identity;
+  const auto twin = std::ranges::find_if(hosts_, [&](const auto& entry) {
+    const Host& other = entry.second;
+    return other.probed && !identity.empty() && other.job.report.identity == identity &&
+           (other.pinned || names_.find(entry.first));
+  });
+  if (twin != hosts_.end()) {
+    if (twin->second.pinned || names_.comes_before(twin->first, name)) {
+      names_.fold(name, twin->first, identity);
+      return relist();
+    }
+    names_.fold(twin->first, name, identity);
+    twin->second.admitted = twin->second.probed = false;
+  }
+  if (names_.confirm(name, identity) || twin != hosts_.end()) relist();
+  if (!names_.find(name)) return;
+  or_refuse(*host, [&] {
+    describe(*host);
+    JobHost fullest = host->job;
+    fullest.ranks = std::min(fullest.ranks, spec_.elastic->max_size);
+    check_hosts(spec_, {.hosts = {fullest}});
+    host->probed = true;
+    try_next_peers(*host);
+  });
+}
+
+void Admission::describe(Host& host) {
+  JobHost job =
+      job_host(spec_, *names_.find(host.job.name), pool_[host.job.agent].connection->report());
+  job.agent = host.job.agent;
+  job.name = host.job.name;
+  job.interface = host.job.interface;
+  host.job = std::move(job);
+}
+
+/// Hosts that are admitted during a trial are tried in the next, so newcomers try each other too.
+void Admission::try_next_peers(Host& newcomer) {
+  std::vector<int> agents;
+  std::vector<AddressChoice::Host> addresses;
+  const auto add = [&](const Host& host) {
+    agents.push_back(host.job.agent);
+    addresses.push_back({host.job.name, host.settled ? std::vector{host.job.interface}
+                                                     : host.job.report.interfaces});
+  };
+  add(newcomer);
+  for (const auto& [name, other] : hosts_) {
+    if (!other.admitted || newcomer.reached.contains(other.job.agent)) continue;
+    const bool has_room = newcomer.reached.size() + agents.size() <= AddressChoice::kMaxCallers;
+    if (has_room || newcomer.must_reach.contains(name)) add(other);
+  }
+  if (agents.size() > 1) {
+    pool_.try_addresses(agents, {addresses, pool_.filter(), AddressChoice::Calls::kWithTheFirst},
+                        kTrialLimit,
+                        [this, agents](const AddressTrial& trial) { tried(agents, trial); });
+    return;
+  }
+  if (!newcomer.settled) newcomer.job.interface = likely_address(newcomer.job, pool_.filter());
+  newcomer.admitted = true;
+  callbacks_.ready(newcomer.job);
+}
+
+void Admission::tried(const std::vector<int>& agents, const AddressTrial& trial) {
+  Host* const newcomer = find(agents.front());
+  if (!newcomer || !newcomer->probed) return;
+  const auto lost = trial.lost_agent();
+  const auto chosen = trial.choice().choice(AddressChoice::Patience::kSettle);
+  if (Host* const mute = lost ? find(*lost) : nullptr) {
+    mute->admitted = false;
+    callbacks_.refused(mute->job.name, "its agent stopped answering", 0);
+    if (mute == newcomer) return;
+  } else if (!lost && !chosen) {
+    return callbacks_.refused(newcomer->job.name, short_list(trial.describe_blocked(), 2), 0);
+  }
+  for (size_t i = 0; chosen && i < agents.size(); ++i) {
+    Host* const host = find(agents[i]);
+    // Another trial may have settled the host on a different address, which is tried next.
+    if (!host || (host->settled && host->job.interface.address != (*chosen)[i].address)) continue;
+    if (host != newcomer) newcomer->reached.insert(agents[i]);
+    if (std::exchange(host->settled, true)) continue;
+    host->job.interface = (*chosen)[i];
+    if (host->admitted) callbacks_.ready(host->job);
+  }
+  or_refuse(*newcomer, [&] { try_next_peers(*newcomer); });
+}
+
+void Admission::check_links() {
+  std::vector<int> agents;
+  std::vector<AddressChoice::Host> addresses;
+  for (const auto& [name, host] : hosts_) {
+    if (!host.admitted || !host.settled) continue;
+    agents.push_back(host.job.agent);
+    addresses.push_back({name, {host.job.interface}});
+  }
+  if (agents.size() < 2) return callbacks_.links_checked({});
+  pool_.try_addresses(
+      agents, {addresses, pool_.filter()}, kLinkCheckLimit, [this](const AddressTrial& trial) {
+        // Calls that were cut short by the loss of a host prove nothing.
+        callbacks_.links_checked(trial.lost_agent() ? std::vector<HostPair>()
+                                                    : trial.choice().blocked_pairs());
+      });
+}
+
+Admission::Host* Admission::find(int agent) {
+  if (!pool_.agents().contains(agent)) return nullptr;
+  const auto found = hosts_.find(pool_[agent].name);
+  return found != hosts_.end() && found->second.job.agent == agent ? &found->second : nullptr;
+}
+
+void Admission::or_refuse(Host& host, const std::function<void()>& step) const {
+  try {
+    step();
+  } catch (const StartFailure& failure) {
+    callbacks_.refused(host.job.name, failure.what(), failure.status());
+  } catch (const InputError& error) {
+    callbacks_.refused(host.job.name, error.what(), kBadInputStatus);
+  }
+}
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,121 @@
+#include "launcher/hosts/fixed_hosts.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "launcher/spec/start_failure.h"
+#include "launcher/spec/wording.h"
+
+namespace hvdrun::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using State = AgentConnection::State;
+
+constexpr Duration kSlow = 3s;
+constexpr size_t kPairsShown = 8;
+
+std::string describe_pending(HostPool& pool, const std::set<int>& pending) {
+  std::vector<std::string> waiting;
+  for (const int agent : pending) {
+    const AgentConnection& connection = *pool[agent].connection;
+    std::string step = connection.failure().message;
+    if (step.empty()) step = connection.state() == State::kProbing ? "probing" : "connecting";
+    waiting.push_back(sformat("{} ({})", pool[agent].name, step));
+  }
+  return sformat("waiting for {} of {}: {}", waiting.size(), count_of(pool.agents().size(), "host"),
+                 short_list(waiting));
+}
+
+std::string blocked_report(const JobSpec& spec, const std::vector<std::string>& pairs) {
+  std::string report = "the hosts cannot all reach each other, so no rank was started";
+  for (size_t i = 0; i < std::min(pairs.size(), kPairsShown); ++i) report += "\n  " + pairs[i];
+  if (pairs.size() > kPairsShown) report += sformat("\n  and {} more", pairs.size() - kPairsShown);
+  if (const auto ports = spec.network.ports) {
+    return report + sformat("\n  Open TCP ports {}-{} between them.", ports->low, ports->high);
+  }
+  return report + "\n  Open TCP between them, or name the ports that are open with --port-range.";
+}
+
+/// Whether every host has an address that the others reached.
+bool set_addresses(const AddressChoice& choice, std::vector<JobHost>& hosts) {
+  const auto chosen = choice.choice(AddressChoice::Patience::kSettle);
+  for (int host = 0; host < std::ssize(hosts); ++host) {
+    hosts[host].interface =
+        chosen ? (*chosen)[host] : choice.reached(host).value_or(device_probe::Interface{});
+  }
+  return chosen.has_value();
+}
+
+}  // namespace
+
+void connect_all(HostPool& pool, const std::vector<discovery::Host>& hosts) {
+  std::set<int> pending;
+  for (const discovery::Host& host : hosts) pending.insert(pool.connect(host));
+  if (pending.empty()) return;
+  Timer progress(pool.loop());
+  Duration pause = kSlow;
+  std::function<void()> report = [&] {
+    announce(describe_pending(pool, pending));
+    progress.after(pause = std::min<Duration>(2 * pause, 30s), report);
+  };
+  progress.after(pause, report);
+  const auto settled = [&](int agent) {
+    if (pending.erase(agent) > 0 && pending.empty()) pool.loop().stop();
+  };
+  pool.run({.probed = settled, .ended = settled});
+}
+
+void require_all_ready(const HostPool& pool) {
+  HostFacts causes;
+  int failed = 0;
+  for (const auto& [number, agent] : pool.agents()) {
+    const auto& [cause, message, hint] = agent.connection->failure();
+    if (agent.connection->state() == State::kReady && message.empty()) continue;
+    causes.add(agent.name, message + (hint.empty() ? "" : "\n    " + hint));
+    ++failed;
+  }
+  if (failed == 0) return;
+  std::string message = sformat("cannot reach {} of {}, so no rank was started", failed,
+                                count_of(pool.agents().size(), "host"));
+  for (const auto& [cause, names] : causes.groups()) message += sformat("\n  {}: {}", names, cause);
+  throw StartFailure(kHostFailureStatus, message);
+}
+
+void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>& hosts) {
+  std::vector<int> agents;
+  std::vector<AddressChoice::Host> listed;
+  for (const JobHost& host : hosts) {
+    agents.push_back(host.agent);
+    listed.push_back({host.name, host.report.interfaces});
+  }
+  AddressChoice choice(listed, pool.filter());
+  if (set_addresses(choice, hosts)) return;  // A host that is alone has nobody to call.
+
+  const auto done = [&](const AddressTrial& trial) {
+    const bool chosen = set_addresses(trial.choice(), hosts);
+    if (const auto lost = trial.lost_agent()) {
+      const std::string& why = pool[*lost].connection->failure().message;
+      throw StartFailure(kHostFailureStatus,
+                         sformat("cannot use {}: {}", pool[*lost].name,
+                                 why.empty() ? "its agent stopped answering" : why));
+    }
+    if (chosen) return pool.loop().stop();
+    throw StartFailure(kHostFailureStatus, blocked_report(spec, trial.describe_blocked()));
+  };
+  const AddressTrial& trial = pool.try_addresses(agents, std::move(choice),
+                                                 std::min(kTrialLimit, spec.start_timeout), done);
+  Timer slow(pool.loop());
+  slow.after(kSlow, [&] {
+    std::vector<std::string> names;
+    for (int host = 0; host < std::ssize(hosts); ++host) {
+      if (!trial.choice().reached(host)) names.push_back(hosts[host].name);
+    }
+    if (!names.empty()) announce("waiting for the other hosts to reach " + short_list(names));
+  });
+  pool.run({});
+}
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,183 @@
+#include "launcher/hosts/host_pool.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/fd.h"
+#include "base/format.h"
+#include "launcher/protocol/token.h"
+#include "launcher/spec/agent_setup.h"
+
+namespace hvdrun::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using State = AgentConnection::State;
+
+// How long a host that is told to stop may take beyond the grace time, since its agent keeps
+// killing for a while, and how long after SIGKILL.
+constexpr Duration kWaitAfterGrace = 15s;
+constexpr Duration kWaitAfterKill = 3s;
+
+}  // namespace
+
+HostPool::HostPool(EventLoop& loop, const JobSpec& spec, Purpose purpose)
+    : loop_(loop),
+      spec_(spec),
+      purpose_(purpose),
+      filter_(spec.network.interfaces),
+      connector_(loop, spec.transport),
+      secret_(protocol::make_token()),
+      forgetter_(loop) {}
+
+void HostPool::run(Listener listener) {
+  listener_ = std::move(listener);
+  try {
+    loop_.run();
+  } catch (...) {
+    listener_ = {};
+    throw;
+  }
+  listener_ = {};
+}
+
+int HostPool::connect(const discovery::Host& host) {
+  const int number = next_agent_++;
+  reserve_descriptors(8 * ++live_);
+  const auto setup = [this](bool local) {
+    protocol::Setup setup = agent_setup(spec_, local);
+    setup.probe_libraries = purpose_ == Purpose::kSurvey;
+    if (purpose_ == Purpose::kSurvey) setup.launcher_id.clear();
+    return setup;
+  };
+  Agent& agent = agents_.try_emplace(number, loop_).first->second;
+  agent.listed = host;
+  agent.name = host.name;
+  agent.connection = std::make_unique<AgentConnection>(
+      loop_, connector_, host,
+      AgentConnection::Callbacks{setup, [this, number] { state_changed(number); },
+                                 [this, number](auto& message) { receive(number, message); }});
+  limit_connecting(agent, Clock::now());
+  return number;
+}
+
+// The time counts from the last host that connected, so that a big job needs no bigger limit.
+void HostPool::limit_connecting(Agent& agent, TimePoint since) {
+  const Duration last_try = std::min(spec_.start_timeout, spec_.transport.connect_timeout);
+  const Duration limit = std::max(spec_.start_timeout, spec_.transport.wait_for_hosts + last_try);
+  agent.timer.after(since + limit - Clock::now(), [this, &agent, since, limit] {
+    if (last_connected_ > since) return limit_connecting(agent, last_connected_);
+    transport::Failure failure = agent.connection->failure();
+    if (failure.message.empty()) {
+      failure = {transport::Cause::kTimeout,
+                 sformat("timed out: no connection within {:g} s", to_seconds(limit)),
+                 "Check that the host is up, or raise --start-timeout."};
+    }
+    agent.connection->end(failure);
+  });
+}
+
+void HostPool::state_changed(int number) {
+  Agent& agent = agents_.at(number);
+  const State state = agent.connection->state();
+  if (state == State::kProbing) {
+    last_connected_ = Clock::now();
+    // The connection bounds the probe itself.
+    if (!agent.released) agent.timer.cancel();
+  } else if (state == State::kReady) {
+    if (listener_.probed && !agent.released) listener_.probed(number);
+  } else {
+    agent.timer.cancel();
+    --live_;
+    if (agent.released) forget_released();
+    fail(number, agent.connection->failure());
+    if (listener_.ended) listener_.ended(number);
+  }
+}
+
+void HostPool::receive(int number, protocol::ToLauncher& message) {
+  Agent& agent = agents_.at(number);
+  if (const auto* listening = std::get_if<protocol::Listening>(&message)) {
+    agent.port = listening->port;
+    for (auto& [first_call, trial] : trials_) trial.listening(number, listening->port);
+  } else if (const auto* dialed = std::get_if<protocol::Dialed>(&message)) {
+    auto trial = trials_.upper_bound(dialed->host);
+    if (trial != trials_.begin()) (--trial)->second.answered(number, *dialed);
+  } else if (const auto* fault = std::get_if<protocol::Fault>(&message)) {
+    fail(number, {.message = fault->message});
+  } else if (listener_.message) {
+    listener_.message(number, message);
+  } else if (std::holds_alternative<protocol::Preempted>(message)) {
+    agent.connection->end({.message = "its agent got SIGTERM"});
+  }
+}
+
+void HostPool::fail(int number, const transport::Failure& failure) {
+  for (auto& [first_call, trial] : trials_) trial.lose(number);
+  if (listener_.failed && !agents_.at(number).released) listener_.failed(number, failure);
+}
+
+const AddressTrial& HostPool::try_addresses(const std::vector<int>& agents, AddressChoice choice,
+                                            Duration limit,
+                                            std::function<void(const AddressTrial&)> done) {
+  std::vector<AddressTrial::Party> parties;
+  for (const int number : agents) {
+    Agent& agent = agents_.at(number);
+    const std::string token = sformat("hvdrun {} {}\n", secret_, number);
+    if (!agent.port) send(number, protocol::Listen{token});
+    agent.port = agent.port.value_or(0);
+    parties.push_back({number, token, *agent.port});
+  }
+  const int first_call = std::exchange(next_call_, next_call_ + std::ssize(agents));
+  const auto added = trials_.try_emplace(
+      first_call, loop_, std::move(parties), std::move(choice), first_call, limit,
+      [this](int agent, const protocol::ToAgent& message) { send(agent, message); },
+      [this, first_call, done = std::move(done)] { done(trials_.extract(first_call).mapped()); });
+  return added.first->second;
+}
+
+void HostPool::stop_all(const protocol::Stop& order) {
+  trials_.clear();
+  for (auto& [number, agent] : agents_) stop(agent, order);
+}
+
+void HostPool::release(int agent, const protocol::Stop& order) {
+  agents_.at(agent).released = true;
+  for (auto& [first_call, trial] : trials_) trial.lose(agent);
+  stop(agents_.at(agent), order);
+  forget_released();
+}
+
+void HostPool::stop(Agent& agent, const protocol::Stop& order) {
+  AgentConnection& connection = *agent.connection;
+  if (connection.state() == State::kEnded) return;
+  if (connection.state() != State::kReady) {
+    agent.released = true;
+    return agent.timer.after({}, [&connection] { connection.end(); });
+  }
+  connection.send(order);
+  agent.timer.after(
+      order.signal == SIGKILL ? kWaitAfterKill
+                              : from_seconds(order.grace_seconds) + kWaitAfterGrace,
+      [&connection] { connection.end({.message = "it did not answer when told to stop"}); });
+}
+
+// Later, since a connection may be in the middle of a callback.
+void HostPool::forget_released() {
+  forgetter_.after({}, [this] {
+    std::erase_if(agents_, [](const auto& entry) {
+      return entry.second.released && entry.second.connection->state() == State::kEnded;
+    });
+  });
+}
+
+void HostPool::send(int agent, const protocol::ToAgent& message) {
+  const auto found = agents_.find(agent);
+  if (found != agents_.end()) found->second.connection->send(message);
+}
+
+void HostPool::send_to_all(const protocol::ToAgent& message) {
+  for (auto& [number, agent] : agents_) agent.connection->send(message);
+}
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "launcher/protocol/messages.h"
+
+/// Words for how processes ended.
+namespace hvdrun::launcher {
+
+/// "exited with code 3" or "was killed by SIGSEGV (Segmentation fault)".
+std::string describe_exit(const protocol::Exit& exit);
+
+/// The end of its stderr, as lines to append to a report.
+std::string last_words(const protocol::Exit& exit);
+
+/// "rank 3" or "ranks 0, 1, 3".
+std::string rank_list(const std::set<int>& ranks);
+
+}  // namespace hvdrun::launcher

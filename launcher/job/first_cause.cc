@@ -1,0 +1,229 @@
+#include "launcher/job/first_cause.h"
+
+#include <algorithm>
+#include <csignal>
+#include <set>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "launcher/job/exit_text.h"
+#include "launcher/job/foreign_runtimes.h"
+
+namespace hvdrun::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using protocol::ProcessId;
+using Kind = contract::Failure::Kind;
+
+// How long a job that has failed waits for the exit of: a rank that is on its way out; a rank that
+// may run on for ever; the helper that ended a rank; any rank, when a likely cause is known
+// already.
+constexpr Duration kWaitForExitingRank = 60s;
+constexpr Duration kWaitForRunningRank = 30s;
+constexpr Duration kWaitForHelper = 5s;
+constexpr Duration kWaitJustInCase = 2s;
+
+/// The accused is not expected to exit, and whatever it reports is a result of the same fault.
+bool is_final(const contract::Failure& accusation) {
+  return accusation.kind == Kind::kStalled || accusation.kind == Kind::kUnreachable;
+}
+
+bool ended_as_asked(const protocol::Exit& exit) {
+  const int signal = exit.status() - 128;
+  return exit.stopped &&
+         (signal == SIGTERM || signal == SIGINT || (signal == SIGKILL && !exit.out_of_memory));
+}
+
+}  // namespace
+
+void FirstCause::started(ProcessId id, std::string host) {
+  processes_[id] = {id, std::move(host)};
+  if (id.is_rank()) ++running_ranks_;
+}
+
+bool FirstCause::is_running(ProcessId id) const {
+  return processes_.contains(id) && processes_.at(id).running;
+}
+
+FirstCause::Process* FirstCause::end(ProcessId id) {
+  if (!is_running(id)) return nullptr;
+  if (id.is_rank()) --running_ranks_;
+  Process& process = processes_.at(id);
+  process.running = false;
+  return &process;
+}
+
+void FirstCause::reported(int rank, std::optional<contract::Failure> failure) {
+  const ProcessId id = ProcessId::rank(rank);
+  if (!is_running(id)) return;
+  if (processes_.at(id).report) std::erase(witnesses_, id);
+  if (failure) witnesses_.push_back(id);
+  processes_.at(id).report = std::move(failure);
+}
+
+void FirstCause::exited(const protocol::Exit& exit) {
+  Process* const process = end(exit.id);
+  if (!process) return;
+  process->exit = exit;
+  a_rank_succeeded_ |= exit.id.is_rank() && exit.status() == 0;
+  if (exit.status() == 0 || ended_as_asked(exit)) return;
+  process->failed = true;
+  // What was killed had no say in it.
+  if (exit.status() != 128 + SIGKILL) {
+    process->reading = method_->read(exit);
+    process->reading.secondary |= process->report ? process->report->kind == Kind::kRoundEnded
+                                                  : tells_of_lost_peer(exit.stderr_tail);
+  }
+  failures_.push_back(exit.id);
+  if (!process->report) witnesses_.push_back(exit.id);
+}
+
+void FirstCause::lost(ProcessId id, const Outcome& outcome) {
+  Process* const process = end(id);
+  if (!process) return;
+  process->failed = true;
+  process->loss = outcome;
+  failures_.push_back(id);
+  if (!process->report) witnesses_.push_back(id);
+}
+
+void FirstCause::excuse(ProcessId id) {
+  if (Process* const process = end(id)) process->exit.stopped = true;
+}
+
+/// Of several, one that has failed by itself comes first.
+const FirstCause::Process* FirstCause::accused_by(const contract::Failure& report) const {
+  const Process* accused = nullptr;
+  for (const int rank : report.culprits) {
+    const auto found = processes_.find(ProcessId::rank(rank));
+    if (found == processes_.end()) continue;
+    if (found->second.failed && !found->second.report) return &found->second;
+    if (!accused) accused = &found->second;
+  }
+  return accused;
+}
+
+FirstCause::Trace FirstCause::trace_from(const Process& start) const {
+  Trace trace{&start};
+  std::set<const Process*> seen{&start};
+  while (const auto& report = trace.origin->report) {
+    const Process* const accused = accused_by(*report);
+    if (accused && is_final(*report)) return {accused, &*report};
+    if (!accused || accused == trace.origin) break;
+    // Ranks that accuse each other saw the same broken connection.
+    if (!seen.insert(accused).second) return {&start};
+    trace = {accused, &*report};
+  }
+  return trace;
+}
+
+/// Whether the origin's own end is the story, rather than what the others say of it.
+bool FirstCause::speaks_for_itself(const Trace& trace) const {
+  const Process& origin = *trace.origin;
+  if (!trace.accusation || origin.loss) return origin.failed;
+  if (is_final(*trace.accusation) && (origin.report || origin.exit.stopped)) return false;
+  return origin.failed && !origin.reading.ended_by;
+}
+
+FirstCause::Trace FirstCause::find() const {
+  const Process& first = processes_.at(failures_.front());
+  for (const ProcessId id : witnesses_) {
+    const Process& witness = processes_.at(id);
+    const Trace trace = trace_from(witness);
+    const Process& origin = *trace.origin;
+    if (!trace.accusation) {
+      if (origin.failed && !origin.reading.secondary && !origin.exit.stopped) return trace;
+    } else if (origin.reading.ended_by) {
+      // The helper ends all ranks once one has failed, those that are slow to exit included.
+      if (!first.reading.secondary) return trace;
+    } else if (witness.failed || origin.failed ||
+               (origin.running && trace.accusation->kind != Kind::kShutDown)) {
+      // Otherwise the program has caught the error, and gone on.
+      return trace;
+    }
+  }
+  const auto helper = first.reading.ended_by;
+  return {helper && processes_.at(*helper).failed ? &processes_.at(*helper) : &first};
+}
+
+std::optional<FirstCause::Wait> FirstCause::wait() const {
+  const auto [origin, accusation] = find();
+  if (accusation) {
+    if (!origin->running || is_final(*accusation)) return std::nullopt;
+    const bool exiting = accusation->kind == Kind::kExiting;
+    return Wait{exiting ? kWaitForExitingRank : kWaitForRunningRank,
+                name_of(*origin) + " to exit, since it left the job first", exiting};
+  }
+  if (const auto helper = origin->reading.ended_by; helper && is_running(*helper)) {
+    return Wait{kWaitForHelper, name_of(processes_.at(*helper)) + " to exit"};
+  }
+  if (!origin->reading.secondary || !ranks_running()) return std::nullopt;
+  const bool has_suspect = a_rank_succeeded_ || !origin->id.is_rank() || origin->reading.ended_by;
+  return Wait{has_suspect ? kWaitJustInCase : kWaitForRunningRank,
+              sformat("the rank that {} lost to exit", name_of(*origin))};
+}
+
+Outcome FirstCause::outcome() const {
+  const Trace trace = find();
+  const Process& origin = *trace.origin;
+  if (origin.loss) return *origin.loss;
+  if (speaks_for_itself(trace)) {
+    return {origin.exit.status(),
+            describe(origin) + other_failures(origin, origin) + last_words(origin.exit), true};
+  }
+  const Process& first = processes_.at(failures_.front());
+  if (first.loss) return *first.loss;
+  std::string report = describe_accused(trace) + other_failures(origin, first);
+  // A program may print nothing of the error that it got.
+  const std::string& text = trace.accusation->text;
+  const std::string gist = last_line(text.substr(0, text.find('\n')));
+  if (!contains(first.exit.stderr_tail, gist)) report += "\n  The ranks were told: " + gist;
+  return {first.exit.status(),
+          sformat("{}\n  As a result, {}.{}", report, describe(first), last_words(first.exit)),
+          true};
+}
+
+std::string FirstCause::name_of(const Process& process) const {
+  const int index = process.id.index;
+  return sformat("{} on {}",
+                 process.id.is_rank() ? sformat("rank {}", index) : method_->helper_name(index),
+                 process.host);
+}
+
+std::string FirstCause::describe(const Process& process) const {
+  const std::string& own = process.reading.description;
+  return sformat("{} {}", name_of(process), own.empty() ? describe_exit(process.exit) : own);
+}
+
+std::string FirstCause::describe_accused(const Trace& trace) const {
+  const auto& [kind, culprits, witness, round, text] = *trace.accusation;
+  const std::string name = name_of(*trace.origin);
+  const std::string others =
+      culprits.size() > 1 ? sformat(", with {}", count_of(culprits.size() - 1, "other rank")) : "";
+  if (kind == Kind::kStalled) return sformat("{} stalled the job{}", name, others);
+  if (const auto from = processes_.find(ProcessId::rank(witness));
+      kind == Kind::kUnreachable && from != processes_.end()) {
+    return sformat("{} could not be reached from {}{}", name, name_of(from->second), others);
+  }
+  const protocol::Exit& exit = trace.origin->exit;
+  if (!trace.origin->running && !exit.stopped && exit.status() == 0) {
+    return name + " exited with code 0 while other ranks still needed it";
+  }
+  return sformat("{} {}, and had to be stopped", name,
+                 kind == Kind::kShutDown  ? "called shutdown() while other ranks still needed it"
+                 : kind == Kind::kExiting ? "began to exit first"
+                                          : "failed first");
+}
+
+std::string FirstCause::other_failures(const Process& origin, const Process& quoted) const {
+  std::set<int> ranks;
+  for (const ProcessId id : failures_) {
+    const Process& other = processes_.at(id);
+    if (&other == &origin || &other == &quoted || !id.is_rank() || other.loss) continue;
+    if (!other.exit.stopped && !other.reading.ended_by) ranks.insert(id.index);
+  }
+  return ranks.empty() ? "" : sformat("\n  Also failed: {}.", rank_list(ranks));
+}
+
+}  // namespace hvdrun::launcher

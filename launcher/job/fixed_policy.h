@@ -1,0 +1,43 @@
+#pragma once
+
+#include "launcher/job/first_cause.h"
+#include "launcher/job/policy.h"
+#include "launcher/job/rank_setup.h"
+
+namespace hvdrun::launcher {
+
+/// A job whose ranks stay the same. It ends when all of them have succeeded, or when one has failed
+/// and the first cause has had time to show.
+class FixedPolicy : public Policy {
+ public:
+  FixedPolicy(Layout layout, std::vector<Task> tasks, const StartMethod& method);
+
+  Actions on(const Event& event, TimePoint now) override;
+  [[nodiscard]] std::optional<TimePoint> deadline() const override { return deadline_; }
+  [[nodiscard]] std::vector<std::string> hosts_by_rank() const override;
+  [[nodiscard]] std::optional<Outcome> failure() const override;
+
+ private:
+  void handle(const event::HostFailed& failed);
+  void handle(const event::HostPreempted& preempted);
+  void handle(const event::Reported& reported);
+  void handle(const event::Exited& exited);
+  void handle(const event::Stopping&) { stopping_ = true; }
+  void handle(const auto&) {}
+
+  /// False if nothing was running there.
+  bool lose_host(const std::string& name, const std::string& reason);
+  void decide(TimePoint now);
+
+  Layout layout_;
+  std::vector<Task> tasks_;
+  FirstCause cause_;
+  std::set<std::string> failed_hosts_;
+  Actions actions_;
+  bool stopping_ = false;
+  std::optional<TimePoint> failed_at_;
+  bool wait_announced_ = false;
+  std::optional<TimePoint> deadline_;
+};
+
+}  // namespace hvdrun::launcher

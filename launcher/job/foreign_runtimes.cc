@@ -1,0 +1,37 @@
+#include "launcher/job/foreign_runtimes.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace hvdrun::launcher {
+namespace {
+
+struct Phrase {
+  std::string_view words;
+  /// Must be on the same line, where any network program might print the words.
+  std::string_view source;
+};
+
+constexpr Phrase kPhrases[] = {{"Connection closed by peer", ""},
+                               {"Connection closed by remote peer", ""},
+                               {"Connection was likely closed", ""},
+                               {"remote process exited", ""},
+                               {"Horovod has been shut down", ""},
+                               {"Connection reset by peer", "gloo"},
+                               {"Connection reset by peer", "NCCL"},
+                               {"Connection reset by peer", "c10d"},
+                               {"Connection reset by peer", "torch.distributed"},
+                               {"Broken pipe", "gloo"}};
+
+}  // namespace
+
+bool tells_of_lost_peer(std::string_view stderr_tail) {
+  return std::ranges::any_of(split(stderr_tail, "\n"), [](std::string_view line) {
+    return std::ranges::any_of(kPhrases, [&](const Phrase& phrase) {
+      return contains(line, phrase.words) && contains(line, phrase.source);
+    });
+  });
+}
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+namespace hvdrun::launcher {
+
+/// How an attempt at a job ended.
+struct Outcome {
+  int status = 0;
+  /// The block to print last, without "hvdrun: "; empty if there is nothing to say.
+  std::string report;
+  /// It failed, rather than succeeded or was told to stop.
+  bool worth_retrying = false;
+};
+
+}  // namespace hvdrun::launcher
