@@ -13,10 +13,15 @@
 namespace hvdrun::cli {
 namespace {
 
-void assign(const Binding& binding, std::span<const std::string> texts, std::string_view place) {
-  std::vector<Value> values;
-  for (const std::string& text : texts) values.push_back({text, place});
-  binding.assign(values);
+Value unmarked(std::string_view word, std::string_view place) { return {word.substr(1), place}; }
+
+CLI::callback_t callback_for(const Binding& binding, const std::string& place) {
+  return [assign = binding.assign, place](const CLI::results_t& words) {
+    std::vector<Value> values;
+    for (const std::string& word : words) values.push_back(unmarked(word, place));
+    assign(values);
+    return true;
+  };
 }
 
 /// CLI11 names the two flags only in its own sentence, so this finds them again.
@@ -48,7 +53,8 @@ std::string Flag::help() const { return option_->get_description(); }
 
 bool Flag::given() const {
   if (option_->empty()) return false;
-  return !extras.zero_is_unset || seconds(0).read({option_->results().back()}) != Duration();
+  return !extras.zero_is_unset ||
+         seconds(0).read(unmarked(option_->results().back(), name())) != Duration();
 }
 
 Command::Command(Description description)
@@ -90,14 +96,8 @@ void Command::add(Origin origin, std::string_view spellings, Binding binding, st
     const auto turn_on = [&flag] { flag.binding.assign({{Value{"true", flag.name()}}}); };
     flag.option_ = app_->add_flag_callback(join(names, ","), turn_on, help);
   } else {
-    const auto take = [&flag, arity](const CLI::results_t& texts) {
-      // Newer versions of CLI11 append a marker of their own to the value "{}".
-      const size_t count = flag.binding.repeatable ? flag.option_->count() : arity;
-      assign(flag.binding, std::span(texts).first(count), flag.name());
-      return true;
-    };
     using enum CLI::MultiOptionPolicy;
-    flag.option_ = app_->add_option(join(names, ","), CLI::callback_t(take), help)
+    flag.option_ = app_->add_option(join(names, ","), callback_for(flag.binding, flag.name()), help)
                        ->type_size(static_cast<int>(arity))
                        ->multi_option_policy(flag.binding.repeatable ? TakeAll : TakeLast);
   }
@@ -112,11 +112,7 @@ void Command::add(Origin origin, std::string_view spellings, Binding binding, st
 }
 
 void Command::add_operand(const Binding& binding) {
-  const auto take = [binding](const CLI::results_t& texts) {
-    assign(binding, std::span(texts).first(1), binding.value_names);
-    return true;
-  };
-  app_->add_option(binding.value_names, CLI::callback_t(take));
+  app_->add_option(binding.value_names, callback_for(binding, binding.value_names));
   ++operand_count_;
 }
 

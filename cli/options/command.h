@@ -25,6 +25,10 @@ namespace hvdrun::cli {
 /// old command line ambiguous.
 enum class Origin { kHorovod, kNew };
 
+/// Goes before each value that is passed to Command::parse(). CLI11 would otherwise give values
+/// such as "{}", "[[aa]]" and "--" a meaning of its own.
+inline constexpr char kValueMark = '=';
+
 /// The optional parts of a flag's declaration.
 struct FlagExtras {
   /// What messages call the flag. Empty for its first long spelling.

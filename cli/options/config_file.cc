@@ -74,7 +74,8 @@ class ConfigReader {
   Entries entries(const YAML::Node& mapping, std::string_view what, int depth = 0) {
     if (!mapping.IsMap()) {
       throw InputError(
-          sformat("{}:{}: expected 'key: value' lines in {}\n  A space must follow each colon.",
+          sformat("{}:{}: expected 'key: value' lines in {}\n  A space must follow each colon, and "
+                  "a no-break space will not do.",
                   path_, mapping.Mark().line + 1, what));
     }
     count_work(depth);
@@ -140,6 +141,11 @@ class ConfigReader {
 };
 
 std::string hint_for_line(std::string_view text, int index) {
+  // YAML reads on after this, so it reports a later line.
+  if (const size_t at = text.find(":\u00a0"); at != std::string_view::npos) {
+    return sformat("\n  Line {} has a no-break space after a colon, where YAML needs a plain one.",
+                   1 + std::ranges::count(text.substr(0, at), '\n'));
+  }
   for (; index > 0; --index) text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
   const std::string_view line = text.substr(0, text.find('\n'));
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {

@@ -75,11 +75,11 @@ Match match(const std::string& word, const Command& command) {
   throw InputError(sformat("{} takes no value", only.spelling));
 }
 
-/// Removes the flag's values from the front of `rest`.
+/// Removes the flag's values from the front of `rest`, and marks them for CLI11.
 std::vector<std::string> take_values(const Match& match, std::span<const std::string>& rest) {
   const std::string names = match.flag->value_names();
   std::vector<std::string> values;
-  if (match.attached) values.push_back(*match.attached);
+  if (match.attached) values.push_back(kValueMark + *match.attached);
   for (; values.size() < split(names).size(); rest = rest.subspan(1)) {
     if (rest.empty()) throw InputError(sformat("{} needs {}", match.spelling, names));
     const std::string& word = rest[0];
@@ -89,7 +89,7 @@ std::vector<std::string> take_values(const Match& match, std::span<const std::st
       throw InputError(sformat("{0} needs {1}\n  If {2} is meant as that, write {0}={2}.",
                                match.spelling, names, in_quotes(word)));
     }
-    values.push_back(word);
+    values.push_back(kValueMark + word);
   }
   return values;
 }
@@ -126,9 +126,8 @@ NormalisedLine normalise(std::span<const std::string> words, const Command& root
     line.program = std::move(operands);
   } else if (operands.size() > command.operand_count()) {
     command.refuse(operands[command.operand_count()]);
-  } else if (!operands.empty()) {
-    line.words.emplace_back("--");
-    std::ranges::move(operands, std::back_inserter(line.words));
+  } else {
+    for (const std::string& operand : operands) line.words.push_back(kValueMark + operand);
   }
   return line;
 }

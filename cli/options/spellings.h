@@ -11,7 +11,8 @@ namespace hvdrun::cli {
 struct NormalisedLine {
   /// The subcommand that the first word names, or else the program itself.
   const Command* command;
-  /// For CLI11: every flag has its long name, and every value is a word of its own.
+  /// For CLI11: every flag has its long name, and every value is a word that starts with
+  /// kValueMark.
   std::vector<std::string> words;
   /// The program to run and its arguments: all from the first word that is no flag, or after "--".
   std::vector<std::string> program;

@@ -26,11 +26,11 @@ T in_range(std::optional<T> number, const Value& value, std::string_view kind, T
 }
 
 std::optional<double> typed_real(std::string_view text) {
-  text = trim(text);
-  if (text.starts_with('+')) text.remove_prefix(1);
-  const char* const end = text.data() + text.size();
+  std::string digits(trim(text));
+  if (digits.starts_with('+')) digits.erase(0, 1);
+  const char* const end = digits.data() + digits.size();
   double number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  const auto [stop, error] = std::from_chars(digits.data(), end, number);
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 

@@ -172,6 +172,7 @@ def test_aliases_are_never_expanded(hvdrun):
         ("params: {a: 1\nb", "not valid YAML"),
         (b"timeline:\n  filename: caf\xe9", "c.yaml:2: this is not UTF-8 text"),
         ("params:\n\u00a0\u00a0cache_capacity: 1", "c.yaml:2: the key '\\xc2\\xa0"),
+        ("controller:\u00a0mpi\nparams:\n", "Line 1 has a no-break space after a colon"),
         ("params\u200b:\n  cache_capacity: 1", "has a no-break space or another stray"),
         pytest.param("[" * 100_000, "c.yaml:1: n", id="deep"),
         pytest.param(alias_bomb(merge=True), "too many keys", id="bomb"),
