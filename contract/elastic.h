@@ -36,16 +36,14 @@ struct RoundNews {
   HVDRUN_WIRE_FIELDS(state, reason)
 };
 
+/// A worker that leaves a round for an error says so with a Failure instead.
 struct Progress {
   enum class Kind : uint8_t {
-    kHoldsState,   ///< it has the job's state, and is training again
-    kCommitted,    ///< the round has had a commit
-    kError,        ///< a collective failed
-    kUnreachable,  ///< it could not connect to the other ranks
+    kHoldsState,  ///< it has the job's state, and is training again
+    kCommitted,   ///< the round has had a commit
   };
   Kind kind = Kind::kHoldsState;
-  std::string text;
-  HVDRUN_WIRE_FIELDS(kind, text)
+  HVDRUN_WIRE_FIELDS(kind)
 };
 
 /// A wait that gets an Assignment once the round after `last_round` begins.

@@ -1,6 +1,7 @@
 #include "rendezvous_server/client.h"
 
 #include <algorithm>
+#include <charconv>
 #include <thread>
 
 #include "base/format.h"
@@ -28,6 +29,14 @@ HttpRequest make_request(http::verb verb, std::string_view scope, std::string_vi
   request.set(http::field::host, "rendezvous");
   request.content_length(body.size());
   return request;
+}
+
+std::optional<int> gone_rank(const HttpResponse& response) {
+  if (response.result() != http::status::gone) return std::nullopt;
+  const auto text = response[kWriterHeader];
+  int rank = 0;
+  const bool is_number = std::from_chars(text.begin(), text.end(), rank).ec == std::errc();
+  return is_number ? std::optional(rank) : std::nullopt;
 }
 
 struct Server {
@@ -98,7 +107,7 @@ std::string Client::wait(std::string_view scope, std::string_view key,
   for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 100ms)) {
     HttpResponse response = server.exchange(request, {}, check);
     if (response.result() == http::status::ok) return std::move(response.body());
-    if (response.result() == http::status::gone) throw Error(response.body());
+    if (const auto rank = gone_rank(response)) throw WriterGone(*rank, response.body());
     if (response.result() != http::status::not_found) server.fail(response);
     if (check) check();
     std::this_thread::sleep_for(pause);

@@ -6,8 +6,20 @@
 #include <string_view>
 
 #include "base/clock.h"
+#include "base/error.h"
 
 namespace hvdrun::rendezvous {
+
+/// A wait has ended because a rank has exited. The text is the launcher's account of that.
+class WriterGone : public Error {
+ public:
+  WriterGone(int rank, const std::string& text) : Error(text), rank_(rank) {}
+  /// As it was launched.
+  [[nodiscard]] int rank() const { return rank_; }
+
+ private:
+  int rank_;
+};
 
 /// A blocking client of the rendezvous. Each call opens its own connection, so any thread may call
 /// at any time. A scope holds no '/'; scopes and keys hold no spaces or control characters.
@@ -22,7 +34,7 @@ class Client {
 
   /// The key's value, as soon as it has one. There is no deadline: it asks `interrupted` (if set)
   /// about every 100 ms and throws on true. If the key is absent and its `writer` has exited (see
-  /// kWriterHeader), the error is the server's reason. Only Horovod's own server, which cannot
+  /// kWriterHeader), it throws WriterGone. Only Horovod's own server, which cannot
   /// wait, is polled.
   std::string wait(std::string_view scope, std::string_view key,
                    const std::function<bool()>& interrupted, std::string_view writer = {}) const;

@@ -67,7 +67,7 @@ class HttpFront::Server : public std::enable_shared_from_this<Server> {
 
   [[nodiscard]] int port() const { return acceptor_.port(); }
 
-  void reply(uint64_t id, unsigned status, std::string body) {
+  void reply(uint64_t id, unsigned status, std::string body, std::optional<int> gone_rank = {}) {
     const auto found = connections_.find(id);
     if (found == connections_.end() || !found->second->is_unanswered()) return;
     const ConnectionPtr& connection = found->second;
@@ -76,6 +76,7 @@ class HttpFront::Server : public std::enable_shared_from_this<Server> {
     // Horovod's native client needs exactly the spelling "Content-Length", which is Beast's.
     response.content_length(response.body().size());
     response.keep_alive(false);
+    if (gone_rank) response.set(kWriterHeader, std::to_string(*gone_rank));
     http::async_write(connection->socket, response, [this, connection](error_code, size_t) {
       if (connection->socket.is_open()) drop(*connection);
     });
@@ -207,7 +208,7 @@ HttpFront::~HttpFront() = default;
 int HttpFront::port() const { return server_->port(); }
 
 void HttpFront::reply(const Reply& reply) {
-  server_->reply(reply.id, static_cast<unsigned>(reply.status), reply.body);
+  server_->reply(reply.id, static_cast<unsigned>(reply.status), reply.body, reply.gone_rank);
 }
 
 }  // namespace hvdrun::rendezvous

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/wire.h"
@@ -14,7 +15,8 @@ inline constexpr size_t kMaxHeadBytes = size_t{8} << 10;
 /// A GET with this header is a wait. Horovod's own server ignores the header and answers 404.
 inline constexpr char kWaitHeader[] = "Hvdrun-Wait";
 /// With a wait: who will write the key, as a launched rank's number or kLauncher. Only that one's
-/// exit ends the wait. Without it, the exit of any rank does.
+/// exit ends the wait. Without it, the exit of any rank does. In the kGone reply that ends a wait,
+/// it holds the rank that has exited.
 inline constexpr char kWriterHeader[] = "Hvdrun-Writer";
 inline constexpr char kLauncher[] = "launcher";
 
@@ -46,8 +48,9 @@ struct Reply {
   uint64_t id = 0;
   Status status = Status::kOk;
   std::string body;
+  std::optional<int32_t> gone_rank;  ///< With kGone.
 
-  HVDRUN_WIRE_FIELDS(id, status, body)
+  HVDRUN_WIRE_FIELDS(id, status, body, gone_rank)
 };
 
 }  // namespace hvdrun::rendezvous

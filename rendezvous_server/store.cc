@@ -24,7 +24,7 @@ Store::Answers Store::handle(int front, Request request) {
       return {answer(Status::kOk)};
     case Method::kWait:
       if (found != values_.end()) return {answer(Status::kOk, found->second)};
-      if (gone_.contains(request.value)) return {answer(Status::kGone, gone_[request.value])};
+      if (gone_.contains(request.value)) return {release(asker, gone_[request.value])};
       unpark(asker);
       awaited_.emplace(asker, Wait{path, request.value});
       by_writer_[request.value].insert(asker);
@@ -38,11 +38,12 @@ Store::Answers Store::handle(int front, Request request) {
 }
 
 Store::Answers Store::end_waits(int rank, const std::string& reason) {
+  const Reply gone{.status = Status::kGone, .body = reason, .gone_rank = rank};
   Answers answers;
   for (const std::string& writer : {std::string(), std::to_string(rank)}) {
-    gone_.try_emplace(writer, reason);
+    gone_.try_emplace(writer, gone);
     while (by_writer_.contains(writer)) {
-      answers.push_back(release(*by_writer_[writer].begin(), Status::kGone, reason));
+      answers.push_back(release(*by_writer_[writer].begin(), gone));
     }
   }
   return answers;
@@ -80,14 +81,15 @@ void Store::unpark(const Waiter& waiter) {
 Store::Answers Store::wake(const Path& path, const std::string& value) {
   Answers answers;
   while (waiters_.contains(path)) {
-    answers.push_back(release(*waiters_[path].begin(), Status::kOk, value));
+    answers.push_back(release(*waiters_[path].begin(), {.body = value}));
   }
   return answers;
 }
 
-Store::Answer Store::release(Waiter waiter, Status status, const std::string& body) {
+Store::Answer Store::release(Waiter waiter, Reply reply) {
   unpark(waiter);
-  return {waiter.first, {waiter.second, status, body}};
+  reply.id = waiter.second;
+  return {waiter.first, std::move(reply)};
 }
 
 }  // namespace hvdrun::rendezvous

@@ -58,15 +58,15 @@ class Store {
 
   void unpark(const Waiter& waiter);
   Answers wake(const Path& path, const std::string& value);
-  Answer release(Waiter waiter, Status status, const std::string& body);
+  Answer release(Waiter waiter, Reply reply);
 
   std::map<Path, std::string> values_;
   // Three views of the parked waits.
   std::map<Waiter, Wait> awaited_;
   std::map<Path, std::set<Waiter>> waiters_;
   std::map<std::string, std::set<Waiter>> by_writer_;
-  /// Why each writer has gone. The empty name stands for any.
-  std::map<std::string, std::string> gone_;
+  /// The reply to a wait for each writer that has gone. The empty name stands for any.
+  std::map<std::string, Reply> gone_;
 };
 
 }  // namespace hvdrun::rendezvous

@@ -24,6 +24,7 @@ hvdrun_component(runtime
     control/socket.cc
     control/switchboard.cc
     data_plane.cc
+    diagnosis/failure_reporter.cc
     diagnosis/flight_record.cc
     diagnosis/hang_text.cc
     diagnosis/hang_watch.cc
@@ -33,6 +34,7 @@ hvdrun_component(runtime
     engine_diagnosis.cc
     engine_progress.cc
     executor.cc
+    failure.cc
     gpu/communicator.cc
     gpu/device.cc
     gpu/gpu_executor.cc

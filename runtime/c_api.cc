@@ -46,7 +46,26 @@ Request& request_of(hvdrun_handle handle) { return *reinterpret_cast<Request*>(h
 
 hvdrun_status status_of(const Request& request) {
   const hvdrun_status status = request.status;
-  return status == HVDRUN_OK || status == HVDRUN_PENDING ? status : failed(status, request.error);
+  if (status == HVDRUN_OK || status == HVDRUN_PENDING) return status;
+  if (request.report_failure) request.report_failure();
+  return failed(status, request.error);
+}
+
+/// Runs a step that throws StatusError if the request's work on the GPU has failed.
+template <typename Step>
+hvdrun_status guarded_on_gpu(const Request& request, Step step) {
+  return guarded([&] {
+    try {
+      step(*request.on_gpu);
+    } catch (const StatusError& error) {
+      const auto engine = job::is_forked_child() ? nullptr : request.engine.lock();
+      if (engine && error.status() == HVDRUN_ABORTED) {
+        engine->give_up(error);  // This thread may have seen the fault before the watchdog.
+        engine->report_failure();
+      }
+      throw;
+    }
+  });
 }
 
 TimePoint deadline_after(int32_t timeout_ms) {
@@ -75,6 +94,8 @@ int32_t value_of(hvdrun_property property) {
   switch (property) {
     case HVDRUN_IS_INITIALIZED:
       return job::is_initialized() ? 1 : 0;
+    case HVDRUN_CALL_ABORTED:
+      return job::is_initialized() && job::current().reporter->call_aborted() ? 1 : 0;
     case HVDRUN_GLOO_BUILT:
     case HVDRUN_MPI_BUILT:
       return 1;
@@ -129,7 +150,13 @@ hvdrun_status hvdrun_init(const hvdrun_init_options* options) {
   return guarded([&] { job::init(upgraded(options, {})); });
 }
 
-void hvdrun_shutdown() { guarded(job::shutdown); }
+void hvdrun_shutdown() {
+  guarded([] { job::shutdown(Leaving::kByShutdown); });
+}
+
+void hvdrun_shutdown_at_exit() {
+  guarded([] { job::shutdown(Leaving::kAtExit); });
+}
 
 hvdrun_status hvdrun_get(hvdrun_property property, int32_t* value) {
   return guarded([&] { *value = value_of(property); });
@@ -152,6 +179,10 @@ hvdrun_status hvdrun_wait(hvdrun_handle handle, int32_t timeout_ms) {
       engine->wait(request, deadline_after(timeout_ms));
   });
   return status == HVDRUN_OK ? status_of(request) : status;
+}
+
+int32_t hvdrun_has_ended(hvdrun_handle handle) {
+  return request_of(handle).status != HVDRUN_PENDING ? 1 : 0;
 }
 
 hvdrun_status hvdrun_result(hvdrun_handle handle, int32_t index, hvdrun_tensor* result) {
@@ -179,7 +210,7 @@ hvdrun_status hvdrun_stream_wait(hvdrun_handle handle, void* stream) {
   const Request& request = request_of(handle);
   const hvdrun_status status = status_of(request);
   if (status != HVDRUN_OK || !request.on_gpu) return status;
-  return guarded([&] { request.on_gpu->order_stream(stream); });
+  return guarded_on_gpu(request, [&](gpu::RequestState& state) { state.order_stream(stream); });
 }
 
 hvdrun_status hvdrun_device_wait(hvdrun_handle handle, int32_t timeout_ms) {
@@ -189,8 +220,8 @@ hvdrun_status hvdrun_device_wait(hvdrun_handle handle, int32_t timeout_ms) {
   if (status == HVDRUN_PENDING || request.status == HVDRUN_PENDING) return status;
   if (!request.on_gpu || !request.on_gpu->completion) return status;
   bool finished = true;
-  const hvdrun_status on_device =
-      guarded([&] { finished = request.on_gpu->wait_on_host(deadline); });
+  const hvdrun_status on_device = guarded_on_gpu(
+      request, [&](gpu::RequestState& state) { finished = state.wait_on_host(deadline); });
   if (!finished) return HVDRUN_PENDING;
   return status == HVDRUN_OK ? on_device : status_of(request);
 }
@@ -251,18 +282,31 @@ hvdrun_elastic_state hvdrun_elastic_get_state() {
 
 hvdrun_status hvdrun_elastic_report(hvdrun_elastic_event event, const char* text) {
   return guarded([&] {
-    if (event > HVDRUN_MET_ERROR) throw InputError("unknown event");
-    if (const auto round = job::current().round) {
-      round->report({static_cast<contract::Progress::Kind>(event), text != nullptr ? text : ""});
+    const job::Membership member = job::current();
+    if (!member.round) return;
+    switch (event) {
+      case HVDRUN_HOLDS_STATE:
+        return member.round->report({contract::Progress::Kind::kHoldsState});
+      case HVDRUN_COMMITTED:
+        return member.round->report({contract::Progress::Kind::kCommitted});
+      case HVDRUN_MET_ERROR:
+        return member.reporter->report(
+            {.witness = member.engine->rank(), .text = text != nullptr ? text : ""});
     }
+    throw InputError("unknown event");
   });
 }
 
 hvdrun_status hvdrun_elastic_finish(int (*interrupted)(void* user), void* user) {
   return guarded([&] {
-    const auto round = job::current().round;
-    if (round && !round->finish([&] { return interrupted != nullptr && interrupted(user) != 0; })) {
-      throw Error("the ranks changed before all had finished");
+    const job::Membership member = job::current();
+    const auto given_up = [&] { return interrupted != nullptr && interrupted(user) != 0; };
+    if (!member.round || member.round->finish(given_up)) return;
+    const std::string reason = "the ranks changed before all had finished";
+    if (!job::is_forked_child()) {
+      member.engine->interrupt(reason);
+      member.engine->report_failure();
     }
+    throw Error(reason);
   });
 }

@@ -17,7 +17,7 @@ class DataPlane {
   /// What it may ask of the engine, from any thread that does not hold the engine's lock.
   struct Hooks {
     std::function<void(Mail)> post;
-    std::function<void(const std::string& why)> fail;  ///< aborts the job
+    std::function<void(const std::exception& why)> fail;  ///< aborts the job
   };
 
   /// Without `network`, Gloo goes between hosts.

@@ -15,8 +15,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How long shutdown gives the others to finish what was agreed. Only a stopped rank needs it all.
-constexpr Duration kDrainLimit = 30s;
+/// An elastic job goes on only once the launcher has removed such a culprit, which will not exit.
+bool needs_the_launcher(const Failure& cause) {
+  return cause.kind == Failure::Kind::kStalled || cause.kind == Failure::Kind::kUnreachable;
+}
 
 void pin(std::thread& thread, int core) {
   cpu_set_t cores;
@@ -36,11 +38,8 @@ Engine::Engine(Connection connection, std::unique_ptr<Network> network, std::opt
     const Lock lock(mutex_);
     tell_coordinator(std::move(mail));
   };
-  const auto give_up = [this](const std::string& why) {
-    const Lock lock(mutex_);
-    fail(why);
-  };
-  data_.emplace(connection, std::move(network), timeline_, DataPlane::Hooks{post, give_up});
+  const auto on_fault = [this](const std::exception& error) { give_up(error); };
+  data_.emplace(connection, std::move(network), timeline_, DataPlane::Hooks{post, on_fault});
   callers_execute_ = !data_->network().wants_one_thread();
   links_.emplace(std::move(connection.links));
   if (rank_ == 0) coordinator_.emplace(roster_, static_cast<CoordinatorOutput&>(*this));
@@ -57,7 +56,10 @@ Engine::~Engine() { close(); }
 void Engine::close() {
   Lock lock(mutex_);
   if (std::exchange(closing_, true)) return;
-  abort("hvdrun has shut down");
+  abort({.kind = Failure::Kind::kShutDown,
+         .culprits = {rank_},
+         .witness = rank_,
+         .text = "hvdrun has shut down"});
   links_->wake();
   work_.notify_all();
   changed_.wait(lock, [&] { return settled_ && !executing_ && pollers_ == 0; });
@@ -70,8 +72,10 @@ void Engine::close() {
 }
 
 void Engine::start(const Settings& settings, const std::vector<Members>& process_sets,
-                   const Patience& patience) {
+                   const Patience& patience, std::shared_ptr<FailureReporter> reporter) {
   Lock lock(mutex_);
+  reporter_ = std::move(reporter);
+  if (state_ == State::kAborted) throw_aborted(lock);
   if (state_ == State::kIdle) {
     settings_ = settings;
     ledger_.open(process_sets, settings.inline_bytes);
@@ -80,28 +84,39 @@ void Engine::start(const Settings& settings, const std::vector<Members>& process
     accepted_ = ended_cleanly_ = recorded_ = false;
     tell_coordinator(Hello{process_sets});
   }
+  const TimePoint began = Clock::now();
+  const std::optional<Duration> limit = settings_.round_change_limit();
   while (!changed_.wait_for(lock, 100ms, [&] { return state_ != State::kStarting; })) {
+    if (limit && rank_ > 0 && Clock::now() - began > *limit + 2 * kWaitForCause) {
+      fail(blame_coordinator());
+    }
     lock.unlock();
     static_cast<void>(patience.lasts());
     lock.lock();
   }
   // A quick rank may have shut down again by now. This init has still succeeded.
-  if (!accepted_)
-    throw StatusError(state_ == State::kAborted ? HVDRUN_ABORTED : HVDRUN_MISMATCH, reason_);
+  if (accepted_) return;
+  if (state_ == State::kAborted) throw_aborted(lock);
+  throw StatusError(HVDRUN_MISMATCH, cause_.text);
 }
 
-bool Engine::stop() {
+bool Engine::stop(Leaving leaving) {
   Lock lock(mutex_);
   if (state_ == State::kRunning) {
-    reason_ = "this rank shut down";
-    if (!ledger_.pending().empty()) reason_ += " before all others had submitted it";
-    tell_coordinator(Step{Phase::kLeave});
+    const bool exits = leaving == Leaving::kAtExit;
+    cause_ = {.kind = exits ? Failure::Kind::kExiting : Failure::Kind::kShutDown,
+              .culprits = {rank_},
+              .witness = rank_,
+              .text = "this rank shut down"};
+    if (!ledger_.pending().empty()) cause_.text += " before all others had submitted it";
+    tell_coordinator(Step{exits ? Phase::kLeaveAtExit : Phase::kLeave});
   }
   const auto ended = [&] {
     return state_ == State::kIdle || (state_ == State::kAborted && settled_);
   };
-  if (!changed_.wait_for(lock, kDrainLimit, ended)) {
-    fail("it gave up waiting for the other ranks to finish their transfers");
+  // The coordinator ends the wait at the limit, unless it is stopped itself.
+  if (!changed_.wait_for(lock, settings_.drain_limit() + kWaitForCause, ended)) {
+    if (rank_ > 0) fail(blame_coordinator());
     changed_.wait(lock, ended);
   }
   data_->log_traffic();
@@ -115,7 +130,7 @@ bool Engine::stop() {
 void Engine::submit(const std::shared_ptr<Request>& request, std::optional<TimePoint> wait_until) {
   data_->prepare(*request);
   Lock lock(mutex_);
-  if (state_ != State::kRunning) throw StatusError(HVDRUN_ABORTED, reason_);
+  if (state_ != State::kRunning) throw_aborted(lock);
   Submit submit = ledger_.admit(request);
   request->held_by_handle = request;
   if (wait_until) begin_polling();
@@ -140,11 +155,15 @@ void Engine::on_message(int rank, std::string_view bytes) {
   }
 }
 
-void Engine::on_link_ended(int rank, const std::string& why) {
+void Engine::on_link_ended(int rank, Failure::Kind kind, const std::string& why) {
+  const Failure cause{.kind = kind,
+                      .culprits = {rank},
+                      .witness = rank_,
+                      .text = sformat("lost {}: {}", roster_.describe({rank}), why)};
   if (coordinator_) {
-    coordinator_->lose(rank, why);
+    coordinator_->abort(cause);
   } else {
-    abort(sformat("lost {}: {}", roster_.describe({0}), why));
+    abort(cause);
   }
 }
 
@@ -176,14 +195,14 @@ void Engine::handle(ToRank message) {
   } else if (const auto* start = std::get_if<Start>(&message)) {
     accepted_ = start->error.empty();
     state_ = accepted_ ? State::kRunning : State::kIdle;
-    reason_ = start->error;
+    cause_ = {.text = start->error};
   } else if (const auto* stop = std::get_if<Stop>(&message)) {
     state_ = State::kDraining;
     settled_ = false;
-    if (reason_.empty()) reason_ = stop->reason;
+    if (cause_.text.empty()) cause_ = stop->cause;
     hand_over();
   } else if (const auto* ended = std::get_if<Abort>(&message)) {
-    abort(ended->reason);
+    abort(ended->cause);
   } else {
     state_ = State::kIdle;
     ended_cleanly_ = true;
@@ -191,23 +210,37 @@ void Engine::handle(ToRank message) {
   changed_.notify_all();
 }
 
-void Engine::abort(const std::string& reason) {
+void Engine::abort(const Failure& cause) {
   if (state_ == State::kAborted) return;
   // After an orderly stop, links end as ranks exit. The first cause is the one to tell.
-  if (state_ == State::kRunning || state_ == State::kStarting || reason_.empty()) reason_ = reason;
+  if (state_ == State::kRunning || state_ == State::kStarting || cause_.text.empty()) {
+    cause_ = cause;
+  }
+  if (settings_.elastic && state_ != State::kIdle && needs_the_launcher(cause)) urgent_ = cause;
   state_ = State::kAborted;
   settled_ = false;
   // What has arrived whole still completes, as it did on the rank that went on and then died.
   const auto unfinished = [](const Batch& batch) { return batch.ops.front().needs_transfer(); };
   batches_.erase(std::ranges::find_if(batches_, unfinished), batches_.end());
-  data_->abort(reason_);
+  data_->abort(cause_.text);
   work_.notify_one();
   changed_.notify_all();
 }
 
-void Engine::fail(const std::string& why) {
-  tell_coordinator(Abort{why});
-  abort(sformat("{} failed: {}", roster_.describe({rank_}), why));
+void Engine::fail(Failure cause) {
+  cause.witness = rank_;
+  tell_coordinator(Abort{cause});
+  cause.text = sformat("{} failed: {}", roster_.describe({rank_}), cause.text);
+  abort(cause);
+}
+
+/// A transport sees a peer's death just before the coordinator names it, which says more. MPI and
+/// NCCL do not say that a peer is at fault at all.
+void Engine::fail_transfer(Lock& lock, Failure cause) {
+  // A link that has timed out has made the job wait already.
+  const Duration limit = kWaitForCause / (cause.kind == Failure::Kind::kUnreachable ? 2 : 1);
+  changed_.wait_for(lock, limit, [&] { return state_ == State::kAborted; });
+  fail(std::move(cause));
 }
 
 void Engine::warn(const std::string& text) { log_line(LogLevel::kWarning, text); }
@@ -222,7 +255,27 @@ void Engine::on_agreed(const std::string& name) {
 
 void Engine::interrupt(const std::string& reason) {
   const Lock lock(mutex_);
-  abort(reason);
+  abort({.kind = Failure::Kind::kRoundEnded, .witness = rank_, .text = reason});
+}
+
+void Engine::give_up(const std::exception& error) {
+  Lock lock(mutex_);
+  fail_transfer(lock, cause_of(error, rank_));
+}
+
+void Engine::report_failure() {
+  Lock lock(mutex_);
+  const Failure cause = cause_;
+  const std::shared_ptr<FailureReporter> reporter = reporter_;
+  lock.unlock();
+  reporter->before_call_aborts(cause);
+}
+
+void Engine::throw_aborted(Lock& lock) {
+  const std::string reason = cause_.text;
+  lock.unlock();
+  report_failure();
+  throw StatusError(HVDRUN_ABORTED, reason);
 }
 
 bool Engine::running() {

@@ -9,10 +9,13 @@
 #include "runtime/agreement/coordinator.h"
 #include "runtime/control/switchboard.h"
 #include "runtime/data_plane.h"
+#include "runtime/diagnosis/failure_reporter.h"
 #include "runtime/diagnosis/inspector.h"
 #include "runtime/ledger.h"
 
 namespace hvdrun::runtime {
+
+enum class Leaving { kByShutdown, kAtExit };
 
 /// One rank of a connected job. It outlives shutdown, so that the next init reuses its links.
 ///
@@ -28,13 +31,18 @@ class Engine : private Switchboard::Listener, private CoordinatorOutput {
 
   /// Starts a round, once every rank has. Throws StatusError or Interrupted.
   void start(const Settings& settings, const std::vector<Members>& process_sets,
-             const Patience& patience);
+             const Patience& patience,
+             std::shared_ptr<FailureReporter> reporter = std::make_shared<FailureReporter>());
   /// Ends the round for all ranks. False if it had ended in an abort.
-  bool stop();
+  bool stop(Leaving leaving = Leaving::kByShutdown);
   /// Ends the threads and the links. A waiting thread may keep the object itself for longer.
   void close();
-  /// Aborts on news from outside, without waiting for a link to fail.
+  /// Aborts because the launcher has ended the elastic round, without waiting for a link to fail.
   void interrupt(const std::string& reason);
+  /// Aborts the job because a transfer has failed outside a batch, as one on a GPU can.
+  void give_up(const std::exception& error);
+  /// After the round has ended, and before a call fails for that reason.
+  void report_failure();
 
   /// Throws StatusError. With a deadline it goes on to wait().
   void submit(const std::shared_ptr<Request>& request, std::optional<TimePoint> wait_until);
@@ -56,11 +64,10 @@ class Engine : private Switchboard::Listener, private CoordinatorOutput {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
-  static constexpr Duration kHeartbeat = std::chrono::seconds(1);
   enum class State { kIdle, kStarting, kRunning, kDraining, kDrained, kAborted };
 
   void on_message(int rank, std::string_view bytes) override;
-  void on_link_ended(int rank, const std::string& why) override;
+  void on_link_ended(int rank, Failure::Kind kind, const std::string& why) override;
   void send(int rank, const ToRank& message) override;
   void warn(const std::string& text) override;
   bool host_answers(int rank) override;
@@ -69,8 +76,10 @@ class Engine : private Switchboard::Listener, private CoordinatorOutput {
 
   void handle(ToRank message);
   void tell_coordinator(ToCoordinator message);
-  void abort(const std::string& reason);
-  void fail(const std::string& why);
+  void abort(const Failure& cause);
+  void fail(Failure cause);
+  void fail_transfer(Lock& lock, Failure cause);
+  [[noreturn]] void throw_aborted(Lock& lock);
 
   void serve_links();
   void execute_batches();
@@ -82,10 +91,11 @@ class Engine : private Switchboard::Listener, private CoordinatorOutput {
   [[nodiscard]] bool has_work() const;
   void do_work(Lock& lock);
   void run_batch(Lock& lock, std::vector<std::shared_ptr<Request>>& finished);
-  void drain_data(Lock& lock);
+  void finish_round(Lock& lock);
   void fail_remaining(std::vector<std::shared_ptr<Request>>& finished);
 
   void heartbeat(TimePoint now);
+  [[nodiscard]] Failure blame_coordinator();
   void answer_probe(uint64_t round);
   void inspect(TimePoint now);
   [[nodiscard]] const Request* blocking_request(TimePoint now) const;
@@ -106,9 +116,11 @@ class Engine : private Switchboard::Listener, private CoordinatorOutput {
   Ledger ledger_;
   std::deque<Batch> batches_;
   State state_ = State::kIdle;
-  bool recorded_ = false;  // and so `reason_` ends in the record's path
-  std::string reason_;     // why the round has ended
-  bool accepted_ = false;  // whether the last start was
+  Failure cause_;  // Why the round has ended. Its text is empty until then.
+  std::shared_ptr<FailureReporter> reporter_ = std::make_shared<FailureReporter>();
+  std::optional<Failure> urgent_;  // To be reported even if no call fails.
+  bool recorded_ = false;          // The text of `cause_` ends in the record's path.
+  bool accepted_ = false;          // whether the last start was
   bool ended_cleanly_ = false;
   bool settled_ = true;  // nothing is left to fail
   bool executing_ = false;

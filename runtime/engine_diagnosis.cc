@@ -33,12 +33,20 @@ Duration cpu_time() {
 }  // namespace
 
 void Engine::heartbeat(TimePoint now) {
-  if (const auto silence = executing_ ? data_->network().check_peers() : std::nullopt) {
-    const std::string peers = roster_.describe(silence->ranks);
-    fail(sformat("its link to {} at {} has been silent for {} s (HVDRUN_PEER_TIMEOUT)", peers,
-                 silence->address, settings_.peer_timeout_seconds));
+  // A fixed job outlasts a cut on a link that it is not using. An elastic job replaces the host.
+  const bool watches_links = executing_ || (settings_.elastic && state_ == State::kRunning);
+  if (const auto silence = watches_links ? data_->network().check_peers() : std::nullopt) {
+    fail({.kind = Failure::Kind::kUnreachable,
+          .culprits = silence->ranks,
+          .text = sformat("its link to {} at {} has been silent for {} s (HVDRUN_PEER_TIMEOUT)",
+                          roster_.describe(silence->ranks), silence->address,
+                          settings_.peer_timeout_seconds)});
   }
-  if (state_ != State::kRunning) return;
+  if (state_ == State::kDraining) tell_coordinator(Overdue{});
+  if (state_ != State::kRunning) {
+    if (coordinator_) coordinator_->tick(now);
+    return;
+  }
   const std::vector<const Request*> pending = ledger_.pending();
   if (settings_.stall_check && !pending.empty() &&
       now - pending.front()->submitted_at > kOverdueAfter) {
@@ -48,16 +56,24 @@ void Engine::heartbeat(TimePoint now) {
     tell_coordinator(Overdue{});
     // Nobody else would speak up about rank 0. Two ranks saying so are enough.
     if (++unanswered_ == kSilentHeartbeats + 1 && rank_ > 0 && rank_ <= 2) {
-      warn(sformat("{}\n  {} waits in {}", silence_text({0}, host_answers(0), roster_),
-                   roster_.describe({rank_}), note_of(*pending.front()).text()));
+      warn(sformat("{}\n  {} waits in {}", blame_coordinator().text, roster_.describe({rank_}),
+                   note_of(*pending.front()).text()));
     }
-    if (const auto limit = settings_.stall_shutdown;
-        limit && rank_ > 0 && (unanswered_ - kSilentHeartbeats) * kHeartbeat > *limit) {
-      return fail(silence_text({0}, host_answers(0), roster_));
+    if (const auto limit = settings_.stall_shutdown; limit && rank_ > 0 &&
+                                                     unanswered_ > kSilentHeartbeats &&
+                                                     unanswered_ * kHeartbeat > *limit) {
+      return fail(blame_coordinator());
     }
   }
   if (coordinator_) coordinator_->tick(now);
   if (const auto round = std::exchange(probed_, std::nullopt)) answer_probe(*round);
+}
+
+Failure Engine::blame_coordinator() {
+  const bool stopped = host_answers(0);
+  return {.kind = stopped ? Failure::Kind::kStalled : Failure::Kind::kUnreachable,
+          .culprits = {0},
+          .text = silence_text({0}, stopped, roster_)};
 }
 
 void Engine::inspect(TimePoint now) {
@@ -126,7 +142,7 @@ std::string Engine::write_record() {
   return save_flight_record(
       settings_.record_folder, rank_,
       sformat("The last operations of {}\nThe job ended because: {}\n\n{}",
-              roster_.describe({rank_}), reason_, ledger_.record().text(Clock::now())));
+              roster_.describe({rank_}), cause_.text, ledger_.record().text(Clock::now())));
 }
 
 }  // namespace hvdrun::runtime

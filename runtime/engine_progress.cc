@@ -7,11 +7,6 @@
 namespace hvdrun::runtime {
 namespace {
 
-using namespace std::chrono_literals;
-
-/// A transport sees a peer's death just before the coordinator names it, which says more.
-constexpr Duration kWaitForCause = 2s;
-
 void finish(Request& request, hvdrun_status status, std::string error) {
   request.error = std::move(error);
   request.status = status;
@@ -111,7 +106,7 @@ bool Engine::has_work() const { return !executing_ && (!batches_.empty() || !set
 void Engine::do_work(Lock& lock) {
   std::vector<std::shared_ptr<Request>> finished;
   if (batches_.empty()) {
-    if (state_ == State::kDraining) drain_data(lock);
+    finish_round(lock);
     fail_remaining(finished);
   } else {
     run_batch(lock, finished);
@@ -121,6 +116,7 @@ void Engine::do_work(Lock& lock) {
   if (finished.empty()) return;
   lock.unlock();
   for (const auto& request : finished) {
+    if (request->report_failure) request->report_failure();
     request->done(request->user, request->handle(), request->status, request->error.c_str());
   }
   finished.clear();
@@ -137,7 +133,7 @@ void Engine::run_batch(Lock& lock, std::vector<std::shared_ptr<Request>>& finish
   if (batch.ops.front().status == HVDRUN_OK) {
     const std::shared_ptr<const Members> members = ledger_.members(batch.process_set);
     const Work work{batch.process_set, *members, tasks};
-    std::optional<std::string> failure;
+    std::optional<Failure> failure;
     const bool transfers = batch.ops.front().needs_transfer();
     const TimePoint began = transfers ? Clock::now() : TimePoint();
     executing_ = true;
@@ -145,12 +141,10 @@ void Engine::run_batch(Lock& lock, std::vector<std::shared_ptr<Request>>& finish
     try {
       data_->run(work);
     } catch (const std::exception& error) {
-      failure = error.what();
+      failure = cause_of(error, rank_);
     }
     lock.lock();
-    if (failure &&
-        !changed_.wait_for(lock, kWaitForCause, [&] { return state_ == State::kAborted; }))
-      fail(*failure);
+    if (failure) fail_transfer(lock, *failure);
     executing_ = false;
     if (transfers) ledger_.count_transfer(Clock::now() - began);
     if (failure) return;
@@ -167,22 +161,35 @@ void Engine::run_batch(Lock& lock, std::vector<std::shared_ptr<Request>>& finish
   }
 }
 
-void Engine::drain_data(Lock& lock) {
+/// Does what may block at the end of a round, before the pending operations fail.
+void Engine::finish_round(Lock& lock) {
   executing_ = true;
-  lock.unlock();
-  data_->drain();
-  lock.lock();
+  if (state_ == State::kDraining) {
+    lock.unlock();
+    data_->drain();
+    lock.lock();
+  }
+  if (const std::optional<Failure> cause = std::exchange(urgent_, std::nullopt)) {
+    const std::shared_ptr<FailureReporter> reporter = reporter_;
+    lock.unlock();
+    reporter->report(*cause);
+    lock.lock();
+  }
   executing_ = false;
 }
 
 void Engine::fail_remaining(std::vector<std::shared_ptr<Request>>& finished) {
   finished = ledger_.remove_all();
   if (const std::string path = finished.empty() ? "" : write_record(); !path.empty()) {
-    reason_ += "\n  This rank's last operations are in " + path;
+    cause_.text += "\n  This rank's last operations are in " + path;
     recorded_ = true;
   }
-  for (const auto& request : finished)
-    finish(*request, HVDRUN_ABORTED, request->name + ": " + reason_);
+  for (const auto& request : finished) {
+    request->report_failure = [reporter = reporter_, cause = cause_] {
+      reporter->before_call_aborts(cause);
+    };
+    finish(*request, HVDRUN_ABORTED, request->name + ": " + cause_.text);
+  }
   settled_ = true;
   if (state_ != State::kDraining) return;
   state_ = State::kDrained;

@@ -7,7 +7,6 @@
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "contract/variables.h"
 #include "runtime/diagnosis/status_service.h"
 #include "runtime/job_plan.h"
 
@@ -53,7 +52,7 @@ bool leave(void* owner) {
   // Another thread may be waiting in init, for ever.
   if (!state->life_cycle.try_lock()) return false;
   state->life_cycle.unlock();
-  shutdown();
+  shutdown(Leaving::kAtExit);
   if (state->undertaker.joinable()) state->undertaker.join();
   return true;
 }
@@ -91,13 +90,18 @@ void retire_if_aborted(std::shared_ptr<Engine>& engine) {
   std::exchange(engine, nullptr)->close();
 }
 
-void start(Engine& engine, const Plan& plan, const std::vector<Members>& process_sets,
+void start(const Membership& member, const Plan& plan, const std::vector<Members>& process_sets,
            const Patience& patience) {
+  Engine& engine = *member.engine;
   const Settings& settings = plan.settings;
   if (engine.rank() == 0 && !settings.timeline.empty() && settings.timeline != "DYNAMIC") {
     engine.timeline().start(settings.timeline, settings.timeline_cycles);
   }
-  engine.start(settings, process_sets, patience);
+  engine.start(settings, process_sets, patience, member.reporter);
+}
+
+bool has_given_up(const Patience& patience) {
+  return patience.interrupted && patience.interrupted();
 }
 
 Membership join_fixed_job(const Plan& plan, const hvdrun_init_options& options,
@@ -106,12 +110,21 @@ Membership join_fixed_job(const Plan& plan, const hvdrun_init_options& options,
   state->failed = true;
   Session& session = state->sessions[{plan.launched, plan.starter.data_through_mpi}];
   retire_if_aborted(session.engine);
+  Membership member{.reporter = plan.make_reporter()};
   if (!session.engine) {
-    session.engine = connect(plan, session.meetings, patience);
+    try {
+      session.engine = connect(plan, session.meetings, patience);
+    } catch (const InputError&) {
+      throw;
+    } catch (const Error& error) {
+      if (!has_given_up(patience)) member.reporter->report(cause_of(error, plan.rank));
+      throw;
+    }
     ++session.meetings;
   }
-  start(*session.engine, plan, process_sets, patience);
-  return {session.engine};
+  member.engine = session.engine;
+  start(member, plan, process_sets, patience);
+  return member;
 }
 
 /// Gloo takes 10 ms to let go of each peer, which the next round need not wait for.
@@ -132,7 +145,7 @@ void retire_all_engines() {
 Membership join_next_round(Plan& plan, const hvdrun_init_options& options,
                            const Patience& patience) {
   const rendezvous::Client launcher(plan.starter.host, plan.starter.port);
-  const auto given_up = [&] { return patience.interrupted && patience.interrupted(); };
+  const auto given_up = [&] { return has_given_up(patience); };
   for (;;) {
     retire_all_engines();
     const std::shared_ptr<Round> round =
@@ -143,22 +156,24 @@ Membership join_next_round(Plan& plan, const hvdrun_init_options& options,
     plan.take_place(round->place());
     const std::vector<Members> process_sets = elastic_process_sets_of(options, plan.size());
     const auto is_over = [&] { return round->state() == contract::RoundState::kOver; };
-    bool connected = false;
+    Membership member{.reporter = plan.make_reporter(), .round = round};
     try {
-      const std::shared_ptr<Engine> engine = connect(
-          plan, state->last_round, {.interrupted = [&] { return is_over() || given_up(); }});
-      connected = true;
-      round->when_over([weak = std::weak_ptr(engine)](const std::string& reason) {
+      member.engine = connect(plan, state->last_round,
+                              {.interrupted = [&] { return is_over() || given_up(); }});
+      round->when_over([weak = std::weak_ptr(member.engine)](const std::string& reason) {
         if (const auto alive = weak.lock()) alive->interrupt(reason);
       });
-      start(*engine, plan, process_sets, patience);
-      return {.engine = engine, .round = round};
+      start(member, plan, process_sets, patience);
+      return member;
     } catch (const InputError&) {
       throw;
     } catch (const std::exception& error) {
       const auto* refusal = dynamic_cast<const StatusError*>(&error);
-      if (given_up() || (connected && (!refusal || refusal->status() != HVDRUN_ABORTED))) throw;
-      if (!is_over()) round->report({contract::Progress::Kind::kUnreachable, error.what()});
+      if (given_up() || (member.engine && (!refusal || refusal->status() != HVDRUN_ABORTED))) throw;
+      member.reporter->report(is_over() ? Failure{.kind = Failure::Kind::kRoundEnded,
+                                                  .witness = plan.rank,
+                                                  .text = "the ranks changed during init"}
+                                        : cause_of(error, plan.rank));
     }
   }
 }
@@ -181,9 +196,7 @@ void init(const hvdrun_init_options& options) {
   Membership joined = starter.worker ? join_next_round(plan, options, patience)
                                      : join_fixed_job(plan, options, patience);
   state->failed = false;
-  // Only our own launcher sets this, and has a rendezvous that can be waited on.
-  if (starter.kind == Starter::Kind::kRendezvous && variable(contract::kJobIdVariable) &&
-      !std::exchange(state->serves_status, true)) {
+  if (plan.has_own_launcher() && !std::exchange(state->serves_status, true)) {
     start_status_service(starter.host, starter.port, [] { return current().engine->status(); });
   }
 
@@ -196,13 +209,13 @@ void init(const hvdrun_init_options& options) {
   state->membership = std::move(joined);
 }
 
-void shutdown() {
+void shutdown(Leaving leaving) {
   if (forked) return;
   const std::lock_guard life_cycle(state->life_cycle);
   std::unique_lock lock(state->mutex);
   const std::shared_ptr<Engine> engine = std::exchange(state->membership, {}).engine;
   lock.unlock();
-  if (engine && !engine->stop()) state->failed = true;
+  if (engine && !engine->stop(leaving)) state->failed = true;
 }
 
 bool is_initialized() {

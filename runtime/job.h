@@ -13,12 +13,13 @@ struct Membership {
   Position position;
   bool uses_mpi = false;
   bool mpi_threads = false;
+  std::shared_ptr<FailureReporter> reporter;
   std::shared_ptr<Round> round;  ///< in an elastic job
 };
 
 /// Throws Error or Interrupted.
 void init(const hvdrun_init_options& options);
-void shutdown();
+void shutdown(Leaving leaving);
 
 [[nodiscard]] bool is_initialized();
 

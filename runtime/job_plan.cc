@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "rendezvous_server/client.h"
 #include "runtime/mpi/mpi_network.h"
 
 namespace hvdrun::runtime::job {
 namespace {
+
+/// A launcher that does not answer must not keep an error from the program.
+constexpr std::chrono::seconds kReportLimit(2);
 
 Launched to_vector(const hvdrun_ranks& list) {
   return list.count > 0 ? Launched(list.ranks, list.ranks + list.count) : Launched();
@@ -63,11 +67,31 @@ Plan::Plan(const hvdrun_init_options& options) : launched(to_vector(options.memb
 
 void Plan::take_place(const contract::Assignment& place) {
   rank = place.rank;
+  round = place.round;
+  settings.elastic = true;
   launched.resize(place.size);
   std::iota(launched.begin(), launched.end(), 0);
   starter.position = {place.local_rank, place.local_size, place.cross_rank, place.cross_size};
   if (!place.address.empty()) settings.address = place.address;
   if (!variable("HVDRUN_RECORD_DIR")) settings.record_folder.clear();  // Losses are routine.
+}
+
+bool Plan::has_own_launcher() const {
+  return starter.kind == Starter::Kind::kRendezvous && variable(contract::kJobIdVariable);
+}
+
+std::shared_ptr<FailureReporter> Plan::make_reporter() const {
+  if (!has_own_launcher()) return std::make_shared<FailureReporter>();
+  return std::make_shared<FailureReporter>(
+      [launcher = rendezvous::Client(starter.host, starter.port), launched = launched,
+       key = std::to_string(starter.worker.value_or(starter.rank)),
+       round = round](Failure failure) {
+        for (int32_t& culprit : failure.culprits) culprit = launched.at(culprit);
+        std::ranges::sort(failure.culprits);
+        failure.witness = launched.at(failure.witness);
+        failure.round = round;
+        launcher.put(contract::kFailureScope, key, wire::encode(failure), kReportLimit);
+      });
 }
 
 std::shared_ptr<Engine> Plan::connect(int meeting, const Patience& patience) const {
@@ -78,8 +102,14 @@ std::shared_ptr<Engine> Plan::connect(int meeting, const Patience& patience) con
     bootstrap = make_mpi_bootstrap(*mpi, comm);
     if (starter.data_through_mpi) network = std::make_unique<MpiNetwork>(*mpi, comm);
   } else if (starter.kind == Starter::Kind::kRendezvous) {
-    bootstrap = make_store_bootstrap(starter.host, starter.port, meeting_name(launched, meeting),
-                                     rank, size(), whole_job ? Launched() : launched);
+    // The workers of the first round get their places as they start, and may be slow to do so.
+    bootstrap =
+        make_store_bootstrap(starter.host, starter.port,
+                             {.scope = meeting_name(launched, meeting),
+                              .rank = rank,
+                              .size = size(),
+                              .only = whole_job ? Launched() : launched,
+                              .limit = round > 1 ? settings.round_change_limit() : std::nullopt});
   } else {
     if (rank == 0 && starter.rank != 0) require_first_host(starter);
     bootstrap =

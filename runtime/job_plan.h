@@ -24,11 +24,17 @@ struct Plan {
   /// Meets the ranks that give the same number. Throws Error or Interrupted.
   [[nodiscard]] std::shared_ptr<Engine> connect(int meeting, const Patience& patience) const;
 
+  /// Whether hvdrun started this process. Horovod's launcher has the same variables but for one.
+  [[nodiscard]] bool has_own_launcher() const;
+  /// For the ranks of this plan, in its current round.
+  [[nodiscard]] std::shared_ptr<FailureReporter> make_reporter() const;
+
   Settings settings = Settings::from_environment();
   Starter starter = Starter::from_environment();
   const MpiLibrary* mpi = nullptr;
   Launched launched;
   int rank = 0;
+  int round = 0;  ///< 0 in a job that is not elastic
   bool whole_job = false;
 };
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/diagnosis/report.h"
+#include "runtime/failure.h"
 #include "runtime/roster.h"
 #include "runtime/types.h"
 
@@ -53,7 +54,12 @@ struct BatchDone {
   HVDRUN_WIRE_FIELDS(process_set)
 };
 
-enum class Phase : uint8_t { kLeave, kDrained, kClosed };
+enum class Phase : uint8_t {
+  kLeave,  ///< The program has called shutdown().
+  kDrained,
+  kClosed,
+  kLeaveAtExit,  ///< Takes the place of kLeave when the process is exiting.
+};
 
 /// A step of shutdown that carries nothing else.
 struct Step {
@@ -63,8 +69,8 @@ struct Step {
 
 /// Ends the job at once, in either direction.
 struct Abort {
-  std::string reason;
-  HVDRUN_WIRE_FIELDS(reason)
+  Failure cause;
+  HVDRUN_WIRE_FIELDS(cause)
 };
 
 /// Bytes for another rank, such as a Gloo address. `peer` is the receiver on the way to the
@@ -109,8 +115,8 @@ struct Batch {
 
 /// No batch follows in this round.
 struct Stop {
-  std::string reason;
-  HVDRUN_WIRE_FIELDS(reason)
+  Failure cause;
+  HVDRUN_WIRE_FIELDS(cause)
 };
 
 using ToCoordinator = std::variant<Hello, Submit, BatchDone, Step, Abort, Mail, Overdue, Report>;

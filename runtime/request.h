@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -57,6 +58,8 @@ struct Request {
   int32_t value = 0;
   std::string refusal;
   std::string error;
+  /// Set if the job ended first. Call it before the program is shown the status.
+  std::function<void()> report_failure;
   std::atomic<hvdrun_status> status{HVDRUN_PENDING};
 
   std::shared_ptr<gpu::RequestState> on_gpu;

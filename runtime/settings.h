@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct Settings {
   std::optional<Duration> stall_warning = std::chrono::seconds(60);
   std::optional<Duration> stall_shutdown;
   std::optional<Duration> deadlock_shutdown = std::chrono::seconds(60);
+  bool elastic = false;
   std::string record_folder;  ///< empty for none
   int peer_timeout_seconds = 60;
   std::string timeline;
@@ -36,6 +38,17 @@ struct Settings {
   std::string address;
   std::string interface;
   std::vector<int> ports{0};  ///< to listen on; 0 is any port
+
+  /// How long a rank may hold up the start or the end of an elastic round. In a fixed job, ranks
+  /// may come to init as late as they like.
+  [[nodiscard]] std::optional<Duration> round_change_limit() const {
+    return elastic && stall_check ? stall_shutdown : std::nullopt;
+  }
+  /// How long shutdown gives the ranks to finish what was agreed. Only a stopped rank needs it all.
+  [[nodiscard]] Duration drain_limit() const {
+    return std::min<Duration>(round_change_limit().value_or(Duration::max()),
+                              std::chrono::seconds(30));
+  }
 
   /// Also configures the log. Throws InputError.
   static Settings from_environment();

@@ -86,9 +86,11 @@ PyObject* init(PyObject*, PyObject* args) {
   return nullptr;
 }
 
-PyObject* shutdown(PyObject*, PyObject*) {
+PyObject* shutdown(PyObject*, PyObject* args) {
+  int at_exit = 0;
+  if (!PyArg_ParseTuple(args, "p", &at_exit)) return nullptr;
   PyThreadState* thread = PyEval_SaveThread();
-  hvdrun_shutdown();
+  at_exit != 0 ? hvdrun_shutdown_at_exit() : hvdrun_shutdown();
   PyEval_RestoreThread(thread);
   sweep_abandoned_requests();
   Py_RETURN_NONE;

@@ -14,7 +14,7 @@ PyCFunction as_method(PyObject* (*function)(PyObject*, PyObject* const*, Py_ssiz
 }
 
 PyMethodDef functions[] = {{"init", init, METH_VARARGS},
-                           {"shutdown", shutdown, METH_NOARGS},
+                           {"shutdown", shutdown, METH_VARARGS},
                            {"get", get, METH_O},
                            {"process_set_ids", process_set_ids, METH_NOARGS},
                            {"process_set_ranks", process_set_ranks, METH_O},

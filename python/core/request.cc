@@ -31,13 +31,12 @@ struct Submitted {
 
   [[nodiscard]] bool is_inherited() const { return depth != fork_depth; }
 
-  bool is_over() {
-    if (status == HVDRUN_PENDING && !is_inherited()) status = hvdrun_wait(handle.get(), 0);
-    return status != HVDRUN_PENDING || is_inherited();
+  [[nodiscard]] bool is_over() const {
+    return status != HVDRUN_PENDING || is_inherited() || hvdrun_has_ended(handle.get()) != 0;
   }
 
   /// On a GPU, an operation is over for the host well before the device has done it.
-  bool needs_tensors() {
+  [[nodiscard]] bool needs_tensors() const {
     if (!is_over()) return true;
     if (device == HVDRUN_CPU || !inputs || is_inherited()) return false;
     return hvdrun_device_wait(handle.get(), 0) == HVDRUN_PENDING;

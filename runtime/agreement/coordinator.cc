@@ -51,12 +51,16 @@ void Coordinator::receive(int rank, ToCoordinator message, TimePoint now) {
     std::visit([&](auto& content) { on(rank, content, now); }, message);
 }
 
-void Coordinator::on(int rank, Hello& hello, TimePoint /*now*/) {
+void Coordinator::on(int rank, Hello& hello, TimePoint now) {
   if (state_ != State::kGathering) throw wire::Malformed();
   for (const Members& members : hello.process_sets) check(members, roster_.size());
   hellos_[rank] = std::move(hello);
-  if (++arrived_ < roster_.size()) return;
-  arrived_ = 0;
+  if (const auto limit = settings_.round_change_limit(); limit && rank == 0) {
+    deadline_ = now + *limit + kWaitForCause;
+  }
+  awaited_.erase(rank);
+  if (!awaited_.empty()) return;
+  await_all();
   Members differing;
   for (int other = 0; other < roster_.size(); ++other) {
     if (hellos_[other].process_sets != hellos_[0].process_sets) differing.push_back(other);
@@ -83,22 +87,32 @@ void Coordinator::on(int /*rank*/, const BatchDone& done, TimePoint /*now*/) {
   if (state_ == State::kRunning) matcher_->on_batch_done(done.process_set);
 }
 
-void Coordinator::on(int rank, const Step& step, TimePoint /*now*/) {
-  if (step.phase == Phase::kLeave && state_ == State::kRunning) {
+void Coordinator::on(int rank, const Step& step, TimePoint now) {
+  const bool exits = step.phase == Phase::kLeaveAtExit;
+  if ((exits || step.phase == Phase::kLeave) && state_ == State::kRunning) {
     matcher_->flush();
     end_round(State::kDraining);
-    tell_all(Stop{sformat("lost {}: it has shut down or is exiting", roster_.describe({rank}))});
-  } else if (step.phase == Phase::kDrained && state_ == State::kDraining &&
-             ++arrived_ == roster_.size()) {
+    deadline_ = now + settings_.drain_limit();
+    tell_all(Stop{
+        {.kind = exits ? Failure::Kind::kExiting : Failure::Kind::kShutDown,
+         .culprits = {rank},
+         .text = sformat("lost {}: it has shut down or is exiting", roster_.describe({rank}))}});
+  } else if (step.phase == Phase::kDrained && state_ == State::kDraining) {
+    awaited_.erase(rank);
+    if (!awaited_.empty()) return;
     // Only now may a rank exit: closing a connection could lose data that a peer has yet to read.
-    arrived_ = 0;
+    await_all();
     state_ = State::kGathering;
     tell_all(Step{Phase::kClosed});
   }
 }
 
 void Coordinator::on(int rank, const Abort& abort, TimePoint /*now*/) {
-  this->abort(sformat("{} failed: {}", roster_.describe({rank}), abort.reason));
+  Failure cause = abort.cause;
+  check(cause.culprits, roster_.size());
+  cause.witness = rank;
+  cause.text = sformat("{} failed: {}", roster_.describe({rank}), cause.text);
+  this->abort(cause);
 }
 
 void Coordinator::on(int rank, Mail& mail, TimePoint /*now*/) {
@@ -106,12 +120,9 @@ void Coordinator::on(int rank, Mail& mail, TimePoint /*now*/) {
   output_.send(mail.peer, Mail{rank, std::move(mail.bytes)});
 }
 
-void Coordinator::lose(int rank, const std::string& why) {
-  if (state_ != State::kAborted) abort(sformat("lost {}: {}", roster_.describe({rank}), why));
-}
-
-void Coordinator::on(int /*rank*/, const Overdue& /*overdue*/, TimePoint /*now*/) {
+void Coordinator::on(int rank, const Overdue& /*overdue*/, TimePoint now) {
   if (state_ == State::kRunning) watch_->on_overdue();
+  if (state_ == State::kDraining && awaited_.contains(rank)) awaited_[rank] = now;
 }
 
 void Coordinator::on(int rank, Report& report, TimePoint now) {
@@ -119,8 +130,27 @@ void Coordinator::on(int rank, Report& report, TimePoint now) {
 }
 
 void Coordinator::tick(TimePoint now) {
+  if (deadline_ && now >= *deadline_) abort(blame_awaited(now));
   if (state_ != State::kRunning) return;
-  if (const std::optional<std::string> reason = watch_->tick(now)) abort(*reason);
+  if (const std::optional<Failure> cause = watch_->tick(now)) abort(*cause);
+}
+
+void Coordinator::await_all() {
+  for (int rank = 0; rank < roster_.size(); ++rank) awaited_[rank] = std::nullopt;
+  deadline_.reset();
+}
+
+/// A rank that still sends heartbeats is only held up, in a transfer with one that does not.
+Failure Coordinator::blame_awaited(TimePoint now) const {
+  Members silent;
+  for (const auto& [rank, heard_at] : awaited_) {
+    if (!heard_at || now - *heard_at > kWaitForCause) silent.push_back(rank);
+  }
+  if (silent.empty()) return {.text = "the ranks did not finish their transfers at shutdown"};
+  return {.kind = Failure::Kind::kStalled,
+          .culprits = silent,
+          .text = sformat("{} kept the others waiting in {}", roster_.describe(silent),
+                          state_ == State::kDraining ? "shutdown" : "init")};
 }
 
 void Coordinator::end_round(State next) {
@@ -129,9 +159,11 @@ void Coordinator::end_round(State next) {
   matcher_.reset();
 }
 
-void Coordinator::abort(const std::string& reason) {
+void Coordinator::abort(const Failure& cause) {
+  if (state_ == State::kAborted) return;
   end_round(State::kAborted);
-  tell_all(Abort{reason});
+  deadline_.reset();
+  tell_all(Abort{cause});
 }
 
 void Coordinator::tell_all(const ToRank& message) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "runtime/agreement/matcher.h"
@@ -13,14 +14,16 @@ namespace hvdrun::runtime {
 class Coordinator {
  public:
   Coordinator(const Roster& roster, CoordinatorOutput& output)
-      : roster_(roster), output_(output), hellos_(roster.size()) {}
+      : roster_(roster), output_(output), hellos_(roster.size()) {
+    await_all();
+  }
 
   /// For the rounds that start from now on.
   void configure(const Settings& settings) { settings_ = settings; }
 
   void receive(int rank, ToCoordinator message, TimePoint now);
-  /// The link to `rank` has ended.
-  void lose(int rank, const std::string& why);
+  /// Ends the job on all ranks, unless it has ended already.
+  void abort(const Failure& cause);
   /// At each heartbeat.
   void tick(TimePoint now);
 
@@ -36,7 +39,8 @@ class Coordinator {
   void on(int rank, const Overdue& overdue, TimePoint now);
   void on(int rank, Report& report, TimePoint now);
   void end_round(State next);
-  void abort(const std::string& reason);
+  void await_all();
+  [[nodiscard]] Failure blame_awaited(TimePoint now) const;
   void tell_all(const ToRank& message);
 
   const Roster& roster_;
@@ -44,7 +48,9 @@ class Coordinator {
   Settings settings_;
   State state_ = State::kGathering;
   std::vector<Hello> hellos_;
-  int arrived_ = 0;  // ranks that have said hello, or have drained
+  // The ranks that have yet to say hello or to drain, each with its last sign of life meanwhile.
+  std::map<int, std::optional<TimePoint>> awaited_;
+  std::optional<TimePoint> deadline_;  // The job fails if any rank is still awaited by then.
   std::optional<Matcher> matcher_;
   std::optional<HangWatch> watch_;
 };

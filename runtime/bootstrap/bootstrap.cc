@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "rendezvous_server/client.h"
 #include "runtime/control/frames.h"
+#include "runtime/failure.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -14,35 +15,45 @@ using namespace std::chrono_literals;
 
 class StoreBootstrap : public Bootstrap {
  public:
-  StoreBootstrap(std::string address, int port, std::string scope, int rank, int size,
-                 std::vector<int32_t> only)
-      : store_(std::move(address), port),
-        scope_(std::move(scope)),
-        rank_(rank),
-        size_(size),
-        only_(std::move(only)) {}
+  StoreBootstrap(rendezvous::Client store, Meeting meeting)
+      : store_(std::move(store)), meeting_(std::move(meeting)) {}
 
   std::string meet(const std::string& invitation, const Patience& patience) override {
-    if (rank_ != 0) {
-      store_.put(scope_, std::to_string(rank_), "");
-      return wait("invitation", 0, patience);
+    const auto& [scope, rank, size, only, limit] = meeting_;
+    if (rank != 0) {
+      if (!limit) store_.put(scope, std::to_string(rank), "");
+      return wait("invitation", 0, limit ? patience.at_most(*limit) : patience);
     }
-    for (int rank = 1; rank < size_; ++rank) wait(std::to_string(rank), rank, patience);
-    store_.put(scope_, "invitation", invitation);
+    for (int other = 1; other < size && !limit; ++other) {
+      wait(std::to_string(other), other, patience);
+    }
+    store_.put(scope, "invitation", invitation);
     return invitation;
   }
 
  private:
-  std::string wait(const std::string& key, int writer, const Patience& patience) {
-    return store_.wait(scope_, key, patience.interrupted,
-                       only_.empty() ? "" : std::to_string(only_[writer]));
+  std::string wait(const std::string& key, int writer, const Patience& patience) const {
+    const auto blame = [&](Failure::Kind kind, int culprit, std::string text) {
+      return FailureError({kind, {culprit}, meeting_.rank, 0, std::move(text)});
+    };
+    const auto gives_up = [&] {
+      if (Clock::now() >= patience.deadline) {
+        throw blame(Failure::Kind::kStalled, writer,
+                    sformat("rank {} kept the others waiting in init", writer));
+      }
+      return patience.interrupted && patience.interrupted();
+    };
+    const bool everyone = meeting_.only.empty();
+    try {
+      return store_.wait(meeting_.scope, key, gives_up,
+                         everyone ? "" : std::to_string(meeting_.only[writer]));
+    } catch (const rendezvous::WriterGone& gone) {
+      throw blame(Failure::Kind::kExiting, everyone ? gone.rank() : writer, gone.what());
+    }
   }
 
   rendezvous::Client store_;
-  std::string scope_;
-  int rank_;
-  int size_;
-  std::vector<int32_t> only_;
+  Meeting meeting_;
 };
 
 class MpiBootstrap : public Bootstrap {
@@ -136,10 +147,9 @@ class DirectBootstrap : public Bootstrap {
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> make_store_bootstrap(std::string address, int port, std::string scope,
-                                                int rank, int size, std::vector<int32_t> only) {
-  return std::make_unique<StoreBootstrap>(std::move(address), port, std::move(scope), rank, size,
-                                          std::move(only));
+std::unique_ptr<Bootstrap> make_store_bootstrap(std::string address, int port, Meeting meeting) {
+  return std::make_unique<StoreBootstrap>(rendezvous::Client(std::move(address), port),
+                                          std::move(meeting));
 }
 
 std::unique_ptr<Bootstrap> make_mpi_bootstrap(const MpiLibrary& mpi, MpiLibrary::Handle comm) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,10 +19,19 @@ class Bootstrap {
   virtual std::string meet(const std::string& invitation, const Patience& patience) = 0;
 };
 
-/// Through the launcher's rendezvous, or Horovod's. `scope` is unique to this meeting. `only` has
-/// the launched ranks of a job that leaves others out, and those others may exit meanwhile.
-std::unique_ptr<Bootstrap> make_store_bootstrap(std::string address, int port, std::string scope,
-                                                int rank, int size, std::vector<int32_t> only = {});
+struct Meeting {
+  std::string scope;  ///< unique to this meeting
+  int rank = 0;
+  int size = 1;
+  /// The launched ranks of a job that leaves others out. Those others may exit meanwhile.
+  std::vector<int32_t> only;
+  /// Set if all ranks are known to be in init already. Rank 0 then waits for nobody here, and the
+  /// others wait this long for it.
+  std::optional<Duration> limit;
+};
+
+/// Through the launcher's rendezvous, or Horovod's.
+std::unique_ptr<Bootstrap> make_store_bootstrap(std::string address, int port, Meeting meeting);
 
 std::unique_ptr<Bootstrap> make_mpi_bootstrap(const MpiLibrary& mpi, MpiLibrary::Handle comm);
 

@@ -5,8 +5,10 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/net.h"
 #include "device_probe/interfaces.h"
 #include "runtime/control/socket.h"
+#include "runtime/failure.h"
 
 namespace hvdrun::runtime {
 
@@ -49,7 +51,7 @@ Fd listen_for_ranks(const std::string& address, const std::vector<int>& ports) {
   }
 }
 
-Fd dial(std::vector<std::string> addresses, int port, bool same_host, const std::string& own_name,
+Fd dial(std::vector<std::string> addresses, int port, bool same_host, const Settings& settings,
         const Patience& patience) {
   if (!same_host && addresses.size() > 1) {
     // Container bridges have the same address on every host.
@@ -59,17 +61,22 @@ Fd dial(std::vector<std::string> addresses, int port, bool same_host, const std:
     });
   }
   std::string failures;
-  for (const Duration limit : {Duration(1s), Duration(15s)}) {
+  const TimePoint second_try = Clock::now() + 1s;
+  for (const int seconds : {1, std::min(settings.peer_timeout_seconds - 1, 15)}) {
+    // If rank 0 refused because it has died, this gives the launcher the time to see that first.
+    if (!failures.empty()) std::this_thread::sleep_until(second_try);
     failures.clear();
     for (const std::string& address : addresses) {
       try {
-        return connect_tcp(address, port, patience.at_most(limit));
-      } catch (const Error& error) {
+        return connect_tcp(address, port, patience.at_most(std::chrono::seconds(seconds)));
+      } catch (const net::ConnectError& error) {
         failures += sformat("\n  {}: {}", address, error.what());
       }
     }
   }
-  throw Error(sformat("{} cannot reach its port {}{}", own_name, port, failures));
+  throw FailureError(
+      {.kind = Failure::Kind::kUnreachable,
+       .text = sformat("{} cannot reach its port {}{}", settings.host_name, port, failures)});
 }
 
 }  // namespace hvdrun::runtime

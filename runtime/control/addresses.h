@@ -18,8 +18,9 @@ std::vector<std::string> own_addresses(const Settings& settings);
 /// Listens on the first free one of `ports`, as listen_tcp does, but waits up to a second for one.
 Fd listen_for_ranks(const std::string& address, const std::vector<int>& ports);
 
-/// Connects to the first of rank 0's addresses that answers. Throws Error, with each one's reason.
-Fd dial(std::vector<std::string> addresses, int port, bool same_host, const std::string& own_name,
+/// Connects to the first of rank 0's addresses that answers. Within about the peer timeout for each
+/// address, it throws FailureError with each one's reason.
+Fd dial(std::vector<std::string> addresses, int port, bool same_host, const Settings& settings,
         const Patience& patience);
 
 }  // namespace hvdrun::runtime

@@ -10,6 +10,8 @@
 #include "base/net.h"
 #include "base/unix_socket.h"
 #include "runtime/control/socket.h"
+#include "runtime/failure.h"
+#include "runtime/peer_failure.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -17,14 +19,18 @@ namespace {
 constexpr uint32_t kMaxFrameBytes = 64U << 20;
 constexpr size_t kMaxGreetingBytes = 4096;
 
+[[noreturn]] void blame_peer(Failure::Kind kind, std::string text) {
+  throw FailureError({.kind = kind, .text = std::move(text)});
+}
+
 /// The next frame, if all of it has arrived. It never waits, and leaves what follows the frame in
 /// the socket. Throws Error.
 std::optional<std::string_view> try_receive(const Fd& socket, wire::FrameReader& reader) {
   while (const size_t missing = reader.missing()) {
     const ssize_t got = ::recv(socket.get(), reader.prepare(missing), missing, MSG_DONTWAIT);
-    if (got == 0) throw Error("the connection was closed");
+    if (got == 0) blame_peer(Failure::Kind::kExiting, "the connection was closed");
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) break;
-    if (got < 0) throw Error(errno_text());
+    if (got < 0) blame_peer(PeerFailure::kind_of(errno), errno_text());
     reader.commit(got);
   }
   return reader.next();
@@ -68,7 +74,8 @@ void send_frame(const Fd& socket, std::string_view bytes) {
   for (writer.add(bytes); !writer.empty();) {
     const std::string_view left = writer.unsent();
     const ssize_t sent = ::send(socket.get(), left.data(), left.size(), MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN && errno != EINTR) throw Error(errno_text());
+    if (sent < 0 && errno != EAGAIN && errno != EINTR)
+      blame_peer(PeerFailure::kind_of(errno), errno_text());
     if (sent < 0) static_cast<void>(Patience().await(socket, POLLOUT));
     writer.consume(std::max<ssize_t>(sent, 0));
   }
@@ -79,7 +86,7 @@ std::string receive_frame(const Fd& socket, const Patience& patience) {
   while (patience.await(socket, POLLIN)) {
     if (const auto frame = try_receive(socket, reader)) return std::string(*frame);
   }
-  throw Error("no answer");
+  blame_peer(Failure::Kind::kStalled, "no answer");
 }
 
 void send_descriptor(const Fd& socket, const Fd& descriptor) {
@@ -90,17 +97,19 @@ void send_descriptor(const Fd& socket, const Fd& descriptor) {
   rights->cmsg_len = CMSG_LEN(sizeof(int));
   const int fd = descriptor.get();
   std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-  if (::sendmsg(socket.get(), &envelope.header, MSG_NOSIGNAL) != 1)
-    throw_errno("cannot share memory");
+  if (::sendmsg(socket.get(), &envelope.header, MSG_NOSIGNAL) == 1) return;
+  if (errno == EPIPE) blame_peer(Failure::Kind::kExiting, "cannot share memory: " + errno_text());
+  throw_errno("cannot share memory");
 }
 
 Fd receive_descriptor(const Fd& socket, const Patience& patience) {
-  if (!patience.await(socket, POLLIN)) throw Error("no answer");
+  if (!patience.await(socket, POLLIN)) blame_peer(Failure::Kind::kStalled, "no answer");
   Envelope envelope;
   const bool got = ::recvmsg(socket.get(), &envelope.header, MSG_CMSG_CLOEXEC) == 1;
   if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) throw_errno("cannot share memory", EMFILE);
   const cmsghdr* const rights = got ? CMSG_FIRSTHDR(&envelope.header) : nullptr;
-  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) throw Error("no shared memory arrived");
+  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS)
+    blame_peer(Failure::Kind::kExiting, "no shared memory arrived");
   int fd = -1;
   std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
   return Fd(fd);

@@ -6,7 +6,8 @@
 
 #include "runtime/control/patience.h"
 
-/// The blocking exchanges of start-up. Failures throw Error.
+/// The blocking exchanges of start-up. Failures throw Error. If the other end is at fault, that is
+/// a FailureError, whose culprit is for the caller to fill in.
 namespace hvdrun::runtime {
 
 void send_frame(const Fd& socket, std::string_view bytes);

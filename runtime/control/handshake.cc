@@ -9,6 +9,7 @@
 #include "base/format.h"
 #include "runtime/control/addresses.h"
 #include "runtime/control/frames.h"
+#include "runtime/failure.h"
 #include "runtime/host/local_transport.h"
 
 namespace hvdrun::runtime {
@@ -45,6 +46,9 @@ struct Table {
   std::string root_address;
   HVDRUN_WIRE_FIELDS(roster, sharing, leader_sockets, root_address)
 };
+
+/// What rank 0 tells a rank that has connected.
+using Welcome = std::variant<Table, Failure>;
 
 std::string random_token() {
   uint64_t words[2];
@@ -102,6 +106,10 @@ class Handshake {
   }
 
  private:
+  [[nodiscard]] Duration limit() const {
+    return settings_.round_change_limit().value_or(kConnectLimit);
+  }
+
   [[nodiscard]] bool address_was_chosen() const {
     return !settings_.address.empty() || !settings_.interface.empty();
   }
@@ -126,17 +134,32 @@ class Handshake {
       sockets[rank] = std::move(socket);
       return true;
     };
-    if (!accept_guests({listener_.get(), tcp.get()}, size_ - 1, patience_.at_most(kConnectLimit),
+    if (!accept_guests({listener_.get(), tcp.get()}, size_ - 1, patience_.at_most(limit()),
                        admit)) {
-      Members missing;
-      for (int rank = 1; rank < size_; ++rank) {
-        if (!sockets[rank]) missing.push_back(rank);
-      }
-      throw Error(sformat("ranks {} did not connect to rank 0 on {}, port {}", ranks_text(missing),
-                          card_.host_name, invitation.port));
+      give_up_on_missing(sockets, invitation.port);
     }
     table_ = tabulate(cards);
     welcome(sockets);
+  }
+
+  /// Tells the ranks that did connect too, which would otherwise blame rank 0.
+  [[noreturn]] void give_up_on_missing(const std::vector<Fd>& sockets, int port) const {
+    // In an elastic job, a rank that is cut off says so itself. So those missing here are stopped.
+    Failure cause{.kind = settings_.round_change_limit() ? Failure::Kind::kStalled
+                                                         : Failure::Kind::kUnreachable};
+    for (int rank = 1; rank < size_; ++rank) {
+      if (!sockets[rank]) cause.culprits.push_back(rank);
+    }
+    cause.text = sformat("ranks {} did not connect to rank 0 on {}, port {}",
+                         ranks_text(cause.culprits), card_.host_name, port);
+    for (const Fd& socket : sockets) {
+      try {
+        if (socket) send_frame(socket, wire::encode(Welcome(cause)));
+      } catch (const Error&) {
+        continue;  // That rank has given up already.
+      }
+    }
+    throw FailureError(cause);
   }
 
   void welcome(std::vector<Fd>& sockets) {
@@ -145,9 +168,9 @@ class Handshake {
       if (socket && !is_unix(socket) && is_loopback(table_.root_address))
         table_.root_address = local_address(socket);
     }
-    const std::string table = wire::encode(table_);
+    const std::string table = wire::encode(Welcome(table_));
     for (int rank = 1; rank < size_; ++rank) {
-      concerning(table_.roster.describe({rank}), [&] {
+      concerning(rank, table_.roster.describe({rank}), [&] {
         send_frame(sockets[rank], table);
         Fd memory;
         if (is_unix(sockets[rank])) send_descriptor(sockets[rank], memory = create_link_memory());
@@ -168,16 +191,19 @@ class Handshake {
     }
     const auto invitation = wire::decode<Invitation>(bytes);
     card_.secret = invitation.root.secret;
-    concerning("rank 0 on " + invitation.root.host_name, [&] {
+    concerning(0, "rank 0 on " + invitation.root.host_name, [&] {
       const bool shares = !card_.sharing.empty() && card_.sharing == invitation.root.sharing;
       Fd socket = shares ? connect_unix(invitation.root.socket_name)
                          : dial(invitation.addresses, invitation.port,
-                                card_.host == invitation.root.host, card_.host_name, patience_);
+                                card_.host == invitation.root.host, settings_, patience_);
+      if (!shares) end_when_silent(socket, settings_.peer_timeout_seconds);
       send_frame(socket, wire::encode(card_));
-      table_ = wire::decode<Table>(receive_frame(socket, patience_.at_most(kConnectLimit)));
+      const Patience patience = patience_.at_most(limit() + kWaitForCause);
+      auto answer = wire::decode<Welcome>(receive_frame(socket, patience));
+      if (const auto* cause = std::get_if<Failure>(&answer)) throw FailureError(*cause);
+      table_ = std::get<Table>(std::move(answer));
       if (card_.host != invitation.root.host) address_ = local_address(socket);
-      const Fd memory =
-          shares ? receive_descriptor(socket, patience_.at_most(kConnectLimit)) : Fd();
+      const Fd memory = shares ? receive_descriptor(socket, patience) : Fd();
       link(0, std::move(socket), memory);
     });
   }
@@ -191,9 +217,9 @@ class Handshake {
   void share_memory() {
     const Members neighbours = table_.sharing.neighbours_of(card_.rank);
     if (neighbours.size() == 1) return;
-    const Patience patience = patience_.at_most(kConnectLimit);
+    const Patience patience = patience_.at_most(limit());
     if (card_.rank != neighbours[0]) {
-      concerning(table_.roster.describe({neighbours[0]}), [&] {
+      concerning(neighbours[0], table_.roster.describe({neighbours[0]}), [&] {
         const Fd socket =
             connect_unix(table_.leader_sockets.at(table_.sharing.host_of[card_.rank]));
         send_frame(socket, wire::encode(card_));
@@ -202,26 +228,36 @@ class Handshake {
       return;
     }
     result_.local_memory = SharedMemory::create(LocalTransport::memory_bytes(neighbours.size()));
+    Members missing(neighbours.begin() + 1, neighbours.end());
     const auto admit = [&](Fd& socket, std::string_view frame) {
       const auto card = wire::decode<Card>(frame);
-      if (card.secret != card_.secret || std::ranges::count(neighbours, card.rank) == 0)
-        return false;
-      concerning(table_.roster.describe({card.rank}),
+      if (card.secret != card_.secret || std::erase(missing, card.rank) == 0) return false;
+      concerning(card.rank, table_.roster.describe({card.rank}),
                  [&] { send_descriptor(socket, result_.local_memory); });
       return true;
     };
-    if (!accept_guests({listener_.get()}, neighbours.size() - 1, patience, admit)) {
-      throw Error(sformat("not all of {} asked for their shared memory",
-                          table_.roster.describe(neighbours)));
+    if (!accept_guests({listener_.get()}, missing.size(), patience, admit)) {
+      throw FailureError({.kind = Failure::Kind::kStalled,
+                          .culprits = missing,
+                          .witness = card_.rank,
+                          .text = sformat("not all of {} asked for their shared memory",
+                                          table_.roster.describe(neighbours))});
     }
   }
 
+  /// Runs an exchange with `peer`, whom a socket's failure cannot name by itself.
   template <typename Step>
-  static void concerning(const std::string& who, Step step) {
+  void concerning(int peer, const std::string& who, Step step) const {
     try {
       step();
     } catch (const Error& error) {
-      throw Error(sformat("lost {} during init: {}", who, error.what()));
+      Failure cause = cause_of(error, card_.rank);
+      if (cause.culprits.empty()) {
+        cause.culprits = {peer};
+        cause.witness = card_.rank;
+      }
+      cause.text = sformat("lost {} during init: {}", who, cause.text);
+      throw FailureError(cause);
     }
   }
 

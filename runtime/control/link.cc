@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "runtime/control/socket.h"
+#include "runtime/peer_failure.h"
 #include "runtime/shared_memory.h"
 
 namespace hvdrun::runtime {
@@ -14,14 +15,9 @@ constexpr uint32_t kMaxMessageBytes = 1U << 30;
 
 class TcpLink : public Link {
  public:
-  TcpLink(Fd connected, int timeout_seconds) : Link(std::move(connected)) {
-    const auto set = [this](int level, int option, int value) {
-      ::setsockopt(socket(), level, option, &value, sizeof value);
-    };
-    set(IPPROTO_TCP, TCP_NODELAY, 1);
-    // The kernel answers these for a rank that is busy or stopped, so only a lost host times out.
-    keep_alive(socket(), std::chrono::seconds(timeout_seconds));
-    set(IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_seconds * 1000);
+  explicit TcpLink(Fd connected) : Link(std::move(connected)) {
+    const int on = 1;
+    ::setsockopt(socket(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   }
 
   [[nodiscard]] bool is_memory() const override { return false; }
@@ -37,8 +33,10 @@ class TcpLink : public Link {
   size_t write_some(std::string_view bytes) override {
     const ssize_t sent = ::send(socket(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (sent >= 0) return sent;
-    // After an error, reading tells that the link has ended.
-    return errno == EAGAIN || errno == EINTR ? 0 : bytes.size();
+    if (errno == EAGAIN || errno == EINTR) return 0;
+    // The kernel gives an error only once. Reading then finds the end of the link, but not why.
+    note_error(errno);
+    return bytes.size();
   }
 
   void read_into(wire::FrameReader& inbox) override {
@@ -135,16 +133,20 @@ std::optional<std::string_view> Link::receive() {
 std::string_view Link::read_socket(char* buffer, size_t capacity) {
   const ssize_t got = ::recv(socket(), buffer, capacity, 0);
   if (got > 0) return {buffer, static_cast<size_t>(got)};
-  if (got == 0 || errno == ECONNRESET) {
-    ended_ = "its process has ended";
-  } else if (errno != EAGAIN && errno != EINTR) {
-    ended_ = "its host does not answer (" + errno_text() + ")";
-  }
+  if (got < 0 && (errno == EAGAIN || errno == EINTR)) return {};
+  if (got < 0) note_error(errno);
+  ended_ = timed_out() ? "its host does not answer (" + errno_text(*timeout_) + ")"
+                       : "its process has ended";
   return {};
 }
 
+void Link::note_error(int code) {
+  if (PeerFailure::kind_of(code) == PeerFailure::Kind::kUnreachable) timeout_ = code;
+}
+
 std::unique_ptr<Link> make_tcp_link(Fd socket, int timeout_seconds) {
-  return std::make_unique<TcpLink>(std::move(socket), timeout_seconds);
+  end_when_silent(socket, timeout_seconds);
+  return std::make_unique<TcpLink>(std::move(socket));
 }
 
 Fd create_link_memory() { return SharedMemory::create(2 * MemoryLink::kDirectionBytes); }

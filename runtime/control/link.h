@@ -31,6 +31,8 @@ class Link {
 
   /// Why nothing more will arrive once receive() gives nothing; empty while the link lives.
   [[nodiscard]] const std::string& ended() const { return ended_; }
+  /// Whether it ended because the network gave no answer, rather than because the peer closed it.
+  [[nodiscard]] bool timed_out() const { return timeout_.has_value(); }
   [[nodiscard]] int socket() const { return socket_.get(); }
 
   /// Whether messages can be seen without a system call, and arrive silently unless asked.
@@ -47,12 +49,14 @@ class Link {
 
   /// Bytes from the socket; none if it has none or has ended.
   std::string_view read_socket(char* buffer, size_t capacity);
+  void note_error(int code);
 
  private:
   Fd socket_;
   wire::FrameWriter outbox_;
   wire::FrameReader inbox_;
   std::string ended_;
+  std::optional<int> timeout_;  // The errno value with which the network gave up.
 };
 
 /// `timeout_seconds` of silence from the peer's kernel ends the link.

@@ -6,6 +6,7 @@
 
 #include "base/net.h"
 #include "base/unix_socket.h"
+#include "runtime/failure.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -40,6 +41,13 @@ void keep_alive(int socket, Duration limit) {
   set(IPPROTO_TCP, TCP_KEEPCNT, 127);  // The most there is. The caller decides when to give up.
 }
 
+void end_when_silent(const Fd& socket, int seconds) {
+  // The kernel answers probes for a rank that is busy or stopped, so only a lost host times out.
+  keep_alive(socket.get(), std::chrono::seconds(seconds));
+  const int milliseconds = seconds * 1000;
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+}
+
 int local_port(const Fd& socket) { return net::local_endpoint(socket).port; }
 
 std::string local_address(const Fd& socket) { return net::local_endpoint(socket).text; }
@@ -54,7 +62,10 @@ Fd listen_unix(const std::string& name) {
 
 Fd connect_unix(const std::string& name) {
   Fd socket = open_unix_socket();
-  if (!at_abstract_name(::connect, socket, name)) throw_errno("its local socket does not answer");
+  if (!at_abstract_name(::connect, socket, name)) {
+    throw FailureError({.kind = Failure::Kind::kExiting,
+                        .text = "its local socket does not answer: " + errno_text()});
+  }
   if (!is_own_user(socket)) throw Error("its local socket belongs to another user");
   return socket;
 }

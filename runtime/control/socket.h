@@ -15,6 +15,8 @@ Fd listen_tcp(const std::string& address, const std::vector<int>& ports);
 Fd connect_tcp(const std::string& host, int port, const Patience& patience);
 /// Has the kernel probe an idle connection, often enough to tell a silence of `limit`.
 void keep_alive(int socket, Duration limit);
+/// Has the kernel end the connection once the other host has answered nothing for that long.
+void end_when_silent(const Fd& socket, int seconds);
 int local_port(const Fd& socket);
 std::string local_address(const Fd& socket);
 

@@ -54,19 +54,22 @@ void Switchboard::poll_memory(Listener& listener) {
 void Switchboard::serve(int rank, Listener& listener) {
   Peer& peer = peers_[rank];
   if (!peer.live) return;
+  using enum contract::Failure::Kind;
+  contract::Failure::Kind kind = kError;
   std::string ended;
   try {
     peer.link->flush();
     while (const auto bytes = peer.link->receive()) listener.on_message(rank, *bytes);
     watch_backlog(rank);
     ended = peer.link->ended();
+    kind = peer.link->timed_out() ? kUnreachable : kExiting;
   } catch (const std::exception& error) {
     ended = std::string("its message could not be handled: ") + error.what();
   }
   if (ended.empty()) return;
   peer.live = false;
   control(sockets_, EPOLL_CTL_DEL, peer.link->socket(), 0);
-  listener.on_link_ended(rank, ended);
+  listener.on_link_ended(rank, kind, ended);
 }
 
 void Switchboard::watch_backlog(int rank) {

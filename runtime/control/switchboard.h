@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "contract/failure.h"
 #include "runtime/control/link.h"
 
 namespace hvdrun::runtime {
@@ -16,7 +17,7 @@ class Switchboard {
    public:
     virtual ~Listener() = default;
     virtual void on_message(int rank, std::string_view bytes) = 0;
-    virtual void on_link_ended(int rank, const std::string& why) = 0;
+    virtual void on_link_ended(int rank, contract::Failure::Kind kind, const std::string& why) = 0;
   };
 
   /// By rank; null where there is none.

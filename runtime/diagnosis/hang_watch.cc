@@ -64,21 +64,21 @@ std::string HangWatch::standstill_text() const {
       inspection ? sformat(" ({})", inspection->other_threads) : "");
 }
 
-std::optional<std::string> HangWatch::tick(TimePoint now) {
+std::optional<Failure> HangWatch::tick(TimePoint now) {
   if (!settings_.stall_check) return std::nullopt;
   const bool still_stuck = certain_since_ && !disturbed_ && quiet_round_ == round_;
   if (still_stuck && settings_.deadlock_shutdown &&
       now - *certain_since_ >= *settings_.deadlock_shutdown) {
-    return standstill_text();
+    return Failure{.text = standstill_text()};
   }
-  if (auto reason = check_stalls(now)) return reason;
+  if (auto cause = check_stalls(now)) return cause;
   just_probed_ = std::exchange(overdue_, false) || failure_put_off_ > 0;
   if (!just_probed_) return std::nullopt;
   warn_of_silence(now);
   // A rank that stops in the middle of a transfer leaves no unmatched operation to time.
   if (const auto limit = settings_.stall_shutdown;
       limit && !reported_silent_.empty() && now - silent_since_ >= *limit) {
-    return join(silence_verdicts(), "\n  ");
+    return blame_silent(join(silence_verdicts(), "\n  "));
   }
   ++round_;
   answered_ = 0;
@@ -110,55 +110,74 @@ std::vector<std::string> HangWatch::silence_verdicts() const {
 void HangWatch::warn_of_silence(TimePoint now) {
   const Members silent = ranks_where_silent(true);
   if (std::exchange(reported_silent_, silent) == silent) return;
-  silent_since_ = now;
+  silent_since_ = now - kSilentHeartbeats * kHeartbeat;
   for (const std::string& verdict : silence_verdicts())
     output_.warn(verdict + waits_text(reports_, ranks_where_silent(false), roster_));
 }
 
-std::optional<std::string> HangWatch::check_stalls(TimePoint now) {
+std::optional<Failure> HangWatch::check_stalls(TimePoint now) {
   // A deadlock has its own limit, and a report that says more.
   if (certain_since_ && !disturbed_ && quiet_round_ == round_) return std::nullopt;
   if (const auto limit = settings_.stall_shutdown) {
     // A short limit passes before a rank can be called silent, and that rank would be the cause.
-    if (std::string text = stall_text(*limit, now); !text.empty()) {
-      if (all_answered_or_silent() || ++failure_put_off_ > kSilentHeartbeats) return text;
+    if (std::optional<Failure> cause = stall(*limit, now)) {
+      if (all_answered_or_silent() || ++failure_put_off_ > kSilentHeartbeats) return cause;
       return std::nullopt;
     }
     failure_put_off_ = 0;
   }
   const auto limit = settings_.stall_warning;
   if (!limit || (stall_warned_at_ && now - *stall_warned_at_ < *limit)) return std::nullopt;
-  if (const std::string text = stall_text(*limit, now); !text.empty()) {
-    output_.warn(text);
+  if (const std::optional<Failure> cause = stall(*limit, now)) {
+    output_.warn(cause->text);
     stall_warned_at_ = now;
   }
   return std::nullopt;
 }
 
-std::string HangWatch::stall_text(Duration limit, TimePoint now) const {
+std::optional<Failure> HangWatch::stall(Duration limit, TimePoint now) const {
   std::vector<Unmatched> stalled = matcher_.unmatched();
   std::erase_if(stalled, [&](const Unmatched& op) { return now - op.since < limit; });
-  if (stalled.empty()) return "";
-  return sformat("operations have stalled for over {:.0f} s:{}{}", to_seconds(limit),
-                 unmatched_text(stalled, roster_), stall_cause(stalled[0].missing));
+  if (stalled.empty()) return std::nullopt;
+  Failure cause = stall_cause(stalled[0].missing);
+  cause.text = sformat("operations have stalled for over {:.0f} s:{}{}", to_seconds(limit),
+                       unmatched_text(stalled, roster_), cause.text);
+  return cause;
 }
 
 /// Those that are missing may in turn be waiting for a silent rank, or for a slow one.
-std::string HangWatch::stall_cause(const Members& missing) const {
+Failure HangWatch::stall_cause(const Members& missing) const {
   if (const auto verdicts = silence_verdicts(); !verdicts.empty()) {
-    return waits_text(reports_, ranks_where_silent(false), roster_) + "\n  " +
-           join(verdicts, "\n  ");
+    return blame_silent(waits_text(reports_, ranks_where_silent(false), roster_) + "\n  " +
+                        join(verdicts, "\n  "));
   }
+  const auto answers = [&](int rank) {
+    return reports_[rank].round > 0 && reports_[rank].round + 1 >= round_;
+  };
   for (Members slow : {missing, roster_.everyone()}) {
-    std::erase_if(slow, [&](int rank) {
-      const Report& report = reports_[rank];
-      return report.round == 0 || report.round + 1 < round_ || report.blocked_in;
-    });
+    std::erase_if(slow, [&](int rank) { return !answers(rank) || reports_[rank].blocked_in; });
     if (slow.empty()) continue;
-    return sformat("\n  Not every rank is waiting: {} {} busy elsewhere.{}", roster_.describe(slow),
-                   slow.size() == 1 ? "is" : "are", stack_text(reports_, slow));
+    return {.kind = Failure::Kind::kStalled,
+            .culprits = slow,
+            .text = sformat("\n  Not every rank is waiting: {} {} busy elsewhere.{}",
+                            roster_.describe(slow), slow.size() == 1 ? "is" : "are",
+                            stack_text(reports_, slow))};
   }
-  return waits_text(reports_, missing, roster_);
+  // A missing rank that only waits for another operation is no more at fault than the rest.
+  Members culprits = missing;
+  std::erase_if(culprits, [&](int rank) { return answers(rank) && !reports_[rank].busy; });
+  return {.kind = culprits.empty() ? Failure::Kind::kUnknown : Failure::Kind::kStalled,
+          .culprits = culprits,
+          .text = waits_text(reports_, missing, roster_)};
+}
+
+Failure HangWatch::blame_silent(std::string text) const {
+  const Members silent = ranks_where_silent(true);
+  const bool stopped =
+      std::ranges::any_of(silent, [&](int rank) { return output_.host_answers(rank); });
+  return {.kind = stopped ? Failure::Kind::kStalled : Failure::Kind::kUnreachable,
+          .culprits = silent,
+          .text = std::move(text)};
 }
 
 }  // namespace hvdrun::runtime

@@ -8,6 +8,7 @@
 
 namespace hvdrun::runtime {
 
+inline constexpr Duration kHeartbeat = std::chrono::seconds(1);
 /// Heartbeats without an answer before a rank is called stopped or unreachable.
 inline constexpr int kSilentHeartbeats = 5;
 
@@ -31,15 +32,16 @@ class HangWatch {
   void on_submit() { disturbed_ = true; }
   void on_report(int rank, Report report, TimePoint now);
 
-  /// At each heartbeat. Gives the reason if the job is to fail.
-  [[nodiscard]] std::optional<std::string> tick(TimePoint now);
+  /// At each heartbeat. Gives the cause if the job is to fail.
+  [[nodiscard]] std::optional<Failure> tick(TimePoint now);
 
  private:
   void judge(TimePoint now);
   void warn_of_silence(TimePoint now);
-  [[nodiscard]] std::optional<std::string> check_stalls(TimePoint now);
-  [[nodiscard]] std::string stall_text(Duration limit, TimePoint now) const;
-  [[nodiscard]] std::string stall_cause(const Members& missing) const;
+  [[nodiscard]] std::optional<Failure> check_stalls(TimePoint now);
+  [[nodiscard]] std::optional<Failure> stall(Duration limit, TimePoint now) const;
+  [[nodiscard]] Failure stall_cause(const Members& missing) const;
+  [[nodiscard]] Failure blame_silent(std::string text) const;
   [[nodiscard]] std::vector<std::string> silence_verdicts() const;
   [[nodiscard]] Members ranks_where_silent(bool silent) const;
   [[nodiscard]] bool all_answered_or_silent() const;

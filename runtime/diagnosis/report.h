@@ -32,7 +32,7 @@ struct Inspection {
   HVDRUN_WIRE_FIELDS(site, stack, other_threads)
 };
 
-/// From a rank, at each heartbeat while an operation of its own is overdue.
+/// From a rank, at each heartbeat while an operation of its own is overdue or it is draining.
 struct Overdue {
   HVDRUN_WIRE_FIELDS()
 };

@@ -42,7 +42,7 @@ std::shared_ptr<Completion> mark_end(const Work& work, Device& device) {
 }  // namespace
 
 GpuExecutor::GpuExecutor(runtime::HostExecutor& host, runtime::Roster roster, int rank,
-                         std::function<void(const std::string&)> on_fault)
+                         std::function<void(const std::exception&)> on_fault)
     : host_(host),
       roster_(std::move(roster)),
       rank_(rank),

@@ -22,7 +22,7 @@ class GpuExecutor : public runtime::Executor {
   /// Touches no GPU yet. `on_fault` must end the job; it is called from another thread. Throws
   /// InputError for a bad setting.
   GpuExecutor(runtime::HostExecutor& host, runtime::Roster roster, int rank,
-              std::function<void(const std::string&)> on_fault);
+              std::function<void(const std::exception&)> on_fault);
 
   void run(const runtime::Work& work) override;
   /// Operations that the GPU has not finished fail with `reason`.

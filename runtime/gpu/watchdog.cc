@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "runtime/failure.h"
 
 namespace hvdrun::gpu {
 namespace {
@@ -88,7 +89,7 @@ void Watchdog::run() {
       inspect();
     } catch (const Error& error) {
       // The job hears first, so that it fails with this cause and not with a consequence.
-      on_fault_(error.what());
+      on_fault_(error);
       abort(error.what());
     }
     lock.lock();
@@ -108,10 +109,12 @@ void Watchdog::inspect() {
     oldest.communicator->throw_if_failed();
     if (!finished) {
       if (Clock::now() - since < timeout_) return;
-      throw Error(
-          sformat("{} has not finished an operation in {:g} s: a GPU or the network is stuck\n"
-                  "  HVDRUN_GPU_TIMEOUT sets the limit.",
-                  oldest.communicator->describe(), to_seconds(timeout_)));
+      // Every rank of the communicator times out, whichever of them is stuck.
+      throw runtime::FailureError(
+          {.text =
+               sformat("{} has not finished an operation in {:g} s: a GPU or the network is stuck\n"
+                       "  HVDRUN_GPU_TIMEOUT sets the limit.",
+                       oldest.communicator->describe(), to_seconds(timeout_))});
     }
     oldest.completion->checked = true;
     lock.lock();

@@ -34,7 +34,7 @@ class Watchdog {
   };
 
   /// `on_fault` runs once at most, on the watchdog's thread.
-  Watchdog(Duration timeout, std::function<void(const std::string&)> on_fault)
+  Watchdog(Duration timeout, std::function<void(const std::exception&)> on_fault)
       : timeout_(timeout), on_fault_(std::move(on_fault)) {}
   ~Watchdog();
 
@@ -60,7 +60,7 @@ class Watchdog {
   void end_everything();
 
   const Duration timeout_;
-  const std::function<void(const std::string&)> on_fault_;
+  const std::function<void(const std::exception&)> on_fault_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<std::shared_ptr<Communicator>> communicators_;

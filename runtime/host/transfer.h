@@ -64,7 +64,8 @@ class Network {
   /// Makes a current or later call throw soon.
   virtual void abort() = 0;
 
-  /// Called about once a second during a transfer. Makes finish() throw if a connection that it
+  /// Called about once a second during a transfer, and in an elastic job between transfers too.
+  /// Makes finish() throw if a connection that it
   /// waits for has ended, and returns a peer that has not answered for the peer timeout.
   virtual std::optional<Silence> check_peers() { return std::nullopt; }
 

@@ -130,6 +130,8 @@ TEST_F(Rendezvous, AWaitEndsWithTheReasonOnceARankHasExited) {
   wait_until_parked(1);
   loop.post([&] { deliver(store.end_waits(2, "rank 2 on b exited")); });
   EXPECT_THAT([&] { waiter.get(); }, ThrowsMessage<Error>(testing::StrEq("rank 2 on b exited")));
+  EXPECT_THAT([&] { client.wait("s", "later", nullptr); },
+              testing::Throws<WriterGone>(testing::Property(&WriterGone::rank, 2)));
 }
 
 TEST_F(Rendezvous, TheClientPollsAServerThatCannotWait) {

@@ -99,9 +99,12 @@ TEST_F(CoordinatorTest, EachKindOfDisagreementIsNamedWithItsRanks) {
               HasSubstr("number of tensors"));
   EXPECT_THAT(error_when_rank_2([](Signature& s) { s.peer = 1; }, HVDRUN_BROADCAST),
               HasSubstr("root rank: 0 from"));
-  EXPECT_THAT(
-      error_when_rank_2([](Signature& s) { s.tensors[0].shape = {4, 1}; }, HVDRUN_ALLGATHER),
-      HasSubstr("[4, 1] from rank 2"));
+  EXPECT_THAT(error_when_rank_2(
+                  [](Signature& s) {
+                    s.tensors[0].shape = {4, 1};
+                  },
+                  HVDRUN_ALLGATHER),
+              HasSubstr("[4, 1] from rank 2"));
   EXPECT_THAT(error_when_rank_2([](Signature& s) { s.tensors[0].shape = {9}; }, HVDRUN_ALLGATHER),
               IsEmpty());
 }
@@ -193,7 +196,29 @@ TEST_F(CoordinatorTest, AStallIsReportedOncePerPeriodAndEndsTheJobOnlyIfAskedTo)
   ASSERT_THAT(heard_, ElementsAre(testing::VariantWith<Probe>(testing::_)));
   for (int rank = 0; rank < 3; ++rank) coordinator_.receive(rank, Report{.round = 1}, now_ + 99s);
   coordinator_.tick(now_ + 100s);
-  EXPECT_THAT(std::get<Abort>(heard_.at(1)).reason, HasSubstr("stalled for over 100 s"));
+  EXPECT_THAT(std::get<Abort>(heard_.at(1)).cause.text, HasSubstr("stalled for over 100 s"));
+}
+
+TEST_F(CoordinatorTest, AShutdownThatDoesNotEndNamesTheSilentRankAndNotItsPeerInATransfer) {
+  start();
+  coordinator_.receive(0, Step{Phase::kLeave}, now_);
+  coordinator_.receive(0, Step{Phase::kDrained}, now_);
+  coordinator_.receive(1, Overdue{}, now_ + 29s);
+  coordinator_.tick(now_ + 29s);
+  EXPECT_EQ(std::get<Stop>(heard_.back()).cause.kind, Failure::Kind::kShutDown);
+  coordinator_.tick(now_ + 30s);
+  EXPECT_EQ(std::get<Abort>(heard_.back()).cause.kind, Failure::Kind::kStalled);
+  EXPECT_THAT(std::get<Abort>(heard_.back()).cause.culprits, ElementsAre(2));
+}
+
+TEST_F(CoordinatorTest, OnlyAnElasticJobGivesUpOnARankThatIsLateForInit) {
+  for (const bool elastic : {false, true}) {
+    EXPECT_THAT(heard_, IsEmpty());
+    coordinator_.configure({.stall_shutdown = 5s, .elastic = elastic});
+    for (const int rank : {0, 1}) coordinator_.receive(rank, Hello{}, now_);
+    coordinator_.tick(now_ + 5s + kWaitForCause);
+  }
+  EXPECT_THAT(std::get<Abort>(heard_.at(0)).cause.culprits, ElementsAre(2));
 }
 
 TEST_F(CoordinatorTest, RanksThatPassOtherSetsToInitAreNamed) {

@@ -179,6 +179,20 @@ TEST_P(LostRank, FailsEveryOtherRankByNameEvenInMidTransfer) {
 
 INSTANTIATE_TEST_SUITE_P(Ranks, LostRank, testing::Values(0, 1, 3));
 
+TEST(Engine, TheEndOfAnElasticRoundIsReportedOnceAndOnlyWhenACallFails) {
+  ThreadJob job({1});
+  std::vector<Failure> reports;
+  job[0].stop();
+  job[0].start({}, {}, {}, std::make_shared<FailureReporter>([&](Failure failure) {
+                 reports.push_back(std::move(failure));
+               }));
+  job[0].interrupt("the ranks changed");
+  EXPECT_THAT(reports, testing::IsEmpty());
+  EXPECT_THROW(Call(HVDRUN_BARRIER, "").run(job[0]), StatusError);
+  EXPECT_THROW(Call(HVDRUN_BARRIER, "").run(job[0]), StatusError);
+  EXPECT_THAT(reports, ElementsAre(testing::Field(&Failure::kind, Failure::Kind::kRoundEnded)));
+}
+
 TEST(Engine, RoundsFollowEachOtherOnTheSameLinks) {
   ThreadJob job({2, 1});
   job.each([](Engine& engine) {

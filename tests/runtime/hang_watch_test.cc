@@ -13,6 +13,11 @@ using testing::IsEmpty;
 using testing::Not;
 using testing::StartsWith;
 
+auto blames(Failure::Kind kind, const Members& culprits) {
+  return testing::Optional(
+      AllOf(testing::Field(&Failure::kind, kind), testing::Field(&Failure::culprits, culprits)));
+}
+
 class HangWatchTest : public testing::Test, public CoordinatorOutput {
  protected:
   static constexpr int kRanks = 1000;
@@ -37,10 +42,12 @@ class HangWatchTest : public testing::Test, public CoordinatorOutput {
   bool host_answers(int /*rank*/) override { return true; }
 
   /// Gives the reason for failing, if one of the heartbeats does.
-  std::optional<std::string> beat(int count, const std::function<void()>& between = [] {}) {
+  std::optional<std::string> beat(
+      int count, const std::function<void()>& between = [] {}) {
     for (int i = 0; i < count; ++i) {
       watch_.on_overdue();
-      if (auto reason = watch_.tick(now_ += 1s)) return reason;
+      cause_ = watch_.tick(now_ += 1s);
+      if (cause_) return cause_->text;
       for (int rank = 0; rank < kRanks; ++rank) {
         if (!reports_[rank]) continue;
         reports_[rank]->round = round_;
@@ -67,6 +74,7 @@ class HangWatchTest : public testing::Test, public CoordinatorOutput {
   uint64_t round_ = 0;
   std::vector<std::optional<Report>> reports_;
   std::vector<std::string> warnings_;
+  std::optional<Failure> cause_;
 };
 
 TEST_F(HangWatchTest, TwoEqualSnapshotsMakeAShortReportAndAMinuteMoreFailsTheJob) {
@@ -80,6 +88,7 @@ TEST_F(HangWatchTest, TwoEqualSnapshotsMakeAShortReportAndAMinuteMoreFailsTheJob
   EXPECT_LT(warnings_[0].size(), 600);
   EXPECT_EQ(beat(59), std::nullopt);
   EXPECT_THAT(beat(1), testing::Optional(StartsWith("deadlock")));
+  EXPECT_THAT(cause_, blames(Failure::Kind::kUnknown, {}));
   EXPECT_EQ(warnings_.size(), 1);
 }
 
@@ -123,16 +132,24 @@ TEST_F(StallLimitTest, TheFailureWaitsToNameARankThatDoesNotAnswer) {
   EXPECT_THAT(beat(kSilentHeartbeats + 1),
               testing::Optional(AllOf(StartsWith("operations have stalled"),
                                       HasSubstr("rank 5 on n0 is stopped"))));
+  EXPECT_THAT(cause_, blames(Failure::Kind::kStalled, {5}));
 }
 
 TEST_F(StallLimitTest, OneWholeSetOfAnswersIsEnough) {
   reports_[617]->blocked_in.reset();
   EXPECT_THAT(beat(2), testing::Optional(HasSubstr("rank 617 on n77 is busy elsewhere")));
+  EXPECT_THAT(cause_, blames(Failure::Kind::kStalled, {617}));
 }
 
 TEST_F(StallLimitTest, AMissingRankInALongTransferIsShownInIt) {
   reports_[617]->busy = true;
   EXPECT_THAT(beat(2), testing::Optional(HasSubstr("rank 617 on n77 waits in allreduce 'b'")));
+  EXPECT_THAT(cause_, blames(Failure::Kind::kStalled, {617}));
+}
+
+TEST_F(StallLimitTest, RanksThatAllWaitForEachOtherBlameNobody) {
+  EXPECT_THAT(beat(2), testing::Optional(StartsWith("operations have stalled")));
+  EXPECT_THAT(cause_, blames(Failure::Kind::kUnknown, {}));
 }
 
 TEST_F(StallLimitTest, ARankThatAlwaysAnswersLateDoesNotPutItOffForEver) {

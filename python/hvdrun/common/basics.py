@@ -57,7 +57,7 @@ __all__ = [
 # Values of hvdrun_property.
 _GLOO_BUILT, _MPI_BUILT, _CUDA_BUILT, _ROCM_BUILT, _NCCL_VERSION = range(1, 6)
 
-_DYNAMIC_SETS = "HOROVOD_DYNAMIC_PROCESS_SETS"
+_asked_for_dynamic_sets = False
 _timeline_allowed = False
 
 
@@ -69,9 +69,9 @@ def init(
     `comm` narrows the job to a list of the launched ranks, or to an mpi4py communicator.
     `process_sets` is a list of sets to register, or "dynamic" to allow `add_process_set`.
     """
-    global _timeline_allowed
+    global _asked_for_dynamic_sets, _timeline_allowed
     if isinstance(process_sets, str) and process_sets.lower() == "dynamic":
-        os.environ[_DYNAMIC_SETS] = "1"  # It holds for later calls too.
+        _asked_for_dynamic_sets = True  # It holds for later calls too.
         process_sets = None
     sets = init_arguments.checked_sets(process_sets)
     mpi_comm = comm if is_mpi_comm(comm) else None
@@ -82,20 +82,24 @@ def init(
         _core.set_inspector(inspection.inspect)
         _core.init(members, address, init_arguments.static_ranks(sets, mpi_comm))
         _timeline_allowed = bool(os.environ.get("HOROVOD_TIMELINE"))
-        atexit.unregister(shutdown)
-        atexit.register(shutdown)
+        atexit.unregister(_leave)
+        atexit.register(_leave, at_exit=True)
     job.load()
     if rounds.is_elastic():
         rounds.begin()
     # As in Horovod, a switch is a number: "true" is off.
-    dynamic = re.match(r"\s*\+?0*[1-9]", os.environ.get(_DYNAMIC_SETS, "")) is not None
-    _process_sets.attach(sets, mpi_comm, dynamic)
+    switch = re.match(r"\s*\+?0*[1-9]", os.environ.get("HOROVOD_DYNAMIC_PROCESS_SETS", ""))
+    _process_sets.attach(sets, mpi_comm, _asked_for_dynamic_sets or switch is not None)
     job.announce_membership_change()
 
 
 def shutdown() -> None:
     """Ends the job for all ranks. Operations that not every rank had submitted fail."""
-    _core.shutdown()
+    _leave(at_exit=False)
+
+
+def _leave(at_exit: bool) -> None:
+    _core.shutdown(at_exit)
     job.forget()
     _process_sets.detach()
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from hvdrun import _core
 
+_CALL_ABORTED = 6  # A value of hvdrun_property.
 _FIRST_PROPERTY = 16  # HVDRUN_RANK; the fields of Job follow in the order of hvdrun_property
 
 
@@ -47,6 +48,11 @@ def current() -> Job:
     if _current is None:
         raise ValueError("hvdrun has not been initialized: call hvd.init() first")
     return _current
+
+
+def call_aborted() -> bool:
+    """Whether a call since init has failed because the job has ended, whatever that call raised."""
+    return bool(_core.get(_CALL_ABORTED))
 
 
 def on_membership_change(listener: Callable[[], None]) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hvdrun.common import basics, control
+from hvdrun.common import basics, control, job
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.process_sets import ProcessSet
 from hvdrun.keras import _backend, _replicas
@@ -127,6 +127,6 @@ class Lockstep:
         try:
             np.asarray(_backend.hvd.allreduce(np.zeros((0, 0, 0), "f"), process_set=self._members))
         except Exception as error:
-            if "shape" not in str(error):
+            if job.call_aborted():
                 raise
             raise ValueError(_UNEVEN_SUBSET.format(self._members)) from error

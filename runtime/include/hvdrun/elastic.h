@@ -31,7 +31,8 @@ typedef enum hvdrun_elastic_event {
   HVDRUN_MET_ERROR = 2    /* this rank leaves the round because of `text` */
 } hvdrun_elastic_event;
 
-/* Tells the launcher. `text` may be NULL. */
+/* Tells the launcher. `text` may be NULL. The runtime reports the cause of HVDRUN_ABORTED by
+ * itself, and HVDRUN_MET_ERROR does nothing after that. */
 HVDRUN_API hvdrun_status hvdrun_elastic_report(hvdrun_elastic_event event, const char* text);
 
 /* Says that this rank has finished training, and waits until all have. HVDRUN_ABORTED if the round

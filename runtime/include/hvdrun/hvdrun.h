@@ -68,6 +68,10 @@ HVDRUN_API hvdrun_status hvdrun_init(const hvdrun_init_options* options);
  */
 HVDRUN_API void hvdrun_shutdown(void);
 
+/* The same, for a language that has exit handlers of its own. The other ranks and the launcher
+ * learn that this process is ending, so the launcher waits for its exit status. */
+HVDRUN_API void hvdrun_shutdown_at_exit(void);
+
 typedef enum hvdrun_property {
   /* Known at any time. */
   HVDRUN_IS_INITIALIZED = 0,
@@ -76,6 +80,7 @@ typedef enum hvdrun_property {
   HVDRUN_CUDA_BUILT = 3,
   HVDRUN_ROCM_BUILT = 4,
   HVDRUN_NCCL_VERSION = 5, /* 0 without NCCL or RCCL */
+  HVDRUN_CALL_ABORTED = 6, /* whether a call since init has failed because the job has ended */
   /* Known once initialised. */
   HVDRUN_RANK = 16,
   HVDRUN_SIZE = 17,
@@ -223,6 +228,10 @@ HVDRUN_API hvdrun_status hvdrun_submit(const hvdrun_op* op, hvdrun_handle* handl
 /* The operation's status, or HVDRUN_PENDING after `timeout_ms`. 0 polls; negative waits on. The
  * caller may do the runtime's work meanwhile, and overrun the timeout by one transfer. */
 HVDRUN_API hvdrun_status hvdrun_wait(hvdrun_handle handle, int32_t timeout_ms);
+
+/* Whether the operation has ended, well or not. Unlike hvdrun_wait, it shows the program no error,
+ * so the launcher is told of none. It never waits. */
+HVDRUN_API int32_t hvdrun_has_ended(hvdrun_handle handle);
 
 /* Submit and wait in one, which is quicker: no other thread is woken. `*handle` is NULL if the
  * submission was refused, and must be released otherwise. */

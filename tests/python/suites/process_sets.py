@@ -1,7 +1,5 @@
 """Static and dynamic process sets."""
 
-import os
-
 import hvdrun.numpy
 import numpy as np
 import pytest
@@ -13,7 +11,7 @@ from tests.python.suites.frameworks import each_framework
 def restart(**options):
     hvdrun.numpy.barrier()
     hvdrun.numpy.shutdown()
-    os.environ.pop("HOROVOD_DYNAMIC_PROCESS_SETS", None)
+    basics._asked_for_dynamic_sets = False
     hvdrun.numpy.init(**options)
 
 

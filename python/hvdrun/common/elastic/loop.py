@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from hvdrun import _core
-from hvdrun.common import basics, process_sets, rounds
+from hvdrun.common import basics, job, process_sets, rounds
 from hvdrun.common.elastic.state import State, any_rank
 from hvdrun.common.exceptions import HorovodInternalError, HostsUpdatedInterrupt
 
@@ -57,7 +57,7 @@ def run(func: Callable[..., Result]) -> Callable[..., Result]:
                 if not _calls_for_reset(error):
                     raise
                 if basics.is_initialized():
-                    rounds.report(rounds.MET_ERROR, _cause(error))
+                    rounds.report(rounds.MET_ERROR, str(error) or type(error).__name__)
                 needs_sync = failed = True
             _reset(state, failed)
             was_reset = True
@@ -76,15 +76,8 @@ def _share(state: State, needs_sync: bool) -> None:
 
 
 def _calls_for_reset(error: Exception) -> bool:
-    known = _core.elastic_state()
-    if isinstance(error, HorovodInternalError):
-        return known != rounds.NOT_ELASTIC
-    # TensorFlow and XLA pass our message on in exceptions of their own.
-    return known == rounds.OVER and "hvdrun: " in str(error)
-
-
-def _cause(error: Exception) -> str:
-    return str(error).rpartition("hvdrun: ")[2] or type(error).__name__
+    # TensorFlow and XLA pass our errors on in exceptions of their own.
+    return rounds.is_elastic() and (isinstance(error, HorovodInternalError) or job.call_aborted())
 
 
 def _settle() -> None:

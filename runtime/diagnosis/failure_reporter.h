@@ -1,0 +1,39 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+#include "runtime/failure.h"
+
+namespace hvdrun::runtime {
+
+/// Sends the launcher the first failure that follows one init, and no other. Thread-safe. Its calls
+/// block until that report has been delivered or given up, so make them without the engine's lock.
+class FailureReporter {
+ public:
+  using Send = std::function<void(Failure)>;
+
+  /// Without `send`, nobody is told.
+  explicit FailureReporter(Send send = nullptr) : send_(std::move(send)) {}
+
+  /// Does nothing in a forked child, and does not throw if the launcher cannot be reached.
+  void report(const Failure& failure);
+
+  /// Reports the failure for which one of the program's calls is about to give HVDRUN_ABORTED.
+  void before_call_aborts(const Failure& failure) {
+    call_aborted_ = true;
+    report(failure);
+  }
+  [[nodiscard]] bool call_aborted() const { return call_aborted_; }
+
+ private:
+  const Send send_;
+  const pid_t owner_ = ::getpid();
+  std::once_flag sent_;
+  std::atomic<bool> call_aborted_ = false;
+};
+
+}  // namespace hvdrun::runtime
