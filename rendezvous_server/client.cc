@@ -92,6 +92,12 @@ void Client::put(std::string_view scope, std::string_view key, std::string_view 
   if (response.result() != http::status::ok) server.fail(response);
 }
 
+void Client::remove(std::string_view scope, std::string_view key, Duration limit) const {
+  const Server server{address_, port_};
+  const auto response = server.exchange(make_request(http::verb::delete_, scope, key), limit, {});
+  if (response.result() != http::status::ok) server.fail(response);
+}
+
 std::string Client::wait(std::string_view scope, std::string_view key,
                          const std::function<bool()>& interrupted, std::string_view writer) const {
   const Server server{address_, port_};

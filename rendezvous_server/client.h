@@ -32,6 +32,8 @@ class Client {
   void put(std::string_view scope, std::string_view key, std::string_view value,
            std::optional<Duration> limit = {}) const;
 
+  void remove(std::string_view scope, std::string_view key, Duration limit) const;
+
   /// The key's value, as soon as it has one. There is no deadline: it asks `interrupted` (if set)
   /// about every 100 ms and throws on true. If the key is absent and its `writer` has exited (see
   /// kWriterHeader), it throws WriterGone. Only Horovod's own server, which cannot

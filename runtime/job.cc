@@ -23,6 +23,7 @@ struct State {
   std::mutex life_cycle;  // held through init and shutdown
   std::map<std::pair<Launched, bool>, Session> sessions;
   bool failed = false;
+  std::vector<std::shared_ptr<FailureReporter>> reporters;  // From the last successful init on.
   bool serves_status = false;
   // In an elastic job:
   int last_round = 0;
@@ -110,7 +111,7 @@ Membership join_fixed_job(const Plan& plan, const hvdrun_init_options& options,
   state->failed = true;
   Session& session = state->sessions[{plan.launched, plan.starter.data_through_mpi}];
   retire_if_aborted(session.engine);
-  Membership member{.reporter = plan.make_reporter()};
+  Membership member{.reporter = state->reporters.emplace_back(plan.make_reporter())};
   if (!session.engine) {
     try {
       session.engine = connect(plan, session.meetings, patience);
@@ -124,6 +125,9 @@ Membership join_fixed_job(const Plan& plan, const hvdrun_init_options& options,
   }
   member.engine = session.engine;
   start(member, plan, process_sets, patience);
+  for (const auto& reporter : std::exchange(state->reporters, {member.reporter})) {
+    if (reporter != member.reporter) reporter->withdraw();
+  }
   return member;
 }
 

@@ -82,15 +82,16 @@ bool Plan::has_own_launcher() const {
 
 std::shared_ptr<FailureReporter> Plan::make_reporter() const {
   if (!has_own_launcher()) return std::make_shared<FailureReporter>();
+  const rendezvous::Client launcher(starter.host, starter.port);
+  const std::string key = std::to_string(starter.worker.value_or(starter.rank));
   return std::make_shared<FailureReporter>(
-      [launcher = rendezvous::Client(starter.host, starter.port), launched = launched,
-       key = std::to_string(starter.worker.value_or(starter.rank)),
-       round = round](Failure failure) {
-        for (int32_t& culprit : failure.culprits) culprit = launched.at(culprit);
-        std::ranges::sort(failure.culprits);
-        failure.witness = launched.at(failure.witness);
-        failure.round = round;
-        launcher.put(contract::kFailureScope, key, wire::encode(failure), kReportLimit);
+      [launcher, key, launched = launched, round = round](std::optional<Failure> failure) {
+        if (!failure) return launcher.remove(contract::kFailureScope, key, kReportLimit);
+        for (int32_t& culprit : failure->culprits) culprit = launched.at(culprit);
+        std::ranges::sort(failure->culprits);
+        failure->witness = launched.at(failure->witness);
+        failure->round = round;
+        launcher.put(contract::kFailureScope, key, wire::encode(*failure), kReportLimit);
       });
 }
 

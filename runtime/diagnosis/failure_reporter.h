@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 #include <mutex>
+#include <optional>
 
 #include "runtime/failure.h"
 
@@ -14,7 +15,8 @@ namespace hvdrun::runtime {
 /// block until that report has been delivered or given up, so make them without the engine's lock.
 class FailureReporter {
  public:
-  using Send = std::function<void(Failure)>;
+  /// An empty value withdraws the report.
+  using Send = std::function<void(std::optional<Failure>)>;
 
   /// Without `send`, nobody is told.
   explicit FailureReporter(Send send = nullptr) : send_(std::move(send)) {}
@@ -29,10 +31,16 @@ class FailureReporter {
   }
   [[nodiscard]] bool call_aborted() const { return call_aborted_; }
 
+  /// After a later init has succeeded. A failure that the program has got over causes nothing more.
+  void withdraw();
+
  private:
+  void send(std::optional<Failure> failure) const;
+
   const Send send_;
   const pid_t owner_ = ::getpid();
-  std::once_flag sent_;
+  std::once_flag once_;
+  bool reported_ = false;
   std::atomic<bool> call_aborted_ = false;
 };
 

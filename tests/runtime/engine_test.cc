@@ -183,8 +183,8 @@ TEST(Engine, TheEndOfAnElasticRoundIsReportedOnceAndOnlyWhenACallFails) {
   ThreadJob job({1});
   std::vector<Failure> reports;
   job[0].stop();
-  job[0].start({}, {}, {}, std::make_shared<FailureReporter>([&](Failure failure) {
-                 reports.push_back(std::move(failure));
+  job[0].start({}, {}, {}, std::make_shared<FailureReporter>([&](std::optional<Failure> failure) {
+                 reports.push_back(std::move(failure).value());
                }));
   job[0].interrupt("the ranks changed");
   EXPECT_THAT(reports, testing::IsEmpty());

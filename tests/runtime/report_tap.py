@@ -12,7 +12,7 @@ from collections.abc import Callable
 # contract::Failure::Kind.
 KINDS = ["unknown", "error", "exiting", "shut down", "unreachable", "stalled", "round ended"]
 
-#: The reports that the launcher has acknowledged.
+#: The reports that the launcher has acknowledged, and that have not been withdrawn.
 delivered: list[dict[str, object]] = []
 #: Called with the first line of a request, before the runtime gets the reply.
 before_reply: Callable[[bytes], None] | None = None
@@ -40,6 +40,8 @@ def _relay(caller: socket.socket, port: int) -> None:
             assert reply.startswith(b"HTTP/1.1 200"), reply
             delivered.append(_decode(put[1], body))
             say("report " + json.dumps(delivered[-1]))
+        elif head.startswith(b"DELETE /hvdrun_failure_1/") and reply.startswith(b"HTTP/1.1 200"):
+            delivered.clear()
         if before_reply:
             before_reply(head.partition(b"\r\n")[0])
         caller.sendall(reply)

@@ -88,6 +88,19 @@ def test_an_ordinary_end_and_a_forked_child_report_nothing(start):
     assert reports_in(job.output) == []
 
 
+def test_a_rank_that_recovers_withdraws_its_report(start):
+    body = """
+        hvd.init()
+        if me == 0:
+            with contextlib.suppress(hvd.HorovodInternalError): hvd.barrier()
+            assert tap.delivered
+        hvd.shutdown(); hvd.init(); hvd.barrier()
+        assert not tap.delivered
+    """
+    job = start(body, "-np", "2")
+    assert job.finish() == 0, job.output
+
+
 def test_a_rank_whose_own_runtime_fails_is_named_by_all(start):
     body = """
         import resource
