@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -24,6 +25,8 @@ Reduction on_real_parts(Reduction reduction) {
 
 Accumulator::Accumulator(const Reduction& reduction, size_t bytes)
     : reduction_(on_real_parts(reduction)),
+      divides_(reduction.averages_floats() && reduction.postscale == 1 &&
+               !std::has_single_bit(reduction.members)),
       unit_(size_of(reduction_.dtype)),
       count_(bytes / unit_),
       combine_(kernels().combine(reduction_.dtype, reduction_.op)),
@@ -86,8 +89,13 @@ void Accumulator::visit_not_finite(const std::byte* data, Visit visit) const {
   }
 }
 
+void Accumulator::divide(std::byte* result) const {
+  if (divides_) floats_.divide(result, count_, reduction_.members);
+}
+
 void Accumulator::finish(std::byte* data) const {
-  scale_into(data, data, count_, reduction_.dtype, reduction_.final_factor());
+  scale_into(data, data, count_, reduction_.dtype, factor());
+  divide(data);
   if (wide_sums_.empty()) return;
   visit_not_finite(data, [&](size_t first, std::span<double> values) {
     for (size_t i = 0; i < values.size(); ++i) {

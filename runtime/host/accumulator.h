@@ -28,9 +28,12 @@ class Accumulator {
   /// Turns the combined stretch into the result, in place.
   void finish(std::byte* data) const;
 
-  // These two replace finish() for an average of floats that has more operands elsewhere. `partial`
+  // These replace finish() for an average of floats that has more operands elsewhere. `partial`
   // is the stretch as combined here, and `result` is the scaled sum of all such partial sums.
 
+  /// What the caller multiplies the sum of the partial sums by, before it calls divide().
+  [[nodiscard]] double factor() const { return divides_ ? 1 : reduction_.final_factor(); }
+  void divide(std::byte* result) const;
   /// Appends this rank's wide sum for each element of `result` that is not finite.
   void append_wide_sums(const std::byte* partial, const std::byte* result,
                         std::vector<double>& sums) const;
@@ -50,6 +53,9 @@ class Accumulator {
   void visit_not_finite(const std::byte* data, Visit visit) const;
 
   Reduction reduction_;  // For an average of complex numbers, `dtype` is that of their parts.
+  // A plain average is divided by its count, unless the count's reciprocal is exact. The product
+  // with a rounded reciprocal can miss a result that the type holds exactly.
+  bool divides_;
   size_t unit_;
   size_t count_;
   CombineKernel combine_;

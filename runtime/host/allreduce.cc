@@ -144,9 +144,10 @@ void Collectives::average_between_groups(const Members& counterparts,
                                          const Reduction& reduction) {
   reduce_segment(
       counterparts, parts,
-      {.dtype = reduction.dtype, .op = HVDRUN_SUM, .postscale = reduction.final_factor()});
+      {.dtype = reduction.dtype, .op = HVDRUN_SUM, .postscale = accumulators.front().factor()});
   std::vector<double> sums;
   for (size_t i = 0; i < parts.size(); ++i) {
+    accumulators[i].divide(parts[i].out);
     accumulators[i].append_wide_sums(parts[i].in, parts[i].out, sums);
   }
   if (sums.empty()) return;

@@ -21,6 +21,7 @@ struct FloatKernels {
   size_t (*skip_finite)(const void* data, size_t count);
   void (*to_doubles)(double* out, const void* in, size_t count);
   void (*from_doubles)(void* out, const double* in, size_t count);
+  void (*divide)(void* data, size_t count, size_t divisor);
 };
 
 /// The loops of kernels.cc as compiled for one instruction set. All sets give the same bits.

@@ -285,6 +285,18 @@ void scale(void* out, const void* in, size_t count, double factor) {
 }
 
 template <typename T>
+void divide(void* data, size_t count, size_t divisor) {
+  if constexpr (kIsHalf<T>) {
+    in_floats<T>(data, nullptr, count, [&](size_t offset, size_t size, float* values, float*) {
+      divide<float>(values, size, divisor);
+      T::narrow(static_cast<T*>(data) + offset, values, size);
+    });
+  } else {
+    for (size_t i = 0; i < count; ++i) static_cast<T*>(data)[i] /= static_cast<T>(divisor);
+  }
+}
+
+template <typename T>
 void adasum(void* out, const void* a, const void* b, size_t count) {
   const auto walk = [&](auto step) {
     if constexpr (kIsHalf<T>) {
@@ -370,7 +382,7 @@ ScaleKernel pick_scale(hvdrun_dtype dtype) {
 FloatKernels pick_floats(hvdrun_dtype dtype) {
   return with_type(dtype, []<typename T>(T) -> FloatKernels {
     if constexpr (std::is_floating_point_v<T> || kIsHalf<T>) {
-      return {add_while_finite<T>, skip_finite<T>, to_doubles<T>, from_doubles<T>};
+      return {add_while_finite<T>, skip_finite<T>, to_doubles<T>, from_doubles<T>, divide<T>};
     }
     return {};
   });
