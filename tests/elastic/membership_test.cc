@@ -19,11 +19,14 @@ using enum contract::Failure::Kind;
 /// A job that trains on hosts a, b and c, as workers 0, 1 and 2.
 class Job {
  public:
-  explicit Job(const Options& options = {}) : job(options, now, 1) {
+  enum class Stage { kStarted, kTraining };
+
+  explicit Job(const Options& options = {}, Stage stage = Stage::kTraining) : job(options, now, 1) {
     job.hosts_listed({"a", "b", "c"});
     after();
     for (const char* host : {"a", "b", "c"}) job.host_ready(host, 1);
     after();
+    if (stage == Stage::kStarted) return;
     for (const int id : job.workers().members()) job.holds_state(id, kOwnWorkers, now);
   }
 
@@ -161,6 +164,16 @@ TEST(Membership, ARankThatIsKilledAfterTrainingFailsTheJob) {
     for (const int id : {0, 1, 2}) id == killed ? j.kill(id) : j.exit(id, 0);
     EXPECT_THAT(j.after(), HasSubstr("end 137"));
   }
+}
+
+TEST(Membership, AFirstWorkerThatHangsBeforeInitIsNamedAndThenKilled) {
+  Job j({.timeout = 60s}, Job::Stage::kStarted);
+  EXPECT_EQ(j.after(1h), "");
+  for (const int id : {0, 2}) j.job.asks_for_place(id, kOwnWorkers, 0, j.now);
+  EXPECT_EQ(j.after(), "0=0|2=2|");
+  EXPECT_EQ(j.after(15s), "waiting up to 60 s for rank 1 on b to call init()|");
+  EXPECT_EQ(j.after(45s), "kill 1|abort|");
+  EXPECT_THAT(j.come_back({0, 2}), HasSubstr("round 2|0=0|2=1|rank 1 on b did not call init() within 60 s"));
 }
 
 TEST(Membership, ASurvivorThatHangsIsKilled) {

@@ -16,9 +16,9 @@ using protocol::ProcessId;
 
 // How long those that are ready wait for others that are on their way, to save a reset.
 constexpr Duration kGathering = 10s;
-// How long the start, and a regrouping, may take before the user is told what it waits for.
+// How long the start, and a wait for workers, may take before the user is told what it waits for.
 constexpr Duration kSilentStart = 3s;
-constexpr Duration kSilentRegrouping = 15s;
+constexpr Duration kSilentWait = 15s;
 // Rounds in a row that end in an error, with no commit.
 constexpr int kRoundsBeforeGivingUp = 5;
 
@@ -60,6 +60,7 @@ void Membership::asks_for_place(int id, const WorkerTraits& traits, int last_rou
   Worker* const worker = workers_.find(id);
   if (!worker) return agenda_.add(Dismiss{id});
   if (traits_ == WorkerTraits{}) traits_ = traits;
+  worker->called_init = true;
   if (worker->member && phase_ == Phase::kRunning) {
     if (last_round < round_.number) return agenda_.add(Assign{id, worker->slot.place});
     end_round(sformat("{} has left this round", worker->name()));
@@ -184,6 +185,11 @@ void Membership::try_to_start() {
 }
 
 void Membership::watch_round() {
+  if (traits_.announce_progress && round_.number == 1 && !has_state_) {
+    std::vector<int> missing = workers_.members();
+    std::erase_if(missing, [&](int id) { return workers_.at(id).called_init; });
+    return await(missing, "call init()");
+  }
   if (round_.change_asked || !has_state_) return;
   if (round_.hands_over && !a_wanted_member_holds_state()) return;
   bool change = traits_.start_with_round && !workers_.vacancies(traits_).empty();
@@ -264,36 +270,39 @@ bool Membership::judge_suspects() {
   return phase_ != Phase::kEnded;
 }
 
-/// Whether all members are waiting for the next round. Those that take too long are killed.
+/// Whether all members are waiting for the next round.
 bool Membership::await_members() {
   std::vector<int> missing = workers_.members();
   std::erase_if(missing, [&](int id) { return workers_.at(id).waiting(); });
-  if (missing.empty()) {
-    if (std::exchange(round_.awaiting_members, std::nullopt)) changes_.wait_over();
-    return true;
-  }
   const bool training = has_state_ && !completed_ && !closing_;
-  if (!training && missing.size() == workers_.members().size()) return false;
-  const TimePoint since =
-      *(round_.awaiting_members = round_.awaiting_members.value_or(agenda_.now));
-  if (!agenda_.due(since + options_.timeout)) {
+  // Outside training, members may take as long as they like until one of them needs a new round.
+  if (training || missing.size() < workers_.members().size()) await(missing, "come back");
+  return missing.empty();
+}
+
+/// Call for as long as the others wait for the `missing`. Those that take too long are killed.
+void Membership::await(const std::vector<int>& missing, std::string_view deed) {
+  if (missing.empty()) {
+    if (std::exchange(round_.awaiting_since, std::nullopt)) changes_.wait_over();
+    return;
+  }
+  round_.awaiting_since = round_.awaiting_since.value_or(agenda_.now);
+  const double limit = to_seconds(options_.timeout);
+  if (!agenda_.due(*round_.awaiting_since + options_.timeout)) {
     std::vector<std::string> names;
     names.reserve(missing.size());
     for (const int id : missing) names.push_back(workers_.at(id).name());
-    changes_.waiting(sformat("waiting up to {:g} s for {} to come back",
-                             to_seconds(options_.timeout), short_list(names)),
-                     since + kSilentRegrouping);
-    return false;
+    return changes_.waiting(
+        sformat("waiting up to {:g} s for {} to {}", limit, short_list(names), deed),
+        *round_.awaiting_since + kSilentWait);
   }
+  round_.awaiting_since.reset();
   for (const int id : missing) {
     Worker& worker = workers_.at(id);
     hosts_.bar(worker.slot.host);
     workers_.kill(worker);
-    lose(
-        worker, 1,
-        sformat("{} did not come back within {:g} s", worker.name(), to_seconds(options_.timeout)));
+    lose(worker, 1, sformat("{} did not {} within {:g} s", worker.name(), deed, limit));
   }
-  return false;
 }
 
 /// Keeps an error that a reset does not cure from going on for ever. False if the job has ended.

@@ -59,7 +59,7 @@ class Membership {
     bool committed = false;
     bool counted = false;
     std::string error;
-    std::optional<TimePoint> awaiting_members;
+    std::optional<TimePoint> awaiting_since;
   };
 
   Worker* find_member(int worker);
@@ -71,6 +71,7 @@ class Membership {
   void regroup();
   bool judge_suspects();
   bool await_members();
+  void await(const std::vector<int>& missing, std::string_view deed);
   bool count_fruitless_round();
   void close_gaps();
   void await_slots(int have, int need);

@@ -32,6 +32,7 @@ struct Worker {
   TimePoint since;
   bool member = false;
   // In this round:
+  bool called_init = false;
   bool resumed = false;
   bool finished = false;
 
