@@ -17,20 +17,29 @@ ElasticPolicy::ElasticPolicy(const launcher::JobSpec& spec, launcher::Attempt at
     : spec_(spec), attempt_(std::move(attempt)), membership_(*spec.elastic, now, seed) {}
 
 launcher::Actions ElasticPolicy::on(const launcher::Event& event, TimePoint now) {
-  if (stopping_) return {};
   now_ = now;
+  // All workers ask and report at about the same time, and advancing looks at all of them. So it
+  // waits for the end of the burst, or for another kind of event.
+  const bool in_burst =
+      std::holds_alternative<event::Asked>(event) || std::holds_alternative<event::Reported>(event);
+  if (!in_burst && advance_due_ && !std::holds_alternative<event::Stopping>(event)) advance();
   std::visit([this](const auto& held) { handle(held); }, event);
-  for (const Action& action : stopping_ ? Actions() : membership_.advance(now)) {
-    std::visit([this](const auto& held) { apply(held); }, action);
-  }
-  if (!stopping_) horovod_.send_notice_if_due(now);
+  advance_due_ = in_burst;
+  if (!in_burst) advance();
   return std::exchange(out_, {});
 }
 
+void ElasticPolicy::advance() {
+  for (const Action& action : membership_.advance(now_)) {
+    std::visit([this](const auto& held) { apply(held); }, action);
+  }
+  if (!stopping_) horovod_.send_notice_if_due(now_);
+}
+
 std::optional<TimePoint> ElasticPolicy::deadline() const {
-  if (stopping_) return std::nullopt;
+  if (advance_due_) return now_;
   const auto own = membership_.deadline();
-  const auto notice = horovod_.deadline();
+  const auto notice = stopping_ ? std::nullopt : horovod_.deadline();
   return own && notice ? std::min(own, notice) : own ? own : notice;
 }
 
@@ -40,7 +49,8 @@ bool ElasticPolicy::serves(const std::string& scope) const {
 
 std::vector<std::string> ElasticPolicy::hosts_by_rank() const {
   std::vector<std::string> names;
-  for (const int id : membership_.workers().members()) names.push_back(host_of_.at(id));
+  const WorkerTable& workers = membership_.workers();
+  for (const int id : workers.members()) names.push_back(workers.all().at(id).slot.host);
   return names;
 }
 
@@ -77,6 +87,15 @@ void ElasticPolicy::handle(const event::Asked& asked) {
     apply(Announce{sformat("warning: refused a worker's request for {}: {}",
                            in_quotes("/" + request.scope + "/" + request.key), error.what())});
   }
+}
+
+void ElasticPolicy::handle(const event::Stopping&) {
+  stopping_ = true;
+  membership_.wind_down();
+}
+
+void ElasticPolicy::apply(const Announce& action) {
+  if (!stopping_) out_.emplace_back(action::Announce{action.text});
 }
 
 void ElasticPolicy::apply(const Connect& action) {
@@ -149,9 +168,10 @@ void ElasticPolicy::apply(const EndRound& action) {
 }
 
 void ElasticPolicy::apply(const EndJob& action) {
+  if (stopping_) return;
   const bool ever_ran = membership_.round() > 0 || attempt_.restarts > 0;
   if (action.status != 0) failure_ = {action.status, action.report, ever_ran};
-  stopping_ = true;
+  handle(event::Stopping{});
   out_.emplace_back(action::StopJob{SIGTERM});
 }
 

@@ -35,11 +35,13 @@ class ElasticPolicy : public launcher::Policy {
   void handle(const launcher::event::Reported& reported);
   void handle(const launcher::event::Exited& exited);
   void handle(const launcher::event::Asked& asked);
-  void handle(const launcher::event::Stopping&) { stopping_ = true; }
+  void handle(const launcher::event::Stopping&);
 
   void apply(const Connect& action);
   void apply(const Release& action);
-  void apply(const CheckLinks&) { out_.emplace_back(launcher::action::CheckLinks{}); }
+  void apply(const CheckLinks& action) {
+    out_.emplace_back(launcher::action::CheckLinks{action.suspects});
+  }
   void apply(const Start& action);
   void apply(const BeginRound& action);
   void apply(const Assign& action);
@@ -48,9 +50,10 @@ class ElasticPolicy : public launcher::Policy {
   void apply(const AskForChange& action);
   void apply(const EndRound& action);
   void apply(const Complete&) { routes_.complete(); }
-  void apply(const Announce& action) { out_.emplace_back(launcher::action::Announce{action.text}); }
+  void apply(const Announce& action);
   void apply(const EndJob& action);
 
+  void advance();
   void forget(int worker);
 
   const launcher::JobSpec& spec_;
@@ -62,6 +65,7 @@ class ElasticPolicy : public launcher::Policy {
   HorovodRoutes horovod_{membership_, out_};
   std::map<std::string, launcher::JobHost> hosts_;
   std::map<int, std::string> host_of_;  ///< By worker.
+  bool advance_due_ = false;
   bool stopping_ = false;
   std::optional<launcher::Outcome> failure_;
 };

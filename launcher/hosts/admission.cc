@@ -78,6 +78,7 @@ void Admission::probed(int agent) {
     fullest.ranks = std::min(fullest.ranks, spec_.elastic->max_size);
     check_hosts(spec_, {.hosts = {fullest}});
     host->probed = true;
+    pool_.listen(agent);  // Now, before its ranks can take the last port.
     try_next_peers(*host);
   });
 }
@@ -122,12 +123,17 @@ void Admission::tried(const std::vector<int>& agents, const AddressTrial& trial)
   if (!newcomer || !newcomer->probed) return;
   const auto lost = trial.lost_agent();
   const auto chosen = trial.choice().choice(AddressChoice::Patience::kSettle);
-  if (Host* const mute = lost ? find(*lost) : nullptr) {
-    mute->admitted = false;
-    callbacks_.refused(mute->job.name, "its agent stopped answering", 0);
-    if (mute == newcomer) return;
-  } else if (!lost && !chosen) {
-    return callbacks_.refused(newcomer->job.name, short_list(trial.describe_blocked(), 2), 0);
+  if (lost == agents.front()) {
+    return callbacks_.refused(newcomer->job.name, "its agent stopped answering", 0);
+  }
+  if (lost) {
+    newcomer->reached.insert(*lost);  // The pool sees to that host, so it is merely left out.
+  } else if (!chosen) {
+    Host* const obstacle = idle_obstacle(*newcomer, trial.choice());
+    Host& loser = obstacle ? *obstacle : *newcomer;
+    loser.admitted = false;
+    callbacks_.refused(loser.job.name, short_list(trial.describe_blocked(), 2), 0);
+    if (!obstacle) return;
   }
   for (size_t i = 0; chosen && i < agents.size(); ++i) {
     Host* const host = find(agents[i]);
@@ -141,21 +147,35 @@ void Admission::tried(const std::vector<int>& agents, const AddressTrial& trial)
   or_refuse(*newcomer, [&] { try_next_peers(*newcomer); });
 }
 
-void Admission::check_links() {
+/// A host without processes that alone has now stood in the way of two newcomers. It may have got
+/// in only by being the first, and must not keep all others out.
+Admission::Host* Admission::idle_obstacle(const Host& newcomer, const AddressChoice& choice) {
+  std::set<std::string> peers;
+  for (const auto& [caller, callee] : choice.blocked_pairs()) peers.insert({caller, callee});
+  peers.erase(newcomer.job.name);
+  const auto peer = peers.size() == 1 ? hosts_.find(*peers.begin()) : hosts_.end();
+  if (peer == hosts_.end() || peer->second.pinned) return nullptr;
+  return ++peer->second.newcomers_blocked >= 2 ? &peer->second : nullptr;
+}
+
+void Admission::check_links(const std::set<std::string>& suspects) {
   std::vector<int> agents;
   std::vector<AddressChoice::Host> addresses;
-  for (const auto& [name, host] : hosts_) {
-    if (!host.admitted || !host.settled) continue;
-    agents.push_back(host.job.agent);
-    addresses.push_back({name, {host.job.interface}});
+  for (const bool suspected : {true, false}) {
+    for (const auto& [name, host] : hosts_) {
+      if (!host.pinned || !host.settled || suspects.contains(name) != suspected) continue;
+      if (agents.size() > AddressChoice::kMaxCallers) break;
+      agents.push_back(host.job.agent);
+      addresses.push_back({name, {host.job.interface}});
+    }
   }
   if (agents.size() < 2) return callbacks_.links_checked({});
-  pool_.try_addresses(
-      agents, {addresses, pool_.filter()}, kLinkCheckLimit, [this](const AddressTrial& trial) {
-        // Calls that were cut short by the loss of a host prove nothing.
-        callbacks_.links_checked(trial.lost_agent() ? std::vector<HostPair>()
-                                                    : trial.choice().blocked_pairs());
-      });
+  pool_.try_addresses(agents, {addresses, pool_.filter()}, kLinkCheckLimit,
+                      [this, suspects](const AddressTrial& trial) {
+                        // Calls that were cut short by the loss of a host prove nothing.
+                        if (trial.lost_agent()) return check_links(suspects);
+                        callbacks_.links_checked(trial.choice().blocked_pairs());
+                      });
 }
 
 Admission::Host* Admission::find(int agent) {

@@ -20,7 +20,7 @@ using HostPair = std::pair<std::string, std::string>;
 /// its own, so a host that reaches nobody holds up no other. Use it from the loop's thread.
 class Admission {
  public:
-  /// None may call this object.
+  /// A callback must not call back into the Admission.
   struct Callbacks {
     /// The hosts that are wanted. Each machine has one name.
     std::function<void(std::vector<std::string>)> listed;
@@ -44,8 +44,8 @@ class Admission {
     if (Host* const host = find(agent)) host->pinned = true;
   }
   void release(const std::string& name, const protocol::Stop& order);
-  /// Has the hosts that are in call each other again.
-  void check_links();
+  /// Has up to 33 of the hosts that are in call each other again, the `suspects` first.
+  void check_links(const std::set<std::string>& suspects);
 
  private:
   struct Host {
@@ -53,15 +53,17 @@ class Admission {
     std::set<std::string> must_reach;
     std::set<int> reached;  ///< Agents that it has had a good trial with.
     bool probed = false;
-    bool settled = false;  ///< Another host has reached `job.interface`.
-    bool admitted = false;
-    bool pinned = false;
+    bool settled = false;       ///< Another host has reached `job.interface`.
+    bool admitted = false;      ///< It has been reported ready, and takes part in trials.
+    bool pinned = false;        ///< See pin().
+    int newcomers_blocked = 0;  ///< Those that reached every host but this one.
   };
 
   void relist();
   void describe(Host& host);
   void try_next_peers(Host& newcomer);
   void tried(const std::vector<int>& agents, const AddressTrial& trial);
+  Host* idle_obstacle(const Host& newcomer, const AddressChoice& choice);
   Host* find(int agent);
   /// Runs `step`, and refuses the host if that throws.
   void or_refuse(Host& host, const std::function<void()>& step) const;

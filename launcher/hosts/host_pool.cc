@@ -117,16 +117,23 @@ void HostPool::fail(int number, const transport::Failure& failure) {
   if (listener_.failed && !agents_.at(number).released) listener_.failed(number, failure);
 }
 
+std::string HostPool::token_of(int agent) const {
+  return sformat("hvdrun {} {}\n", secret_, agent);
+}
+
+void HostPool::listen(int agent) {
+  if (agents_.at(agent).port) return;
+  agents_.at(agent).port = 0;
+  send(agent, protocol::Listen{token_of(agent)});
+}
+
 const AddressTrial& HostPool::try_addresses(const std::vector<int>& agents, AddressChoice choice,
                                             Duration limit,
                                             std::function<void(const AddressTrial&)> done) {
   std::vector<AddressTrial::Party> parties;
   for (const int number : agents) {
-    Agent& agent = agents_.at(number);
-    const std::string token = sformat("hvdrun {} {}\n", secret_, number);
-    if (!agent.port) send(number, protocol::Listen{token});
-    agent.port = agent.port.value_or(0);
-    parties.push_back({number, token, *agent.port});
+    listen(number);
+    parties.push_back({number, token_of(number), *agents_.at(number).port});
   }
   const int first_call = std::exchange(next_call_, next_call_ + std::ssize(agents));
   const auto added = trials_.try_emplace(

@@ -49,6 +49,8 @@ class HostPool {
   /// Starts to reach and probe the host, and returns the number of its agent.
   int connect(const discovery::Host& host);
 
+  /// Has the agent open the port at which it answers trials, unless it has.
+  void listen(int agent);
   /// Has the agents, which are the hosts of `choice` in order, call each other. Any number of
   /// trials may run at once. The trial lasts until `done` is called, from the loop.
   const AddressTrial& try_addresses(const std::vector<int>& agents, AddressChoice choice,
@@ -73,6 +75,7 @@ class HostPool {
   void limit_connecting(Agent& agent, TimePoint since);
   void state_changed(int number);
   void receive(int number, protocol::ToLauncher& message);
+  [[nodiscard]] std::string token_of(int agent) const;
   void fail(int number, const transport::Failure& failure);
   void stop(Agent& agent, const protocol::Stop& order);
   void forget_released();

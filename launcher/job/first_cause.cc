@@ -16,13 +16,11 @@ using namespace std::chrono_literals;
 using protocol::ProcessId;
 using Kind = contract::Failure::Kind;
 
-// How long a job that has failed waits for the exit of: a rank that is on its way out; a rank that
-// may run on for ever; the helper that ended a rank; any rank, when a likely cause is known
-// already.
+// How long a job that has failed waits for an exit that would tell more.
 constexpr Duration kWaitForExitingRank = 60s;
-constexpr Duration kWaitForRunningRank = 30s;
-constexpr Duration kWaitForHelper = 5s;
-constexpr Duration kWaitJustInCase = 2s;
+constexpr Duration kWaitForRunningRank = 30s;  // It may run on for ever.
+constexpr Duration kWaitForHelper = 5s;        // It has ended a rank.
+constexpr Duration kWaitJustInCase = 2s;       // A likely cause is known already.
 
 /// The accused is not expected to exit, and whatever it reports is a result of the same fault.
 bool is_final(const contract::Failure& accusation) {
@@ -69,7 +67,7 @@ void FirstCause::exited(const protocol::Exit& exit) {
   a_rank_succeeded_ |= exit.id.is_rank() && exit.status() == 0;
   if (exit.status() == 0 || ended_as_asked(exit)) return;
   process->failed = true;
-  // What was killed had no say in it.
+  // SIGKILL comes from outside the job, whatever the process had printed before.
   if (exit.status() != 128 + SIGKILL) {
     process->reading = method_->read(exit);
     process->reading.secondary |= process->report ? process->report->kind == Kind::kRoundEnded
@@ -130,7 +128,7 @@ FirstCause::Trace FirstCause::find() const {
   const Process& first = processes_.at(failures_.front());
   for (const ProcessId id : witnesses_) {
     const Process& witness = processes_.at(id);
-    const Trace trace = trace_from(witness);
+    const Trace trace = witness.report ? trace_from(witness) : Trace{&witness};
     const Process& origin = *trace.origin;
     if (!trace.accusation) {
       if (origin.failed && !origin.reading.secondary && !origin.exit.stopped) return trace;
@@ -139,9 +137,9 @@ FirstCause::Trace FirstCause::find() const {
       if (!first.reading.secondary) return trace;
     } else if (witness.failed || origin.failed ||
                (origin.running && trace.accusation->kind != Kind::kShutDown)) {
-      // Otherwise the program has caught the error, and gone on.
       return trace;
     }
+    // This witness has caught its error and gone on, or failed because another did.
   }
   const auto helper = first.reading.ended_by;
   return {helper && processes_.at(*helper).failed ? &processes_.at(*helper) : &first};

@@ -46,10 +46,6 @@ void FixedPolicy::handle(const event::Exited& exited) {
   actions_.emplace_back(
       action::EndWaits{rank, sformat("rank {} on {} {}", rank, host, describe_exit(exit))});
   cause_.exited(exit);
-  // A scheduler that signals every process can end a rank before the launcher gets the signal.
-  if (exit.status() == 128 + SIGTERM && !exit.stopped && !std::exchange(stopping_, true)) {
-    actions_.emplace_back(action::StopJob{SIGTERM, true});
-  }
 }
 
 void FixedPolicy::handle(const event::HostFailed& failed) {

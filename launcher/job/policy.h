@@ -81,8 +81,11 @@ struct Release {
   std::string name;
 };
 
-/// Have the admitted hosts call each other.
-struct CheckLinks {};
+/// Have the admitted hosts call each other. In a big job only some do, and the suspects are among
+/// them.
+struct CheckLinks {
+  std::set<std::string> suspects;
+};
 
 /// From now on the process's output appears under this rank, of `size`.
 struct SetRank {

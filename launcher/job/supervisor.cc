@@ -91,7 +91,7 @@ void Supervisor::handle(int agent, protocol::Exit& message) {
       console_.announce(
           sformat("rank {} on {} {}", *rank, pool_[agent].name, describe_exit(message)));
     }
-    // These may have been saving their work.
+    // A rank that is killed at the end of a long grace time may have been saving its work.
     const bool out_of_time = message.stopped && message.signal == SIGKILL && !message.out_of_memory;
     if (out_of_time && (interruption_ || shutdown_.saving())) killed_ranks_.insert(*rank);
   }
@@ -175,7 +175,8 @@ void Supervisor::tell_soon(Event event) {
 }
 
 void Supervisor::apply(action::Admit& action) {
-  admission_.admit(action.name, std::move(action.must_reach));
+  // The policy may have answered an older event before it heard that the job is stopping.
+  if (!shutdown_.begun()) admission_.admit(action.name, std::move(action.must_reach));
 }
 
 void Supervisor::apply(action::Release& action) {
@@ -190,6 +191,7 @@ void Supervisor::apply(action::SetRank& action) {
 }
 
 void Supervisor::apply(action::Start& action) {
+  if (shutdown_.begun()) return;
   const int agent = action.agent;
   console_.open(action.size);
   processes_[action.spawn.id] = {agent, action.rank};
@@ -218,8 +220,9 @@ void Supervisor::on_signal(int signal) {
   }
   const std::string name = protocol::signal_name(signal);
   if (spec_.verbose) console_.announce("got " + name);
-  // A scheduler's signal may have reached a rank or an agent first.
-  const bool is_cause = shutdown_.begun() ? shutdown_.begun_from_outside() : !policy_.failure();
+  // A scheduler's SIGTERM may have reached an agent first.
+  const bool is_cause =
+      shutdown_.begun() ? shutdown_.begun_from_outside() && signal == SIGTERM : !policy_.failure();
   if (is_cause && !interruption_) interruption_ = {128 + signal, "stopped by " + name};
   stop_hosts(shutdown_.signalled(signal, Clock::now()));
 }

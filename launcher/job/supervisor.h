@@ -54,7 +54,7 @@ class Supervisor {
 
   void apply(action::Admit& action);
   void apply(action::Release& action);
-  void apply(action::CheckLinks&) { admission_.check_links(); }
+  void apply(action::CheckLinks& action) { admission_.check_links(action.suspects); }
   void apply(action::SetRank& action);
   void apply(action::Start& action);
   void apply(action::Send& action) { pool_.send(action.agent, action.message); }

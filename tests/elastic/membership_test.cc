@@ -173,7 +173,8 @@ TEST(Membership, AFirstWorkerThatHangsBeforeInitIsNamedAndThenKilled) {
   EXPECT_EQ(j.after(), "0=0|2=2|");
   EXPECT_EQ(j.after(15s), "waiting up to 60 s for rank 1 on b to call init()|");
   EXPECT_EQ(j.after(45s), "kill 1|abort|");
-  EXPECT_THAT(j.come_back({0, 2}), HasSubstr("round 2|0=0|2=1|rank 1 on b did not call init() within 60 s"));
+  EXPECT_THAT(j.come_back({0, 2}),
+              HasSubstr("round 2|0=0|2=1|rank 1 on b did not call init() within 60 s"));
 }
 
 TEST(Membership, ASurvivorThatHangsIsKilled) {
@@ -197,7 +198,7 @@ TEST(Membership, AfterTrainingTheStatusIsThatOfTheRankThatTheOthersLost) {
 TEST(Membership, OneEndOfACutLinkLeavesAndMustConnectAnew) {
   Job j;
   j.accuse(1, kUnreachable, 2);
-  EXPECT_EQ(j.come_back({0, 1, 2}), "check|abort|");
+  EXPECT_EQ(j.come_back({0, 1, 2}), "abort|check|");
   j.job.links_checked({{"b", "c"}, {"c", "b"}});
   EXPECT_EQ(j.after(), "dismiss 2|round 2|0=0|1=1|");
   EXPECT_THAT(j.resume(), testing::StartsWith("c left: it is cut off from b; now 2 ranks"));
@@ -260,6 +261,44 @@ TEST(Membership, AHostThatStallsTheJobTwiceStaysOutWhateverTheCoolDown) {
     EXPECT_EQ(j.after(1min), worker == 2 ? "start 3 on c|" : "");
     if (worker == 2) j.come_back({3, 0, 1});
   }
+}
+
+TEST(Membership, ASpareIsPreferredToAHostThatHasStalledTheJob) {
+  Job j({.start_size = 3, .min_size = 3, .max_size = 3});
+  j.job.hosts_listed({"a", "b", "c", "d"});
+  j.after();
+  j.job.host_ready("d", 1);
+  j.accuse(0, kStalled, 1);
+  j.come_back({0, 2});
+  j.job.links_checked({});
+  EXPECT_THAT(j.after(1s), HasSubstr("start 3 on d|"));
+  j.kill(1);
+  j.come_back({3});
+  j.job.host_ready("d", 2);
+  j.after(1min);
+  j.kill(0);
+  EXPECT_THAT(j.after(), HasSubstr("start 4 on d|"));
+}
+
+TEST(Membership, TheLastHolderOfTheStateIsNotKilledOnAnAccusation) {
+  Job j;
+  j.accuse(0, kStalled, 1);
+  j.kill(0);
+  j.kill(2);
+  j.after();
+  j.job.links_checked({});
+  EXPECT_THAT(j.after(1min), Not(HasSubstr("kill 1")));
+}
+
+TEST(Membership, WhileTheJobStopsItsMembersStillGetARoundInWhichToSave) {
+  Job j({.start_size = 3, .min_size = 3});
+  for (const char* host : {"a", "b", "c"}) j.job.host_preempted(host);
+  EXPECT_EQ(j.after(), "change|");
+  j.job.wind_down();
+  j.kill(2);
+  EXPECT_THAT(j.come_back({0, 1}), HasSubstr("round 2|0=0|1=1|"));
+  for (const int id : {0, 1}) j.job.finished(id);
+  EXPECT_EQ(j.after(), "complete|");
 }
 
 TEST(Membership, TheWaitForSlotsEnds) {

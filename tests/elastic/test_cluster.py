@@ -175,6 +175,15 @@ def test_a_host_whose_calls_go_unanswered_holds_up_no_other_newcomer(cluster_job
     job.finish(2)
 
 
+def test_a_bad_host_that_is_the_first_to_answer_does_not_keep_the_others_out(cluster_job):
+    cluster_job.site["node1"].firewall("iif eth0 tcp dport != 22 tcp flags == syn reject")
+    job = cluster_job.start("-np", 2, *QUICK_RETURN, hosts=["node1"])
+    job.launch.wait_for("waiting, with 1 of 2 slots ready\n")
+    job.list(*ALL)
+    assert {worker["host"] for worker in job.await_size(2)} == {"node2", "node3"}
+    job.finish(2)
+
+
 def test_newcomers_that_cannot_reach_each_other_do_not_both_join(cluster_job):
     cluster_job.site["node2"].ignore(cluster_job.site["node3"])
     job = cluster_job.start("-np", 1, *NO_RETURN, hosts=["node1"])

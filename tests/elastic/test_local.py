@@ -141,6 +141,29 @@ def test_when_all_ranks_fail_the_first_is_reported(job):
     assert launch.stderr.endswith("code 7\n  Its last lines of stderr:\n    out of luck\n")
 
 
+SAVES_AFTER_TRAINING = """
+import signal, time, numpy, hvdrun.numpy as hvd
+told = []
+signal.signal(signal.SIGTERM, lambda *_: told.append(1))
+hvd.init()
+@hvd.elastic.run
+def train(state):
+    print("training")
+    while not hvd.allreduce(numpy.array([len(told)]), op=hvd.Sum)[0]:
+        time.sleep(0.01)
+    state.commit()
+train(hvd.elastic.ObjectState())
+print("saved")
+"""
+
+
+def test_after_sigterm_the_ranks_can_commit_return_and_save(job):
+    launch = job.site.start("-np", 2, "--min-np", 1, sys.executable, "-c", SAVES_AFTER_TRAINING)
+    launch.wait_for("training", 2).signal(signal.SIGTERM).finish(143)
+    assert launch.stdout.count("saved") == 2
+    assert launch.headline() == "stopped by SIGTERM"
+
+
 def test_run_returns_the_results_of_the_last_ranks(job):
     script = """
 import hvdrun, os

@@ -217,15 +217,11 @@ TEST(FixedPolicy, AHostLostAfterItsRanksSucceededDoesNoHarm) {
   EXPECT_EQ(job.said, "warning: lost b: silent\n");
 }
 
-TEST(FixedPolicy, SigtermToAnAgentOrARankLeavesTheOthersTimeToSave) {
+TEST(FixedPolicy, SigtermToAnAgentLeavesTheOthersTimeToSave) {
   Job job;
   job.tell(event::HostPreempted{"b"});
   EXPECT_TRUE(job.stop.value().from_outside);
   EXPECT_EQ(job.outcome().report, "lost b (ranks 2-3): its agent got SIGTERM");
-
-  Job other;
-  other.dies(1, SIGTERM);
-  EXPECT_TRUE(other.stop.value().from_outside);
 }
 
 TEST(FixedPolicy, MpirunFailsTheJobOnlyIfNoRankExplainsIt) {

@@ -25,7 +25,9 @@ struct Release {
 };
 
 /// Have the hosts call each other. links_checked() must follow.
-struct CheckLinks {};
+struct CheckLinks {
+  std::set<std::string> suspects;  ///< The hosts that must take part.
+};
 
 /// A worker that starts while training goes on gets the place that it is likely to have.
 struct Start {

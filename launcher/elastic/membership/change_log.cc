@@ -23,10 +23,11 @@ void ChangeLog::training_resumed(size_t ranks, size_t hosts) {
                count_of(hosts, "host"), to_seconds(agenda_.now - *since)));
 }
 
-void ChangeLog::waiting(const std::string& what, TimePoint first) {
-  if (!agenda_.due(last_reminder_ ? *last_reminder_ + std::chrono::minutes(1) : first)) return;
+bool ChangeLog::reminder_due(TimePoint first) {
+  if (!agenda_.due(last_reminder_ ? *last_reminder_ + std::chrono::minutes(1) : first))
+    return false;
   last_reminder_ = agenda_.now;
-  tell(what);
+  return true;
 }
 
 }  // namespace hvdrun::elastic

@@ -22,8 +22,8 @@ class ChangeLog {
   void training_paused() { paused_since_ = paused_since_.value_or(agenda_.now); }
   void training_resumed(size_t ranks, size_t hosts);
 
-  /// Call for as long as the job waits. It is announced from `first` on, once a minute.
-  void waiting(const std::string& what, TimePoint first);
+  /// Whether it is time to say what the job waits for, which it is from `first` on, once a minute.
+  bool reminder_due(TimePoint first);
   void wait_over() { last_reminder_.reset(); }
 
  private:

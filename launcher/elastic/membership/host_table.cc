@@ -30,18 +30,15 @@ HostTable::Host* HostTable::connected(const std::string& name) {
   return is_connected ? &found->second : nullptr;
 }
 
-bool HostTable::set_ready(const std::string& name, int slots) {
+void HostTable::set_ready(const std::string& name, int slots) {
   Host* const host = connected(name);
-  if (!host) return false;
+  if (!host) return;
   host->state = Host::State::kReady;
   host->slots = slots;
-  return true;
 }
 
-bool HostTable::set_preempted(const std::string& name) {
-  Host* const host = connected(name);
-  if (host) host->preempted = true;
-  return host != nullptr;
+void HostTable::set_preempted(const std::string& name) {
+  if (Host* const host = connected(name)) host->preempted = true;
 }
 
 bool HostTable::drop(const std::string& name) {

@@ -18,10 +18,10 @@ class HostTable {
       : options_(options), agenda_(agenda), random_(seed) {}
 
   void list(std::vector<std::string> names);
-  // These return false for a host that is not connected.
-  bool set_ready(const std::string& name, int slots);
-  bool set_preempted(const std::string& name);
-  /// Releases the host at once.
+  // These two ignore a host that is not connected.
+  void set_ready(const std::string& name, int slots);
+  void set_preempted(const std::string& name);
+  /// Releases the host at once. False if it was not connected.
   bool drop(const std::string& name);
 
   /// Something failed there, so nothing new starts there for a while. Returns how long.
@@ -30,8 +30,8 @@ class HostTable {
   void bar(const std::string& name);
   /// The host is to go, and must reach these peers before it is used again.
   void cut_off(const std::string& name, const std::set<std::string>& peers);
-  /// The job cannot go on without the barred hosts, so their ordinary cool-down must do.
-  /// False if there were none.
+  /// For a job that cannot go on without the barred hosts: they return after their ordinary
+  /// cool-down. False if none was barred.
   bool lift_bars();
 
   /// Releases the unwanted hosts that are not `occupied`, and connects to the wanted if `growing`.

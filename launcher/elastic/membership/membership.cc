@@ -152,7 +152,11 @@ Actions Membership::advance(TimePoint now) {
   for (size_t before = SIZE_MAX; before != agenda_.actions.size() && phase_ != Phase::kEnded;) {
     before = agenda_.actions.size();
     agenda_.deadline.reset();
-    workers_.tend(closing_);
+    workers_.tend(closing_ || winding_down_);
+    if (winding_down_) {
+      regroup_to_save();
+      continue;
+    }
     hosts_.tend(workers_.occupied_hosts(), !closing_);
     if (traits_.announce_progress && !closing_ && (phase_ != Phase::kRunning || has_state_)) {
       workers_.start_ahead(traits_);
@@ -245,9 +249,22 @@ void Membership::regroup() {
   round_.hands_over = giver != nullptr;
 }
 
-/// False while there is no verdict yet, or if the job has ended.
+void Membership::regroup_to_save() {
+  std::vector<Slot> slots;
+  for (const int id : workers_.members()) {
+    if (!workers_.at(id).waiting()) return;
+    slots.push_back(workers_.at(id).slot);
+  }
+  if (slots.empty()) return;
+  if (!closing_ && (!has_state_ || std::ranges::any_of(slots, &Slot::holds_state))) {
+    return begin_round(std::move(slots));
+  }
+  for (const Slot& slot : slots) workers_.let_go(workers_.at(*slot.worker));
+}
+
+/// True once nobody is under suspicion.
 bool Membership::judge_suspects() {
-  const auto verdict = suspects_.judge();
+  const auto verdict = suspects_.judge(round_.number);
   if (!verdict) return false;
   for (const auto& [host, peers] : verdict->cut_off) {
     hosts_.cut_off(host, peers);
@@ -266,8 +283,9 @@ bool Membership::judge_suspects() {
     workers_.kill(worker);
     lose(worker, 1, worker.name() + " stalled the job, and was killed");
   }
-  round_.evicted |= !verdict->cut_off.empty() || !verdict->hung.empty();
-  return phase_ != Phase::kEnded;
+  const bool evicted = !verdict->cut_off.empty() || !verdict->hung.empty();
+  round_.evicted |= evicted;
+  return !evicted;
 }
 
 /// Whether all members are waiting for the next round.
@@ -289,12 +307,12 @@ void Membership::await(const std::vector<int>& missing, std::string_view deed) {
   round_.awaiting_since = round_.awaiting_since.value_or(agenda_.now);
   const double limit = to_seconds(options_.timeout);
   if (!agenda_.due(*round_.awaiting_since + options_.timeout)) {
+    if (!changes_.reminder_due(*round_.awaiting_since + kSilentWait)) return;
     std::vector<std::string> names;
     names.reserve(missing.size());
     for (const int id : missing) names.push_back(workers_.at(id).name());
-    return changes_.waiting(
-        sformat("waiting up to {:g} s for {} to {}", limit, short_list(names), deed),
-        *round_.awaiting_since + kSilentWait);
+    return changes_.tell(
+        sformat("waiting up to {:g} s for {} to {}", limit, short_list(names), deed));
   }
   round_.awaiting_since.reset();
   for (const int id : missing) {
@@ -332,14 +350,20 @@ void Membership::close_gaps() {
 
 void Membership::await_slots(int have, int need) {
   short_since_ = short_since_.value_or(agenda_.now);
-  if (hosts_.lift_bars()) agenda_.due(agenda_.now + 1ms);
+
   std::string state = sformat("{} of {} ready", have, count_of(need, "slot"));
   const std::vector<std::string> pending = hosts_.connecting();
   if (!pending.empty()) state += "; connecting to " + short_list(pending);
+  const size_t in_sight =
+      workers_.slots_of_wanted(false).size() + workers_.vacancies(traits_).size();
+  if (pending.empty() && std::cmp_less(in_sight, need) && hosts_.lift_bars()) {
+    agenda_.due(agenda_.now + 1ms);
+  }
 
   if (!agenda_.due(*short_since_ + options_.timeout)) {
-    return changes_.waiting("waiting, with " + state,
-                            *short_since_ + (phase_ == Phase::kStarting ? kSilentStart : 0s));
+    const TimePoint first = *short_since_ + (phase_ == Phase::kStarting ? kSilentStart : 0s);
+    if (changes_.reminder_due(first)) changes_.tell("waiting, with " + state);
+    return;
   }
   end_job(launcher::kHostFailureStatus,
           sformat("gave up waiting for hosts after {:g} s, with {}\n  {}",

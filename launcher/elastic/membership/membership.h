@@ -35,6 +35,9 @@ class Membership {
   void committed() { round_.committed = true; }
   void reported(int worker, const contract::Failure& failure, TimePoint now);
   void finished(int worker);
+  /// The workers have been told to stop, and may need a commit or a new round to save their work.
+  /// From now on the members stay together, and nobody joins or is sent away.
+  void wind_down() { winding_down_ = true; }
   /// The index of `exit.id` is the worker.
   void exited(protocol::Exit exit, TimePoint now);
 
@@ -69,6 +72,7 @@ class Membership {
   void try_to_start();
   void watch_round();
   void regroup();
+  void regroup_to_save();
   bool judge_suspects();
   bool await_members();
   void await(const std::vector<int>& missing, std::string_view deed);
@@ -95,6 +99,7 @@ class Membership {
   bool has_state_ = false;  ///< Training has begun, so there is something to lose.
   bool completed_ = false;
   bool closing_ = false;  ///< A member has exited with its work done, so no round can follow.
+  bool winding_down_ = false;
   int fruitless_rounds_ = 0;
   std::optional<TimePoint> short_since_;  ///< Of slots.
 };

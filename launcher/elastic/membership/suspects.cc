@@ -23,46 +23,75 @@ Link link_between(const std::string& one, const std::string& other) {
 
 void Suspects::accuse(int witness, int accused, bool stalled) {
   if (!workers_.find(witness) || !workers_.find(accused)) return;
-  if (accusations_.empty() && !std::exchange(checking_, true)) agenda_.add(CheckLinks{});
-  accusations_.push_back(
-      {witness, accused,
-       link_between(workers_.at(witness).slot.host, workers_.at(accused).slot.host),
-       agenda_.now + (stalled ? kAfterStall : kAfterSilence)});
+  accusations_.try_emplace(
+      {accused, witness},
+      Accusation{link_between(workers_.at(witness).slot.host, workers_.at(accused).slot.host),
+                 stalled, agenda_.now + (stalled ? kAfterStall : kAfterSilence)});
 }
 
 void Suspects::links_checked(const std::vector<Link>& blocked) {
-  checking_ = false;
+  check_ = Check::kDone;
   blocked_.clear();
   for (const auto& [one, other] : blocked) blocked_.insert(link_between(one, other));
 }
 
-std::optional<Suspects::Verdict> Suspects::judge() {
-  std::erase_if(accusations_, [&](const Accusation& each) { return !workers_.find(each.accused); });
-  if (accusations_.empty()) return Verdict{};
-  if (checking_) return std::nullopt;
+std::optional<Suspects::Verdict> Suspects::judge(int round) {
+  std::erase_if(accusations_, [&](const auto& entry) { return !workers_.find(entry.first.first); });
+  if (accusations_.empty()) {
+    if (check_ == Check::kDone) check_ = Check::kNotAsked;
+    return Verdict{};
+  }
+  if (check_ == Check::kNotAsked) {
+    std::set<std::string> hosts;
+    for (const auto& [workers, each] : accusations_)
+      hosts.insert({each.link.first, each.link.second});
+    agenda_.add(CheckLinks{hosts});
+    check_ = Check::kRunning;
+  }
+  if (check_ == Check::kRunning) return std::nullopt;
 
   Verdict verdict{.cut_off = separate(std::exchange(blocked_, {}))};
-  std::set<Link> again;
-  std::set<Link> doubted;
-  for (const Accusation& each : accusations_) {
-    if (!verdict.cut_off.empty()) break;
-    if (workers_.at(each.accused).waiting()) {
-      const bool lately =
-          doubted_.contains(each.link) && agenda_.now - doubted_[each.link] < kDoubt;
-      (lately ? again : doubted).insert(each.link);
-    } else if (!agenda_.due(each.hung_at)) {
-      return std::nullopt;
-    } else if (std::ranges::count(verdict.hung, each.accused) == 0) {
-      verdict.hung.push_back(each.accused);
-    }
+  if (!verdict.cut_off.empty()) {
+    std::erase_if(accusations_, [&](const auto& entry) {
+      const auto& [one, other] = entry.second.link;
+      return verdict.cut_off.contains(one) || verdict.cut_off.contains(other);
+    });
+    return verdict;
   }
-  if (verdict.cut_off.empty() && verdict.hung.empty()) verdict.cut_off = separate(again);
-  for (const Link& link : doubted) doubted_[link] = agenda_.now;
-  accusations_.clear();
+  for (const auto& [workers, each] : accusations_) {
+    const int accused = workers.first;
+    if (workers_.at(accused).waiting() || is_last_to_hold_state(accused)) continue;
+    if (!agenda_.due(each.hung_at)) return std::nullopt;
+    verdict.hung.insert(accused);
+  }
+  std::set<Link> broken;
+  for (const auto& [workers, each] : std::exchange(accusations_, {})) {
+    if (verdict.hung.empty() && !each.stalled && fails_again(each.link, round))
+      broken.insert(each.link);
+  }
+  verdict.cut_off = separate(broken);
   return verdict;
 }
 
-/// The host with the most broken links goes first, and of equals the one whose loss costs least.
+bool Suspects::fails_again(const Link& link, int round) {
+  Doubt& doubt = doubted_.try_emplace(link, Doubt{round, agenda_.now}).first->second;
+  if (agenda_.now - doubt.since > kDoubt) doubt = {round, agenda_.now};
+  return doubt.round != round;
+}
+
+/// Such a worker is left to the elastic timeout, since the job cannot go on without it.
+bool Suspects::is_last_to_hold_state(int accused) const {
+  return workers_.at(accused).slot.holds_state &&
+         std::ranges::none_of(workers_.members(), [&](int id) {
+           const auto charge = accusations_.lower_bound({id, 0});
+           const bool is_accused = charge != accusations_.end() && charge->first.first == id;
+           return workers_.at(id).slot.holds_state && (!is_accused || workers_.at(id).waiting());
+         });
+}
+
+/// Takes hosts out until no broken link is left. The last host with the state stays. Of the others,
+/// the one with the most broken links goes first. Ties go against a host whose workers have not
+/// come back, then one without the state, then the smaller, then the one with the higher ranks.
 std::map<std::string, std::set<std::string>> Suspects::separate(std::set<Link> links) const {
   struct Worth {
     int holders = 0;

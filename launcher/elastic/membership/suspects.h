@@ -22,7 +22,7 @@ class Suspects {
  public:
   struct Verdict {
     std::map<std::string, std::set<std::string>> cut_off;  ///< With the peers that each has lost.
-    std::vector<int> hung;
+    std::set<int> hung;
   };
 
   Suspects(Agenda& agenda, WorkerTable& workers) : agenda_(agenda), workers_(workers) {}
@@ -32,25 +32,33 @@ class Suspects {
   void links_checked(const std::vector<Link>& blocked);
 
   /// Nothing while the evidence is still coming in. Each accusation is judged once.
-  std::optional<Verdict> judge();
+  std::optional<Verdict> judge(int round);
 
  private:
+  enum class Check { kNotAsked, kRunning, kDone };
+
   struct Accusation {
-    int witness = 0;
-    int accused = 0;
     Link link;
-    TimePoint hung_at;  ///< If it has not come back by then.
+    bool stalled = false;
+    TimePoint hung_at;  ///< The accused has hung if it is not back by then.
   };
 
+  struct Doubt {
+    int round = 0;
+    TimePoint since;
+  };
+
+  [[nodiscard]] bool fails_again(const Link& link, int round);
+  [[nodiscard]] bool is_last_to_hold_state(int accused) const;
   [[nodiscard]] std::map<std::string, std::set<std::string>> separate(std::set<Link> links) const;
 
   Agenda& agenda_;
   WorkerTable& workers_;
-  std::vector<Accusation> accusations_;
-  bool checking_ = false;
+  std::map<std::pair<int, int>, Accusation> accusations_;  ///< By accused and witness.
+  Check check_ = Check::kNotAsked;
   std::set<Link> blocked_;
-  /// When ranks last could not use a link that their hosts could.
-  std::map<Link, TimePoint> doubted_;
+  /// The links that ranks could not use, though their hosts then could.
+  std::map<Link, Doubt> doubted_;
 };
 
 }  // namespace hvdrun::elastic
