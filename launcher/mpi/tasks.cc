@@ -66,11 +66,6 @@ class Mpirun : public launcher::StartMethod {
 
 }  // namespace
 
-void check_options(const launcher::MpiOptions& options) {
-  shell_split(options.args, "--mpi-args");
-  shell_split(options.binding_args, "--binding-args");
-}
-
 Controller choose_controller(const JobSpec& spec, const Layout& layout) {
   const auto without_gloo =
       names_where(layout, [](const JobHost& host) { return host.report.mpi_only_horovod; });

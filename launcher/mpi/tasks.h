@@ -8,9 +8,6 @@
 
 namespace hvdrun::mpi {
 
-/// Throws InputError for MPI options that cannot be read. For use before any host is reached.
-void check_options(const launcher::MpiOptions& options);
-
 /// Gloo or MPI, never kAuto. Throws StartFailure if the hosts cannot run the one that is needed.
 launcher::Controller choose_controller(const launcher::JobSpec& spec,
                                        const launcher::Layout& layout);

@@ -23,6 +23,7 @@ Link link_between(const std::string& one, const std::string& other) {
 
 void Suspects::accuse(int witness, int accused, bool stalled) {
   if (!workers_.find(witness) || !workers_.find(accused)) return;
+  if (accusations_.empty() && check_ == Check::kDone) check_ = Check::kNotAsked;
   accusations_.try_emplace(
       {accused, witness},
       Accusation{link_between(workers_.at(witness).slot.host, workers_.at(accused).slot.host),
@@ -37,10 +38,7 @@ void Suspects::links_checked(const std::vector<Link>& blocked) {
 
 std::optional<Suspects::Verdict> Suspects::judge(int round) {
   std::erase_if(accusations_, [&](const auto& entry) { return !workers_.find(entry.first.first); });
-  if (accusations_.empty()) {
-    if (check_ == Check::kDone) check_ = Check::kNotAsked;
-    return Verdict{};
-  }
+  if (accusations_.empty()) return Verdict{};
   if (check_ == Check::kNotAsked) {
     std::set<std::string> hosts;
     for (const auto& [workers, each] : accusations_)
