@@ -22,7 +22,7 @@ LIBSSH = ["--ssh-client", "libssh"]
 POLICY = """
 Ciphers aes256-ctr,aes256-gcm@openssh.com
 MACs umac-128-etm@openssh.com,hmac-sha2-512
-KexAlgorithms sntrup761x25519-sha512@openssh.com,ecdh-sha2-nistp384
+KexAlgorithms ecdh-sha2-nistp384,curve25519-sha256
 GSSAPIKexAlgorithms gss-curve25519-sha256-
 HostKeyAlgorithms ecdsa-sha2-nistp256,rsa-sha2-512
 PubkeyAcceptedAlgorithms ssh-ed25519,rsa-sha2-512
@@ -65,7 +65,7 @@ def test_a_crypto_policy_is_applied_by_libssh(cluster):
 
 @pytest.mark.parametrize("has_ssh", [True, False])
 def test_algorithms_that_are_taken_off_a_list_are_not_used(cluster, has_ssh):
-    removed = "KexAlgorithms -curve*,diffie-hellman-*\nCiphers -*@openssh.com,aes128*,aes192*\n"
+    removed = "KexAlgorithms -*25519*,mlkem*,diffie-*\nCiphers -*@openssh.com,aes128*,aes192*\n"
     configure(cluster, removed + "MACs -*-etm@*,*-256\n")
 
     result = launch(cluster, env={} if has_ssh else only_hvdrun_on_path(cluster))

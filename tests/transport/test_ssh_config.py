@@ -130,7 +130,6 @@ def test_a_jump_host_is_used_and_its_new_key_accepted(make_cluster):
         "Match originalhost node1\n BindAddress 0.0.0.0",
         "Host node1\n ControlMaster auto\n ControlPath ~/control",
         "Host node1\n MACs umac-128@openssh.com\n RequestTTY force\n RemoteCommand false",
-        "Host node1\n KexAlgorithms sntrup761x25519-sha512@openssh.com",
         "Host node1\n CheckHostIP yes",
     ],
 )

@@ -31,18 +31,18 @@ int exit_status(ssh_channel channel) {
 /// algorithms that it has, and fails if that leaves none.
 std::optional<std::string> restrict_session(ssh_session session, const SshSettings& settings) {
   const std::tuple<const char*, ssh_options_e, const void*> options[] = {
-    {"kexalgorithms", SSH_OPTIONS_KEY_EXCHANGE, settings.key_exchanges.c_str()},
-    {"ciphers", SSH_OPTIONS_CIPHERS_C_S, settings.ciphers.c_str()},
-    {"ciphers", SSH_OPTIONS_CIPHERS_S_C, settings.ciphers.c_str()},
-    {"macs", SSH_OPTIONS_HMAC_C_S, settings.macs.c_str()},
-    {"macs", SSH_OPTIONS_HMAC_S_C, settings.macs.c_str()},
-    {"hostkeyalgorithms", SSH_OPTIONS_HOSTKEYS, settings.host_key_algorithms.c_str()},
-    {"pubkeyacceptedalgorithms", SSH_OPTIONS_PUBLICKEY_ACCEPTED_TYPES,
-     settings.user_key_algorithms.c_str()},
-    {"rekeylimit", SSH_OPTIONS_REKEY_DATA, &settings.rekey_bytes},
-    {"rekeylimit", SSH_OPTIONS_REKEY_TIME, &settings.rekey_seconds},
+      {"kexalgorithms", SSH_OPTIONS_KEY_EXCHANGE, settings.key_exchanges.c_str()},
+      {"ciphers", SSH_OPTIONS_CIPHERS_C_S, settings.ciphers.c_str()},
+      {"ciphers", SSH_OPTIONS_CIPHERS_S_C, settings.ciphers.c_str()},
+      {"macs", SSH_OPTIONS_HMAC_C_S, settings.macs.c_str()},
+      {"macs", SSH_OPTIONS_HMAC_S_C, settings.macs.c_str()},
+      {"hostkeyalgorithms", SSH_OPTIONS_HOSTKEYS, settings.host_key_algorithms.c_str()},
+      {"pubkeyacceptedalgorithms", SSH_OPTIONS_PUBLICKEY_ACCEPTED_TYPES,
+       settings.user_key_algorithms.c_str()},
+      {"rekeylimit", SSH_OPTIONS_REKEY_DATA, &settings.rekey_bytes},
+      {"rekeylimit", SSH_OPTIONS_REKEY_TIME, &settings.rekey_seconds},
 #if LIBSSH_VERSION_INT >= SSH_VERSION_INT(0, 10, 0)
-    {"requiredrsasize", SSH_OPTIONS_RSA_MIN_SIZE, &settings.min_rsa_bits},
+      {"requiredrsasize", SSH_OPTIONS_RSA_MIN_SIZE, &settings.min_rsa_bits},
 #endif
   };
   for (const auto& [keyword, option, value] : options) {
