@@ -7,6 +7,7 @@ hvdrun_component(base
     fd.cc
     format.cc
     log.cc
+    message_file.cc
     net.cc
     paths.cc
     shell_words.cc

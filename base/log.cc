@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "base/message_file.h"
 
 namespace hvdrun {
 namespace {
@@ -45,8 +46,10 @@ bool log_enabled(LogLevel level) { return level >= log_threshold.load(std::memor
 
 void log_line(LogLevel level, std::string_view message) {
   if (!log_enabled(level)) return;
-  write_all(STDERR_FILENO, sformat("{}hvdrun: {}{}\n", log_with_time ? local_time() : "",
-                                   level == LogLevel::kWarning ? "warning: " : "", message));
+  const std::string line = sformat("{}hvdrun: {}{}\n", log_with_time ? local_time() : "",
+                                   level == LogLevel::kWarning ? "warning: " : "", message);
+  save_message(line);
+  write_all(STDERR_FILENO, line);
 }
 
 }  // namespace hvdrun

@@ -11,6 +11,7 @@
 #include "cli/render/help.h"
 #include "launcher/protocol/environment.h"
 #include "launcher/spec/start_failure.h"
+#include "launcher/spec/wording.h"
 
 namespace hvdrun::cli {
 namespace {
@@ -72,7 +73,7 @@ int main(int argc, char** argv) {
   try {
     return cli::run(std::vector<std::string>(argv + (argc > 0), argv + argc));
   } catch (const std::exception& error) {
-    write_all(STDERR_FILENO, sformat("hvdrun: {}\n", error.what()));
+    launcher::announce(error.what());
     return cli::status_for(error);
   }
 }

@@ -1,10 +1,13 @@
 #include "launcher/agent/agent.h"
 
+#include <unistd.h>
+
 #include <csignal>
 
 #include "base/fd.h"
 #include "base/format.h"
 #include "contract/variables.h"
+#include "launcher/agent/mpi/lifeline.h"
 #include "launcher/agent/processes/descendants.h"
 #include "launcher/protocol/signal_name.h"
 
@@ -39,10 +42,8 @@ Agent::Agent(int read_fd, int write_fd, int keeper_fd, Scratch& scratch)
       signals_(loop_, {SIGTERM, SIGINT, SIGHUP}, [this](int signal) { on_signal(signal); }) {
   // The link may be cut before Setup says how long to wait.
   channel_.expect_heartbeats(std::chrono::seconds(30));
-  keeper_.on_readable([this] {
-    keeper_.on_readable(nullptr);
-    give_up("its agent's keeper process was killed");
-  });
+  set_nonblocking(keeper_fd);
+  keeper_.on_readable([this, keeper_fd] { hear_from_keeper(keeper_fd); });
 }
 
 void Agent::run() {
@@ -108,17 +109,14 @@ void Agent::handle(const protocol::Credit& message) {
 
 void Agent::handle(const protocol::Input& message) { processes_.give_input(message.bytes); }
 
-void Agent::handle(const protocol::Signal& message) { processes_.signal_ranks(message.number); }
+void Agent::handle(const protocol::Signal& message) { processes_.warn_ranks(message.number); }
 
 void Agent::handle(const protocol::Suspend& message) {
   channel_.expect_heartbeats(from_seconds(message.suspended ? 0 : setup_.silence_seconds));
   signal_descendants(message.suspended ? SIGSTOP : SIGCONT);
 }
 
-void Agent::handle(const protocol::Stop& message) {
-  processes_.stop(message.signal, from_seconds(message.grace_seconds));
-  stopping_ = true;
-}
+void Agent::handle(const protocol::Stop& message) { stop(message.signal, message.grace_seconds); }
 
 void Agent::handle(const protocol::ReleaseHelpers&) { processes_.release_helpers(); }
 
@@ -127,8 +125,29 @@ void Agent::handle(const rendezvous::Reply& message) {
 }
 
 void Agent::on_signal(int signal) {
-  if (signal == SIGTERM) return send(protocol::Preempted{});
-  give_up("its agent got " + protocol::signal_name(signal));
+  if (signal != SIGTERM) return give_up("its agent got " + protocol::signal_name(signal));
+  got_sigterm_ = true;
+  on_sigterm();
+}
+
+void Agent::hear_from_keeper(int fd) {
+  char byte = 0;
+  const ssize_t count = ::read(fd, &byte, 1);
+  if (count < 0) return;
+  if (count == 0) {
+    keeper_.on_readable(nullptr);
+    return give_up("its agent's keeper process was killed");
+  }
+  keeper_got_sigterm_ = true;
+  on_sigterm();
+}
+
+void Agent::on_sigterm() {
+  send(protocol::Preempted{});
+  // A scheduler that signals both of us is signalling every process of the job.
+  if (!setup_.batch_job || !got_sigterm_ || !keeper_got_sigterm_) return;
+  shield_mpi_ranks();
+  processes_.assume_terminated();
 }
 
 void Agent::send(const protocol::ToLauncher& message) { channel_.send(wire::encode(message)); }
@@ -137,9 +156,18 @@ Send Agent::sender() {
   return [this](const protocol::ToLauncher& message) { send(message); };
 }
 
-void Agent::stop_by_itself() {
+void Agent::stop(int signal, double grace_seconds) {
   stopping_ = true;
-  processes_.stop(SIGTERM, from_seconds(setup_.grace_seconds));
+  shield_mpi_ranks();
+  processes_.stop(signal, from_seconds(grace_seconds));
+}
+
+void Agent::shield_mpi_ranks() {
+  if (mpi_shield_.empty() && scratch_.exists()) mpi_shield_ = mpi::shield_ranks(scratch_.path());
+}
+
+void Agent::stop_by_itself() {
+  if (!stopping_) stop(SIGTERM, setup_.grace_seconds);
 }
 
 void Agent::give_up(const std::string& reason) {

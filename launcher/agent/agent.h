@@ -37,10 +37,14 @@ class Agent {
   void handle(const protocol::Kill& message) { processes_.kill(message.id); }
   void handle(const protocol::Notice& message) { notices_.deliver(message); }
   void on_signal(int signal);
+  void hear_from_keeper(int fd);
+  void on_sigterm();
 
   void send(const protocol::ToLauncher& message);
   Send sender();
   protocol::Environment environment_for(const protocol::Spawn& request);
+  void stop(int signal, double grace_seconds);
+  void shield_mpi_ranks();
   void stop_by_itself();
   void give_up(const std::string& reason);
   void finish(std::vector<int> survivors);
@@ -52,6 +56,9 @@ class Agent {
   FdWatcher keeper_;
   SignalWatcher signals_;
   bool stopping_ = false;
+  bool got_sigterm_ = false;
+  bool keeper_got_sigterm_ = false;
+  std::vector<Fd> mpi_shield_;
 
   protocol::Setup setup_;
   HostEnvironment host_;

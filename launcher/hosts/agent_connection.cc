@@ -75,9 +75,9 @@ std::string AgentConnection::explain(Channel::End how) const {
     return sformat("it has been silent for {:g} s", silence_seconds_);
   }
   if (how == Channel::End::kGarbled) return "what it sent is not from an agent of this version";
-  std::string said = last_line(link_->diagnostics());
-  if (said.starts_with("its agent")) return said;
-  return said.empty() ? "the connection closed" : sformat("the connection closed ({})", said);
+  // The last words are those of the agent, its keeper or the program that carries the stream.
+  const std::string said = last_line(link_->diagnostics());
+  return said.empty() ? "the connection closed" : sformat("the connection closed: {}", said);
 }
 
 void AgentConnection::send(const protocol::ToAgent& message) {

@@ -4,5 +4,6 @@ hvdrun_component(launcher/output
     console.cc
     input_relay.cc
     line_merger.cc
+    log_folder.cc
   USES launcher/spec
   LINKS Threads::Threads)

@@ -1,6 +1,5 @@
 #include "launcher/output/console.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/message_file.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -46,15 +46,6 @@ std::string timestamp() {
   return {text, std::strftime(text, sizeof text, "%a %b %e %H:%M:%S %Y", &parts)};
 }
 
-void make_directories(const std::string& path) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    const std::string folder = path.substr(0, end);
-    if (::mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST) continue;
-    throw InputError(sformat("--output-filename: cannot create {}: {}", folder, errno_text()));
-  }
-}
-
 }  // namespace
 
 Console::Console(EventLoop& loop, const JobSpec& spec, std::function<void()> closed)
@@ -62,6 +53,7 @@ Console::Console(EventLoop& loop, const JobSpec& spec, std::function<void()> clo
       closed_(std::move(closed)),
       writer_(loop, [this](int fd, int error) { write_failed(fd, error); }),
       ticker_(loop) {
+  if (!spec.output.directory.empty()) folder_.emplace(spec.output.directory);
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
     if (fd == STDERR_FILENO && same_file(STDOUT_FILENO, fd)) break;
     const bool terminal = ::isatty(fd) != 0;
@@ -82,21 +74,15 @@ void Console::open(int ranks) {
   for (int rank = static_cast<int>(shown_.size()); rank < ranks; ++rank) {
     const auto& chosen = spec_.output.ranks;
     shown_.push_back(!chosen || std::ranges::find(*chosen, rank) != chosen->end());
-    if (spec_.output.directory.empty()) continue;
+    if (!folder_) continue;
     reserve_descriptors(10 * shown_.size());
-    add_files(rank, digits_);
+    add_files(rank);
   }
 }
 
-void Console::add_files(int rank, size_t digits) {
-  const std::string folder = sformat("{}/rank.{:0{}}", spec_.output.directory, rank, digits);
-  make_directories(folder);
+void Console::add_files(int rank) {
   for (const char* stream : kStreamNames) {
-    const std::string path = folder + "/" + stream;
-    Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-    if (!file) {
-      throw InputError(sformat("--output-filename: cannot write {}: {}", path, errno_text()));
-    }
+    auto [path, file] = folder_->open(rank, digits_, stream);
     files_.push_back({.name = path,
                       .fd = file.get(),
                       .merger = LineMerger({.single_source = true}),
@@ -126,7 +112,8 @@ void Console::emit(Destination& destination, Step step) {
   writer_.write(destination.fd, std::move(bytes));
 }
 
-void Console::write(const protocol::Output& output, std::optional<int> rank, EventLoop::Callback written) {
+void Console::write(const protocol::Output& output, std::optional<int> rank,
+                    EventLoop::Callback written) {
   for (Destination* destination : destinations(rank, output.stream)) {
     if (!destination) continue;
     emit(*destination, [&](LineMerger& merger, std::string& out) {
@@ -141,16 +128,19 @@ void Console::write(const protocol::Output& output, std::optional<int> rank, Eve
 
 void Console::tick_soon() {
   if (std::exchange(ticking_, true)) return;
-  ticker_.after(kTick, [this] {
-    ticking_ = false;
-    for (auto* group : {&streams_, &files_}) {
-      for (Destination& destination : *group) {
-        emit(destination, [this](LineMerger& merger, std::string& out) {
-          if (merger.tick(out)) tick_soon();
-        });
-      }
+  // Time stands still while a slow reader holds the ranks back, or their lines would be cut.
+  ticker_.after(kTick, [this] { writer_.then([this] { tick(); }); });
+}
+
+void Console::tick() {
+  ticking_ = false;
+  for (auto* group : {&streams_, &files_}) {
+    for (Destination& destination : *group) {
+      emit(destination, [this](LineMerger& merger, std::string& out) {
+        if (merger.tick(out)) tick_soon();
+      });
     }
-  });
+  }
 }
 
 void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
@@ -164,9 +154,11 @@ void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
 }
 
 void Console::announce(const std::string& message) {
+  const std::string line = sformat("hvdrun: {}\n", message);
+  save_message(line);
   emit(streams_.back(), [&](LineMerger& merger, std::string& out) {
     merger.end_line(out);
-    out += sformat("hvdrun: {}\n", message);
+    out += line;
   });
 }
 

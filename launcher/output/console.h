@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "launcher/output/async_writer.h"
 #include "launcher/output/line_merger.h"
+#include "launcher/output/log_folder.h"
 #include "launcher/protocol/messages.h"
 #include "launcher/spec/job_spec.h"
 
@@ -19,18 +20,20 @@ namespace hvdrun::launcher {
 /// --output-filename. No call blocks on a reader. Use it from the loop's thread.
 class Console {
  public:
-  /// `closed` is called when the reader of stdout or stderr has gone.
+  /// `closed` is called when the reader of stdout or stderr has gone. Throws InputError if the
+  /// folder of --output-filename cannot be made.
   Console(EventLoop& loop, const JobSpec& spec, std::function<void()> closed);
 
   /// Prepares for so many ranks. Call it again when the job grows or restarts. Throws InputError if
   /// the log files cannot be made.
   void open(int ranks);
 
-  /// A helper has no `rank`. `written` is called once the bytes no longer take up room in the queue.
+  /// A helper has no `rank`. `written` is called once the bytes no longer take up room in the
+  /// queue.
   void write(const protocol::Output& output, std::optional<int> rank, EventLoop::Callback written);
   /// Shows what the process left unfinished.
   void end_lines(protocol::ProcessId id, std::optional<int> rank);
-  /// A message from the launcher itself, on a line of its own on stderr.
+  /// A message from the launcher itself, on a line of its own on stderr and with the logs.
   void announce(const std::string& message);
   /// Announces why the job failed, and saves that with the logs.
   void report(const std::string& block);
@@ -51,22 +54,25 @@ class Console {
     Fd owned;
   };
 
-  void add_files(int rank, size_t digits);
+  void add_files(int rank);
   /// Where a process's stream goes; null for none.
   std::array<Destination*, 2> destinations(std::optional<int> rank, protocol::Stream stream);
-  [[nodiscard]] std::string prefix(std::optional<int> rank, protocol::Stream stream, bool colour) const;
+  [[nodiscard]] std::string prefix(std::optional<int> rank, protocol::Stream stream,
+                                   bool colour) const;
   template <typename Step>
   void emit(Destination& destination, Step step);
   void tick_soon();
+  void tick();
   void write_failed(int fd, int error);
 
   const JobSpec& spec_;
   std::function<void()> closed_;
   /// One if stdout and stderr are the same file, whose lines must then take turns.
   std::deque<Destination> streams_;
+  std::optional<LogFolder> folder_;
   std::deque<Destination> files_;  ///< Two per rank.
   std::vector<bool> shown_;
-  size_t digits_ = 0;  ///< Of the ranks in an elastic job's folder names.
+  size_t digits_ = 0;  ///< Of the ranks in folder names. It stays when the job grows.
   AsyncWriter writer_;
   Timer ticker_;
   bool ticking_ = false;

@@ -4,6 +4,12 @@
 #include <utility>
 
 namespace hvdrun::launcher {
+namespace {
+
+// Ranks that take turns adding dots to endless lines must not repeat all of them each time.
+constexpr size_t kLongestRepeat = 1024;
+
+}  // namespace
 
 void LineMerger::add(int id, std::string_view prefix, std::string_view bytes, std::string& out) {
   Source& source = sources_[id];
@@ -17,7 +23,8 @@ void LineMerger::add(int id, std::string_view prefix, std::string_view bytes, st
     put(source, line, bytes.substr(end, 1), out);
     source.held.clear();
     source.shown = 0;
-    source.prefixed = source.rested = false;
+    source.prefixed = false;
+    source.ticks_held = 0;
     source.after_return = end == carriage_return;
     start = end + 1;
     (end == newline ? newline : carriage_return) = bytes.find(bytes[end], start);
@@ -40,7 +47,7 @@ void LineMerger::put(Source& source, std::string_view line, std::string_view end
     } else {
       end_line(out);
     }
-    source.shown = 0;
+    if (source.shown <= kLongestRepeat) source.shown = 0;
     source.prefixed = false;
   }
   if (!source.prefixed && !(line.empty() && source.after_return)) out += source.prefix;
@@ -54,14 +61,15 @@ void LineMerger::show_held(Source& source, std::string& out) {
   put(source, source.held, "", out);
   source.shown = source.held.size();
   source.prefixed = true;
+  source.ticks_held = 0;
 }
 
 bool LineMerger::tick(std::string& out) {
   bool again = false;
   for (auto& [id, source] : sources_) {
     const bool live = options_.terminal || options_.single_source || source.after_return;
-    if (!live || source.held.size() == source.shown) continue;
-    if (std::exchange(source.rested, true)) {
+    if (source.held.size() == source.shown) continue;
+    if (++source.ticks_held > (live ? 1 : kPatientTicks)) {
       show_held(source, out);
     } else {
       again = true;

@@ -10,11 +10,13 @@ namespace hvdrun::launcher {
 /// end a line. With one source and no prefix, the bytes pass unchanged. No I/O: each call appends
 /// to `out`.
 ///
-/// An unfinished line is held back. A progress bar's is shown when it has rested for a moment, as
-/// is any on a terminal, where it may be a prompt; if another source then cuts in, it is repeated
-/// whole once it is finished.
+/// An unfinished line is held back for kPatientTicks. A progress bar's is shown sooner, as is any
+/// on a terminal, where it may be a prompt. If another source then cuts in, a short line is
+/// repeated whole, and a long one goes on after a new prefix.
 class LineMerger {
  public:
+  static constexpr int kPatientTicks = 20;
+
   struct Options {
     bool terminal = false;
     /// Nothing else writes here, so nothing need be held back for long.
@@ -27,7 +29,7 @@ class LineMerger {
 
   void add(int source, std::string_view prefix, std::string_view bytes, std::string& out);
 
-  /// Call at intervals. Shows the unfinished lines that were there at the last call already.
+  /// Call at intervals. Shows the unfinished lines that have been held for long enough.
   /// Returns whether another call is needed.
   bool tick(std::string& out);
 
@@ -46,7 +48,7 @@ class LineMerger {
     size_t shown = 0;       ///< How much of `held` has been shown.
     bool prefixed = false;  ///< The line has begun in the output.
     bool after_return = false;
-    bool rested = false;
+    int ticks_held = 0;
   };
 
   void put(Source& source, std::string_view line, std::string_view ending, std::string& out);

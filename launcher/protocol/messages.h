@@ -31,8 +31,10 @@ struct Setup {
   std::string launcher_id;
   /// Workers and hosts come and go while the job runs.
   bool elastic = false;
+  /// The job runs under a batch scheduler, which may send SIGTERM to each of its processes.
+  bool batch_job = false;
   HVDRUN_WIRE_FIELDS(program, environment, directory, ports, grace_seconds, silence_seconds,
-                     probe_seconds, probe_libraries, launcher_id, elastic)
+                     probe_seconds, probe_libraries, launcher_id, elastic, batch_job)
 };
 
 /// Asks the agent to greet whoever connects with `token`. It answers with Listening.
@@ -104,7 +106,8 @@ struct InputTaken {
   HVDRUN_WIRE_FIELDS()
 };
 
-/// Follows all the output that the process itself wrote.
+/// Follows all the output that the process itself wrote. For a rank that was told to stop, it is
+/// sent once all of its processes have ended.
 struct Exit {
   ProcessId id;
   int code = 0;
@@ -117,7 +120,7 @@ struct Exit {
   HVDRUN_WIRE_FIELDS(id, code, signal, stopped, out_of_memory, stderr_tail)
 };
 
-/// For each rank's own process, not its children, which may not expect it.
+/// For each rank's program, not its wrappers or children, which may not expect it.
 struct Signal {
   int number = 0;
   HVDRUN_WIRE_FIELDS(number)
@@ -155,7 +158,7 @@ struct Fault {
   HVDRUN_WIRE_FIELDS(message)
 };
 
-/// Kills one process and its group.
+/// Kills one process and what it has started.
 struct Kill {
   ProcessId id;
   HVDRUN_WIRE_FIELDS(id)

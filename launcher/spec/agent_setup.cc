@@ -87,7 +87,8 @@ protocol::Setup agent_setup(const JobSpec& spec, bool local) {
                         .ports = spec.network.ports,
                         .grace_seconds = to_seconds(grace_of(spec).after_signal),
                         .probe_seconds = to_seconds(spec.start_timeout),
-                        .elastic = spec.elastic.has_value()};
+                        .elastic = spec.elastic.has_value(),
+                        .batch_job = !batch_scheduler_of(spec).empty()};
   if (local) {
     setup.environment.forwarded = spec.inherited_environment;
   } else {

@@ -19,4 +19,7 @@ struct Grace {
 
 Grace grace_of(const JobSpec& spec);
 
+/// The name of the batch scheduler that the launcher runs under. Empty if there is none.
+std::string batch_scheduler_of(const JobSpec& spec);
+
 }  // namespace hvdrun::launcher

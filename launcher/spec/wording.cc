@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/message_file.h"
 #include "base/text.h"
 
 namespace hvdrun::launcher {
@@ -25,7 +26,9 @@ std::vector<std::pair<std::string, std::string>> HostFacts::groups() const {
 }
 
 void announce(std::string_view message) {
-  write_all(STDERR_FILENO, sformat("hvdrun: {}\n", message));
+  const std::string line = sformat("hvdrun: {}\n", message);
+  save_message(line);
+  write_all(STDERR_FILENO, line);
 }
 
 }  // namespace hvdrun::launcher

@@ -11,7 +11,7 @@ import yaml
 from tests.k8s.pods import ROOT, TRAIN, Pods
 from tests.support.cluster_files import GUEST, GUEST_ID
 from tests.support.cluster_host import wait_until
-from tests.support.launches import shell
+from tests.support.launches import DEADLINE, ClusterSite, shell
 
 pytestmark = pytest.mark.cluster
 
@@ -56,3 +56,14 @@ def test_they_need_no_root_serve_job_after_job_and_end_at_sigterm(make_cluster):
     wait_until(lambda: not children.read_text(), "process 1 to reap")
     os.kill(pod.pid, signal.SIGTERM)
     wait_until(lambda: not children.exists(), "the pod to end")
+
+
+def test_sigterm_to_a_pod_lets_its_ranks_save(make_cluster):
+    pods = ListeningPods(make_cluster, {"PATH": os.defpath}, "MPICH")
+    assert pods.run([*LAUNCHER[:-2], "echo", "up"]) == ["up"] * 4
+    script = shell("trap 'sleep 0.5; echo saved; exit' TERM; echo ready; sleep 1000")
+    job = ClusterSite(pods.cluster).start(*LAUNCHER[1:-2], *script, env=pods.env)
+    job.wait_for("ready", 4)
+    os.kill(pods.cluster.hosts[0].pid, signal.SIGTERM)
+    assert job.process.wait(DEADLINE) > 0
+    assert job.stdout.count("saved") == 4

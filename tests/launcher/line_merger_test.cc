@@ -20,10 +20,29 @@ struct Screen {
   std::string text;
 };
 
-TEST(LineMerger, AnUnfinishedLineWaitsHoweverLongItRests) {
+TEST(LineMerger, ALineThatKeepsGrowingIsShownInTime) {
+  Screen screen;
+  for (int tick = 0; tick <= LineMerger::kPatientTicks; ++tick) {
+    screen.add('a', ".");
+    screen.merger.tick(screen.text);
+  }
+  EXPECT_EQ(screen.text, "a:" + std::string(LineMerger::kPatientTicks + 1, '.'));
+}
+
+TEST(LineMerger, ALongLineThatIsCutShortIsNotRepeated) {
+  Screen screen;
+  const std::string dots(5000, '.');
+  screen.add('a', dots);
+  screen.rest();
+  screen.add('b', "other\n");
+  screen.add('a', "done\n");
+  EXPECT_EQ(screen.text, "a:" + dots + "\nb:other\na:done\n");
+}
+
+TEST(LineMerger, AnUnfinishedLineWaitsAWhileForItsEnd) {
   Screen screen;
   screen.add('a', "first ");
-  screen.rest();
+  for (int tick = 0; tick < LineMerger::kPatientTicks; ++tick) screen.merger.tick(screen.text);
   screen.add('b', "other\n\n");
   screen.add('a', "half\n");
   EXPECT_EQ(screen.text, "b:other\nb:\na:first half\n");

@@ -74,6 +74,14 @@ def test_a_retried_launcher_clears_its_last_attempt_and_nothing_else(make_cluste
     wait_until(lambda: [p.argv for p in site.processes("node1")] == left, "the clean-up")
 
 
+def test_a_retried_launcher_lets_its_last_attempt_save_first(make_cluster):
+    site = pods(make_cluster, WORKER_POD)
+    script = shell("trap 'sleep 1; touch saved; exit' TERM; echo ready; sleep 1000")
+    flags = ("-H", "node1:1", "--host-timeout", 1000)
+    site.start(*flags, *script, env=LAUNCHER_POD, prefix=NEW_CONTAINER).wait_for("ready")
+    site.run(*flags, "test", "-e", site.folder / "saved", env=LAUNCHER_POD, prefix=NEW_CONTAINER)
+
+
 def test_two_jobs_from_one_launcher_container_leave_each_other_alone(make_cluster):
     site = pods(make_cluster, WORKER_POD)
     script = shell("echo ready; until [ -e done ]; do sleep 0.02; done")

@@ -50,6 +50,16 @@ echo ready; while :; do sleep 0.1 & wait; done"""
     assert job.stderr == "hvdrun: stopped by SIGTERM\n"
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["TERM", "KILL"])
+def test_a_rank_under_a_wrapper_may_save_long_after_the_others_have_gone(site, mpi, number):
+    program = """[ $RANK = 2 ] && trap 'sleep 8; touch saved; exit' TERM
+echo ready; while :; do sleep 0.1; done"""
+    job = site.start(*THREE, *mpi.flags, *shell('sh -c "$0"; true'), program).wait_for("ready", 3)
+    job.signal(number).finish(143 if number == signal.SIGTERM else -9)
+    site.wait_until_idle()
+    assert (site.folder / "saved").exists()
+
+
 def test_sigkill_of_the_launcher_leaves_nothing(site, mpi):
     start_held(site, mpi).signal(signal.SIGKILL).finish(-9)
 

@@ -4,5 +4,6 @@ hvdrun_component(launcher/agent/mpi
     handover.cc
     host.cc
     installation.cc
+    lifeline.cc
     rank.cc
   USES launcher/agent/network)

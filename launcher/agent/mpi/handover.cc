@@ -1,11 +1,11 @@
 #include "launcher/agent/mpi/handover.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <csignal>
 #include <cstring>
@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "launcher/agent/mpi/lifeline.h"
 
 namespace hvdrun::mpi {
 namespace {
@@ -42,13 +43,15 @@ struct Message {
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
 };
 
-}  // namespace
-
 std::string rank_socket_path(const std::string& folder, int rank) {
   return sformat("{}/rank.{}", folder, rank);
 }
 
-Handover receive_handover(const std::string& path, int seconds) {
+}  // namespace
+
+Handover receive_handover(const std::string& folder, int rank, int seconds) {
+  attach_lifeline(folder, rank);
+  const std::string path = rank_socket_path(folder, rank);
   const Socket listener(path);
   if (::bind(listener.fd.get(), listener.address(), sizeof listener.name) != 0 ||
       ::listen(listener.fd.get(), 1) != 0) {
@@ -70,8 +73,9 @@ Handover receive_handover(const std::string& path, int seconds) {
   if ((message.header.msg_flags & MSG_CTRUNC) != 0) throw_errno("cannot join MPI", EMFILE);
 
   auto handover = wire::decode<Handover>(std::string_view(bytes).substr(0, size));
+  if (handover.descriptor_names.empty()) return handover;
   const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-  std::vector<int> descriptors(handover.descriptor_names.size() + 1);
+  std::vector<int> descriptors(handover.descriptor_names.size());
   if (!rights || rights->cmsg_len != CMSG_LEN(descriptors.size() * sizeof(int))) {
     throw wire::Malformed();
   }
@@ -79,13 +83,12 @@ Handover receive_handover(const std::string& path, int seconds) {
   for (size_t i = 0; i < handover.descriptor_names.size(); ++i) {
     handover.variables[handover.descriptor_names[i]] = std::to_string(descriptors[i]);
   }
-  // Nothing is ever sent on the lifeline, so only its closing raises the signal.
-  ::fcntl(descriptors.back(), F_SETOWN, -::getpgrp());
-  ::fcntl(descriptors.back(), F_SETFL, O_ASYNC);
   return handover;
 }
 
-void hand_over_and_wait(const std::string& path, const Handover& handover, int seconds) {
+void hand_over_and_wait(const std::string& folder, int rank, const Handover& handover,
+                        int seconds) {
+  const std::string path = rank_socket_path(folder, rank);
   Socket socket(path);
   // The rank was started with mpirun and has far less to do, so it is nearly always there.
   const TimePoint deadline = Clock::now() + std::chrono::seconds(seconds);
@@ -94,13 +97,12 @@ void hand_over_and_wait(const std::string& path, const Handover& handover, int s
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 
-  auto [lifeline, ranks_end] = make_socket_pair();
+  const Fd lifeline = hold_lifeline(folder, rank);
   std::vector<int> descriptors;
-  descriptors.reserve(handover.descriptor_names.size() + 1);
+  descriptors.reserve(handover.descriptor_names.size());
   for (const auto& name : handover.descriptor_names) {
     descriptors.push_back(std::stoi(handover.variables.at(name)));
   }
-  descriptors.push_back(ranks_end.get());
   if (descriptors.size() > kMostDescriptors) throw Error("mpirun passed too many descriptors");
 
   std::string bytes = wire::encode(handover);
@@ -108,20 +110,19 @@ void hand_over_and_wait(const std::string& path, const Handover& handover, int s
   const size_t size = descriptors.size() * sizeof(int);
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   *rights = {CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
-  std::memcpy(CMSG_DATA(rights), descriptors.data(), size);
+  std::ranges::copy(descriptors, reinterpret_cast<int*>(CMSG_DATA(rights)));
   message.header.msg_controllen = CMSG_SPACE(size);
   if (::sendmsg(socket.fd.get(), &message.header, MSG_NOSIGNAL) < 0) {
     throw_errno("cannot hand MPI's variables to the rank");
   }
-  ranks_end.reset();
 
-  ucred rank{};
-  socklen_t length = sizeof rank;
-  ::getsockopt(socket.fd.get(), SOL_SOCKET, SO_PEERCRED, &rank, &length);
-  pollfd closed{.fd = lifeline.get(), .events = POLLIN};
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  ::getsockopt(socket.fd.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length);
+  pollfd closed{.fd = lifeline.get()};
   ::poll(&closed, 1, -1);
   // A program may close descriptors that it does not know, and run on.
-  while (::kill(rank.pid, 0) == 0) std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  while (::kill(peer.pid, 0) == 0) std::this_thread::sleep_for(std::chrono::milliseconds(500));
 }
 
 }  // namespace hvdrun::mpi

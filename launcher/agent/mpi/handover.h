@@ -20,15 +20,11 @@ struct Handover {
   HVDRUN_WIRE_FIELDS(flavor, variables, cpus, descriptor_names)
 };
 
-/// Where a rank waits for its slot.
-std::string rank_socket_path(const std::string& folder, int rank);
-
 /// Waits up to `seconds` for a slot. The descriptors that come with it are open across exec, and
-/// their variables hold the new numbers. So is a lifeline: if mpirun kills the slot, as
-/// MPI_Abort relies on, this process group ends with SIGIO. Throws Error.
-Handover receive_handover(const std::string& path, int seconds);
+/// their variables hold the new numbers. So is the rank's lifeline. Throws Error.
+Handover receive_handover(const std::string& folder, int rank, int seconds);
 
 /// Waits up to `seconds` for the rank to listen, and then for it to end. Throws Error.
-void hand_over_and_wait(const std::string& path, const Handover& handover, int seconds);
+void hand_over_and_wait(const std::string& folder, int rank, const Handover& handover, int seconds);
 
 }  // namespace hvdrun::mpi

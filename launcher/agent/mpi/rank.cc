@@ -16,6 +16,7 @@
 #include "launcher/agent/mpi/commands.h"
 #include "launcher/agent/mpi/handover.h"
 #include "launcher/agent/mpi/installation.h"
+#include "launcher/agent/mpi/lifeline.h"
 #include "launcher/agent/mpi/notices.h"
 #include "launcher/protocol/mpi_plan.h"
 
@@ -96,11 +97,13 @@ int run_slot() {
       handover.descriptor_names.push_back(entry.first);
     }
   }
-  hand_over_and_wait(rank_socket_path(plan.folder, *rank), handover, plan.start_seconds);
+  hand_over_and_wait(plan.folder, *rank, handover, plan.start_seconds);
 
   // If the rank failed, the launcher now stops the others, and mpirun must not cut their grace time
   // short. If it left without MPI_Finalize and they wait for it, mpirun will say so afterwards.
   std::this_thread::sleep_for(from_seconds(plan.grace_seconds + 1));
+  // Once the job is being stopped, other ranks may save for much longer. The agent ends the slot.
+  while (ranks_are_shielded(plan.folder)) ::pause();
   return 0;
 }
 
@@ -110,8 +113,7 @@ int run_rank(const std::vector<std::string>& command) {
   environment.erase(kPlanVariable);
   const int rank = std::stoi(environment.at(contract::kRankVariable));
 
-  const Handover handover =
-      receive_handover(rank_socket_path(plan.folder, rank), plan.start_seconds);
+  const Handover handover = receive_handover(plan.folder, rank, plan.start_seconds);
   if (rank == plan.first_rank && handover.flavor == Flavor::kMpich) {
     Notices(environment).post("started", plan.network.address, "");
   }

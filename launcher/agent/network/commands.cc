@@ -1,6 +1,7 @@
 #include "launcher/agent/network/commands.h"
 
 #include <poll.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "launcher/agent/processes/descendants.h"
 #include "launcher/protocol/account.h"
 #include "launcher/protocol/tcp.h"
 #include "launcher/protocol/tls_tunnel.h"
@@ -51,7 +53,7 @@ int serve(EventLoop& loop, Fd socket, const TlsTunnel::Credentials& credentials,
   unproven.reset();
 
   // A scheduler signals every process of a job. The agent answers, and needs us to be heard.
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  for (const int signal : {SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
   Fd plain = tunnel.open([&] { loop.stop(); });
   // After the program, only a dead link keeps the tunnel open for long.
   const SignalWatcher child_ended(
@@ -66,6 +68,8 @@ int serve(EventLoop& loop, Fd socket, const TlsTunnel::Credentials& credentials,
     ::_exit(127);
   }
   plain.reset();
+  // SIGTERM may be sent to this process alone, and the agent must learn of it.
+  const SignalWatcher terminated(loop, {SIGTERM}, [&](int) { ::kill(child, SIGTERM); });
   loop.run();
   ::waitpid(child, nullptr, 0);
   return 0;
@@ -126,6 +130,16 @@ class Strangers {
   std::vector<std::pair<pid_t, Fd>> children_;
 };
 
+/// Passes SIGTERM on to the jobs that are being served, and waits for them. The end of a pod's
+/// process 1 would kill their ranks, which may want to save first.
+void let_jobs_finish() {
+  for (const agent::ProcessEntry& entry : agent::list_processes()) {
+    if (entry.parent == ::getpid()) ::kill(entry.pid, SIGTERM);
+  }
+  // With SIGCHLD ignored, this returns once no child is left.
+  while (::wait(nullptr) > 0 || errno == EINTR) continue;
+}
+
 // The launcher speaks to a shell, as it would through sshd, and so can bring its own agent.
 int listen(const Words& words) {
   int port = kDefaultAgentPort;
@@ -142,12 +156,23 @@ int listen(const Words& words) {
   Fd listener = net::listen("", port, port).socket;
 
   // Process 1 has no default action for a signal, and inherits every orphan.
-  for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, [](int) { ::_exit(0); });
+  std::signal(SIGINT, [](int) { ::_exit(0); });
+  sigset_t sigterm;
+  sigemptyset(&sigterm);
+  sigaddset(&sigterm, SIGTERM);
+  ::sigprocmask(SIG_BLOCK, &sigterm, nullptr);
+  Fd terminated(::signalfd(-1, &sigterm, SFD_CLOEXEC));
   std::signal(SIGCHLD, SIG_IGN);
   write_all(STDERR_FILENO, sformat("hvdrun-agent: listening on port {}\n", port));
   for (Strangers strangers;;) {
-    pollfd waiting{.fd = listener.get(), .events = POLLIN};
-    ::poll(&waiting, 1, -1);
+    pollfd waiting[] = {{.fd = listener.get(), .events = POLLIN},
+                        {.fd = terminated.get(), .events = POLLIN}};
+    ::poll(waiting, std::size(waiting), -1);
+    if (waiting[1].revents != 0) {
+      listener.reset();
+      let_jobs_finish();
+      return 0;
+    }
     Fd socket = net::accept(listener.get());
     if (!socket) ::usleep(10000);  // Out of descriptors or memory, perhaps.
     if (!socket) continue;
@@ -157,6 +182,8 @@ int listen(const Words& words) {
       continue;
     }
     listener.reset();
+    terminated.reset();
+    ::sigprocmask(SIG_UNBLOCK, &sigterm, nullptr);
     // A readiness probe connects and says nothing.
     const timeval patience{.tv_sec = kPatience.count()};
     ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);

@@ -60,6 +60,17 @@ std::set<pid_t> find_leftovers(const std::string& launcher_id) {
   return found;
 }
 
+/// SIGHUP makes an agent stop its ranks, unless it is doing so already. They may be saving.
+void let_agents_stop(std::set<pid_t> leftovers, Duration grace) {
+  std::erase_if(leftovers, [](pid_t pid) { return name_of(pid) != kAgentName; });
+  for (const pid_t agent : leftovers) ::kill(agent, SIGHUP);
+  const TimePoint give_up = Clock::now() + grace;
+  while (!leftovers.empty() && Clock::now() < give_up) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    std::erase_if(leftovers, [](pid_t pid) { return link_of(pid, "ns/mnt").empty(); });
+  }
+}
+
 }  // namespace
 
 std::optional<Container> find_container() {
@@ -71,7 +82,9 @@ std::optional<Container> find_container() {
   return std::nullopt;
 }
 
-int end_leftovers(const std::string& launcher_id) {
+int end_leftovers(const std::string& launcher_id, Duration grace) {
+  const std::set<pid_t> found = find_leftovers(launcher_id);
+  let_agents_stop(found, grace);
   const TimePoint give_up = Clock::now() + kLeftoverPatience;
   std::set<pid_t> killed;
   for (bool busy = true; busy && Clock::now() < give_up;) {
@@ -84,7 +97,7 @@ int end_leftovers(const std::string& launcher_id) {
     for (const pid_t pid : killed) busy |= !link_of(pid, "ns/mnt").empty();
     if (busy) std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  return static_cast<int>(killed.size());
+  return static_cast<int>(found.size());
 }
 
 }  // namespace hvdrun::agent

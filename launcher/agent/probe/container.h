@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/clock.h"
 #include "launcher/protocol/environment.h"
 
 /// The agent inside a worker's container.
@@ -19,6 +20,7 @@ std::optional<Container> find_container();
 
 /// Kills the processes that were started from a launcher other than `launcher_id`, with their
 /// agent, and waits a little for them to go. Returns how many there were.
-int end_leftovers(const std::string& launcher_id);
+/// Ranks that still have their agent get `grace` to stop first.
+int end_leftovers(const std::string& launcher_id, Duration grace);
 
 }  // namespace hvdrun::agent

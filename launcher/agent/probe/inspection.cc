@@ -98,7 +98,9 @@ HostReport inspect_host(const protocol::Setup& setup, const HostEnvironment& hos
   report.identity = device_probe::host_identity();
 
   report.environment_note = host.note;
-  if (!setup.launcher_id.empty()) report.leftovers = end_leftovers(setup.launcher_id);
+  if (!setup.launcher_id.empty())
+    report.leftovers = end_leftovers(
+        setup.launcher_id, from_seconds(std::min(setup.grace_seconds, setup.probe_seconds / 2)));
 
   enter_directory(setup.directory, host.fallback_directory, report);
   if (!setup.program.empty()) find_program(setup.program, host.variables, report);

@@ -5,6 +5,8 @@ hvdrun_component(launcher/agent/processes
     out_of_memory.cc
     process.cc
     process_table.cc
+    rank_stop.cc
+    recipients.cc
     scratch.cc
     spawn.cc
   USES launcher/protocol)

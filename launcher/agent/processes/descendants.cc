@@ -1,35 +1,41 @@
 #include "launcher/agent/processes/descendants.h"
 
-#include <dirent.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdio>
-#include <cstdlib>
 #include <map>
 
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/text.h"
+#include "device_probe/system_files.h"
 
 namespace hvdrun::agent {
 
+std::optional<ProcessEntry> find_process(pid_t pid) {
+  // "pid (name) state parent group session ...", where the name may hold anything.
+  constexpr size_t kThreadsField = 17;
+  const std::string stat = read_file(sformat("/proc/{}/stat", pid)).value_or("");
+  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1));
+  if (fields.size() <= kThreadsField) return std::nullopt;
+  const auto number = [&](size_t at) {
+    return static_cast<int>(parse_integer(fields[at]).value_or(0));
+  };
+  // A process whose main thread has exited shows as a zombie while its other threads run.
+  return ProcessEntry{.pid = pid,
+                      .parent = number(1),
+                      .session = number(3),
+                      .suspended = fields[0] == "T",
+                      .ended = fields[0] == "Z" && number(kThreadsField) <= 1};
+}
+
 std::vector<ProcessEntry> list_processes() {
   std::vector<ProcessEntry> processes;
-  DIR* proc = ::opendir("/proc");
-  if (!proc) return processes;
-  while (const dirent* file = ::readdir(proc)) {
-    ProcessEntry entry{.pid = static_cast<pid_t>(std::strtol(file->d_name, nullptr, 10))};
-    if (entry.pid <= 0) continue;
-    // "pid (name) state parent group ...", where the name may hold anything.
-    const std::string stat = read_file(sformat("/proc/{}/stat", entry.pid)).value_or("");
-    const size_t name_end = stat.rfind(')');
-    if (name_end == std::string::npos || name_end + 4 > stat.size()) continue;
-    char* next = nullptr;
-    entry.parent = static_cast<pid_t>(std::strtol(stat.c_str() + name_end + 4, &next, 10));
-    entry.group = static_cast<pid_t>(std::strtol(next, nullptr, 10));
-    processes.push_back(entry);
+  for (const std::string& name : device_probe::SystemFiles().list("/proc")) {
+    const auto pid = parse_integer(name);
+    const auto entry = pid ? find_process(static_cast<pid_t>(*pid)) : std::nullopt;
+    if (entry) processes.push_back(*entry);
   }
-  ::closedir(proc);
   return processes;
 }
 
@@ -40,6 +46,20 @@ std::vector<ProcessEntry> descendants_of(pid_t root) {
   for (size_t i = 0; i < found.size(); ++i) {
     const std::vector<ProcessEntry> next = std::exchange(children[found[i].pid], {});
     found.insert(found.end(), next.begin(), next.end());
+  }
+  return found;
+}
+
+std::vector<ProcessEntry> processes_of_rank(const std::vector<ProcessEntry>& all, pid_t leader,
+                                            std::set<pid_t> known) {
+  known.insert(leader);  // A child that has only just been forked has no session of its own yet.
+  std::vector<ProcessEntry> found;
+  for (const ProcessEntry& entry : all) {
+    const bool belongs =
+        entry.session == leader || known.contains(entry.pid) || known.contains(entry.parent);
+    if (!belongs) continue;
+    known.insert(entry.pid);
+    if (!entry.ended) found.push_back(entry);
   }
   return found;
 }

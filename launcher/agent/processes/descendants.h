@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <optional>
+#include <set>
 #include <vector>
 
 namespace hvdrun::agent {
@@ -9,8 +11,12 @@ namespace hvdrun::agent {
 struct ProcessEntry {
   pid_t pid = 0;
   pid_t parent = 0;
-  pid_t group = 0;
+  pid_t session = 0;
+  bool suspended = false;
+  bool ended = false;  ///< It is a zombie.
 };
+
+std::optional<ProcessEntry> find_process(pid_t pid);
 
 /// Every process that /proc shows, zombies included.
 std::vector<ProcessEntry> list_processes();
@@ -18,6 +24,11 @@ std::vector<ProcessEntry> list_processes();
 /// What descends from `root`, parents first. Under a subreaper, that is everything it ever started:
 /// neither setsid nor a double fork leaves the tree.
 std::vector<ProcessEntry> descendants_of(pid_t root);
+
+/// The live processes among `all` that are in the session of `leader`, are `known`, or descend from
+/// such a process. `all` and the result have parents first.
+std::vector<ProcessEntry> processes_of_rank(const std::vector<ProcessEntry>& all, pid_t leader,
+                                            std::set<pid_t> known = {});
 
 void signal_descendants(int signal);
 

@@ -28,11 +28,12 @@ bool has_ended(int stream) {
   return ::poll(&end, 1, 0) > 0;
 }
 
-int wait_for(pid_t agent, int stream, const sigset_t& signals) {
+int wait_for(pid_t agent, int stream, int to_agent, const sigset_t& signals) {
   const timespec pause{.tv_sec = 0, .tv_nsec = 200'000'000};
   for (bool stopped = false;;) {
     const int signal = ::sigtimedwait(&signals, nullptr, stopped ? &pause : nullptr);
-    if (signal > 0 && signal != SIGCHLD) ::kill(agent, signal);
+    if (signal == SIGTERM) write_all(to_agent, "T");
+    if (signal == SIGINT || signal == SIGHUP) ::kill(agent, signal);
     if (stopped && has_ended(stream)) ::kill(agent, SIGCONT);
     int status = 0;
     while (const pid_t pid =
@@ -84,7 +85,7 @@ int run_with_keeper(char** argv, int stream, const std::function<int(Fd)>& agent
 
   std::strncpy(argv[0], kKeeperName, std::strlen(argv[0]));
   ::prctl(PR_SET_NAME, kKeeperName);
-  const int status = wait_for(pid, stream, signals);
+  const int status = wait_for(pid, stream, alive.write.get(), signals);
   kill_orphans(signals);
   if (WIFEXITED(status)) return WEXITSTATUS(status);
   write_all(STDERR_FILENO,

@@ -12,7 +12,8 @@ inline constexpr char kAgentName[] = "hvdrun-agent";
 /// Runs `agent` in a child process, and stays behind as its keeper: if the agent is killed, its
 /// processes fall to the keeper, which kills them. If the keeper is killed, the descriptor given to
 /// the agent reads as ended. So no single SIGKILL leaves anything behind. An agent that is stopped
-/// when the launcher's `stream` ends is woken to clean up.
+/// when the launcher's `stream` ends is woken to clean up. For each SIGTERM to the keeper, that
+/// descriptor yields a byte. SIGINT and SIGHUP are passed on as they are.
 ///
 /// Returns in both processes, with the exit status. The keeper overwrites `argv[0]`, so that
 /// killing by the name hvdrun spares it. Call it before any thread or event loop exists.

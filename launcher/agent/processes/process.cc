@@ -50,19 +50,6 @@ Process::Process(EventLoop& loop, const protocol::Spawn& request, SpawnOptions o
   watch_output();
 }
 
-void Process::signal(int number) const {
-  if (running_) ::kill(pid_, number);
-}
-
-void Process::stop(int number) {
-  if (!running_) return;
-  stopped_ = true;
-  for (const int each : {number, SIGCONT}) {
-    // A child that has only just been forked has no group yet.
-    if (::kill(-pid_, each) != 0) ::kill(pid_, each);
-  }
-}
-
 void Process::add_credit(int64_t bytes) {
   const bool had_credit = credit_ > 0;
   credit_ += bytes;
@@ -136,10 +123,8 @@ void Process::write_input() {
 }
 
 void Process::reaped(int wait_status) {
-  running_ = false;
   input_.close();
-  drain();
-  protocol::Exit exit{.id = id_, .stopped = stopped_};
+  protocol::Exit& exit = exit_.emplace(protocol::Exit{.id = id_, .stopped = stopped_});
   if (WIFSIGNALED(wait_status)) {
     exit.signal = WTERMSIG(wait_status);
   } else {
@@ -148,8 +133,13 @@ void Process::reaped(int wait_status) {
   // A wrapper script passes its child's SIGKILL on as code 137.
   exit.out_of_memory =
       exit.status() == 128 + SIGKILL && out_of_memory_kills() > earlier_memory_kills_;
-  if (exit.status() != 0) exit.stderr_tail = stderr_tail_;
-  send_(exit);
+}
+
+void Process::report_exit() {
+  if (!exit_ || std::exchange(reported_, true)) return;
+  drain();
+  if (exit_->status() != 0) exit_->stderr_tail = stderr_tail_;
+  send_(*exit_);
 }
 
 }  // namespace hvdrun::agent

@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "base/event_loop.h"
 #include "base/fd.h"
@@ -21,11 +22,12 @@ class Process {
   Process(EventLoop& loop, const protocol::Spawn& request, SpawnOptions options, Send send);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
-  [[nodiscard]] bool running() const { return running_; }
+  /// Whether waitpid() has yet to return it.
+  [[nodiscard]] bool running() const { return !exit_; }
+  [[nodiscard]] bool told_to_stop() const { return stopped_; }
 
-  void signal(int number) const;
-  /// Signals its whole process group, as a terminal would.
-  void stop(int number);
+  /// Notes that its end, if still to come, was asked for.
+  void mark_stopped() { stopped_ = true; }
 
   void add_credit(int64_t bytes);
   /// Does nothing unless the process takes input.
@@ -33,8 +35,10 @@ class Process {
 
   /// Relays what the pipes hold now, whatever the credit.
   void drain();
-  /// Reports the end of the process, given the status from waitpid().
+  /// Records the end of the process, given the status from waitpid().
   void reaped(int wait_status);
+  /// Tells the launcher of that end. Does nothing if the process runs, or has been reported.
+  void report_exit();
 
  private:
   struct End {
@@ -52,7 +56,8 @@ class Process {
   protocol::ProcessId id_;
   Send send_;
   pid_t pid_ = 0;
-  bool running_ = true;
+  std::optional<protocol::Exit> exit_;
+  bool reported_ = false;
   bool stopped_ = false;
   uint64_t earlier_memory_kills_;
 

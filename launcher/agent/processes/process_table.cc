@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "launcher/agent/processes/descendants.h"
+#include "launcher/agent/processes/recipients.h"
 
 namespace hvdrun::agent {
 namespace {
@@ -14,6 +15,16 @@ namespace {
 // A process that is stuck in a driver or on a file server does not die, even of SIGKILL.
 constexpr auto kKillPatience = std::chrono::seconds(10);
 constexpr auto kKillInterval = std::chrono::milliseconds(50);
+// The end of a process that is not the agent's own child raises no SIGCHLD here.
+constexpr auto kPollInterval = std::chrono::milliseconds(20);
+
+std::vector<ProcessEntry> own_descendants() { return descendants_of(::getpid()); }
+
+void kill_processes_of(pid_t leader) {
+  const std::vector<ProcessEntry> found = processes_of_rank(own_descendants(), leader);
+  ::kill(-leader, SIGKILL);
+  for (const ProcessEntry& entry : found) ::kill(entry.pid, SIGKILL);
+}
 
 }  // namespace
 
@@ -22,6 +33,7 @@ ProcessTable::ProcessTable(EventLoop& loop, Send send,
     : loop_(loop),
       send_(std::move(send)),
       finished_(std::move(finished)),
+      poll_(loop),
       timer_(loop),
       children_(loop, {SIGCHLD}, [this](int) { reap(); }) {}
 
@@ -40,14 +52,21 @@ void ProcessTable::give_input(const std::string& bytes) {
   for (auto& [id, process] : processes_) process->give_input(bytes);
 }
 
-void ProcessTable::signal_ranks(int signal) {
+void ProcessTable::warn_ranks(int signal) {
+  const std::vector<ProcessEntry> all = own_descendants();
   for (auto& [id, process] : processes_) {
-    if (id.is_rank()) process->signal(signal);
+    if (!id.is_rank() || !(process->running() || stops_.contains(id))) continue;
+    for (const pid_t pid : recipients_of_warning(processes_of_rank(all, process->pid()), signal)) {
+      ::kill(pid, signal);
+    }
   }
 }
 
 void ProcessTable::kill(protocol::ProcessId id) {
-  if (const auto it = processes_.find(id); it != processes_.end()) it->second->stop(SIGKILL);
+  const auto found = processes_.find(id);
+  if (found == processes_.end() || !found->second->running()) return;
+  found->second->mark_stopped();
+  kill_processes_of(found->second->pid());
 }
 
 void ProcessTable::discard_output() {
@@ -64,10 +83,23 @@ void ProcessTable::stop(int signal, Duration grace) {
   if (phase_ != Phase::kRunning) return;
   reap();  // Whoever has ended already did not end because of this.
   phase_ = Phase::kStoppingRanks;
+  std::optional<std::vector<ProcessEntry>> all;
   for (auto& [id, process] : processes_) {
-    if (!id.is_rank() || !process->running()) continue;
-    process->stop(signal);
-    if (signal == SIGTERM) terminated_groups_.insert(process->pid());
+    if (!id.is_rank() || !process->running() || stops_.contains(id)) continue;
+    if (!all) all = own_descendants();
+    process->mark_stopped();
+    stops_.try_emplace(id, process->pid(), signal).first->second.pause_shells(*all);
+  }
+  reap();
+}
+
+void ProcessTable::assume_terminated() {
+  if (phase_ != Phase::kRunning) return;
+  const std::vector<ProcessEntry> all = own_descendants();
+  for (auto& [id, process] : processes_) {
+    if (!id.is_rank()) continue;
+    process->mark_stopped();
+    stops_.try_emplace(id, process->pid(), SIGTERM).first->second.assume_signalled(all);
   }
   reap();
 }
@@ -83,28 +115,36 @@ void ProcessTable::reap() {
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
     for (auto& [id, process] : processes_) {
       if (!process->running() || process->pid() != pid) continue;
-      if (sweeps_ && status != 0 && phase_ == Phase::kRunning) ::kill(-pid, SIGKILL);
+      if (sweeps_ && status != 0 && !process->told_to_stop()) kill_processes_of(pid);
       process->reaped(status);
+      if (!stops_.contains(id)) process->report_exit();
     }
   }
+  advance_stops();
   if (phase_ == Phase::kRunning || phase_ == Phase::kFinished) return;
   if (pid < 0) return finish();
-  const bool ranks_left = std::any_of(processes_.begin(), processes_.end(), [&](const auto& entry) {
+  const bool must_wait = std::ranges::any_of(processes_, [&](const auto& entry) {
     return (entry.first.is_rank() || !helpers_released_) && entry.second->running();
   });
-  if (phase_ == Phase::kStoppingRanks && !ranks_left) stop_the_rest();
+  if (phase_ == Phase::kStoppingRanks && stops_.empty() && !must_wait) stop_the_rest();
+}
+
+void ProcessTable::advance_stops() {
+  std::optional<std::vector<ProcessEntry>> all;
+  for (auto& [id, stop] : stops_) {
+    if (stop.waiting()) continue;
+    if (!all) all = own_descendants();
+    stop.advance(*all, Clock::now());
+    if (stop.done()) processes_.at(id)->report_exit();
+  }
+  std::erase_if(stops_, [](const auto& entry) { return entry.second.done(); });
+  if (!stops_.empty()) poll_.after(kPollInterval, [this] { reap(); });
 }
 
 void ProcessTable::stop_the_rest() {
   phase_ = Phase::kStoppingTheRest;
-  for (auto& [id, process] : processes_) {
-    if (!process->running()) continue;
-    process->stop(SIGTERM);
-    terminated_groups_.insert(process->pid());
-  }
-  for (const ProcessEntry& entry : descendants_of(::getpid())) {
-    // A second SIGTERM would cut short the clean-up that the first one began.
-    if (terminated_groups_.contains(entry.group)) continue;
+  for (auto& [id, process] : processes_) process->mark_stopped();
+  for (const ProcessEntry& entry : own_descendants()) {
     ::kill(entry.pid, SIGTERM);
     ::kill(entry.pid, SIGCONT);
   }
@@ -112,7 +152,7 @@ void ProcessTable::stop_the_rest() {
 
 void ProcessTable::kill_all(TimePoint give_up) {
   phase_ = Phase::kKilling;
-  for (auto& [id, process] : processes_) process->stop(SIGKILL);
+  for (auto& [id, process] : processes_) process->mark_stopped();
   signal_descendants(SIGKILL);
   if (Clock::now() >= give_up) return finish();
   // One pass can miss a process that was forked during it.
@@ -123,11 +163,16 @@ void ProcessTable::kill_all(TimePoint give_up) {
 void ProcessTable::finish() {
   std::vector<int> survivors;
   if (phase_ == Phase::kKilling) {
-    for (const ProcessEntry& entry : descendants_of(::getpid())) survivors.push_back(entry.pid);
+    for (const ProcessEntry& entry : own_descendants()) survivors.push_back(entry.pid);
   }
   phase_ = Phase::kFinished;
   timer_.cancel();
-  for (auto& [id, process] : processes_) process->drain();
+  poll_.cancel();
+  stops_.clear();
+  for (auto& [id, process] : processes_) {
+    process->drain();
+    process->report_exit();
+  }
   finished_(std::move(survivors));
 }
 

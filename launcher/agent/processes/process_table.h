@@ -2,10 +2,10 @@
 
 #include <map>
 #include <memory>
-#include <set>
 
 #include "base/event_loop.h"
 #include "launcher/agent/processes/process.h"
+#include "launcher/agent/processes/rank_stop.h"
 
 namespace hvdrun::agent {
 
@@ -20,16 +20,20 @@ class ProcessTable {
 
   void add_credit(protocol::ProcessId id, int64_t bytes);
   void give_input(const std::string& bytes);
-  void signal_ranks(int signal);
+  /// For SIGUSR1 and SIGUSR2. See recipients.h.
+  void warn_ranks(int signal);
   void kill(protocol::ProcessId id);
-  /// From now on the group of a process that fails is killed, since the job may go on for long.
+  /// From now on what a failed rank leaves behind is killed, since the job may go on for long.
   void sweep_after_failures() { sweeps_ = true; }
   /// The launcher is gone: no rank may wait for it to read.
   void discard_output();
 
-  /// Sends `signal` to the ranks. Once they are gone, whatever is left gets SIGTERM, and after
-  /// `grace` everything gets SIGKILL. A later call can only put that off, or kill at once.
+  /// Sends `signal` to the ranks, as RankStop does. Once they are gone, whatever is left gets
+  /// SIGTERM, and after `grace` everything gets SIGKILL. A later call can only put that off, or
+  /// kill at once.
   void stop(int signal, Duration grace);
+  /// The ranks have had SIGTERM from elsewhere, so stop() will not signal them again.
+  void assume_terminated();
   /// Until this, running helpers count as ranks do for stop().
   void release_helpers();
 
@@ -37,6 +41,7 @@ class ProcessTable {
   enum class Phase { kRunning, kStoppingRanks, kStoppingTheRest, kKilling, kFinished };
 
   void reap();
+  void advance_stops();
   void stop_the_rest();
   void kill_all(TimePoint give_up);
   void finish();
@@ -48,7 +53,10 @@ class ProcessTable {
   Phase phase_ = Phase::kRunning;
   bool helpers_released_ = false;
   bool sweeps_ = false;
-  std::set<pid_t> terminated_groups_;
+  /// A rank's exit is reported only once its entry here is gone, so a program that outlives its
+  /// wrapper keeps the rank alive.
+  std::map<protocol::ProcessId, RankStop> stops_;
+  Timer poll_;
   TimePoint deadline_;
   Timer timer_;
   SignalWatcher children_;

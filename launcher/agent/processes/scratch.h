@@ -14,6 +14,7 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
 
   [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] bool exists() const { return created_; }
   /// Where possible, "shm" in it leads to a folder of the same kind in /dev/shm.
   void create();
   void remove() const;

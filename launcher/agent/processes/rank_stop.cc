@@ -1,0 +1,76 @@
+#include "launcher/agent/processes/rank_stop.h"
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "launcher/agent/processes/recipients.h"
+
+namespace hvdrun::agent {
+namespace {
+
+// After a program has exited, tee or `conda run` needs a moment to pass on its last output.
+constexpr auto kTimeToEndUnasked = std::chrono::seconds(1);
+
+}  // namespace
+
+void RankStop::pause_shells(const std::vector<ProcessEntry>& all) {
+  for (const pid_t shell : wrapper_shells(processes_of_rank(all, leader_), signal_)) pause(shell);
+}
+
+void RankStop::pause(pid_t shell) {
+  ::kill(shell, SIGSTOP);
+  paused_.insert(shell);
+}
+
+void RankStop::assume_signalled(const std::vector<ProcessEntry>& all) {
+  first_round_ = false;
+  for (const ProcessEntry& entry : processes_of_rank(all, leader_)) awaited_.push_back(entry.pid);
+}
+
+bool RankStop::waiting() const {
+  return std::ranges::any_of(awaited_, [](pid_t pid) {
+    const auto entry = find_process(pid);
+    return entry && !entry->ended;
+  });
+}
+
+void RankStop::advance(const std::vector<ProcessEntry>& all, TimePoint now) {
+  // The list decides, not waiting(): a process may have ended since the list was made.
+  const std::vector<ProcessEntry> rank = processes_of_rank(all, leader_, known_);
+  known_.clear();
+  for (const ProcessEntry& entry : rank) known_.insert(entry.pid);
+  done_ = rank.empty();
+  std::erase_if(awaited_, [this](pid_t pid) { return !known_.contains(pid); });
+  if (done_ || !awaited_.empty()) return;
+
+  if (!first_round_ && !std::ranges::includes(paused_, known_)) {
+    if (!next_round_) next_round_ = now + kTimeToEndUnasked;
+    if (now < *next_round_) return;
+  }
+  signal_recipients(rank);
+  first_round_ = false;
+  next_round_.reset();
+}
+
+void RankStop::signal_recipients(const std::vector<ProcessEntry>& rank) {
+  const Recipients recipients = recipients_of_stop(rank, signal_);
+  awaited_ = recipients.processes;
+  const std::set<pid_t> was_paused = first_round_ ? std::exchange(paused_, {}) : paused_;
+  for (const pid_t shell : recipients.waiting_shells) pause(shell);
+
+  for (const pid_t pid : awaited_) {
+    // After SIGINT, bash goes on with its script if the program has handled the signal.
+    const bool was_waiting = paused_.erase(pid) > 0;
+    // A shell makes background commands ignore SIGINT and SIGQUIT, which is not their own choice.
+    const bool deaf = ignores(pid, signal_) && (!first_round_ || ignores(pid, SIGQUIT));
+    ::kill(pid, was_waiting || deaf ? SIGTERM : signal_);
+  }
+  // The job may have been suspended, too.
+  for (const ProcessEntry& entry : rank) {
+    if (paused_.contains(entry.pid)) continue;
+    if (entry.suspended || was_paused.contains(entry.pid)) ::kill(entry.pid, SIGCONT);
+  }
+}
+
+}  // namespace hvdrun::agent

@@ -1,0 +1,211 @@
+#include "launcher/agent/processes/recipients.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <string>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "device_probe/system_files.h"
+#include "launcher/protocol/environment.h"
+
+namespace hvdrun::agent {
+namespace {
+
+constexpr std::string_view kShells = "sh ash bash* busybox csh dash fish ksh* mksh tcsh zsh*";
+/// Wrappers that have signal handlers of their own, and so cannot be told from a program by how
+/// they behave. They are known by process name, which for a script is the script's file name.
+constexpr std::string_view kWrappersWithHandlers =
+    "conda dumb-init hatch make mamba micromamba pdm pixi time timeout tini uv uvx";
+
+std::string proc_path(pid_t pid, std::string_view name) {
+  return sformat("/proc/{}/{}", pid, name);
+}
+
+std::string proc_text(pid_t pid, std::string_view name) {
+  return device_probe::SystemFiles().text(proc_path(pid, name));
+}
+
+/// `field` is one of the signal masks in /proc/PID/status, such as "SigCgt:".
+bool mask_has(pid_t pid, std::string_view field, int signal) {
+  const std::string status = proc_text(pid, "status");
+  const size_t at = status.find(field);
+  if (at == std::string::npos) return false;
+  return ((std::strtoull(status.c_str() + at + field.size(), nullptr, 16) >> (signal - 1)) & 1) !=
+         0;
+}
+
+bool handles(pid_t pid, int signal) {
+  // A signal that is read with signalfd() or sigwait() is blocked, except during sigwait() itself.
+  return mask_has(pid, "SigCgt:", signal) || mask_has(pid, "SigBlk:", signal) ||
+         contains(proc_text(pid, "wchan"), "sigtimedwait");
+}
+
+bool is_shell(pid_t pid) {
+  return protocol::matches_any(device_probe::SystemFiles().link_name(proc_path(pid, "exe")),
+                               kShells);
+}
+
+/// The kernel's name for the pipe that a descriptor is open on. Empty if it is not a pipe.
+std::string pipe_at(pid_t pid, int fd) {
+  std::string name = device_probe::SystemFiles().link_name(proc_path(pid, sformat("fd/{}", fd)));
+  return name.starts_with("pipe:") ? name : "";
+}
+
+bool reads_output_of(pid_t reader, pid_t writer) {
+  const std::string input = pipe_at(reader, STDIN_FILENO);
+  return !input.empty() &&
+         (input == pipe_at(writer, STDOUT_FILENO) || input == pipe_at(writer, STDERR_FILENO));
+}
+
+/// Whether `parent` has given `child` a pipe for its stdout, and reads that pipe itself.
+bool captures_output_of(pid_t parent, pid_t child) {
+  const std::string output = pipe_at(child, STDOUT_FILENO);
+  if (output.empty() || output == pipe_at(parent, STDOUT_FILENO)) return false;
+  const auto descriptors = device_probe::SystemFiles().list(proc_path(parent, "fd"));
+  return std::ranges::any_of(
+      descriptors, [&](const std::string& fd) { return pipe_at(parent, std::stoi(fd)) == output; });
+}
+
+/// A wrapper with the processes that it has started, or a program, whose children are left out.
+struct Node {
+  pid_t pid = 0;
+  std::vector<Node> wrapped;
+};
+
+bool is_wrapper(pid_t pid, const std::vector<pid_t>& children, int signal) {
+  if (is_shell(pid) || protocol::matches_any(proc_text(pid, "comm"), kWrappersWithHandlers)) {
+    return true;
+  }
+  if (signal == SIGUSR1 || signal == SIGUSR2) return !handles(pid, signal);
+  // Python always handles SIGINT, so only a SIGTERM handler shows that a process means to save.
+  const bool handled = handles(pid, signal);
+  if (handled && (signal != SIGINT || handles(pid, SIGTERM))) return false;
+  const bool waits = proc_text(pid, "wchan") == "do_wait";
+  return std::ranges::any_of(children, [&](pid_t child) {
+    const bool is_fork = proc_text(child, "cmdline") == proc_text(pid, "cmdline");
+    return !is_fork && (waits || (!handled && captures_output_of(pid, child)));
+  });
+}
+
+Node describe(const std::vector<ProcessEntry>& rank, pid_t pid, int signal) {
+  std::vector<pid_t> children;
+  for (const ProcessEntry& entry : rank) {
+    if (entry.parent == pid) children.push_back(entry.pid);
+  }
+  Node node{pid};
+  if (children.empty() || !is_wrapper(pid, children, signal)) return node;
+  for (const pid_t child : children) node.wrapped.push_back(describe(rank, child, signal));
+  return node;
+}
+
+/// There is more than one tree if a process has outlived its parent.
+std::vector<Node> trees_of(const std::vector<ProcessEntry>& rank, int signal) {
+  std::vector<Node> trees;
+  for (const ProcessEntry& entry : rank) {
+    if (std::ranges::find(rank, entry.parent, &ProcessEntry::pid) != rank.end()) continue;
+    trees.push_back(describe(rank, entry.pid, signal));
+  }
+  return trees;
+}
+
+/// Calls `visit` for each node, parents first. It returns whether to go on to the node's children.
+template <typename Visit>
+void walk(const std::vector<Node>& nodes, const Visit& visit) {
+  for (const Node& node : nodes) {
+    if (visit(node)) walk(node.wrapped, visit);
+  }
+}
+
+struct Handlers {
+  std::vector<const Node*> innermost;
+  std::vector<const Node*> wrappers_above;
+};
+
+/// Adds the nodes that handle the signal and wrap none that does. Returns whether it found any.
+bool find_handlers(const std::vector<Node>& nodes, int signal, Handlers& handlers) {
+  const size_t before = handlers.innermost.size();
+  for (const Node& node : nodes) {
+    if (find_handlers(node.wrapped, signal, handlers)) {
+      handlers.wrappers_above.push_back(&node);
+    } else if (handles(node.pid, signal)) {
+      handlers.innermost.push_back(&node);
+    }
+  }
+  return handlers.innermost.size() > before;
+}
+
+/// A filter such as tee must outlive the program whose output it carries, and then ends by itself.
+std::vector<pid_t> without_filters(const std::vector<pid_t>& processes) {
+  std::vector<pid_t> kept = processes;
+  std::erase_if(kept, [&](pid_t reader) {
+    return std::ranges::any_of(processes,
+                               [&](pid_t writer) { return reads_output_of(reader, writer); });
+  });
+  return kept.empty() ? processes : kept;
+}
+
+/// A shell starts a background command with SIGQUIT ignored. Bash also ignores it for itself.
+bool runs_in_background(pid_t pid) {
+  return ignores(pid, SIGQUIT) && (!is_shell(pid) || ignores(pid, SIGINT));
+}
+
+}  // namespace
+
+bool ignores(pid_t pid, int signal) { return mask_has(pid, "SigIgn:", signal); }
+
+Recipients recipients_of_stop(const std::vector<ProcessEntry>& rank, int signal) {
+  const std::vector<Node> trees = trees_of(rank, signal);
+  Recipients recipients;
+  const auto add = [&](const Node& node) {
+    recipients.processes.push_back(node.pid);
+    return true;
+  };
+  Handlers handlers;
+  if (!find_handlers(trees, signal, handlers)) walk(trees, add);
+  for (const Node* handler : handlers.innermost) {
+    add(*handler);
+    // A shell runs its trap only once its foreground command has ended.
+    walk(handler->wrapped,
+         [&](const Node& node) { return !runs_in_background(node.pid) && add(node); });
+  }
+  recipients.processes = without_filters(recipients.processes);
+
+  for (const Node* wrapper : handlers.wrappers_above) {
+    const bool reads_output = std::ranges::any_of(wrapper->wrapped, [&](const Node& child) {
+      return captures_output_of(wrapper->pid, child.pid);
+    });
+    if (is_shell(wrapper->pid) && !reads_output) recipients.waiting_shells.push_back(wrapper->pid);
+  }
+  return recipients;
+}
+
+std::vector<pid_t> recipients_of_warning(const std::vector<ProcessEntry>& rank, int signal) {
+  const std::vector<Node> trees = trees_of(rank, signal);
+  std::vector<pid_t> recipients;
+  Handlers handlers;
+  if (!find_handlers(trees, signal, handlers)) {
+    // Nothing expects the signal. It has its default effect, as it would without a wrapper.
+    walk(trees, [&](const Node& node) {
+      if (is_shell(node.pid) && !node.wrapped.empty()) return true;
+      recipients.push_back(node.pid);
+      return false;
+    });
+  }
+  for (const Node* handler : handlers.innermost) recipients.push_back(handler->pid);
+  return without_filters(recipients);
+}
+
+std::vector<pid_t> wrapper_shells(const std::vector<ProcessEntry>& rank, int signal) {
+  std::vector<pid_t> shells;
+  walk(trees_of(rank, signal), [&](const Node& node) {
+    if (is_shell(node.pid)) shells.push_back(node.pid);
+    return true;
+  });
+  return shells;
+}
+
+}  // namespace hvdrun::agent

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "launcher/agent/processes/descendants.h"
+
+/// Which of a rank's processes a signal is meant for. The command that the agent started may be a
+/// wrapper, such as a shell script or `timeout`, around the real program, and that program may have
+/// children, such as data loaders, which must not be disturbed while it saves.
+///
+/// A signal goes to the program directly. The wrappers above it do not get the signal, so it
+/// arrives exactly once whether or not they would pass it on. If the program has no handler and a
+/// wrapper does, the signal is the wrapper's. Each function takes the live processes of one rank.
+namespace hvdrun::agent {
+
+struct Recipients {
+  std::vector<pid_t> processes;
+  /// The shells above them, which would start their next command once the program has exited.
+  std::vector<pid_t> waiting_shells;
+};
+
+/// For SIGINT, SIGTERM or SIGQUIT. There is at least one recipient if there is any process.
+Recipients recipients_of_stop(const std::vector<ProcessEntry>& rank, int signal);
+
+/// For SIGUSR1 or SIGUSR2, after which the rank runs on.
+std::vector<pid_t> recipients_of_warning(const std::vector<ProcessEntry>& rank, int signal);
+
+/// The shells that are wrappers, and not part of the program.
+std::vector<pid_t> wrapper_shells(const std::vector<ProcessEntry>& rank, int signal);
+
+bool ignores(pid_t pid, int signal);
+
+}  // namespace hvdrun::agent

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+
+namespace hvdrun::launcher {
+
+/// The folder of --output-filename, claimed for one job. It never erases a log. Those of an earlier
+/// run are moved to `earlier.N` inside it, and if a job that still runs has claimed the folder,
+/// this job uses `concurrent.N` inside it. The launcher's own messages are saved in `hvdrun.log`.
+class LogFolder {
+ public:
+  struct File {
+    std::string path;
+    Fd fd;
+  };
+
+  /// Throws InputError if the folder cannot be created, as open() does for a file.
+  explicit LogFolder(std::string path);
+
+  /// `rank` is padded to `digits` in the name of its folder.
+  [[nodiscard]] File open(int rank, size_t digits, const std::string& stream) const;
+
+ private:
+  std::string path_;
+  Fd lock_;
+};
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,208 @@
+"""A signal from outside reaches each rank's program once, and the program has time to save."""
+
+import os
+import shlex
+import signal
+import sys
+import time
+
+import pytest
+
+from tests.support.cluster_host import wait_until
+from tests.support.launches import DEADLINE, by_rank, shell
+
+# It prints each signal that it or its worker gets. After one that stops the job, it saves for as
+# long as the file `hold` exists. The worker stays until it is signalled.
+TRAIN = """
+import os, signal, time
+
+def say(text):
+    os.write(1, f"{text}\\n".encode())
+
+def note(number, _):
+    say(f"{role} {signal.Signals(number).name}")
+    if role == "worker":
+        os._exit(0)
+    got.append(number)
+
+role, got = "program", []
+stops = {signal.SIGINT, signal.SIGTERM, signal.SIGQUIT}
+for number in {*stops, signal.SIGUSR1, signal.SIGUSR2}:
+    signal.signal(number, note)
+worker = os.fork()
+if worker == 0:
+    role = "worker"
+    say("ready")
+    time.sleep(1000)
+while not stops & set(got):
+    time.sleep(0.01)
+time.sleep(0.3)
+while os.path.exists("hold"):
+    time.sleep(0.01)
+if os.waitpid(worker, os.WNOHANG) == (0, 0):
+    say("saved")
+if "KEEP_WORKER" not in os.environ:
+    os.kill(worker, signal.SIGKILL)
+"""
+
+# Runs its arguments, as a launcher written in Python would.
+PYTHON_WRAPPERS = {
+    "waits.py": "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))",
+    "forwards.py": """
+import signal, subprocess, sys
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1):
+    signal.signal(number, lambda number, _: child.send_signal(number))
+child = subprocess.Popen(sys.argv[1:])
+child.wait()
+""",
+    "relays.py": """
+import subprocess, sys
+for line in subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, text=True).stdout:
+    print(line, end="")
+""",
+}
+
+PYTHON = shlex.join([sys.executable, "-S"])
+PROGRAM = f"{PYTHON} train.py"
+FORWARD = 'for s in INT TERM QUIT USR1; do trap "kill -$s \\$pid" $s; done'
+WRAPPERS = {
+    "none": ["sh", f"exec {PROGRAM}"],
+    "sh": ["sh", f"true; {PROGRAM}; echo next"],
+    "bash": ["bash", f"true; {PROGRAM}; echo next"],
+    "loop": ["bash", f"while :; do {PROGRAM}; done"],
+    "exit trap": ["bash", f"trap 'touch cleaned' EXIT; {PROGRAM}; echo next"],
+    "nested": ["sh", f"bash -c '{PROGRAM}; echo next'; echo next"],
+    "tee": ["bash", f"{PROGRAM} 2>&1 | tee log$RANK; echo next"],
+    "tee for the script": ["bash", f"exec > >(tee log$RANK); {PROGRAM}; echo next"],
+    "read loop": ["bash", f'{PROGRAM} | while read -r line; do echo "$line"; done'],
+    "time": ["bash", f"time env A=1 {PROGRAM}; echo next"],
+    "timeout": ["sh", f"timeout 1000 {PROGRAM}; echo next"],
+    "own session": ["sh", f"setsid {PROGRAM}; echo next"],
+    "forwarding trap": ["bash", f"{FORWARD}; {PROGRAM} & pid=$!; wait; wait"],
+    "forwarding trap that leaves": ["sh", f"{FORWARD}; {PROGRAM} & pid=$!; wait"],
+    **{name: ["sh", f"exec {PYTHON} {name} {PROGRAM}"] for name in PYTHON_WRAPPERS},
+}
+
+
+def start(site, wrapper, *flags, **options):
+    for name, text in {"train.py": TRAIN, **PYTHON_WRAPPERS}.items():
+        (site.folder / name).write_text(text)
+    program, script = WRAPPERS[wrapper]
+    return site.start(*site.two, *flags, program, "-c", script, **options).wait_for("ready", 2)
+
+
+def assert_each_rank_printed(job, *lines):
+    assert by_rank(job.stdout) == {rank: ["ready", *lines] for rank in (0, 1)}, job.stderr
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_warning_and_sigterm_reach_the_program_once_and_spare_its_worker(local, wrapper):
+    job = start(local, wrapper).signal(signal.SIGUSR1).wait_for("SIGUSR1", 2)
+    job.signal(signal.SIGTERM).finish(143)
+    assert_each_rank_printed(job, "program SIGUSR1", "program SIGTERM", "saved")
+    assert (local.folder / "cleaned").exists() == (wrapper == "exit trap")
+    assert local.processes() == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGQUIT], ids=["INT", "QUIT"])
+@pytest.mark.parametrize(
+    "wrapper", ["none", "sh", "bash", "loop", "tee", "timeout", "forwarding trap", "waits.py"]
+)
+def test_sigint_and_sigquit_do_too(local, wrapper, number):
+    job = start(local, wrapper).signal(number).finish(128 + number)
+    assert_each_rank_printed(job, f"program {number.name}", "saved")
+
+
+def test_a_worker_gets_the_signal_once_the_program_has_exited(site):
+    job = start(site, "sh", "-x", "KEEP_WORKER=1").signal(signal.SIGTERM).finish(143)
+    assert_each_rank_printed(job, "program SIGTERM", "saved", "worker SIGTERM")
+
+
+def test_a_signal_to_the_launchers_process_group_arrives_once(local):
+    job = start(local, "bash", start_new_session=True)
+    os.killpg(job.process.pid, signal.SIGTERM)
+    assert_each_rank_printed(job.finish(143), "program SIGTERM", "saved")
+
+
+@pytest.mark.parametrize("victim", ["hvdrun-agent", "rank-keeper"])
+def test_sigterm_to_one_hosts_agent_lets_the_ranks_of_all_hosts_save(site, victim):
+    job = start(site, "bash")
+    os.kill(site.named(victim)[0].pid, signal.SIGTERM)
+    assert job.process.wait(DEADLINE) > 0
+    assert "SIGTERM" in job.stderr
+    assert_each_rank_printed(job, "program SIGTERM", "saved")
+
+
+def test_an_elastic_job_is_no_different(local):
+    job = start(local, "tee", "--min-np", 1).signal(signal.SIGTERM).finish(143)
+    assert_each_rank_printed(job, "program SIGTERM", "saved")
+
+
+def test_a_program_that_ignores_sigint_as_a_background_command_gets_sigterm(local):
+    inner = "trap 'echo saved; exit' TERM; echo ready; while :; do sleep 0.05; done"
+    job = local.start("-np", 1, *shell(f"sh -c {shlex.quote(inner)} & wait")).wait_for("ready")
+    assert "saved" in job.signal(signal.SIGINT).finish(130).stdout
+
+
+def test_a_script_that_saves_in_its_own_trap_keeps_its_background_commands(local):
+    script = (
+        "trap 'sleep 0.3; kill $! && echo saved; exit' TERM; sleep 999 & echo ready; sleep 1000"
+    )
+    job = local.start("-np", 1, *shell(script)).wait_for("ready")
+    wait_until(lambda: len(local.named("sleep")) == 2, "both commands")
+    assert "saved" in job.signal(signal.SIGTERM).finish(143).stdout
+
+
+def test_a_scheduler_that_signals_every_process_is_not_echoed(local):
+    program = (
+        "trap 'echo term' TERM; echo ready; until [ -e done ]; do sleep 0.05; done; echo saved"
+    )
+    script = shell(f"sh -c {shlex.quote(program)}; echo next")
+    job = local.start("-np", 1, *script, env={"PBS_JOBID": "1"}).wait_for("ready")
+    # The launcher is held back, so that its order to stop is sure to come second.
+    job.signal(signal.SIGSTOP)
+    for process in local.processes():
+        if process.argv[0] != "sleep":
+            os.kill(process.pid, signal.SIGTERM)
+    job.signal(signal.SIGCONT).wait_for("term")
+    time.sleep(1.5)
+    (local.folder / "done").touch()
+    assert by_rank(job.finish(143).stdout) == {0: ["ready", "term", "saved"]}
+
+
+def save_for(site, seconds):
+    """Lets the ranks, which have been told to stop, finish saving after that long."""
+    time.sleep(seconds)
+    (site.folder / "hold").unlink()
+
+
+def test_a_save_may_outlast_the_time_that_ranks_get_after_a_failure(local):
+    (local.folder / "hold").touch()
+    job = start(local, "bash").signal(signal.SIGTERM).wait_for("program SIGTERM", 2)
+    save_for(local, 6)
+    assert_each_rank_printed(job.finish(143), "program SIGTERM", "saved")
+
+
+def test_ranks_may_save_for_as_long_when_the_launcher_is_killed(local):
+    script = "trap 'sleep 6; touch saved$RANK; exit' TERM; echo ready; sleep 1000"
+    job = local.start(*local.two, *shell(script)).wait_for("ready", 2)
+    job.signal(signal.SIGKILL).finish(-9)
+    local.wait_until_idle()
+    assert len(list(local.folder.glob("saved*"))) == 2
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("variable", ["SLURM_JOB_ID", "KUBERNETES_SERVICE_HOST"])
+def test_a_scheduler_or_pod_decides_how_long_a_save_may_take(local, variable):
+    (local.folder / "hold").touch()
+    job = start(local, "bash", env={variable: "1"}).signal(signal.SIGTERM)
+    save_for(local, 50)
+    assert_each_rank_printed(job.finish(143), "program SIGTERM", "saved")
+
+
+def test_a_program_under_a_wrapper_is_killed_after_the_grace_time(local):
+    (local.folder / "hold").touch()
+    job = start(local, "timeout", "--grace-time", 1).signal(signal.SIGTERM).finish(143)
+    assert_each_rank_printed(job, "program SIGTERM")
+    assert "Killed ranks 0, 1" in job.stderr
+    assert local.processes() == []
