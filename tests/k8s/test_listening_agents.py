@@ -11,7 +11,7 @@ import yaml
 from tests.k8s.pods import ROOT, TRAIN, Pods
 from tests.support.cluster_files import GUEST, GUEST_ID
 from tests.support.cluster_host import wait_until
-from tests.support.launches import DEADLINE, ClusterSite, shell
+from tests.support.launches import ClusterSite, shell
 
 pytestmark = pytest.mark.cluster
 
@@ -65,5 +65,5 @@ def test_sigterm_to_a_pod_lets_its_ranks_save(make_cluster):
     job = ClusterSite(pods.cluster).start(*LAUNCHER[1:-2], *script, env=pods.env)
     job.wait_for("ready", 4)
     os.kill(pods.cluster.hosts[0].pid, signal.SIGTERM)
-    assert job.process.wait(DEADLINE) > 0
+    job.finish(255)
     assert job.stdout.count("saved") == 4

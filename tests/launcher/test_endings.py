@@ -107,6 +107,7 @@ def test_sigkill_of_the_launcher_leaves_nothing_and_spares_another_job(site):
     ("victim", "number", "reason"),
     [
         ("hvdrun-agent", signal.SIGKILL, "its agent was killed by SIGKILL"),
+        ("hvdrun-agent", signal.SIGTERM, "its agent got SIGTERM"),
         ("hvdrun-agent", signal.SIGHUP, "its agent got SIGHUP"),
         ("rank-keeper", signal.SIGKILL, ""),
     ],

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from tests.support.cluster_host import wait_until
-from tests.support.launches import DEADLINE, by_rank, shell
+from tests.support.launches import by_rank, shell
 
 # It prints each signal that it or its worker gets. After one that stops the job, it saves for as
 # long as the file `hold` exists. The worker stays until it is signalled.
@@ -128,8 +128,8 @@ def test_a_signal_to_the_launchers_process_group_arrives_once(local):
 def test_sigterm_to_one_hosts_agent_lets_the_ranks_of_all_hosts_save(site, victim):
     job = start(site, "bash")
     os.kill(site.named(victim)[0].pid, signal.SIGTERM)
-    assert job.process.wait(DEADLINE) > 0
-    assert "SIGTERM" in job.stderr
+    job.finish(255)
+    assert "its agent got SIGTERM" in job.stderr
     assert_each_rank_printed(job, "program SIGTERM", "saved")
 
 
