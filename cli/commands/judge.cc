@@ -10,6 +10,7 @@
 #include "device_probe/device_demand.h"
 #include "launcher/mpi/tasks.h"
 #include "launcher/run/run_job.h"
+#include "launcher/spec/port_demand.h"
 #include "launcher/spec/start_failure.h"
 #include "launcher/spec/wording.h"
 
@@ -84,6 +85,13 @@ void judge_placement(const launcher::JobSpec& job, const launcher::Survey& surve
     ++planned[place.host].ranks;
   }
   device_probe::require_device(job.device, planned);
+  const auto used = std::ranges::count_if(planned, [](const auto& host) { return host.ranks > 0; });
+  for (size_t i = 0; i < machines.size(); ++i) {
+    launcher::require_enough_ports(job, used, planned[i].name, planned[i].ranks,
+                                   machines[i]->report);
+  }
+} catch (const launcher::StartFailure& failure) {
+  fail(findings, failure.status(), failure.what());
 } catch (const InputError& error) {
   fail(findings, kBadInputStatus, error.what());
 }
@@ -127,6 +135,12 @@ Findings judge(const launcher::JobSpec& job, const launcher::Survey& survey) {
   }
   if (findings.errors.empty()) judge_placement(job, survey, machines, findings);
   if (survey.network_status != 0) fail(findings, survey.network_status, survey.network_failure);
+  if (!survey.blocked_outside_range.empty()) {
+    findings.warnings.push_back(
+        "ports outside --port-range are closed, so NCCL, torch.distributed and Horovod's own Gloo "
+        "cannot connect\n  " +
+        survey.blocked_outside_range.front());
+  }
   judge_hosts(job, machines, findings);
   judge_controller(job, machines, findings);
   for (const Trait& trait : all_traits()) compare(machines, trait, findings);

@@ -250,7 +250,7 @@ void add_network_flags(Command& command, JobSpec& job) {
               "Names, patterns and subnets to use, or to avoid after '^', as in "
               "ib*,10.1.0.0/16,^docker0. Repeatable. Default: whichever work.");
   command.add(kNew, "--port-range", into(job.network.ports, port_range()),
-              "Listen only on these ports, with MPI too. Gloo always takes ephemeral ports.");
+              "Listen only on these ports: one for each rank of a host, and two more.");
   command.add(kHorovod, "--tcp", sets(job.mpi.tcp, true), "Keep NCCL off InfiniBand.");
 }
 

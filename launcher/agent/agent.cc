@@ -69,11 +69,15 @@ void Agent::handle(protocol::Setup& message) {
 }
 
 void Agent::handle(const protocol::Listen& message) {
-  address_check_.emplace(loop_, setup_.ports, message.token, sender());
+  address_check_.emplace(loop_, message.ports, message.token, sender());
 }
 
 void Agent::handle(const protocol::Dial& message) {
   if (address_check_) address_check_->dial(message);
+  if (!setup_.ports) return;
+  if (!firewall_watch_)
+    firewall_watch_.emplace(loop_, *setup_.ports, [this](const auto& why) { give_up(why); });
+  firewall_watch_->add_peer(message.address, message.port);
 }
 
 void Agent::handle(const protocol::Spawn& message) {

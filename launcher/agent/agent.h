@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "launcher/agent/network/address_check.h"
+#include "launcher/agent/network/firewall_watch.h"
 #include "launcher/agent/network/notices.h"
 #include "launcher/agent/probe/probe.h"
 #include "launcher/agent/processes/process_table.h"
@@ -65,6 +66,7 @@ class Agent {
   std::string directory_;
   std::optional<Probe> probe_;
   std::optional<AddressCheck> address_check_;
+  std::optional<FirewallWatch> firewall_watch_;
   std::optional<rendezvous::HttpFront> rendezvous_;
   Notices notices_{loop_};
   size_t process_count_ = 0;

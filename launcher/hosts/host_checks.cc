@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "launcher/spec/agent_setup.h"
+#include "launcher/spec/port_demand.h"
 #include "launcher/spec/start_failure.h"
 #include "launcher/spec/wording.h"
 
@@ -73,6 +74,8 @@ void check_hosts(const JobSpec& spec, const Layout& layout) {
   check_directory(spec, layout);
   check_program(spec, layout);
   check_devices(spec, layout);
+  for (const JobHost& host : layout.hosts)
+    require_enough_ports(spec, layout.hosts.size(), host.name, host.ranks, host.report);
 }
 
 }  // namespace hvdrun::launcher

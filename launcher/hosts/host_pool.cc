@@ -124,7 +124,7 @@ std::string HostPool::token_of(int agent) const {
 void HostPool::listen(int agent) {
   if (agents_.at(agent).port) return;
   agents_.at(agent).port = 0;
-  send(agent, protocol::Listen{token_of(agent)});
+  send(agent, protocol::Listen{token_of(agent), trial_ports_});
 }
 
 const AddressTrial& HostPool::try_addresses(const std::vector<int>& agents, AddressChoice choice,
@@ -141,6 +141,11 @@ const AddressTrial& HostPool::try_addresses(const std::vector<int>& agents, Addr
       [this](int agent, const protocol::ToAgent& message) { send(agent, message); },
       [this, first_call, done = std::move(done)] { done(trials_.extract(first_call).mapped()); });
   return added.first->second;
+}
+
+void HostPool::leave_port_range() {
+  trial_ports_.reset();
+  for (auto& [number, agent] : agents_) agent.port.reset();
 }
 
 void HostPool::stop_all(const protocol::Stop& order) {

@@ -56,6 +56,9 @@ class HostPool {
   const AddressTrial& try_addresses(const std::vector<int>& agents, AddressChoice choice,
                                     Duration limit, std::function<void(const AddressTrial&)> done);
 
+  /// Later trials use ports that the kernel chooses, whatever --port-range says.
+  void leave_port_range();
+
   /// Has every agent stop its processes and exit. One that takes too long is abandoned.
   void stop_all(const protocol::Stop& order);
   /// The same for one agent, which is forgotten once it has ended.
@@ -92,6 +95,7 @@ class HostPool {
   TimePoint last_connected_;
   std::map<int, AddressTrial> trials_;  ///< By the number of their first call.
   int next_call_ = 0;
+  std::optional<PortRange> trial_ports_ = spec_.network.ports;
   Listener listener_;
   Timer forgetter_;
 };

@@ -25,6 +25,8 @@ struct Survey {
   std::vector<HostSurvey> hosts;  ///< In the order listed.
   std::string network_failure;    ///< Names the blocked pairs; empty if there are none.
   int network_status = 0;         ///< What a job would exit with for that.
+  /// With --port-range, a line for each pair of hosts that cannot connect on other ports.
+  std::vector<std::string> blocked_outside_range;
 };
 
 /// Reaches and probes the hosts of `spec` and tries their addresses, as a job would, but starts

@@ -7,6 +7,7 @@
 #include "base/wire.h"
 #include "device_probe/host_report.h"
 #include "device_probe/interfaces.h"
+#include "launcher/protocol/port_range.h"
 
 namespace hvdrun::protocol {
 
@@ -20,6 +21,7 @@ struct HostReport {
   std::vector<device_probe::Interface> interfaces;
   /// Ports for the coordinators of torch.distributed and JAX; fewer than two in a tight range.
   std::vector<uint16_t> free_ports;
+  PortCounts port_counts;  ///< Of --port-range, if it was given.
 
   /// Where ranks will run: the folder that was asked for, or another if `directory_error` is set.
   std::string directory;
@@ -41,9 +43,10 @@ struct HostReport {
   /// Private to the job, made on request (Spawn::needs_scratch) and removed at the end.
   std::string scratch_directory;
 
-  HVDRUN_WIRE_FIELDS(identity, hostname, devices, cores, interfaces, free_ports, directory,
-                     directory_error, program_path, program_error, program_status, environment_note,
-                     leftovers, mpirun, mpi_only_horovod, agent_path, scratch_directory)
+  HVDRUN_WIRE_FIELDS(identity, hostname, devices, cores, interfaces, free_ports, port_counts,
+                     directory, directory_error, program_path, program_error, program_status,
+                     environment_note, leftovers, mpirun, mpi_only_horovod, agent_path,
+                     scratch_directory)
 };
 
 }  // namespace hvdrun::protocol

@@ -40,7 +40,8 @@ struct Setup {
 /// Asks the agent to greet whoever connects with `token`. It answers with Listening.
 struct Listen {
   std::string token;
-  HVDRUN_WIRE_FIELDS(token)
+  std::optional<PortRange> ports;  ///< Nothing for a port that the kernel chooses.
+  HVDRUN_WIRE_FIELDS(token, ports)
 };
 
 struct Listening {

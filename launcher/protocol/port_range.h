@@ -12,4 +12,13 @@ struct PortRange {
   HVDRUN_WIRE_FIELDS(low, high)
 };
 
+/// How many ports of a range are free on a host. Counting stops at kMost.
+struct PortCounts {
+  static constexpr int kMost = 1024;
+
+  int reusable = 0;  ///< For a listener that sets SO_REUSEADDR, as ours do.
+  int unused = 0;    ///< For one that does not, as MPI's, and so minds a port in TIME_WAIT.
+  HVDRUN_WIRE_FIELDS(reusable, unused)
+};
+
 }  // namespace hvdrun::protocol

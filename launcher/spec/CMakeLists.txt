@@ -3,5 +3,6 @@ hvdrun_component(launcher/spec
     agent_setup.cc
     grace.cc
     own_container.cc
+    port_demand.cc
     wording.cc
   USES discovery/schedulers launcher/transport/carrier)

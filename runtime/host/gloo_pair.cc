@@ -32,8 +32,6 @@ struct DeviceMembers : tcp::Device {
 GlooPair::GlooPair(gloo::transport::Context& context, int peer, Fd socket)
     : pair_(*context.createPair(peer)), socket_(std::move(socket)) {
   set_nonblocking(socket_.get());
-  const int on = 1;
-  ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   const int duplicate = ::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0);
   if (duplicate < 0) throw_errno("cannot open a socket");
 

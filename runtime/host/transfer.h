@@ -65,8 +65,8 @@ class Network {
   virtual void abort() = 0;
 
   /// Called about once a second during a transfer, and in an elastic job between transfers too.
-  /// Makes finish() throw if a connection that it
-  /// waits for has ended, and returns a peer that has not answered for the peer timeout.
+  /// Makes finish() throw if a connection that it waits for has ended, and returns a peer that has
+  /// not answered for the peer timeout.
   virtual std::optional<Silence> check_peers() { return std::nullopt; }
 
   /// Whether a second thread must keep out altogether.

@@ -92,22 +92,6 @@ def test_a_blocked_pair_is_named_before_launch(make_cluster, verdict, error):
     assert not (site.folder / "ran").exists()
 
 
-def test_a_port_range_gets_through_a_firewall(remote):
-    for host in remote.cluster.hosts:
-        host.firewall("iif eth0 tcp dport != { 22, 7000-7009 } tcp flags == syn reject")
-    assert "--port-range" in remote.run(*remote.two, "true", status=255).stderr
-    rank = remote.environments(*remote.two, "--port-range", "7000-7009")[1]
-    assert rank["HVDRUN_PORT_RANGE"] == "7000-7009"
-    assert re.fullmatch(r"700\d", rank["MASTER_PORT"])
-    assert re.fullmatch(r"10\.77\.0\.2:700\d", rank["JAX_COORDINATOR_ADDRESS"])
-    assert "Gloo listens on ephemeral ports" in remote.last.stderr
-
-
-def test_a_port_range_that_is_taken_is_named(remote):
-    job = remote.run(*remote.two, "--port-range", "22-22", "true", status=255)
-    assert re.search(r"cannot use node\d: no port from 22 to 22 is free", job.stderr)
-
-
 def test_the_launcher_needs_no_open_port(remote):
     remote["launcher"].firewall("tcp flags == syn drop")
     assert chosen(remote) == ["eth0 10.77.0.2", "eth0 10.77.0.3"]

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <csignal>
@@ -64,6 +65,18 @@ TEST(GlooNetwork, AProgramThatARankStartsInheritsNoConnection) {
     if (!unrelated.contains(fd)) flags.push_back(::fcntl(fd, F_GETFD));
   }
   EXPECT_EQ(flags, std::vector(4, FD_CLOEXEC));
+}
+
+TEST(GlooNetwork, NeitherEndDelaysSmallWrites) {
+  const std::set<int> unrelated = ip_connections();
+  const TwoRanks ranks;
+  std::vector<int> options;
+  for (const int fd : ip_connections()) {
+    socklen_t size = sizeof(int);
+    if (!unrelated.contains(fd))
+      ::getsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &options.emplace_back(), &size);
+  }
+  EXPECT_EQ(options, std::vector(4, 1));
 }
 
 /// The kind and the peer of the failure that a transfer throws.

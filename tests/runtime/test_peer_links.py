@@ -14,16 +14,19 @@ FIRST_EXCHANGE = """
 """
 
 
+NO_CONNECTION = r"cannot connect to rank 1 at 10\.77\.0\.3, port \d+: "
+
+
 @pytest.mark.parametrize(
-    ("rule", "error"),
+    ("rule", "cause"),
     [
-        ("tcp flags == syn drop", "timed out"),
-        ("tcp flags == syn reject", "refused"),
-        ("tcp flags & psh == psh drop", "timed out"),
+        ("tcp flags == syn drop", NO_CONNECTION + "Connection timed out"),
+        ("tcp flags == syn reject", NO_CONNECTION + "Connection refused"),
+        ("tcp flags & psh == psh drop", r"its link to rank 1 on node2 at \S+ has been silent"),
     ],
     ids=["unanswered", "refused", "cut-after-connecting"],
 )
-def test_a_connect_that_fails_names_the_peer(start_job, make_cluster, rule, error):
+def test_a_connect_that_fails_names_the_peer(start_job, make_cluster, rule, cause):
     cluster = make_cluster(3)
     flags = ("-H", cluster.host_list(), "--env", "HVDRUN_PEER_TIMEOUT=2")
     job = start_job(FIRST_EXCHANGE, *flags, cluster=cluster)
@@ -31,7 +34,6 @@ def test_a_connect_that_fails_names_the_peer(start_job, make_cluster, rule, erro
     cluster["node2"].firewall(f"ip saddr {cluster['node3'].address} {rule}")
     job.release("go")
     assert job.finish() == 1
-    cause = rf"cannot connect to rank 1 at 10\.77\.0\.3, port \d+: Connection {error}"
     assert re.search(cause, job.output), job.output
 
 

@@ -3,6 +3,8 @@ hvdrun_component(launcher/agent/network
     address_check.cc
     call.cc
     commands.cc
+    firewall_watch.cc
     notices.cc
+    pending_connects.cc
     ports.cc
   USES launcher/agent/processes)

@@ -1,5 +1,7 @@
 #include "launcher/agent/network/ports.h"
 
+#include <netinet/in.h>
+
 #include <algorithm>
 #include <numeric>
 #include <random>
@@ -12,6 +14,13 @@ namespace {
 
 // Below the ports that the kernel gives to outgoing connections, and Kubernetes to services.
 constexpr protocol::PortRange kQuietPorts{20000, 29999};
+
+bool can_bind(int port, int reuse) {
+  const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
+  const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
+  return ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
 
 }  // namespace
 
@@ -34,6 +43,16 @@ std::vector<uint16_t> find_free_ports(size_t count, std::optional<protocol::Port
     if (net::try_listen("", ports[i], ports[i])) found.push_back(ports[i]);
   }
   return found;
+}
+
+protocol::PortCounts count_free_ports(protocol::PortRange range) {
+  protocol::PortCounts counts;
+  for (int port = range.low; port <= range.high && counts.unused < counts.kMost; ++port) {
+    const bool unused = can_bind(port, 0);
+    counts.unused += unused;
+    counts.reusable += unused || can_bind(port, 1);
+  }
+  return counts;
 }
 
 }  // namespace hvdrun::agent

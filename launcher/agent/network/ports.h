@@ -15,4 +15,6 @@ net::Listener listen_anywhere(std::optional<protocol::PortRange> range);
 /// start together differ, and where nothing else is likely to take them meanwhile.
 std::vector<uint16_t> find_free_ports(size_t count, std::optional<protocol::PortRange> range);
 
+protocol::PortCounts count_free_ports(protocol::PortRange range);
+
 }  // namespace hvdrun::agent

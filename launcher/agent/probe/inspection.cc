@@ -113,6 +113,7 @@ HostReport inspect_host(const protocol::Setup& setup, const HostEnvironment& hos
   report.cores = group_by_core(report.devices.cpus);
   report.interfaces = device_probe::list_interfaces();
   report.free_ports = find_free_ports(2, setup.ports);
+  if (setup.ports) report.port_counts = count_free_ports(*setup.ports);
   return report;
 }
 
