@@ -46,6 +46,11 @@ std::vector<Endpoint> resolve(const std::string& host, int port, int family, err
   return endpoints;
 }
 
+/// This process or machine has run out of something, and the network is not at fault.
+bool is_shortage(int error) {
+  return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
+}
+
 std::string resolve_failure(const std::string& host, const std::string& cause) {
   return sformat("cannot resolve {}: {}", host, cause);
 }
@@ -130,7 +135,7 @@ void Acceptor::accept_one() {
     return callbacks.accepted(std::move(caller));
   }
   const int error = errno;
-  if (error != EMFILE && error != ENFILE && error != ENOBUFS && error != ENOMEM) return;
+  if (!is_shortage(error)) return;
   // The listener stays readable, so watching it would spin.
   watcher_.on_readable(nullptr);
   pause_.after(kPause, [this] { resume(); });
@@ -259,6 +264,7 @@ Fd connect(EventLoop& loop, const std::string& host, int port, Duration limit,
     if (endpoints.empty()) throw ConnectError(resolve_failure(host, lookup.error()));
     deadline.after(limit, [] { throw ConnectError(errno_text(ETIMEDOUT)); });
     dial.emplace(loop, std::move(endpoints), [&](Fd socket, int error) {
+      if (is_shortage(error)) throw_errno("cannot open a socket", error);
       if (!socket) throw ConnectError(errno_text(error));
       connected = std::move(socket);
       loop.stop();

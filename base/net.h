@@ -116,7 +116,8 @@ class ConnectError : public Error {
 };
 
 /// Resolves `host` and returns a connected non-blocking socket. `limit` starts after the look-up,
-/// so that a slow name server cannot use it up. Throws ConnectError.
+/// so that a slow name server cannot use it up. Throws ConnectError, or a plain Error if this
+/// side is short of descriptors or memory.
 Fd connect(EventLoop& loop, const std::string& host, int port, Duration limit,
            const InterruptCheck& check);
 

@@ -2,6 +2,11 @@
 
 install(FILES LICENSE README.md TYPE DOC COMPONENT programs)
 install(DIRECTORY docs TYPE DOC COMPONENT programs)
+# The licences of the libraries that are compiled into the programs.
+foreach(package libcli11-dev libmbedtls-dev)
+  install(FILES /usr/share/doc/${package}/copyright TYPE DOC RENAME copyright.${package}
+          COMPONENT programs OPTIONAL)
+endforeach()
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_CONTACT "The hvdrun maintainers")

@@ -135,6 +135,20 @@ int32_t value_of(hvdrun_property property) {
   }
 }
 
+/// In a barrier, so that the stall check sees a rank that hangs after its last collective.
+void wait_for_all_to_finish(const std::function<bool()>& given_up) {
+  hvdrun_op barrier = hvdrun_op_defaults(HVDRUN_BARRIER);
+  barrier.name = "elastic.finish";
+  hvdrun_handle handle = nullptr;
+  hvdrun_status status = hvdrun_run(&barrier, Patience::kPollMilliseconds, &handle);
+  while (status == HVDRUN_PENDING && !given_up()) {
+    status = hvdrun_wait(handle, Patience::kPollMilliseconds);
+  }
+  if (handle != nullptr) hvdrun_release(handle);
+  if (status == HVDRUN_PENDING) throw Error("interrupted");
+  if (status != HVDRUN_OK) throw StatusError(status, last_error);
+}
+
 void copy_list(const std::vector<int32_t>& values, int32_t* out, int32_t capacity, int32_t* count) {
   *count = static_cast<int32_t>(values.size());
   std::copy_n(values.begin(), std::clamp(capacity, 0, *count), out);
@@ -301,7 +315,9 @@ hvdrun_status hvdrun_elastic_finish(int (*interrupted)(void* user), void* user) 
   return guarded([&] {
     const job::Membership member = job::current();
     const auto given_up = [&] { return interrupted != nullptr && interrupted(user) != 0; };
-    if (!member.round || member.round->finish(given_up)) return;
+    if (!member.round) return;
+    wait_for_all_to_finish(given_up);
+    if (member.round->finish(given_up)) return;
     const std::string reason = "the ranks changed before all had finished";
     if (!job::is_forked_child()) {
       member.engine->interrupt(reason);

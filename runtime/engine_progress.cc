@@ -172,7 +172,7 @@ void Engine::finish_round(Lock& lock) {
   if (const std::optional<Failure> cause = std::exchange(urgent_, std::nullopt)) {
     const std::shared_ptr<FailureReporter> reporter = reporter_;
     lock.unlock();
-    reporter->report(*cause);
+    reporter->report_urgently(*cause);
     lock.lock();
   }
   executing_ = false;

@@ -55,7 +55,10 @@ void read_stall_limits(Settings& settings) {
   if (!shutdown) return;
   settings.deadlock_shutdown =
       *shutdown > 0 ? std::optional(capped_seconds(*shutdown)) : std::nullopt;
-  if (*shutdown >= warning) settings.stall_shutdown = settings.deadlock_shutdown;
+  // An elastic job survives the loss of the rank, so the limit holds whatever the warning time is.
+  if (*shutdown >= warning || variable(contract::kWorkerVariable)) {
+    settings.stall_shutdown = settings.deadlock_shutdown;
+  }
 }
 
 void read_port_range(Settings& settings) {

@@ -42,7 +42,8 @@ struct Settings {
   /// How long a rank may hold up the start or the end of an elastic round. In a fixed job, ranks
   /// may come to init as late as they like.
   [[nodiscard]] std::optional<Duration> round_change_limit() const {
-    return elastic && stall_check ? stall_shutdown : std::nullopt;
+    if (!elastic || !stall_check) return std::nullopt;
+    return stall_shutdown.value_or(std::chrono::seconds(120));
   }
   /// How long shutdown gives the ranks to finish what was agreed. Only a stopped rank needs it all.
   [[nodiscard]] Duration drain_limit() const {

@@ -76,7 +76,8 @@ double time_rendezvous(int ranks) {
   const double seconds = seconds_for(1, [&] {
     char byte = 0;
     HVDRUN_CHECK(::read(progress.read.get(), &byte, 1) == 1);
-    make_store_bootstrap(rendezvous::HttpFront::kAddress, front->port(), "job", 0, ranks)
+    make_store_bootstrap(rendezvous::HttpFront::kAddress, front->port(),
+                         {.scope = "job", .rank = 0, .size = ranks})
         ->meet("welcome", {});
     int status = 1;
     HVDRUN_CHECK(::wait(&status) > 0 && status == 0);

@@ -9,6 +9,7 @@
 #include "contract/variables.h"
 #include "launcher/agent/mpi/lifeline.h"
 #include "launcher/agent/processes/descendants.h"
+#include "launcher/agent/processes/keeper.h"
 #include "launcher/protocol/signal_name.h"
 
 namespace hvdrun::agent {
@@ -75,8 +76,7 @@ void Agent::handle(const protocol::Listen& message) {
 void Agent::handle(const protocol::Dial& message) {
   if (address_check_) address_check_->dial(message);
   if (!setup_.ports) return;
-  if (!firewall_watch_)
-    firewall_watch_.emplace(loop_, *setup_.ports, [this](const auto& why) { give_up(why); });
+  if (!firewall_watch_) firewall_watch_.emplace(loop_, *setup_.ports, sender());
   firewall_watch_->add_peer(message.address, message.port);
 }
 
@@ -120,7 +120,11 @@ void Agent::handle(const protocol::Suspend& message) {
   signal_descendants(message.suspended ? SIGSTOP : SIGCONT);
 }
 
-void Agent::handle(const protocol::Stop& message) { stop(message.signal, message.grace_seconds); }
+void Agent::handle(const protocol::Stop& message) {
+  // The launcher knows better than the agent did how long the ranks should get.
+  if (!std::exchange(ordered_to_stop_, true)) processes_.reopen_deadline();
+  stop(message.signal, message.grace_seconds);
+}
 
 void Agent::handle(const protocol::ReleaseHelpers&) { processes_.release_helpers(); }
 
@@ -142,7 +146,7 @@ void Agent::hear_from_keeper(int fd) {
     keeper_.on_readable(nullptr);
     return give_up("its agent's keeper process was killed");
   }
-  keeper_got_sigterm_ = true;
+  keeper_got_sigterm_ |= byte == kSigtermFromOutside;
   on_sigterm();
 }
 

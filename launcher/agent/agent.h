@@ -57,6 +57,7 @@ class Agent {
   FdWatcher keeper_;
   SignalWatcher signals_;
   bool stopping_ = false;
+  bool ordered_to_stop_ = false;
   bool got_sigterm_ = false;
   bool keeper_got_sigterm_ = false;
   std::vector<Fd> mpi_shield_;

@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "launcher/spec/port_demand.h"
 #include "launcher/spec/start_failure.h"
 #include "launcher/spec/wording.h"
 
@@ -116,6 +117,39 @@ void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>&
     if (!names.empty()) announce("waiting for the other hosts to reach " + short_list(names));
   });
   pool.run({});
+}
+
+std::vector<std::string> blocked_outside_range(HostPool& pool, const std::vector<JobHost>& hosts) {
+  constexpr Duration kLimit = std::chrono::seconds(2);  // Enough for TCP's first retry.
+  std::vector<int> agents;
+  std::vector<AddressChoice::Host> chosen;
+  for (const JobHost& host : hosts) {
+    agents.push_back(host.agent);
+    chosen.push_back({host.name, {host.interface}});
+  }
+  std::vector<std::string> blocked;
+  pool.leave_port_range();
+  pool.try_addresses(agents, AddressChoice(chosen, pool.filter()), kLimit,
+                     [&](const AddressTrial& trial) {
+                       if (!trial.choice().choice(AddressChoice::Patience::kSettle))
+                         blocked = trial.describe_blocked();
+                       pool.loop().stop();
+                     });
+  pool.run({});
+  return blocked;
+}
+
+void require_ports_for_gpus(const JobSpec& spec, HostPool& pool,
+                            const std::vector<JobHost>& hosts) {
+  using enum device_probe::DeviceKind;
+  const bool uses_nccl = spec.device == kGpu || spec.device == kCuda || spec.device == kRocm;
+  if (!spec.network.ports || !uses_nccl || hosts.size() < 2) return;
+  const std::vector<std::string> blocked = blocked_outside_range(pool, hosts);
+  if (blocked.empty()) return;
+  throw StartFailure(
+      kHostFailureStatus,
+      sformat("ports outside --port-range are closed, so no rank was started\n  {}\n  {}",
+              blocked.front(), kEphemeralPortsHint));
 }
 
 }  // namespace hvdrun::launcher

@@ -19,4 +19,11 @@ void require_all_ready(const HostPool& pool);
 /// StartFailure naming the pairs that are blocked, having set the hosts that were reached.
 void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>& hosts);
 
+/// Tries the chosen addresses again, on ports such as NCCL and torch.distributed would get. Returns
+/// a line for each pair that is blocked.
+std::vector<std::string> blocked_outside_range(HostPool& pool, const std::vector<JobHost>& hosts);
+
+/// Throws StartFailure if the job asks for GPUs, and a firewall would keep NCCL from connecting.
+void require_ports_for_gpus(const JobSpec& spec, HostPool& pool, const std::vector<JobHost>& hosts);
+
 }  // namespace hvdrun::launcher

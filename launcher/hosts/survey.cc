@@ -6,30 +6,6 @@
 #include "launcher/spec/start_failure.h"
 
 namespace hvdrun::launcher {
-namespace {
-
-/// Tries the chosen addresses again, on ports such as NCCL and torch.distributed would get.
-std::vector<std::string> blocked_outside_range(HostPool& pool, const std::vector<JobHost>& hosts) {
-  constexpr Duration kLimit = std::chrono::seconds(2);  // Enough for TCP's first retry.
-  std::vector<int> agents;
-  std::vector<AddressChoice::Host> chosen;
-  for (const JobHost& host : hosts) {
-    agents.push_back(host.agent);
-    chosen.push_back({host.name, {host.interface}});
-  }
-  std::vector<std::string> blocked;
-  pool.leave_port_range();
-  pool.try_addresses(agents, AddressChoice(chosen, pool.filter()), kLimit,
-                     [&](const AddressTrial& trial) {
-                       if (!trial.choice().choice(AddressChoice::Patience::kSettle))
-                         blocked = trial.describe_blocked();
-                       pool.loop().stop();
-                     });
-  pool.run({});
-  return blocked;
-}
-
-}  // namespace
 
 Survey survey_hosts(const JobSpec& spec) {
   std::signal(SIGPIPE, SIG_IGN);

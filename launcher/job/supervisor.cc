@@ -9,6 +9,8 @@
 #include "launcher/job/exit_text.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/spec/agent_setup.h"
+#include "launcher/spec/port_demand.h"
+#include "launcher/spec/start_failure.h"
 #include "launcher/status/status_server.h"
 
 namespace hvdrun::launcher {
@@ -113,6 +115,18 @@ void Supervisor::handle(int agent, protocol::Finished& message) {
 
 void Supervisor::handle(int agent, protocol::Preempted&) {
   if (!pool_[agent].released) tell(event::HostPreempted{pool_[agent].name});
+}
+
+void Supervisor::handle(int agent, protocol::Blocked& message) {
+  if (shutdown_.begun() || policy_.failure()) return;
+  const std::string news =
+      sformat("a firewall keeps {} on {} from {}, port {}, which is outside --port-range",
+              message.process, pool_[agent].name, message.address, message.port);
+  // A fixed port may be that of a metrics server, which the job can do without.
+  if (!message.ephemeral) return console_.announce("warning: " + news);
+  // Neither a restart nor another host would get through.
+  interruption_ = {kHostFailureStatus, sformat("{}\n  {}", news, kEphemeralPortsHint)};
+  stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
 }
 
 void Supervisor::handle(int agent, rendezvous::Request& message) {

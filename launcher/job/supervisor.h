@@ -42,6 +42,7 @@ class Supervisor {
   void handle(int agent, protocol::InputTaken& message);
   void handle(int agent, protocol::Finished& message);
   void handle(int agent, protocol::Preempted& message);
+  void handle(int agent, protocol::Blocked& message);
   void handle(int agent, rendezvous::Request& message);
   void handle(int, auto&) {}
   void take_report(int agent, const rendezvous::Request& request);
@@ -84,7 +85,7 @@ class Supervisor {
   int running_ranks_ = 0;
   std::set<int> killed_ranks_;
   bool helpers_released_ = false;
-  /// Set if the user ended the job before it had failed.
+  /// Set if the user or a firewall ended the job before it had failed.
   std::optional<Outcome> interruption_;
 
   Timer teller_;

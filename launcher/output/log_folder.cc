@@ -48,6 +48,11 @@ fs::path make_numbered_folder(const fs::path& parent, const std::string& stem) {
   }
 }
 
+bool receives(const fs::path& file, const char* stream) {
+  std::error_code ignored;
+  return fs::equivalent(file, stream, ignored);
+}
+
 /// Only hvdrun's own files count: a program may keep its checkpoints beside them.
 std::vector<fs::path> logs_in(const fs::path& folder) {
   std::vector<fs::path> logs{kMessagesFile};
@@ -56,7 +61,9 @@ std::vector<fs::path> logs_in(const fs::path& folder) {
   }
   std::erase_if(logs, [&](const fs::path& log) {
     std::error_code ignored;
-    return !fs::is_regular_file(fs::symlink_status(folder / log, ignored));
+    // The user may have redirected this run's output there.
+    return !fs::is_regular_file(fs::symlink_status(folder / log, ignored)) ||
+           receives(folder / log, "/dev/stdout") || receives(folder / log, "/dev/stderr");
   });
   return logs;
 }
@@ -87,7 +94,8 @@ LogFolder::LogFolder(std::string path) : path_(std::move(path)) {
   } else {
     set_earlier_logs_aside(path_);
   }
-  save_messages_in(fs::path(path_) / kMessagesFile);
+  const fs::path messages = fs::path(path_) / kMessagesFile;
+  if (!receives(messages, "/dev/stderr")) save_messages_in(messages);
 }
 
 LogFolder::File LogFolder::open(int rank, size_t digits, const std::string& stream) const {

@@ -159,6 +159,16 @@ struct Fault {
   HVDRUN_WIRE_FIELDS(message)
 };
 
+/// A firewall keeps a process of the job from a port of another host, outside --port-range.
+struct Blocked {
+  std::string process;
+  std::string address;
+  int port = 0;
+  /// The kernel chose that port, as it does for a collective library's listener.
+  bool ephemeral = false;
+  HVDRUN_WIRE_FIELDS(process, address, port, ephemeral)
+};
+
 /// Kills one process and what it has started.
 struct Kill {
   ProcessId id;
@@ -180,6 +190,6 @@ struct Preempted {
 using ToAgent = std::variant<Setup, Listen, Dial, Spawn, Credit, Input, Signal, Suspend, Stop,
                              ReleaseHelpers, rendezvous::Reply, Kill, Notice>;
 using ToLauncher = std::variant<HostReport, Listening, Dialed, Output, InputTaken, Exit, Finished,
-                                Fault, rendezvous::Request, Preempted>;
+                                Fault, rendezvous::Request, Preempted, Blocked>;
 
 }  // namespace hvdrun::protocol

@@ -108,6 +108,7 @@ class Job {
     Layout layout = lay_out(spec_, pool);
     console_.open(static_cast<int>(layout.plan.size()));
     choose_addresses(spec_, pool, layout.hosts);
+    require_ports_for_gpus(spec_, pool, layout.hosts);
 
     JobSpec chosen = spec_;
     chosen.controller = mpi::choose_controller(spec_, layout);

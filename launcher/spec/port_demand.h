@@ -7,6 +7,10 @@
 
 namespace hvdrun::launcher {
 
+inline constexpr char kEphemeralPortsHint[] =
+    "NCCL, torch.distributed and Horovod's own Gloo listen on any port. For them, open\n"
+    "  the ephemeral ports (net.ipv4.ip_local_port_range) between the hosts.";
+
 /// Checks --port-range for a host that runs `ranks` of a job on `host_count` hosts. Throws
 /// InputError if the range is too small, and StartFailure if too much of it is in use there.
 void require_enough_ports(const JobSpec& spec, size_t host_count, const std::string& host,

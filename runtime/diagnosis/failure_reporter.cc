@@ -12,6 +12,16 @@ void FailureReporter::report(const Failure& failure) {
   });
 }
 
+void FailureReporter::report_urgently(const Failure& failure) {
+  if (!send_ || ::getpid() != owner_) return;
+  bool was_first = false;
+  std::call_once(once_, [&] {
+    was_first = reported_ = true;
+    send(failure);
+  });
+  if (!was_first) send(failure);
+}
+
 void FailureReporter::withdraw() {
   std::call_once(once_, [] {});  // An old handle may still be read, and must report nothing then.
   if (reported_) send(std::nullopt);

@@ -24,6 +24,10 @@ class FailureReporter {
   /// Does nothing in a forked child, and does not throw if the launcher cannot be reached.
   void report(const Failure& failure);
 
+  /// For a peer that hangs or is cut off in an elastic job. The launcher has to act on that even if
+  /// this rank has reported another failure already.
+  void report_urgently(const Failure& failure);
+
   /// Reports the failure for which one of the program's calls is about to give HVDRUN_ABORTED.
   void before_call_aborts(const Failure& failure) {
     call_aborted_ = true;

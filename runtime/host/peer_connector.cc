@@ -1,6 +1,7 @@
 #include "runtime/host/peer_connector.h"
 
 #include "base/format.h"
+#include "base/net.h"
 #include "base/wire.h"
 #include "runtime/control/addresses.h"
 #include "runtime/control/frames.h"
@@ -31,7 +32,7 @@ Fd connect_to(int peer, const Endpoint& endpoint, const PeerOptions& options,
   Fd socket = connect_tcp(endpoint.address, endpoint.port, patience.at_most(options.timeout));
   send_frame(socket, wire::encode(Greeting{options.secret, options.rank, peer, options.address}));
   return socket;
-} catch (const Error& error) {
+} catch (const net::ConnectError& error) {
   // A peer listens until all have connected, so even a refusal is the network's doing. If the peer
   // has ended instead, the control channel reports that first.
   throw PeerFailure(PeerFailure::Kind::kUnreachable, peer,

@@ -84,3 +84,16 @@ def test_each_host_reports_its_own_devices(cluster, drivers):
     job = cluster.run(command)
     assert "1 x AMD gfx942" in job.stderr
     assert "AMD drivers differ (6.3.6 on node2; 6.8.5 on node1)" in job.stderr
+
+
+@pytest.mark.cluster
+def test_a_gpu_job_is_refused_where_a_firewall_would_stop_nccl(cluster, drivers):
+    variables = [f"--env={name}={value}" for name, value in drivers.items()]
+    command = ["hvdrun", "-H", cluster.host_list(slots=1), "--port-range", "7000-7004"]
+    command += [*variables, "--env=DOUBLE_NVIDIA_GPUS=1"]
+    cluster.run([*command, "--device", "gpu", "true"], check=True)
+    cluster["node2"].firewall("iif != lo tcp dport != { 22, 7000-7004 } tcp flags == syn reject")
+    cluster.run([*command, "true"], check=True)
+    job = cluster.run([*command, "--device", "gpu", "touch", "ran"])
+    assert job.returncode == 255 and not (cluster.work / "ran").exists()
+    assert "ports outside --port-range are closed" in job.stderr

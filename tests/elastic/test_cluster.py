@@ -12,7 +12,7 @@ pytestmark = pytest.mark.cluster
 
 ALL = ("node1", "node2", "node3")
 TWO = ALL[:2]
-STALL_LIMIT = ("--stall-check-warning-time-seconds", 2, "--stall-check-shutdown-time-seconds", 4)
+STALL_LIMIT = ("--stall-check-shutdown-time-seconds", 4)
 
 
 def identities(workers):
@@ -235,3 +235,27 @@ def test_a_rank_that_hangs_is_killed_and_its_host_stays_out(cluster_job, rank, h
     assert job.changes() == [
         f"rank {rank} on {hung['host']} stalled the job, and was killed; now 2 ranks on 2 hosts"
     ]
+
+
+def test_a_rank_that_hangs_after_its_last_collective_is_killed_too(cluster_job):
+    cluster_job.touch("hang-at-end.node2")
+    job = cluster_job.start("-np", 2, "--min-np", 1, *STALL_LIMIT, hosts=TWO)
+    job.await_size(2)
+    job.finish(1)
+    assert job.changes() == [
+        "rank 1 on node2 stalled the job, and was killed; now 1 rank on 1 host"
+    ]
+
+
+@pytest.mark.full
+def test_a_rank_that_is_stopped_between_rounds_is_killed_without_any_limit_set(cluster_job):
+    job = cluster_job.start("-np", 3, *NO_RETURN, hosts=ALL)
+    first, second, third = job.await_size(3)
+    kill(job, third)
+    job.launch.wait_for("waiting, with 2 of 3 slots ready")
+    kill(job, second, signal.SIGSTOP)
+    job.list("node1:3", "node2")
+    time.sleep(110)  # Most of the limit, which is longer than wait_for() waits.
+    job.launch.wait_for("rank 1 on node2 stalled the job, and was killed")
+    job.await_size(3)
+    job.finish(3)

@@ -68,6 +68,8 @@ def train(state):
         total = add_up(np.append(own, os.path.exists("stop")))
         if total[-1]:
             die_if_due("die-at-end")
+            if is_due("hang-at-end"):
+                time.sleep(1000)
             return
         state.weights = recurrence.update(state.weights, total[:-1])
         state.step += 1

@@ -66,3 +66,10 @@ def test_an_unfinished_line_reaches_the_log_files_and_a_redirected_stdout(local)
     wait_until(lambda: logs_in(local).get("rank.0/stdout") == unfinished, "the log file")
     job.wait_for(unfinished).process.stdin.close()
     assert job.finish().stdout == logs_in(local)["rank.0/stdout"] == unfinished + "done\n"
+
+
+def test_a_redirect_into_the_folder_stays_with_its_own_run(local):
+    (local.folder / "logs").mkdir()
+    inner = "hvdrun -np 1 --output-filename logs sh -c 'exit 3' 2>logs/hvdrun.log"
+    local.run("-np", 1, *shell(inner), status=3)
+    assert logs_in(local)["hvdrun.log"] == "hvdrun: rank 0 on localhost exited with code 3\n"

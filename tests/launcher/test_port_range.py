@@ -116,16 +116,42 @@ else:
 
 
 @pytest.mark.parametrize(
-    ("subnet", "address"),
-    [("10.77.0.0/16", "10.77.0.2"), pytest.param("fd77::/64", "fd77::2", marks=pytest.mark.full)],
+    ("subnet", "address", "kind"),
+    [
+        ("10.77.0.0/16", "10.77.0.2", ()),
+        pytest.param("fd77::/64", "fd77::2", ("--max-restarts", 3), marks=pytest.mark.full),
+        pytest.param("10.77.0.0/16", "10.77.0.2", ("--min-np", 1), marks=pytest.mark.full),
+    ],
+    ids=["fixed", "ipv6-with-restarts", "elastic"],
 )
-def test_a_connect_that_the_firewall_drops_ends_the_job(make_cluster, subnet, address):
+def test_a_connect_that_the_firewall_drops_ends_the_job(make_cluster, subnet, address, kind):
     site = close_other_ports(ClusterSite(make_cluster(2, ipv6=True)))
-    job = site.run(*site.two, *RANGE, "--network-interface", subnet, *python(ANY_PORT), status=255)
+    flags = (*site.two, *RANGE, *kind, "--network-interface", subnet)
+    job = site.run(*flags, "--env", "MASTER_ADDR=" + address, *python(ANY_PORT), status=255)
+    assert "restart" not in job.stderr
     port = (site.folder / "port").read_text()
-    cause = rf"node2.*a firewall keeps python\S* \(pid \d+\) from {address}, port {port}, which is"
+    cause = (
+        rf"a firewall keeps python\S* \(pid \d+\) on node2 from {address}, port {port}, which is"
+    )
     assert re.search(cause, job.stderr), job.stderr
     site.wait_until_idle()
+
+
+METRICS = """
+import os, socket, time
+if os.environ["RANK"] == "1":
+    push = socket.socket()
+    push.setblocking(False)
+    push.connect_ex((os.environ["MASTER_ADDR"], 9091))
+while not os.path.exists("go"): time.sleep(0.05)
+"""
+
+
+def test_a_closed_port_that_the_job_can_do_without_is_only_named(walled):
+    job = walled.start(*walled.two, *RANGE, *python(METRICS))
+    job.wait_for("on node2 from 10.77.0.2, port 9091, which is outside --port-range")
+    (walled.folder / "go").touch()
+    job.finish()
 
 
 @pytest.mark.full

@@ -55,12 +55,25 @@ for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1):
 child = subprocess.Popen(sys.argv[1:])
 child.wait()
 """,
+    "keeps_it.py": """
+import signal, subprocess, sys
+signal.signal(signal.SIGTERM, lambda *_: None)
+subprocess.call(["sh", "-c", '"$@"; exit', "sh", *sys.argv[1:]])
+""",
+    "retries.py": "import subprocess, sys\nwhile True: subprocess.call(sys.argv[1:])",
     "relays.py": """
 import subprocess, sys
 for line in subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, text=True).stdout:
     print(line, end="")
 """,
 }
+
+FEEDS = """
+import os, signal, time
+signal.signal(signal.SIGUSR1, lambda *_: None)
+signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+time.sleep(1000)
+"""
 
 PYTHON = shlex.join([sys.executable, "-S"])
 PROGRAM = f"{PYTHON} train.py"
@@ -75,6 +88,7 @@ WRAPPERS = {
     "tee": ["bash", f"{PROGRAM} 2>&1 | tee log$RANK; echo next"],
     "tee for the script": ["bash", f"exec > >(tee log$RANK); {PROGRAM}; echo next"],
     "read loop": ["bash", f'{PROGRAM} | while read -r line; do echo "$line"; done'],
+    "fed by a pipe": ["sh", f"{PYTHON} feeds.py | {PROGRAM}"],
     "time": ["bash", f"time env A=1 {PROGRAM}; echo next"],
     "timeout": ["sh", f"timeout 1000 {PROGRAM}; echo next"],
     "own session": ["sh", f"setsid {PROGRAM}; echo next"],
@@ -85,7 +99,7 @@ WRAPPERS = {
 
 
 def start(site, wrapper, *flags, **options):
-    for name, text in {"train.py": TRAIN, **PYTHON_WRAPPERS}.items():
+    for name, text in {"train.py": TRAIN, "feeds.py": FEEDS, **PYTHON_WRAPPERS}.items():
         (site.folder / name).write_text(text)
     program, script = WRAPPERS[wrapper]
     return site.start(*site.two, *flags, program, "-c", script, **options).wait_for("ready", 2)
@@ -151,6 +165,68 @@ def test_a_script_that_saves_in_its_own_trap_keeps_its_background_commands(local
     job = local.start("-np", 1, *shell(script)).wait_for("ready")
     wait_until(lambda: len(local.named("sleep")) == 2, "both commands")
     assert "saved" in job.signal(signal.SIGTERM).finish(143).stdout
+
+
+def stop_script(site, text, number, *, ready=1):
+    """Runs Python source as the only rank, and returns what it printed after the signal."""
+    (site.folder / "script.py").write_text(text)
+    job = site.start("-np", 1, "--no-prefix", "--grace-time", 1000, sys.executable, "script.py")
+    job.wait_for("ready", ready).signal(number).finish(128 + number)
+    assert site.processes() == []
+    return job.stdout.split()[ready:]
+
+
+def test_a_wrapper_that_reads_and_retries_is_stopped_too(local):
+    script = """
+import subprocess
+inner = "trap 'echo saved; exit' TERM; echo ready; while :; do sleep 0.05; done"
+while True:
+    for line in subprocess.Popen(["sh", "-c", inner], stdout=subprocess.PIPE, text=True).stdout:
+        print(line, end="", flush=True)
+"""
+    assert stop_script(local, script, signal.SIGTERM)[0] == "saved"
+
+
+def test_the_workers_of_a_fork_server_do_not_hold_up_the_end(local):
+    script = """
+import concurrent.futures, multiprocessing, time
+if __name__ == "__main__":
+    context = multiprocessing.get_context("forkserver")
+    pool = concurrent.futures.ProcessPoolExecutor(2, mp_context=context)
+    pool.submit(abs, 1).result()
+    print("ready", flush=True)
+    time.sleep(1000)
+"""
+    assert stop_script(local, script, signal.SIGTERM) == []
+
+
+def test_sigint_reaches_a_program_that_is_waiting_for_a_script_of_its_own(local):
+    script = """
+import subprocess, sys
+evaluate = "import time; print('ready'); time.sleep(99)"
+try:
+    subprocess.run([sys.executable, "-uc", evaluate], check=True)
+except KeyboardInterrupt:
+    print("saved")
+"""
+    assert stop_script(local, script, signal.SIGINT) == ["saved"]
+
+
+@pytest.mark.full
+def test_the_processes_of_torchs_spawn_save_before_their_parent_goes(local):
+    script = """
+import os, signal, time, torch.multiprocessing
+def train(_):
+    told = []
+    signal.signal(signal.SIGTERM, lambda *_: told.append(1))
+    os.write(1, b"ready\\n")
+    while not told: time.sleep(0.01)
+    time.sleep(2)
+    os.write(1, b"saved\\n")
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(train, nprocs=2)
+"""
+    assert stop_script(local, script, signal.SIGTERM, ready=2) == ["saved"] * 2
 
 
 def test_a_scheduler_that_signals_every_process_is_not_echoed(local):

@@ -1,8 +1,11 @@
 """Under --mpi a job ends as any other does. The `site` fixture checks that nothing is left."""
 
+import contextlib
+import os
 import re
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -58,6 +61,32 @@ echo ready; while :; do sleep 0.1; done"""
     job.signal(number).finish(143 if number == signal.SIGTERM else -9)
     site.wait_until_idle()
     assert (site.folder / "saved").exists()
+
+
+def test_ranks_save_when_a_scheduler_signals_every_process(site, mpi):
+    program = "trap 'sleep 3; touch saved$RANK; exit' TERM; echo ready; while :; do sleep 0.1; done"
+    job = site.start(*THREE, *mpi.flags, *shell(program), env={"PBS_JOBID": "1"})
+    job.wait_for("ready", 3)
+    # Children first, so that MPI's processes end before an agent has heard of it.
+    for host in ("node1", "node2"):
+        for process in reversed(site.processes(host)):
+            if not process.argv[0].startswith(("sshd", "sleep")):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGTERM)
+    job.signal(signal.SIGTERM).process.wait(60)
+    assert len(list(site.folder.glob("saved*"))) == 3, job.stderr
+
+
+@pytest.mark.parametrize("seconds", [3, pytest.param(20, marks=pytest.mark.full)])
+def test_a_rank_that_is_slow_to_exit_still_heads_the_block(site, mpi, seconds):
+    script = f"""
+import atexit, os, sys, time, numpy as np, hvdrun.numpy as hvd
+if os.environ["RANK"] == "2": atexit.register(time.sleep, {seconds})
+hvd.init()
+if hvd.rank() == 2: sys.exit(42)
+hvd.allreduce(np.ones(3))"""
+    job = site.run(*THREE, *mpi.flags, sys.executable, "-c", script, status=42)
+    assert job.headline().startswith("rank 2 on node2 exited with code 42")
 
 
 def test_sigkill_of_the_launcher_leaves_nothing(site, mpi):

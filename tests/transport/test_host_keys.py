@@ -90,8 +90,33 @@ def test_without_ssh_a_new_key_is_refused_only_if_the_user_says_so(cluster, know
     assert known_hosts.read_text() == f"node1 {cluster.host_key}\n"
 
 
-def test_strict_checking_of_a_jump_host_holds_in_a_final_match(cluster, known_hosts):
-    strict = "Match final host node1\n StrictHostKeyChecking yes\n"
+def test_strict_checking_holds_behind_a_relative_include_of_the_system(
+    cluster, known_hosts, client
+):
+    cluster.launcher.write("/etc/ssh/strict.conf", "StrictHostKeyChecking ask\n")
+    cluster.launcher.write("/etc/ssh/ssh_config", "Include strict.conf\n")
+    assert "host key is not known" in causes(launch(cluster, *client))["node1"]
+    assert not known_hosts.exists()
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "Host node[12]\n StrictHostKeyChecking no\nHost *\n StrictHostKeyChecking yes",
+        "Match final all\n StrictHostKeyChecking no\nHost *\n StrictHostKeyChecking yes",
+        "Host x\n RemoteCommand echo 'a #1'\nMatch final all\n StrictHostKeyChecking yes",
+    ],
+    ids=["brackets", "final comes last", "final applies"],
+)
+def test_without_ssh_the_blocks_apply_as_they_do_in_ssh(cluster, known_hosts, config):
+    configure(cluster, config)
+    for env in ({}, only_hvdrun_on_path(cluster)):
+        assert "host key is not known" in causes(launch(cluster, env=env))["node1"]
+
+
+@pytest.mark.parametrize("value", ["yes", "ask"])
+def test_strict_checking_of_a_jump_host_holds_in_a_final_match(cluster, known_hosts, value):
+    strict = f"Match final host node1\n StrictHostKeyChecking {value}\n"
     configure(cluster, f"Host node2\n ProxyJump node1\n{strict}")
     assert "host key is not known" in causes(launch(cluster, hosts="node2:1"))["node2"]
     assert not known_hosts.exists()

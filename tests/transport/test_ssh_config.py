@@ -179,6 +179,13 @@ def test_without_ssh_the_files_are_still_read(make_cluster):
     assert rank_lines(cluster.run(command, env=only_hvdrun_on_path(cluster))) == [GUEST]
 
 
+def test_a_file_that_ssh_refuses_for_a_macs_keyword_still_serves(cluster):
+    configure(cluster, "UseKeychain yes\nHost alias\n HostName node2\n")
+    assert rank_lines(launch(cluster, hosts="alias:1")) == ["node2"]
+    configure(cluster, "Nonsense yes\n")
+    assert "bad configuration option" in causes(launch(cluster))["node1"].lower()
+
+
 def test_a_restriction_that_libssh_lacks_is_refused_when_ssh_cannot_be_used(cluster):
     configure(cluster, "Match host node1\n RevokedHostKeys /dev/null\n")
     forced = causes(launch(cluster, "--ssh-client", "libssh"))

@@ -70,7 +70,7 @@ void prepare(const HostPlan& plan, Flavor flavor, Environment& environment) {
 }
 
 /// Runs a program and what it leaves in the background, until that fails or all of it has ended.
-/// At the job's SIGTERM it kills them: the ranks are gone, and MPI's own teardown takes seconds.
+/// At the agent's SIGTERM it kills them: the ranks are gone, and MPI's own teardown takes seconds.
 int supervise(const std::string& path, const std::vector<std::string>& argv,
               const Environment& environment) {
   sigset_t awaited;
@@ -84,7 +84,9 @@ int supervise(const std::string& path, const std::vector<std::string>& argv,
 
   bool stopping = false;
   while (true) {
-    stopping |= ::sigwaitinfo(&awaited, nullptr) == SIGTERM;
+    siginfo_t sender{};
+    // A SIGTERM from anyone but the agent is a scheduler's, and the ranks may be saving.
+    stopping |= ::sigwaitinfo(&awaited, &sender) == SIGTERM && sender.si_pid == ::getppid();
     if (stopping) agent::signal_descendants(SIGKILL);
     int status = 0;
     for (pid_t ended; (ended = ::waitpid(-1, &status, WNOHANG)) != 0;) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <thread>
 
@@ -97,6 +98,9 @@ int run_slot() {
       handover.descriptor_names.push_back(entry.first);
     }
   }
+  // A scheduler's SIGTERM to all processes must not cut the lifeline. mpirun follows up with
+  // SIGKILL.
+  std::signal(SIGTERM, SIG_IGN);
   hand_over_and_wait(plan.folder, *rank, handover, plan.start_seconds);
 
   // If the rank failed, the launcher now stops the others, and mpirun must not cut their grace time

@@ -1,6 +1,6 @@
 #include "launcher/agent/network/firewall_watch.h"
 
-#include "base/format.h"
+#include "base/text.h"
 #include "launcher/agent/network/pending_connects.h"
 
 namespace hvdrun::agent {
@@ -10,11 +10,17 @@ constexpr Duration kPollInterval = std::chrono::seconds(1);
 /// Each stage leaves TCP time for two more tries, so that a lost packet decides nothing.
 constexpr int kPollsPerStage = 4;
 
+/// By this host's setting, which the hosts of a cluster have in common.
+bool is_ephemeral(int port) {
+  const std::string setting = read_file("/proc/sys/net/ipv4/ip_local_port_range").value_or("");
+  const auto bounds = split(setting, " \t\n");
+  return bounds.size() == 2 && parse_integer(bounds[0]) <= port && port <= parse_integer(bounds[1]);
+}
+
 }  // namespace
 
-FirewallWatch::FirewallWatch(EventLoop& loop, protocol::PortRange range,
-                             std::function<void(const std::string&)> blocked)
-    : loop_(loop), range_(range), blocked_(std::move(blocked)), timer_(loop) {
+FirewallWatch::FirewallWatch(EventLoop& loop, protocol::PortRange range, Send send)
+    : loop_(loop), range_(range), send_(std::move(send)), timer_(loop) {
   timer_.after(kPollInterval, [this] { poll(); });
 }
 
@@ -35,11 +41,9 @@ void FirewallWatch::poll() {
     }
     const auto since = suspect.polls_when_host_answered;
     if (!since || suspect.neighbour_answered || suspect.polls < *since + kPollsPerStage) continue;
-    return blocked_(
-        sformat("a firewall keeps {} from {}, port {}, which is outside --port-range {}-{}\n"
-                "  NCCL, torch.distributed and Horovod's own Gloo listen on any port. Open the\n"
-                "  ephemeral ports (net.ipv4.ip_local_port_range) between the hosts for them.",
-                suspect.process, target.first, target.second, range_.low, range_.high));
+    if (!reported_.insert(target).second) continue;
+    send_(protocol::Blocked{suspect.process, target.first, target.second,
+                            is_ephemeral(target.second)});
   }
   timer_.after(kPollInterval, [this] { poll(); });
 }

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "base/net.h"
-#include "launcher/protocol/port_range.h"
+#include "launcher/agent/processes/process.h"
 
 namespace hvdrun::agent {
 
@@ -15,9 +15,8 @@ namespace hvdrun::agent {
 /// kernel choose their ports, and would wait for minutes. Use it from the loop's thread.
 class FirewallWatch {
  public:
-  /// `blocked` gets a message for the user.
-  FirewallWatch(EventLoop& loop, protocol::PortRange range,
-                std::function<void(const std::string&)> blocked);
+  /// It sends protocol::Blocked, once for each port of a host.
+  FirewallWatch(EventLoop& loop, protocol::PortRange range, Send send);
 
   /// Only connections to the job's hosts are watched. `open_port` lies within the range.
   void add_peer(const std::string& address, int open_port) { open_ports_[address] = open_port; }
@@ -39,9 +38,10 @@ class FirewallWatch {
 
   EventLoop& loop_;
   protocol::PortRange range_;
-  std::function<void(const std::string&)> blocked_;
+  Send send_;
   std::map<std::string, int> open_ports_;
   std::map<Target, Suspect> suspects_;
+  std::set<Target> reported_;
   Timer timer_;
 };
 

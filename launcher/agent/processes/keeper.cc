@@ -31,8 +31,10 @@ bool has_ended(int stream) {
 int wait_for(pid_t agent, int stream, int to_agent, const sigset_t& signals) {
   const timespec pause{.tv_sec = 0, .tv_nsec = 200'000'000};
   for (bool stopped = false;;) {
-    const int signal = ::sigtimedwait(&signals, nullptr, stopped ? &pause : nullptr);
-    if (signal == SIGTERM) write_all(to_agent, "T");
+    siginfo_t sender{};
+    const int signal = ::sigtimedwait(&signals, &sender, stopped ? &pause : nullptr);
+    const char byte = sender.si_pid == ::getppid() ? kSigtermFromParent : kSigtermFromOutside;
+    if (signal == SIGTERM) write_all(to_agent, {&byte, 1});
     if (signal == SIGINT || signal == SIGHUP) ::kill(agent, signal);
     if (stopped && has_ended(stream)) ::kill(agent, SIGCONT);
     int status = 0;

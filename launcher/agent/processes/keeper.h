@@ -9,11 +9,15 @@ namespace hvdrun::agent {
 /// The process name of an agent, whatever its file is called.
 inline constexpr char kAgentName[] = "hvdrun-agent";
 
+/// The bytes that stand for a SIGTERM to the keeper. Its parent only passes that signal on.
+inline constexpr char kSigtermFromOutside = 'T';
+inline constexpr char kSigtermFromParent = 'P';
+
 /// Runs `agent` in a child process, and stays behind as its keeper: if the agent is killed, its
 /// processes fall to the keeper, which kills them. If the keeper is killed, the descriptor given to
 /// the agent reads as ended. So no single SIGKILL leaves anything behind. An agent that is stopped
 /// when the launcher's `stream` ends is woken to clean up. For each SIGTERM to the keeper, that
-/// descriptor yields a byte. SIGINT and SIGHUP are passed on as they are.
+/// descriptor yields one of the bytes above. SIGINT and SIGHUP are passed on as they are.
 ///
 /// Returns in both processes, with the exit status. The keeper overwrites `argv[0]`, so that
 /// killing by the name hvdrun spares it. Call it before any thread or event loop exists.

@@ -32,6 +32,8 @@ class ProcessTable {
   /// SIGTERM, and after `grace` everything gets SIGKILL. A later call can only put that off, or
   /// kill at once.
   void stop(int signal, Duration grace);
+  /// Lets the next stop() bring the deadline forward too.
+  void reopen_deadline() { deadline_ = {}; }
   /// The ranks have had SIGTERM from elsewhere, so stop() will not signal them again.
   void assume_terminated();
   /// Until this, running helpers count as ranks do for stop().

@@ -18,14 +18,15 @@ void RankStop::pause_shells(const std::vector<ProcessEntry>& all) {
   for (const pid_t shell : wrapper_shells(processes_of_rank(all, leader_), signal_)) pause(shell);
 }
 
-void RankStop::pause(pid_t shell) {
-  ::kill(shell, SIGSTOP);
-  paused_.insert(shell);
+void RankStop::pause(pid_t wrapper) {
+  ::kill(wrapper, SIGSTOP);
+  paused_.insert(wrapper);
 }
 
 void RankStop::assume_signalled(const std::vector<ProcessEntry>& all) {
   first_round_ = false;
   for (const ProcessEntry& entry : processes_of_rank(all, leader_)) awaited_.push_back(entry.pid);
+  signalled_.insert(awaited_.begin(), awaited_.end());
 }
 
 bool RankStop::waiting() const {
@@ -54,17 +55,29 @@ void RankStop::advance(const std::vector<ProcessEntry>& all, TimePoint now) {
 }
 
 void RankStop::signal_recipients(const std::vector<ProcessEntry>& rank) {
-  const Recipients recipients = recipients_of_stop(rank, signal_);
-  awaited_ = recipients.processes;
-  const std::set<pid_t> was_paused = first_round_ ? std::exchange(paused_, {}) : paused_;
-  for (const pid_t shell : recipients.waiting_shells) pause(shell);
+  std::vector<ProcessEntry> untold = rank;
+  std::erase_if(untold, [this](const ProcessEntry& each) { return signalled_.contains(each.pid); });
+  if (untold.empty()) return awaited_.assign(known_.begin(), known_.end());
 
-  for (const pid_t pid : awaited_) {
+  const Recipients recipients = recipients_of_stop(untold, signal_);
+  std::set<pid_t> targets(recipients.processes.begin(), recipients.processes.end());
+  // A wrapper that retries has started the program again by now, and must not go on doing so.
+  for (const pid_t wrapper : std::exchange(busy_wrappers_, recipients.busy_wrappers)) {
+    if (known_.contains(wrapper) && !signalled_.contains(wrapper)) targets.insert(wrapper);
+  }
+  const std::set<pid_t> was_paused = first_round_ ? std::exchange(paused_, {}) : paused_;
+  for (const pid_t wrapper : recipients.idle_wrappers) pause(wrapper);
+
+  for (const pid_t pid : targets) {
     // After SIGINT, bash goes on with its script if the program has handled the signal.
-    const bool was_waiting = paused_.erase(pid) > 0;
+    const bool waiting_shell = paused_.erase(pid) > 0 && is_shell(pid);
     // A shell makes background commands ignore SIGINT and SIGQUIT, which is not their own choice.
     const bool deaf = ignores(pid, signal_) && (!first_round_ || ignores(pid, SIGQUIT));
-    ::kill(pid, was_waiting || deaf ? SIGTERM : signal_);
+    const int signal = waiting_shell || deaf ? SIGTERM : signal_;
+    // A helper that ignores it, such as Python's resource tracker, may wait for others to end.
+    if (first_round_ || !ignores(pid, signal)) awaited_.push_back(pid);
+    signalled_.insert(pid);
+    ::kill(pid, signal);
   }
   // The job may have been suspended, too.
   for (const ProcessEntry& entry : rank) {

@@ -13,7 +13,7 @@ namespace hvdrun::agent {
 
 /// Asks the processes of one rank to stop, in rounds. The program gets the signal first (see
 /// recipients.h). Once it has exited, its wrappers and its children get theirs. No process is
-/// signalled twice, and none is killed. Meanwhile a shell above the program is kept suspended, so
+/// signalled twice, and none is killed. Meanwhile an idle wrapper is kept suspended, so
 /// that it does not start its next command.
 class RankStop {
  public:
@@ -33,7 +33,7 @@ class RankStop {
   [[nodiscard]] bool done() const { return done_; }
 
  private:
-  void pause(pid_t shell);
+  void pause(pid_t wrapper);
   void signal_recipients(const std::vector<ProcessEntry>& rank);
 
   pid_t leader_;
@@ -42,6 +42,8 @@ class RankStop {
   bool done_ = false;
   std::set<pid_t> known_;  ///< Kept so that a process with a session of its own is not lost.
   std::set<pid_t> paused_;
+  std::set<pid_t> signalled_;
+  std::vector<pid_t> busy_wrappers_;  ///< Those of the last round, which the next one signals.
   std::vector<pid_t> awaited_;
   std::optional<TimePoint> next_round_;
 };

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <string>
@@ -44,11 +45,6 @@ bool handles(pid_t pid, int signal) {
          contains(proc_text(pid, "wchan"), "sigtimedwait");
 }
 
-bool is_shell(pid_t pid) {
-  return protocol::matches_any(device_probe::SystemFiles().link_name(proc_path(pid, "exe")),
-                               kShells);
-}
-
 /// The kernel's name for the pipe that a descriptor is open on. Empty if it is not a pipe.
 std::string pipe_at(pid_t pid, int fd) {
   std::string name = device_probe::SystemFiles().link_name(proc_path(pid, sformat("fd/{}", fd)));
@@ -61,13 +57,40 @@ bool reads_output_of(pid_t reader, pid_t writer) {
          (input == pipe_at(writer, STDOUT_FILENO) || input == pipe_at(writer, STDERR_FILENO));
 }
 
-/// Whether `parent` has given `child` a pipe for its stdout, and reads that pipe itself.
+/// Whether `parent` has given `child` a pipe for its stdout or stderr, and reads that pipe itself.
 bool captures_output_of(pid_t parent, pid_t child) {
-  const std::string output = pipe_at(child, STDOUT_FILENO);
-  if (output.empty() || output == pipe_at(parent, STDOUT_FILENO)) return false;
   const auto descriptors = device_probe::SystemFiles().list(proc_path(parent, "fd"));
-  return std::ranges::any_of(
-      descriptors, [&](const std::string& fd) { return pipe_at(parent, std::stoi(fd)) == output; });
+  return std::ranges::any_of(std::array{STDOUT_FILENO, STDERR_FILENO}, [&](int stream) {
+    const std::string output = pipe_at(child, stream);
+    if (output.empty() || output == pipe_at(parent, STDOUT_FILENO) ||
+        output == pipe_at(parent, STDERR_FILENO)) {
+      return false;
+    }
+    return std::ranges::any_of(descriptors, [&](const std::string& fd) {
+      return pipe_at(parent, std::stoi(fd)) == output;
+    });
+  });
+}
+
+bool waits_for_child(pid_t pid) { return proc_text(pid, "wchan") == "do_wait"; }
+
+std::vector<pid_t> children_of(const std::vector<ProcessEntry>& rank, pid_t pid) {
+  std::vector<pid_t> children;
+  for (const ProcessEntry& entry : rank) {
+    if (entry.parent == pid) children.push_back(entry.pid);
+  }
+  return children;
+}
+
+/// Python always handles SIGINT, so only a SIGTERM handler beside it shows a will to save.
+bool means_to_save(pid_t pid, int signal) {
+  return handles(pid, signal) && (signal != SIGINT || handles(pid, SIGTERM));
+}
+
+/// As torch.multiprocessing.spawn starts them. Its children are interrupted if their parent dies.
+bool is_spawned_trainer(pid_t pid) {
+  return contains(proc_text(pid, "cmdline"), "--multiprocessing-fork") &&
+         proc_text(pid, "comm") != "pt_data_worker";
 }
 
 /// A wrapper with the processes that it has started, or a program, whose children are left out.
@@ -76,28 +99,33 @@ struct Node {
   std::vector<Node> wrapped;
 };
 
-bool is_wrapper(pid_t pid, const std::vector<pid_t>& children, int signal) {
+/// Whether the process means to save, or is a shell around one that does.
+bool leads_to_saver(const std::vector<ProcessEntry>& rank, pid_t pid, int signal) {
+  if (!is_shell(pid)) return means_to_save(pid, signal);
+  return std::ranges::any_of(children_of(rank, pid),
+                             [&](pid_t child) { return leads_to_saver(rank, child, signal); });
+}
+
+bool wraps(const std::vector<ProcessEntry>& rank, pid_t pid, pid_t child, int signal) {
   if (is_shell(pid) || protocol::matches_any(proc_text(pid, "comm"), kWrappersWithHandlers)) {
     return true;
   }
   if (signal == SIGUSR1 || signal == SIGUSR2) return !handles(pid, signal);
-  // Python always handles SIGINT, so only a SIGTERM handler shows that a process means to save.
-  const bool handled = handles(pid, signal);
-  if (handled && (signal != SIGINT || handles(pid, SIGTERM))) return false;
-  const bool waits = proc_text(pid, "wchan") == "do_wait";
-  return std::ranges::any_of(children, [&](pid_t child) {
-    const bool is_fork = proc_text(child, "cmdline") == proc_text(pid, "cmdline");
-    return !is_fork && (waits || (!handled && captures_output_of(pid, child)));
-  });
+  const bool is_fork = proc_text(child, "cmdline") == proc_text(pid, "cmdline");
+  if (is_fork) return false;
+  if (means_to_save(pid, signal))
+    return waits_for_child(pid) && leads_to_saver(rank, child, signal);
+  if (waits_for_child(pid) || (is_spawned_trainer(child) && means_to_save(child, signal))) {
+    return true;
+  }
+  return !handles(pid, signal) && captures_output_of(pid, child);
 }
 
 Node describe(const std::vector<ProcessEntry>& rank, pid_t pid, int signal) {
-  std::vector<pid_t> children;
-  for (const ProcessEntry& entry : rank) {
-    if (entry.parent == pid) children.push_back(entry.pid);
-  }
+  const std::vector<pid_t> children = children_of(rank, pid);
+  const auto is_wrapped = [&](pid_t child) { return wraps(rank, pid, child, signal); };
   Node node{pid};
-  if (children.empty() || !is_wrapper(pid, children, signal)) return node;
+  if (std::ranges::none_of(children, is_wrapped)) return node;
   for (const pid_t child : children) node.wrapped.push_back(describe(rank, child, signal));
   return node;
 }
@@ -139,9 +167,10 @@ bool find_handlers(const std::vector<Node>& nodes, int signal, Handlers& handler
 }
 
 /// A filter such as tee must outlive the program whose output it carries, and then ends by itself.
-std::vector<pid_t> without_filters(const std::vector<pid_t>& processes) {
+std::vector<pid_t> without_filters(const std::vector<pid_t>& processes, int signal) {
   std::vector<pid_t> kept = processes;
   std::erase_if(kept, [&](pid_t reader) {
+    if (!is_shell(reader) && means_to_save(reader, signal)) return false;
     return std::ranges::any_of(processes,
                                [&](pid_t writer) { return reads_output_of(reader, writer); });
   });
@@ -153,7 +182,23 @@ bool runs_in_background(pid_t pid) {
   return ignores(pid, SIGQUIT) && (!is_shell(pid) || ignores(pid, SIGINT));
 }
 
+/// A wrapper that may be carrying the program's output, in a second thread too, has to run on.
+bool can_be_suspended(const Node& wrapper) {
+  const auto captures = [&](const Node& child) {
+    return captures_output_of(wrapper.pid, child.pid);
+  };
+  if (std::ranges::any_of(wrapper.wrapped, captures)) return false;
+  return is_shell(wrapper.pid) ||
+         (waits_for_child(wrapper.pid) &&
+          device_probe::SystemFiles().list(proc_path(wrapper.pid, "task")).size() == 1);
+}
+
 }  // namespace
+
+bool is_shell(pid_t pid) {
+  return protocol::matches_any(device_probe::SystemFiles().link_name(proc_path(pid, "exe")),
+                               kShells);
+}
 
 bool ignores(pid_t pid, int signal) { return mask_has(pid, "SigIgn:", signal); }
 
@@ -172,13 +217,11 @@ Recipients recipients_of_stop(const std::vector<ProcessEntry>& rank, int signal)
     walk(handler->wrapped,
          [&](const Node& node) { return !runs_in_background(node.pid) && add(node); });
   }
-  recipients.processes = without_filters(recipients.processes);
+  recipients.processes = without_filters(recipients.processes, signal);
 
   for (const Node* wrapper : handlers.wrappers_above) {
-    const bool reads_output = std::ranges::any_of(wrapper->wrapped, [&](const Node& child) {
-      return captures_output_of(wrapper->pid, child.pid);
-    });
-    if (is_shell(wrapper->pid) && !reads_output) recipients.waiting_shells.push_back(wrapper->pid);
+    (can_be_suspended(*wrapper) ? recipients.idle_wrappers : recipients.busy_wrappers)
+        .push_back(wrapper->pid);
   }
   return recipients;
 }
@@ -196,7 +239,7 @@ std::vector<pid_t> recipients_of_warning(const std::vector<ProcessEntry>& rank, 
     });
   }
   for (const Node* handler : handlers.innermost) recipients.push_back(handler->pid);
-  return without_filters(recipients);
+  return without_filters(recipients, signal);
 }
 
 std::vector<pid_t> wrapper_shells(const std::vector<ProcessEntry>& rank, int signal) {

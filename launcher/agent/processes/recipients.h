@@ -17,8 +17,10 @@ namespace hvdrun::agent {
 
 struct Recipients {
   std::vector<pid_t> processes;
-  /// The shells above them, which would start their next command once the program has exited.
-  std::vector<pid_t> waiting_shells;
+  /// The wrappers above them, which might start another command once the program has exited. An
+  /// idle one only waits, and can be suspended. A busy one may be passing the program's output on.
+  std::vector<pid_t> idle_wrappers;
+  std::vector<pid_t> busy_wrappers;
 };
 
 /// For SIGINT, SIGTERM or SIGQUIT. There is at least one recipient if there is any process.
@@ -30,6 +32,7 @@ std::vector<pid_t> recipients_of_warning(const std::vector<ProcessEntry>& rank, 
 /// The shells that are wrappers, and not part of the program.
 std::vector<pid_t> wrapper_shells(const std::vector<ProcessEntry>& rank, int signal);
 
+bool is_shell(pid_t pid);
 bool ignores(pid_t pid, int signal);
 
 }  // namespace hvdrun::agent

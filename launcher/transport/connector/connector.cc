@@ -21,7 +21,6 @@ namespace hvdrun::transport {
 namespace {
 
 void check_options(const Options& options) {
-  if (options.fan_out < 1) throw InputError("--fan-out must be at least 1");
   const std::string& identity = options.ssh_identity_file;
   if (!identity.empty() && ::access(identity.c_str(), R_OK) != 0) {
     throw InputError(sformat("cannot read the SSH identity file {}: {}", identity, errno_text()));

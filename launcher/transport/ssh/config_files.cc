@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "base/error.h"
 #include "base/paths.h"
@@ -36,7 +37,9 @@ bool matches(const Words& patterns, const std::string& name) {
   bool matched = false;
   for (const auto& pattern : patterns) {
     const bool negated = pattern.starts_with('!');
-    if (::fnmatch(pattern.substr(negated ? 1 : 0).c_str(), name.c_str(), 0) != 0) continue;
+    // To ssh, a bracket is an ordinary character.
+    const std::string glob = boost::replace_all_copy(pattern.substr(negated ? 1 : 0), "[", "[[]");
+    if (::fnmatch(glob.c_str(), name.c_str(), 0) != 0) continue;
     if (negated) return false;
     matched = true;
   }
@@ -54,12 +57,20 @@ std::string edit_list(const std::string& list, const std::string& edit) {
   return join(names, ",");
 }
 
-/// Appends the lines of `text` that apply to `host`, in the form that `ssh -G` prints.
+/// Splits a line's value. A quote is left open where a shell command in it holds a '#'.
+Words words_of(const std::string& value) try {
+  return shell_split(value, "ssh_config");
+} catch (const InputError&) {
+  return {value};
+}
+
+/// Appends the lines of `text` that apply to `host`, in the form that `ssh -G` prints. Those under
+/// `Match final all` go to `last_lines`, since ssh reads them after all others.
 void collect(const std::string& text, const std::string& host, const std::string& folder, int depth,
-             std::string& lines) {
+             std::string& lines, std::string& last_lines) {
   constexpr int kDeepestInclude = 16;
   if (depth > kDeepestInclude) throw Error("the Includes of ssh_config are nested too deeply");
-  bool applies = true;
+  std::string* block = &lines;  // Null in a block for other hosts.
   for (std::string line : split_copy(text, "\r\n")) {
     line = " " + std::string(trim(line));
     for (const char* comment : {" #", "\t#"}) line = line.substr(0, line.find(comment));
@@ -67,22 +78,23 @@ void collect(const std::string& text, const std::string& host, const std::string
     const size_t end = std::min(line.find_first_of(" \t=", 1), line.size());
     const std::string keyword = lower(line.substr(1, end - 1));
     line.erase(0, line.find_first_not_of(" \t=", end));
-    const Words words = shell_split(line, "ssh_config");
+    const Words words = words_of(line);
     if (keyword == "host") {
-      applies = matches(words, host);
+      block = matches(words, host) ? &lines : nullptr;
     } else if (keyword == "match") {
-      applies = lower(line) == "all";
-      if (!applies) lines += "match\n";
-    } else if (applies && keyword == "include" && line.find_first_of("%$") == std::string::npos) {
+      const std::string criteria = lower(join(words, " "));
+      block = criteria == "all" ? &lines : criteria == "final all" ? &last_lines : nullptr;
+      if (!block) lines += "match\n";
+    } else if (block && keyword == "include" && line.find_first_of("%$") == std::string::npos) {
       for (std::string pattern : words) {
         if (pattern.starts_with("~/")) pattern.replace(0, 1, local_account().home);
         if (!pattern.starts_with('/')) pattern.insert(0, folder + "/");
         for (const auto& path : expand_glob(pattern)) {
-          collect(read_ssh_file(path), host, folder, depth + 1, lines);
+          collect(read_ssh_file(path), host, folder, depth + 1, *block, last_lines);
         }
       }
-    } else if (applies) {
-      lines += keyword + " " + join(words, " ") + "\n";
+    } else if (block) {
+      *block += keyword + " " + join(words, " ") + "\n";
     }
   }
 }
@@ -96,15 +108,17 @@ const HostConfig& built_in_defaults() {
 
 HostConfig read_config_files(const Destination& destination, const Options& options) {
   std::string lines;
+  std::string last_lines;
   for (const int port : {destination.port, options.ssh_port}) {
     if (port != 0) lines += "port " + std::to_string(port) + "\n";
   }
   if (!destination.user.empty()) lines += "user " + destination.user + "\n";
   const std::string folder = local_account().home + "/.ssh";
-  collect(join(options.ssh_options, "\n"), destination.host, folder, 0, lines);
-  collect(read_ssh_file(folder + "/config"), destination.host, folder, 0, lines);
-  collect(read_ssh_file("/etc/ssh/ssh_config"), destination.host, "/etc/ssh", 0, lines);
-  HostConfig config = parse_host_config(lines + "hostname %h\nuser " + local_account().name);
+  collect(join(options.ssh_options, "\n"), destination.host, folder, 0, lines, last_lines);
+  collect(read_ssh_file(folder + "/config"), destination.host, folder, 0, lines, last_lines);
+  collect(read_ssh_file("/etc/ssh/ssh_config"), destination.host, "/etc/ssh", 0, lines, last_lines);
+  HostConfig config =
+      parse_host_config(lines + last_lines + "hostname %h\nuser " + local_account().name);
 
   for (auto& [keyword, values] : config) {
     if (keyword != "identityfile") values.resize(1);  // The first value wins.

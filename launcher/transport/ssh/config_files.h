@@ -4,8 +4,9 @@
 
 namespace hvdrun::transport {
 
-/// Stands in for `ssh -G` on a launcher that has no ssh program. It knows Host and Include, and
-/// leaves anything harder in the result, where it requires the ssh program.
+/// Stands in for `ssh -G` on a launcher that has no ssh program, or one that refuses the files. It
+/// knows Host, Include and `Match all`, and leaves anything harder in the result, where it requires
+/// the ssh program.
 ///
 /// libssh's reader cannot serve here. It skips `StrictHostKeyChecking ask`, `IdentitiesOnly` and
 /// `Ciphers -name` without an error, and it refuses host names with an underscore.

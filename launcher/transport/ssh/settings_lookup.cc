@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/thread.h"
 #include "launcher/transport/carrier/child.h"
 #include "launcher/transport/ssh/config_files.h"
@@ -15,6 +14,10 @@ namespace hvdrun::transport {
 namespace {
 
 void check_against_libssh(SshSettings& settings) {
+  // Before 0.10, libssh reads known keys with strtok(), which our threads would share.
+  if (ssh_version(SSH_VERSION_INT(0, 10, 0)) == nullptr) {
+    return settings.require_program("libssh 0.9");
+  }
   find_known_keys(settings);
   if (const auto keyword = unsupported_by_libssh(settings)) settings.require_program(*keyword);
 }
@@ -28,7 +31,9 @@ SettingsLookup::SettingsLookup(EventLoop& loop, SettingsSource& source, Destinat
   const auto body = [this, &loop, found = std::move(found), failed = std::move(failed)] {
     EventLoop::Callback report;
     try {
-      report = [found, settings = find()] { found(settings); };
+      report = [found, settings = source_.program ? ask_program() : read_files()] {
+        found(settings);
+      };
     } catch (const std::exception& error) {
       report = [failed, failure = Failure{.message = error.what()}] { failed(failure); };
     }
@@ -48,8 +53,7 @@ SettingsLookup::~SettingsLookup() {
   thread_.join();
 }
 
-SshSettings SettingsLookup::find() {
-  if (source_.program) return ask_program();
+SshSettings SettingsLookup::read_files() {
   const HostConfig config = read_config_files(destination_, source_.options);
   auto settings = make_ssh_settings(destination_, source_.options, config, built_in_defaults());
   check_against_libssh(settings);
@@ -66,10 +70,11 @@ SshSettings SettingsLookup::ask_program() {
   HostConfig defaults = source_.defaults;
   lock.unlock();
   if (config.empty() || defaults.empty()) {
-    // Running ssh itself will report a bad file, or will work if this ssh merely lacks -G.
-    SshSettings settings{.host_name = destination_.host,
-                         .timeout = source_.options.connect_timeout};
-    settings.require_program("ssh -G: " + complaint_);
+    // This ssh refuses the files, as it does a Mac's or one of another owner, or it lacks -G.
+    SshSettings settings = read_files();
+    if (source_.options.ssh_client == SshClient::kProgram) {
+      settings.require_program("--ssh-client program");
+    }
     return settings;
   }
 
@@ -88,8 +93,7 @@ SshSettings SettingsLookup::ask_program() {
                                 settings.known_keys.for_default_port ||
                                 !settings.wants_program.empty();
   if (may_meet_new_key && config["stricthostkeychecking"] == SshProgram::Words{"ask"} &&
-      host_key_policy(run_query(program.query(destination_, program.accept_new_config()))) !=
-          HostKeyPolicy::kKnownOnly) {
+      leaves_checking_unset()) {
     settings.policy = HostKeyPolicy::kAcceptNew;
   }
 
@@ -104,6 +108,16 @@ SshSettings SettingsLookup::ask_program() {
     settings.uses_jump_config = included == config;
   }
   return settings;
+}
+
+bool SettingsLookup::leaves_checking_unset() {
+  const SshProgram& program = *source_.program;
+  const auto allows = [](const HostConfig& config) {
+    return host_key_policy(config) != HostKeyPolicy::kKnownOnly;
+  };
+  // Under -F, ssh looks for the system file's relative Includes in the wrong folder.
+  return allows(run_query(program.query(destination_, program.accept_new_config()))) &&
+         allows(read_config_files(destination_, source_.options));
 }
 
 /// Returns an empty map if ssh fails.
@@ -130,9 +144,7 @@ HostConfig SettingsLookup::run_query(const SshProgram::Words& argv) {
     throw;
   }
   HostConfig config = parse_host_config(output);
-  if (config.contains("hostname")) return config;
-  complaint_ = last_line(ssh.stderr_tail());
-  return {};
+  return config.contains("hostname") ? config : HostConfig();
 }
 
 }  // namespace hvdrun::transport

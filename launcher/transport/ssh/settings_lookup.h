@@ -28,14 +28,14 @@ class SettingsLookup {
   ~SettingsLookup();
 
  private:
-  SshSettings find();
+  SshSettings read_files();
   SshSettings ask_program();
+  bool leaves_checking_unset();
   HostConfig run_query(const SshProgram::Words& argv);
 
   SettingsSource& source_;
   const Destination destination_;
-  EventLoop own_loop_;     ///< The thread runs it while it waits for ssh.
-  std::string complaint_;  ///< The last words of an ssh that printed no settings.
+  EventLoop own_loop_;  ///< The thread runs it while it waits for ssh.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   std::thread thread_;
 };

@@ -35,7 +35,7 @@ LogLevel INFO
 PermitLocalCommand no
 Include "{}/.ssh/config" /etc/ssh/ssh_config
 ConnectTimeout {}
-Match exec "ssh -G -T -- %n | grep -qx stricthostkeychecking.ask"
+Match exec "ssh -G -T -F {} -- %n | grep -qx stricthostkeychecking.accept-new"
   StrictHostKeyChecking accept-new
 )";
 
@@ -109,7 +109,7 @@ SshProgram::SshProgram(std::string path, const Options& options, std::string com
       command_(std::move(command)),
       accept_new_config_(sformat(fmt::runtime(kAcceptNewConfig), local_account().home)),
       jump_config_(sformat(fmt::runtime(kJumpConfig), local_account().home,
-                           whole_seconds(options.connect_timeout))) {}
+                           whole_seconds(options.connect_timeout), accept_new_config_.path())) {}
 
 SshProgram::Words SshProgram::command_line(const Destination& destination,
                                            const Words& flags) const {
