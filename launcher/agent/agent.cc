@@ -158,7 +158,11 @@ void Agent::on_sigterm() {
   processes_.assume_terminated();
 }
 
-void Agent::send(const protocol::ToLauncher& message) { channel_.send(wire::encode(message)); }
+void Agent::send(const protocol::ToLauncher& message) {
+  const auto* exit = std::get_if<protocol::Exit>(&message);
+  if (exit && exit->status() != 0 && scratch_.exists()) mpi::keep_slots(scratch_.path());
+  channel_.send(wire::encode(message));
+}
 
 Send Agent::sender() {
   return [this](const protocol::ToLauncher& message) { send(message); };

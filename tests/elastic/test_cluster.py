@@ -256,6 +256,5 @@ def test_a_rank_that_is_stopped_between_rounds_is_killed_without_any_limit_set(c
     kill(job, second, signal.SIGSTOP)
     job.list("node1:3", "node2")
     time.sleep(110)  # Most of the limit, which is longer than wait_for() waits.
-    job.launch.wait_for("rank 1 on node2 stalled the job, and was killed")
-    job.await_size(3)
+    job.launch.wait_for("on node2 stalled the job, and was killed; now 3 ranks on 1 host")
     job.finish(3)

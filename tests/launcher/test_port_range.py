@@ -60,7 +60,8 @@ def test_the_smallest_range_serves_every_pair_a_second_init_and_a_restart(make_c
 def test_jobs_can_share_a_range(walled):
     script = f"""{NUMPY}hvd.init()
 print(hvd.alltoall(np.full(60_000, hvd.rank()))[-1], flush=True)
-while len(sys.argv) > 1 and not os.path.exists("go"): hvd.barrier()"""
+while len(sys.argv) > 1 and not hvd.allreduce(np.array([os.path.exists("go")]), op=hvd.Max)[0]:
+    pass"""
     words = ("-H", "node1:3,node2:3", *RANGE, sys.executable, "-c", script)
     first = walled.start(*words, "stay").wait_for("<stdout>:5", 6)
     assert walled.run(*words).stdout.count("<stdout>:5") == 6
@@ -102,7 +103,7 @@ def test_a_range_that_others_have_taken_is_refused(remote):
 ANY_PORT = """
 import os, pathlib, socket, time
 note = pathlib.Path("port")
-if os.environ["RANK"] == "0":
+if os.environ["HOROVOD_HOSTNAME"] == "node1":
     server = socket.create_server(("", 0), family=socket.AF_INET6, dualstack_ipv6=True, backlog=0)
     filler = socket.create_connection(("127.0.0.1", server.getsockname()[1]))
     pathlib.Path("draft").write_text(str(server.getsockname()[1]))
@@ -177,4 +178,4 @@ def test_check_tells_what_the_range_is_good_for(remote):
     close_other_ports(remote)
     (warning,) = check("node1:3,node2:3")["warnings"]
     assert "ports outside --port-range are closed" in warning
-    assert "node1 cannot reach node2 at 10.77.0.3" in warning
+    assert "node2 cannot reach node1 at 10.77.0.2" in warning

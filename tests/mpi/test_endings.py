@@ -77,15 +77,15 @@ def test_ranks_save_when_a_scheduler_signals_every_process(site, mpi):
     assert len(list(site.folder.glob("saved*"))) == 3, job.stderr
 
 
-@pytest.mark.parametrize("seconds", [3, pytest.param(20, marks=pytest.mark.full)])
-def test_a_rank_that_is_slow_to_exit_still_heads_the_block(site, mpi, seconds):
-    script = f"""
+def test_a_rank_that_is_slow_to_exit_still_heads_the_block(site, mpi):
+    script = """
 import atexit, os, sys, time, numpy as np, hvdrun.numpy as hvd
-if os.environ["RANK"] == "2": atexit.register(time.sleep, {seconds})
+if os.environ["RANK"] == "2": atexit.register(time.sleep, 5)
 hvd.init()
 if hvd.rank() == 2: sys.exit(42)
 hvd.allreduce(np.ones(3))"""
-    job = site.run(*THREE, *mpi.flags, sys.executable, "-c", script, status=42)
+    flags = (*THREE, *mpi.flags, "--grace-time", 0.2, "--env", f"HVDRUN_RECORD_DIR={site.folder}")
+    job = site.run(*flags, sys.executable, "-c", script, status=42)
     assert job.headline().startswith("rank 2 on node2 exited with code 42")
 
 

@@ -129,4 +129,4 @@ def test_files_of_ssh_config_that_include_each_other(make_cluster):
     for name in ("config", "config.a", "config.b", "config.c"):
         (site.cluster.home / ".ssh" / name).write_text("Include config*\n")
     job = site.run("-H", "node1:1", "true", prefix=CAPS, status=255)
-    assert "Too many recursive configuration includes" in job.stderr
+    assert "the Includes of ssh_config are nested too deeply" in job.stderr

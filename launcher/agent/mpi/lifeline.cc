@@ -12,7 +12,7 @@ namespace hvdrun::mpi {
 namespace {
 
 constexpr char kLifelinePrefix[] = "lifeline.";
-constexpr char kShieldMark[] = "/shielded";
+constexpr char kKeepMark[] = "/keep-slots";
 
 std::string lifeline_path(const std::string& folder, int rank) {
   return sformat("{}/{}{}", folder, kLifelinePrefix, rank);
@@ -38,17 +38,21 @@ Fd hold_lifeline(const std::string& folder, int rank) {
   return open_for_writing(lifeline_path(folder, rank));
 }
 
+void keep_slots(const std::string& folder) {
+  const Fd mark(::open((folder + kKeepMark).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+}
+
 std::vector<Fd> shield_ranks(const std::string& folder) {
+  keep_slots(folder);
   std::vector<Fd> held;
-  held.emplace_back(::open((folder + kShieldMark).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   for (const std::string& name : device_probe::SystemFiles().list(folder)) {
     if (name.starts_with(kLifelinePrefix)) held.push_back(open_for_writing(folder + "/" + name));
   }
   return held;
 }
 
-bool ranks_are_shielded(const std::string& folder) {
-  return ::access((folder + kShieldMark).c_str(), F_OK) == 0;
+bool slots_are_kept(const std::string& folder) {
+  return ::access((folder + kKeepMark).c_str(), F_OK) == 0;
 }
 
 }  // namespace hvdrun::mpi

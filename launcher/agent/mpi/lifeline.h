@@ -15,9 +15,13 @@ void attach_lifeline(const std::string& folder, int rank);
 /// For the slot, once the rank has attached. The result polls as an error when the rank has ended.
 Fd hold_lifeline(const std::string& folder, int rank);
 
-/// For the agent, once the job is being stopped. While the result is open, the loss of mpirun or of
+/// For the agent, once a rank has failed. From then on a slot outlasts its rank, so that mpirun
+/// leaves the other ranks to the launcher.
+void keep_slots(const std::string& folder);
+bool slots_are_kept(const std::string& folder);
+
+/// The same, once the job is being stopped. Besides, while the result is open, the loss of mpirun or of
 /// a daemon no longer ends this host's ranks, which may be saving.
 std::vector<Fd> shield_ranks(const std::string& folder);
-bool ranks_are_shielded(const std::string& folder);
 
 }  // namespace hvdrun::mpi

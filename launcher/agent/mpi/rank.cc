@@ -103,11 +103,10 @@ int run_slot() {
   std::signal(SIGTERM, SIG_IGN);
   hand_over_and_wait(plan.folder, *rank, handover, plan.start_seconds);
 
-  // If the rank failed, the launcher now stops the others, and mpirun must not cut their grace time
-  // short. If it left without MPI_Finalize and they wait for it, mpirun will say so afterwards.
+  // If the rank left with 0 and without MPI_Finalize, mpirun will say so after this pause.
   std::this_thread::sleep_for(from_seconds(plan.grace_seconds + 1));
-  // Once the job is being stopped, other ranks may save for much longer. The agent ends the slot.
-  while (ranks_are_shielded(plan.folder)) ::pause();
+  // If the job has failed or is being stopped, other ranks may need longer. The agent ends the slot.
+  while (slots_are_kept(plan.folder)) ::pause();
   return 0;
 }
 
