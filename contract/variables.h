@@ -24,6 +24,8 @@ inline constexpr char kJobIdVariable[] = "HVDRUN_JOB_ID";
 inline constexpr char kAddressVariable[] = "HVDRUN_ADDRESS";
 inline constexpr char kPortRangeVariable[] = "HVDRUN_PORT_RANGE";
 inline constexpr char kMpiLibraryVariable[] = "HVDRUN_MPI_LIBRARY";
+inline constexpr char kStallLimitVariable[] = "HOROVOD_STALL_SHUTDOWN_TIME_SECONDS";
+inline constexpr char kNoStallCheckVariable[] = "HOROVOD_STALL_CHECK_DISABLE";
 /// Holds an elastic worker's number, which lasts for its life, unlike its rank.
 inline constexpr char kWorkerVariable[] = "HVDRUN_WORKER_ID";
 

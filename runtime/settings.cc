@@ -48,8 +48,8 @@ Duration capped_seconds(int64_t seconds) {
 
 void read_stall_limits(Settings& settings) {
   const int64_t warning = number_variable("HOROVOD_STALL_CHECK_TIME_SECONDS").value_or(60);
-  const std::optional<int64_t> shutdown = number_variable("HOROVOD_STALL_SHUTDOWN_TIME_SECONDS");
-  settings.stall_check = !is_on("HOROVOD_STALL_CHECK_DISABLE");
+  const std::optional<int64_t> shutdown = number_variable(contract::kStallLimitVariable);
+  settings.stall_check = !is_on(contract::kNoStallCheckVariable);
   settings.stall_warning.reset();
   if (warning > 0) settings.stall_warning = capped_seconds(warning);
   if (!shutdown) return;

@@ -12,9 +12,25 @@ namespace action = launcher::action;
 namespace event = launcher::event;
 using protocol::ProcessId;
 
+namespace {
+
+Options options_of(const launcher::JobSpec& spec) {
+  protocol::Environment variables = launcher::requested_variables(spec);
+  variables.insert(spec.inherited_environment.begin(), spec.inherited_environment.end());
+  const auto number = [&](const char* name) { return typed_integer(variables[name]).value_or(0); };
+  Options options = *spec.elastic;
+  if (number(contract::kStallLimitVariable) > 0 && number(contract::kNoStallCheckVariable) <= 0) {
+    options.stall_limit =
+        std::chrono::seconds(std::min<int64_t>(number(contract::kStallLimitVariable), INT32_MAX));
+  }
+  return options;
+}
+
+}  // namespace
+
 ElasticPolicy::ElasticPolicy(const launcher::JobSpec& spec, launcher::Attempt attempt,
                              TimePoint now, uint32_t seed)
-    : spec_(spec), attempt_(std::move(attempt)), membership_(*spec.elastic, now, seed) {}
+    : spec_(spec), attempt_(std::move(attempt)), membership_(options_of(spec), now, seed) {}
 
 launcher::Actions ElasticPolicy::on(const launcher::Event& event, TimePoint now) {
   now_ = now;

@@ -20,6 +20,8 @@ struct Options {
   std::optional<int> reset_limit;
   /// For each wait: for slots, for a new worker to reach init, for survivors to come back.
   Duration timeout = std::chrono::minutes(10);
+  /// The ranks' own limit for a stall, if one is set. It bounds the wait for survivors too.
+  std::optional<Duration> stall_limit;
   Duration shortest_cooldown = std::chrono::seconds(1);
   Duration longest_cooldown = std::chrono::hours(1);
 };

@@ -185,6 +185,16 @@ TEST(Membership, ASurvivorThatHangsIsKilled) {
   EXPECT_EQ(j.after(1s), "kill 2|round 2|1=0|");
 }
 
+TEST(Membership, TheStallLimitBoundsTheWaitForASurvivorOnceAnotherIsBack) {
+  Job j({.stall_limit = 10s, .shortest_cooldown = 1h});
+  j.kill(0);
+  EXPECT_THAT(j.after(100s), Not(HasSubstr("kill 2")));
+  j.come_back({1});
+  EXPECT_THAT(j.after(9s), Not(HasSubstr("kill 2")));
+  EXPECT_EQ(j.after(1s), "kill 2|round 2|1=0|");
+  EXPECT_THAT(j.resume(), HasSubstr("rank 2 on c stalled the job, and was killed"));
+}
+
 TEST(Membership, AfterTrainingTheStatusIsThatOfTheRankThatTheOthersLost) {
   Job j;
   for (const int id : {0, 1, 2}) j.job.finished(id);

@@ -194,9 +194,7 @@ PLACED = "tap.before_reply = stop_once_placed"
     ("culprit", "action", "then", "round_"),
     [
         (1, "wait_for('never')", "hvd.barrier()", 1),
-        (1, "basics.shutdown = stop", RESET, 1),
         (2, PLACED, RESET, 2),
-        pytest.param(0, "basics.shutdown = stop", RESET, 1, marks=pytest.mark.full),
         pytest.param(0, PLACED, RESET, 2, marks=pytest.mark.full),
     ],
 )
@@ -205,6 +203,23 @@ def test_an_elastic_worker_that_stalls_is_named(start, culprit, action, then, ro
     job = start(body, "-np", "3", "--min-np", "1", "-H", "localhost:3", *STALL)
     report = reports_in(job.until("report {"))[0]
     assert (report["kind"], report["culprits"], report["round"]) == ("stalled", [culprit], round_)
+
+
+@pytest.mark.parametrize(
+    ("culprit", "call"),
+    [
+        (1, "shutdown"),
+        (1, "init"),
+        pytest.param(0, "shutdown", marks=pytest.mark.full),
+        pytest.param(0, "init", marks=pytest.mark.full),
+    ],
+)
+def test_an_elastic_worker_that_stops_between_rounds_is_killed(start, culprit, call):
+    """Whether the ranks or the launcher notice depends on how far the round's end had got."""
+    body = ELASTIC.format(culprit=culprit, action=f"basics.{call} = lambda **_: stop()", then=RESET)
+    job = start(body, "-np", "3", "--min-np", "1", "-H", "localhost:3", *STALL)
+    news = f"hvdrun: rank {culprit} on localhost stalled the job, and was killed; now 2 ranks"
+    assert news in job.until("; now ")
 
 
 def test_an_error_that_did_not_abort_an_elastic_round_names_nobody(start):

@@ -277,12 +277,7 @@ bool Membership::judge_suspects() {
       workers_.let_go(worker);
     }
   }
-  for (const int id : verdict->hung) {
-    Worker& worker = workers_.at(id);
-    hosts_.bar(worker.slot.host);
-    workers_.kill(worker);
-    lose(worker, 1, worker.name() + " stalled the job, and was killed");
-  }
+  for (const int id : verdict->hung) evict(id, "stalled the job, and was killed");
   const bool evicted = !verdict->cut_off.empty() || !verdict->hung.empty();
   round_.evicted |= evicted;
   return !evicted;
@@ -293,6 +288,10 @@ bool Membership::await_members() {
   std::vector<int> missing = workers_.members();
   std::erase_if(missing, [&](int id) { return workers_.at(id).waiting(); });
   const bool training = has_state_ && !completed_ && !closing_;
+  if (training && !missing.empty() && waited_past_stall_limit()) {
+    for (const int id : missing) evict(id, "stalled the job, and was killed");
+    return false;
+  }
   // Outside training, members may take as long as they like until one of them needs a new round.
   if (training || missing.size() < workers_.members().size()) await(missing, "come back");
   return missing.empty();
@@ -315,12 +314,25 @@ void Membership::await(const std::vector<int>& missing, std::string_view deed) {
         sformat("waiting up to {:g} s for {} to {}", limit, short_list(names), deed));
   }
   round_.awaiting_since.reset();
-  for (const int id : missing) {
-    Worker& worker = workers_.at(id);
-    hosts_.bar(worker.slot.host);
-    workers_.kill(worker);
-    lose(worker, 1, sformat("{} did not {} within {:g} s", worker.name(), deed, limit));
-  }
+  for (const int id : missing) evict(id, sformat("did not {} within {:g} s", deed, limit));
+}
+
+/// Kills a member that has held the others up, and bars its host.
+void Membership::evict(int id, std::string_view news) {
+  Worker& worker = workers_.at(id);
+  hosts_.bar(worker.slot.host);
+  workers_.kill(worker);
+  lose(worker, 1, sformat("{} {}", worker.name(), news));
+}
+
+/// Whether a member that holds the state has waited for the next round past the stall limit.
+bool Membership::waited_past_stall_limit() {
+  if (!options_.stall_limit || !traits_.announce_progress) return false;
+  return std::ranges::any_of(workers_.members(), [&](int id) {
+    const Worker& worker = workers_.at(id);
+    return worker.waiting() && worker.slot.holds_state &&
+           agenda_.due(worker.since + *options_.stall_limit);
+  });
 }
 
 /// Keeps an error that a reset does not cure from going on for ever. False if the job has ended.

@@ -76,6 +76,8 @@ class Membership {
   bool judge_suspects();
   bool await_members();
   void await(const std::vector<int>& missing, std::string_view deed);
+  void evict(int worker, std::string_view news);
+  bool waited_past_stall_limit();
   bool count_fruitless_round();
   void close_gaps();
   void await_slots(int have, int need);
