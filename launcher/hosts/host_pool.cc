@@ -127,7 +127,7 @@ void HostPool::listen(int agent) {
   send(agent, protocol::Listen{token_of(agent), trial_ports_});
 }
 
-const AddressTrial& HostPool::try_addresses(const std::vector<int>& agents, AddressChoice choice,
+const AddressTrial& HostPool::try_addresses(const std::vector<int>& agents, AddressChoice&& choice,
                                             Duration limit,
                                             std::function<void(const AddressTrial&)> done) {
   std::vector<AddressTrial::Party> parties;

@@ -53,7 +53,7 @@ class HostPool {
   void listen(int agent);
   /// Has the agents, which are the hosts of `choice` in order, call each other. Any number of
   /// trials may run at once. The trial lasts until `done` is called, from the loop.
-  const AddressTrial& try_addresses(const std::vector<int>& agents, AddressChoice choice,
+  const AddressTrial& try_addresses(const std::vector<int>& agents, AddressChoice&& choice,
                                     Duration limit, std::function<void(const AddressTrial&)> done);
 
   /// Later trials use ports that the kernel chooses, whatever --port-range says.

@@ -59,7 +59,9 @@ TlsIdentity TlsIdentity::generate() {
   return identity;
 }
 
-std::string fingerprint(std::string_view certificate) { return to_hex(crypto::sha256(certificate)); }
+std::string fingerprint(std::string_view certificate) {
+  return to_hex(crypto::sha256(certificate));
+}
 
 std::string read_shared_key(const std::string& path) {
   constexpr size_t kShortest = 32;

@@ -131,7 +131,7 @@ TEST(Net, ALookupOrDialThatIsDestroyedNeverCallsBack) {
   const Listener listener = listen(kLoopback);
   EventLoop loop;
   {
-    const Lookup lookup(loop, kLoopback, 1, AF_UNSPEC, [](auto) { ADD_FAILURE(); });
+    const Lookup lookup(loop, kLoopback, 1, AF_UNSPEC, [](const auto&) { ADD_FAILURE(); });
     const Dial dial(loop, {{kLoopback, listener.port}}, [](Fd, int) { ADD_FAILURE(); });
   }
   EXPECT_TRUE(connect(loop, kLoopback, listener.port, 20s, {}));

@@ -250,7 +250,7 @@ def test_a_rank_that_hangs_after_its_last_collective_is_killed_too(cluster_job):
 @pytest.mark.full
 def test_a_rank_that_is_stopped_between_rounds_is_killed_without_any_limit_set(cluster_job):
     job = cluster_job.start("-np", 3, *NO_RETURN, hosts=ALL)
-    first, second, third = job.await_size(3)
+    _, second, third = job.await_size(3)
     kill(job, third)
     job.launch.wait_for("waiting, with 2 of 3 slots ready")
     kill(job, second, signal.SIGSTOP)

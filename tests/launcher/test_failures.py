@@ -39,7 +39,9 @@ def test_the_block_stays_short_after_an_endless_line(local):
 
 def test_the_rank_that_failed_first_is_named_even_if_it_exits_last(site):
     script = """
-if [ $RANK = 0 ]; then echo "Connection closed by peer [10.0.0.2]:4321" >&2; touch noticed; exit 1; fi
+if [ $RANK = 0 ]; then
+  echo "Connection closed by peer [10.0.0.2]:4321" >&2; touch noticed; exit 1
+fi
 until [ -e noticed ]; do sleep 0.02; done; sleep 0.3; echo "the real cause" >&2; exit 5"""
     job = site.run(*site.two, *shell(script), status=5)
     assert job.stderr.endswith(

@@ -99,12 +99,9 @@ TEST_F(CoordinatorTest, EachKindOfDisagreementIsNamedWithItsRanks) {
               HasSubstr("number of tensors"));
   EXPECT_THAT(error_when_rank_2([](Signature& s) { s.peer = 1; }, HVDRUN_BROADCAST),
               HasSubstr("root rank: 0 from"));
-  EXPECT_THAT(error_when_rank_2(
-                  [](Signature& s) {
-                    s.tensors[0].shape = {4, 1};
-                  },
-                  HVDRUN_ALLGATHER),
-              HasSubstr("[4, 1] from rank 2"));
+  EXPECT_THAT(
+      error_when_rank_2([](Signature& s) { s.tensors[0].shape = {4, 1}; }, HVDRUN_ALLGATHER),
+      HasSubstr("[4, 1] from rank 2"));
   EXPECT_THAT(error_when_rank_2([](Signature& s) { s.tensors[0].shape = {9}; }, HVDRUN_ALLGATHER),
               IsEmpty());
 }

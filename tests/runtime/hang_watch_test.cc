@@ -42,8 +42,7 @@ class HangWatchTest : public testing::Test, public CoordinatorOutput {
   bool host_answers(int /*rank*/) override { return true; }
 
   /// Gives the reason for failing, if one of the heartbeats does.
-  std::optional<std::string> beat(
-      int count, const std::function<void()>& between = [] {}) {
+  std::optional<std::string> beat(int count, const std::function<void()>& between = [] {}) {
     for (int i = 0; i < count; ++i) {
       watch_.on_overdue();
       cause_ = watch_.tick(now_ += 1s);

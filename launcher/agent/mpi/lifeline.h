@@ -20,8 +20,8 @@ Fd hold_lifeline(const std::string& folder, int rank);
 void keep_slots(const std::string& folder);
 bool slots_are_kept(const std::string& folder);
 
-/// The same, once the job is being stopped. Besides, while the result is open, the loss of mpirun or of
-/// a daemon no longer ends this host's ranks, which may be saving.
+/// The same, once the job is being stopped. Besides, while the result is open, the loss of mpirun
+/// or of a daemon no longer ends this host's ranks, which may be saving.
 std::vector<Fd> shield_ranks(const std::string& folder);
 
 }  // namespace hvdrun::mpi

@@ -105,7 +105,8 @@ int run_slot() {
 
   // If the rank left with 0 and without MPI_Finalize, mpirun will say so after this pause.
   std::this_thread::sleep_for(from_seconds(plan.grace_seconds + 1));
-  // If the job has failed or is being stopped, other ranks may need longer. The agent ends the slot.
+  // If the job has failed or is being stopped, other ranks may need longer. The agent ends the
+  // slot.
   while (slots_are_kept(plan.folder)) ::pause();
   return 0;
 }
