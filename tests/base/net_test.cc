@@ -147,6 +147,9 @@ TEST(Connect, EndsAtItsLimitOrWhenInterrupted) {
 }
 
 TEST(Net, RunningOutOfDescriptorsIsAnErrorThatSaysSo) {
+#ifdef __SANITIZE_ADDRESS__  // The asan preset, which also has UBSan.
+  GTEST_SKIP() << "UBSan opens a pipe to check an object's type, and reports a fault if it cannot";
+#endif
   const Listener listener = listen(kLoopback);
   EventLoop loop;
   const auto says_so = ThrowsMessage<Error>(HasSubstr("Too many open files"));
