@@ -23,8 +23,8 @@ total = hvd.allreduce(torch.full([100000], hvd.rank() + 1.0), op=hvd.Sum).min().
 if odd.included():
     assert hvd.allreduce(torch.tensor(hvd.rank()), op=hvd.Sum, process_set=odd) == 3
 print(hvd.rank(), hvd.local_rank(), hvd.local_size(), total, hvd.gloo_built())
+hvd.barrier()  # Horovod would end the set's allreduce as soon as rank 0 exits.
 if "crash" in sys.argv:
-    hvd.barrier()
     os._exit(7) if hvd.rank() == 2 else hvd.allreduce(torch.ones(1))
 """
 
