@@ -41,10 +41,11 @@ function(hvdrun_gpu_plugin name compiler_name compiler)
 endfunction()
 
 # CUDA's runtime is linked statically and hidden, so it cannot clash with the framework's. The nvcc
-# from PyPI does not look in its own lib folder.
+# from PyPI does not look in its own lib folder. One source file needs no device link, and with
+# --threads that step fails at random: the links for all targets write one temporary file.
 get_filename_component(nvcc_folder ${HVDRUN_NVCC} DIRECTORY)
 hvdrun_gpu_plugin(cuda nvcc "${HVDRUN_NVCC}" -DHVDRUN_VENDOR_CUDA -arch=${HVDRUN_CUDA_ARCH}
-  --threads=0 -Wno-deprecated-gpu-targets -Xcompiler=-fPIC,-fvisibility=hidden
+  --threads=0 --no-device-link -Wno-deprecated-gpu-targets -Xcompiler=-fPIC,-fvisibility=hidden
   -Xlinker=--exclude-libs=ALL,--no-undefined -L${nvcc_folder}/../lib -ldl)
 
 set(targets ${HVDRUN_ROCM_ARCH})
