@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -44,26 +45,33 @@ int job_size(const std::vector<HostSlots>& hosts, std::optional<int> num_proc,
 
 }  // namespace
 
+RankPlan number_ranks(RankPlan plan) {
+  std::map<int, int> on_host;
+  std::map<int, int> with_local_rank;
+  int size = 0;
+  for (Placement& place : plan) {
+    place.rank = size++;
+    place.cross_rank = with_local_rank[place.local_rank]++;
+    ++on_host[place.host];
+  }
+  for (Placement& place : plan) {
+    place.size = size;
+    place.local_size = on_host[place.host];
+    place.cross_size = with_local_rank[place.local_rank];
+  }
+  return plan;
+}
+
 RankPlan plan_ranks(const std::vector<HostSlots>& hosts, std::optional<int> num_proc,
                     std::string_view source) {
   const int size = job_size(hosts, num_proc, source);
   RankPlan plan;
-  std::vector<int> hosts_with_local_rank;
-  int rank = 0;
-  for (int host = 0; rank < size; ++host) {
-    const int local_size = std::min(hosts[host].slots, size - rank);
-    hosts_with_local_rank.resize(std::max<size_t>(hosts_with_local_rank.size(), local_size));
-    for (int local_rank = 0; local_rank < local_size; ++local_rank) {
-      plan.push_back({.host = host,
-                      .rank = rank++,
-                      .size = size,
-                      .local_rank = local_rank,
-                      .local_size = local_size,
-                      .cross_rank = hosts_with_local_rank[local_rank]++});
+  for (int host = 0; std::ssize(plan) < size; ++host) {
+    for (int slot = 0; slot < hosts[host].slots && std::ssize(plan) < size; ++slot) {
+      plan.push_back({.host = host, .local_rank = slot});
     }
   }
-  for (Placement& place : plan) place.cross_size = hosts_with_local_rank[place.local_rank];
-  return plan;
+  return number_ranks(std::move(plan));
 }
 
 }  // namespace hvdrun::discovery

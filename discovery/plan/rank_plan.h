@@ -35,6 +35,9 @@ using RankPlan = std::vector<Placement>;
 
 inline constexpr int kMaxRanks = 1 << 20;
 
+/// Takes placements in rank order that have only a host and a local rank, and fills in the rest.
+RankPlan number_ranks(RankPlan plan);
+
 /// Horovod's assignment: fills each host's slots in order, up to exactly `num_proc` ranks, or
 /// every slot without it. Later hosts may get no rank. Throws InputError if slots are too few;
 /// `source` says where the hosts came from, such as "hosts.txt" or "-H".
