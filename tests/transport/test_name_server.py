@@ -41,9 +41,9 @@ def test_the_launcher_times_out_and_exits(site):
 
 def test_ctrl_c_interrupts_init(site, clean_env):
     place = {"RANK": 1, "WORLD_SIZE": 2, "MASTER_ADDR": "unlisted", "MASTER_PORT": 29500}
-    place |= {"LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1, "PYTHONPATH": clean_env["PYTHONPATH"]}
+    place |= {"LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
     command = [sys.executable, "-c", "import hvdrun.numpy as hvd; hvd.init()"]
-    rank = site.popen(command, env=PATIENT_RESOLVER | place, stderr=subprocess.PIPE)
+    rank = site.popen(command, env=clean_env | PATIENT_RESOLVER | place, stderr=subprocess.PIPE)
     wait_until((site.folder / "asked").exists, "the look-up")
     rank.send_signal(signal.SIGINT)
     assert b"KeyboardInterrupt" in rank.communicate(timeout=60)[1]
