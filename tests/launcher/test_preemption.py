@@ -113,6 +113,7 @@ def assert_each_rank_printed(job, *lines):
 def test_a_warning_and_sigterm_reach_the_program_once_and_spare_its_worker(local, wrapper):
     job = start(local, wrapper).signal(signal.SIGUSR1).wait_for("SIGUSR1", 2)
     job.signal(signal.SIGTERM).finish(143)
+    assert "Killed" not in job.stderr
     assert_each_rank_printed(job, "program SIGUSR1", "program SIGTERM", "saved")
     assert (local.folder / "cleaned").exists() == (wrapper == "exit trap")
     assert local.processes() == []
@@ -124,6 +125,7 @@ def test_a_warning_and_sigterm_reach_the_program_once_and_spare_its_worker(local
 )
 def test_sigint_and_sigquit_do_too(local, wrapper, number):
     job = start(local, wrapper).signal(number).finish(128 + number)
+    assert "Killed" not in job.stderr
     assert_each_rank_printed(job, f"program {number.name}", "saved")
 
 
@@ -227,6 +229,70 @@ if __name__ == "__main__":
     torch.multiprocessing.spawn(train, nprocs=2)
 """
     assert stop_script(local, script, signal.SIGTERM, ready=2) == ["saved"] * 2
+
+
+TRAINER = """
+import os, signal, time, {framework}
+got = []
+for number in (signal.SIGINT, signal.SIGTERM):
+    signal.signal(number, lambda *_: got.append(1))
+open("started", "w")
+while not got: time.sleep(0.01)
+time.sleep(0.5)
+open("checkpoint", "w").write(str(len(got)))
+"""
+POLLER = """
+import signal, subprocess, sys, time
+for number in (signal.SIGINT, signal.SIGTERM):
+    signal.signal(number, lambda number, _: {handler})
+child = subprocess.Popen(["sh", "-c", '"$@"; exit', "sh", *sys.argv[1:]])
+while child.poll() is None: time.sleep(0.01)
+"""
+# Wrappers that nothing but their lack of a framework tells from a trainer with a helper.
+LIKE_PROGRAMS = {
+    "polls": POLLER.format(handler="None"),
+    "polls and forwards": POLLER.format(handler="child.send_signal(number)"),
+    "captures": "import subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True)",
+}
+
+
+def signals_seen_by_trainer(site, wrapper, number, framework="hvdrun.numpy"):
+    (site.folder / "wrapper.py").write_text(wrapper)
+    (site.folder / "trainer.py").write_text(TRAINER.format(framework=framework))
+    command = [sys.executable, "wrapper.py", sys.executable, "trainer.py"]
+    job = site.start("-np", 1, "--grace-time", 1000, *command)
+    wait_until((site.folder / "started").exists, "the trainer")
+    job.signal(number).finish(128 + number)
+    assert site.processes() == []
+    return int((site.folder / "checkpoint").read_text())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
+@pytest.mark.parametrize("wrapper", LIKE_PROGRAMS)
+def test_a_trainer_saves_under_any_process_that_has_no_framework(local, wrapper, number):
+    assert signals_seen_by_trainer(local, LIKE_PROGRAMS[wrapper], number) == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("framework", ["torch", "tensorflow", "jax"])
+def test_a_trainer_need_not_import_hvdrun(local, framework):
+    assert signals_seen_by_trainer(local, LIKE_PROGRAMS["polls"], signal.SIGTERM, framework) == 1
+
+
+def test_a_trainer_saves_before_a_helper_that_has_a_framework_too(local):
+    (local.folder / "helper.py").write_text(TRAINER.format(framework="hvdrun.numpy"))
+    script = """
+import os, signal, subprocess, sys, time, hvdrun.numpy
+told = []
+signal.signal(signal.SIGTERM, lambda *_: told.append(1))
+helper = subprocess.Popen([sys.executable, "helper.py"])
+while not os.path.exists("started"): time.sleep(0.01)
+print("ready", flush=True)
+while not told: time.sleep(0.01)
+time.sleep(1)
+print("saved" if helper.poll() is None else "disturbed")
+"""
+    assert stop_script(local, script, signal.SIGTERM) == ["saved"]
 
 
 def test_a_scheduler_that_signals_every_process_is_not_echoed(local):

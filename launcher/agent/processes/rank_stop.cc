@@ -67,6 +67,13 @@ void RankStop::signal_recipients(const std::vector<ProcessEntry>& rank) {
   }
   const std::set<pid_t> was_paused = first_round_ ? std::exchange(paused_, {}) : paused_;
   for (const pid_t wrapper : recipients.idle_wrappers) pause(wrapper);
+  // A target may be waiting for a suspended wrapper below it, and would then never end.
+  std::set<pid_t> subtrees = targets;
+  for (const ProcessEntry& entry : rank) {  // Parents come first.
+    if (!subtrees.contains(entry.parent)) continue;
+    subtrees.insert(entry.pid);
+    if (paused_.contains(entry.pid)) targets.insert(entry.pid);
+  }
 
   for (const pid_t pid : targets) {
     // After SIGINT, bash goes on with its script if the program has handled the signal.

@@ -21,6 +21,8 @@ constexpr std::string_view kShells = "sh ash bash* busybox csh dash fish ksh* mk
 /// they behave. They are known by process name, which for a script is the script's file name.
 constexpr std::string_view kWrappersWithHandlers =
     "conda dumb-init hatch make mamba micromamba pdm pixi time timeout tini uv uvx";
+/// Parts of the paths of the libraries that a training process loads, and a wrapper does not need.
+constexpr std::array kFrameworks = {"/libhvdrun.so", "/libtorch", "/libtensorflow", "/jaxlib/"};
 
 std::string proc_path(pid_t pid, std::string_view name) {
   return sformat("/proc/{}/{}", pid, name);
@@ -106,6 +108,18 @@ bool leads_to_saver(const std::vector<ProcessEntry>& rank, pid_t pid, int signal
                              [&](pid_t child) { return leads_to_saver(rank, child, signal); });
 }
 
+bool has_framework(pid_t pid) {
+  const std::string maps = proc_text(pid, "maps");
+  return std::ranges::any_of(kFrameworks, [&](const char* path) { return contains(maps, path); });
+}
+
+/// Whether the process has a framework and means to save, or has none and is above such a process.
+bool leads_to_trainer(const std::vector<ProcessEntry>& rank, pid_t pid, int signal) {
+  if (has_framework(pid)) return means_to_save(pid, signal);
+  return std::ranges::any_of(children_of(rank, pid),
+                             [&](pid_t child) { return leads_to_trainer(rank, child, signal); });
+}
+
 bool wraps(const std::vector<ProcessEntry>& rank, pid_t pid, pid_t child, int signal) {
   if (is_shell(pid) || protocol::matches_any(proc_text(pid, "comm"), kWrappersWithHandlers)) {
     return true;
@@ -113,6 +127,7 @@ bool wraps(const std::vector<ProcessEntry>& rank, pid_t pid, pid_t child, int si
   if (signal == SIGUSR1 || signal == SIGUSR2) return !handles(pid, signal);
   const bool is_fork = proc_text(child, "cmdline") == proc_text(pid, "cmdline");
   if (is_fork) return false;
+  if (!has_framework(pid) && leads_to_trainer(rank, child, signal)) return true;
   if (means_to_save(pid, signal))
     return waits_for_child(pid) && leads_to_saver(rank, child, signal);
   if (waits_for_child(pid) || (is_spawned_trainer(child) && means_to_save(child, signal))) {
