@@ -8,4 +8,4 @@ function(hvdrun_benchmark name)
 endfunction()
 
 hvdrun_benchmark(bare_login ssh)
-hvdrun_benchmark(many_ranks hvdrun_runtime)
+hvdrun_benchmark(many_ranks hvdrun_runtime_engine)

@@ -5,9 +5,9 @@
 #include <map>
 
 #include "base/format.h"
-#include "runtime/host/accumulator.h"
-#include "runtime/host/integer_average.h"
-#include "runtime/identity.h"
+#include "runtime/cpu/accumulator.h"
+#include "runtime/cpu/integer_average.h"
+#include "runtime/ops/identity.h"
 
 namespace hvdrun::runtime {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/messages.h"
+#include "runtime/ops/messages.h"
 
 namespace hvdrun::runtime {
 

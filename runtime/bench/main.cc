@@ -14,7 +14,7 @@
 #include "runtime/bench/report.h"
 #include "runtime/control/frames.h"
 #include "runtime/control/socket.h"
-#include "runtime/settings.h"
+#include "runtime/settings/settings.h"
 
 namespace hvdrun::bench {
 namespace {

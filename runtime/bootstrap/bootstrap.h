@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime/control/socket.h"
-#include "runtime/mpi/mpi_library.h"
+#include "runtime/network/mpi/mpi_library.h"
 
 namespace hvdrun::runtime {
 

@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 #include "contract/variables.h"
-#include "runtime/settings.h"
+#include "runtime/settings/settings.h"
 
 namespace hvdrun::runtime {
 namespace {

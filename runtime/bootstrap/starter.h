@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/roster.h"
+#include "runtime/ops/roster.h"
 
 namespace hvdrun::runtime {
 

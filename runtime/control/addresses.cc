@@ -8,7 +8,7 @@
 #include "base/net.h"
 #include "device_probe/interfaces.h"
 #include "runtime/control/socket.h"
-#include "runtime/failure.h"
+#include "runtime/ops/failure.h"
 
 namespace hvdrun::runtime {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runtime/control/patience.h"
-#include "runtime/settings.h"
+#include "runtime/settings/settings.h"
 
 /// How ranks find a way to rank 0 when no launcher has chosen one.
 namespace hvdrun::runtime {

@@ -10,8 +10,8 @@
 #include "base/net.h"
 #include "base/unix_socket.h"
 #include "runtime/control/socket.h"
-#include "runtime/failure.h"
-#include "runtime/peer_failure.h"
+#include "runtime/ops/failure.h"
+#include "runtime/ops/peer_failure.h"
 
 namespace hvdrun::runtime {
 namespace {

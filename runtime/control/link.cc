@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "runtime/control/socket.h"
-#include "runtime/peer_failure.h"
-#include "runtime/shared_memory.h"
+#include "runtime/ops/peer_failure.h"
+#include "runtime/control/shared_memory.h"
 
 namespace hvdrun::runtime {
 namespace {

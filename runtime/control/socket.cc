@@ -6,7 +6,7 @@
 
 #include "base/net.h"
 #include "base/unix_socket.h"
-#include "runtime/failure.h"
+#include "runtime/ops/failure.h"
 
 namespace hvdrun::runtime {
 namespace {

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <optional>
 
-#include "runtime/failure.h"
+#include "runtime/ops/failure.h"
 
 namespace hvdrun::runtime {
 

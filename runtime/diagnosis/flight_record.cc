@@ -5,7 +5,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
-#include "runtime/request.h"
+#include "runtime/ops/request.h"
 
 namespace hvdrun::runtime {
 

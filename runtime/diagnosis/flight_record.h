@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/clock.h"
-#include "runtime/diagnosis/report.h"
+#include "runtime/ops/report.h"
 
 namespace hvdrun::runtime {
 

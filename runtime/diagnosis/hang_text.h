@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/agreement/pair_matcher.h"
-#include "runtime/diagnosis/report.h"
+#include "runtime/ops/report.h"
 
 /// The indented lines under the headline of a hang. Like ranks share a line, and lists are cut, so
 /// the text stays short at any size. `reports` is by rank.

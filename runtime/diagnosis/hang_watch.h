@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/agreement/matcher.h"
-#include "runtime/settings.h"
+#include "runtime/settings/settings.h"
 
 namespace hvdrun::runtime {
 

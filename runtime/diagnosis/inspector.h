@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "runtime/diagnosis/report.h"
+#include "runtime/ops/report.h"
 
 namespace hvdrun::runtime {
 

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "runtime/gpu/backoff.h"
-#include "runtime/settings.h"
+#include "runtime/settings/settings.h"
 
 namespace hvdrun::gpu {
 

@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "runtime/gpu/backoff.h"
 #include "runtime/gpu/plugin_loader.h"
-#include "runtime/types.h"
+#include "runtime/ops/types.h"
 
 namespace hvdrun::gpu {
 

@@ -41,7 +41,7 @@ std::shared_ptr<Completion> mark_end(const Work& work, Device& device) {
 
 }  // namespace
 
-GpuExecutor::GpuExecutor(runtime::HostExecutor& host, runtime::Roster roster, int rank,
+GpuExecutor::GpuExecutor(runtime::CpuExecutor& host, runtime::Roster roster, int rank,
                          std::function<void(const std::exception&)> on_fault)
     : host_(host),
       roster_(std::move(roster)),

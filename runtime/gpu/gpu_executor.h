@@ -4,11 +4,11 @@
 #include <set>
 
 #include "base/log.h"
-#include "runtime/executor.h"
+#include "runtime/ops/executor.h"
 #include "runtime/gpu/item.h"
 #include "runtime/gpu/route.h"
 #include "runtime/gpu/watchdog.h"
-#include "runtime/host/host_executor.h"
+#include "runtime/cpu/cpu_executor.h"
 
 namespace hvdrun::gpu {
 
@@ -21,7 +21,7 @@ class GpuExecutor : public runtime::Executor {
  public:
   /// Touches no GPU yet. `on_fault` must end the job; it is called from another thread. Throws
   /// InputError for a bad setting.
-  GpuExecutor(runtime::HostExecutor& host, runtime::Roster roster, int rank,
+  GpuExecutor(runtime::CpuExecutor& host, runtime::Roster roster, int rank,
               std::function<void(const std::exception&)> on_fault);
 
   void run(const runtime::Work& work) override;
@@ -44,7 +44,7 @@ class GpuExecutor : public runtime::Executor {
   void say_once(const runtime::Members& group, const std::string& topic, LogLevel level,
                 const std::string& message);
 
-  runtime::HostExecutor& host_;
+  runtime::CpuExecutor& host_;
   const runtime::Roster roster_;
   const int rank_;
   const GpuSettings settings_;

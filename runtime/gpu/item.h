@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "runtime/executor.h"
+#include "runtime/ops/executor.h"
 
 namespace hvdrun::gpu {
 

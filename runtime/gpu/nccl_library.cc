@@ -3,7 +3,7 @@
 #include "base/format.h"
 #include "device_probe/shared_library.h"
 #include "runtime/gpu/plugin_loader.h"
-#include "runtime/settings.h"
+#include "runtime/settings/settings.h"
 
 namespace hvdrun::gpu::nccl {
 namespace {

@@ -8,8 +8,8 @@
 #include <map>
 
 #include "runtime/gpu/plan.h"
-#include "runtime/identity.h"
-#include "runtime/reduction.h"
+#include "runtime/ops/identity.h"
+#include "runtime/ops/reduction.h"
 
 namespace hvdrun::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "runtime/gpu/backoff.h"
 #include "runtime/gpu/communicator.h"
-#include "runtime/types.h"
+#include "runtime/ops/types.h"
 
 namespace hvdrun::gpu {
 

@@ -5,7 +5,7 @@
 
 #include "base/format.h"
 #include "runtime/gpu/nccl_library.h"
-#include "runtime/settings.h"
+#include "runtime/settings/settings.h"
 
 namespace hvdrun::gpu {
 namespace {

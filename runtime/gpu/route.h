@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "hvdrun/hvdrun.h"
-#include "runtime/roster.h"
+#include "runtime/ops/roster.h"
 
 /// How a group of ranks chooses between the vendor's library and host memory. No I/O.
 namespace hvdrun::gpu {

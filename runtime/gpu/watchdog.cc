@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "runtime/failure.h"
+#include "runtime/ops/failure.h"
 
 namespace hvdrun::gpu {
 namespace {

@@ -1,7 +1,7 @@
 // The input is a row of messages, each after a byte that says which of three ranks send it. The
 // coordinator may refuse one, which ends a job, but must stay within its memory and its ranks.
 
-#include "runtime/agreement/coordinator.h"
+#include "runtime/engine/coordinator.h"
 #include "target.h"
 
 using namespace hvdrun;

@@ -11,5 +11,5 @@ hvdrun_test(runtime_test
     request_test.cc
     starter_test.cc
     thread_job.cc
-  LINKS hvdrun_runtime)
+  LINKS hvdrun_runtime_bench hvdrun_runtime_engine)
 hvdrun_test(c_api_test SOURCES c_api_test.cc LINKS hvdrun_shared LABELS runtime)

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "runtime/host/accumulator.h"
-#include "runtime/host/integer_average.h"
+#include "runtime/cpu/accumulator.h"
+#include "runtime/cpu/integer_average.h"
 #include "thread_job.h"
 
 namespace hvdrun::runtime {

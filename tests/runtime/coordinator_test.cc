@@ -1,4 +1,4 @@
-#include "runtime/agreement/coordinator.h"
+#include "runtime/engine/coordinator.h"
 
 #include <gmock/gmock.h>
 

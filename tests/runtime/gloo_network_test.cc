@@ -1,4 +1,4 @@
-#include "runtime/host/gloo_network.h"
+#include "runtime/network/gloo/gloo_network.h"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>
@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "runtime/control/socket.h"
-#include "runtime/mailbox.h"
-#include "runtime/peer_failure.h"
+#include "runtime/network/mailbox.h"
+#include "runtime/ops/peer_failure.h"
 
 namespace hvdrun::runtime {
 namespace {

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <random>
 
-#include "runtime/host/arithmetic.h"
-#include "runtime/types.h"
+#include "runtime/cpu/arithmetic.h"
+#include "runtime/ops/types.h"
 
 namespace hvdrun::runtime {
 namespace {

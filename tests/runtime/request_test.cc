@@ -1,4 +1,4 @@
-#include "runtime/request.h"
+#include "runtime/ops/request.h"
 
 #include <gmock/gmock.h>
 

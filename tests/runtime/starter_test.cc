@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "runtime/settings.h"
+#include "runtime/settings/settings.h"
 
 namespace hvdrun::runtime {
 namespace {

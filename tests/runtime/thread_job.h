@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/engine.h"
+#include "runtime/engine/engine.h"
 
 namespace hvdrun::runtime {
 

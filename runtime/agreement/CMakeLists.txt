@@ -1,0 +1,7 @@
+hvdrun_component(runtime/agreement
+  SOURCES
+    batcher.cc
+    decision.cc
+    matcher.cc
+    pair_matcher.cc
+  USES runtime/cpu)

@@ -1,0 +1,328 @@
+#include <algorithm>
+#include <cstring>
+
+#include "base/format.h"
+#include "hvdrun/elastic.h"
+#include "runtime/gpu/nccl_library.h"
+#include "runtime/gpu/plugin_loader.h"
+#include "runtime/gpu/request_state.h"
+#include "runtime/api/job.h"
+
+namespace {
+
+using namespace hvdrun;
+using namespace hvdrun::runtime;
+
+thread_local std::string last_error;
+
+hvdrun_status failed(hvdrun_status status, std::string message) {
+  last_error = std::move(message);
+  return status;
+}
+
+template <typename Body>
+hvdrun_status guarded(Body body) {
+  try {
+    body();
+    return HVDRUN_OK;
+  } catch (const StatusError& error) {
+    return failed(error.status(), error.what());
+  } catch (const InputError& error) {
+    return failed(HVDRUN_INVALID_ARGUMENT, error.what());
+  } catch (const std::exception& error) {
+    return failed(HVDRUN_ABORTED, error.what());
+  }
+}
+
+/// A struct from a program built against an older header is shorter; the rest keeps its defaults.
+template <typename Struct>
+Struct upgraded(const Struct* given, Struct defaults) {
+  if (given != nullptr)
+    std::memcpy(&defaults, given, std::min(given->struct_size, sizeof defaults));
+  return defaults;
+}
+
+Request& request_of(hvdrun_handle handle) { return *reinterpret_cast<Request*>(handle); }
+
+hvdrun_status status_of(const Request& request) {
+  const hvdrun_status status = request.status;
+  if (status == HVDRUN_OK || status == HVDRUN_PENDING) return status;
+  if (request.report_failure) request.report_failure();
+  return failed(status, request.error);
+}
+
+/// Runs a step that throws StatusError if the request's work on the GPU has failed.
+template <typename Step>
+hvdrun_status guarded_on_gpu(const Request& request, Step step) {
+  return guarded([&] {
+    try {
+      step(*request.on_gpu);
+    } catch (const StatusError& error) {
+      const auto engine = job::is_forked_child() ? nullptr : request.engine.lock();
+      if (engine && error.status() == HVDRUN_ABORTED) {
+        engine->give_up(error);  // This thread may have seen the fault before the watchdog.
+        engine->report_failure();
+      }
+      throw;
+    }
+  });
+}
+
+TimePoint deadline_after(int32_t timeout_ms) {
+  return timeout_ms < 0 ? TimePoint::max() : Clock::now() + std::chrono::milliseconds(timeout_ms);
+}
+
+hvdrun_status submit(const hvdrun_op* op, hvdrun_handle* handle,
+                     std::optional<TimePoint> wait_until) {
+  *handle = nullptr;
+  std::shared_ptr<Request> request;
+  const hvdrun_status refusal = guarded([&] {
+    const std::shared_ptr<Engine> engine = job::engine();
+    if (op == nullptr || op->struct_size == 0)
+      throw InputError("start the operation from hvdrun_op_defaults()");
+    request = std::make_shared<Request>(upgraded(op, hvdrun_op_defaults(HVDRUN_ALLREDUCE)));
+    request->engine = engine;
+    engine->submit(request, wait_until);
+  });
+  if (refusal != HVDRUN_OK) return refusal;
+  if (request->on_gpu) job::exit_before_the_gpu();
+  *handle = request->handle();
+  return wait_until ? status_of(*request) : HVDRUN_OK;
+}
+
+int32_t value_of(hvdrun_property property) {
+  switch (property) {
+    case HVDRUN_IS_INITIALIZED:
+      return job::is_initialized() ? 1 : 0;
+    case HVDRUN_CALL_ABORTED:
+      return job::is_initialized() && job::current().reporter->call_aborted() ? 1 : 0;
+    case HVDRUN_GLOO_BUILT:
+    case HVDRUN_MPI_BUILT:
+      return 1;
+    case HVDRUN_CUDA_BUILT:
+      return gpu::has_plugin(HVDRUN_CUDA) ? 1 : 0;
+    case HVDRUN_ROCM_BUILT:
+      return gpu::has_plugin(HVDRUN_ROCM) ? 1 : 0;
+    case HVDRUN_NCCL_VERSION:
+      return gpu::nccl::available_version();
+    default:
+      break;
+  }
+  const job::Membership member = job::current();
+  switch (property) {
+    case HVDRUN_RANK:
+      return member.engine->rank();
+    case HVDRUN_SIZE:
+      return member.engine->roster().size();
+    case HVDRUN_LOCAL_RANK:
+      return member.position.local_rank;
+    case HVDRUN_LOCAL_SIZE:
+      return member.position.local_size;
+    case HVDRUN_CROSS_RANK:
+      return member.position.cross_rank;
+    case HVDRUN_CROSS_SIZE:
+      return member.position.cross_size;
+    case HVDRUN_IS_HOMOGENEOUS:
+      return member.engine->roster().is_homogeneous() ? 1 : 0;
+    case HVDRUN_GLOO_ENABLED:
+      return member.uses_mpi ? 0 : 1;
+    case HVDRUN_MPI_ENABLED:
+      return member.uses_mpi ? 1 : 0;
+    case HVDRUN_MPI_THREADS_SUPPORTED:
+      return member.mpi_threads ? 1 : 0;
+    default:
+      throw InputError(sformat("{} is not a known property", static_cast<int>(property)));
+  }
+}
+
+/// In a barrier, so that the stall check sees a rank that hangs after its last collective.
+void wait_for_all_to_finish(const std::function<bool()>& given_up) {
+  hvdrun_op barrier = hvdrun_op_defaults(HVDRUN_BARRIER);
+  barrier.name = "elastic.finish";
+  hvdrun_handle handle = nullptr;
+  hvdrun_status status = hvdrun_run(&barrier, Patience::kPollMilliseconds, &handle);
+  while (status == HVDRUN_PENDING && !given_up()) {
+    status = hvdrun_wait(handle, Patience::kPollMilliseconds);
+  }
+  if (handle != nullptr) hvdrun_release(handle);
+  if (status == HVDRUN_PENDING) throw Error("interrupted");
+  if (status != HVDRUN_OK) throw StatusError(status, last_error);
+}
+
+void copy_list(const std::vector<int32_t>& values, int32_t* out, int32_t capacity, int32_t* count) {
+  *count = static_cast<int32_t>(values.size());
+  std::copy_n(values.begin(), std::clamp(capacity, 0, *count), out);
+}
+
+}  // namespace
+
+const char* hvdrun_last_error() { return last_error.c_str(); }
+
+const char* hvdrun_version() { return HVDRUN_VERSION; }
+
+hvdrun_status hvdrun_init(const hvdrun_init_options* options) {
+  return guarded([&] { job::init(upgraded(options, {})); });
+}
+
+void hvdrun_shutdown() {
+  guarded([] { job::shutdown(Leaving::kByShutdown); });
+}
+
+void hvdrun_shutdown_at_exit() {
+  guarded([] { job::shutdown(Leaving::kAtExit); });
+}
+
+hvdrun_status hvdrun_get(hvdrun_property property, int32_t* value) {
+  return guarded([&] { *value = value_of(property); });
+}
+
+hvdrun_status hvdrun_submit(const hvdrun_op* op, hvdrun_handle* handle) {
+  return submit(op, handle, std::nullopt);
+}
+
+hvdrun_status hvdrun_run(const hvdrun_op* op, int32_t timeout_ms, hvdrun_handle* handle) {
+  return submit(op, handle, deadline_after(timeout_ms));
+}
+
+hvdrun_status hvdrun_wait(hvdrun_handle handle, int32_t timeout_ms) {
+  const Request& request = request_of(handle);
+  if (timeout_ms == 0 || request.status != HVDRUN_PENDING) return status_of(request);
+  if (job::is_forked_child()) return guarded(job::engine);
+  const hvdrun_status status = guarded([&] {
+    if (const auto engine = request.engine.lock())
+      engine->wait(request, deadline_after(timeout_ms));
+  });
+  return status == HVDRUN_OK ? status_of(request) : status;
+}
+
+int32_t hvdrun_has_ended(hvdrun_handle handle) {
+  return request_of(handle).status != HVDRUN_PENDING ? 1 : 0;
+}
+
+hvdrun_status hvdrun_result(hvdrun_handle handle, int32_t index, hvdrun_tensor* result) {
+  const Request& request = request_of(handle);
+  if (const hvdrun_status status = status_of(request); status != HVDRUN_OK) return status;
+  if (index < 0 || index >= std::ssize(request.tensors)) {
+    return failed(HVDRUN_INVALID_ARGUMENT, sformat("{} has no tensor {}", request.name, index));
+  }
+  const Request::Tensor& tensor = request.tensors[index];
+  *result = {tensor.input, tensor.output, tensor.output_shape.data(),
+             static_cast<int32_t>(tensor.output_shape.size()),
+             request.signature.tensors[index].dtype};
+  return HVDRUN_OK;
+}
+
+const int64_t* hvdrun_result_splits(hvdrun_handle handle, int32_t* count) {
+  const std::vector<int64_t>& splits = request_of(handle).received_splits;
+  *count = static_cast<int32_t>(splits.size());
+  return splits.data();
+}
+
+int32_t hvdrun_result_value(hvdrun_handle handle) { return request_of(handle).value; }
+
+hvdrun_status hvdrun_stream_wait(hvdrun_handle handle, void* stream) {
+  const Request& request = request_of(handle);
+  const hvdrun_status status = status_of(request);
+  if (status != HVDRUN_OK || !request.on_gpu) return status;
+  return guarded_on_gpu(request, [&](gpu::RequestState& state) { state.order_stream(stream); });
+}
+
+hvdrun_status hvdrun_device_wait(hvdrun_handle handle, int32_t timeout_ms) {
+  const TimePoint deadline = deadline_after(timeout_ms);
+  const hvdrun_status status = hvdrun_wait(handle, timeout_ms);
+  const Request& request = request_of(handle);
+  if (status == HVDRUN_PENDING || request.status == HVDRUN_PENDING) return status;
+  if (!request.on_gpu || !request.on_gpu->completion) return status;
+  bool finished = true;
+  const hvdrun_status on_device = guarded_on_gpu(
+      request, [&](gpu::RequestState& state) { finished = state.wait_on_host(deadline); });
+  if (!finished) return HVDRUN_PENDING;
+  return status == HVDRUN_OK ? on_device : status_of(request);
+}
+
+hvdrun_status hvdrun_copy(hvdrun_device device, int32_t device_index, void* stream, void* to,
+                          const void* from, size_t bytes) {
+  return guarded([&] {
+    if (device == HVDRUN_CPU) return copy_bytes(to, from, bytes);
+    if (device != HVDRUN_CUDA && device != HVDRUN_ROCM) throw InputError("unknown device");
+    gpu::Device::open(device, device_index).transfer_and_wait(to, from, bytes, stream);
+  });
+}
+
+void hvdrun_release(hvdrun_handle handle) {
+  if (handle != nullptr) std::exchange(request_of(handle).held_by_handle, nullptr);
+}
+
+hvdrun_status hvdrun_process_set_ids(int32_t* ids, int32_t capacity, int32_t* count) {
+  return guarded([&] {
+    copy_list(job::current().engine->process_set_ids(!job::is_forked_child()), ids, capacity,
+              count);
+  });
+}
+
+hvdrun_status hvdrun_process_set_ranks(int32_t id, int32_t* ranks, int32_t capacity,
+                                       int32_t* count) {
+  return guarded([&] {
+    copy_list(job::current().engine->process_set_ranks(id, !job::is_forked_child()), ranks,
+              capacity, count);
+  });
+}
+
+hvdrun_status hvdrun_start_timeline(const char* path, int32_t mark_cycles) {
+  return guarded([&] {
+    const std::shared_ptr<Engine> engine = job::engine();
+    if (engine->rank() == 0) engine->timeline().start(path, mark_cycles != 0);
+  });
+}
+
+hvdrun_status hvdrun_stop_timeline() {
+  return guarded([] { job::engine()->timeline().stop(); });
+}
+
+void hvdrun_set_inspector(hvdrun_inspector inspector) { Inspector::install(inspector); }
+
+hvdrun_elastic_state hvdrun_elastic_get_state() {
+  job::Membership member;
+  if (job::is_dismissed()) return HVDRUN_DISMISSED;
+  if (job::is_initialized()) guarded([&] { member = job::current(); });
+  if (!member.engine) {
+    return variable(contract::kWorkerVariable) ? HVDRUN_ROUND_OVER : HVDRUN_NOT_ELASTIC;
+  }
+  if (!member.round) return HVDRUN_NOT_ELASTIC;
+  if (job::is_forked_child() || !member.engine->running()) return HVDRUN_ROUND_OVER;
+  return member.round->state() == contract::RoundState::kRunning ? HVDRUN_ROUND_RUNNING
+                                                                 : HVDRUN_ROUND_CHANGING;
+}
+
+hvdrun_status hvdrun_elastic_report(hvdrun_elastic_event event, const char* text) {
+  return guarded([&] {
+    const job::Membership member = job::current();
+    if (!member.round) return;
+    switch (event) {
+      case HVDRUN_HOLDS_STATE:
+        return member.round->report({contract::Progress::Kind::kHoldsState});
+      case HVDRUN_COMMITTED:
+        return member.round->report({contract::Progress::Kind::kCommitted});
+      case HVDRUN_MET_ERROR:
+        return member.reporter->report(
+            {.witness = member.engine->rank(), .text = text != nullptr ? text : ""});
+    }
+    throw InputError("unknown event");
+  });
+}
+
+hvdrun_status hvdrun_elastic_finish(int (*interrupted)(void* user), void* user) {
+  return guarded([&] {
+    const job::Membership member = job::current();
+    const auto given_up = [&] { return interrupted != nullptr && interrupted(user) != 0; };
+    if (!member.round) return;
+    wait_for_all_to_finish(given_up);
+    if (member.round->finish(given_up)) return;
+    const std::string reason = "the ranks changed before all had finished";
+    if (!job::is_forked_child()) {
+      member.engine->interrupt(reason);
+      member.engine->report_failure();
+    }
+    throw Error(reason);
+  });
+}

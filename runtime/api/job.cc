@@ -1,0 +1,256 @@
+#include "runtime/api/job.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "runtime/diagnosis/status_service.h"
+#include "runtime/api/job_plan.h"
+
+namespace hvdrun::runtime::job {
+namespace {
+
+/// Connections are kept for each choice of ranks: those left out of one round still hold theirs.
+struct Session {
+  std::shared_ptr<Engine> engine;
+  int meetings = 0;
+};
+
+struct State {
+  std::mutex life_cycle;  // held through init and shutdown
+  std::map<std::pair<Launched, bool>, Session> sessions;
+  bool failed = false;
+  std::vector<std::shared_ptr<FailureReporter>> reporters;  // From the last successful init on.
+  bool serves_status = false;
+  // In an elastic job:
+  int last_round = 0;
+  std::atomic<bool> dismissed = false;
+  std::thread undertaker;  // destroys the last round's engine
+
+  std::mutex mutex;  // held briefly, for these two
+  Membership membership;
+  std::vector<std::shared_ptr<Engine>> engines;
+};
+
+// Never destroyed: other threads may still call us while the process exits.
+State* state = new State;
+std::atomic<bool> forked{false};
+
+void after_fork_in_child() {
+  for (const auto& engine : state->engines) engine->after_fork_in_child();
+  // The parent's threads and locks are gone. What it knew of its rank stays readable.
+  const State* const parents = std::exchange(state, new State);
+  state->membership = parents->membership;
+  forked = state->membership.engine != nullptr;
+}
+
+/// False if the job is not this process's to leave, or cannot be left.
+bool leave(void* owner) {
+  if (owner != state) return false;
+  // Another thread may be waiting in init, for ever.
+  if (!state->life_cycle.try_lock()) return false;
+  state->life_cycle.unlock();
+  shutdown(Leaving::kAtExit);
+  if (state->undertaker.joinable()) state->undertaker.join();
+  return true;
+}
+
+void at_exit(int status, void* owner) {
+  if (!leave(owner)) return;
+  if (status != 0 && !state->failed) {
+    for (const auto& engine : state->engines) engine->save_record();
+  }
+  if (status == 0 && !state->failed) MpiLibrary::finalize();
+}
+
+void install_hooks() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    ::pthread_atfork([] { state->mutex.lock(); }, [] { state->mutex.unlock(); },
+                     after_fork_in_child);
+  });
+  static const State* hooked = nullptr;
+  if (std::exchange(hooked, state) != state) ::on_exit(at_exit, state);
+}
+
+std::shared_ptr<Engine> connect(const Plan& plan, int meeting, const Patience& patience) {
+  std::shared_ptr<Engine> engine = plan.connect(meeting, patience);
+  const std::lock_guard lock(state->mutex);
+  return state->engines.emplace_back(std::move(engine));
+}
+
+void retire_if_aborted(std::shared_ptr<Engine>& engine) {
+  if (!engine || !engine->aborted()) return;
+  {
+    const std::lock_guard lock(state->mutex);
+    std::erase(state->engines, engine);
+  }
+  std::exchange(engine, nullptr)->close();
+}
+
+void start(const Membership& member, const Plan& plan, const std::vector<Members>& process_sets,
+           const Patience& patience) {
+  Engine& engine = *member.engine;
+  const Settings& settings = plan.settings;
+  if (engine.rank() == 0 && !settings.timeline.empty() && settings.timeline != "DYNAMIC") {
+    engine.timeline().start(settings.timeline, settings.timeline_cycles);
+  }
+  engine.start(settings, process_sets, patience, member.reporter);
+}
+
+bool has_given_up(const Patience& patience) {
+  return patience.interrupted && patience.interrupted();
+}
+
+Membership join_fixed_job(const Plan& plan, const hvdrun_init_options& options,
+                          const Patience& patience) {
+  const std::vector<Members> process_sets = process_sets_of(options, plan.size());
+  state->failed = true;
+  Session& session = state->sessions[{plan.launched, plan.starter.data_through_mpi}];
+  retire_if_aborted(session.engine);
+  Membership member{.reporter = state->reporters.emplace_back(plan.make_reporter())};
+  if (!session.engine) {
+    try {
+      session.engine = connect(plan, session.meetings, patience);
+    } catch (const InputError&) {
+      throw;
+    } catch (const Error& error) {
+      if (!has_given_up(patience)) member.reporter->report(cause_of(error, plan.rank));
+      throw;
+    }
+    ++session.meetings;
+  }
+  member.engine = session.engine;
+  start(member, plan, process_sets, patience);
+  for (const auto& reporter : std::exchange(state->reporters, {member.reporter})) {
+    if (reporter != member.reporter) reporter->withdraw();
+  }
+  return member;
+}
+
+/// Gloo takes 10 ms to let go of each peer, which the next round need not wait for.
+void retire_all_engines() {
+  std::unique_lock lock(state->mutex);
+  auto engines = std::exchange(state->engines, {});
+  lock.unlock();
+  if (engines.empty()) return;
+  for (const auto& engine : engines) engine->close();
+  state->undertaker = start_thread("hvdrun-retire", [earlier = std::move(state->undertaker),
+                                                     engines = std::move(engines)]() mutable {
+    if (earlier.joinable()) earlier.join();
+    engines.clear();
+  });
+}
+
+/// A rank can be lost while the others connect, so this tries round after round.
+Membership join_next_round(Plan& plan, const hvdrun_init_options& options,
+                           const Patience& patience) {
+  const rendezvous::Client launcher(plan.starter.host, plan.starter.port);
+  const auto given_up = [&] { return has_given_up(patience); };
+  for (;;) {
+    retire_all_engines();
+    const std::shared_ptr<Round> round =
+        Round::join(launcher, plan.starter.worker.value_or(0), state->last_round, given_up);
+    state->dismissed = !round;
+    if (!round) throw Error("the elastic job goes on without this worker");
+    state->last_round = round->place().round;
+    plan.take_place(round->place());
+    const std::vector<Members> process_sets = elastic_process_sets_of(options, plan.size());
+    const auto is_over = [&] { return round->state() == contract::RoundState::kOver; };
+    Membership member{.reporter = plan.make_reporter(), .round = round};
+    try {
+      member.engine = connect(plan, state->last_round,
+                              {.interrupted = [&] { return is_over() || given_up(); }});
+      round->when_over([weak = std::weak_ptr(member.engine)](const std::string& reason) {
+        if (const auto alive = weak.lock()) alive->interrupt(reason);
+      });
+      start(member, plan, process_sets, patience);
+      return member;
+    } catch (const InputError&) {
+      throw;
+    } catch (const std::exception& error) {
+      const auto* refusal = dynamic_cast<const StatusError*>(&error);
+      if (given_up() || (member.engine && (!refusal || refusal->status() != HVDRUN_ABORTED))) throw;
+      member.reporter->report(is_over() ? Failure{.kind = Failure::Kind::kRoundEnded,
+                                                  .witness = plan.rank,
+                                                  .text = "the ranks changed during init"}
+                                        : cause_of(error, plan.rank));
+    }
+  }
+}
+
+}  // namespace
+
+void init(const hvdrun_init_options& options) {
+  const std::lock_guard life_cycle(state->life_cycle);
+  if (is_initialized()) return;
+  Plan plan(options);
+  install_hooks();  // After MPI's own exit handlers, so that ours runs before them.
+  Patience patience;
+  if (options.interrupted != nullptr) {
+    patience.interrupted = [&, given_up = false]() mutable {
+      return given_up = given_up || options.interrupted(options.user) != 0;
+    };
+  }
+
+  const Starter& starter = plan.starter;
+  Membership joined = starter.worker ? join_next_round(plan, options, patience)
+                                     : join_fixed_job(plan, options, patience);
+  state->failed = false;
+  if (plan.has_own_launcher() && !std::exchange(state->serves_status, true)) {
+    start_status_service(starter.host, starter.port, [] { return current().engine->status(); });
+  }
+
+  joined.position = plan.whole_job && starter.position
+                        ? *starter.position
+                        : joined.engine->roster().position_of(plan.rank);
+  joined.uses_mpi = starter.data_through_mpi;
+  joined.mpi_threads = plan.mpi != nullptr && plan.mpi->allows_concurrent_calls();
+  const std::lock_guard lock(state->mutex);
+  state->membership = std::move(joined);
+}
+
+void shutdown(Leaving leaving) {
+  if (forked) return;
+  const std::lock_guard life_cycle(state->life_cycle);
+  std::unique_lock lock(state->mutex);
+  const std::shared_ptr<Engine> engine = std::exchange(state->membership, {}).engine;
+  lock.unlock();
+  if (engine && !engine->stop(leaving)) state->failed = true;
+}
+
+bool is_initialized() {
+  const std::lock_guard lock(state->mutex);
+  return state->membership.engine != nullptr;
+}
+
+Membership current() {
+  const std::lock_guard lock(state->mutex);
+  if (!state->membership.engine) {
+    throw StatusError(HVDRUN_NOT_INITIALIZED, "hvdrun has not been initialized; call init() first");
+  }
+  return state->membership;
+}
+
+std::shared_ptr<Engine> engine() {
+  if (forked) {
+    throw StatusError(
+        HVDRUN_ABORTED,
+        "this process was forked from a rank, and only the rank itself can communicate");
+  }
+  return current().engine;
+}
+
+void exit_before_the_gpu() {
+  static const int once = ::on_exit([](int, void* owner) { leave(owner); }, state);
+  static_cast<void>(once);
+}
+
+bool is_dismissed() { return state->dismissed; }
+
+bool is_forked_child() { return forked; }
+
+}  // namespace hvdrun::runtime::job

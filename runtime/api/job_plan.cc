@@ -1,0 +1,150 @@
+#include "runtime/api/job_plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "rendezvous_server/client.h"
+#include "runtime/network/mpi/mpi_network.h"
+
+namespace hvdrun::runtime::job {
+namespace {
+
+/// A launcher that does not answer must not keep an error from the program.
+constexpr std::chrono::seconds kReportLimit(2);
+
+Launched to_vector(const hvdrun_ranks& list) {
+  return list.count > 0 ? Launched(list.ranks, list.ranks + list.count) : Launched();
+}
+
+std::string meeting_name(const Launched& launched, int meeting) {
+  uint64_t hash = 0;
+  for (const int32_t member : launched) hash = hash * 1000003 + member + 1;
+  return sformat("{}{:x}_{}", contract::kScopePrefix, hash, meeting);
+}
+
+/// Without a rendezvous, the others can only knock at the host that their starter has named.
+void require_first_host(const Starter& starter) try {
+  if (!starter.position || starter.position->local_rank != starter.rank)
+    listen_tcp(starter.host, {0});
+} catch (const Error&) {
+  throw InputError(sformat(
+      "under torchrun or srun, the first rank given to init must run on {}, but rank {} does not\n"
+      "  Use process sets, or start the job with hvdrun.",
+      starter.host, starter.rank));
+}
+
+}  // namespace
+
+Plan::Plan(const hvdrun_init_options& options) : launched(to_vector(options.members)) {
+  if (starter.worker && (!launched.empty() || options.mpi_comm != nullptr)) {
+    throw InputError("an elastic job cannot be narrowed to some of its ranks; use process sets");
+  }
+  if (starter.kind == Starter::Kind::kMpi || starter.data_through_mpi ||
+      options.mpi_comm != nullptr) {
+    mpi = &MpiLibrary::start(settings.mpi_threads);
+    if (starter.size > 1 && (starter.size != mpi->size() || starter.rank != mpi->rank())) {
+      throw Error(
+          sformat("this is rank {} of {}, but MPI says rank {} of {}\n  Start the job with "
+                  "--mpi, and with the mpirun that belongs to this MPI library.",
+                  starter.rank, starter.size, mpi->rank(), mpi->size()));
+    }
+    starter.rank = mpi->rank();
+    starter.size = mpi->size();
+    if (options.mpi_comm != nullptr) launched = mpi->world_ranks_of(options.mpi_comm);
+  }
+  Launched all(starter.size);
+  std::iota(all.begin(), all.end(), 0);
+  if (launched.empty()) launched = all;
+  whole_job = launched == all;
+  const Members sorted = checked_members(launched, starter.size);
+  if (index_in(sorted, starter.rank) < 0) {
+    throw InputError(sformat("rank {} called init for a job of ranks {} only", starter.rank,
+                             ranks_text(sorted)));
+  }
+  rank = static_cast<int>(std::find(launched.begin(), launched.end(), starter.rank) -
+                          launched.begin());
+}
+
+void Plan::take_place(const contract::Assignment& place) {
+  rank = place.rank;
+  round = place.round;
+  settings.elastic = true;
+  launched.resize(place.size);
+  std::iota(launched.begin(), launched.end(), 0);
+  starter.position = {place.local_rank, place.local_size, place.cross_rank, place.cross_size};
+  if (!place.address.empty()) settings.address = place.address;
+  if (!variable("HVDRUN_RECORD_DIR")) settings.record_folder.clear();  // Losses are routine.
+}
+
+bool Plan::has_own_launcher() const {
+  return starter.kind == Starter::Kind::kRendezvous && variable(contract::kJobIdVariable);
+}
+
+std::shared_ptr<FailureReporter> Plan::make_reporter() const {
+  if (!has_own_launcher()) return std::make_shared<FailureReporter>();
+  const rendezvous::Client launcher(starter.host, starter.port);
+  const std::string key = std::to_string(starter.worker.value_or(starter.rank));
+  return std::make_shared<FailureReporter>(
+      [launcher, key, launched = launched, round = round](std::optional<Failure> failure) {
+        if (!failure) return launcher.remove(contract::kFailureScope, key, kReportLimit);
+        for (int32_t& culprit : failure->culprits) culprit = launched.at(culprit);
+        std::ranges::sort(failure->culprits);
+        failure->witness = launched.at(failure->witness);
+        failure->round = round;
+        launcher.put(contract::kFailureScope, key, wire::encode(*failure), kReportLimit);
+      });
+}
+
+std::shared_ptr<Engine> Plan::connect(int meeting, const Patience& patience) const {
+  std::unique_ptr<Bootstrap> bootstrap;
+  NetworkFactory network;
+  if (mpi != nullptr) {
+    const MpiLibrary::Handle comm = mpi->create_comm(launched);
+    bootstrap = make_mpi_bootstrap(*mpi, comm);
+    if (starter.data_through_mpi) {
+      network = [this, comm](const PeerOptions& /*options*/, PostOffice& /*post*/) {
+        return std::make_unique<MpiNetwork>(*mpi, comm);
+      };
+    }
+  } else if (starter.kind == Starter::Kind::kRendezvous) {
+    // The workers of the first round get their places as they start, and may be slow to do so.
+    bootstrap =
+        make_store_bootstrap(starter.host, starter.port,
+                             {.scope = meeting_name(launched, meeting),
+                              .rank = rank,
+                              .size = size(),
+                              .only = whole_job ? Launched() : launched,
+                              .limit = round > 1 ? settings.round_change_limit() : std::nullopt});
+  } else {
+    if (rank == 0 && starter.rank != 0) require_first_host(starter);
+    bootstrap =
+        make_direct_bootstrap(starter.host, starter.port,
+                              starter.job_tag + meeting_name(launched, meeting), rank, size());
+  }
+  Connection connection = connect_ranks(*bootstrap, rank, size(), settings, patience);
+  const size_t local_rank = connection.roster.position_of(rank).local_rank;
+  const std::vector<int>& cores = settings.thread_affinity;
+  const auto core = local_rank < cores.size() ? std::optional(cores[local_rank]) : std::nullopt;
+  return std::make_shared<Engine>(std::move(connection), network, core);
+}
+
+std::vector<Members> process_sets_of(const hvdrun_init_options& options, int size) {
+  std::vector<Members> sets;
+  for (int i = 0; i < options.process_set_count; ++i) {
+    Members members = checked_members(to_vector(options.process_sets[i]), size);
+    if (std::ssize(members) == size || std::find(sets.begin(), sets.end(), members) != sets.end()) {
+      throw InputError(sformat("ranks {} are given as a process set twice{}", ranks_text(members),
+                               std::ssize(members) == size ? ": they are the global set" : ""));
+    }
+    sets.push_back(std::move(members));
+  }
+  return sets;
+}
+
+std::vector<Members> elastic_process_sets_of(const hvdrun_init_options& options, int size) {
+  std::vector<Members> sets = process_sets_of(options, INT32_MAX);
+  for (Members& members : sets) std::erase_if(members, [&](int rank) { return rank >= size; });
+  return sets;
+}
+
+}  // namespace hvdrun::runtime::job

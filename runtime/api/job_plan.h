@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "contract/elastic.h"
+#include "runtime/bootstrap/starter.h"
+#include "runtime/engine/engine.h"
+#include "runtime/network/mpi/mpi_library.h"
+
+namespace hvdrun::runtime::job {
+
+/// Launched ranks, in the order of their numbers in the job.
+using Launched = std::vector<int32_t>;
+
+/// All that init works out before it meets the other ranks.
+struct Plan {
+  /// Starts MPI if the job uses it. Throws Error.
+  explicit Plan(const hvdrun_init_options& options);
+
+  void take_place(const contract::Assignment& place);
+  [[nodiscard]] int size() const { return static_cast<int>(launched.size()); }
+
+  /// Meets the ranks that give the same number. Throws Error or Interrupted.
+  [[nodiscard]] std::shared_ptr<Engine> connect(int meeting, const Patience& patience) const;
+
+  /// Whether hvdrun started this process. Horovod's launcher has the same variables but for one.
+  [[nodiscard]] bool has_own_launcher() const;
+  /// For the ranks of this plan, in its current round.
+  [[nodiscard]] std::shared_ptr<FailureReporter> make_reporter() const;
+
+  Settings settings = Settings::from_environment();
+  Starter starter = Starter::from_environment();
+  const MpiLibrary* mpi = nullptr;
+  Launched launched;
+  int rank = 0;
+  int round = 0;  ///< 0 in a job that is not elastic
+  bool whole_job = false;
+};
+
+/// Throws Error if they are no distinct sets of the job's ranks.
+std::vector<Members> process_sets_of(const hvdrun_init_options& options, int size);
+
+/// Each set keeps its id whatever the size, and so may be empty or equal another.
+std::vector<Members> elastic_process_sets_of(const hvdrun_init_options& options, int size);
+
+}  // namespace hvdrun::runtime::job

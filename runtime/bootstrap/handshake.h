@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/bootstrap/bootstrap.h"
+#include "runtime/control/link.h"
+#include "runtime/network/peer_connector.h"
+#include "runtime/ops/roster.h"
+#include "runtime/settings/settings.h"
+
+namespace hvdrun::runtime {
+
+/// A rank's place in a job whose ranks have found each other.
+struct Connection {
+  int rank = 0;
+  Roster roster;
+  Roster sharing;                            ///< where a "host" is the ranks that share memory
+  std::vector<std::unique_ptr<Link>> links;  ///< by rank
+  Fd local_memory;                           ///< for LocalTransport, unless the rank is alone
+  PeerOptions peer_options;
+};
+
+/// Connects every rank to rank 0, and those of a host to each other. Waits for late ranks for as
+/// long as it takes; throws Error or Interrupted.
+Connection connect_ranks(Bootstrap& bootstrap, int rank, int size, const Settings& settings,
+                         const Patience& patience);
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,11 @@
+hvdrun_component(runtime/control
+  SOURCES
+    addresses.cc
+    frames.cc
+    link.cc
+    patience.cc
+    shared_memory.cc
+    socket.cc
+    switchboard.cc
+    watched_wait.cc
+  USES runtime/ops runtime/settings)

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/ops/types.h"
+
+/// How the collective algorithms divide their work.
+namespace hvdrun::runtime {
+
+/// Across hosts, a segment pays for two round trips and bounds the memory for operands.
+inline constexpr size_t kNetworkSegmentBytes = size_t{16} << 20;
+
+/// Even shares of `count` for the first `owners` of `members`, and none for the rest.
+inline std::vector<int64_t> shares(size_t count, size_t owners, size_t members) {
+  std::vector<int64_t> counts(members);
+  for (size_t i = 0; i < owners; ++i) counts[i] = static_cast<int64_t>(share_of(count, owners, i));
+  return counts;
+}
+
+/// Visits the other members' indices, starting after `self`, so that not all begin with the same.
+template <typename Visit>
+void for_others(size_t members, size_t self, Visit visit) {
+  for (size_t step = 1; step < members; ++step) visit((self + step) % members);
+}
+
+}  // namespace hvdrun::runtime

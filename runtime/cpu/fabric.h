@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/cpu/local_transport.h"
+#include "runtime/cpu/transfer.h"
+#include "runtime/ops/request.h"
+
+namespace hvdrun::runtime {
+
+/// Reaches any rank: through shared memory on this host, and through the network elsewhere. One
+/// thread at a time calls it, except for abort().
+class Fabric {
+ public:
+  /// `local` is null for a rank that shares memory with no other.
+  Fabric(std::unique_ptr<LocalTransport> local, std::unique_ptr<Network> network)
+      : local_(std::move(local)), network_(std::move(network)) {}
+
+  /// Moves all pieces at once. They may be empty, but none is for this rank itself.
+  void exchange(std::span<const Send> sends, std::span<const Receive> receives,
+                const Reduce* reduce = nullptr);
+
+  /// For ranks that all share memory with this one.
+  void allreduce_locally(const Part& own, std::span<const Part> others, const Reduction& reduction);
+
+  void abort();
+
+  [[nodiscard]] bool is_local(int rank) const { return local_ && local_->reaches(rank); }
+  [[nodiscard]] Network& network() const { return *network_; }
+
+  /// Logs the bytes sent and received each way since the last call.
+  void log_traffic(int rank);
+
+ private:
+  template <typename Piece>
+  void route(std::span<const Piece> pieces, std::vector<Piece>& near, std::vector<Piece>& far);
+  void move_pieces(const Reduce* reduce);
+
+  std::unique_ptr<LocalTransport> local_;
+  std::unique_ptr<Network> network_;
+  std::vector<Send> near_sends_, far_sends_;
+  std::vector<Receive> near_receives_, far_receives_;
+  Buffer operands_;
+  uint64_t near_bytes_ = 0;
+  uint64_t far_bytes_ = 0;
+};
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+
+#include "runtime/ops/reduction.h"
+
+namespace hvdrun::runtime {
+
+/// An exact average of integers, as a sum in a type that is too wide to overflow: widen() each
+/// input, reduce those with sum(), and narrow() the total. Each scaling truncates toward zero.
+class IntegerAverage {
+ public:
+  explicit IntegerAverage(const Reduction& average);
+
+  [[nodiscard]] Reduction sum() const;
+  /// The bytes of one widened value. It may be more than one element of sum()'s type.
+  [[nodiscard]] size_t wide_size() const;
+
+  /// Applies the prescale. Neither call works in place.
+  void widen(void* out, const void* in, size_t count) const;
+  /// Applies the postscale and divides. A result that does not fit the type wraps.
+  void narrow(void* out, const void* in, size_t count) const;
+
+ private:
+  enum class Carrier : uint8_t { kInt32, kInt64, kTwoInt64 };
+
+  /// Calls `visit` with a value of the tensor's type and one of the carrier's.
+  template <typename Visit>
+  void with_types(Visit visit) const;
+
+  Reduction average_;
+  Carrier carrier_ = Carrier::kTwoInt64;
+};
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,206 @@
+#include "runtime/cpu/local_transport.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cstring>
+
+#include "base/error.h"
+#include "runtime/control/spin.h"
+
+namespace hvdrun::runtime {
+namespace {
+
+/// Two rings and the data at hand fit a core's own cache.
+size_t ring_bytes_for(size_t ranks) {
+  constexpr size_t kHostBudget = size_t{32} << 20;
+  return std::clamp(std::bit_floor(kHostBudget / (ranks * ranks)), size_t{16} << 10,
+                    size_t{256} << 10);
+}
+
+}  // namespace
+
+size_t LocalTransport::memory_bytes(size_t ranks) {
+  return ranks * sizeof(Doorbell) + ranks * ranks * Ring::footprint(ring_bytes_for(ranks));
+}
+
+LocalTransport::LocalTransport(const Fd& memory, Members neighbours, int rank)
+    : neighbours_(std::move(neighbours)),
+      self_(index_in(neighbours_, rank)),
+      ring_bytes_(ring_bytes_for(neighbours_.size())),
+      memory_(memory, memory_bytes(neighbours_.size())) {}
+
+LocalTransport::Doorbell& LocalTransport::doorbell(int neighbour) const {
+  return reinterpret_cast<Doorbell*>(memory_.data())[neighbour];
+}
+
+Ring LocalTransport::ring(int from, int to) const {
+  const size_t ranks = neighbours_.size();
+  std::byte* const rings = memory_.data() + ranks * sizeof(Doorbell);
+  return {rings + (from * ranks + to) * Ring::footprint(ring_bytes_), ring_bytes_};
+}
+
+template <typename Piece>
+void LocalTransport::sort_into_lanes(std::span<const Piece> pieces,
+                                     std::vector<Lane<Piece>>& lanes) const {
+  lanes.clear();
+  for (const Piece& piece : pieces) {
+    const int other = index_in(neighbours_, piece.peer);
+    const auto lane = std::find_if(lanes.begin(), lanes.end(),
+                                   [&](const auto& known) { return known.neighbour == other; });
+    if (lane != lanes.end()) {
+      lane->pieces.push_back(piece);
+    } else {
+      lanes.push_back(
+          {other, std::is_same_v<Piece, Send> ? ring(self_, other) : ring(other, self_), {piece}});
+    }
+  }
+}
+
+/// Moves one slice of the lane's current piece, not past offset `limit`.
+template <typename Piece, typename Move>
+bool LocalTransport::advance(Lane<Piece>& lane, size_t limit, Move move) {
+  constexpr bool kSending = std::is_same_v<Piece, Send>;
+  if (lane.current == lane.pieces.size()) return false;
+  const Piece& piece = lane.pieces[lane.current];
+  const std::span<std::byte> stretch = kSending ? lane.ring.writable() : lane.ring.readable();
+  const size_t bytes =
+      std::min({stretch.size(), kSliceBytes, std::min(limit, piece.bytes) - lane.offset});
+  if (bytes == 0) return false;
+  move(piece.data + lane.offset, stretch.data(), bytes);
+  kSending ? lane.ring.wrote(padded(bytes)) : lane.ring.consumed(padded(bytes));
+  wake(lane.neighbour);
+  lane.offset += bytes;
+  if (lane.offset == piece.bytes) {
+    ++lane.current;
+    lane.offset = 0;
+    --pieces_left_;
+  }
+  return true;
+}
+
+bool LocalTransport::advance_all(const Reduce* reduce) {
+  bool moved = false;
+  for (Lane<Send>& lane : outgoing_) {
+    moved |= advance(lane, SIZE_MAX, [](const std::byte* data, std::byte* slot, size_t bytes) {
+      std::memcpy(slot, data, bytes);
+    });
+  }
+  // In a reduction no lane overtakes the one before, so the order of the sum never varies.
+  size_t limit = SIZE_MAX;
+  for (Lane<Receive>& lane : incoming_) {
+    moved |= advance(lane, limit, [&](std::byte* data, const std::byte* slot, size_t bytes) {
+      if (reduce == nullptr) {
+        std::memcpy(data, slot, bytes);
+        return;
+      }
+      const std::byte* so_far = &lane == incoming_.data() ? reduce->own + lane.offset : data;
+      reduce->accumulator->combine(lane.offset, data, so_far, slot, bytes);
+    });
+    if (reduce != nullptr && lane.current == 0) limit = lane.offset;
+  }
+  return moved;
+}
+
+void LocalTransport::exchange(std::span<const Send> sends, std::span<const Receive> receives,
+                              const Reduce* reduce) {
+  sort_into_lanes(sends, outgoing_);
+  sort_into_lanes(receives, incoming_);
+  pieces_left_ = sends.size() + receives.size();
+  drive([&] { return pieces_left_ == 0; }, [&] { return advance_all(reduce); });
+}
+
+void LocalTransport::drive(const std::function<bool()>& finished,
+                           const std::function<bool()>& step) {
+  std::atomic<uint32_t>& asleep = doorbell(self_).asleep;
+  for (Spin spin; !finished();) {
+    if (aborted_) throw Error("aborted");
+    if (step()) {
+      spin.restart();
+    } else if (!spin.pause()) {
+      asleep = 1;
+      if (!aborted_ && !step()) ::syscall(SYS_futex, &asleep, FUTEX_WAIT, 1, nullptr);
+      asleep = 0;
+    }
+  }
+}
+
+void LocalTransport::wake(int neighbour) const {
+  std::atomic<uint32_t>& asleep = doorbell(neighbour).asleep;
+  if (asleep != 0 && asleep.exchange(0) != 0) ::syscall(SYS_futex, &asleep, FUTEX_WAKE, 1);
+}
+
+void LocalTransport::abort() {
+  aborted_ = true;
+  wake(self_);
+}
+
+bool LocalTransport::advance(PendingPart& pending) const {
+  const size_t answered = std::min(pending.ring.consumed_since(pending.origin), pending.sent);
+  const std::span<std::byte> results = pending.ring.stretch(
+      pending.origin + pending.collected, std::min(answered - pending.collected, kSliceBytes));
+  if (!results.empty()) {
+    std::memcpy(pending.part.out + pending.collected, results.data(), results.size());
+    pending.collected += results.size();
+  }
+  const std::span<std::byte> room = pending.ring.writable();
+  const size_t bytes = std::min({room.size(), kSliceBytes, pending.part.bytes - pending.sent,
+                                 ring_bytes_ - (pending.sent - pending.collected)});
+  if (bytes == 0) return !results.empty();
+  std::memcpy(room.data(), pending.part.in + pending.sent, bytes);
+  pending.ring.wrote(padded(bytes));
+  pending.sent += bytes;
+  wake(pending.neighbour);
+  return true;
+}
+
+size_t LocalTransport::answer(const Part& own, size_t done, const Reduction& reduction) {
+  size_t bytes = std::min(kSliceBytes, own.bytes - done);
+  for (const PendingPart& pending : pending_parts_) {
+    bytes = std::min(bytes, pending.theirs.readable().size());
+  }
+  if (bytes == 0) return 0;
+  Accumulator accumulator(reduction, bytes);
+  std::byte* const result = own.out + done;
+  const std::byte* so_far = own.in + done;
+  for (const PendingPart& pending : pending_parts_) {
+    accumulator.combine(0, result, std::exchange(so_far, result), pending.theirs.readable().data(),
+                        bytes);
+  }
+  accumulator.finish(result);
+  for (PendingPart& pending : pending_parts_) {
+    std::memcpy(pending.theirs.readable().data(), result, bytes);
+    pending.theirs.consumed(padded(bytes));
+    wake(pending.neighbour);
+  }
+  return bytes;
+}
+
+// Each part's owner writes the result back into the slots that brought it the operands, so a cache
+// line crosses between two cores twice, not four times.
+void LocalTransport::allreduce(const Part& own, std::span<const Part> others,
+                               const Reduction& reduction) {
+  pending_parts_.clear();
+  for (const Part& part : others) {
+    const int neighbour = index_in(neighbours_, part.owner);
+    const Ring out = ring(self_, neighbour);
+    pending_parts_.push_back({part, neighbour, out, ring(neighbour, self_), out.written()});
+  }
+  size_t done = 0;
+  const auto finished = [&] {
+    return done == own.bytes && std::ranges::all_of(pending_parts_, [](const PendingPart& pending) {
+             return pending.collected == pending.part.bytes;
+           });
+  };
+  drive(finished, [&] {
+    bool moved = false;
+    for (PendingPart& pending : pending_parts_) moved |= advance(pending);
+    const size_t answered = answer(own, done, reduction);
+    done += answered;
+    return moved || answered > 0;
+  });
+}
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "runtime/cpu/transfer.h"
+#include "runtime/ops/roster.h"
+#include "runtime/control/shared_memory.h"
+#include "runtime/ops/types.h"
+
+namespace hvdrun::runtime {
+
+/// Moves data between the ranks of one host, through a ring for each ordered pair. A reduction
+/// reads straight from the ring. One thread at a time calls it, except for abort().
+class LocalTransport {
+ public:
+  static size_t memory_bytes(size_t ranks);
+
+  /// `memory` is the same zeroed file on all of `neighbours`, which include `rank`.
+  LocalTransport(const Fd& memory, Members neighbours, int rank);
+
+  [[nodiscard]] bool reaches(int rank) const { return index_in(neighbours_, rank) >= 0; }
+
+  /// Moves all pieces at once. None is empty.
+  void exchange(std::span<const Send> sends, std::span<const Receive> receives,
+                const Reduce* reduce);
+
+  /// The owners of `others`, at least one, make the same call. Parts may be empty.
+  void allreduce(const Part& own, std::span<const Part> others, const Reduction& reduction);
+
+  /// Makes a current or later call throw soon.
+  void abort();
+
+ private:
+  /// Published at a time, so that the reader works while the writer still does.
+  static constexpr size_t kSliceBytes = size_t{32} << 10;
+  /// Every piece is padded, which keeps elements whole and aligned in the ring.
+  static size_t padded(size_t bytes) { return (bytes + 63) / 64 * 64; }
+
+  struct Doorbell {
+    alignas(64) std::atomic<uint32_t> asleep;
+  };
+  /// What is left to move in one direction with one neighbour.
+  template <typename Piece>
+  struct Lane {
+    int neighbour;
+    Ring ring;
+    std::vector<Piece> pieces;
+    size_t current = 0;
+    size_t offset = 0;
+  };
+
+  /// Another rank's part of an allreduce, on its way there and back.
+  struct PendingPart {
+    Part part;
+    int neighbour;
+    Ring ring;
+    Ring theirs;      ///< brings that rank's share of our own part
+    uint64_t origin;  ///< where the part starts in `ring`
+    size_t sent = 0;
+    size_t collected = 0;
+  };
+
+  template <typename Piece>
+  void sort_into_lanes(std::span<const Piece> pieces, std::vector<Lane<Piece>>& lanes) const;
+  template <typename Piece, typename Move>
+  bool advance(Lane<Piece>& lane, size_t limit, Move move);
+  bool advance_all(const Reduce* reduce);
+  bool advance(PendingPart& pending) const;
+  size_t answer(const Part& own, size_t done, const Reduction& reduction);
+  /// `step` says whether it got anywhere. If not, this polls for a while and then sleeps.
+  void drive(const std::function<bool()>& finished, const std::function<bool()>& step);
+  void wake(int neighbour) const;
+  [[nodiscard]] Ring ring(int from, int to) const;
+  [[nodiscard]] Doorbell& doorbell(int neighbour) const;
+
+  Members neighbours_;
+  int self_;
+  size_t ring_bytes_;
+  SharedMemory memory_;
+  std::atomic<bool> aborted_{false};
+  std::vector<Lane<Send>> outgoing_;
+  std::vector<Lane<Receive>> incoming_;
+  size_t pieces_left_ = 0;
+  std::vector<PendingPart> pending_parts_;
+};
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "runtime/diagnosis/flight_record.h"
+#include "runtime/ops/request.h"
+
+namespace hvdrun::runtime {
+
+/// One rank's books: its process sets, its automatic names, and its operations in flight. It does
+/// no I/O and needs its owner's lock.
+class Ledger {
+ public:
+  Ledger(int rank, Members everyone) : rank_(rank), everyone_(std::move(everyone)) {}
+
+  /// Starts a round. `process_sets` get the ids 1, 2, ...
+  void open(const std::vector<Members>& process_sets, size_t inline_bytes);
+
+  /// Checks and names a request, and keeps it until remove(). Throws StatusError.
+  Submit admit(const std::shared_ptr<Request>& request);
+
+  /// Null for id 0.
+  [[nodiscard]] Request* find(uint64_t id) const;
+  /// Frees the request's name, and applies a change of process sets or the end of a join.
+  std::shared_ptr<Request> remove(const Agreed& agreed);
+  std::vector<std::shared_ptr<Request>> remove_all();
+
+  /// Throws StatusError for an unknown set.
+  [[nodiscard]] const std::shared_ptr<const Members>& members(int32_t process_set) const;
+  [[nodiscard]] std::vector<int32_t> process_set_ids() const;
+
+  // What diagnosis asks, all since open().
+  [[nodiscard]] std::vector<const Request*> pending() const;  ///< oldest first
+  [[nodiscard]] const FlightRecord& record() const { return record_; }
+  [[nodiscard]] uint64_t submissions() const { return tally_.submitted; }
+  [[nodiscard]] uint64_t events() const { return tally_.submitted + tally_.completed; }
+  [[nodiscard]] TimePoint opened_at() const { return tally_.opened_at; }
+  [[nodiscard]] std::pair<hvdrun_device, int32_t> last_device() const { return tally_.device; }
+  /// With operations pending, less the time in transfers.
+  [[nodiscard]] Duration time_waiting(TimePoint now) const;
+  void count_transfer(Duration time) { tally_.waited -= time; }
+
+ private:
+  struct Tally {
+    TimePoint opened_at;
+    uint64_t submitted = 0;
+    uint64_t completed = 0;
+    TimePoint pending_since;
+    Duration waited{};
+    std::pair<hvdrun_device, int32_t> device{HVDRUN_CPU, 0};
+  };
+  struct ProcessSet {
+    std::shared_ptr<const Members> members;
+    std::array<uint64_t, HVDRUN_REMOVE_PROCESS_SET + 1> unnamed{};  // by kind
+  };
+
+  void count_submission(Request& request);
+  void add_set(int32_t id, const Members& members);
+  [[nodiscard]] std::optional<std::string> small_input(const Request& request,
+                                                       size_t members) const;
+
+  int rank_;
+  Members everyone_;
+  size_t inline_bytes_ = 0;
+  std::map<int32_t, ProcessSet> sets_;
+  std::unordered_map<uint64_t, std::shared_ptr<Request>> in_flight_;
+  std::map<std::pair<int32_t, std::string>, int> names_;
+  uint64_t last_id_ = 0;
+  Tally tally_;
+  FlightRecord record_;
+};
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "runtime/network/peer_connector.h"
+#include "runtime/ops/messages.h"
+
+namespace hvdrun::runtime {
+
+/// Keeps the mail that has arrived until an executor collects it. Thread-safe.
+class Mailbox : public PostOffice {
+ public:
+  explicit Mailbox(std::function<void(Mail)> send) : send_(std::move(send)) {}
+
+  void post(int rank, std::string bytes) override { send_({rank, std::move(bytes)}); }
+
+  std::string collect(int rank) override {
+    std::unique_lock lock(mutex_);
+    arrived_.wait(lock, [&] { return aborted_ || mail_.contains(rank); });
+    if (aborted_) throw Error("aborted");
+    return std::move(mail_.extract(mail_.lower_bound(rank)).mapped());
+  }
+
+  void deliver(Mail mail) {
+    const std::lock_guard lock(mutex_);
+    mail_.emplace(mail.peer, std::move(mail.bytes));
+    arrived_.notify_all();
+  }
+
+  void abort() {
+    const std::lock_guard lock(mutex_);
+    aborted_ = true;
+    arrived_.notify_all();
+  }
+
+ private:
+  std::function<void(Mail)> send_;
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::multimap<int, std::string> mail_;
+  bool aborted_ = false;
+};
+
+}  // namespace hvdrun::runtime

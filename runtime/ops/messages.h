@@ -1,0 +1,125 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/ops/report.h"
+#include "runtime/ops/failure.h"
+#include "runtime/ops/roster.h"
+#include "runtime/ops/types.h"
+
+/// What the ranks and the coordinator, which lives in rank 0, say to each other. Each link keeps
+/// its order. One round from init to shutdown is:
+///
+///     Hello -> Start, (Submit -> Batch -> BatchDone)..., Leave -> Stop, Drained -> Closed
+namespace hvdrun::runtime {
+
+/// What the ranks must agree on for one operation.
+struct Signature {
+  hvdrun_op_kind kind = HVDRUN_BARRIER;
+  hvdrun_reduction reduction = HVDRUN_SUM;
+  hvdrun_device device = HVDRUN_CPU;
+  /// As submitted: it may meet GPU tensors. As agreed: some do meet, and all use host memory.
+  bool staged = false;
+  double prescale = 1;
+  double postscale = 1;
+  int32_t peer = 0;  ///< the root, the other end, or the process set to remove
+  std::vector<TensorInfo> tensors;
+  Members ranks;  ///< of the process set to add
+  HVDRUN_WIRE_FIELDS(kind, reduction, device, staged, prescale, postscale, peer, tensors, ranks)
+  bool operator==(const Signature&) const = default;
+};
+
+struct Hello {
+  std::vector<Members> process_sets;
+  HVDRUN_WIRE_FIELDS(process_sets)
+};
+
+struct Submit {
+  uint64_t id = 0;  ///< the sender's own number for it, never 0
+  int32_t process_set = 0;
+  std::string name;
+  Signature signature;
+  std::vector<int64_t> splits;
+  /// A small input. It is already prescaled, except for an average of integers.
+  std::optional<std::string> payload;
+  HVDRUN_WIRE_FIELDS(id, process_set, name, signature, splits, payload)
+};
+
+/// Lets the coordinator release what it has been gathering for fusion.
+struct BatchDone {
+  int32_t process_set = 0;
+  HVDRUN_WIRE_FIELDS(process_set)
+};
+
+enum class Phase : uint8_t {
+  kLeave,  ///< The program has called shutdown().
+  kDrained,
+  kClosed,
+  kLeaveAtExit,  ///< Takes the place of kLeave when the process is exiting.
+};
+
+/// A step of shutdown that carries nothing else.
+struct Step {
+  Phase phase = Phase::kLeave;
+  HVDRUN_WIRE_FIELDS(phase)
+};
+
+/// Ends the job at once, in either direction.
+struct Abort {
+  Failure cause;
+  HVDRUN_WIRE_FIELDS(cause)
+};
+
+/// Bytes for another rank, such as a Gloo address. `peer` is the receiver on the way to the
+/// coordinator, and the sender on the way from it.
+struct Mail {
+  int32_t peer = 0;
+  std::string bytes;
+  HVDRUN_WIRE_FIELDS(peer, bytes)
+};
+
+struct Start {
+  std::string error;
+  HVDRUN_WIRE_FIELDS(error)
+};
+
+/// One agreed operation, as one rank hears of it.
+struct Agreed {
+  uint64_t id = 0;      ///< 0 on a rank that has joined
+  Signature signature;  ///< of the first member that submitted it
+  /// Allgather: for each tensor, the rows of each member. Alltoall: the rows from each member.
+  std::vector<int64_t> rows;
+  std::optional<std::string> payload;  ///< the whole result, when the inputs came along
+  int32_t value = 0;
+  hvdrun_status status = HVDRUN_OK;
+  std::string error;
+  HVDRUN_WIRE_FIELDS(id, signature, rows, payload, value, status, error)
+
+  /// Whether the members still have to move data.
+  [[nodiscard]] bool needs_transfer() const {
+    return status == HVDRUN_OK && !payload && !signature.tensors.empty();
+  }
+};
+
+/// Operations to run together: of one kind, reduction, root and device when there are several.
+/// Any two ranks get the batches that they share in the same order.
+struct Batch {
+  int32_t process_set = 0;
+  bool report = false;  ///< this rank answers with BatchDone
+  std::vector<Agreed> ops;
+  HVDRUN_WIRE_FIELDS(process_set, report, ops)
+};
+
+/// No batch follows in this round.
+struct Stop {
+  Failure cause;
+  HVDRUN_WIRE_FIELDS(cause)
+};
+
+using ToCoordinator = std::variant<Hello, Submit, BatchDone, Step, Abort, Mail, Overdue, Report>;
+using ToRank = std::variant<Start, Batch, Stop, Step, Abort, Mail, Probe>;
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/ops/types.h"
+
+/// The messages that find out why a job stands still.
+namespace hvdrun::runtime {
+
+/// One operation as a person would know it.
+struct OperationNote {
+  uint64_t number = 0;  ///< it was this rank's n-th since init
+  hvdrun_op_kind kind = HVDRUN_BARRIER;
+  std::string name;
+  int32_t process_set = 0;
+  int32_t peer = 0;
+  uint32_t tensors = 0;
+  TensorInfo first;
+  HVDRUN_WIRE_FIELDS(number, kind, name, process_set, peer, tensors, first)
+
+  /// "allreduce 'allreduce.loss' (float32 [2, 3]) in process set 1"
+  [[nodiscard]] std::string text() const;
+};
+
+/// What the program's language says of its threads.
+struct Inspection {
+  std::string site;           ///< the user's file and line that waits
+  std::string stack;          ///< of the main thread
+  std::string other_threads;  ///< the names of those that could still submit
+  HVDRUN_WIRE_FIELDS(site, stack, other_threads)
+};
+
+/// From a rank, at each heartbeat while an operation of its own is overdue or it is draining.
+struct Overdue {
+  HVDRUN_WIRE_FIELDS()
+};
+
+/// From the coordinator, at each heartbeat while any rank says so.
+struct Probe {
+  uint64_t round = 0;
+  HVDRUN_WIRE_FIELDS(round)
+};
+
+/// A rank's answer.
+struct Report {
+  uint64_t round = 0;
+  uint64_t events = 0;  ///< submissions and completions so far
+  bool busy = false;    ///< it has agreed work to do
+  std::optional<OperationNote> blocked_in;
+  std::optional<OperationNote> oldest_pending;
+  std::optional<OperationNote> last_completed;
+  std::optional<Inspection> inspection;  ///< made since the last event
+  HVDRUN_WIRE_FIELDS(round, events, busy, blocked_in, oldest_pending, last_completed, inspection)
+};
+
+}  // namespace hvdrun::runtime
