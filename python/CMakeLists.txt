@@ -21,6 +21,7 @@ function(hvdrun_python_library target)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${HVDRUN_PYTHON_STAGE}/hvdrun INSTALL_RPATH "$ORIGIN")
   hvdrun_expose_headers(${target} python)
+  hvdrun_expose_headers(${target} runtime/ops)  # For the tables of traits, which need no library.
   target_link_libraries(${target} PRIVATE hvdrun_shared)
   if(SKBUILD)
     install(TARGETS ${target} LIBRARY DESTINATION hvdrun COMPONENT wheel)

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdint>
 
+#include "runtime/ops/tensor_traits.h"
+
 namespace hvdrun::python {
 
 inline constexpr const char* kDlpackCapsule = "dltensor";
@@ -14,7 +16,7 @@ inline constexpr const char* kDlpackCapsule = "dltensor";
 inline constexpr uint8_t kDlpackBool = 6;
 
 /// Indexed by hvdrun_dtype.
-inline constexpr std::array<DLDataType, HVDRUN_UINT64 + 1> kDlpackTypes = {{
+inline constexpr auto kDlpackTypes = std::to_array<DLDataType>({
     {kDLUInt, 8, 1},
     {kDLInt, 8, 1},
     {kDLUInt, 16, 1},
@@ -30,9 +32,11 @@ inline constexpr std::array<DLDataType, HVDRUN_UINT64 + 1> kDlpackTypes = {{
     {kDLComplex, 128, 1},
     {kDLUInt, 32, 1},
     {kDLUInt, 64, 1},
-}};
+});
+static_assert(kDlpackTypes.size() == runtime::kDtypes.size());
 
 /// Indexed by hvdrun_device.
-inline constexpr std::array<DLDeviceType, 3> kDlpackDevices = {kDLCPU, kDLCUDA, kDLROCM};
+inline constexpr std::array kDlpackDevices = {kDLCPU, kDLCUDA, kDLROCM};
+static_assert(kDlpackDevices.size() == runtime::kDevices.size());
 
 }  // namespace hvdrun::python

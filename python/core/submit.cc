@@ -1,7 +1,6 @@
 #include "python/core/submit.h"
 
 #include <algorithm>
-#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +8,7 @@
 #include "python/core/errors.h"
 #include "python/core/request.h"
 #include "python/core/values.h"
+#include "runtime/ops/tensor_traits.h"
 
 namespace hvdrun::python {
 namespace {
@@ -27,16 +27,11 @@ enum Field {
   kFields
 };
 
-/// Indexed by hvdrun_op_kind. A send and its receive must come to the same name.
-constexpr std::array<std::string_view, HVDRUN_REMOVE_PROCESS_SET + 1> kNamePrefixes = {
-    "allreduce.", "allgather.", "broadcast.", "alltoall.",        "reducescatter.",     "barrier.",
-    "join.",      "sendrecv.",  "sendrecv.",  "add_process_set.", "remove_process_set."};
-
 template <typename Enum>
-bool read_enum(PyObject* object, const char* what, Enum last, Enum& value) {
+bool read_enum(PyObject* object, const char* what, Enum& value) {
   int32_t number = 0;
   if (!read_int(object, number)) return false;
-  if (number < 0 || number > last) {
+  if (!runtime::is_known(static_cast<Enum>(number))) {
     PyErr_Format(PyExc_ValueError, "%d is not a known %s", number, what);
     return false;
   }
@@ -65,9 +60,9 @@ class Call {
                       "the process set is not registered: pass it to init() or add_process_set()");
       return false;
     }
-    return read_enum(field(kKind), "operation", HVDRUN_REMOVE_PROCESS_SET, op.kind) &&
-           read_name(field(kName)) && read_int(field(kProcessSet), op.process_set) &&
-           read_enum(field(kReduction), "reduction", HVDRUN_PRODUCT, op.reduction) &&
+    return read_enum(field(kKind), "operation", op.kind) && read_name(field(kName)) &&
+           read_int(field(kProcessSet), op.process_set) &&
+           read_enum(field(kReduction), "reduction", op.reduction) &&
            read_double(field(kPrescale), op.prescale) &&
            read_double(field(kPostscale), op.postscale) && read_int(field(kPeer), op.peer) &&
            read_numbers(field(kNumbers)) && read_int(field(kStaged), op.staged);
@@ -87,7 +82,8 @@ class Call {
       PyErr_Format(PyExc_ValueError, "the name %R contains a null character", name);
       return false;
     }
-    op.name = name_.append(kNamePrefixes[op.kind]).append(text).c_str();
+    name_.append(runtime::traits_of(op.kind).name_prefix()).append(".").append(text);
+    op.name = name_.c_str();
     return true;
   }
 
@@ -110,8 +106,7 @@ class Call {
     PyObject* stream = PyTuple_GetItem(place, 2);
     if (!stream) return false;
     op.stream = PyLong_AsVoidPtr(stream);
-    return !PyErr_Occurred() &&
-           read_enum(PyTuple_GetItem(place, 0), "device", HVDRUN_ROCM, op.device) &&
+    return !PyErr_Occurred() && read_enum(PyTuple_GetItem(place, 0), "device", op.device) &&
            read_int(PyTuple_GetItem(place, 1), op.device_index);
   }
 

@@ -68,7 +68,8 @@ bool read_array(PyObject* pair, hvdrun_tensor& tensor) {
   const auto* array =
       static_cast<ArrayInterface*>(PyCapsule_GetPointer(PyTuple_GetItem(pair, 0), nullptr));
   if (!array) return false;
-  if (dtype < 0 || dtype > HVDRUN_UINT64 || kDlpackTypes[dtype].bits != 8 * array->item_size) {
+  if (!runtime::is_known(static_cast<hvdrun_dtype>(dtype)) ||
+      kDlpackTypes[dtype].bits != 8 * array->item_size) {
     return refuse("the array's type is not supported");
   }
   if (!(array->flags & kArrayIsDense)) return refuse("the array is not contiguous");

@@ -3,6 +3,7 @@
 add_library(hvdrun_xla_handler OBJECT
   call_spec.cc host_function.cc scratch.cc started_calls.cc xla_call.cc xla_handler.cc)
 hvdrun_expose_headers(hvdrun_xla_handler python)
+hvdrun_expose_headers(hvdrun_xla_handler runtime/ops)
 target_link_libraries(hvdrun_xla_handler PUBLIC hvdrun_api)
 
 add_library(hvdrun_xla MODULE)

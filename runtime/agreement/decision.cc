@@ -36,14 +36,6 @@ std::string disagreement(const Said& said, const Roster& roster, const std::stri
   return sformat("the ranks disagree on {}: {}", aspect, list);
 }
 
-bool rows_may_differ(hvdrun_op_kind kind) {
-  return kind == HVDRUN_ALLGATHER || kind == HVDRUN_ALLTOALL;
-}
-
-bool works_beside_joined_ranks(hvdrun_op_kind kind) {
-  return kind == HVDRUN_ALLREDUCE || kind == HVDRUN_ALLGATHER || kind == HVDRUN_BARRIER;
-}
-
 /// Vendors may mix, so all GPUs are one kind of device here.
 bool on_gpu(const Signature& signature) { return signature.device != HVDRUN_CPU; }
 
@@ -60,7 +52,7 @@ bool mixes(const std::vector<Submit>& submitted, bool staged) {
 
 bool fits(const TensorInfo& a, const TensorInfo& b, hvdrun_op_kind kind) {
   if (a.dtype != b.dtype || a.shape.size() != b.shape.size()) return false;
-  const int skipped = rows_may_differ(kind) && !a.shape.empty() ? 1 : 0;
+  const int skipped = traits_of(kind).rows_may_differ() && !a.shape.empty() ? 1 : 0;
   return std::equal(a.shape.begin() + skipped, a.shape.end(), b.shape.begin() + skipped);
 }
 
@@ -83,7 +75,8 @@ std::string explain_tensors(const Said& said, const Roster& roster) {
       return std::string(name_of(s.tensors[i].dtype));
     });
     if (!text.empty()) return text;
-    const char* note = rows_may_differ(first.kind) ? " (only the first dimension may differ)" : "";
+    const char* note =
+        traits_of(first.kind).rows_may_differ() ? " (only the first dimension may differ)" : "";
     return disagreement(said, roster, "the shape" + which + note,
                         [i](const Signature& s) { return shape_text(s.tensors[i].shape); });
   }
@@ -130,7 +123,7 @@ std::string find_fault(const std::vector<Submit>& submitted, const Signature& fi
     }
     return explain(said, roster, devices_clash);
   }
-  if (!joined.empty() && !works_beside_joined_ranks(first.kind)) {
+  if (!joined.empty() && !traits_of(first.kind).works_beside_join) {
     return sformat("{} is not supported with join, which {} called", name_of(first.kind),
                    roster.describe(joined));
   }
@@ -223,7 +216,7 @@ Decision decide(std::vector<Submit> submitted, const Members& members, const Ros
     for (Submit& submit : submitted) decision.splits.push_back(std::move(submit.splits));
   }
   const bool staged = mixes(submitted, true);
-  if (signature.kind <= HVDRUN_BROADCAST && !staged)
+  if (traits_of(signature.kind).may_inline && !staged)
     agreed.payload = small_result(submitted, signature, members);
   agreed.signature = std::move(first.signature);
   agreed.signature.staged = staged;

@@ -24,18 +24,17 @@ void check(const Members& members, int job_size) {
 
 void check(const Submit& submit, int job_size) {
   const Signature& signature = submit.signature;
-  const auto kind = static_cast<uint32_t>(signature.kind);
-  const bool is_pair = is_pairwise(signature.kind);
-  require(submit.id != 0 && kind <= HVDRUN_REMOVE_PROCESS_SET);
-  require(static_cast<uint32_t>(signature.reduction) <= HVDRUN_PRODUCT &&
-          static_cast<uint32_t>(signature.device) <= HVDRUN_ROCM);
+  require(submit.id != 0 && is_known(signature.kind));
+  require(is_known(signature.reduction) && is_known(signature.device));
+  const OperationTraits& traits = traits_of(signature.kind);
   // With a NaN, a signature would differ from itself when the ranks' are compared.
   require(!std::isnan(signature.prescale) && !std::isnan(signature.postscale));
-  if (is_pair || kind <= HVDRUN_REDUCESCATTER) require(!signature.tensors.empty());
-  if (is_pair) require(signature.peer >= 0 && signature.peer < job_size);
-  if (kind == HVDRUN_JOIN || kind >= HVDRUN_ADD_PROCESS_SET) require(submit.process_set == 0);
-  if (kind == HVDRUN_ADD_PROCESS_SET) check(signature.ranks, job_size);
+  if (traits.has_tensors()) require(!signature.tensors.empty());
+  if (traits.is_pairwise()) require(signature.peer >= 0 && signature.peer < job_size);
+  if (traits.job_wide) require(submit.process_set == 0);
+  if (signature.kind == HVDRUN_ADD_PROCESS_SET) check(signature.ranks, job_size);
   for (const TensorInfo& tensor : signature.tensors) {
+    require(is_known(tensor.dtype));
     auto bytes = static_cast<int64_t>(size_of(tensor.dtype));
     for (const int64_t dimension : tensor.shape) {
       require(dimension >= 0 && !__builtin_mul_overflow(bytes, dimension, &bytes));

@@ -70,12 +70,10 @@ void Ledger::count_submission(Request& request) {
 
 std::optional<std::string> Ledger::small_input(const Request& request, size_t members) const {
   const Signature& signature = request.signature;
-  const bool can_ride =
-      (signature.kind == HVDRUN_ALLREDUCE && signature.reduction != HVDRUN_ADASUM) ||
-      (signature.kind == HVDRUN_BROADCAST && signature.peer == rank_) ||
-      signature.kind == HVDRUN_ALLGATHER || signature.kind == HVDRUN_SEND;
-  if (!can_ride || signature.device != HVDRUN_CPU || signature.tensors.size() != 1)
-    return std::nullopt;
+  const OperationTraits& traits = traits_of(signature.kind);
+  const bool has_input = traits.peer != OperationTraits::Peer::kRoot || signature.peer == rank_;
+  if (!traits.may_inline || !has_input || signature.reduction == HVDRUN_ADASUM) return std::nullopt;
+  if (signature.device != HVDRUN_CPU || signature.tensors.size() != 1) return std::nullopt;
   const TensorInfo& tensor = signature.tensors[0];
   if (tensor.bytes() > std::min(inline_bytes_, kInlineBytesOfAllRanks / members))
     return std::nullopt;

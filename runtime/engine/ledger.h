@@ -54,7 +54,7 @@ class Ledger {
   };
   struct ProcessSet {
     std::shared_ptr<const Members> members;
-    std::array<uint64_t, HVDRUN_REMOVE_PROCESS_SET + 1> unnamed{};  // by kind
+    std::array<uint64_t, kOperations.size()> unnamed{};  // by kind
   };
 
   void count_submission(Request& request);

@@ -145,7 +145,7 @@ void GpuExecutor::run_on_device(std::vector<Item> items, const Members& group,
   }
 
   const hvdrun_op_kind kind = items.front().signature().kind;
-  const bool reduces = kind == HVDRUN_ALLREDUCE || kind == HVDRUN_REDUCESCATTER;
+  const bool reduces = runtime::traits_of(kind).reduces;
   const Group place{group, static_cast<size_t>(runtime::index_in(group, rank_))};
   (reduces ? plan_reductions : plan_moves)(items, place, schedule);
   schedule.launch(communicator);

@@ -10,21 +10,11 @@ namespace {
 
 constexpr int kMaxDimensions = 255;
 
-bool reduces(hvdrun_op_kind kind) {
-  return kind == HVDRUN_ALLREDUCE || kind == HVDRUN_REDUCESCATTER;
-}
-
-bool has_peer(hvdrun_op_kind kind) { return kind == HVDRUN_BROADCAST || is_pairwise(kind); }
-
-bool splits_rows(hvdrun_op_kind kind) {
-  return kind == HVDRUN_ALLTOALL || kind == HVDRUN_REDUCESCATTER;
-}
-
 template <typename Enum>
-Enum checked(const Enum& value, Enum last, std::string_view what) {
-  const auto number = static_cast<uint32_t>(value);
-  if (number > static_cast<uint32_t>(last)) {
-    throw StatusError(HVDRUN_INVALID_ARGUMENT, sformat("{} is not a known {}", number, what));
+Enum checked(Enum value, std::string_view what) {
+  if (!is_known(value)) {
+    throw StatusError(HVDRUN_INVALID_ARGUMENT,
+                      sformat("{} is not a known {}", static_cast<uint32_t>(value), what));
   }
   return value;
 }
@@ -41,15 +31,15 @@ Request::Request(const hvdrun_op& op)
       allocate(op.allocate),
       done(op.done),
       user(op.user) {
-  const hvdrun_op_kind kind = checked(op.kind, HVDRUN_REMOVE_PROCESS_SET, "kind of operation");
+  const hvdrun_op_kind kind = checked(op.kind, "kind of operation");
+  const OperationTraits& traits = traits_of(kind);
   signature.kind = kind;
-  signature.device = checked(op.device, HVDRUN_ROCM, "device");
-  signature.staged =
-      op.staged != 0 && signature.device == HVDRUN_CPU && kind <= HVDRUN_REDUCESCATTER;
-  if (has_peer(kind)) signature.peer = op.peer;
-  if (kind <= HVDRUN_REDUCESCATTER || has_peer(kind)) copy_tensors(op);
-  if (reduces(kind)) {
-    signature.reduction = checked(op.reduction, HVDRUN_PRODUCT, "reduction");
+  signature.device = checked(op.device, "device");
+  signature.staged = op.staged != 0 && signature.device == HVDRUN_CPU && traits.may_stage();
+  if (traits.has_peer()) signature.peer = op.peer;
+  if (traits.has_tensors()) copy_tensors(op);
+  if (traits.reduces) {
+    signature.reduction = checked(op.reduction, "reduction");
     signature.prescale = op.prescale;
     signature.postscale = op.postscale;
     check_reduction();
@@ -62,7 +52,7 @@ Request::Request(const hvdrun_op& op)
     signature.ranks.assign(op.ranks.ranks, op.ranks.ranks + op.ranks.count);
   }
   if (kind == HVDRUN_REMOVE_PROCESS_SET) signature.peer = process_set;
-  if (kind == HVDRUN_JOIN || kind >= HVDRUN_ADD_PROCESS_SET) process_set = 0;
+  if (traits.job_wide) process_set = 0;
 }
 
 void Request::refuse(const std::string& why, hvdrun_status as) const {
@@ -70,9 +60,9 @@ void Request::refuse(const std::string& why, hvdrun_status as) const {
 }
 
 void Request::copy_tensors(const hvdrun_op& op) {
-  const hvdrun_op_kind kind = signature.kind;
+  const OperationTraits& traits = traits_of(signature.kind);
   if (op.tensor_count < 1 || op.tensors == nullptr) refuse("it has no tensor");
-  if (op.tensor_count > 1 && (kind == HVDRUN_ALLTOALL || kind >= HVDRUN_SEND)) {
+  if (op.tensor_count > 1 && traits.tensors != OperationTraits::Tensors::kGroup) {
     refuse("it takes one tensor, not a group");
   }
   tensors.reserve(op.tensor_count);
@@ -80,18 +70,17 @@ void Request::copy_tensors(const hvdrun_op& op) {
     if (given.ndim < 0 || given.ndim > kMaxDimensions) {
       refuse(sformat("a tensor cannot have {} dimensions", given.ndim));
     }
-    TensorInfo info{checked(given.dtype, HVDRUN_UINT64, "type"),
-                    Shape(given.shape, given.shape + given.ndim)};
+    TensorInfo info{checked(given.dtype, "type"), Shape(given.shape, given.shape + given.ndim)};
     auto bytes = static_cast<int64_t>(size_of(info.dtype));
     for (const int64_t dimension : info.shape) {
       if (dimension < 0 || __builtin_mul_overflow(bytes, dimension, &bytes)) {
         refuse(sformat("{} is not a possible shape", shape_text(info.shape)));
       }
     }
-    if (given.ndim == 0 && splits_rows(kind)) {
+    if (given.ndim == 0 && traits.splits_input) {
       refuse("a scalar has no first dimension to split; reshape it to [1] or larger");
     }
-    if (given.output != nullptr && (kind == HVDRUN_ALLGATHER || kind == HVDRUN_ALLTOALL)) {
+    if (given.output != nullptr && traits.rows_may_differ()) {
       refuse("the size of its result is not known yet, so output must be NULL");
     }
     signature.tensors.push_back(std::move(info));
@@ -128,8 +117,8 @@ void Request::check_against(const Members& members, int rank, int job_size) {
     refuse(sformat("rank {} is not a member of process set {} (ranks {})", rank, process_set,
                    ranks_text(members)));
   }
-  if (has_peer(kind) && index_in(members, signature.peer) < 0) {
-    refuse(sformat("{} {} is not among ranks {}", kind == HVDRUN_BROADCAST ? "root rank" : "rank",
+  if (traits_of(kind).has_peer() && index_in(members, signature.peer) < 0) {
+    refuse(sformat("{} {} is not among ranks {}", is_pairwise(kind) ? "rank" : "root rank",
                    signature.peer, ranks_text(members)));
   }
   if (kind == HVDRUN_ALLTOALL) check_splits(members.size());

@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "base/wire.h"
 #include "hvdrun/hvdrun.h"
+#include "runtime/ops/operations.h"
+#include "runtime/ops/tensor_traits.h"
 
 namespace hvdrun::runtime {
 
@@ -23,16 +25,6 @@ class StatusError : public Error {
  private:
   hvdrun_status status_;
 };
-
-size_t size_of(hvdrun_dtype dtype);
-bool is_real_float(hvdrun_dtype dtype);
-bool is_complex(hvdrun_dtype dtype);
-inline bool is_pairwise(hvdrun_op_kind kind) { return kind == HVDRUN_SEND || kind == HVDRUN_RECV; }
-
-std::string_view name_of(hvdrun_dtype dtype);
-std::string_view name_of(hvdrun_reduction reduction);
-std::string_view name_of(hvdrun_op_kind kind);
-std::string_view name_of(hvdrun_device device);
 
 /// "[2, 3]"
 std::string shape_text(std::span<const int64_t> shape);

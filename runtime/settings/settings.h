@@ -6,14 +6,9 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "runtime/settings/environment.h"
 
 namespace hvdrun::runtime {
-
-/// A variable's value; nothing if it is unset or empty.
-std::optional<std::string> variable(const char* name);
-
-/// Throws InputError, naming the variable, if it is set to anything but a whole number >= 0.
-std::optional<int64_t> number_variable(const char* name);
 
 /// The runtime's variables, read at each init. Those that shape connections count only when the
 /// ranks connect anew. docs/runtime.md describes them.
