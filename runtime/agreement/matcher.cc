@@ -13,9 +13,9 @@ Matcher::Matcher(const Roster& roster, const std::vector<Members>& process_sets,
       output_(output),
       pairs_(roster, output),
       join_ids_(roster.size()) {
-  sets_.try_emplace(0, 0, roster.everyone(), fusion_bytes, output);
+  sets_.try_emplace(set_ids_.add(roster.everyone()), 0, roster.everyone(), fusion_bytes, output);
   for (const Members& members : process_sets) {
-    const auto id = static_cast<int32_t>(sets_.size());
+    const int32_t id = set_ids_.add(members);
     sets_.try_emplace(id, id, members, fusion_bytes, output);
   }
 }
@@ -100,13 +100,12 @@ void Matcher::fail_ends_of_joined_ranks() {
 
 void Matcher::add_set(Agreed& agreed) {
   const Members& members = agreed.signature.ranks;
-  for (const auto& [id, set] : sets_) {
-    if (set.members != members) continue;
+  if (const auto id = set_ids_.find(members)) {
     agreed.status = HVDRUN_INVALID_ARGUMENT;
-    agreed.error = sformat("ranks {} already are process set {}", ranks_text(members), id);
+    agreed.error = sformat("ranks {} already are process set {}", ranks_text(members), *id);
     return;
   }
-  while (sets_.contains(agreed.value)) ++agreed.value;
+  agreed.value = set_ids_.add(members);
   sets_.try_emplace(agreed.value, agreed.value, members, fusion_bytes_, output_);
 }
 
@@ -131,6 +130,7 @@ void Matcher::remove_set(Agreed& agreed) {
     }
   }
   pairs_.fail_if([&](const Submit& end) { return end.process_set == id ? why : ""; });
+  set_ids_.remove(set.members, id);
   sets_.erase(found);
 }
 

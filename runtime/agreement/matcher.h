@@ -6,6 +6,7 @@
 
 #include "runtime/agreement/batcher.h"
 #include "runtime/agreement/pair_matcher.h"
+#include "runtime/agreement/process_set_ids.h"
 
 namespace hvdrun::runtime {
 
@@ -54,6 +55,7 @@ class Matcher {
   size_t fusion_bytes_;
   CoordinatorOutput& output_;
   std::map<int32_t, ProcessSet> sets_;
+  ProcessSetIds set_ids_;
   PairMatcher pairs_;
   std::vector<uint64_t> join_ids_;
 };

@@ -7,6 +7,7 @@ hvdrun_test(runtime_test
     gloo_network_test.cc
     hang_watch_test.cc
     kernels_test.cc
+    process_set_ids_test.cc
     random_ops_test.cc
     request_test.cc
     starter_test.cc
