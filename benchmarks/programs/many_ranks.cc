@@ -17,9 +17,9 @@
 #include "rendezvous_server/client.h"
 #include "rendezvous_server/http_front.h"
 #include "rendezvous_server/store.h"
-#include "runtime/engine/coordinator.h"
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/diagnosis/flight_record.h"
+#include "runtime/engine/coordinator.h"
 #include "runtime/ops/request.h"
 
 namespace hvdrun {

@@ -89,9 +89,13 @@ PyObject* init(PyObject*, PyObject* args) {
 PyObject* shutdown(PyObject*, PyObject* args) {
   int at_exit = 0;
   if (!PyArg_ParseTuple(args, "p", &at_exit)) return nullptr;
-  PyThreadState* thread = PyEval_SaveThread();
-  at_exit != 0 ? hvdrun_shutdown_at_exit() : hvdrun_shutdown();
-  PyEval_RestoreThread(thread);
+  for (;;) {
+    PyThreadState* thread = PyEval_SaveThread();
+    const hvdrun_status status = hvdrun_leave(at_exit, kSignalCheckMs);
+    PyEval_RestoreThread(thread);
+    if (status != HVDRUN_PENDING) break;
+    if (PyErr_CheckSignals() < 0) return nullptr;
+  }
   sweep_abandoned_requests();
   Py_RETURN_NONE;
 }

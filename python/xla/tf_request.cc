@@ -88,7 +88,7 @@ hvdrun_op Request::op() {
   op.splits = spec_.has_splits ? splits_.data() : nullptr;
   op.split_count = static_cast<int32_t>(splits_.size());
   // Only these come here from a CUDA or ROCm GPU. A compiled rank has its tensors on one.
-  op.staged = runtime::traits_of(spec_.kind).rows_may_differ();
+  op.staged = runtime::traits_of(static_cast<hvdrun_op_kind>(spec_.kind)).rows_may_differ();
   op.allocate = allocate;
   op.user = this;
   return op;

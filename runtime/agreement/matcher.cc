@@ -25,6 +25,8 @@ void Matcher::submit(int rank, Submit submit, TimePoint now) {
   const hvdrun_op_kind kind = submit.signature.kind;
   if (set == sets_.end() || index_in(set->second.members, rank) < 0) {
     send_failure(output_, rank, submit, HVDRUN_INVALID_ARGUMENT, "its process set was removed");
+  } else if (const Failure* departure = departure_that_fails(submit, set->second)) {
+    send_departure(output_, rank, submit.id, *departure);
   } else if (kind == HVDRUN_JOIN) {
     join(rank, submit);
   } else if (is_pairwise(kind)) {
@@ -96,6 +98,48 @@ void Matcher::fail_ends_of_joined_ranks() {
     return has_joined(peer) ? sformat("its other end, {}, called join", roster_.describe({peer}))
                             : "";
   });
+}
+
+const Failure* Matcher::departure_that_fails(const Submit& submit, const ProcessSet& set) const {
+  if (!is_pairwise(submit.signature.kind)) return set.departure;
+  const auto found = departures_.find(submit.signature.peer);
+  return found == departures_.end() ? nullptr : &found->second;
+}
+
+void Matcher::depart(int rank, const Failure& departure) {
+  const Failure& kept = departures_.emplace(rank, departure).first->second;
+  for (auto& [id, set] : sets_) {
+    if (set.departure != nullptr || index_in(set.members, rank) < 0) continue;
+    set.departure = &kept;
+    set.batcher.flush();
+    for (const auto& [name, uses] : std::exchange(set.pending, {})) {
+      for (const Pending& use : uses) {
+        for (size_t i = 0; i < set.members.size(); ++i) {
+          if (use.submitted[i].id != 0 && set.members[i] != rank)
+            send_departure(output_, set.members[i], use.submitted[i].id, kept);
+        }
+      }
+    }
+  }
+  pairs_.depart(rank, kept);
+  if (sets_.at(0).joined > 0) fail_joins(rank, kept);
+}
+
+/// A join needs every rank. Those that were in it no longer stand in for their operations.
+void Matcher::fail_joins(int leaver, const Failure& departure) {
+  for (int rank = 0; rank < roster_.size(); ++rank) {
+    const uint64_t id = std::exchange(join_ids_[rank], 0);
+    if (id != 0 && rank != leaver) send_departure(output_, rank, id, departure);
+  }
+  for (auto& [id, set] : sets_) {
+    set.joined = 0;
+    for (auto& [name, uses] : set.pending) {
+      for (Pending& use : uses) {
+        use.covered =
+            std::ranges::count_if(use.submitted, [](const Submit& own) { return own.id != 0; });
+      }
+    }
+  }
 }
 
 void Matcher::add_set(Agreed& agreed) {

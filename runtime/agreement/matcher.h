@@ -11,7 +11,7 @@
 namespace hvdrun::runtime {
 
 /// Matches the ranks' operations by name, from one init to the next shutdown. It owns the process
-/// sets and knows who has joined. Reads no clock and does no I/O.
+/// sets and knows who has joined or left. Reads no clock and does no I/O.
 class Matcher {
  public:
   /// `process_sets` get the ids 1, 2, ...
@@ -22,6 +22,9 @@ class Matcher {
   void on_batch_done(int32_t process_set);
   /// Sends all that is held back for fusion.
   void flush();
+  /// Sends the rank what was agreed with it and forgets the rest of its operations. From now on
+  /// every operation that needs the rank fails with `departure`.
+  void depart(int rank, const Failure& departure);
 
   /// Oldest first. Joins are left out: they wait by design.
   [[nodiscard]] std::vector<Unmatched> unmatched() const;
@@ -41,12 +44,16 @@ class Matcher {
     Batcher batcher;
     PendingByName pending;
     size_t joined = 0;
+    const Failure* departure = nullptr;  // of the first member to leave
   };
 
   void submit_collective(ProcessSet& set, int rank, Submit submit, TimePoint now);
   PendingByName::iterator release_ready(ProcessSet& set, PendingByName::iterator named);
   void join(int rank, const Submit& submit);
   void fail_ends_of_joined_ranks();
+  void fail_joins(int leaver, const Failure& departure);
+  [[nodiscard]] const Failure* departure_that_fails(const Submit& submit,
+                                                    const ProcessSet& set) const;
   void add_set(Agreed& agreed);
   void remove_set(Agreed& agreed);
   [[nodiscard]] bool has_joined(int rank) const { return join_ids_[rank] != 0; }
@@ -58,6 +65,7 @@ class Matcher {
   ProcessSetIds set_ids_;
   PairMatcher pairs_;
   std::vector<uint64_t> join_ids_;
+  std::map<int, Failure> departures_;
 };
 
 }  // namespace hvdrun::runtime

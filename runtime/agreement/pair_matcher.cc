@@ -11,6 +11,10 @@ void send_failure(CoordinatorOutput& output, int rank, const Submit& submit, hvd
                   .ops = {{.id = submit.id, .status = status, .error = submit.name + ": " + why}}});
 }
 
+void send_departure(CoordinatorOutput& output, int rank, uint64_t id, const Failure& departure) {
+  output.send(rank, Batch{.ops = {{.id = id, .status = HVDRUN_ABORTED}}, .departure = departure});
+}
+
 bool PairMatcher::submit(int rank, Submit submit, TimePoint now) {
   const bool sends = submit.signature.kind == HVDRUN_SEND;
   const int peer = submit.signature.peer;
@@ -58,6 +62,17 @@ void PairMatcher::fail_if(const std::function<std::string(const Submit&)>& why) 
     });
     entry = entry->second.empty() ? waiting_.erase(entry) : std::next(entry);
   }
+}
+
+void PairMatcher::depart(int rank, const Failure& departure) {
+  std::erase_if(waiting_, [&](const auto& entry) {
+    const auto& [set, sender, receiver, name] = entry.first;
+    if (sender != rank && receiver != rank) return false;
+    for (const End& end : entry.second) {
+      if (end.rank != rank) send_departure(output_, end.rank, end.submit.id, departure);
+    }
+    return true;
+  });
 }
 
 void PairMatcher::list_unmatched(std::vector<Unmatched>& list) const {

@@ -29,6 +29,9 @@ class PairMatcher {
   /// Fails each waiting end for which `why` gives a reason.
   void fail_if(const std::function<std::string(const Submit&)>& why);
 
+  /// Drops the waiting ends of a rank that has left, and fails those that wait for it.
+  void depart(int rank, const Failure& departure);
+
   void list_unmatched(std::vector<Unmatched>& list) const;
 
  private:
@@ -49,5 +52,8 @@ class PairMatcher {
 /// Tells one rank that its operation has failed.
 void send_failure(CoordinatorOutput& output, int rank, const Submit& submit, hvdrun_status status,
                   const std::string& why);
+
+/// Tells one rank that its operation needs a rank that has left.
+void send_departure(CoordinatorOutput& output, int rank, uint64_t id, const Failure& departure);
 
 }  // namespace hvdrun::runtime

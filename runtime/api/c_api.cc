@@ -3,10 +3,10 @@
 
 #include "base/format.h"
 #include "hvdrun/elastic.h"
+#include "runtime/api/job.h"
 #include "runtime/gpu/nccl_library.h"
 #include "runtime/gpu/plugin_loader.h"
 #include "runtime/gpu/request_state.h"
-#include "runtime/api/job.h"
 
 namespace {
 
@@ -172,6 +172,13 @@ void hvdrun_shutdown_at_exit() {
   guarded([] { job::shutdown(Leaving::kAtExit); });
 }
 
+hvdrun_status hvdrun_leave(int32_t at_exit, int32_t timeout_ms) {
+  const Leaving how = at_exit != 0 ? Leaving::kAtExit : Leaving::kByShutdown;
+  bool has_left = true;
+  guarded([&] { has_left = job::shutdown(how, deadline_after(timeout_ms)); });
+  return has_left ? HVDRUN_OK : HVDRUN_PENDING;
+}
+
 hvdrun_status hvdrun_get(hvdrun_property property, int32_t* value) {
   return guarded([&] { *value = value_of(property); });
 }
@@ -254,18 +261,14 @@ void hvdrun_release(hvdrun_handle handle) {
 }
 
 hvdrun_status hvdrun_process_set_ids(int32_t* ids, int32_t capacity, int32_t* count) {
-  return guarded([&] {
-    copy_list(job::current().engine->process_set_ids(!job::is_forked_child()), ids, capacity,
-              count);
-  });
+  return guarded(
+      [&] { copy_list(job::current().engine->process_set_ids(), ids, capacity, count); });
 }
 
 hvdrun_status hvdrun_process_set_ranks(int32_t id, int32_t* ranks, int32_t capacity,
                                        int32_t* count) {
-  return guarded([&] {
-    copy_list(job::current().engine->process_set_ranks(id, !job::is_forked_child()), ranks,
-              capacity, count);
-  });
+  return guarded(
+      [&] { copy_list(job::current().engine->process_set_ranks(id), ranks, capacity, count); });
 }
 
 hvdrun_status hvdrun_start_timeline(const char* path, int32_t mark_cycles) {

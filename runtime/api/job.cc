@@ -3,12 +3,13 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "runtime/diagnosis/status_service.h"
 #include "runtime/api/job_plan.h"
+#include "runtime/diagnosis/status_service.h"
 
 namespace hvdrun::runtime::job {
 namespace {
@@ -23,8 +24,10 @@ struct State {
   std::mutex life_cycle;  // held through init and shutdown
   std::map<std::pair<Launched, bool>, Session> sessions;
   bool failed = false;
+  std::shared_ptr<Engine> leaving;                          // Its shutdown has begun and not ended.
   std::vector<std::shared_ptr<FailureReporter>> reporters;  // From the last successful init on.
   bool serves_status = false;
+  bool uses_mpi = false;
   // In an elastic job:
   int last_round = 0;
   std::atomic<bool> dismissed = false;
@@ -58,12 +61,44 @@ bool leave(void* owner) {
   return true;
 }
 
-void at_exit(int status, void* owner) {
-  if (!leave(owner)) return;
-  if (status != 0 && !state->failed) {
-    for (const auto& engine : state->engines) engine->save_record();
+/// Rank 0 stays, since it coordinates the ranks that still work. Under MPI all ranks stay, because
+/// MPI_Finalize would wait for the others too, without being able to say for whom.
+void wait_for_other_ranks() {
+  std::vector<Engine*> waiting;
+  for (const auto& engine : state->engines) {
+    if (engine->rank() != 0 && !state->uses_mpi) continue;
+    engine->announce_exit(state->uses_mpi ? Exit::Kind::kAfterAllExit : Exit::Kind::kAfterAllLeave);
+    waiting.push_back(engine.get());
   }
-  if (status == 0 && !state->failed) MpiLibrary::finalize();
+  for (Engine* engine : waiting) {
+    const std::optional<Failure> stall = engine->wait_to_exit();
+    if (!stall) continue;
+    log_line(LogLevel::kError, stall->text);
+    std::fflush(nullptr);
+    std::_Exit(EXIT_FAILURE);
+  }
+}
+
+void at_exit(int status, void* owner) {
+  if (!leave(owner) || state->failed) return;
+  if (status == 0) {
+    wait_for_other_ranks();
+    return MpiLibrary::finalize();
+  }
+  for (const auto& engine : state->engines) {
+    engine->save_record();
+    engine->announce_exit(Exit::Kind::kFailed);
+  }
+}
+
+/// False at the deadline.
+bool finish_leaving(Leaving how, TimePoint deadline) {
+  if (!state->leaving) return true;
+  const hvdrun_status status = state->leaving->stop(how, deadline);
+  if (status == HVDRUN_PENDING) return false;
+  state->leaving.reset();
+  state->failed |= status != HVDRUN_OK;
+  return true;
 }
 
 void install_hooks() {
@@ -195,6 +230,11 @@ void init(const hvdrun_init_options& options) {
       return given_up = given_up || options.interrupted(options.user) != 0;
     };
   }
+  const std::chrono::milliseconds slice(Patience::kPollMilliseconds);
+  while (!finish_leaving(Leaving::kByShutdown, Clock::now() + slice)) {
+    static_cast<void>(patience.lasts());
+  }
+  state->uses_mpi |= plan.mpi != nullptr;
 
   const Starter& starter = plan.starter;
   Membership joined = starter.worker ? join_next_round(plan, options, patience)
@@ -213,13 +253,16 @@ void init(const hvdrun_init_options& options) {
   state->membership = std::move(joined);
 }
 
-void shutdown(Leaving leaving) {
-  if (forked) return;
+bool shutdown(Leaving leaving, TimePoint deadline) {
+  if (forked) return true;
   const std::lock_guard life_cycle(state->life_cycle);
   std::unique_lock lock(state->mutex);
-  const std::shared_ptr<Engine> engine = std::exchange(state->membership, {}).engine;
+  const Membership member = std::exchange(state->membership, {});
   lock.unlock();
-  if (engine && !engine->stop(leaving)) state->failed = true;
+  if (member.engine) state->leaving = member.engine;
+  const bool resets = member.round && !member.round->has_finished();
+  return finish_leaving(resets && leaving == Leaving::kByShutdown ? Leaving::kToReset : leaving,
+                        deadline);
 }
 
 bool is_initialized() {

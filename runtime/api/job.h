@@ -19,7 +19,8 @@ struct Membership {
 
 /// Throws Error or Interrupted.
 void init(const hvdrun_init_options& options);
-void shutdown(Leaving leaving);
+/// False at the deadline. The rank has left even then, but its transfers may still be under way.
+bool shutdown(Leaving leaving, TimePoint deadline = TimePoint::max());
 
 [[nodiscard]] bool is_initialized();
 

@@ -9,8 +9,8 @@
 #include "base/format.h"
 #include "runtime/control/addresses.h"
 #include "runtime/control/frames.h"
-#include "runtime/ops/failure.h"
 #include "runtime/cpu/local_transport.h"
+#include "runtime/ops/failure.h"
 
 namespace hvdrun::runtime {
 namespace {

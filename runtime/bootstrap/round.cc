@@ -44,9 +44,10 @@ void Round::report(const contract::Progress& progress) const {
   launcher_.put(kElasticScope, key_of(contract::ProgressRoute{worker_}), wire::encode(progress));
 }
 
-bool Round::finish(const Interrupted& interrupted) const {
-  return launcher_.wait(kElasticScope, key_of(contract::FinishRoute{worker_}), interrupted) ==
-         contract::kAllFinished;
+bool Round::finish(const Interrupted& interrupted) {
+  finished_ = launcher_.wait(kElasticScope, key_of(contract::FinishRoute{worker_}), interrupted) ==
+              contract::kAllFinished;
+  return finished_;
 }
 
 }  // namespace hvdrun::runtime

@@ -33,7 +33,8 @@ class Round {
 
   void report(const contract::Progress& progress) const;
   /// Waits until all ranks have called it. False if the round ends first.
-  [[nodiscard]] bool finish(const Interrupted& interrupted) const;
+  [[nodiscard]] bool finish(const Interrupted& interrupted);
+  [[nodiscard]] bool has_finished() const { return finished_; }
 
  private:
   void follow_news();
@@ -42,6 +43,7 @@ class Round {
   const int worker_;
   const contract::Assignment place_;
   std::atomic<contract::RoundState> state_ = contract::RoundState::kRunning;
+  std::atomic<bool> finished_ = false;
   std::mutex mutex_;
   std::string reason_;
   std::function<void(const std::string&)> when_over_;

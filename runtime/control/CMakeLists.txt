@@ -1,6 +1,7 @@
 hvdrun_component(runtime/control
   SOURCES
     addresses.cc
+    fiber.cc
     frames.cc
     link.cc
     patience.cc

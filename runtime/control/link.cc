@@ -4,9 +4,9 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "runtime/control/shared_memory.h"
 #include "runtime/control/socket.h"
 #include "runtime/ops/peer_failure.h"
-#include "runtime/control/shared_memory.h"
 
 namespace hvdrun::runtime {
 namespace {
@@ -15,7 +15,11 @@ constexpr uint32_t kMaxMessageBytes = 1U << 30;
 
 class TcpLink : public Link {
  public:
-  explicit TcpLink(Fd connected) : Link(std::move(connected)) {
+  TcpLink(Fd connected, Duration timeout) : Link(std::move(connected)), silence_limit_(timeout) {
+    keep_alive(socket(), timeout);
+    // The kernel's own limit would also end the link of a rank that is only stopped.
+    const int never = 0;
+    ::setsockopt(socket(), IPPROTO_TCP, TCP_USER_TIMEOUT, &never, sizeof never);
     const int on = 1;
     ::setsockopt(socket(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   }
@@ -26,6 +30,11 @@ class TcpLink : public Link {
     socklen_t size = sizeof info;
     return ::getsockopt(socket(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
            info.tcpi_retransmits == 0 && (info.tcpi_probes == 0 || info.tcpi_last_ack_recv < 2000);
+  }
+  void check_silence() override {
+    if (!is_unanswered(socket(), silence_limit_)) return;
+    note_error(ETIMEDOUT);
+    ::shutdown(socket(), SHUT_RDWR);
   }
   void on_socket_ready() override { readable_ = true; }
 
@@ -48,6 +57,7 @@ class TcpLink : public Link {
     }
   }
 
+  Duration silence_limit_;
   bool readable_ = false;
 };
 
@@ -145,8 +155,7 @@ void Link::note_error(int code) {
 }
 
 std::unique_ptr<Link> make_tcp_link(Fd socket, int timeout_seconds) {
-  end_when_silent(socket, timeout_seconds);
-  return std::make_unique<TcpLink>(std::move(socket));
+  return std::make_unique<TcpLink>(std::move(socket), std::chrono::seconds(timeout_seconds));
 }
 
 Fd create_link_memory() { return SharedMemory::create(2 * MemoryLink::kDirectionBytes); }

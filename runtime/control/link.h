@@ -39,6 +39,8 @@ class Link {
   [[nodiscard]] virtual bool is_memory() const = 0;
   /// Whether the other host has acknowledged all that was sent, read or not.
   [[nodiscard]] virtual bool host_answers() const { return true; }
+  /// Call it about once a second. Makes the link end if the other host has long been silent.
+  virtual void check_silence() {}
   virtual void on_socket_ready() = 0;
   /// After asking, call receive() once more before sleeping.
   virtual void want_wakeups(bool /*wanted*/) {}

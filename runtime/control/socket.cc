@@ -1,7 +1,7 @@
 #include "runtime/control/socket.h"
 
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "base/net.h"
@@ -15,6 +15,14 @@ Fd open_unix_socket() {
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!socket) throw_errno("cannot open a socket");
   return socket;
+}
+
+/// All zeros if the socket has none.
+tcp_info tcp_info_of(int socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info;
 }
 
 }  // namespace
@@ -42,10 +50,22 @@ void keep_alive(int socket, Duration limit) {
 }
 
 void end_when_silent(const Fd& socket, int seconds) {
-  // The kernel answers probes for a rank that is busy or stopped, so only a lost host times out.
   keep_alive(socket.get(), std::chrono::seconds(seconds));
   const int milliseconds = seconds * 1000;
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+}
+
+bool is_unanswered(int socket, Duration limit) {
+  const tcp_info info = tcp_info_of(socket);
+  const std::chrono::milliseconds quiet(
+      std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
+  // One probe may be on its way, after a long and harmless pause.
+  return quiet > limit && (info.tcpi_retransmits > 0 || info.tcpi_probes > 1);
+}
+
+uint64_t bytes_moved(int socket) {
+  const tcp_info info = tcp_info_of(socket);
+  return info.tcpi_bytes_acked + info.tcpi_bytes_received;
 }
 
 int local_port(const Fd& socket) { return net::local_endpoint(socket).port; }

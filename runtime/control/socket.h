@@ -15,8 +15,14 @@ Fd listen_tcp(const std::string& address, const std::vector<int>& ports);
 Fd connect_tcp(const std::string& host, int port, const Patience& patience);
 /// Has the kernel probe an idle connection, often enough to tell a silence of `limit`.
 void keep_alive(int socket, Duration limit);
-/// Has the kernel end the connection once the other host has answered nothing for that long.
+/// Has the kernel end the connection once the other host has answered nothing for that long, or
+/// its process has stopped reading for that long. So it suits only short messages.
 void end_when_silent(const Fd& socket, int seconds);
+/// Whether the other host's kernel has answered nothing for `limit`, though ours has asked. The
+/// kernel of a stopped process does answer.
+bool is_unanswered(int socket, Duration limit);
+/// The bytes that have arrived, plus those that the other host has acknowledged.
+uint64_t bytes_moved(int socket);
 int local_port(const Fd& socket);
 std::string local_address(const Fd& socket);
 

@@ -87,6 +87,12 @@ void Switchboard::set_polling(bool polling) {
   }
 }
 
+void Switchboard::check_silence() {
+  for (const Peer& peer : peers_) {
+    if (peer.live) peer.link->check_silence();
+  }
+}
+
 void Switchboard::wait(Duration timeout) const {
   const auto rounded = std::chrono::ceil<std::chrono::milliseconds>(std::max(timeout, Duration()));
   epoll_event event{};

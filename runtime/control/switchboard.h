@@ -35,11 +35,15 @@ class Switchboard {
   /// Delivers what has arrived. Inside a host that takes no system call unless `woken`.
   void poll(Listener& listener, bool woken);
 
-  /// Delivers what has arrived without a sound, while nobody wanted to be woken.
+  /// Drains the shared-memory rings. Senders skip the wake-up while we poll, so call this after
+  /// polling stops.
   void poll_memory(Listener& listener);
 
   /// While a caller polls, arrivals do not end wait(). After it stops, call poll_memory().
   void set_polling(bool polling);
+
+  /// Call it about once a second. A later poll() ends the links whose hosts have gone silent.
+  void check_silence();
 
   void wait(Duration timeout) const;
   /// Ends the current and every later wait().

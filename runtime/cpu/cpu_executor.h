@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/ops/executor.h"
 #include "runtime/cpu/collectives.h"
+#include "runtime/ops/executor.h"
 
 namespace hvdrun::runtime {
 

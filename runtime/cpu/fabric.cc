@@ -73,6 +73,10 @@ void Fabric::abort() {
   if (local_) local_->abort();
 }
 
+std::vector<TransferState> Fabric::states() const {
+  return {network_->state(), local_ ? local_->state() : TransferState()};
+}
+
 void Fabric::log_traffic(int rank) {
   const auto report = [rank](uint64_t& bytes, std::string_view route) {
     if (bytes > 0) log(LogLevel::kInfo, "rank {} moved {} bytes through {}", rank, bytes, route);

@@ -10,7 +10,7 @@
 namespace hvdrun::runtime {
 
 /// Reaches any rank: through shared memory on this host, and through the network elsewhere. One
-/// thread at a time calls it, except for abort().
+/// thread at a time calls it, except for abort() and states().
 class Fabric {
  public:
   /// `local` is null for a rank that shares memory with no other.
@@ -25,6 +25,9 @@ class Fabric {
   void allreduce_locally(const Part& own, std::span<const Part> others, const Reduction& reduction);
 
   void abort();
+
+  /// One for each transport.
+  [[nodiscard]] std::vector<TransferState> states() const;
 
   [[nodiscard]] bool is_local(int rank) const { return local_ && local_->reaches(rank); }
   [[nodiscard]] Network& network() const { return *network_; }

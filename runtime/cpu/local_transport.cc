@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "runtime/control/fiber.h"
 #include "runtime/control/spin.h"
 
 namespace hvdrun::runtime {
@@ -114,17 +115,56 @@ void LocalTransport::exchange(std::span<const Send> sends, std::span<const Recei
 
 void LocalTransport::drive(const std::function<bool()>& finished,
                            const std::function<bool()>& step) {
-  std::atomic<uint32_t>& asleep = doorbell(self_).asleep;
   for (Spin spin; !finished();) {
     if (aborted_) throw Error("aborted");
     if (step()) {
+      steps_.store(steps_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
       spin.restart();
     } else if (!spin.pause()) {
-      asleep = 1;
-      if (!aborted_ && !step()) ::syscall(SYS_futex, &asleep, FUTEX_WAIT, 1, nullptr);
-      asleep = 0;
+      Fiber::pause_if_late();
+      sleep(step);
     }
   }
+}
+
+void LocalTransport::sleep(const std::function<bool()>& step) {
+  const auto publish = [&](Members ranks) {
+    const std::lock_guard lock(mutex_);
+    awaited_while_asleep_ = std::move(ranks);
+  };
+  std::atomic<uint32_t>& asleep = doorbell(self_).asleep;
+  asleep = 1;
+  if (step()) {
+    ++steps_;
+  } else if (!aborted_) {
+    const auto time = std::chrono::nanoseconds(std::max(Fiber::deadline() - Clock::now(), {}));
+    const timespec limit{time.count() / std::nano::den, time.count() % std::nano::den};
+    publish(awaited());
+    ::syscall(SYS_futex, &asleep, FUTEX_WAIT, 1, &limit);
+    publish({});
+  }
+  asleep = 0;
+}
+
+Members LocalTransport::awaited() const {
+  Members ranks;
+  const auto add_unfinished = [&](const auto& lanes) {
+    for (const auto& lane : lanes) {
+      if (lane.current < lane.pieces.size()) ranks.push_back(neighbours_[lane.neighbour]);
+    }
+  };
+  add_unfinished(outgoing_);
+  add_unfinished(incoming_);
+  for (const PendingPart& pending : pending_parts_) {
+    const bool owes_operand = own_bytes_left_ > 0 && pending.theirs.readable().empty();
+    if (owes_operand || pending.collected < pending.part.bytes) ranks.push_back(pending.part.owner);
+  }
+  return ranks;
+}
+
+TransferState LocalTransport::state() const {
+  const std::lock_guard lock(mutex_);
+  return {.awaited = awaited_while_asleep_, .progress = steps_};
 }
 
 void LocalTransport::wake(int neighbour) const {
@@ -188,17 +228,18 @@ void LocalTransport::allreduce(const Part& own, std::span<const Part> others,
     const Ring out = ring(self_, neighbour);
     pending_parts_.push_back({part, neighbour, out, ring(neighbour, self_), out.written()});
   }
-  size_t done = 0;
+  own_bytes_left_ = own.bytes;
   const auto finished = [&] {
-    return done == own.bytes && std::ranges::all_of(pending_parts_, [](const PendingPart& pending) {
+    return own_bytes_left_ == 0 &&
+           std::ranges::all_of(pending_parts_, [](const PendingPart& pending) {
              return pending.collected == pending.part.bytes;
            });
   };
   drive(finished, [&] {
     bool moved = false;
     for (PendingPart& pending : pending_parts_) moved |= advance(pending);
-    const size_t answered = answer(own, done, reduction);
-    done += answered;
+    const size_t answered = answer(own, own.bytes - own_bytes_left_, reduction);
+    own_bytes_left_ -= answered;
     return moved || answered > 0;
   });
 }

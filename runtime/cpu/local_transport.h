@@ -1,17 +1,19 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <vector>
 
+#include "runtime/control/shared_memory.h"
 #include "runtime/cpu/transfer.h"
 #include "runtime/ops/roster.h"
-#include "runtime/control/shared_memory.h"
 #include "runtime/ops/types.h"
 
 namespace hvdrun::runtime {
 
 /// Moves data between the ranks of one host, through a ring for each ordered pair. A reduction
-/// reads straight from the ring. One thread at a time calls it, except for abort().
+/// reads straight from the ring. One thread at a time calls it, except for abort() and
+/// state().
 class LocalTransport {
  public:
   static size_t memory_bytes(size_t ranks);
@@ -30,6 +32,8 @@ class LocalTransport {
 
   /// Makes a current or later call throw soon.
   void abort();
+
+  [[nodiscard]] TransferState state() const;
 
  private:
   /// Published at a time, so that the reader works while the writer still does.
@@ -70,6 +74,8 @@ class LocalTransport {
   size_t answer(const Part& own, size_t done, const Reduction& reduction);
   /// `step` says whether it got anywhere. If not, this polls for a while and then sleeps.
   void drive(const std::function<bool()>& finished, const std::function<bool()>& step);
+  void sleep(const std::function<bool()>& step);
+  [[nodiscard]] Members awaited() const;
   void wake(int neighbour) const;
   [[nodiscard]] Ring ring(int from, int to) const;
   [[nodiscard]] Doorbell& doorbell(int neighbour) const;
@@ -83,6 +89,11 @@ class LocalTransport {
   std::vector<Lane<Receive>> incoming_;
   size_t pieces_left_ = 0;
   std::vector<PendingPart> pending_parts_;
+  size_t own_bytes_left_ = 0;  // of this rank's part of an allreduce
+
+  std::atomic<uint64_t> steps_ = 0;
+  mutable std::mutex mutex_;
+  Members awaited_while_asleep_;  // guarded by mutex_
 };
 
 }  // namespace hvdrun::runtime

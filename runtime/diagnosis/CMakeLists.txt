@@ -6,6 +6,7 @@ hvdrun_component(runtime/diagnosis
     hang_watch.cc
     inspector.cc
     status_service.cc
+    stuck_transfer.cc
     timeline.cc
   USES rendezvous_server runtime/agreement
   LINKS nlohmann_json::nlohmann_json)

@@ -5,19 +5,35 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "runtime/diagnosis/hang_text.h"
+#include "runtime/diagnosis/stuck_transfer.h"
 
 namespace hvdrun::runtime {
 
 void HangWatch::on_report(int rank, Report report, TimePoint now) {
+  if (index_in(present_, rank) < 0) return;
   disturbed_ |= report.events != reports_[rank].events;
   reports_[rank] = std::move(report);
-  if (reports_[rank].round == round_ && ++answered_ == roster_.size()) judge(now);
+  if (reports_[rank].round == round_ && ++answered_ == std::ssize(present_)) judge(now);
 }
 
-void HangWatch::judge(TimePoint now) {
-  const bool quiet = std::all_of(reports_.begin(), reports_.end(), [](const Report& report) {
-    return report.blocked_in && !report.busy;
+void HangWatch::on_released(int rank) {
+  std::erase(present_, rank);
+  if (round_ > 0 && reports_[rank].round == round_) --answered_;
+  reports_[rank] = {};
+  disturbed_ = true;
+}
+
+bool HangWatch::any_rank_waits() const {
+  return std::ranges::any_of(present_, [&](int rank) {
+    return answers(rank) && (reports_[rank].blocked_in || reports_[rank].busy);
   });
+}
+
+std::string HangWatch::stack_of(const Members& ranks) const { return stack_text(reports_, ranks); }
+
+void HangWatch::judge(TimePoint now) {
+  const bool quiet = std::ranges::all_of(
+      present_, [&](int rank) { return reports_[rank].blocked_in && !reports_[rank].busy; });
   const bool confirmed = quiet && !disturbed_ && quiet_round_ > 0 && quiet_round_ + 1 == round_;
   if (!quiet || disturbed_) standstill_since_ = certain_since_ = std::nullopt;
   quiet_round_ = quiet ? round_ : 0;
@@ -42,7 +58,7 @@ void HangWatch::judge(TimePoint now) {
 
 Members HangWatch::ranks_that_may_submit() const {
   Members ranks;
-  for (int rank = 0; rank < roster_.size(); ++rank) {
+  for (const int rank : present_) {
     const std::optional<Inspection>& inspection = reports_[rank].inspection;
     if (!inspection || !inspection->other_threads.empty()) ranks.push_back(rank);
   }
@@ -51,7 +67,7 @@ Members HangWatch::ranks_that_may_submit() const {
 
 std::string HangWatch::standstill_text() const {
   const Members unsure = ranks_that_may_submit();
-  const std::string details = waits_text(reports_, roster_.everyone(), roster_) +
+  const std::string details = waits_text(reports_, present_, roster_) +
                               divergence_text(reports_, matcher_.unmatched(), roster_) +
                               stack_text(reports_, odd_ones_out(reports_));
   if (unsure.empty())
@@ -82,18 +98,18 @@ std::optional<Failure> HangWatch::tick(TimePoint now) {
   }
   ++round_;
   answered_ = 0;
-  for (int rank = 0; rank < roster_.size(); ++rank) output_.send(rank, Probe{round_});
+  for (const int rank : present_) output_.send(rank, Probe{round_});
   return std::nullopt;
 }
 
 Members HangWatch::ranks_where_silent(bool silent) const {
-  Members ranks = roster_.everyone();
+  Members ranks = present_;
   std::erase_if(ranks, [&](int rank) { return is_silent(rank) != silent; });
   return ranks;
 }
 
 bool HangWatch::all_answered_or_silent() const {
-  return just_probed_ && answered_ + std::ssize(ranks_where_silent(true)) == roster_.size();
+  return just_probed_ && answered_ + std::ssize(ranks_where_silent(true)) == std::ssize(present_);
 }
 
 /// One for the stopped ranks and one for the unreachable, where there are any.
@@ -136,6 +152,7 @@ std::optional<Failure> HangWatch::check_stalls(TimePoint now) {
 }
 
 std::optional<Failure> HangWatch::stall(Duration limit, TimePoint now) const {
+  if (std::optional<Failure> cause = stuck_transfer(limit)) return cause;
   std::vector<Unmatched> stalled = matcher_.unmatched();
   std::erase_if(stalled, [&](const Unmatched& op) { return now - op.since < limit; });
   if (stalled.empty()) return std::nullopt;
@@ -145,16 +162,20 @@ std::optional<Failure> HangWatch::stall(Duration limit, TimePoint now) const {
   return cause;
 }
 
+std::optional<Failure> HangWatch::stuck_transfer(Duration limit) const {
+  if (!just_probed_) return std::nullopt;  // The reports are old.
+  Members answering = present_;
+  std::erase_if(answering, [&](int rank) { return !answers(rank); });
+  return find_stuck_transfer(reports_, answering, limit, roster_);
+}
+
 /// Those that are missing may in turn be waiting for a silent rank, or for a slow one.
 Failure HangWatch::stall_cause(const Members& missing) const {
   if (const auto verdicts = silence_verdicts(); !verdicts.empty()) {
     return blame_silent(waits_text(reports_, ranks_where_silent(false), roster_) + "\n  " +
                         join(verdicts, "\n  "));
   }
-  const auto answers = [&](int rank) {
-    return reports_[rank].round > 0 && reports_[rank].round + 1 >= round_;
-  };
-  for (Members slow : {missing, roster_.everyone()}) {
+  for (Members slow : {missing, present_}) {
     std::erase_if(slow, [&](int rank) { return !answers(rank) || reports_[rank].blocked_in; });
     if (slow.empty()) continue;
     return {.kind = Failure::Kind::kStalled,

@@ -12,8 +12,8 @@ inline constexpr Duration kHeartbeat = std::chrono::seconds(1);
 /// Heartbeats without an answer before a rank is called stopped or unreachable.
 inline constexpr int kSilentHeartbeats = 5;
 
-/// Tells a deadlock from a rank that is slow, stopped or unreachable, for one round of the
-/// coordinator. Reads no clock and does no I/O.
+/// Tells a deadlock from a stuck transfer and from a rank that is slow, stopped or unreachable, for
+/// one round of the coordinator. Reads no clock and does no I/O.
 ///
 /// While any rank has an overdue operation, it probes all of them at each heartbeat. A deadlock
 /// takes two whole, equal sets of reports in a row, in which every rank is blocked and none has
@@ -26,11 +26,19 @@ class HangWatch {
         matcher_(matcher),
         settings_(settings),
         output_(output),
+        present_(roster.everyone()),
         reports_(roster.size()) {}
 
   void on_overdue() { overdue_ = true; }
   void on_submit() { disturbed_ = true; }
   void on_report(int rank, Report report, TimePoint now);
+  /// The rank has left the round, and is no longer asked or waited for.
+  void on_released(int rank);
+
+  /// Whether the latest reports show a rank that waits in an operation.
+  [[nodiscard]] bool any_rank_waits() const;
+  /// The stack of the first of `ranks` that has reported one, as indented lines.
+  [[nodiscard]] std::string stack_of(const Members& ranks) const;
 
   /// At each heartbeat. Gives the cause if the job is to fail.
   [[nodiscard]] std::optional<Failure> tick(TimePoint now);
@@ -40,6 +48,7 @@ class HangWatch {
   void warn_of_silence(TimePoint now);
   [[nodiscard]] std::optional<Failure> check_stalls(TimePoint now);
   [[nodiscard]] std::optional<Failure> stall(Duration limit, TimePoint now) const;
+  [[nodiscard]] std::optional<Failure> stuck_transfer(Duration limit) const;
   [[nodiscard]] Failure stall_cause(const Members& missing) const;
   [[nodiscard]] Failure blame_silent(std::string text) const;
   [[nodiscard]] std::vector<std::string> silence_verdicts() const;
@@ -47,6 +56,9 @@ class HangWatch {
   [[nodiscard]] bool all_answered_or_silent() const;
   [[nodiscard]] std::string standstill_text() const;
   [[nodiscard]] Members ranks_that_may_submit() const;
+  [[nodiscard]] bool answers(int rank) const {
+    return reports_[rank].round > 0 && reports_[rank].round + 1 >= round_;
+  }
   [[nodiscard]] bool is_silent(int rank) const {
     return reports_[rank].round + kSilentHeartbeats <= round_;
   }
@@ -56,6 +68,7 @@ class HangWatch {
   Settings settings_;
   CoordinatorOutput& output_;
 
+  Members present_;
   bool overdue_ = false;
   uint64_t round_ = 0;
   std::vector<Report> reports_;

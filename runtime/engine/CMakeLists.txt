@@ -1,9 +1,12 @@
 hvdrun_component(runtime/engine
   SOURCES
+    control_plane.cc
     coordinator.cc
     data_plane.cc
+    departures.cc
     engine.cc
-    engine_diagnosis.cc
-    engine_progress.cc
+    hang_reporter.cc
     ledger.cc
+    rank_session.cc
+    step_runner.cc
   USES runtime/bootstrap runtime/diagnosis runtime/gpu runtime/network/gloo)

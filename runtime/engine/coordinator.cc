@@ -45,65 +45,74 @@ void check(const Submit& submit, int job_size) {
 
 }  // namespace
 
+Coordinator::Round::Round(Coordinator& owner, const std::vector<Members>& process_sets)
+    : matcher(owner.roster_, process_sets, owner.settings_.fusion_bytes, owner.output_),
+      watch(owner.roster_, matcher, owner.settings_, owner.output_),
+      departures(owner.roster_, owner.output_,
+                 {.limit = owner.settings_.drain_limit(),
+                  .strict = owner.settings_.elastic,
+                  .release = [this, &owner](int rank) {
+                    watch.on_released(rank);
+                    owner.output_.send(rank, Released{});
+                  }}) {}
+
+template <typename Predicate>
+Members Coordinator::ranks_where(Predicate predicate) const {
+  Members ranks;
+  for (int rank = 0; rank < roster_.size(); ++rank) {
+    if (predicate(rank)) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
 void Coordinator::receive(int rank, ToCoordinator message, TimePoint now) {
-  if (state_ != State::kAborted)
-    std::visit([&](auto& content) { on(rank, content, now); }, message);
+  if (!aborted_) std::visit([&](auto& content) { on(rank, content, now); }, message);
 }
 
 void Coordinator::on(int rank, Hello& hello, TimePoint now) {
-  if (state_ != State::kGathering) throw wire::Malformed();
+  require(!is_in_round(rank) && !ranks_[rank].hello);
   for (const Members& members : hello.process_sets) check(members, roster_.size());
-  hellos_[rank] = std::move(hello);
-  if (const auto limit = settings_.round_change_limit(); limit && rank == 0) {
-    deadline_ = now + *limit + kWaitForCause;
-  }
-  awaited_.erase(rank);
-  if (!awaited_.empty()) return;
-  await_all();
-  Members differing;
-  for (int other = 0; other < roster_.size(); ++other) {
-    if (hellos_[other].process_sets != hellos_[0].process_sets) differing.push_back(other);
-  }
-  if (!differing.empty()) {
-    tell_all(Start{sformat("{} passed other process sets to init than rank 0 did",
-                           roster_.describe(differing))});
-    return;
-  }
-  matcher_.emplace(roster_, hellos_[0].process_sets, settings_.fusion_bytes, output_);
-  watch_.emplace(roster_, *matcher_, settings_, output_);
-  state_ = State::kRunning;
-  tell_all(Start{});
+  ranks_[rank].hello = std::move(hello);
+  ranks_[rank].waits_since = now;
+  ++hellos_;
+  advance();
 }
 
 void Coordinator::on(int rank, Submit& submit, TimePoint now) {
-  if (state_ != State::kRunning) return;
+  if (!round_ || round_->departures.has_left(rank)) return;
   check(submit, roster_.size());
-  watch_->on_submit();
-  matcher_->submit(rank, std::move(submit), now);
+  last_submission_ = now;
+  round_->watch.on_submit();
+  round_->matcher.submit(rank, std::move(submit), now);
 }
 
 void Coordinator::on(int /*rank*/, const BatchDone& done, TimePoint /*now*/) {
-  if (state_ == State::kRunning) matcher_->on_batch_done(done.process_set);
+  if (round_) round_->matcher.on_batch_done(done.process_set);
 }
 
-void Coordinator::on(int rank, const Step& step, TimePoint now) {
-  const bool exits = step.phase == Phase::kLeaveAtExit;
-  if ((exits || step.phase == Phase::kLeave) && state_ == State::kRunning) {
-    matcher_->flush();
-    end_round(State::kDraining);
-    deadline_ = now + settings_.drain_limit();
-    tell_all(Stop{
-        {.kind = exits ? Failure::Kind::kExiting : Failure::Kind::kShutDown,
-         .culprits = {rank},
-         .text = sformat("lost {}: it has shut down or is exiting", roster_.describe({rank}))}});
-  } else if (step.phase == Phase::kDrained && state_ == State::kDraining) {
-    awaited_.erase(rank);
-    if (!awaited_.empty()) return;
-    // Only now may a rank exit: closing a connection could lose data that a peer has yet to read.
-    await_all();
-    state_ = State::kGathering;
-    tell_all(Step{Phase::kClosed});
-  }
+void Coordinator::on(int rank, const Leave& leave, TimePoint now) {
+  if (!round_ || round_->departures.has_left(rank)) return;
+  const Failure departure = departure_of(rank, leave.how == Leaving::kAtExit);
+  const Members leavers =
+      leave.how == Leaving::kToReset
+          ? ranks_where([&](int other) { return !round_->departures.has_left(other); })
+          : Members{rank};
+  for (const int leaver : leavers) round_->matcher.depart(leaver, departure);
+  for (const int leaver : leavers) output_.send(leaver, Stop{departure});
+  round_->departures.leave(leavers, now);
+}
+
+void Coordinator::on(int rank, const Drained& drained, TimePoint now) {
+  if (!round_) return;
+  round_->departures.on_drained(rank, drained.number, now);
+  advance();
+}
+
+void Coordinator::on(int rank, const Exit& exit, TimePoint now) {
+  if (exit.kind == Exit::Kind::kFailed || is_in_round(rank)) return abort(departure_of(rank, true));
+  ranks_[rank].exit = exit.kind;
+  ranks_[rank].waits_since = now;
+  mark_gone(rank, departure_of(rank, true));
 }
 
 void Coordinator::on(int rank, const Abort& abort, TimePoint /*now*/) {
@@ -115,53 +124,138 @@ void Coordinator::on(int rank, const Abort& abort, TimePoint /*now*/) {
 }
 
 void Coordinator::on(int rank, Mail& mail, TimePoint /*now*/) {
-  if (mail.peer < 0 || mail.peer >= roster_.size()) throw wire::Malformed();
+  require(mail.peer >= 0 && mail.peer < roster_.size());
   output_.send(mail.peer, Mail{rank, std::move(mail.bytes)});
 }
 
 void Coordinator::on(int rank, const Overdue& /*overdue*/, TimePoint now) {
-  if (state_ == State::kRunning) watch_->on_overdue();
-  if (state_ == State::kDraining && awaited_.contains(rank)) awaited_[rank] = now;
+  if (!round_) return;
+  round_->watch.on_overdue();
+  round_->departures.on_sign_of_life(rank, now);
 }
 
 void Coordinator::on(int rank, Report& report, TimePoint now) {
-  if (state_ == State::kRunning) watch_->on_report(rank, std::move(report), now);
+  check(report.transfer.awaited, roster_.size());
+  check(report.transfer.unanswered, roster_.size());
+  if (round_) round_->watch.on_report(rank, std::move(report), now);
+}
+
+void Coordinator::lose(int rank, const Failure& cause) {
+  if (aborted_) return;
+  if (is_in_round(rank) || cause.kind != Failure::Kind::kExiting) return abort(cause);
+  ranks_[rank].exit.reset();
+  mark_gone(rank, cause);
+}
+
+Failure Coordinator::departure_of(int rank, bool exits) const {
+  return {.kind = exits ? Failure::Kind::kExiting : Failure::Kind::kShutDown,
+          .culprits = {rank},
+          .text = sformat("lost {}: it has shut down or is exiting", roster_.describe({rank}))};
+}
+
+void Coordinator::mark_gone(int rank, const Failure& cause) {
+  if (!std::exchange(ranks_[rank].is_gone, true)) ++gone_;
+  if (!first_gone_) first_gone_ = cause;
+  advance();
+}
+
+void Coordinator::advance() {
+  if (round_ && !round_->departures.all_released()) return;
+  round_.reset();
+  if (first_gone_) return hellos_ > 0 ? abort(*first_gone_) : release_exits();
+  if (hellos_ == roster_.size()) begin_round();
+}
+
+void Coordinator::begin_round() {
+  const std::vector<Members> process_sets = ranks_[0].hello.value_or(Hello()).process_sets;
+  const Members differing = ranks_where([&](int rank) {
+    return std::exchange(ranks_[rank].hello, std::nullopt).value_or(Hello()).process_sets !=
+           process_sets;
+  });
+  hellos_ = 0;
+  if (!differing.empty()) {
+    tell_all(Start{sformat("{} passed other process sets to init than rank 0 did",
+                           roster_.describe(differing))});
+    return;
+  }
+  round_.emplace(*this, process_sets);
+  tell_all(Start{});
+}
+
+void Coordinator::release_exits() {
+  for (int rank = 0; rank < roster_.size(); ++rank) {
+    std::optional<Exit::Kind>& exit = ranks_[rank].exit;
+    if (!exit || (exit == Exit::Kind::kAfterAllExit && gone_ < roster_.size())) continue;
+    exit.reset();
+    output_.send(rank, Released{});
+  }
 }
 
 void Coordinator::tick(TimePoint now) {
-  if (deadline_ && now >= *deadline_) abort(blame_awaited(now));
-  if (state_ != State::kRunning) return;
-  if (const std::optional<Failure> cause = watch_->tick(now)) abort(*cause);
-}
-
-void Coordinator::await_all() {
-  for (int rank = 0; rank < roster_.size(); ++rank) awaited_[rank] = std::nullopt;
-  deadline_.reset();
-}
-
-/// A rank that still sends heartbeats is only held up, in a transfer with one that does not.
-Failure Coordinator::blame_awaited(TimePoint now) const {
-  Members silent;
-  for (const auto& [rank, heard_at] : awaited_) {
-    if (!heard_at || now - *heard_at > kWaitForCause) silent.push_back(rank);
+  if (round_) {
+    if (const std::optional<Failure> cause = round_->departures.tick(now)) return abort(*cause);
+    advance();
   }
-  if (silent.empty()) return {.text = "the ranks did not finish their transfers at shutdown"};
-  return {.kind = Failure::Kind::kStalled,
-          .culprits = silent,
-          .text = sformat("{} kept the others waiting in {}", roster_.describe(silent),
-                          state_ == State::kDraining ? "shutdown" : "init")};
+  if (aborted_) return;
+  if (hellos_ > 0) {
+    // Ranks that give up on an elastic round name their own cause first.
+    const std::optional<Duration> elastic_limit = settings_.round_change_limit();
+    const auto is_in_init = [&](int rank) { return ranks_[rank].hello.has_value(); };
+    watch({.place = "in init",
+           .waiting = ranks_where(is_in_init),
+           .awaited = ranks_where([&](int rank) { return !is_in_init(rank); }),
+           .limit = elastic_limit ? *elastic_limit + kWaitForCause : settings_.stall_shutdown},
+          now);
+  }
+  if (gone_ > 0 && !aborted_) {
+    const auto is_awaited = [&](int rank) {
+      return round_ ? is_in_round(rank) : !ranks_[rank].is_gone;
+    };
+    watch({.place = "at exit",
+           .waiting = ranks_where([&](int rank) { return ranks_[rank].exit.has_value(); }),
+           .awaited = ranks_where(is_awaited),
+           .limit = settings_.stall_shutdown},
+          now);
+  }
+  if (!round_) return;
+  if (const std::optional<Failure> cause = round_->watch.tick(now)) abort(*cause);
 }
 
-void Coordinator::end_round(State next) {
-  state_ = next;
-  watch_.reset();
-  matcher_.reset();
+/// Ranks that still submit operations are at work, however long that takes.
+void Coordinator::watch(const Holdup& holdup, TimePoint now) {
+  if (holdup.waiting.empty()) return;
+  const Awaited awaited{roster_.describe(holdup.awaited)};
+  TimePoint since = TimePoint::max();
+  for (const int rank : holdup.waiting) {
+    output_.send(rank, awaited);
+    since = std::min(since, ranks_[rank].waits_since);
+  }
+  since = std::max(since, last_submission_);
+  if (!settings_.stall_check || now - since < kHeartbeat) return;
+  if (round_) {
+    // A rank with an operation pending is the hang watch's to explain.
+    round_->watch.on_overdue();
+    if (round_->watch.any_rank_waits()) return;
+  }
+  const auto text = [&] {
+    return sformat("{} {} waited {} for {:.0f} s, for {}{}", roster_.describe(holdup.waiting),
+                   holdup.waiting.size() == 1 ? "has" : "have", holdup.place,
+                   to_seconds(now - since), awaited.ranks,
+                   round_ ? round_->watch.stack_of(holdup.awaited) : "");
+  };
+  if (holdup.limit && now - since >= *holdup.limit) {
+    return abort({.kind = Failure::Kind::kStalled, .culprits = holdup.awaited, .text = text()});
+  }
+  const std::optional<Duration> period = settings_.stall_warning;
+  if (period && now - std::max(since, holdup_warned_at_) >= *period) {
+    holdup_warned_at_ = now;
+    output_.warn(text());
+  }
 }
 
 void Coordinator::abort(const Failure& cause) {
-  if (state_ == State::kAborted) return;
-  end_round(State::kAborted);
-  deadline_.reset();
+  if (std::exchange(aborted_, true)) return;
+  round_.reset();
   tell_all(Abort{cause});
 }
 

@@ -1,58 +1,92 @@
 #pragma once
 
-#include <map>
 #include <optional>
 
 #include "runtime/agreement/matcher.h"
 #include "runtime/diagnosis/hang_watch.h"
+#include "runtime/engine/departures.h"
 #include "runtime/settings/settings.h"
 
 namespace hvdrun::runtime {
 
-/// The job's life as rank 0 runs it: rounds from init to shutdown, aborts and hangs. Messages and
-/// the time go in and actions come out; it reads no clock and does no I/O. One thread at a time.
+/// The job's life as rank 0 runs it: rounds from init until the last rank has left, aborts and
+/// hangs. It goes on after rank 0 itself has left. Messages and the time go in and actions come
+/// out; it reads no clock and does no I/O. One thread at a time.
 class Coordinator {
  public:
   Coordinator(const Roster& roster, CoordinatorOutput& output)
-      : roster_(roster), output_(output), hellos_(roster.size()) {
-    await_all();
-  }
+      : roster_(roster), output_(output), ranks_(roster.size()) {}
 
   /// For the rounds that start from now on.
   void configure(const Settings& settings) { settings_ = settings; }
 
+  /// Throws wire::Malformed for a message that no rank would send.
   void receive(int rank, ToCoordinator message, TimePoint now);
-  /// Ends the job on all ranks, unless it has ended already.
-  void abort(const Failure& cause);
+  /// The link to `rank` has ended. That ends the job, unless the rank had left it in good order.
+  void lose(int rank, const Failure& cause);
   /// At each heartbeat.
   void tick(TimePoint now);
 
  private:
-  enum class State { kGathering, kRunning, kDraining, kAborted };
+  struct Round {
+    Round(Coordinator& owner, const std::vector<Members>& process_sets);
+
+    Matcher matcher;
+    HangWatch watch;
+    Departures departures;
+  };
+  /// What a rank is doing outside a round.
+  struct Rank {
+    std::optional<Hello> hello;      // It waits in init.
+    std::optional<Exit::Kind> exit;  // It waits at exit.
+    TimePoint waits_since;
+    bool is_gone = false;  // Its process is exiting, or has exited.
+  };
+  /// Ranks that wait for others outside a round.
+  struct Holdup {
+    const char* place;
+    Members waiting;
+    Members awaited;
+    std::optional<Duration> limit;
+  };
 
   void on(int rank, Hello& hello, TimePoint now);
   void on(int rank, Submit& submit, TimePoint now);
   void on(int rank, const BatchDone& done, TimePoint now);
-  void on(int rank, const Step& step, TimePoint now);
+  void on(int rank, const Leave& leave, TimePoint now);
+  void on(int rank, const Drained& drained, TimePoint now);
+  void on(int rank, const Exit& exit, TimePoint now);
   void on(int rank, const Abort& abort, TimePoint now);
   void on(int rank, Mail& mail, TimePoint now);
   void on(int rank, const Overdue& overdue, TimePoint now);
   void on(int rank, Report& report, TimePoint now);
-  void end_round(State next);
-  void await_all();
-  [[nodiscard]] Failure blame_awaited(TimePoint now) const;
+
+  void mark_gone(int rank, const Failure& cause);
+  /// Ends the round once all have left it, and then lets go those that wait in init or at exit.
+  void advance();
+  void begin_round();
+  void release_exits();
+  void watch(const Holdup& holdup, TimePoint now);
+  void abort(const Failure& cause);
   void tell_all(const ToRank& message);
+  [[nodiscard]] bool is_in_round(int rank) const {
+    return round_ && !round_->departures.is_released(rank);
+  }
+  [[nodiscard]] Failure departure_of(int rank, bool exits) const;
+  template <typename Predicate>
+  [[nodiscard]] Members ranks_where(Predicate predicate) const;
 
   const Roster& roster_;
   CoordinatorOutput& output_;
   Settings settings_;
-  State state_ = State::kGathering;
-  std::vector<Hello> hellos_;
-  // The ranks that have yet to say hello or to drain, each with its last sign of life meanwhile.
-  std::map<int, std::optional<TimePoint>> awaited_;
-  std::optional<TimePoint> deadline_;  // The job fails if any rank is still awaited by then.
-  std::optional<Matcher> matcher_;
-  std::optional<HangWatch> watch_;
+  bool aborted_ = false;
+  std::optional<Round> round_;
+  std::vector<Rank> ranks_;
+  int hellos_ = 0;
+  int gone_ = 0;
+  std::optional<Failure> first_gone_;  // No round can begin any more.
+  TimePoint last_submission_;
+  TimePoint holdup_warned_at_;
 };
 
 }  // namespace hvdrun::runtime

@@ -1,5 +1,7 @@
 #include "runtime/engine/data_plane.h"
 
+#include <set>
+
 #include "runtime/network/gloo/gloo_network.h"
 
 namespace hvdrun::runtime {
@@ -63,6 +65,21 @@ void DataPlane::take_payload(const Task& task, const Members& members) const {
       out == request.tensors[0].input)
     return;
   copy_bytes(out, task.agreed->payload->data(), task.agreed->payload->size());
+}
+
+TransferState DataPlane::state() {
+  std::vector<TransferState> parts = fabric_.states();
+  parts.push_back(gpu_.state());
+  std::set<int32_t> awaited;
+  TransferState whole;
+  for (const TransferState& part : parts) {
+    awaited.insert(part.awaited.begin(), part.awaited.end());
+    whole.progress += part.progress;
+    whole.unanswered.insert(whole.unanswered.end(), part.unanswered.begin(), part.unanswered.end());
+  }
+  awaited.erase(rank_);
+  whole.awaited.assign(awaited.begin(), awaited.end());
+  return whole;
 }
 
 void DataPlane::abort(const std::string& reason) {

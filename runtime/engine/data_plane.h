@@ -4,10 +4,10 @@
 #include <memory>
 
 #include "runtime/bootstrap/handshake.h"
-#include "runtime/gpu/gpu_executor.h"
 #include "runtime/cpu/cpu_executor.h"
-#include "runtime/network/mailbox.h"
 #include "runtime/diagnosis/timeline.h"
+#include "runtime/gpu/gpu_executor.h"
+#include "runtime/network/mailbox.h"
 
 namespace hvdrun::runtime {
 
@@ -30,11 +30,13 @@ class DataPlane {
   /// One call at a time, in the agreed order. Throws if a transport fails.
   void run(const Work& work);
 
-  /// After the last run() of a round: waits for the GPU work that peers depend on.
+  /// Waits for the GPU work that run() has left in the stream, which peers depend on.
   void drain() { gpu_.drain(); }
+  [[nodiscard]] bool is_drained() { return gpu_.state().awaited.empty(); }
 
   /// From any thread, also under the engine's lock.
   void abort(const std::string& reason);
+  [[nodiscard]] TransferState state();
   void deliver(Mail mail) { mailbox_.deliver(std::move(mail)); }
 
   [[nodiscard]] Network& network() const { return fabric_.network(); }

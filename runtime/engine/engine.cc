@@ -1,24 +1,16 @@
-// The engine's rounds and messages. engine_progress.cc has its threads and waits, and
-// engine_diagnosis.cc what it says about itself.
-
 #include "runtime/engine/engine.h"
 
 #include <sched.h>
 
-#include <algorithm>
-
 #include "base/log.h"
 #include "base/thread.h"
+#include "runtime/control/spin.h"
 
 namespace hvdrun::runtime {
 namespace {
 
-using namespace std::chrono_literals;
-
-/// An elastic job goes on only once the launcher has removed such a culprit, which will not exit.
-bool needs_the_launcher(const Failure& cause) {
-  return cause.kind == Failure::Kind::kStalled || cause.kind == Failure::Kind::kUnreachable;
-}
+/// How often the link thread wakes a caller that sleeps in a transfer, to look at its deadline.
+constexpr Duration kWakePeriod = kHeartbeat / 2;
 
 void pin(std::thread& thread, int core) {
   cpu_set_t cores;
@@ -30,21 +22,31 @@ void pin(std::thread& thread, int core) {
   }
 }
 
+Duration cpu_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 }  // namespace
 
 Engine::Engine(Connection connection, const NetworkFactory& network, std::optional<int> core)
-    : rank_(connection.rank), roster_(connection.roster), ledger_(rank_, roster_.everyone()) {
-  const auto post = [this](Mail mail) {
-    const Lock lock(mutex_);
-    tell_coordinator(std::move(mail));
-  };
-  const auto on_fault = [this](const std::exception& error) { give_up(error); };
-  data_.emplace(connection, network, timeline_, DataPlane::Hooks{post, on_fault});
-  callers_execute_ = !data_->network().wants_one_thread();
-  links_.emplace(std::move(connection.links));
-  if (rank_ == 0) coordinator_.emplace(roster_, static_cast<CoordinatorOutput&>(*this));
-  link_thread_ = start_thread("hvdrun-links", [this] { serve_links(); });
-  executor_thread_ = start_thread("hvdrun-execute", [this] { execute_batches(); });
+    : roster_(connection.roster),
+      data_(connection, network, timeline_,
+            {.post =
+                 [this](Mail mail) {
+                   const Lock lock(mutex_);
+                   if (session_.state() != State::kAborted) send(std::move(mail));
+                 },
+             .fail = [this](const std::exception& error) { give_up(error); }}),
+      runner_(data_, connection.rank),
+      session_(connection.rank, roster_, *this),
+      hangs_(session_, inspector_, *this),
+      control_(std::make_unique<ControlPlane>(
+          connection.rank, roster_, std::move(connection.links), timeline_,
+          [this](ToRank message) { deliver(std::move(message)); })),
+      link_thread_(start_thread("hvdrun-links", [this] { serve_links(); })),
+      executor_thread_(start_thread("hvdrun-execute", [this] { run_steps(); })) {
   if (core) {
     pin(link_thread_, *core);
     pin(executor_thread_, *core);
@@ -56,182 +58,82 @@ Engine::~Engine() { close(); }
 void Engine::close() {
   Lock lock(mutex_);
   if (std::exchange(closing_, true)) return;
-  abort({.kind = Failure::Kind::kShutDown,
-         .culprits = {rank_},
-         .witness = rank_,
-         .text = "hvdrun has shut down"});
-  links_->wake();
-  work_.notify_all();
-  changed_.wait(lock, [&] { return settled_ && !executing_ && pollers_ == 0; });
+  session_.abort({.kind = Failure::Kind::kShutDown,
+                  .culprits = {rank()},
+                  .witness = rank(),
+                  .text = "hvdrun has shut down"});
+  control_->wake();
+  changed_.wait(lock, [&] { return !session_.has_steps() && pollers_ == 0; });
   work_.notify_all();
   lock.unlock();
   link_thread_.join();
   executor_thread_.join();
   lock.lock();
-  links_.reset();
+  control_.reset();
 }
 
 void Engine::start(const Settings& settings, const std::vector<Members>& process_sets,
                    const Patience& patience, std::shared_ptr<FailureReporter> reporter) {
   Lock lock(mutex_);
-  reporter_ = std::move(reporter);
-  if (state_ == State::kAborted) throw_aborted(lock);
-  if (state_ == State::kIdle) {
-    settings_ = settings;
-    ledger_.open(process_sets, settings.inline_bytes);
-    if (coordinator_) coordinator_->configure(settings);
-    state_ = State::kStarting;
-    accepted_ = ended_cleanly_ = recorded_ = false;
-    tell_coordinator(Hello{process_sets});
+  if (control_) control_->configure(settings);
+  if (!session_.begin(settings, process_sets, std::move(reporter), Clock::now())) {
+    throw_aborted(lock, session_.abort_cause());
   }
-  const TimePoint began = Clock::now();
-  const std::optional<Duration> limit = settings_.round_change_limit();
-  while (!changed_.wait_for(lock, 100ms, [&] { return state_ != State::kStarting; })) {
-    if (limit && rank_ > 0 && Clock::now() - began > *limit + 2 * kWaitForCause) {
-      fail(blame_coordinator());
-    }
+  on_state_change();
+  const std::chrono::milliseconds slice(Patience::kPollMilliseconds);
+  while (!changed_.wait_for(lock, slice, [&] { return session_.state() != State::kStarting; })) {
     lock.unlock();
     static_cast<void>(patience.lasts());
     lock.lock();
   }
-  // A quick rank may have shut down again by now. This init has still succeeded.
-  if (accepted_) return;
-  if (state_ == State::kAborted) throw_aborted(lock);
-  throw StatusError(HVDRUN_MISMATCH, cause_.text);
+  // The round may have ended again by now. This init has still succeeded.
+  if (session_.was_accepted()) return;
+  if (session_.state() == State::kAborted) throw_aborted(lock, session_.cause());
+  throw StatusError(HVDRUN_MISMATCH, session_.cause().text);
 }
 
-bool Engine::stop(Leaving leaving) {
+hvdrun_status Engine::stop(Leaving how, TimePoint deadline) {
   Lock lock(mutex_);
-  if (state_ == State::kRunning) {
-    const bool exits = leaving == Leaving::kAtExit;
-    cause_ = {.kind = exits ? Failure::Kind::kExiting : Failure::Kind::kShutDown,
-              .culprits = {rank_},
-              .witness = rank_,
-              .text = "this rank shut down"};
-    if (!ledger_.pending().empty()) cause_.text += " before all others had submitted it";
-    tell_coordinator(Step{exits ? Phase::kLeaveAtExit : Phase::kLeave});
-  }
-  const auto ended = [&] {
-    return state_ == State::kIdle || (state_ == State::kAborted && settled_);
+  session_.leave(how);
+  on_state_change();
+  const auto has_left = [&] {
+    return session_.state() != State::kLeaving && !session_.has_steps();
   };
-  // The coordinator ends the wait at the limit, unless it is stopped itself.
-  if (!changed_.wait_for(lock, settings_.drain_limit() + kWaitForCause, ended)) {
-    if (rank_ > 0) fail(blame_coordinator());
-    changed_.wait(lock, ended);
-  }
-  data_->log_traffic();
+  if (!changed_.wait_until(lock, deadline, has_left)) return HVDRUN_PENDING;
+  data_.log_traffic();
   timeline_.stop();
+  const bool left_cleanly = session_.left_cleanly();
   lock.unlock();
   inspector_.settle();
-  lock.lock();
-  return ended_cleanly_;
+  return left_cleanly ? HVDRUN_OK : HVDRUN_ABORTED;
 }
 
-void Engine::submit(const std::shared_ptr<Request>& request, std::optional<TimePoint> wait_until) {
-  data_->prepare(*request);
+void Engine::announce_exit(Exit::Kind kind) {
+  const Lock lock(mutex_);
+  session_.exit(kind);
+  on_state_change();
+}
+
+std::optional<Failure> Engine::wait_to_exit() {
   Lock lock(mutex_);
-  if (state_ != State::kRunning) throw_aborted(lock);
-  Submit submit = ledger_.admit(request);
-  request->held_by_handle = request;
-  if (wait_until) begin_polling();
-  tell_coordinator(std::move(submit));
-  if (wait_until) wait(lock, *request, *wait_until);
+  if (session_.state() != State::kExiting) return std::nullopt;
+  changed_.wait(lock, [&] { return session_.state() != State::kExiting; });
+  const Failure cause = session_.abort_cause();
+  if (cause.kind != Failure::Kind::kStalled) return std::nullopt;
+  const std::shared_ptr<FailureReporter> reporter = session_.reporter();
+  lock.unlock();
+  reporter->report(cause);
+  return cause;
 }
 
-void Engine::tell_coordinator(ToCoordinator message) {
-  if (state_ == State::kAborted) return;
-  if (coordinator_) {
-    coordinator_->receive(0, std::move(message), Clock::now());
-  } else {
-    links_->send(0, message);
-  }
+void Engine::interrupt(const std::string& reason) {
+  const Lock lock(mutex_);
+  session_.abort({.kind = Failure::Kind::kRoundEnded, .witness = rank(), .text = reason});
 }
 
-void Engine::on_message(int rank, std::string_view bytes) {
-  if (coordinator_) {
-    coordinator_->receive(rank, wire::decode<ToCoordinator>(bytes), Clock::now());
-  } else {
-    handle(wire::decode<ToRank>(bytes));
-  }
-}
-
-void Engine::on_link_ended(int rank, Failure::Kind kind, const std::string& why) {
-  const Failure cause{.kind = kind,
-                      .culprits = {rank},
-                      .witness = rank_,
-                      .text = sformat("lost {}: {}", roster_.describe({rank}), why)};
-  if (coordinator_) {
-    coordinator_->abort(cause);
-  } else {
-    abort(cause);
-  }
-}
-
-void Engine::send(int rank, const ToRank& message) {
-  if (rank == 0) {
-    handle(message);
-  } else {
-    links_->send(rank, message);
-  }
-}
-
-/// Only notes what has happened: on rank 0 this runs inside the coordinator.
-void Engine::handle(ToRank message) {
-  if (state_ == State::kAborted) return;
-  if (auto* batch = std::get_if<Batch>(&message)) {
-    unanswered_ = 0;
-    batches_.push_back(std::move(*batch));
-    hand_over();
-    return;
-  }
-  if (auto* mail = std::get_if<Mail>(&message)) {
-    data_->deliver(std::move(*mail));
-  } else if (const auto* probe = std::get_if<Probe>(&message)) {
-    if (coordinator_) {
-      probed_ = probe->round;
-    } else {
-      answer_probe(probe->round);
-    }
-  } else if (const auto* start = std::get_if<Start>(&message)) {
-    accepted_ = start->error.empty();
-    state_ = accepted_ ? State::kRunning : State::kIdle;
-    cause_ = {.text = start->error};
-  } else if (const auto* stop = std::get_if<Stop>(&message)) {
-    state_ = State::kDraining;
-    settled_ = false;
-    if (cause_.text.empty()) cause_ = stop->cause;
-    hand_over();
-  } else if (const auto* ended = std::get_if<Abort>(&message)) {
-    abort(ended->cause);
-  } else {
-    state_ = State::kIdle;
-    ended_cleanly_ = true;
-  }
-  changed_.notify_all();
-}
-
-void Engine::abort(const Failure& cause) {
-  if (state_ == State::kAborted) return;
-  // After an orderly stop, links end as ranks exit. The first cause is the one to tell.
-  if (state_ == State::kRunning || state_ == State::kStarting || cause_.text.empty()) {
-    cause_ = cause;
-  }
-  if (settings_.elastic && state_ != State::kIdle && needs_the_launcher(cause)) urgent_ = cause;
-  state_ = State::kAborted;
-  settled_ = false;
-  // What has arrived whole still completes, as it did on the rank that went on and then died.
-  const auto unfinished = [](const Batch& batch) { return batch.ops.front().needs_transfer(); };
-  batches_.erase(std::ranges::find_if(batches_, unfinished), batches_.end());
-  data_->abort(cause_.text);
-  work_.notify_one();
-  changed_.notify_all();
-}
-
-void Engine::fail(Failure cause) {
-  cause.witness = rank_;
-  tell_coordinator(Abort{cause});
-  cause.text = sformat("{} failed: {}", roster_.describe({rank_}), cause.text);
-  abort(cause);
+void Engine::give_up(const std::exception& error) {
+  Lock lock(mutex_);
+  fail_transfer(lock, cause_of(error, rank()));
 }
 
 /// A transport sees a peer's death just before the coordinator names it, which says more. MPI and
@@ -239,67 +141,282 @@ void Engine::fail(Failure cause) {
 void Engine::fail_transfer(Lock& lock, Failure cause) {
   // A link that has timed out has made the job wait already.
   const Duration limit = kWaitForCause / (cause.kind == Failure::Kind::kUnreachable ? 2 : 1);
-  changed_.wait_for(lock, limit, [&] { return state_ == State::kAborted; });
-  fail(std::move(cause));
-}
-
-void Engine::warn(const std::string& text) { log_line(LogLevel::kWarning, text); }
-
-void Engine::on_submitted(const Submit& submit, int rank, bool first) {
-  if (timeline_.active()) timeline_.submitted(submit.name, submit.signature.kind, rank, first);
-}
-
-void Engine::on_agreed(const std::string& name) {
-  if (timeline_.active()) timeline_.agreed(name);
-}
-
-void Engine::interrupt(const std::string& reason) {
-  const Lock lock(mutex_);
-  abort({.kind = Failure::Kind::kRoundEnded, .witness = rank_, .text = reason});
-}
-
-void Engine::give_up(const std::exception& error) {
-  Lock lock(mutex_);
-  fail_transfer(lock, cause_of(error, rank_));
+  changed_.wait_for(lock, limit, [&] { return session_.state() == State::kAborted; });
+  session_.fail(std::move(cause));
 }
 
 void Engine::report_failure() {
   Lock lock(mutex_);
-  const Failure cause = cause_;
-  const std::shared_ptr<FailureReporter> reporter = reporter_;
+  const Failure cause = session_.cause();
+  const std::shared_ptr<FailureReporter> reporter = session_.reporter();
   lock.unlock();
   reporter->before_call_aborts(cause);
 }
 
-void Engine::throw_aborted(Lock& lock) {
-  const std::string reason = cause_.text;
+void Engine::throw_aborted(Lock& lock, Failure cause) {
+  const std::shared_ptr<FailureReporter> reporter = session_.reporter();
   lock.unlock();
-  report_failure();
-  throw StatusError(HVDRUN_ABORTED, reason);
+  reporter->before_call_aborts(cause);
+  throw StatusError(HVDRUN_ABORTED, std::move(cause.text));
+}
+
+// What the session asks for, and what it is told.
+
+void Engine::send(ToCoordinator message) { control_->send(std::move(message)); }
+
+void Engine::abort_transfers(const std::string& reason) {
+  data_.abort(reason);
+  work_.notify_one();
+  on_state_change();
+}
+
+std::string Engine::save_record(const std::string& reason) {
+  const Ledger& ledger = session_.ledger();
+  const std::string& folder = session_.settings().record_folder;
+  if (roster_.size() == 1 || ledger.submissions() == 0 || folder.empty()) return "";
+  return save_flight_record(
+      folder, rank(),
+      sformat("The last operations of {}\nThe job ended because: {}\n\n{}",
+              roster_.describe({rank()}), reason, ledger.record().text(Clock::now())));
+}
+
+void Engine::warn(const std::string& text) { log_line(LogLevel::kWarning, text); }
+
+bool Engine::coordinator_host_answers() { return control_->coordinator_host_answers(); }
+
+void Engine::deliver(ToRank message) {
+  hangs_.on_message(message, Clock::now());
+  if (auto* mail = std::get_if<Mail>(&message)) return data_.deliver(std::move(*mail));
+  if (auto* awaited = std::get_if<Awaited>(&message)) {
+    if (status_entry_) status_entry_->blame({}, std::move(awaited->ranks));
+    return;
+  }
+  const State before = session_.state();
+  session_.receive(std::move(message));
+  if (session_.state() != before) on_state_change();
+  wake_executor();
+}
+
+void Engine::on_state_change() {
+  changed_.notify_all();
+  if (hangs_.place() == nullptr) {
+    status_entry_.reset();
+  } else if (!status_entry_) {
+    status_entry_.emplace(session_.settings(), rank(), hangs_.place());
+    if (rank() != 0) status_entry_->blame({0}, roster_.describe({0}));  // Until it says otherwise.
+  }
+}
+
+// The two threads.
+
+void Engine::serve_links() {
+  never_preempt();
+  TimePoint next_beat = Clock::now() + kHeartbeat;
+  for (;;) {
+    control_->wait(std::min(next_beat - Clock::now(), kWakePeriod));
+    const Lock lock(mutex_);
+    if (closing_) return;
+    control_->poll(true);
+    control_->set_polling(pollers_ > 0);  // A doorbell rings only once until it is asked for again.
+    control_->poll_memory();
+    const TimePoint now = Clock::now();
+    if (running_ == Running::kWithDeadline && now >= caller_deadline_) data_.network().wake();
+    if (now >= next_beat) {
+      heartbeat(now);
+      next_beat = now + kHeartbeat;
+    }
+  }
+}
+
+void Engine::heartbeat(TimePoint now) {
+  if (session_.state() != State::kAborted) {
+    // A fixed job outlasts a cut on a link that it is not using. An elastic job replaces the host.
+    const Settings& settings = session_.settings();
+    const bool watches_links =
+        running_ != Running::kNo || (settings.elastic && session_.state() == State::kRunning);
+    if (const auto silence = watches_links ? data_.network().check_peers() : std::nullopt) {
+      session_.fail(
+          {.kind = Failure::Kind::kUnreachable,
+           .culprits = silence->ranks,
+           .text = sformat("its link to {} at {} has been silent for {} s (HVDRUN_PEER_TIMEOUT)",
+                           roster_.describe(silence->ranks), silence->address,
+                           settings.peer_timeout_seconds)});
+    }
+    hangs_.heartbeat({data_.state(), cpu_time()}, now);
+  }
+  control_->tick(now);
+}
+
+void Engine::run_steps() {
+  never_preempt();
+  Lock lock(mutex_);
+  for (;;) {
+    work_.wait(lock, [&] { return has_work() || (closing_ && !session_.has_steps()); });
+    if (!has_work()) return;
+    work(lock, TimePoint::max(), false);
+  }
+}
+
+bool Engine::has_work() const {
+  return running_ == Running::kPaused || session_.next_step() != nullptr;
+}
+
+/// Runs the next step, or goes on with the one that has paused.
+void Engine::work(Lock& lock, TimePoint deadline, bool polling) {
+  bool blocks = true;
+  if (running_ != Running::kPaused) {
+    const RankSession::Step& step = session_.begin_step(Clock::now());
+    runner_.prepare(step, session_.ledger());
+    blocks = transfers(step) || !std::holds_alternative<Batch>(step);
+  }
+  running_ = deadline == TimePoint::max() ? Running::kWithoutDeadline : Running::kWithDeadline;
+  caller_deadline_ = deadline;
+  // The link thread has to serve others, and hear of an abort, while this thread is blocked.
+  if (polling && blocks) end_polling();
+  lock.unlock();
+  const bool has_ended = runner_.run(deadline);
+  lock.lock();
+
+  RankSession::Requests ended;
+  if (std::optional<Failure> failure = runner_.take_failure()) {
+    fail_transfer(lock, std::move(*failure));
+    session_.abandon_step();
+  } else if (has_ended) {
+    ended = session_.finish_step(Clock::now());
+  }
+  running_ = has_ended ? Running::kNo : Running::kPaused;
+  if (polling && blocks) begin_polling();
+  changed_.notify_all();
+
+  std::erase_if(ended, [](const auto& request) { return request->done == nullptr; });
+  if (ended.empty()) return;
+  lock.unlock();
+  for (const auto& request : ended) {
+    if (request->report_failure) request->report_failure();
+    request->done(request->user, request->handle(), request->status, request->error.c_str());
+  }
+  ended.clear();
+  lock.lock();
+}
+
+// Callers that wait.
+
+void Engine::submit(const std::shared_ptr<Request>& request, std::optional<TimePoint> wait_until) {
+  data_.prepare(*request);
+  Lock lock(mutex_);
+  if (session_.state() != State::kRunning) throw_aborted(lock, session_.cause());
+  if (!wait_until) return session_.submit(request, Clock::now());
+  begin_polling();
+  try {
+    session_.submit(request, Clock::now());
+  } catch (...) {
+    end_polling();
+    wake_executor();
+    throw;
+  }
+  wait(lock, *request, *wait_until);
+}
+
+void Engine::wait(const Request& request, TimePoint deadline) {
+  Lock lock(mutex_);
+  if (request.status != HVDRUN_PENDING) return;
+  begin_polling();
+  wait(lock, request, deadline);
+}
+
+/// Entered while polling.
+void Engine::wait(Lock& lock, const Request& request, TimePoint deadline) {
+  const auto done = [&] { return request.status != HVDRUN_PENDING; };
+  // In a callback, the executor thread has nobody to hand its work to.
+  const bool is_executor = std::this_thread::get_id() == executor_id_;
+  const TimePoint work_deadline = is_executor ? TimePoint::max() : deadline;
+  // A caller that runs a transfer itself is waiting as much as one that sleeps.
+  ++request.waiters;
+  request.waiting_thread = ::pthread_self();
+  for (Spin spin; !done();) {
+    if (!has_work()) control_->poll(false);
+    if (has_work() && caller_may_work(work_deadline)) {
+      work(lock, work_deadline, true);
+      if (!done() && Clock::now() >= deadline) break;
+      spin.restart();
+      continue;
+    }
+    if (session_.has_steps()) break;
+    lock.unlock();
+    const bool patient = spin.pause();
+    lock.lock();
+    if (!patient) break;
+  }
+  end_polling();
+  wake_executor();
+  changed_.wait_until(lock, deadline, done);
+  --request.waiters;
+  if (!done()) request.waited_until = Clock::now();
+}
+
+bool Engine::caller_may_work(TimePoint deadline) const {
+  if (data_.network().wants_one_thread()) return false;
+  if (deadline == TimePoint::max()) return true;
+  const RankSession::Step* const step = session_.next_step();
+  return step != nullptr && runner_.can_keep_deadline(*step, session_.ledger());
+}
+
+void Engine::begin_polling() {
+  if (pollers_++ == 0) control_->set_polling(true);
+}
+
+void Engine::end_polling() {
+  if (pollers_ == 1) {
+    control_->set_polling(false);
+    control_->poll_memory();
+  }
+  --pollers_;
+  if (closing_) changed_.notify_all();
+}
+
+/// Not while a caller polls, since that caller is about to do the work.
+void Engine::wake_executor() {
+  if (pollers_ == 0 && has_work()) work_.notify_one();
+}
+
+// Questions.
+
+contract::RankStatus Engine::status() {
+  const Lock lock(mutex_);
+  return hangs_.status(Clock::now());
+}
+
+void Engine::save_record() {
+  const Lock lock(mutex_);
+  session_.save_record();
 }
 
 bool Engine::running() {
   const Lock lock(mutex_);
-  return state_ == State::kRunning;
+  return session_.state() == State::kRunning;
 }
 
 bool Engine::aborted() {
   const Lock lock(mutex_);
-  return state_ == State::kAborted;
+  return session_.state() == State::kAborted;
 }
 
-std::vector<int32_t> Engine::process_set_ids(bool lock) {
-  const Lock held = lock ? Lock(mutex_) : Lock();
-  return ledger_.process_set_ids();
+std::vector<int32_t> Engine::process_set_ids() {
+  const Lock lock = lock_unless_forked();
+  return session_.ledger().process_set_ids();
 }
 
-Members Engine::process_set_ranks(int32_t id, bool lock) {
-  const Lock held = lock ? Lock(mutex_) : Lock();
-  return *ledger_.members(id);
+Members Engine::process_set_ranks(int32_t id) {
+  const Lock lock = lock_unless_forked();
+  return *session_.ledger().members(id);
 }
 
-void Engine::after_fork_in_child() const {
-  if (links_) links_->close_inherited_sockets();
+/// In a forked child no thread is left to race with, or to unlock the mutex.
+Engine::Lock Engine::lock_unless_forked() { return forked_ ? Lock() : Lock(mutex_); }
+
+void Engine::after_fork_in_child() {
+  forked_ = true;
+  if (control_) control_->close_inherited_sockets();
 }
 
 }  // namespace hvdrun::runtime

@@ -18,9 +18,9 @@ bool reserves_name(const Request& request) {
 
 }  // namespace
 
-void Ledger::open(const std::vector<Members>& process_sets, size_t inline_bytes) {
+void Ledger::open(const std::vector<Members>& process_sets, size_t inline_bytes, TimePoint now) {
   inline_bytes_ = inline_bytes;
-  tally_ = {.opened_at = Clock::now()};
+  tally_ = {.opened_at = now};
   record_.clear();
   sets_.clear();
   add_set(0, everyone_);
@@ -31,7 +31,7 @@ void Ledger::add_set(int32_t id, const Members& members) {
   sets_[id] = {std::make_shared<const Members>(members)};
 }
 
-Submit Ledger::admit(const std::shared_ptr<Request>& request) {
+Submit Ledger::admit(const std::shared_ptr<Request>& request, TimePoint now) {
   const hvdrun_op_kind kind = request->signature.kind;
   const Members& ranks = *members(request->process_set);
   request->check_against(ranks, rank_, static_cast<int>(everyone_.size()));
@@ -52,16 +52,16 @@ Submit Ledger::admit(const std::shared_ptr<Request>& request) {
     request->name.append(".noname.")
         .append(std::to_string(sets_[request->process_set].unnamed[kind]++));
   }
-  count_submission(*request);
+  count_submission(*request, now);
   in_flight_.emplace(++last_id_, request);
   return {last_id_,        request->process_set,
           request->name,   request->signature,
           request->splits, small_input(*request, kind == HVDRUN_SEND ? 1 : ranks.size())};
 }
 
-void Ledger::count_submission(Request& request) {
+void Ledger::count_submission(Request& request, TimePoint now) {
   request.number = ++tally_.submitted;
-  request.submitted_at = Clock::now();
+  request.submitted_at = now;
   if (in_flight_.empty()) tally_.pending_since = request.submitted_at;
   if (request.signature.device != HVDRUN_CPU)
     tally_.device = {request.signature.device, request.device_index};
@@ -86,10 +86,10 @@ std::optional<std::string> Ledger::small_input(const Request& request, size_t me
 
 Request* Ledger::find(uint64_t id) const { return id == 0 ? nullptr : in_flight_.at(id).get(); }
 
-std::shared_ptr<Request> Ledger::remove(const Agreed& agreed) {
+std::shared_ptr<Request> Ledger::remove(const Agreed& agreed, TimePoint now) {
   std::shared_ptr<Request> request = std::move(in_flight_.extract(agreed.id).mapped());
   ++tally_.completed;
-  if (in_flight_.empty()) tally_.waited += Clock::now() - tally_.pending_since;
+  if (in_flight_.empty()) tally_.waited += now - tally_.pending_since;
   record_.completed(*request, agreed.status);
   if (reserves_name(*request)) {
     const auto name = names_.find({request->process_set, request->name});

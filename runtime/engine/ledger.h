@@ -10,22 +10,22 @@
 
 namespace hvdrun::runtime {
 
-/// One rank's books: its process sets, its automatic names, and its operations in flight. It does
-/// no I/O and needs its owner's lock.
+/// One rank's process sets, automatic names and operations in flight. Reads no clock and does no
+/// I/O.
 class Ledger {
  public:
   Ledger(int rank, Members everyone) : rank_(rank), everyone_(std::move(everyone)) {}
 
   /// Starts a round. `process_sets` get the ids 1, 2, ...
-  void open(const std::vector<Members>& process_sets, size_t inline_bytes);
+  void open(const std::vector<Members>& process_sets, size_t inline_bytes, TimePoint now);
 
   /// Checks and names a request, and keeps it until remove(). Throws StatusError.
-  Submit admit(const std::shared_ptr<Request>& request);
+  Submit admit(const std::shared_ptr<Request>& request, TimePoint now);
 
   /// Null for id 0.
   [[nodiscard]] Request* find(uint64_t id) const;
   /// Frees the request's name, and applies a change of process sets or the end of a join.
-  std::shared_ptr<Request> remove(const Agreed& agreed);
+  std::shared_ptr<Request> remove(const Agreed& agreed, TimePoint now);
   std::vector<std::shared_ptr<Request>> remove_all();
 
   /// Throws StatusError for an unknown set.
@@ -57,7 +57,7 @@ class Ledger {
     std::array<uint64_t, kOperations.size()> unnamed{};  // by kind
   };
 
-  void count_submission(Request& request);
+  void count_submission(Request& request, TimePoint now);
   void add_set(int32_t id, const Members& members);
   [[nodiscard]] std::optional<std::string> small_input(const Request& request,
                                                        size_t members) const;

@@ -183,8 +183,9 @@ Communicator* GpuExecutor::communicator_for(const Members& group) {
 }
 
 Communicator& GpuExecutor::connect(const Members& group, const nccl::Library& library) {
-  Communicator& communicator = watchdog_.adopt(std::make_unique<Communicator>(
-      library, *device_, roster_.describe(group), settings_.timeout));
+  Communicator& communicator = watchdog_.adopt(
+      std::make_unique<Communicator>(library, *device_, roster_.describe(group), settings_.timeout),
+      group);
   nccl::UniqueId id = rank_ == group[0] ? communicator.new_id() : nccl::UniqueId{};
   host_.collectives().broadcast(group, group[0], reinterpret_cast<std::byte*>(&id), sizeof id);
   communicator.connect(id, runtime::index_in(group, rank_), static_cast<int>(group.size()));

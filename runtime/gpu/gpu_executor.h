@@ -4,11 +4,11 @@
 #include <set>
 
 #include "base/log.h"
-#include "runtime/ops/executor.h"
+#include "runtime/cpu/cpu_executor.h"
 #include "runtime/gpu/item.h"
 #include "runtime/gpu/route.h"
 #include "runtime/gpu/watchdog.h"
-#include "runtime/cpu/cpu_executor.h"
+#include "runtime/ops/executor.h"
 
 namespace hvdrun::gpu {
 
@@ -31,6 +31,8 @@ class GpuExecutor : public runtime::Executor {
 
   /// Waits for what the communicators still have to do, which peers depend on, or for an abort.
   void drain() { watchdog_.drain(); }
+  /// Of the work in the stream. Thread-safe.
+  [[nodiscard]] runtime::TransferState state() { return watchdog_.state(); }
 
  private:
   [[nodiscard]] runtime::Members group_of(const runtime::Work& work) const;

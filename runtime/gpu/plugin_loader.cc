@@ -5,8 +5,8 @@
 
 #include "base/format.h"
 #include "device_probe/shared_library.h"
-#include "runtime/settings/settings.h"
 #include "runtime/ops/types.h"
+#include "runtime/settings/settings.h"
 
 #define HVDRUN_QUOTE(name) #name
 #define HVDRUN_NAME_OF(macro) HVDRUN_QUOTE(macro)

@@ -39,10 +39,11 @@ Watchdog::~Watchdog() {
   if (thread_.joinable()) thread_.join();
 }
 
-Communicator& Watchdog::adopt(std::unique_ptr<Communicator> communicator) {
+Communicator& Watchdog::adopt(std::unique_ptr<Communicator> communicator, runtime::Members ranks) {
   const std::lock_guard lock(mutex_);
   if (reason_) throw Error(*reason_);
   if (!thread_.joinable()) thread_ = start_thread("hvdrun-gpu", [this] { run(); });
+  ranks_.emplace(communicator.get(), std::move(ranks));
   return *communicators_.emplace_back(std::move(communicator));
 }
 
@@ -57,6 +58,12 @@ void Watchdog::watch(std::shared_ptr<Completion> completion, Communicator& commu
     if (owned.get() == &communicator) completion->communicator = owned;
   }
   in_flight_.push_back({std::move(completion), &communicator});
+}
+
+runtime::TransferState Watchdog::state() {
+  const std::lock_guard lock(mutex_);
+  if (in_flight_.empty() || reason_) return {.progress = finished_};
+  return {.awaited = ranks_.at(in_flight_.front().communicator), .progress = finished_};
 }
 
 void Watchdog::drain() {
@@ -119,6 +126,7 @@ void Watchdog::inspect() {
     oldest.completion->checked = true;
     lock.lock();
     in_flight_.pop_front();
+    ++finished_;
     last_progress_ = Clock::now();
     if (in_flight_.empty()) changed_.notify_all();
   }

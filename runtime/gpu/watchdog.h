@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,6 +13,7 @@
 
 #include "runtime/gpu/communicator.h"
 #include "runtime/gpu/request_state.h"
+#include "runtime/ops/messages.h"
 
 namespace hvdrun::gpu {
 
@@ -38,9 +40,11 @@ class Watchdog {
       : timeout_(timeout), on_fault_(std::move(on_fault)) {}
   ~Watchdog();
 
-  Communicator& adopt(std::unique_ptr<Communicator> communicator);
+  Communicator& adopt(std::unique_ptr<Communicator> communicator, runtime::Members ranks);
   /// In the order of launch. Its deadline runs from the end of the one before.
   void watch(std::shared_ptr<Completion> completion, Communicator& communicator);
+  /// The ranks of the oldest operation in flight, if there is one, and the number finished.
+  [[nodiscard]] runtime::TransferState state();
 
   /// Waits until nothing is in flight, or for an abort.
   void drain();
@@ -64,8 +68,10 @@ class Watchdog {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<std::shared_ptr<Communicator>> communicators_;
+  std::map<const Communicator*, runtime::Members> ranks_;
   std::deque<Watched> in_flight_;
   TimePoint last_progress_;
+  uint64_t finished_ = 0;
   std::optional<std::string> reason_;
   bool launching_ = false;
   bool must_end_ = false;

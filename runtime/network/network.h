@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "runtime/network/peer_connector.h"
+#include "runtime/ops/report.h"
 
 namespace hvdrun::runtime {
 
@@ -34,14 +35,8 @@ struct Silence {
   std::vector<int32_t> ranks;
 };
 
-/// What a transport is doing, as another thread sees it.
-struct TransferState {
-  std::vector<int32_t> awaited;  ///< The peers that it waits for now. None outside a transfer.
-  uint64_t progress = 0;         ///< Grows whenever data moves, within a long piece too.
-};
-
 /// Carries bulk data between hosts. One thread at a time calls it, except for abort(),
-/// check_peers() and state().
+/// wake(), check_peers() and state().
 class Network {
  public:
   virtual ~Network() = default;
@@ -53,10 +48,14 @@ class Network {
   virtual void start(std::span<const Send> sends, std::span<const Receive> receives) = 0;
 
   /// Waits for what was started. Once this or start() throws, the memory is no longer touched.
+  /// While it waits it calls Fiber::pause_if_late(), so it may return on another thread.
   virtual void finish() = 0;
 
   /// Makes a current or later call throw soon.
   virtual void abort() = 0;
+
+  /// Makes a finish() that sleeps call Fiber::pause_if_late() once more.
+  virtual void wake() {}
 
   /// Called about once a second during a transfer, and in an elastic job between transfers too.
   /// Makes finish() throw if a connection that it waits for has ended, and returns a peer that has

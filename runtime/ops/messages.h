@@ -5,15 +5,17 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/ops/report.h"
 #include "runtime/ops/failure.h"
+#include "runtime/ops/report.h"
 #include "runtime/ops/roster.h"
 #include "runtime/ops/types.h"
 
 /// What the ranks and the coordinator, which lives in rank 0, say to each other. Each link keeps
-/// its order. One round from init to shutdown is:
+/// its order. For one rank, a round from init to shutdown is:
 ///
-///     Hello -> Start, (Submit -> Batch -> BatchDone)..., Leave -> Stop, Drained -> Closed
+///     Hello -> Start, (Submit -> Batch -> BatchDone)..., Leave -> Stop, Drain -> Drained, Released
+///
+/// Ranks leave one by one. Each departure sends a Drain to the ranks that stay, too.
 namespace hvdrun::runtime {
 
 /// What the ranks must agree on for one operation.
@@ -54,17 +56,42 @@ struct BatchDone {
   HVDRUN_WIRE_FIELDS(process_set)
 };
 
-enum class Phase : uint8_t {
-  kLeave,  ///< The program has called shutdown().
-  kDrained,
-  kClosed,
-  kLeaveAtExit,  ///< Takes the place of kLeave when the process is exiting.
+enum class Leaving : uint8_t {
+  kByShutdown,
+  kAtExit,
+  kToReset,  ///< An elastic worker wants a new round, so all ranks leave with it.
 };
 
-/// A step of shutdown that carries nothing else.
-struct Step {
-  Phase phase = Phase::kLeave;
-  HVDRUN_WIRE_FIELDS(phase)
+struct Leave {
+  Leaving how = Leaving::kByShutdown;
+  HVDRUN_WIRE_FIELDS(how)
+};
+
+/// Asks a rank to answer with Drained once it has finished every batch that came before.
+struct Drain {
+  uint64_t number = 0;
+  HVDRUN_WIRE_FIELDS(number)
+};
+
+struct Drained {
+  uint64_t number = 0;  ///< of the Drain that it answers
+  HVDRUN_WIRE_FIELDS(number)
+};
+
+/// Ends a rank's wait in shutdown or at exit: no other rank needs it any more.
+struct Released {
+  HVDRUN_WIRE_FIELDS()
+};
+
+/// From a rank that has left its round, when its process exits.
+struct Exit {
+  enum class Kind : uint8_t {
+    kFailed,         ///< Its status is not 0, which ends the job.
+    kAfterAllLeave,  ///< It waits until no rank is in the round.
+    kAfterAllExit,   ///< It waits until every rank is exiting, as MPI_Finalize would.
+  };
+  Kind kind = Kind::kFailed;
+  HVDRUN_WIRE_FIELDS(kind)
 };
 
 /// Ends the job at once, in either direction.
@@ -110,16 +137,19 @@ struct Batch {
   int32_t process_set = 0;
   bool report = false;  ///< this rank answers with BatchDone
   std::vector<Agreed> ops;
-  HVDRUN_WIRE_FIELDS(process_set, report, ops)
+  /// Set if the operations have failed because they need a rank that has left.
+  std::optional<Failure> departure;
+  HVDRUN_WIRE_FIELDS(process_set, report, ops, departure)
 };
 
-/// No batch follows in this round.
+/// No batch follows for this rank in this round.
 struct Stop {
   Failure cause;
   HVDRUN_WIRE_FIELDS(cause)
 };
 
-using ToCoordinator = std::variant<Hello, Submit, BatchDone, Step, Abort, Mail, Overdue, Report>;
-using ToRank = std::variant<Start, Batch, Stop, Step, Abort, Mail, Probe>;
+using ToCoordinator =
+    std::variant<Hello, Submit, BatchDone, Leave, Abort, Mail, Overdue, Report, Drained, Exit>;
+using ToRank = std::variant<Start, Batch, Stop, Drain, Released, Abort, Mail, Probe, Awaited>;
 
 }  // namespace hvdrun::runtime

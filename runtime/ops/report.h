@@ -32,7 +32,21 @@ struct Inspection {
   HVDRUN_WIRE_FIELDS(site, stack, other_threads)
 };
 
-/// From a rank, at each heartbeat while an operation of its own is overdue or it is draining.
+/// What a transport is doing, as another thread sees it.
+struct TransferState {
+  std::vector<int32_t> awaited;     ///< The peers that it waits for now. None outside a transfer.
+  uint64_t progress = 0;            ///< Grows whenever data moves, within a long piece too.
+  std::vector<int32_t> unanswered;  ///< The peers whose hosts do not acknowledge what it sends.
+  HVDRUN_WIRE_FIELDS(awaited, progress, unanswered)
+};
+
+/// From the coordinator, at each heartbeat while a rank waits in init, in shutdown or at exit.
+struct Awaited {
+  std::string ranks;  ///< For people: "rank 1 on node2".
+  HVDRUN_WIRE_FIELDS(ranks)
+};
+
+/// From a rank, at each heartbeat while work of its own is overdue or it is leaving.
 struct Overdue {
   HVDRUN_WIRE_FIELDS()
 };
@@ -52,7 +66,10 @@ struct Report {
   std::optional<OperationNote> oldest_pending;
   std::optional<OperationNote> last_completed;
   std::optional<Inspection> inspection;  ///< made since the last event
-  HVDRUN_WIRE_FIELDS(round, events, busy, blocked_in, oldest_pending, last_completed, inspection)
+  TransferState transfer;
+  uint32_t stuck_seconds = 0;  ///< For how long its agreed work has got nowhere.
+  HVDRUN_WIRE_FIELDS(round, events, busy, blocked_in, oldest_pending, last_completed, inspection,
+                     transfer, stuck_seconds)
 };
 
 }  // namespace hvdrun::runtime

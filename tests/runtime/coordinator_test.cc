@@ -196,28 +196,6 @@ TEST_F(CoordinatorTest, AStallIsReportedOncePerPeriodAndEndsTheJobOnlyIfAskedTo)
   EXPECT_THAT(std::get<Abort>(heard_.at(1)).cause.text, HasSubstr("stalled for over 100 s"));
 }
 
-TEST_F(CoordinatorTest, AShutdownThatDoesNotEndNamesTheSilentRankAndNotItsPeerInATransfer) {
-  start();
-  coordinator_.receive(0, Step{Phase::kLeave}, now_);
-  coordinator_.receive(0, Step{Phase::kDrained}, now_);
-  coordinator_.receive(1, Overdue{}, now_ + 29s);
-  coordinator_.tick(now_ + 29s);
-  EXPECT_EQ(std::get<Stop>(heard_.back()).cause.kind, Failure::Kind::kShutDown);
-  coordinator_.tick(now_ + 30s);
-  EXPECT_EQ(std::get<Abort>(heard_.back()).cause.kind, Failure::Kind::kStalled);
-  EXPECT_THAT(std::get<Abort>(heard_.back()).cause.culprits, ElementsAre(2));
-}
-
-TEST_F(CoordinatorTest, OnlyAnElasticJobGivesUpOnARankThatIsLateForInit) {
-  for (const bool elastic : {false, true}) {
-    EXPECT_THAT(heard_, IsEmpty());
-    coordinator_.configure({.stall_shutdown = 5s, .elastic = elastic});
-    for (const int rank : {0, 1}) coordinator_.receive(rank, Hello{}, now_);
-    coordinator_.tick(now_ + 5s + kWaitForCause);
-  }
-  EXPECT_THAT(std::get<Abort>(heard_.at(0)).cause.culprits, ElementsAre(2));
-}
-
 TEST_F(CoordinatorTest, RanksThatPassOtherSetsToInitAreNamed) {
   for (int rank = 0; rank < 3; ++rank)
     coordinator_.receive(rank, Hello{{{0, rank == 2 ? 2 : 1}}}, now_);

@@ -146,7 +146,7 @@ TEST(Engine, ShutdownCompletesWhatAllSubmittedAndFailsTheRestNamingTheRank) {
   const Call both(HVDRUN_ALLREDUCE, "both", Values(kBulk, 1));
   const auto lonely = Call(HVDRUN_ALLREDUCE, "lonely", {1}).submit(job[0]);
   const std::vector requests{both.submit(job[0]), both.submit(job[1])};
-  EXPECT_TRUE(job[1].stop());
+  EXPECT_EQ(job[1].stop(), HVDRUN_OK);
   EXPECT_EQ(values_of(job[0], *requests[0]), Values(kBulk, 2));
   EXPECT_THAT(error_of(job[0], *lonely, HVDRUN_ABORTED), HasSubstr("lost rank 1 on host1"));
 }
@@ -199,7 +199,7 @@ TEST(Engine, RoundsFollowEachOtherOnTheSameLinks) {
     for (int round = 0; round < 200; ++round) {
       EXPECT_EQ(values_of(engine, *Call(HVDRUN_ALLREDUCE, "", Values(600, round)).run(engine)),
                 Values(600, 3L * round));
-      EXPECT_TRUE(engine.stop());
+      EXPECT_EQ(engine.stop(), HVDRUN_OK);
       engine.start({}, {}, {});
     }
   });

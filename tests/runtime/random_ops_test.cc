@@ -136,7 +136,7 @@ TEST_P(RandomOps, AgreeWithPlainLoopsInAnyOrderFromTwoThreads) {
     const std::jthread other([&] { submit_and_check(engine, std::span(mine).first(half)); });
     submit_and_check(engine, std::span(mine).subspan(half));
   });
-  job.each([](Engine& engine) { EXPECT_TRUE(engine.stop()); });
+  job.each([](Engine& engine) { EXPECT_EQ(engine.stop(), HVDRUN_OK); });
 }
 
 // Nine hosts are more than exchange with each other in one step.

@@ -94,14 +94,16 @@ def init(
 
 
 def shutdown() -> None:
-    """Ends the job for all ranks. Operations that not every rank had submitted fail."""
+    """Leaves the job. The other ranks go on, and only the operations that need this rank fail."""
     _leave(at_exit=False)
 
 
 def _leave(at_exit: bool) -> None:
-    _core.shutdown(at_exit)
-    job.forget()
-    _process_sets.detach()
+    try:
+        _core.shutdown(at_exit)
+    finally:  # The rank has left even if a signal handler raises while its transfers finish.
+        job.forget()
+        _process_sets.detach()
 
 
 def is_initialized() -> bool:

@@ -27,7 +27,8 @@ typedef enum hvdrun_status HVDRUN_ANY_NUMBER {
   /* The ranks disagreed. Every rank gets this, and the job stays usable. */
   HVDRUN_MISMATCH = 3,
   HVDRUN_NOT_INITIALIZED = 4,
-  /* A rank died, left or shut down, or a transport failed. Only shutdown and init follow. */
+  /* The operation needs a rank that has left; those among the other ranks still work. Or a rank
+   * died or a transport failed, and only shutdown and init follow. */
   HVDRUN_ABORTED = 5,
   /* Valid, but not possible here, such as Adasum in a reducescatter. */
   HVDRUN_UNSUPPORTED = 6
@@ -63,14 +64,20 @@ typedef struct hvdrun_init_options {
  * of one. `options` may be NULL. Does nothing when already initialised. */
 HVDRUN_API hvdrun_status hvdrun_init(const hvdrun_init_options* options);
 
-/* Ends the job for all ranks: what every rank had submitted completes, the rest fails. It waits
- * for no other rank's call. hvdrun_init may follow. Also runs at exit; a no-op in a forked child.
- */
+/* Leaves the job: what was agreed completes, and this rank's other operations fail. The other
+ * ranks go on, and only their operations that need this rank fail. It waits for no other rank's
+ * call. hvdrun_init may follow. Also runs at exit; a no-op in a forked child.
+ *
+ * Rank 0 coordinates the others, so if it exits with 0 it first waits until they have left. */
 HVDRUN_API void hvdrun_shutdown(void);
 
 /* The same, for a language that has exit handlers of its own. The other ranks and the launcher
  * learn that this process is ending, so the launcher waits for its exit status. */
 HVDRUN_API void hvdrun_shutdown_at_exit(void);
+
+/* One of those two, for a caller that must stay responsive. Gives HVDRUN_PENDING if transfers are
+ * still under way after `timeout_ms`: call it again. A negative timeout waits on. */
+HVDRUN_API hvdrun_status hvdrun_leave(int32_t at_exit, int32_t timeout_ms);
 
 typedef enum hvdrun_property {
   /* Known at any time. */
@@ -226,7 +233,7 @@ static inline hvdrun_op hvdrun_op_defaults(hvdrun_op_kind kind) {
 HVDRUN_API hvdrun_status hvdrun_submit(const hvdrun_op* op, hvdrun_handle* handle);
 
 /* The operation's status, or HVDRUN_PENDING after `timeout_ms`. 0 polls; negative waits on. The
- * caller may do the runtime's work meanwhile, and overrun the timeout by one transfer. */
+ * caller may do the runtime's work meanwhile, and overrun the timeout by half a second. */
 HVDRUN_API hvdrun_status hvdrun_wait(hvdrun_handle handle, int32_t timeout_ms);
 
 /* Whether the operation has ended, well or not. Unlike hvdrun_wait, it shows the program no error,

@@ -16,7 +16,9 @@
 #include "base/fd.h"
 #include "base/format.h"
 #include "base/thread.h"
+#include "runtime/control/fiber.h"
 #include "runtime/control/patience.h"
+#include "runtime/control/socket.h"
 #include "runtime/network/gloo/gloo_pair.h"
 #include "runtime/ops/peer_failure.h"
 
@@ -25,6 +27,8 @@ namespace {
 
 /// The control channel and check_peers() tell a lost peer from a slow one, which Gloo cannot.
 constexpr std::chrono::milliseconds kForever = std::chrono::hours(24 * 20);
+/// A host that has answered nothing for less than this may only have lost a packet.
+constexpr std::chrono::seconds kShortestSilence(2);
 
 /// Gloo writes with writev() on the calling thread, which may be the program's. If the peer has
 /// just gone, the SIGPIPE would end a program that has not chosen to ignore it.
@@ -77,15 +81,34 @@ class GlooNetwork : public Network {
 
   void finish() override {
     for (const Pending& pending : pending_) {
+      awaited_ = pending.peer;
       guarded(pending.peer, [&] {
-        // After check_peers() has ended a wait, the piece is either complete or lost. Gloo throws
-        // if a wait runs out.
-        for (auto limit = kForever; !pending.wait(limit); limit = {}) {
+        // Once its connection has ended, a piece is either complete or lost. Gloo throws if a wait
+        // runs out.
+        const std::atomic<bool>& closed = peers_.at(pending.peer).closed;
+        while (!pending.wait(closed ? std::chrono::milliseconds(0) : kForever)) {
           if (aborted_) throw Error("aborted");
+          Fiber::pause_if_late();
         }
       });
     }
     drop_pending();
+  }
+
+  void wake() override {
+    const std::lock_guard lock(mutex_);
+    for (const Pending& pending : pending_) pending.end_wait();
+  }
+
+  TransferState state() override {
+    const std::lock_guard lock(mutex_);
+    TransferState state{.awaited = {connecting_.begin(), connecting_.end()}};
+    if (const int peer = awaited_; peer >= 0) state.awaited.push_back(peer);
+    for (const auto& [rank, peer] : peers_) {
+      state.progress += bytes_moved(peer.pair.socket());
+      if (peer.is_silent(kShortestSilence)) state.unanswered.push_back(rank);
+    }
+    return state;
   }
 
   void abort() override {
@@ -98,19 +121,29 @@ class GlooNetwork : public Network {
     const std::lock_guard lock(mutex_);
     // When a connection ends in the middle of a piece, Gloo does not wake the piece's waiter.
     for (const Pending& pending : pending_) {
-      if (peers_.at(pending.peer).pair.is_closed()) pending.end_wait();
+      Peer& peer = peers_.at(pending.peer);
+      if (!peer.pair.is_closed()) continue;
+      peer.closed = true;
+      pending.end_wait();
     }
     for (const auto& [rank, peer] : peers_) {
-      if (peer.pair.is_unanswered(options_.timeout) && !peer.pair.is_closed())
-        return Silence{peer.address, {rank}};
+      if (peer.is_silent(options_.timeout)) return Silence{peer.address, {rank}};
     }
     return std::nullopt;
   }
 
  private:
   struct Peer {
+    Peer(GlooPair connected, std::string its_address)
+        : pair(std::move(connected)), address(std::move(its_address)) {}
+
+    [[nodiscard]] bool is_silent(Duration limit) const {
+      return is_unanswered(pair.socket(), limit) && !pair.is_closed();
+    }
+
     GlooPair pair;
     std::string address;
+    std::atomic<bool> closed = false;  // check_peers() has seen the connection end.
     // Counting the messages gives each its own Gloo slot.
     uint64_t sent = 0;
     uint64_t received = 0;
@@ -133,7 +166,7 @@ class GlooNetwork : public Network {
     } catch (const gloo::IoException&) {
       drop_pending();
       const Peer& peer = peers_.at(rank);
-      const bool timed_out = peer.pair.is_unanswered(std::chrono::seconds(2));
+      const bool timed_out = is_unanswered(peer.pair.socket(), kShortestSilence);
       throw PeerFailure(timed_out ? PeerFailure::Kind::kUnreachable : PeerFailure::Kind::kExiting,
                         rank,
                         sformat("its link to rank {} at {} {}", rank, peer.address,
@@ -154,6 +187,7 @@ class GlooNetwork : public Network {
   void drop_pending() {
     const std::lock_guard lock(mutex_);
     pending_.clear();
+    awaited_ = -1;
   }
 
   void connect_new_peers(std::span<const Send> sends, std::span<const Receive> receives) try {
@@ -164,12 +198,18 @@ class GlooNetwork : public Network {
     for (const Send& piece : sends) note(piece.peer);
     for (const Receive& piece : receives) note(piece.peer);
     if (ranks.empty()) return;
+    Fiber::pause_until_patient();
     if (!context_) open();
+    {
+      const std::lock_guard lock(mutex_);
+      connecting_ = ranks;
+    }
     for (auto& [rank, connected] :
          connect_peers(ranks, options_, post_, [this] { return aborted_.load(); })) {
-      Peer peer{GlooPair(*context_, rank, std::move(connected.socket)), connected.address};
+      GlooPair pair(*context_, rank, std::move(connected.socket));
       const std::lock_guard lock(mutex_);
-      peers_.emplace(rank, std::move(peer));
+      peers_.try_emplace(rank, std::move(pair), connected.address);
+      connecting_.erase(rank);
     }
   } catch (const Interrupted&) {
     throw Error("aborted");
@@ -198,7 +238,9 @@ class GlooNetwork : public Network {
   std::mutex mutex_;  // Held to change the members below, and to read them on another thread.
   std::atomic<bool> aborted_ = false;
   std::map<int, Peer> peers_;
+  std::set<int> connecting_;
   std::vector<Pending> pending_;
+  std::atomic<int> awaited_ = -1;  // The peer of the piece that finish() waits for.
 };
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "runtime/network/peer_connector.h"
 #include "runtime/network/network.h"
+#include "runtime/network/peer_connector.h"
 
 namespace hvdrun::runtime {
 

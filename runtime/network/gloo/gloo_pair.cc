@@ -2,10 +2,6 @@
 
 #include <fcntl.h>
 #include <gloo/transport/tcp/pair.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
-#include <algorithm>
 
 #include "base/error.h"
 
@@ -42,17 +38,6 @@ GlooPair::GlooPair(gloo::transport::Context& context, int peer, Fd socket)
   pair.*& PairMembers::state_ = PairMembers::State::CONNECTED;
   tcp::Device& device = *(pair.*&PairMembers::device_);
   (device.*&DeviceMembers::registerDescriptor)(duplicate, EPOLLIN, &pair);
-}
-
-// TCP_USER_TIMEOUT would be simpler, but also ends a connection whose reader is only stopped.
-bool GlooPair::is_unanswered(Duration limit) const {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  if (::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return false;
-  const std::chrono::milliseconds quiet(
-      std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
-  // One probe may be on its way, after a long and harmless pause.
-  return quiet > limit && (info.tcpi_retransmits > 0 || info.tcpi_probes > 1);
 }
 
 bool GlooPair::is_closed() const {

@@ -2,7 +2,6 @@
 
 #include <gloo/transport/context.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 
 namespace hvdrun::runtime {
@@ -14,9 +13,8 @@ class GlooPair {
   /// `context` must be of the TCP transport, and outlive this object.
   GlooPair(gloo::transport::Context& context, int peer, Fd socket);
 
-  /// Whether the peer's kernel has answered nothing for `limit`, though ours has asked. The kernel
-  /// of a stopped rank does answer.
-  [[nodiscard]] bool is_unanswered(Duration limit) const;
+  /// For asking the kernel about the connection.
+  [[nodiscard]] int socket() const { return socket_.get(); }
 
   /// Whether Gloo has given the connection up. False while Gloo is busy with it.
   [[nodiscard]] bool is_closed() const;

@@ -1,5 +1,6 @@
 #include "runtime/network/mpi/mpi_network.h"
 
+#include "runtime/control/fiber.h"
 #include "runtime/control/spin.h"
 
 namespace hvdrun::runtime {
@@ -24,7 +25,7 @@ void MpiNetwork::finish() {
         MpiLibrary::abandon();
         throw Error("aborted");
       }
-      spin.pause();
+      if (!spin.pause()) Fiber::pause_if_late();
     } while (!mpi_.is_done(request));
   }
   requests_.clear();

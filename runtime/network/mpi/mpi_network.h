@@ -3,8 +3,8 @@
 #include <atomic>
 #include <vector>
 
-#include "runtime/network/network.h"
 #include "runtime/network/mpi/mpi_library.h"
+#include "runtime/network/network.h"
 
 namespace hvdrun::runtime {
 

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "runtime/control/switchboard.h"
+#include "runtime/diagnosis/timeline.h"
+#include "runtime/engine/coordinator.h"
+
+namespace hvdrun::runtime {
+
+/// A rank's way to the coordinator. On rank 0 it also runs the coordinator, whose messages to rank
+/// 0 wait in a queue until it has returned. So the rest of a rank is the same on every rank.
+///
+/// One thread sleeps in wait() without a lock; all other calls but wake() need the owner's lock.
+class ControlPlane : private Switchboard::Listener, private CoordinatorOutput {
+ public:
+  /// `deliver` gets the coordinator's messages, and an Abort if the coordinator is lost. It is
+  /// called from send(), tick() and the polls, never inside itself, and may call send().
+  ControlPlane(int rank, const Roster& roster, std::vector<std::unique_ptr<Link>> links,
+               Timeline& timeline, std::function<void(ToRank)> deliver);
+
+  void configure(const Settings& settings);
+  void send(ToCoordinator message);
+  /// At each heartbeat.
+  void tick(TimePoint now);
+  [[nodiscard]] bool coordinator_host_answers() { return host_answers(0); }
+
+  // As in Switchboard.
+  void poll(bool woken) { links_.poll(*this, woken); }
+  void poll_memory() { links_.poll_memory(*this); }
+  void set_polling(bool polling) { links_.set_polling(polling); }
+  void wait(Duration timeout) const { links_.wait(timeout); }
+  void wake() const { links_.wake(); }
+  void close_inherited_sockets() const { links_.close_inherited_sockets(); }
+
+ private:
+  void on_message(int rank, std::string_view bytes) override;
+  void on_link_ended(int rank, Failure::Kind kind, const std::string& why) override;
+  void send(int rank, const ToRank& message) override;
+  void warn(const std::string& text) override;
+  bool host_answers(int rank) override;
+  void on_submitted(const Submit& submit, int rank, bool first) override;
+  void on_agreed(const std::string& name) override;
+  void deliver_own();
+
+  const int rank_;
+  const Roster& roster_;
+  Timeline& timeline_;
+  const std::function<void(ToRank)> deliver_;
+  Switchboard links_;
+  std::optional<Coordinator> coordinator_;
+  std::deque<ToRank> own_messages_;
+  bool delivering_ = false;
+};
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "contract/rank_status.h"
+#include "runtime/diagnosis/inspector.h"
+#include "runtime/engine/rank_session.h"
+
+namespace hvdrun::runtime {
+
+/// A rank's part in finding hangs. It tells the coordinator when work is overdue, answers its
+/// probes, and speaks up if the coordinator itself falls silent. Reads no clock and does no I/O.
+/// One thread at a time.
+///
+/// Times are counted in heartbeats, so that a rank which was suspended accuses nobody on waking.
+class HangReporter {
+ public:
+  /// What the owner measures at each heartbeat.
+  struct Sample {
+    TransferState transfer;
+    Duration cpu_time{};  ///< of the whole process
+  };
+
+  HangReporter(RankSession& session, Inspector& inspector, RankOutput& output)
+      : session_(session), inspector_(inspector), output_(output) {}
+
+  /// Sees every message of the coordinator's, before the session does.
+  void on_message(const ToRank& message, TimePoint now);
+  void heartbeat(Sample sample, TimePoint now);
+
+  /// "init", "shutdown" or "exit" while the rank waits for others there. Otherwise null.
+  [[nodiscard]] const char* place() const;
+  [[nodiscard]] contract::RankStatus status(TimePoint now) const;
+
+ private:
+  void note_progress(TransferState transfer);
+  void watch_coordinator(const std::string& waits_in);
+  [[nodiscard]] std::optional<Duration> silence_limit() const;
+  [[nodiscard]] Failure blame_coordinator() const;
+  void answer(const Probe& probe, TimePoint now);
+  void inspect(TimePoint now);
+  [[nodiscard]] const Request* blocking_request(TimePoint now) const;
+
+  RankSession& session_;
+  Inspector& inspector_;
+  RankOutput& output_;
+
+  int unanswered_ = 0;  // Heartbeats of waiting since the coordinator's last message.
+  TransferState transfer_;
+  uint64_t progress_ = 0;
+  uint32_t stuck_ = 0;  // Heartbeats for which agreed work has got nowhere.
+  Duration cpu_time_{};
+  bool process_idle_ = false;
+};
+
+}  // namespace hvdrun::runtime

@@ -1,0 +1,57 @@
+#include "runtime/engine/step_runner.h"
+
+namespace hvdrun::runtime {
+namespace {
+
+/// A transfer pauses only where it waits for a peer, and copying more than this can take a second.
+constexpr size_t kMostBytesWithDeadline = size_t{256} << 20;
+
+}  // namespace
+
+bool StepRunner::can_keep_deadline(const RankSession::Step& step, const Ledger& ledger) const {
+  if (std::holds_alternative<Drain>(step)) return data_.is_drained();
+  if (const auto* last = std::get_if<RankSession::FailPending>(&step)) return !last->report_first;
+  if (!transfers(step)) return true;
+  size_t bytes = 0;
+  for (const Agreed& agreed : std::get<Batch>(step).ops) {
+    const Signature& signature = agreed.signature;
+    const Request* const request = ledger.find(agreed.id);
+    // GPU libraries keep state for each thread, and a program's allocator expects a thread's stack.
+    if (signature.device != HVDRUN_CPU || signature.staged) return false;
+    if (request != nullptr && request->allocate != nullptr) return false;
+    for (const TensorInfo& tensor : signature.tensors) bytes += tensor.bytes();
+  }
+  return bytes <= kMostBytesWithDeadline;
+}
+
+void StepRunner::prepare(const RankSession::Step& step, const Ledger& ledger) {
+  step_ = &step;
+  tasks_.clear();
+  const auto* batch = std::get_if<Batch>(&step);
+  if (batch == nullptr || batch->ops.front().status != HVDRUN_OK) return;
+  for (const Agreed& agreed : batch->ops) tasks_.push_back({&agreed, ledger.find(agreed.id)});
+  members_ = ledger.members(batch->process_set);
+}
+
+bool StepRunner::run(TimePoint deadline) {
+  if (paused_ || (deadline != TimePoint::max() && transfers(*step_))) {
+    paused_ = !fiber_.run(deadline);
+  } else {
+    work();
+  }
+  return !paused_;
+}
+
+void StepRunner::work() try {
+  if (const auto* batch = std::get_if<Batch>(step_)) {
+    if (!tasks_.empty()) data_.run({batch->process_set, *members_, tasks_});
+  } else if (const auto* last = std::get_if<RankSession::FailPending>(step_)) {
+    if (last->report_first) last->report_first();
+  } else {
+    data_.drain();
+  }
+} catch (const std::exception& error) {
+  failure_ = cause_of(error, rank_);
+}
+
+}  // namespace hvdrun::runtime

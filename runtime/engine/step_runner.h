@@ -1,0 +1,42 @@
+#pragma once
+
+#include "runtime/control/fiber.h"
+#include "runtime/engine/data_plane.h"
+#include "runtime/engine/rank_session.h"
+
+namespace hvdrun::runtime {
+
+/// Does the work of a session's steps, one at a time: all that may block, and so must happen
+/// outside the engine's lock.
+class StepRunner {
+ public:
+  StepRunner(DataPlane& data, int rank) : data_(data), rank_(rank) {}
+
+  /// Whether run() could keep to a deadline for this step. Needs the engine's lock.
+  [[nodiscard]] bool can_keep_deadline(const RankSession::Step& step, const Ledger& ledger) const;
+
+  /// Needs the engine's lock. `step` must stay valid until it has run.
+  void prepare(const RankSession::Step& step, const Ledger& ledger);
+
+  /// False if a transfer has paused at the deadline. Any thread may then go on with it, by a call
+  /// without a deadline.
+  bool run(TimePoint deadline);
+
+  /// Why the step that has just run failed, if it did.
+  std::optional<Failure> take_failure() { return std::exchange(failure_, std::nullopt); }
+
+ private:
+  void work();
+
+  DataPlane& data_;
+  const int rank_;
+  Fiber fiber_{[this] { work(); }};
+  bool paused_ = false;
+
+  const RankSession::Step* step_ = nullptr;
+  std::vector<Task> tasks_;
+  std::shared_ptr<const Members> members_;
+  std::optional<Failure> failure_;
+};
+
+}  // namespace hvdrun::runtime
