@@ -38,7 +38,6 @@ def test_names_that_other_software_uses(tmp_path, env):
         import horovod.common.exceptions, hvdrun.common.exceptions
         from horovod.common.util import env
         from horovod.runner import run
-        from horovod.runner.common.util import secret, timeout
         from horovod.runner.util.threads import in_thread
 
         assert horovod.common.exceptions is hvdrun.common.exceptions and horovod.run is run
@@ -50,10 +49,6 @@ def test_names_that_other_software_uses(tmp_path, env):
         with env(SOME_VARIABLE="1"):
             in_thread(lambda name: seen.append(os.environ[name]), ("SOME_VARIABLE",)).join()
         assert seen == ["1"] and "SOME_VARIABLE" not in os.environ
-        assert len(secret.make_secret_key()) == 32
-        timeout.Timeout(1000, "").check_time_out_for("nothing")
-        with pytest.raises(Exception, match="waited for ranks"):
-            timeout.Timeout(0, message="waited for {activity}").check_time_out_for("ranks")
         """,
     )
     run(command, env)

@@ -138,29 +138,3 @@ def test_process_sets_from_mpi4py_communicators(tmp_path, env):
         """,
     )
     run([*MPIRUN, "3", *command], env)
-
-
-def test_ranks_started_the_way_of_ray_train(tmp_path, env):
-    driver = tmp_path / "driver.py"
-    driver.write_text("""
-import os, socket, subprocess, sys, types
-from horovod.ray.runner import Coordinator
-from horovod.ray.utils import detect_nics, nics_to_env_var
-
-socket.gethostbyname = lambda name: "127.0.0.1"
-settings = types.SimpleNamespace(nics=None)
-coordinator = Coordinator(settings)
-for rank in range(2):
-    coordinator.register("node-id", "node-id", rank)
-places = coordinator.finalize_registration()
-shared = coordinator.establish_rendezvous()
-shared |= nics_to_env_var(detect_nics(settings, list(coordinator.hostnames), []))
-shared |= {"HOROVOD_HOSTNAME": "node-id", "HOROVOD_SIZE": 2}
-ranks = []
-for rank, place in places.items():
-    variables = os.environ | shared | place | {"HOROVOD_RANK": rank}
-    ranks.append(subprocess.Popen(sys.argv[1:], env={k: str(v) for k, v in variables.items()}))
-sys.exit(max(abs(rank.wait()) for rank in ranks))
-""")
-    lines = run([sys.executable, driver, *script(tmp_path, REPORT)], env)
-    assert lines == ["0/2 0 3 False", "1/2 1 3 False"]

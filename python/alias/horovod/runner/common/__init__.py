@@ -1,1 +1,0 @@
-"""The parts of Horovod's launcher that Ray Train imports."""
