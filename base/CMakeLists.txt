@@ -1,7 +1,21 @@
 find_path(HVDRUN_FMT_INCLUDE fmt/core.h REQUIRED)
 
+# Mbed TLS 3 is preferred wherever it is installed, since 2.28 is out of support. Only version 3 has
+# build_info.h, and find_path tries every folder for one name before it tries the next name.
+find_path(HVDRUN_MBEDTLS_INCLUDE NAMES mbedtls/build_info.h mbedtls/version.h REQUIRED)
+add_library(hvdrun_mbedtls INTERFACE)
+target_include_directories(hvdrun_mbedtls SYSTEM INTERFACE ${HVDRUN_MBEDTLS_INCLUDE})
+
+# The agent needs only glibc, so Mbed TLS is linked statically. OpenSSL would triple its size.
+foreach(name mbedtls mbedx509 mbedcrypto)
+  find_library(HVDRUN_${name} lib${name}.a PATHS ${HVDRUN_MBEDTLS_INCLUDE}/..
+               PATH_SUFFIXES lib/${CMAKE_LIBRARY_ARCHITECTURE} lib64 lib NO_DEFAULT_PATH REQUIRED)
+  target_link_libraries(hvdrun_mbedtls INTERFACE ${HVDRUN_${name}})
+endforeach()
+
 hvdrun_component(base
   SOURCES
+    crypto.cc
     error.cc
     event_loop.cc
     fd.cc
@@ -15,6 +29,6 @@ hvdrun_component(base
     text_file.cc
     typed_text.cc
     unix_socket.cc
-  LINKS Boost::headers Threads::Threads)
+  LINKS Boost::headers Threads::Threads hvdrun_mbedtls)
 target_include_directories(hvdrun_base SYSTEM PUBLIC ${HVDRUN_FMT_INCLUDE})
 target_compile_definitions(hvdrun_base PUBLIC HVDRUN_VERSION="${PROJECT_VERSION}")

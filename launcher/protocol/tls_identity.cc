@@ -6,11 +6,11 @@
 #include <mbedtls/x509_crt.h>
 #include <sys/random.h>
 
+#include "base/crypto.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "launcher/protocol/crypto.h"
 
 namespace hvdrun::transport {
 namespace {

@@ -1,8 +1,8 @@
 // The input is a Horovod worker's registration, before base64 and after.
 
+#include "base/crypto.h"
 #include "base/error.h"
 #include "launcher/elastic/horovod_workers/registration.h"
-#include "launcher/protocol/crypto.h"
 #include "target.h"
 
 using namespace hvdrun;

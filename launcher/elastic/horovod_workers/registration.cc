@@ -3,10 +3,10 @@
 #include <deque>
 #include <vector>
 
+#include "base/crypto.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/wire.h"
-#include "launcher/protocol/crypto.h"
 
 namespace hvdrun::elastic {
 namespace {

@@ -1,10 +1,10 @@
 #include "launcher/transport/carrier/agent_image.h"
 
+#include "base/crypto.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "launcher/protocol/crypto.h"
 
 namespace hvdrun::transport {
 namespace {

@@ -6,11 +6,11 @@
 
 #include <mutex>
 
+#include "base/crypto.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "launcher/protocol/crypto.h"
 
 namespace hvdrun::transport {
 namespace {
