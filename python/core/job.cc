@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "hvdrun/elastic.h"
+#include "hvdrun/keys.h"
 #include "python/core/errors.h"
 #include "python/core/request.h"
 #include "python/core/values.h"
@@ -118,6 +119,14 @@ PyObject* process_set_ranks(PyObject*, PyObject* id_object) {
   return query_list([id](int32_t* ranks, int32_t capacity, int32_t* count) {
     return hvdrun_process_set_ranks(id, ranks, capacity, count);
   });
+}
+
+PyObject* derive_key(PyObject*, PyObject* args) {
+  const char* purpose = nullptr;
+  if (!PyArg_ParseTuple(args, "s", &purpose)) return nullptr;
+  uint8_t key[HVDRUN_KEY_BYTES];
+  if (hvdrun_derive_key(purpose, key) != HVDRUN_OK) return raise_last_error(PyExc_ValueError);
+  return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(key), sizeof key);
 }
 
 PyObject* start_timeline(PyObject*, PyObject* args) {

@@ -3,7 +3,9 @@
 
 #include "base/format.h"
 #include "hvdrun/elastic.h"
+#include "hvdrun/keys.h"
 #include "runtime/api/job.h"
+#include "runtime/control/authentication.h"
 #include "runtime/gpu/nccl_library.h"
 #include "runtime/gpu/plugin_loader.h"
 #include "runtime/gpu/request_state.h"
@@ -283,6 +285,16 @@ hvdrun_status hvdrun_stop_timeline() {
 }
 
 void hvdrun_set_inspector(hvdrun_inspector inspector) { Inspector::install(inspector); }
+
+hvdrun_status hvdrun_derive_key(const char* purpose, uint8_t key[HVDRUN_KEY_BYTES]) {
+  return guarded([&] {
+    if (purpose == nullptr || key == nullptr)
+      throw InputError("hvdrun_derive_key needs a purpose, and room for the key");
+    // The prefix keeps a program's keys apart from the runtime's own.
+    const std::string derived = derive_key(job::current().secret, sformat("program {}", purpose));
+    std::memcpy(key, derived.data(), HVDRUN_KEY_BYTES);
+  });
+}
 
 hvdrun_elastic_state hvdrun_elastic_get_state() {
   job::Membership member;

@@ -17,6 +17,7 @@ namespace {
 /// Connections are kept for each choice of ranks: those left out of one round still hold theirs.
 struct Session {
   std::shared_ptr<Engine> engine;
+  std::string secret;
   int meetings = 0;
 };
 
@@ -111,10 +112,11 @@ void install_hooks() {
   if (std::exchange(hooked, state) != state) ::on_exit(at_exit, state);
 }
 
-std::shared_ptr<Engine> connect(const Plan& plan, int meeting, const Patience& patience) {
-  std::shared_ptr<Engine> engine = plan.connect(meeting, patience);
+std::pair<std::shared_ptr<Engine>, std::string> connect(const Plan& plan, int meeting,
+                                                        const Patience& patience) {
+  auto [engine, secret] = plan.connect(meeting, patience);
   const std::lock_guard lock(state->mutex);
-  return state->engines.emplace_back(std::move(engine));
+  return {state->engines.emplace_back(std::move(engine)), std::move(secret)};
 }
 
 void retire_if_aborted(std::shared_ptr<Engine>& engine) {
@@ -149,7 +151,7 @@ Membership join_fixed_job(const Plan& plan, const hvdrun_init_options& options,
   Membership member{.reporter = state->reporters.emplace_back(plan.make_reporter())};
   if (!session.engine) {
     try {
-      session.engine = connect(plan, session.meetings, patience);
+      std::tie(session.engine, session.secret) = connect(plan, session.meetings, patience);
     } catch (const InputError&) {
       throw;
     } catch (const Error& error) {
@@ -159,6 +161,7 @@ Membership join_fixed_job(const Plan& plan, const hvdrun_init_options& options,
     ++session.meetings;
   }
   member.engine = session.engine;
+  member.secret = session.secret;
   start(member, plan, process_sets, patience);
   for (const auto& reporter : std::exchange(state->reporters, {member.reporter})) {
     if (reporter != member.reporter) reporter->withdraw();
@@ -197,8 +200,8 @@ Membership join_next_round(Plan& plan, const hvdrun_init_options& options,
     const auto is_over = [&] { return round->state() == contract::RoundState::kOver; };
     Membership member{.reporter = plan.make_reporter(), .round = round};
     try {
-      member.engine = connect(plan, state->last_round,
-                              {.interrupted = [&] { return is_over() || given_up(); }});
+      std::tie(member.engine, member.secret) = connect(
+          plan, state->last_round, {.interrupted = [&] { return is_over() || given_up(); }});
       round->when_over([weak = std::weak_ptr(member.engine)](const std::string& reason) {
         if (const auto alive = weak.lock()) alive->interrupt(reason);
       });

@@ -10,6 +10,7 @@ namespace hvdrun::runtime::job {
 
 struct Membership {
   std::shared_ptr<Engine> engine;
+  std::string secret;  ///< Known only to the engine's ranks.
   Position position;
   bool uses_mpi = false;
   bool mpi_threads = false;

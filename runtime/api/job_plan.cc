@@ -95,7 +95,13 @@ std::shared_ptr<FailureReporter> Plan::make_reporter() const {
       });
 }
 
-std::shared_ptr<Engine> Plan::connect(int meeting, const Patience& patience) const {
+bool Plan::on_one_host() const {
+  if (!starter.position) return starter.one_host;
+  return starter.position->local_size == (round > 0 ? size() : starter.size);
+}
+
+ConnectedEngine Plan::connect(int meeting, const Patience& patience) const {
+  Access access{.one_host = on_one_host()};
   std::unique_ptr<Bootstrap> bootstrap;
   NetworkFactory network;
   if (mpi != nullptr) {
@@ -107,6 +113,10 @@ std::shared_ptr<Engine> Plan::connect(int meeting, const Patience& patience) con
       };
     }
   } else if (starter.kind == Starter::Kind::kRendezvous) {
+    // Anyone on the network can read and write the store of Horovod's launcher.
+    if (!has_own_launcher() && size() > 1)
+      access.key =
+          SharedKey::of_user(sformat("{}/{}", starter.port, meeting_name(launched, meeting)));
     // The workers of the first round get their places as they start, and may be slow to do so.
     bootstrap =
         make_store_bootstrap(starter.host, starter.port,
@@ -116,16 +126,18 @@ std::shared_ptr<Engine> Plan::connect(int meeting, const Patience& patience) con
                               .only = whole_job ? Launched() : launched,
                               .limit = round > 1 ? settings.round_change_limit() : std::nullopt});
   } else {
-    if (rank == 0 && starter.rank != 0) require_first_host(starter);
+    if (rank == 0 && starter.rank != 0 && !access.one_host) require_first_host(starter);
+    const std::string tag = starter.job_tag + meeting_name(launched, meeting);
+    if (!access.one_host && size() > 1) access.key = SharedKey::of_user(tag);
     bootstrap =
-        make_direct_bootstrap(starter.host, starter.port,
-                              starter.job_tag + meeting_name(launched, meeting), rank, size());
+        make_direct_bootstrap({starter.host, starter.port, tag, rank, size()}, access, settings);
   }
-  Connection connection = connect_ranks(*bootstrap, rank, size(), settings, patience);
+  Connection connection = connect_ranks(*bootstrap, rank, size(), settings, patience, access);
   const size_t local_rank = connection.roster.position_of(rank).local_rank;
   const std::vector<int>& cores = settings.thread_affinity;
   const auto core = local_rank < cores.size() ? std::optional(cores[local_rank]) : std::nullopt;
-  return std::make_shared<Engine>(std::move(connection), network, core);
+  std::string secret = connection.peer_options.secret;
+  return {std::make_shared<Engine>(std::move(connection), network, core), std::move(secret)};
 }
 
 std::vector<Members> process_sets_of(const hvdrun_init_options& options, int size) {

@@ -13,6 +13,11 @@ namespace hvdrun::runtime::job {
 /// Launched ranks, in the order of their numbers in the job.
 using Launched = std::vector<int32_t>;
 
+struct ConnectedEngine {
+  std::shared_ptr<Engine> engine;
+  std::string secret;  ///< Known only to the ranks that it connects.
+};
+
 /// All that init works out before it meets the other ranks.
 struct Plan {
   /// Starts MPI if the job uses it. Throws Error.
@@ -22,12 +27,15 @@ struct Plan {
   [[nodiscard]] int size() const { return static_cast<int>(launched.size()); }
 
   /// Meets the ranks that give the same number. Throws Error or Interrupted.
-  [[nodiscard]] std::shared_ptr<Engine> connect(int meeting, const Patience& patience) const;
+  [[nodiscard]] ConnectedEngine connect(int meeting, const Patience& patience) const;
 
   /// Whether hvdrun started this process. Horovod's launcher has the same variables but for one.
   [[nodiscard]] bool has_own_launcher() const;
   /// For the ranks of this plan, in its current round.
   [[nodiscard]] std::shared_ptr<FailureReporter> make_reporter() const;
+
+  /// Whether all ranks are known to run on this host.
+  [[nodiscard]] bool on_one_host() const;
 
   Settings settings = Settings::from_environment();
   Starter starter = Starter::from_environment();

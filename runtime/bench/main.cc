@@ -95,7 +95,8 @@ LinkFigures meet(const std::vector<Contact>& contacts, int self, int partner, co
       runtime::send_frame(socket, contacts[partner].token);
       runtime::receive_frame(socket, patience);
     } else {
-      if (!runtime::accept_guests({listener.get()}, 1, patience, admit)) throw Error("timed out");
+      const auto greet = [&](const Fd& /*caller*/) { return admit; };
+      if (!runtime::accept_callers({listener.get()}, 1, patience, greet)) throw Error("timed out");
       runtime::send_frame(socket, "go");
     }
     LinkFigures link = try_link(socket, self < partner);

@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "runtime/bootstrap/shared_key.h"
 #include "runtime/control/socket.h"
 #include "runtime/network/mpi/mpi_library.h"
+#include "runtime/settings/settings.h"
 
 namespace hvdrun::runtime {
 
@@ -35,9 +37,24 @@ std::unique_ptr<Bootstrap> make_store_bootstrap(std::string address, int port, M
 
 std::unique_ptr<Bootstrap> make_mpi_bootstrap(const MpiLibrary& mpi, MpiLibrary::Handle comm);
 
-/// Through a port that rank 0 opens on `host`: `port`, or if that is 0 one that follows from `tag`,
-/// which is unique to this meeting.
-std::unique_ptr<Bootstrap> make_direct_bootstrap(std::string host, int port, std::string tag,
-                                                 int rank, int size);
+/// What a job's starter lets its ranks rely on before they have met.
+struct Access {
+  SharedKey key;
+  /// All ranks are known to run on this host, so they need no network port.
+  bool one_host = false;
+};
+
+struct DirectMeeting {
+  std::string host;  ///< Of rank 0.
+  int port = 0;      ///< If it is 0, the port follows from the tag.
+  std::string tag;   ///< Unique to this meeting.
+  int rank = 0;
+  int size = 1;
+};
+
+/// Through a socket that rank 0 opens. On one host that is a Unix socket, on which both ends check
+/// the other's user. Otherwise it is a port, on which both prove that they hold the key.
+std::unique_ptr<Bootstrap> make_direct_bootstrap(DirectMeeting meeting, const Access& access,
+                                                 const Settings& settings);
 
 }  // namespace hvdrun::runtime

@@ -1,93 +1,133 @@
+#include <unistd.h>
+
 #include <algorithm>
+#include <numeric>
 #include <thread>
 
-#include "base/log.h"
+#include "base/crypto.h"
+#include "base/text.h"
+#include "runtime/bootstrap/admission.h"
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/control/frames.h"
+#include "runtime/control/watched_wait.h"
 
 namespace hvdrun::runtime {
 namespace {
 
 using namespace std::chrono_literals;
+using Outcome = Admission::Outcome;
+
+/// torchrun holds MASTER_PORT itself. These lie below the kernel's ephemeral range.
+std::vector<int> ports_for(const std::string& tag) {
+  uint32_t hash = 0;
+  for (const char c : tag) hash = hash * 31 + static_cast<unsigned char>(c);
+  std::vector<int> ports(4);
+  std::iota(ports.begin(), ports.end(), 20000 + static_cast<int>(hash % 9000));
+  return ports;
+}
 
 class DirectBootstrap : public Bootstrap {
  public:
-  DirectBootstrap(std::string host, int port, std::string tag, int rank, int size)
-      : host_(std::move(host)), tag_(std::move(tag)), rank_(rank), size_(size) {
-    if (port != 0) {
-      ports_ = {port};
-      return;
-    }
-    // torchrun holds MASTER_PORT itself. These lie below the kernel's ephemeral range.
-    uint32_t hash = 0;
-    for (const char c : tag_) hash = hash * 31 + static_cast<unsigned char>(c);
-    for (int i = 0; i < 4; ++i) ports_.push_back(20000 + static_cast<int>(hash % 9000) + i);
-  }
+  DirectBootstrap(DirectMeeting meeting, const Access& access, Settings settings)
+      : meeting_(std::move(meeting)),
+        one_host_(access.one_host),
+        settings_(std::move(settings)),
+        own_{meeting_.tag, access.key, meeting_.rank, settings_.host_name},
+        root_("rank 0 on " + (one_host_ ? settings_.host_name : meeting_.host)),
+        ports_(meeting_.port != 0 || one_host_ ? std::vector{meeting_.port}
+                                               : ports_for(meeting_.tag)) {}
 
   std::string meet(const std::string& invitation, const Patience& patience) override {
-    if (rank_ == 0) {
+    if (meeting_.rank == 0) {
       invite(invitation, patience);
       return invitation;
     }
-    const Fd socket = knock(patience);
-    try {
-      return receive_frame(socket, patience);
-    } catch (const Error& error) {
-      throw Error(sformat("lost rank 0 on {} during init: {}", host_, error.what()));
-    }
+    const Fd socket = connect_to_root(patience);
+    std::string answer;
+    concerning(meeting_.rank, 0, root_, [&] {
+      answer = await_answer(socket, meeting_.rank, 0, root_, settings_, patience);
+    });
+    return answer;
   }
 
  private:
-  void invite(const std::string& invitation, const Patience& patience) const {
-    const Fd listener = listen_tcp("", ports_);
-    std::vector<Fd> guests;
-    accept_guests({listener.get()}, size_ - 1, patience, [&](Fd& socket, std::string_view tag) {
-      if (tag != tag_) return false;
-      send_frame(socket, "welcome");
-      guests.push_back(std::move(socket));
-      return true;
-    });
-    for (const Fd& guest : guests) send_frame(guest, invitation);
+  [[nodiscard]] std::string socket_name() const {
+    const std::string digest = crypto::sha256(sformat("{}/{}", meeting_.tag, meeting_.port));
+    return sformat("hvdrun-meeting/{}/{}", ::geteuid(), to_hex(digest.substr(0, 16)));
   }
 
-  [[nodiscard]] Fd knock(const Patience& patience) const {
-    TimePoint warn_at = Clock::now() + 60s;
+  [[nodiscard]] Fd listen() const try {
+    return one_host_ ? listen_unix(socket_name()) : listen_tcp("", ports_);
+  } catch (const Error& error) {
+    throw Error(
+        sformat("{} cannot open its meeting: {}\n  If another job holds it, give this one "
+                "another MASTER_PORT or HVDRUN_MASTER_PORT.",
+                root_, error.what()));
+  }
+
+  void invite(const std::string& invitation, const Patience& patience) const {
+    const Fd listener = listen();
+    const std::string where =
+        one_host_ ? "on this host" : sformat("to connect to port {}", local_port(listener));
+    Gathering gathering{.listeners = {listener.get()},
+                        .ranks = Members(meeting_.size - 1),
+                        .describe = [&](const Members& ranks) {
+                          return sformat("rank{} {} {}", ranks.size() == 1 ? "" : "s",
+                                         ranks_text(ranks), where);
+                        }};
+    std::iota(gathering.ranks.begin(), gathering.ranks.end(), 1);
+    for (const auto& entry : admit_ranks(gathering, own_, settings_, patience)) {
+      concerning(0, entry.first, sformat("rank {}", entry.first),
+                 [&] { send_answer(entry.second.socket, invitation, patience); });
+    }
+  }
+
+  /// Rank 0 may come to init at any time, so this tries until it is admitted or refused.
+  [[nodiscard]] Fd connect_to_root(const Patience& unwatched) const {
+    WatchedWait wait(settings_, meeting_.rank, "init");
+    wait.blame({0}, root_);
+    const Patience patience = wait.during(unwatched);
     for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 100ms)) {
-      std::string failure;
+      std::optional<std::string> refusal;
       for (const int port : ports_) {
-        try {
-          Fd socket = connect_tcp(host_, port, patience.at_most(5s));
-          send_frame(socket, tag_);
-          // Whatever else listens on a port may never answer, while a given port is surely ours.
-          if (receive_frame(socket, ports_.size() > 1 ? patience.at_most(30s) : patience) ==
-              "welcome")
-            return socket;
-        } catch (const Error& error) {
-          failure = error.what();
-        }
+        Fd socket;
+        Admission admission = try_port(port, socket, patience);
+        if (admission.outcome == Outcome::kAdmitted) return socket;
+        if (admission.outcome != Outcome::kOtherMeeting) refusal = admission.refusal;
+        if (port == ports_.front() && !one_host_)
+          wait.blame({0}, sformat("{}, port {} ({})", root_, port, admission.refusal));
       }
-      if (!patience.lasts()) throw Error(failure);
-      if (Clock::now() > warn_at) {
-        log(LogLevel::kWarning, "rank {} is still waiting for rank 0 on {}, port {}: {}", rank_,
-            host_, ports_[0], failure);
-        warn_at = TimePoint::max();
-      }
+      if (refusal) throw Error(*refusal);
+      if (!patience.lasts()) throw Error(sformat("{} did not come to init", root_));
       std::this_thread::sleep_for(pause);
     }
   }
 
-  std::string host_;
-  std::vector<int> ports_;
-  std::string tag_;
-  int rank_;
-  int size_;
+  /// A port that cannot be reached counts as one of another meeting.
+  Admission try_port(int port, Fd& socket, const Patience& patience) const try {
+    socket = one_host_ ? connect_unix(socket_name())
+                       : connect_tcp(meeting_.host, port, patience.at_most(5s));
+    if (!one_host_) end_when_silent(socket, settings_.peer_timeout_seconds);
+    // Whatever else listens on a port may never speak, while a given port is surely ours.
+    return ask_admission(socket, own_, "", root_,
+                         ports_.size() > 1 ? patience.at_most(5s) : patience, patience);
+  } catch (const Error& error) {
+    static_cast<void>(patience.lasts());  // This throws again if the stall limit was the cause.
+    return {Outcome::kOtherMeeting, error.what()};
+  }
+
+  const DirectMeeting meeting_;
+  const bool one_host_;
+  const Settings settings_;
+  const Credentials own_;
+  const std::string root_;
+  const std::vector<int> ports_;
 };
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> make_direct_bootstrap(std::string host, int port, std::string tag,
-                                                 int rank, int size) {
-  return std::make_unique<DirectBootstrap>(std::move(host), port, std::move(tag), rank, size);
+std::unique_ptr<Bootstrap> make_direct_bootstrap(DirectMeeting meeting, const Access& access,
+                                                 const Settings& settings) {
+  return std::make_unique<DirectBootstrap>(std::move(meeting), access, settings);
 }
 
 }  // namespace hvdrun::runtime

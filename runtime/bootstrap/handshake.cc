@@ -1,14 +1,17 @@
 #include "runtime/bootstrap/handshake.h"
 
-#include <sys/random.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/format.h"
+#include "base/text.h"
+#include "runtime/bootstrap/admission.h"
 #include "runtime/control/addresses.h"
+#include "runtime/control/authentication.h"
 #include "runtime/control/frames.h"
+#include "runtime/control/watched_wait.h"
 #include "runtime/cpu/local_transport.h"
 #include "runtime/ops/failure.h"
 
@@ -21,56 +24,52 @@ using namespace std::chrono_literals;
 constexpr Duration kConnectLimit = 120s;
 constexpr std::string_view kLoopback = "127.0.0.1";
 
-struct Card {
-  std::string secret;
-  int32_t rank = 0;
+struct RankInfo {
   std::string host_name;
-  std::string host;     // its identity
-  std::string sharing;  // equal where memory can be shared; empty if this rank will not
+  std::string host;     // Its identity.
+  std::string sharing;  // Equal where memory can be shared, and empty if this rank will not.
   std::string socket_name;
-  HVDRUN_WIRE_FIELDS(secret, rank, host_name, host, sharing, socket_name)
+  HVDRUN_WIRE_FIELDS(host_name, host, sharing, socket_name)
 };
 
 struct Invitation {
-  std::string version = HVDRUN_VERSION;  // first, so that any version can read it
-  Card root;
+  std::string seed;  // The job's secret is derived from it and from the shared key.
+  RankInfo root;
   std::vector<std::string> addresses;
-  int32_t port = 0;
-  HVDRUN_WIRE_FIELDS(version, root, addresses, port)
+  int32_t port = 0;  // It is 0 if rank 0 listens only on its Unix socket.
+  HVDRUN_WIRE_FIELDS(seed, root, addresses, port)
+};
+
+/// What passes through the bootstrap.
+struct SignedInvitation {
+  std::string version;  // It comes first, so that any version can read it.
+  Signed invitation;
+  HVDRUN_WIRE_FIELDS(version, invitation)
 };
 
 struct Table {
   Roster roster;
   Roster sharing;
-  std::vector<std::string> leader_sockets;  // by host of `sharing`
+  std::vector<std::string> leader_sockets;  // By host of `sharing`.
   std::string root_address;
   HVDRUN_WIRE_FIELDS(roster, sharing, leader_sockets, root_address)
 };
 
-/// What rank 0 tells a rank that has connected.
-using Welcome = std::variant<Table, Failure>;
-
-std::string random_token() {
-  uint64_t words[2];
-  if (::getrandom(words, sizeof words, 0) != sizeof words) throw_errno("cannot get random bytes");
-  return sformat("{:016x}{:016x}", words[0], words[1]);
-}
-
-Table tabulate(const std::vector<Card>& cards) {
+Table tabulate(const std::vector<RankInfo>& ranks) {
   Table table;
   std::map<std::string, int32_t> hosts;
   std::map<std::string, int32_t> sharers;
-  const auto place = [](Roster& roster, auto& known, const std::string& key, const Card& card) {
+  const auto place = [](Roster& roster, auto& known, const std::string& key, const RankInfo& info) {
     const auto [entry, is_new] = known.try_emplace(key, known.size());
-    if (is_new) roster.host_names.push_back(card.host_name);
+    if (is_new) roster.host_names.push_back(info.host_name);
     roster.host_of.push_back(entry->second);
     return is_new;
   };
-  for (const Card& card : cards) {
-    place(table.roster, hosts, card.host, card);
-    if (place(table.sharing, sharers, card.sharing.empty() ? card.socket_name : card.sharing,
-              card)) {
-      table.leader_sockets.push_back(card.socket_name);
+  for (const RankInfo& info : ranks) {
+    place(table.roster, hosts, info.host, info);
+    if (place(table.sharing, sharers, info.sharing.empty() ? info.socket_name : info.sharing,
+              info)) {
+      table.leader_sockets.push_back(info.socket_name);
     }
   }
   return table;
@@ -78,29 +77,36 @@ Table tabulate(const std::vector<Card>& cards) {
 
 class Handshake {
  public:
-  Handshake(int rank, int size, const Settings& settings, const Patience& patience)
-      : size_(size), settings_(settings), patience_(patience) {
-    card_ = {.rank = rank,
-             .host_name = settings.host_name,
-             .host = settings.host_identity,
-             .socket_name = "hvdrun-" + random_token()};
-    if (settings.shared_memory) card_.sharing = sformat("{}/{}", card_.host, ::geteuid());
-    listener_ = listen_unix(card_.socket_name);
+  Handshake(int rank, int size, const Settings& settings, const Patience& patience,
+            const Access& access)
+      : rank_(rank),
+        size_(size),
+        settings_(settings),
+        patience_(patience),
+        access_(access),
+        credentials_{.rank = rank, .host_name = settings.host_name},
+        info_{.host_name = settings.host_name,
+              .host = settings.host_identity,
+              .socket_name = "hvdrun-" + to_hex(make_nonce().substr(0, 16))} {
+    if (settings.shared_memory) info_.sharing = sformat("{}/{}", info_.host, ::geteuid());
+    listener_ = listen_unix(info_.socket_name);
     result_.rank = rank;
     result_.links.resize(size);
   }
 
   Connection run(Bootstrap& bootstrap) {
     reserve_descriptors(896 + 3 * static_cast<size_t>(size_));
-    card_.rank == 0 ? lead(bootstrap) : follow(bootstrap);
+    rank_ == 0 ? lead(bootstrap) : follow(read_invitation(bootstrap.meet("", patience_)));
     result_.roster = table_.roster;
     result_.sharing = table_.sharing;
     if (address_was_chosen()) address_ = own_addresses(settings_).front();
-    result_.peer_options = {.rank = card_.rank,
+    result_.peer_options = {.rank = rank_,
                             .address = address_.empty() ? table_.root_address : address_,
                             .ports = settings_.ports,
-                            .secret = card_.secret,
-                            .timeout = std::chrono::seconds(settings_.peer_timeout_seconds)};
+                            .secret = credentials_.key.bytes,
+                            .timeout = std::chrono::seconds(settings_.peer_timeout_seconds),
+                            .settings = settings_,
+                            .roster = table_.roster};
     share_memory();
     return std::move(result_);
   }
@@ -114,157 +120,175 @@ class Handshake {
     return !settings_.address.empty() || !settings_.interface.empty();
   }
 
-  void lead(Bootstrap& bootstrap) {
-    card_.secret = random_token();
-    Invitation invitation{.root = card_, .addresses = own_addresses(settings_)};
-    const Fd tcp =
-        listen_for_ranks(address_was_chosen() ? invitation.addresses.front() : "", settings_.ports);
+  void derive_secret(const Invitation& invitation) {
+    credentials_.key.bytes = derive_key(access_.key.bytes, "job " + invitation.seed);
+  }
+
+  /// Opens rank 0's port, if the job needs one, and notes in the invitation where it is.
+  Fd open_port(Invitation& invitation) const {
+    invitation.addresses = own_addresses(settings_);
+    if (access_.one_host && settings_.shared_memory) return {};
+    if (!address_was_chosen()) {
+      if (access_.one_host) invitation.addresses.clear();
+      invitation.addresses.emplace_back(kLoopback);
+    }
+    const bool on_one_address = address_was_chosen() || access_.one_host;
+    Fd tcp = listen_for_ranks(on_one_address ? invitation.addresses.front() : "", settings_.ports);
     invitation.port = local_port(tcp);
-    if (!address_was_chosen()) invitation.addresses.emplace_back(kLoopback);
-    bootstrap.meet(wire::encode(invitation), patience_);
-
-    std::vector<Card> cards(size_);
-    cards[0] = card_;
-    std::vector<Fd> sockets(size_);
-    const auto admit = [&](Fd& socket, std::string_view frame) {
-      auto card = wire::decode<Card>(frame);
-      const int rank = card.rank;
-      if (card.secret != card_.secret || rank < 1 || rank >= size_ || sockets[rank]) return false;
-      cards[rank] = std::move(card);
-      sockets[rank] = std::move(socket);
-      return true;
-    };
-    if (!accept_guests({listener_.get(), tcp.get()}, size_ - 1, patience_.at_most(limit()),
-                       admit)) {
-      give_up_on_missing(sockets, invitation.port);
-    }
-    table_ = tabulate(cards);
-    welcome(sockets);
+    return tcp;
   }
 
-  /// Tells the ranks that did connect too, which would otherwise blame rank 0.
-  [[noreturn]] void give_up_on_missing(const std::vector<Fd>& sockets, int port) const {
+  void lead(Bootstrap& bootstrap) {
+    Invitation invitation{.seed = make_nonce(), .root = info_};
+    derive_secret(invitation);
+    const Fd tcp = open_port(invitation);
+    const Signed message = Signed::make(wire::encode(invitation), access_.key.bytes, "invitation");
+    bootstrap.meet(wire::encode(SignedInvitation{own_version(), message}), patience_);
+
     // In an elastic job, a rank that is cut off says so itself. So those missing here are stopped.
-    Failure cause{.kind = settings_.round_change_limit() ? Failure::Kind::kStalled
-                                                         : Failure::Kind::kUnreachable};
-    for (int rank = 1; rank < size_; ++rank) {
-      if (!sockets[rank]) cause.culprits.push_back(rank);
-    }
-    cause.text = sformat("ranks {} did not connect to rank 0 on {}, port {}",
-                         ranks_text(cause.culprits), card_.host_name, port);
-    for (const Fd& socket : sockets) {
-      try {
-        if (socket) send_frame(socket, wire::encode(Welcome(cause)));
-      } catch (const Error&) {
-        continue;  // That rank has given up already.
-      }
-    }
-    throw FailureError(cause);
+    Gathering gathering{.listeners = {listener_.get()},
+                        .ranks = Members(size_ - 1),
+                        .kind_of_timeout = settings_.round_change_limit()
+                                               ? Failure::Kind::kStalled
+                                               : Failure::Kind::kUnreachable};
+    if (tcp) gathering.listeners.push_back(tcp.get());
+    std::iota(gathering.ranks.begin(), gathering.ranks.end(), 1);
+    gathering.describe = [&](const Members& ranks) {
+      return sformat("rank{} {} to connect{}", ranks.size() == 1 ? "" : "s", ranks_text(ranks),
+                     tcp ? sformat(" to port {}", invitation.port) : "");
+    };
+    auto admitted = admit_ranks(gathering, credentials_, settings_, patience_.at_most(limit()));
+
+    std::vector<RankInfo> ranks{info_};
+    for (const auto& [rank, caller] : admitted)
+      ranks.push_back(wire::decode<RankInfo>(caller.details));
+    table_ = tabulate(ranks);
+    welcome(admitted);
   }
 
-  void welcome(std::vector<Fd>& sockets) {
+  void welcome(std::map<int, AdmittedRank>& admitted) {
     table_.root_address = kLoopback;
-    for (const Fd& socket : sockets) {
-      if (socket && !is_unix(socket) && is_loopback(table_.root_address))
-        table_.root_address = local_address(socket);
+    for (const auto& [rank, caller] : admitted) {
+      if (!is_unix(caller.socket) && is_loopback(table_.root_address))
+        table_.root_address = local_address(caller.socket);
     }
-    const std::string table = wire::encode(Welcome(table_));
+    const std::string table = wire::encode(table_);
+    WatchedWait wait(settings_, rank_, "init");
+    const Patience patience = wait.during(patience_.at_most(limit()));
     for (int rank = 1; rank < size_; ++rank) {
-      concerning(rank, table_.roster.describe({rank}), [&] {
-        send_frame(sockets[rank], table);
+      const std::string who = table_.roster.describe({rank});
+      wait.blame({rank}, who);
+      concerning(rank_, rank, who, [&] {
+        Fd socket = std::move(admitted.at(rank).socket);
+        send_answer(socket, table, patience);
         Fd memory;
-        if (is_unix(sockets[rank])) send_descriptor(sockets[rank], memory = create_link_memory());
-        link(rank, std::move(sockets[rank]), memory);
+        if (is_unix(socket)) send_descriptor(socket, memory = create_link_memory());
+        link(rank, std::move(socket), memory);
       });
     }
   }
 
-  void follow(Bootstrap& bootstrap) {
-    const std::string bytes = bootstrap.meet("", patience_);
+  [[nodiscard]] Invitation read_invitation(const std::string& bytes) const {
+    const std::string own_name = sformat("rank {} on {}", rank_, info_.host_name);
     std::string version;
     wire::Reader reader(bytes);
     reader(version);
-    if (version != HVDRUN_VERSION) {
-      throw Error(sformat(
-          "rank 0 runs hvdrun {}, but rank {} on {} runs {}\n  Install one version on all hosts.",
-          version, card_.rank, card_.host_name, HVDRUN_VERSION));
-    }
-    const auto invitation = wire::decode<Invitation>(bytes);
-    card_.secret = invitation.root.secret;
-    concerning(0, "rank 0 on " + invitation.root.host_name, [&] {
-      const bool shares = !card_.sharing.empty() && card_.sharing == invitation.root.sharing;
-      Fd socket = shares ? connect_unix(invitation.root.socket_name)
-                         : dial(invitation.addresses, invitation.port,
-                                card_.host == invitation.root.host, settings_, patience_);
-      if (!shares) end_when_silent(socket, settings_.peer_timeout_seconds);
-      send_frame(socket, wire::encode(card_));
-      const Patience patience = patience_.at_most(limit() + kWaitForCause);
-      auto answer = wire::decode<Welcome>(receive_frame(socket, patience));
-      if (const auto* cause = std::get_if<Failure>(&answer)) throw FailureError(*cause);
-      table_ = std::get<Table>(std::move(answer));
-      if (card_.host != invitation.root.host) address_ = local_address(socket);
-      const Fd memory = shares ? receive_descriptor(socket, patience) : Fd();
+    if (version != own_version())
+      throw Error(version_mismatch("rank 0", last_line(version), own_name, own_version()));
+    const Signed message = wire::decode<SignedInvitation>(bytes).invitation;
+    if (!message.is_authentic(access_.key.bytes, "invitation"))
+      throw Error(access_.key.mismatch(own_name, "rank 0"));
+    return wire::decode<Invitation>(message.bytes);
+  }
+
+  void follow(const Invitation& invitation) {
+    derive_secret(invitation);
+    const std::string who = "rank 0 on " + invitation.root.host_name;
+    const bool is_local = invitation.port == 0 ||
+                          (!info_.sharing.empty() && info_.sharing == invitation.root.sharing);
+    concerning(rank_, 0, who, [&] {
+      Fd socket = is_local ? connect_unix(invitation.root.socket_name) : dial_root(invitation, who);
+      Fd memory;
+      table_ = wire::decode<Table>(join(socket, 0, who, is_local ? &memory : nullptr));
+      if (!is_local && info_.host != invitation.root.host) address_ = local_address(socket);
       link(0, std::move(socket), memory);
     });
   }
 
+  [[nodiscard]] Fd dial_root(const Invitation& invitation, const std::string& who) const try {
+    WatchedWait wait(settings_, rank_, "init");
+    wait.blame({0}, sformat("the link to {}, port {}", who, invitation.port));
+    Fd socket = dial(invitation.addresses, invitation.port, info_.host == invitation.root.host,
+                     settings_, wait.during(patience_));
+    end_when_silent(socket, settings_.peer_timeout_seconds);
+    return socket;
+  } catch (const FailureError& error) {
+    // Rank 0's kernel would have answered, so even the stall limit is the link's fault here.
+    Failure cause = error.failure();
+    cause.kind = Failure::Kind::kUnreachable;
+    throw FailureError(cause);
+  }
+
+  /// Joins the ranks that `gatherer` admits, and returns its answer. If `memory` is given, a
+  /// descriptor follows the answer.
+  std::string join(const Fd& socket, int gatherer, const std::string& who, Fd* memory) const {
+    const Patience patience = patience_.at_most(limit() + kWaitForCause);
+    const auto watched = [&](const auto& step) {
+      WatchedWait wait(settings_, rank_, "init");
+      wait.blame({gatherer}, who);
+      step(wait.during(patience));
+    };
+    watched([&](const Patience& checked) {
+      const Admission admission =
+          ask_admission(socket, credentials_, wire::encode(info_), who, checked, checked);
+      if (admission.outcome != Admission::Outcome::kAdmitted)
+        throw FailureError({.kind = Failure::Kind::kUnreachable, .text = admission.refusal});
+    });
+    std::string answer = await_answer(socket, rank_, gatherer, who, settings_, patience);
+    if (memory != nullptr)
+      watched([&](const Patience& checked) { *memory = receive_descriptor(socket, checked); });
+    return answer;
+  }
+
   void link(int rank, Fd socket, const Fd& memory) {
-    result_.links[rank] = memory ? make_memory_link(std::move(socket), memory, card_.rank == 0)
+    result_.links[rank] = memory ? make_memory_link(std::move(socket), memory, rank_ == 0)
                                  : make_tcp_link(std::move(socket), settings_.peer_timeout_seconds);
   }
 
   /// The lowest rank of each host hands one memfd to the others.
   void share_memory() {
-    const Members neighbours = table_.sharing.neighbours_of(card_.rank);
+    const Members neighbours = table_.sharing.neighbours_of(rank_);
     if (neighbours.size() == 1) return;
-    const Patience patience = patience_.at_most(limit());
-    if (card_.rank != neighbours[0]) {
-      concerning(neighbours[0], table_.roster.describe({neighbours[0]}), [&] {
-        const Fd socket =
-            connect_unix(table_.leader_sockets.at(table_.sharing.host_of[card_.rank]));
-        send_frame(socket, wire::encode(card_));
-        result_.local_memory = receive_descriptor(socket, patience);
+    if (const int leader = neighbours[0]; rank_ != leader) {
+      const std::string who = table_.roster.describe({leader});
+      concerning(rank_, leader, who, [&] {
+        const Fd socket = connect_unix(table_.leader_sockets.at(table_.sharing.host_of[rank_]));
+        join(socket, leader, who, &result_.local_memory);
       });
       return;
     }
     result_.local_memory = SharedMemory::create(LocalTransport::memory_bytes(neighbours.size()));
-    Members missing(neighbours.begin() + 1, neighbours.end());
-    const auto admit = [&](Fd& socket, std::string_view frame) {
-      const auto card = wire::decode<Card>(frame);
-      if (card.secret != card_.secret || std::erase(missing, card.rank) == 0) return false;
-      concerning(card.rank, table_.roster.describe({card.rank}),
-                 [&] { send_descriptor(socket, result_.local_memory); });
-      return true;
-    };
-    if (!accept_guests({listener_.get()}, missing.size(), patience, admit)) {
-      throw FailureError({.kind = Failure::Kind::kStalled,
-                          .culprits = missing,
-                          .witness = card_.rank,
-                          .text = sformat("not all of {} asked for their shared memory",
-                                          table_.roster.describe(neighbours))});
+    const Gathering gathering{.listeners = {listener_.get()},
+                              .ranks = {neighbours.begin() + 1, neighbours.end()},
+                              .describe = [&](const Members& ranks) {
+                                return table_.roster.describe(ranks) + " to ask for shared memory";
+                              }};
+    const Patience patience = patience_.at_most(limit());
+    for (const auto& entry : admit_ranks(gathering, credentials_, settings_, patience)) {
+      concerning(rank_, entry.first, table_.roster.describe({entry.first}), [&] {
+        send_answer(entry.second.socket, "", patience);
+        send_descriptor(entry.second.socket, result_.local_memory);
+      });
     }
   }
 
-  /// Runs an exchange with `peer`, whom a socket's failure cannot name by itself.
-  template <typename Step>
-  void concerning(int peer, const std::string& who, Step step) const {
-    try {
-      step();
-    } catch (const Error& error) {
-      Failure cause = cause_of(error, card_.rank);
-      if (cause.culprits.empty()) {
-        cause.culprits = {peer};
-        cause.witness = card_.rank;
-      }
-      cause.text = sformat("lost {} during init: {}", who, cause.text);
-      throw FailureError(cause);
-    }
-  }
-
-  int size_;
+  const int rank_;
+  const int size_;
   const Settings& settings_;
   const Patience& patience_;
-  Card card_;
+  const Access& access_;
+  Credentials credentials_;  // Its key is the job's secret.
+  RankInfo info_;
   Fd listener_;
   Table table_;
   std::string address_;  // Where other hosts reach this one.
@@ -274,9 +298,9 @@ class Handshake {
 }  // namespace
 
 Connection connect_ranks(Bootstrap& bootstrap, int rank, int size, const Settings& settings,
-                         const Patience& patience) {
-  if (size > 1) return Handshake(rank, size, settings, patience).run(bootstrap);
-  Connection alone{.roster = {{settings.host_name}, {0}}};
+                         const Patience& patience, const Access& access) {
+  if (size > 1) return Handshake(rank, size, settings, patience, access).run(bootstrap);
+  Connection alone{.roster = {{settings.host_name}, {0}}, .peer_options = {.secret = make_nonce()}};
   alone.sharing = alone.roster;
   alone.links.resize(1);
   return alone;

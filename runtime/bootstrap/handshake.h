@@ -21,9 +21,9 @@ struct Connection {
   PeerOptions peer_options;
 };
 
-/// Connects every rank to rank 0, and those of a host to each other. Waits for late ranks for as
-/// long as it takes; throws Error or Interrupted.
+/// Connects every rank to rank 0, and those of a host to each other. Waits for late ranks until
+/// the stall limit; throws Error or Interrupted.
 Connection connect_ranks(Bootstrap& bootstrap, int rank, int size, const Settings& settings,
-                         const Patience& patience);
+                         const Patience& patience, const Access& access = {});
 
 }  // namespace hvdrun::runtime

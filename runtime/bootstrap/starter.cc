@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "contract/variables.h"
+#include "runtime/control/addresses.h"
 #include "runtime/settings/settings.h"
 
 namespace hvdrun::runtime {
@@ -79,10 +80,31 @@ Starter detect() {
   return {};
 }
 
+bool are_equal(const char* first, const char* second) {
+  return variable(first) && variable(first) == variable(second);
+}
+
+bool has_one_host(const Starter& starter) {
+  if (starter.kind == Starter::Kind::kMpi) {
+    return are_equal("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE") ||
+           are_equal("MPI_LOCALNRANKS", "PMI_SIZE");
+  }
+  if (starter.kind != Starter::Kind::kDirect) return false;
+  // The first node of several may call itself localhost, so the count of ranks comes first.
+  const bool from_torch = variable("RANK") && variable("MASTER_ADDR");
+  if (from_torch && variable("LOCAL_WORLD_SIZE"))
+    return are_equal("LOCAL_WORLD_SIZE", "WORLD_SIZE");
+  const std::optional<std::string> nodes = variable("SLURM_STEP_NODELIST");
+  if (nodes && number_variable("SLURM_STEP_NUM_TASKS") == starter.size)
+    return *nodes == first_slurm_node(*nodes);
+  return starter.host == "localhost" || is_loopback(starter.host);
+}
+
 }  // namespace
 
 Starter Starter::from_environment() {
   Starter starter = detect();
+  starter.one_host = has_one_host(starter);
   const char* name = variable(contract::kCpuOperationsVariable) ? contract::kCpuOperationsVariable
                                                                 : contract::kControllerVariable;
   if (const auto back_end = variable(name)) {

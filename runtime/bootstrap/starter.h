@@ -15,6 +15,7 @@ struct Starter {
   int rank = 0;  ///< with kMpi, MPI itself is asked
   int size = 1;
   std::optional<Position> position;  ///< where the starter assigned one
+  bool one_host = false;             ///< The starter says that all ranks run on this host.
   bool data_through_mpi = false;
   std::optional<int> worker;  ///< in an elastic job, whose launcher gives the ranks at each init
 

@@ -1,6 +1,7 @@
 hvdrun_component(runtime/control
   SOURCES
     addresses.cc
+    authentication.cc
     fiber.cc
     frames.cc
     link.cc

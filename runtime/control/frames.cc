@@ -45,23 +45,24 @@ struct Envelope {
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
 };
 
-struct Guest {
+struct UnauthenticatedPeer {
   Fd socket;
+  FirstFrameHandler admit;
   wire::FrameReader reader{kMaxGreetingBytes};
 };
 
-/// Reads from a guest, and closes it unless it is admitted or has more to say.
-bool hear(Guest& guest, const std::function<bool(Fd&, std::string_view)>& admit) {
+/// Reads from a caller, and closes its socket unless it is admitted or has more to say.
+bool read_first_frame(UnauthenticatedPeer& caller) {
   std::optional<std::string_view> frame;
   try {
-    frame = try_receive(guest.socket, guest.reader);
+    frame = try_receive(caller.socket, caller.reader);
   } catch (const Error&) {
-    guest.socket.reset();
+    caller.socket.reset();
   }
   if (!frame) return false;
-  Fd socket = std::move(guest.socket);
+  Fd socket = std::move(caller.socket);
   try {
-    return admit(socket, *frame);
+    return caller.admit(socket, *frame);
   } catch (const wire::Malformed&) {
     return false;
   }
@@ -69,14 +70,16 @@ bool hear(Guest& guest, const std::function<bool(Fd&, std::string_view)>& admit)
 
 }  // namespace
 
-void send_frame(const Fd& socket, std::string_view bytes) {
+void send_frame(const Fd& socket, std::string_view bytes, const Patience& patience) {
   wire::FrameWriter writer;
   for (writer.add(bytes); !writer.empty();) {
     const std::string_view left = writer.unsent();
-    const ssize_t sent = ::send(socket.get(), left.data(), left.size(), MSG_NOSIGNAL);
+    const ssize_t sent =
+        ::send(socket.get(), left.data(), left.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0 && errno != EAGAIN && errno != EINTR)
       blame_peer(PeerFailure::kind_of(errno), errno_text());
-    if (sent < 0) static_cast<void>(Patience().await(socket, POLLOUT));
+    if (sent < 0 && !patience.await(socket, POLLOUT))
+      blame_peer(Failure::Kind::kStalled, "it does not read");
     writer.consume(std::max<ssize_t>(sent, 0));
   }
 }
@@ -85,6 +88,7 @@ std::string receive_frame(const Fd& socket, const Patience& patience) {
   wire::FrameReader reader(kMaxFrameBytes);
   while (patience.await(socket, POLLIN)) {
     if (const auto frame = try_receive(socket, reader)) return std::string(*frame);
+    if (!patience.lasts()) break;  // A frame that trickles in never lets await() ask.
   }
   blame_peer(Failure::Kind::kStalled, "no answer");
 }
@@ -115,30 +119,35 @@ Fd receive_descriptor(const Fd& socket, const Patience& patience) {
   return Fd(fd);
 }
 
-bool accept_guests(const std::vector<int>& listeners, size_t count, const Patience& patience,
-                   const std::function<bool(Fd& socket, std::string_view frame)>& admit) {
+bool accept_callers(const std::vector<int>& listeners, size_t count, const Patience& patience,
+                    const std::function<FirstFrameHandler(const Fd& socket)>& greet) {
   constexpr size_t kMostStrangers = 256;
-  std::vector<Guest> guests;
+  std::vector<UnauthenticatedPeer> callers;
   while (count > 0) {
     if (!patience.lasts()) return false;
     std::vector<pollfd> watched;
-    watched.reserve(guests.size() + listeners.size());
-    for (const Guest& guest : guests)
-      watched.push_back({.fd = guest.socket.get(), .events = POLLIN});
+    watched.reserve(callers.size() + listeners.size());
+    for (const UnauthenticatedPeer& caller : callers)
+      watched.push_back({.fd = caller.socket.get(), .events = POLLIN});
     for (const int listener : listeners) watched.push_back({.fd = listener, .events = POLLIN});
     if (::poll(watched.data(), watched.size(), Patience::kPollMilliseconds) <= 0) continue;
-    for (size_t i = 0; i < guests.size() && count > 0; ++i) {
-      if (watched[i].revents != 0 && hear(guests[i], admit)) --count;
+    for (size_t i = 0; i < callers.size() && count > 0; ++i) {
+      if (watched[i].revents != 0 && read_first_frame(callers[i])) --count;
     }
-    std::erase_if(guests, [](const Guest& guest) { return !guest.socket; });
+    std::erase_if(callers, [](const UnauthenticatedPeer& caller) { return !caller.socket; });
     for (size_t i = 0; i < listeners.size() && count > 0; ++i) {
       Fd socket = net::accept(listeners[i]);
       if (!socket && (errno == EMFILE || errno == ENFILE))
         throw_errno("cannot accept another rank");
-      if (socket && (!is_unix(socket) || is_own_user(socket)))
-        guests.push_back({std::move(socket)});
+      if (!socket || (is_unix(socket) && !is_own_user(socket))) continue;
+      try {
+        FirstFrameHandler admit = greet(socket);
+        callers.push_back({std::move(socket), std::move(admit)});
+      } catch (const FailureError&) {
+        continue;  // The caller has hung up already.
+      }
     }
-    if (guests.size() > count + kMostStrangers) guests.erase(guests.begin());
+    if (callers.size() > count + kMostStrangers) callers.erase(callers.begin());
   }
   return true;
 }

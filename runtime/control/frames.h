@@ -10,14 +10,18 @@
 /// a FailureError, whose culprit is for the caller to fill in.
 namespace hvdrun::runtime {
 
-void send_frame(const Fd& socket, std::string_view bytes);
+void send_frame(const Fd& socket, std::string_view bytes, const Patience& patience = {});
 std::string receive_frame(const Fd& socket, const Patience& patience);
 void send_descriptor(const Fd& socket, const Fd& descriptor);
 Fd receive_descriptor(const Fd& socket, const Patience& patience);
 
-/// Accepts connections until `admit` has returned true for the first frame of `count` of them.
-/// One that is silent or sends rubbish holds nobody up. False if patience runs out.
-bool accept_guests(const std::vector<int>& listeners, size_t count, const Patience& patience,
-                   const std::function<bool(Fd& socket, std::string_view frame)>& admit);
+/// Takes the socket and returns true to admit a caller. It may throw wire::Malformed to refuse.
+using FirstFrameHandler = std::function<bool(Fd& socket, std::string_view frame)>;
+
+/// Accepts connections until `count` callers are admitted. `greet` gets each new connection, may
+/// send a short frame on it, and returns the handler for the caller's first frame. A caller that is
+/// silent or sends rubbish holds nobody up. False if patience runs out.
+bool accept_callers(const std::vector<int>& listeners, size_t count, const Patience& patience,
+                    const std::function<FirstFrameHandler(const Fd& socket)>& greet);
 
 }  // namespace hvdrun::runtime

@@ -60,6 +60,13 @@ void WatchedWait::check(bool warns) {
   }
 }
 
+Patience WatchedWait::during(const Patience& patience) {
+  return {patience.deadline, [this, interrupted = patience.interrupted] {
+            check();
+            return interrupted && interrupted();
+          }};
+}
+
 std::optional<WatchedWait::Snapshot> WatchedWait::current() {
   const std::lock_guard lock(registry().mutex);
   if (registry().waits.empty()) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "runtime/control/patience.h"
 #include "runtime/ops/roster.h"
 #include "runtime/settings/settings.h"
 
@@ -29,6 +30,9 @@ class WatchedWait {
   /// Call it at least once a second. If `warns`, it logs a warning each time that the stall warning
   /// time passes. Past the stall limit it throws FailureError.
   void check(bool warns = true);
+
+  /// `patience` with a call of check() added to each of its own checks. It refers to this object.
+  [[nodiscard]] Patience during(const Patience& patience);
 
   /// The newest wait of this process that has not ended.
   static std::optional<Snapshot> current();

@@ -17,9 +17,14 @@ class Mailbox : public PostOffice {
 
   void post(int rank, std::string bytes) override { send_({rank, std::move(bytes)}); }
 
-  std::string collect(int rank) override {
+  std::string collect(int rank, const Patience& patience = {}) override {
+    constexpr std::chrono::milliseconds kInterval(Patience::kPollMilliseconds);
     std::unique_lock lock(mutex_);
-    arrived_.wait(lock, [&] { return aborted_ || mail_.contains(rank); });
+    while (!arrived_.wait_for(lock, kInterval, [&] { return aborted_ || mail_.contains(rank); })) {
+      lock.unlock();
+      static_cast<void>(patience.lasts());
+      lock.lock();
+    }
     if (aborted_) throw Error("aborted");
     return std::move(mail_.extract(mail_.lower_bound(rank)).mapped());
   }

@@ -4,8 +4,11 @@
 #include "base/net.h"
 #include "base/wire.h"
 #include "runtime/control/addresses.h"
+#include "runtime/control/authentication.h"
 #include "runtime/control/frames.h"
 #include "runtime/control/socket.h"
+#include "runtime/control/watched_wait.h"
+#include "runtime/ops/failure.h"
 #include "runtime/ops/peer_failure.h"
 
 namespace hvdrun::runtime {
@@ -15,22 +18,28 @@ namespace {
 struct Endpoint {
   std::string address;
   int32_t port = 0;
-  HVDRUN_WIRE_FIELDS(address, port)
+  std::string challenge;
+  HVDRUN_WIRE_FIELDS(address, port, challenge)
+
+  [[nodiscard]] std::string purpose() const { return "peer " + challenge; }
 };
 
-/// The first frame on a connection. What follows is Gloo's.
+/// The first frame on a connection, signed for the listener's challenge. What follows is Gloo's.
 struct Greeting {
-  std::string secret;
   int32_t from = 0;
-  int32_t to = 0;
   std::string address;  // The sender's, for messages.
-  HVDRUN_WIRE_FIELDS(secret, from, to, address)
+  HVDRUN_WIRE_FIELDS(from, address)
 };
+
+std::string describe(const Members& ranks, const PeerOptions& options) {
+  return options.roster.size() > 0 ? options.roster.describe(ranks) : "rank " + ranks_text(ranks);
+}
 
 Fd connect_to(int peer, const Endpoint& endpoint, const PeerOptions& options,
               const Patience& patience) try {
   Fd socket = connect_tcp(endpoint.address, endpoint.port, patience.at_most(options.timeout));
-  send_frame(socket, wire::encode(Greeting{options.secret, options.rank, peer, options.address}));
+  const std::string greeting = wire::encode(Greeting{options.rank, options.address});
+  send_frame(socket, wire::encode(Signed::make(greeting, options.secret, endpoint.purpose())));
   return socket;
 } catch (const net::ConnectError& error) {
   // A peer listens until all have connected, so even a refusal is the network's doing. If the peer
@@ -38,6 +47,9 @@ Fd connect_to(int peer, const Endpoint& endpoint, const PeerOptions& options,
   throw PeerFailure(PeerFailure::Kind::kUnreachable, peer,
                     sformat("cannot connect to rank {} at {}, port {}: {}", peer, endpoint.address,
                             endpoint.port, error.what()));
+} catch (const FailureError& error) {
+  // The peer's kernel would have answered, so even the stall limit is the link's fault here.
+  throw PeerFailure(PeerFailure::Kind::kUnreachable, peer, error.what());
 }
 
 }  // namespace
@@ -45,28 +57,46 @@ Fd connect_to(int peer, const Endpoint& endpoint, const PeerOptions& options,
 std::map<int, PeerSocket> connect_peers(const std::set<int>& peers, const PeerOptions& options,
                                         PostOffice& post, const std::function<bool()>& aborted) {
   // Each of the three steps waits only for an earlier step of the peers, so no cycle can form.
-  const Patience patience{.interrupted = aborted};
-  const std::set<int> higher(peers.upper_bound(options.rank), peers.end());
+  WatchedWait wait(options.settings, options.rank, "a connect");
+  const Patience patience = wait.during({.interrupted = aborted});
+  Members awaited(peers.upper_bound(options.rank), peers.end());
   Fd listener;
-  if (!higher.empty()) {
+  Endpoint own;
+  if (!awaited.empty()) {
     listener = listen_for_ranks(options.address, options.ports);
-    const std::string own = wire::encode(Endpoint{options.address, local_port(listener)});
-    for (const int peer : higher) post.post(peer, own);
+    own = {options.address, local_port(listener), make_nonce()};
+    for (const int peer : awaited) post.post(peer, wire::encode(own));
   }
 
   std::map<int, PeerSocket> sockets;
   for (const int peer : peers) {
-    if (higher.contains(peer)) break;
-    const auto endpoint = wire::decode<Endpoint>(post.collect(peer));
+    if (peer > options.rank) break;
+    const std::string who = describe({peer}, options);
+    wait.blame({peer}, who);
+    const auto endpoint = wire::decode<Endpoint>(post.collect(peer, patience));
+    wait.blame({peer},
+               sformat("the link to {} at {}, port {}", who, endpoint.address, endpoint.port));
     sockets[peer] = {connect_to(peer, endpoint, options, patience), endpoint.address};
   }
 
-  const auto admit = [&](Fd& socket, std::string_view frame) {
-    const auto [secret, from, to, address] = wire::decode<Greeting>(frame);
-    return secret == options.secret && to == options.rank && higher.contains(from) &&
-           sockets.emplace(from, PeerSocket{std::move(socket), address}).second;
+  const auto blame_awaited = [&] {
+    wait.blame(awaited, sformat("{} to connect to {}, port {}", describe(awaited, options),
+                                own.address, own.port));
   };
-  if (listener) accept_guests({listener.get()}, higher.size(), patience, admit);
+  const auto admit = [&](Fd& socket, std::string_view frame) {
+    const auto message = wire::decode<Signed>(frame);
+    if (!message.is_authentic(options.secret, own.purpose())) return false;
+    const auto greeting = wire::decode<Greeting>(message.bytes);
+    if (std::erase(awaited, greeting.from) == 0) return false;
+    sockets[greeting.from] = {std::move(socket), greeting.address};
+    if (!awaited.empty()) blame_awaited();
+    return true;
+  };
+  if (listener) {
+    blame_awaited();
+    accept_callers({listener.get()}, awaited.size(), patience,
+                   [&](const Fd& /*socket*/) { return admit; });
+  }
   for (const auto& [peer, connected] : sockets) keep_alive(connected.socket.get(), options.timeout);
   return sockets;
 }

@@ -1,5 +1,6 @@
 hvdrun_test(runtime_test
   SOURCES
+    access_test.cc
     average_test.cc
     bench_test.cc
     coordinator_test.cc

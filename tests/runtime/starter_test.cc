@@ -43,6 +43,21 @@ TEST(Starter, TheInnermostStarterWins) {
   EXPECT_EQ(starter(variables).rank, 5);
 }
 
+TEST(Starter, AJobIsOnOneHostOnlyIfItsStarterSaysSo) {
+  Variables torch{{"RANK", "0"}, {"WORLD_SIZE", "4"}, {"MASTER_ADDR", "a"}};
+  EXPECT_FALSE(starter(torch).one_host);
+  torch["MASTER_ADDR"] = "localhost";
+  EXPECT_TRUE(starter(torch).one_host);
+  torch["LOCAL_WORLD_SIZE"] = "2";
+  EXPECT_FALSE(starter(torch).one_host);
+
+  Variables slurm{{"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "4"}};
+  for (const std::string nodes : {"a1", "a[1-2]", "localhost,a"}) {
+    slurm["SLURM_STEP_NODELIST"] = nodes;
+    EXPECT_EQ(starter(slurm).one_host, nodes == "a1");
+  }
+}
+
 TEST(Starter, BadVariablesAreNamed) {
   using testing::HasSubstr;
   using testing::ThrowsMessage;

@@ -42,44 +42,45 @@ caller = socket.socket(socket.AF_UNIX)
 caller.connect("\\0" + sys.argv[1])
 print("answered" if caller.recv(1) else "closed")
 """
+# Plays rank 1, with what it reads from the rendezvous. With rank 0's own host, it is a neighbour.
 ARRIVE = """
-import re, sys
+import hmac, re, socket, struct, sys
 from urllib.request import Request, urlopen
 scope = f"http://127.0.0.1:{sys.argv[1]}/hvdrun_{1000003 + 2:x}_0/"
 urlopen(Request(scope + "1", b"", method="PUT"))
 invitation = urlopen(Request(scope + "invitation", headers={"Hvdrun-Wait": "1"})).read()
-fields = re.search("([0-9a-f]{32}).*(hvdrun-[0-9a-f]{32})", invitation.decode("latin1"), re.S)
-print(*fields.groups())
-"""
-JOIN = """
-import socket, struct, sys
+layout = rb"....(.*?protocol \\d+\\)).{8}(.{32})(.*(hvdrun-[0-9a-f]{32}))"
+version, seed, info, name = re.match(layout, invitation, re.S).groups()
+def mac(key, message):
+    return hmac.digest(key, message, "sha256")
+secret = mac(b"", b"job " + seed)
 def text(value):
     return struct.pack("<I", len(value)) + value
-place, secret = sys.argv[1:]
-caller = socket.socket(socket.AF_INET if place.isdigit() else socket.AF_UNIX)
-caller.connect(("127.0.0.1", int(place)) if place.isdigit() else "\\0" + place)
-try:
-    caller.sendall(text(text(secret.encode()) + struct.pack("<i", 1) + text(b"node1") * 4))
-    print("admitted" if caller.recv(1) else "refused")
-except ConnectionError:
-    print("refused")
-"""
-# Follows ARRIVE. With rank 0's own card but for the rank, it counts as a neighbour.
-ASK_FOR_MEMORY = """
-import socket, struct
-after_rank = re.search(b"[0-9a-f]{32}....(.*hvdrun-[0-9a-f]{32})", invitation, re.S)[1]
-def call(secret, deaf=False):
-    caller = socket.socket(socket.AF_UNIX)
-    caller.connect("\\0" + fields[2])
+def receive(caller):
+    return caller.recv(*struct.unpack("<I", caller.recv(4)), socket.MSG_WAITALL)
+def call(secret, port=None, deaf=False):
+    caller = socket.socket(socket.AF_INET if port else socket.AF_UNIX)
+    caller.connect(("node1", port) if port else b"\\0" + name)
+    key = mac(secret, b"claim " + receive(caller)[6:])
+    claim = text(version) + text(b"") + struct.pack("<i", 1) + text(b"node1") * 2 + text(info)
     if deaf:
         caller.shutdown(socket.SHUT_RD)
-    card = struct.pack("<I32si", 32, secret.encode(), 1) + after_rank
-    caller.sendall(struct.pack("<I", len(card)) + card)
+    caller.sendall(text(text(claim) + text(mac(key, claim))))
+    if not deaf:
+        print("admitted" if receive(caller)[4] == 0 else "refused")
     return caller
-link = call(fields[1])
-link.recv(1)
-print("handed" if call("0" * 32).recv(1) else "refused")
-call(fields[1], deaf=True)
+"""
+JOIN = """
+port, = struct.unpack("<i", invitation[-40:-36])
+call(bytes(32), port)
+call(bytes(32))
+print(name.decode())
+"""
+ASK_FOR_MEMORY = """
+link = call(secret)
+receive(link)
+call(bytes(32))
+call(secret, deaf=True)
 while link.recv(4096):
     pass
 """
@@ -142,18 +143,15 @@ def test_shared_memory_cannot_be_opened(job):
     assert node.run(["ls", "/dev/shm"]).stdout == ""
 
 
-def test_joining_takes_the_jobs_secret_and_shared_memory_its_user_too(make_cluster):
-    """Rank 1 is played by the test, which may read the rendezvous."""
-    site = ClusterSite(make_cluster(1))
+def test_joining_takes_the_jobs_secret_and_the_local_socket_its_user_too(make_cluster):
+    site = ClusterSite(make_cluster(2))
     node = site["node1"]
-    job = site.start("-H", "node1:2", sys.executable, "-c", RANK).wait_for("pid", 2)
-    pid, rendezvous = re.search(r"pid 0 (\d+) (\d+)", job.stdout).groups()
-    secret, name = attempt(node, ARRIVE, rendezvous, user=None).split()
-    port = re.search(rf":(\d+) .*pid={pid},", node.run("ss -Hltnp").stdout)[1]
-
-    assert attempt(node, JOIN, port, "0" * len(secret)) == "refused"
-    assert attempt(node, JOIN, name, secret) == "refused"
-    assert attempt(node, JOIN, name, secret, user=None) == "admitted"
+    job = site.start(*site.two, sys.executable, "-c", RANK).wait_for("pid", 2)
+    rendezvous = re.search(r"pid 0 \d+ (\d+)", job.stdout)[1]
+    *answers, name = attempt(node, ARRIVE + JOIN, rendezvous, user=None).split()
+    assert answers == ["refused", "refused"]
+    assert attempt(node, CALL, name) == "closed"
+    assert attempt(node, ARRIVE + "call(secret)", rendezvous, user=None) == "admitted"
 
 
 def test_shared_memory_takes_the_secret_and_a_rank_lost_meanwhile_is_named(make_cluster):
@@ -161,8 +159,9 @@ def test_shared_memory_takes_the_secret_and_a_rank_lost_meanwhile_is_named(make_
     job = site.start("-H", "node1:2", sys.executable, "-c", RANK).wait_for("pid", 2)
     rendezvous = re.search(r"pid 0 \d+ (\d+)", job.stdout)[1]
     answers = attempt(site["node1"], ARRIVE + ASK_FOR_MEMORY, rendezvous, user=None)
-    assert answers.splitlines()[-1] == "refused"
-    assert "lost rank 1 on node1 during init: cannot share memory" in job.finish(1).stderr
+    assert answers.split() == ["admitted", "refused"]
+    (site.folder / "init").touch()  # The launcher waits for the real rank 1 to exit.
+    assert "lost rank 1 on node1 during init: Broken pipe" in job.finish(1).stderr
 
 
 def test_mpis_files_are_private(make_cluster):

@@ -27,7 +27,10 @@ tap.bind(("eth0", 0))
 print("there", flush=True)
 with open("recording", "wb", buffering=0) as file:
     while True:
-        file.write(tap.recv(1 << 17))
+        packet = tap.recv(1 << 17)
+        is_ssh = (22).to_bytes(2, "big") in (packet[34:36], packet[36:38])
+        if not (is_ssh and "without SSH" in sys.argv):
+            file.write(packet)
 """
 
 

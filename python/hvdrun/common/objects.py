@@ -1,12 +1,10 @@
-"""Collectives on Python objects, which travel pickled."""
+"""Collectives on Python objects, which travel as signed pickles."""
 
-import pickle
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
-from hvdrun.common import arrays, job
+from hvdrun.common import arrays, job, signed_pickles
 from hvdrun.common.handles import Pending
 from hvdrun.common.operation import ALLGATHER, BROADCAST, Operation
 from hvdrun.common.process_sets import ProcessSet, global_process_set
@@ -26,10 +24,10 @@ def broadcast_object(
         return arrays.run(operation, [array], in_place=True)[0]
 
     is_root = job.current().rank == root_rank
-    payload = np.frombuffer(bytearray(cloudpickle.dumps(obj) if is_root else b""), np.uint8)
+    payload = np.frombuffer(signed_pickles.dumps(obj) if is_root else b"", np.uint8)
     length = broadcast(np.array([payload.size], np.int64), "size")[0]
     payload = broadcast(payload if is_root else np.empty(length, np.uint8), "data")
-    return obj if is_root else pickle.loads(payload.data)
+    return obj if is_root else signed_pickles.loads(payload.data, root_rank)
 
 
 def allgather_object(
@@ -39,10 +37,14 @@ def allgather_object(
     pending = start_object_allgather(obj, name, process_set)
     ends = np.cumsum(pending.request.splits())
     parts = np.split(pending.finish()[0], ends[:-1])
-    return [pickle.loads(part.data) if part.size else None for part in parts]
+    senders = process_set.ranks or range(len(parts))
+    return [
+        signed_pickles.loads(part.data, sender) if part.size else None
+        for sender, part in zip(senders, parts, strict=True)
+    ]
 
 
 def start_object_allgather(obj: Any, name: str | None, process_set: ProcessSet) -> Pending:
     """Submits this member's part of `allgather_object`."""
-    payload = np.frombuffer(cloudpickle.dumps(obj), np.uint8)
+    payload = np.frombuffer(signed_pickles.dumps(obj), np.uint8)
     return arrays.start(Operation(ALLGATHER, name, process_set.process_set_id), [payload], False)

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from hvdrun.runner.program import launcher_path
+from hvdrun.runner.worker import KEY_VARIABLE, load_signed, sign
 
 Result = TypeVar("Result")
 PathText = str | os.PathLike[str]
@@ -110,11 +112,13 @@ def _renamed(old_name: str, old: Any, new_name: str, new: Any) -> Any:
 
 def _launch(flags: list[str], executable: PathText, function: bytes) -> list[Any]:
     worker = Path(__file__).with_name("worker.py").read_text(encoding="utf-8")
+    key = secrets.token_hex(32)
     with tempfile.TemporaryDirectory(prefix="hvdrun-call-") as name:
         folder = Path(name)
-        (folder / "function").write_bytes(function)
+        (folder / "function").write_bytes(sign(key, "the function", function))
         command = [os.fspath(executable), "-c", worker]
-        status = _wait_for([launcher_path(), f"--python-call={folder}", *flags, "--", *command])
+        launcher = [launcher_path(), f"--python-call={folder}", f"--env={KEY_VARIABLE}", *flags]
+        status = _wait_for([*launcher, "--", *command], os.environ | {KEY_VARIABLE: key})
         if status != 0:
             error = folder / "error"
             cause = error.read_text(encoding="utf-8") if error.exists() else "its stderr says why"
@@ -123,12 +127,13 @@ def _launch(flags: list[str], executable: PathText, function: bytes) -> list[Any
         for rank in range(int((folder / "size").read_text()) if (folder / "size").exists() else 1):
             if not (folder / str(rank)).exists():
                 raise RuntimeError(f"rank {rank} ended without returning from the function")
-            results.append(pickle.loads((folder / str(rank)).read_bytes()))
+            signed = (folder / str(rank)).read_bytes()
+            results.append(load_signed(key, f"the result of rank {rank}", signed))
         return results
 
 
-def _wait_for(command: list[str]) -> int:
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as launcher:
+def _wait_for(command: list[str], env: Mapping[str, str]) -> int:
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=env) as launcher:
         try:
             return launcher.wait()
         except BaseException:

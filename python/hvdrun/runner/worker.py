@@ -6,14 +6,32 @@ It travels as source text and needs only cloudpickle, so a host may have Horovod
 from __future__ import annotations
 
 import ctypes
+import hmac
 import http.client
 import itertools
 import os
 import pickle
 import sys
 import traceback
+from typing import Any
 
 PIECE_BYTES = 8 << 20
+KEY_VARIABLE = "HVDRUN_CALL_KEY"
+MAC_BYTES = 32
+
+
+def sign(key: str, what: str, content: bytes) -> bytes:
+    """Appends an HMAC-SHA-256 that holds only for `what`, such as "the function"."""
+    mac = hmac.new(key.encode(), what.encode() + b"\0", "sha256")
+    mac.update(content)
+    return content + mac.digest()
+
+
+def load_signed(key: str, what: str, signed: bytes) -> Any:
+    content = signed[:-MAC_BYTES]
+    if not hmac.compare_digest(sign(key, what, content)[-MAC_BYTES:], signed[-MAC_BYTES:]):
+        raise RuntimeError(f"{what} was not unpickled, since it is not signed with this call's key")
+    return pickle.loads(content)
 
 
 def request(method: str, path: str, body: bytes | None = None) -> bytes | None:
@@ -54,7 +72,8 @@ def main() -> None:
     try:
         import cloudpickle
 
-        callers_path, call = pickle.loads(download("/call/function"))
+        key = os.environ.pop(KEY_VARIABLE)
+        callers_path, call = load_signed(key, "the function", download("/call/function"))
         sys.path += [folder for folder in callers_path if folder not in sys.path]
         func, args, kwargs = pickle.loads(call)
         if rank == "0":
@@ -64,7 +83,9 @@ def main() -> None:
             rank, size = elastic_place()
             if rank == "0":
                 upload("/result/size", size.encode())
-        upload(f"/result/{rank}", cloudpickle.dumps(result))
+        upload(
+            f"/result/{rank}", sign(key, f"the result of rank {rank}", cloudpickle.dumps(result))
+        )
     except Exception:
         # The ranks that fail later, for the loss of this one, have less to tell.
         if request("GET", "/result/error.0") is None:
