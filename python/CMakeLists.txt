@@ -33,6 +33,7 @@ add_library(hvdrun_python MODULE
   core/inspector.cc
   core/job.cc
   core/module.cc
+  core/numbers.cc
   core/request.cc
   core/result_capsule.cc
   core/submit.cc

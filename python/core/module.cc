@@ -3,6 +3,7 @@
 
 #include "python/core/inspector.h"
 #include "python/core/job.h"
+#include "python/core/numbers.h"
 #include "python/core/request.h"
 #include "python/core/submit.h"
 
@@ -41,5 +42,6 @@ PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
 PyMODINIT_FUNC PyInit__core() {
   PyObject* module = PyModule_Create(&hvdrun::python::definition);
   if (module && !hvdrun::python::add_request_type(module)) Py_CLEAR(module);
+  if (module && !hvdrun::python::add_numbers(module)) Py_CLEAR(module);
   return module;
 }

@@ -54,9 +54,6 @@ __all__ = [
     "stop_timeline",
 ]
 
-# Values of hvdrun_property.
-_GLOO_BUILT, _MPI_BUILT, _CUDA_BUILT, _ROCM_BUILT, _NCCL_VERSION = range(1, 6)
-
 _asked_for_dynamic_sets = False
 _timeline_allowed = False
 
@@ -157,24 +154,24 @@ def mpi_threads_supported() -> bool:
 
 
 def mpi_built() -> bool:
-    return bool(_core.get(_MPI_BUILT))
+    return bool(job.read_property("mpi_built"))
 
 
 def gloo_built() -> bool:
-    return bool(_core.get(_GLOO_BUILT))
+    return bool(job.read_property("gloo_built"))
 
 
 def nccl_built() -> int:
     """The version code of NCCL or RCCL, or 0."""
-    return _core.get(_NCCL_VERSION)
+    return job.read_property("nccl_version")
 
 
 def cuda_built() -> bool:
-    return bool(_core.get(_CUDA_BUILT))
+    return bool(job.read_property("cuda_built"))
 
 
 def rocm_built() -> bool:
-    return bool(_core.get(_ROCM_BUILT))
+    return bool(job.read_property("rocm_built"))
 
 
 def ddl_built() -> bool:

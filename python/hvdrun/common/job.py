@@ -5,9 +5,6 @@ from typing import NamedTuple
 
 from hvdrun import _core
 
-_CALL_ABORTED = 6  # A value of hvdrun_property.
-_FIRST_PROPERTY = 16  # HVDRUN_RANK; the fields of Job follow in the order of hvdrun_property
-
 
 class Job(NamedTuple):
     rank: int
@@ -28,9 +25,13 @@ _listeners: list[Callable[[], None]] = []
 _shutdown_listeners: list[Callable[[], None]] = []
 
 
+def read_property(name: str) -> int:
+    return _core.get(_core.PROPERTIES[name])
+
+
 def load() -> None:
     global _current
-    _current = Job(*(_core.get(_FIRST_PROPERTY + i) for i in range(len(Job._fields))))
+    _current = Job(*(read_property(field) for field in Job._fields))
 
 
 def forget() -> None:
@@ -52,7 +53,7 @@ def current() -> Job:
 
 def call_aborted() -> bool:
     """Whether a call since init has failed because the job has ended, whatever that call raised."""
-    return bool(_core.get(_CALL_ABORTED))
+    return bool(read_property("call_aborted"))
 
 
 def on_membership_change(listener: Callable[[], None]) -> None:
