@@ -11,6 +11,7 @@ hvdrun_test(runtime_test
     process_set_ids_test.cc
     random_ops_test.cc
     request_test.cc
+    settings_test.cc
     starter_test.cc
     thread_job.cc
   LINKS hvdrun_runtime_bench hvdrun_runtime_engine)

@@ -2,13 +2,12 @@
 
 import atexit
 import os
-import re
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from hvdrun import _core
-from hvdrun.common import init_arguments, inspection, job, rounds
+from hvdrun.common import init_arguments, inspection, job, rounds, settings
 from hvdrun.common import process_sets as _process_sets
 from hvdrun.common.operation import Adasum, Average, Max, Min, Product, Sum
 from hvdrun.common.process_sets import (
@@ -70,6 +69,7 @@ def init(
     if isinstance(process_sets, str) and process_sets.lower() == "dynamic":
         _asked_for_dynamic_sets = True  # It holds for later calls too.
         process_sets = None
+    dynamic = settings.switch("HOROVOD_DYNAMIC_PROCESS_SETS", False) or _asked_for_dynamic_sets
     sets = init_arguments.checked_sets(process_sets)
     mpi_comm = comm if is_mpi_comm(comm) else None
     members = () if mpi_comm is not None else init_arguments.checked_members(comm)
@@ -84,9 +84,7 @@ def init(
     job.load()
     if rounds.is_elastic():
         rounds.begin()
-    # As in Horovod, a switch is a number: "true" is off.
-    switch = re.match(r"\s*\+?0*[1-9]", os.environ.get("HOROVOD_DYNAMIC_PROCESS_SETS", ""))
-    _process_sets.attach(sets, mpi_comm, _asked_for_dynamic_sets or switch is not None)
+    _process_sets.attach(sets, mpi_comm, dynamic)
     job.announce_membership_change()
 
 
