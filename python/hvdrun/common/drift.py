@@ -159,7 +159,7 @@ def _explain(name: str, ranks: list[int], reference: int, earlier: _Report) -> s
 _checks: weakref.WeakSet[DriftCheck] = weakref.WeakSet()
 
 
-def _forget_suspicions() -> None:
+def _forget_suspicions(_changed_set: int | None) -> None:
     for check in list(_checks):
         check.forget_suspicion()
 

@@ -21,7 +21,7 @@ class Job(NamedTuple):
 
 # Plain Python values, so that compilers trace through rank() and forked children can call it.
 _current: Job | None = None
-_listeners: list[Callable[[], None]] = []
+_listeners: list[Callable[[int | None], None]] = []
 _shutdown_listeners: list[Callable[[], None]] = []
 
 
@@ -56,8 +56,8 @@ def call_aborted() -> bool:
     return bool(read_property("call_aborted"))
 
 
-def on_membership_change(listener: Callable[[], None]) -> None:
-    """Has `listener` called after each init, and after a process set is added or removed."""
+def on_membership_change(listener: Callable[[int | None], None]) -> None:
+    """Has `listener` called with None after each init, or the id of a set added or removed."""
     _listeners.append(listener)
 
 
@@ -66,6 +66,6 @@ def on_shutdown(listener: Callable[[], None]) -> None:
     _shutdown_listeners.append(listener)
 
 
-def announce_membership_change() -> None:
+def announce_membership_change(process_set_id: int | None = None) -> None:
     for listener in _listeners:
-        listener()
+        listener(process_set_id)
