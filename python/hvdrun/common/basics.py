@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hvdrun import _core
-from hvdrun.common import init_arguments, inspection, job, rounds, settings
+from hvdrun.common import failed_exit, init_arguments, inspection, job, rounds, settings
 from hvdrun.common import process_sets as _process_sets
 from hvdrun.common.operation import Adasum, Average, Max, Min, Product, Sum
 from hvdrun.common.process_sets import (
@@ -74,6 +74,8 @@ def init(
     mpi_comm = comm if is_mpi_comm(comm) else None
     members = () if mpi_comm is not None else init_arguments.checked_members(comm)
     init_arguments.resolve_communicators(sets, mpi_comm, members)
+    if os.environ.get("HVDRUN_JOB_ID"):  # The launcher waits for this rank even if init fails.
+        failed_exit.watch()
     if not is_initialized():
         address = 0 if mpi_comm is None else sys.modules["mpi4py.MPI"]._addressof(mpi_comm)
         _core.set_inspector(inspection.inspect)
@@ -82,6 +84,8 @@ def init(
         atexit.unregister(_leave)
         atexit.register(_leave, at_exit=True)
     job.load()
+    if size() > 1:
+        failed_exit.watch()
     if rounds.is_elastic():
         rounds.begin()
     _process_sets.attach(sets, mpi_comm, dynamic)
