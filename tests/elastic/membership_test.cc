@@ -177,6 +177,25 @@ TEST(Membership, AFirstWorkerThatHangsBeforeInitIsNamedAndThenKilled) {
               HasSubstr("round 2|0=0|2=1|rank 1 on b did not call init() within 60 s"));
 }
 
+TEST(Membership, TheStallLimitCoversAWorkerThatIsStillBeforeInitWhenTheFirstRoundEnds) {
+  Job j({.stall_limit = 10s, .shortest_cooldown = 1h}, Job::Stage::kStarted);
+  j.kill(0);
+  j.come_back({2});
+  EXPECT_THAT(j.after(9s), Not(HasSubstr("kill 1")));
+  EXPECT_THAT(j.after(1s), AllOf(HasSubstr("kill 1"), HasSubstr("rank 1 on b stalled the job")));
+}
+
+TEST(Membership, ANewWorkerThatTheSurvivorsWaitForIsNamed) {
+  Job j({.start_size = 3, .min_size = 3, .shortest_cooldown = 1h});
+  j.kill(0);
+  j.come_back({1, 2});
+  j.job.hosts_listed({"a", "b", "c", "d"});
+  j.after();
+  j.job.host_ready("d", 1);
+  j.after();
+  EXPECT_THAT(j.after(60s), HasSubstr("no call of init() yet from a new worker on d"));
+}
+
 TEST(Membership, ASurvivorThatHangsIsKilled) {
   Job j({.timeout = 60s, .shortest_cooldown = 1h});
   j.kill(0);

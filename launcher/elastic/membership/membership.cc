@@ -120,7 +120,7 @@ void Membership::exited(protocol::Exit exit, TimePoint now) {
     exit.id = ProcessId::rank(worker->slot.place.rank);
     round_.cause.exited(exit);
     if (exit.status() == 0 && (completed_ || !traits_.announce_progress || !has_state_)) {
-      closing_ = true;
+      if (!std::exchange(closing_, true)) first_exit_ = news;
       workers_.remove_member(*worker);
       end_round(news);
       if (workers_.members().empty()) end_after_failure("");
@@ -213,7 +213,7 @@ void Membership::watch_round() {
 
 void Membership::regroup() {
   if (!judge_suspects() || !await_members()) return;
-  if (closing_) return end_after_failure("some ranks exited while others were still training");
+  if (closing_) return end_after_failure(first_exit_ + " while other ranks still needed it");
   if (!count_fruitless_round()) return;
   if (traits_.dense_local_ranks) close_gaps();
 
@@ -288,7 +288,7 @@ bool Membership::await_members() {
   std::vector<int> missing = workers_.members();
   std::erase_if(missing, [&](int id) { return workers_.at(id).waiting(); });
   const bool training = has_state_ && !completed_ && !closing_;
-  if (training && !missing.empty() && waited_past_stall_limit()) {
+  if ((training || !has_state_) && !missing.empty() && waited_past_stall_limit()) {
     for (const int id : missing) evict(id, "stalled the job, and was killed");
     return false;
   }
@@ -325,12 +325,13 @@ void Membership::evict(int id, std::string_view news) {
   lose(worker, 1, sformat("{} {}", worker.name(), news));
 }
 
-/// Whether a member that holds the state has waited for the next round past the stall limit.
+/// Whether a member has waited for the next round past the stall limit. Once there is a state, only
+/// those that hold it count.
 bool Membership::waited_past_stall_limit() {
   if (!options_.stall_limit || !traits_.announce_progress) return false;
   return std::ranges::any_of(workers_.members(), [&](int id) {
     const Worker& worker = workers_.at(id);
-    return worker.waiting() && worker.slot.holds_state &&
+    return worker.waiting() && (worker.slot.holds_state || !has_state_) &&
            agenda_.due(worker.since + *options_.stall_limit);
   });
 }
@@ -366,6 +367,13 @@ void Membership::await_slots(int have, int need) {
   std::string state = sformat("{} of {} ready", have, count_of(need, "slot"));
   const std::vector<std::string> pending = hosts_.connecting();
   if (!pending.empty()) state += "; connecting to " + short_list(pending);
+  std::vector<std::string> slow;
+  for (const auto& [id, worker] : workers_.all()) {
+    if (worker.state == Worker::State::kStarting && agenda_.now >= worker.since + kSilentWait) {
+      slow.push_back(worker.name());
+    }
+  }
+  if (!slow.empty()) state += "; no call of init() yet from " + short_list(slow);
   const size_t in_sight =
       workers_.slots_of_wanted(false).size() + workers_.vacancies(traits_).size();
   if (pending.empty() && std::cmp_less(in_sight, need) && hosts_.lift_bars()) {

@@ -100,7 +100,8 @@ class Membership {
   WorkerTraits traits_;
   bool has_state_ = false;  ///< Training has begun, so there is something to lose.
   bool completed_ = false;
-  bool closing_ = false;  ///< A member has exited with its work done, so no round can follow.
+  bool closing_ = false;    ///< A member has exited with its work done, so no round can follow.
+  std::string first_exit_;  ///< Says which member that was.
   bool winding_down_ = false;
   int fruitless_rounds_ = 0;
   std::optional<TimePoint> short_since_;  ///< Of slots.
