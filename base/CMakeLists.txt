@@ -24,7 +24,6 @@ hvdrun_component(base
     message_file.cc
     net.cc
     paths.cc
-    setting.cc
     shell_words.cc
     text.cc
     text_file.cc

@@ -9,7 +9,8 @@
 namespace hvdrun::contract {
 
 /// Each rank waits for this key of kStatusScope, which exists only for an instant, and then puts
-/// its RankStatus under its rank.
+/// its RankStatus under the same key as it would a Failure. It puts one unasked when it first calls
+/// init, which is how the launcher knows that it has.
 inline constexpr char kStatusQuestion[] = "question";
 
 struct RankStatus {
@@ -21,8 +22,10 @@ struct RankStatus {
   double waited_seconds = 0;  ///< with operations pending and no transfer under way
   std::string waiting_in;     ///< empty if nothing is pending
   double waiting_seconds = 0;
+  /// False during init and after shutdown, when only `waiting_in` and `waiting_seconds` are set.
+  bool initialized = true;
   HVDRUN_WIRE_FIELDS(question, rank, device, operations, running_seconds, waited_seconds,
-                     waiting_in, waiting_seconds)
+                     waiting_in, waiting_seconds, initialized)
 };
 
 }  // namespace hvdrun::contract

@@ -39,6 +39,13 @@ std::optional<int> gone_rank(const HttpResponse& response) {
   return is_number ? std::optional(rank) : std::nullopt;
 }
 
+net::InterruptCheck check_of(const std::function<bool()>& interrupted) {
+  if (!interrupted) return {};
+  return [&interrupted] {
+    if (interrupted()) throw Error("interrupted while waiting for other ranks");
+  };
+}
+
 struct Server {
   [[noreturn]] void fail(std::string_view cause) const {
     throw Error(sformat("the rendezvous at {}:{} failed: {}", address, port, cause));
@@ -85,11 +92,22 @@ struct Server {
 Client::Client(std::string address, int port) : address_(std::move(address)), port_(port) {}
 
 void Client::put(std::string_view scope, std::string_view key, std::string_view value,
-                 std::optional<Duration> limit) const {
+                 std::optional<Duration> limit, const std::function<bool()>& interrupted) const {
   const Server server{address_, port_};
-  const auto response =
-      server.exchange(make_request(http::verb::put, scope, key, value), limit, {});
+  const auto response = server.exchange(make_request(http::verb::put, scope, key, value), limit,
+                                        check_of(interrupted));
   if (response.result() != http::status::ok) server.fail(response);
+}
+
+std::optional<std::string> Client::get(std::string_view scope, std::string_view key,
+                                       std::optional<Duration> limit,
+                                       const std::function<bool()>& interrupted) const {
+  const Server server{address_, port_};
+  auto response =
+      server.exchange(make_request(http::verb::get, scope, key), limit, check_of(interrupted));
+  if (response.result() == http::status::not_found) return std::nullopt;
+  if (response.result() != http::status::ok) server.fail(response);
+  return std::move(response.body());
 }
 
 void Client::remove(std::string_view scope, std::string_view key, Duration limit) const {
@@ -104,12 +122,7 @@ std::string Client::wait(std::string_view scope, std::string_view key,
   HttpRequest request = make_request(http::verb::get, scope, key);
   request.set(kWaitHeader, "1");
   request.set(kWriterHeader, std::string(writer));
-  net::InterruptCheck check;
-  if (interrupted) {
-    check = [&] {
-      if (interrupted()) throw Error("interrupted while waiting for other ranks");
-    };
-  }
+  const net::InterruptCheck check = check_of(interrupted);
   for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 100ms)) {
     HttpResponse response = server.exchange(request, {}, check);
     if (response.result() == http::status::ok) return std::move(response.body());

@@ -28,9 +28,14 @@ class Client {
  public:
   Client(std::string address, int port);
 
-  /// Throws if the server has not answered within `limit`.
+  /// Throws if the server has not answered within `limit`, or if `interrupted` gives true.
   void put(std::string_view scope, std::string_view key, std::string_view value,
-           std::optional<Duration> limit = {}) const;
+           std::optional<Duration> limit = {}, const std::function<bool()>& interrupted = {}) const;
+
+  /// Nothing if the key is absent. Throws as put() does.
+  [[nodiscard]] std::optional<std::string> get(std::string_view scope, std::string_view key,
+                                               std::optional<Duration> limit,
+                                               const std::function<bool()>& interrupted) const;
 
   void remove(std::string_view scope, std::string_view key, Duration limit) const;
 

@@ -66,6 +66,15 @@ const std::string* Store::find(const std::string& scope, const std::string& key)
   return found == values_.end() ? nullptr : &found->second;
 }
 
+std::vector<std::string> Store::keys(const std::string& scope) const {
+  std::vector<std::string> found;
+  for (auto entry = values_.lower_bound({scope, ""});
+       entry != values_.end() && entry->first.first == scope; ++entry) {
+    found.push_back(entry->first.second);
+  }
+  return found;
+}
+
 void Store::unpark(const Waiter& waiter) {
   const auto parked = awaited_.extract(waiter);
   if (!parked) return;

@@ -44,6 +44,7 @@ class Store {
   /// Direct access for the owner. preset() wakes no wait.
   void preset(std::string scope, std::string key, std::string value);
   [[nodiscard]] const std::string* find(const std::string& scope, const std::string& key) const;
+  [[nodiscard]] std::vector<std::string> keys(const std::string& scope) const;
 
   [[nodiscard]] size_t parked() const { return awaited_.size(); }
 

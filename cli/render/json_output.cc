@@ -61,6 +61,14 @@ Json host_json(const launcher::HostSurvey& host) {
   return entry;
 }
 
+const char* stage_of(const launcher::RankRow& row) {
+  using enum launcher::RankRow::Stage;
+  if (row.stage == kCalledInit) {
+    return row.status && row.status->initialized ? "initialized" : "called_init";
+  }
+  return row.stage == kBeforeInit ? "before_init" : "exited";
+}
+
 }  // namespace
 
 std::string plan_json(const std::vector<discovery::HostSlots>& hosts,
@@ -103,15 +111,19 @@ std::string status_json(const std::vector<launcher::JobStatus>& jobs, bool on_on
   Json document = {{"jobs", Json::array()}};
   for (const launcher::JobStatus& job : jobs) {
     Json ranks = Json::array();
-    for (const auto& [host, status] : job.ranks) {
+    for (const launcher::RankRow& row : job.ranks) {
+      const auto& status = row.status;
       Json entry = {{"rank", ranks.size()},
-                    {"host", host},
+                    {"host", row.host},
+                    {"stage", stage_of(row)},
                     {"answered", status.has_value()},
                     {"straggler", false}};
-      if (status) {
+      if (status && status->initialized) {
         entry["device"] = status->device;
         entry["operations"] = status->operations;
         entry["waited_seconds"] = status->waited_seconds;
+      }
+      if (status) {
         entry["waiting_in"] = or_null(status->waiting_in);
         entry["waiting_seconds"] = status->waiting_seconds;
       }

@@ -9,6 +9,8 @@
 namespace hvdrun::cli {
 namespace {
 
+using Stage = launcher::RankRow::Stage;
+
 constexpr size_t kMostRows = 24;
 
 std::string printable(std::string text) {
@@ -17,22 +19,29 @@ std::string printable(std::string text) {
   return text;
 }
 
+std::string activity_of(const launcher::RankRow& row) {
+  if (row.stage == Stage::kBeforeInit) return "has not called hvdrun's init";
+  if (row.stage == Stage::kExited) return "has exited";
+  if (!row.status) return "no answer: stopped, or its program has ended";
+  const contract::RankStatus& status = *row.status;
+  if (status.waiting_in.empty()) return status.initialized ? "running" : "running, after shutdown";
+  return sformat("{:.1f} s in {}", status.waiting_seconds, printable(status.waiting_in));
+}
+
 Row row_of(int rank, const launcher::RankRow& row, bool straggles) {
-  Row cells{sformat("{}{}", rank, straggles ? " *" : ""), row.host};
-  if (!row.status) {
-    cells.emplace_back("no answer: stopped, or not between hvdrun's init and shutdown");
-    return cells;
+  const std::string name = sformat("{}{}", rank, straggles ? " *" : "");
+  if (!row.status || !row.status->initialized) {
+    return {name, row.host, "-", "-", "-", activity_of(row)};
   }
   const contract::RankStatus& status = *row.status;
   const double share =
       status.running_seconds > 0 ? 100 * status.waited_seconds / status.running_seconds : 0;
-  cells.insert(cells.end(),
-               {status.device, std::to_string(status.operations),
-                sformat("{:.1f} s ({:.0f}%)", status.waited_seconds, share),
-                status.waiting_in.empty() ? "running"
-                                          : sformat("{:.1f} s in {}", status.waiting_seconds,
-                                                    printable(status.waiting_in))});
-  return cells;
+  return {name,
+          row.host,
+          status.device,
+          std::to_string(status.operations),
+          sformat("{:.1f} s ({:.0f}%)", status.waited_seconds, share),
+          activity_of(row)};
 }
 
 /// Stragglers first, then the silent, then the first few.
@@ -43,7 +52,9 @@ std::vector<int> ranks_to_show(const launcher::JobStatus& job, const std::vector
   const auto rest = std::stable_partition(ranks.begin(), ranks.end(), [&](int rank) {
     return std::binary_search(stragglers.begin(), stragglers.end(), rank);
   });
-  std::stable_partition(rest, ranks.end(), [&](int rank) { return !job.ranks[rank].status; });
+  std::stable_partition(rest, ranks.end(), [&](int rank) {
+    return !job.ranks[rank].status && job.ranks[rank].stage != Stage::kExited;
+  });
   ranks.resize(std::min(most, ranks.size()));
   std::sort(ranks.begin(), ranks.end());
   return ranks;

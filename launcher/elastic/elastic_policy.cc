@@ -3,7 +3,6 @@
 #include <csignal>
 
 #include "base/format.h"
-#include "base/setting.h"
 #include "base/typed_text.h"
 #include "launcher/spec/agent_setup.h"
 
@@ -18,13 +17,12 @@ namespace {
 Options options_of(const launcher::JobSpec& spec) {
   protocol::Environment variables = launcher::requested_variables(spec);
   variables.insert(spec.inherited_environment.begin(), spec.inherited_environment.end());
-  const std::string& limit = variables[contract::kStallLimitVariable];
-  const std::string& unchecked = variables[contract::kNoStallCheckVariable];
+  const auto number = [&](const char* name) { return typed_integer(variables[name]).value_or(0); };
   Options options = *spec.elastic;
-  if (limit.empty()) return options;
-  if (!unchecked.empty() && read_switch(contract::kNoStallCheckVariable, unchecked)) return options;
-  const Duration stall_limit = read_duration(contract::kStallLimitVariable, limit);
-  if (stall_limit > Duration()) options.stall_limit = stall_limit;
+  if (number(contract::kStallLimitVariable) > 0 && number(contract::kNoStallCheckVariable) <= 0) {
+    options.stall_limit =
+        std::chrono::seconds(std::min<int64_t>(number(contract::kStallLimitVariable), INT32_MAX));
+  }
   return options;
 }
 
@@ -149,6 +147,8 @@ void ElasticPolicy::apply(const Start& action) {
 
 void ElasticPolicy::apply(const BeginRound&) {
   out_.emplace_back(action::ForgetScopes{[](const std::string& scope) {
+    // A worker's status shows that it has reached init, which holds in later rounds too.
+    if (scope == contract::kStatusScope) return false;
     return contract::serves_one_round(scope) || HorovodRoutes::serves_one_round(scope);
   }});
   routes_.begin_round();

@@ -19,6 +19,9 @@ class ElasticPolicy : public launcher::Policy {
   [[nodiscard]] std::optional<TimePoint> deadline() const override;
   [[nodiscard]] bool serves(const std::string& scope) const override;
   [[nodiscard]] std::vector<std::string> hosts_by_rank() const override;
+  [[nodiscard]] int process_of(int rank) const override {
+    return membership_.workers().members().at(rank);
+  }
   [[nodiscard]] std::optional<launcher::Outcome> failure() const override { return failure_; }
 
  private:

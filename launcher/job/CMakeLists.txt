@@ -6,6 +6,7 @@ hvdrun_component(launcher/job
     fixed_policy.cc
     foreign_runtimes.cc
     rank_setup.cc
+    roll_calls.cc
     shutdown.cc
     supervisor.cc
   USES launcher/hosts launcher/output launcher/status)

@@ -149,6 +149,8 @@ class Policy {
   /// Whether the policy answers the requests in this scope of the rendezvous, in the store's place.
   [[nodiscard]] virtual bool serves(const std::string& /*scope*/) const { return false; }
   [[nodiscard]] virtual std::vector<std::string> hosts_by_rank() const = 0;
+  /// The index of the ProcessId of one of those ranks.
+  [[nodiscard]] virtual int process_of(int rank) const { return rank; }
   /// Nothing for as long as the job may yet succeed.
   [[nodiscard]] virtual std::optional<Outcome> failure() const = 0;
 };

@@ -6,12 +6,12 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "contract/roll_call.h"
 #include "launcher/job/exit_text.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/spec/agent_setup.h"
 #include "launcher/spec/port_demand.h"
 #include "launcher/spec/start_failure.h"
-#include "launcher/status/status_server.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -47,10 +47,9 @@ Supervisor::Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy,
       suspension_(pool.loop()) {}
 
 Outcome Supervisor::run() {
-  const StatusServer status(
-      pool_.loop(), store_,
-      {program_words(spec_).front(), [this] { return policy_.hosts_by_rank(); },
-       [this](const auto& answers) { deliver(answers); }});
+  const StatusServer status(pool_.loop(), store_,
+                            {program_words(spec_).front(), [this] { return ranks(); },
+                             [this](const auto& answers) { deliver(answers); }});
   tell(event::Tick{});
   pool_.run({.probed = [this](int agent) { admission_.probed(agent); },
              .failed = [this](int agent, const auto& failure) { host_failed(agent, failure); },
@@ -131,6 +130,9 @@ void Supervisor::handle(int agent, protocol::Blocked& message) {
 
 void Supervisor::handle(int agent, rendezvous::Request& message) {
   if (message.scope == contract::kFailureScope) return take_report(agent, message);
+  if (message.scope == contract::kRollCallScope && message.method == rendezvous::Method::kGet) {
+    return pool_.send(agent, roll_calls_.answer(message, policy_.hosts_by_rank()));
+  }
   if (policy_.serves(message.scope)) return tell(event::Asked{agent, std::move(message)});
   deliver(store_.handle(agent, std::move(message)));
 }
@@ -244,6 +246,17 @@ void Supervisor::on_signal(int signal) {
 void Supervisor::on_output_closed() {
   if (!shutdown_.begun() && !policy_.failure()) interruption_ = {128 + SIGPIPE};
   stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
+}
+
+std::vector<StatusServer::Rank> Supervisor::ranks() const {
+  std::vector<StatusServer::Rank> ranks;
+  for (std::string& host : policy_.hosts_by_rank()) {
+    const int index = policy_.process_of(static_cast<int>(ranks.size()));
+    const auto process = processes_.find(protocol::ProcessId::rank(index));
+    ranks.push_back(
+        {std::move(host), index, process != processes_.end() && process->second.running});
+  }
+  return ranks;
 }
 
 void Supervisor::stop_hosts(const Shutdown::Order& order) {

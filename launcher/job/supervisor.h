@@ -6,10 +6,12 @@
 #include <set>
 
 #include "launcher/job/policy.h"
+#include "launcher/job/roll_calls.h"
 #include "launcher/job/shutdown.h"
 #include "launcher/job/start_method.h"
 #include "launcher/output/console.h"
 #include "launcher/output/input_relay.h"
+#include "launcher/status/status_server.h"
 #include "rendezvous_server/store.h"
 
 namespace hvdrun::launcher {
@@ -64,6 +66,7 @@ class Supervisor {
   void apply(action::Announce& action) { console_.announce(action.text); }
   void apply(action::StopJob& action);
 
+  [[nodiscard]] std::vector<StatusServer::Rank> ranks() const;
   void stop_hosts(const Shutdown::Order& order);
   void remind();
   void check_for_end();
@@ -77,6 +80,7 @@ class Supervisor {
   Console& console_;
   Admission admission_;
   Shutdown shutdown_;
+  RollCalls roll_calls_{store_};
   std::optional<InputRelay> input_;
 
   std::deque<Event> events_;

@@ -9,10 +9,17 @@
 namespace hvdrun::launcher {
 
 struct RankRow {
+  enum class Stage : uint8_t {
+    kBeforeInit,  ///< A program that does not use our runtime stays here until it exits.
+    kCalledInit,
+    kExited,
+  };
+
   std::string host;
-  /// Nothing if the rank is outside init and shutdown, stopped, or no user of our runtime.
+  /// Only at kCalledInit, and not even then if the rank is stopped.
   std::optional<contract::RankStatus> status;
-  HVDRUN_WIRE_FIELDS(host, status)
+  Stage stage = Stage::kCalledInit;
+  HVDRUN_WIRE_FIELDS(host, status, stage)
 };
 
 /// A running job, as its launcher tells `hvdrun status`.
@@ -24,8 +31,9 @@ struct JobStatus {
   HVDRUN_WIRE_FIELDS(pid, program, running_seconds, ranks)
 };
 
-/// The ranks that the others wait for: those that have waited far less than most, and those that
-/// are elsewhere or silent while most have been waiting for some seconds.
+/// The ranks that the others wait for: those that have waited far less than most, those that are
+/// elsewhere or silent while most have been waiting for some seconds, and those that have not
+/// called init while any has.
 std::vector<int> stragglers_of(const JobStatus& job);
 
 }  // namespace hvdrun::launcher

@@ -36,8 +36,9 @@ void StatusServer::accept() {
 
 void StatusServer::ask(int tries_left) {
   const JobStatus status = gather();
-  const bool whole = std::all_of(status.ranks.begin(), status.ranks.end(),
-                                 [](const RankRow& row) { return row.status.has_value(); });
+  const bool whole = std::ranges::all_of(status.ranks, [](const RankRow& row) {
+    return row.status || row.stage != RankRow::Stage::kCalledInit;
+  });
   if (!whole && tries_left > 0) {
     job_.deliver(store_.announce(contract::kStatusScope, contract::kStatusQuestion,
                                  std::to_string(question_)));
@@ -57,12 +58,15 @@ JobStatus StatusServer::gather() const {
   JobStatus status{.pid = ::getpid(),
                    .program = job_.program,
                    .running_seconds = to_seconds(Clock::now() - started_)};
-  for (std::string& host : job_.hosts_by_rank()) {
-    const std::string* bytes =
-        store_.find(contract::kStatusScope, std::to_string(status.ranks.size()));
-    RankRow& row = status.ranks.emplace_back(RankRow{std::move(host)});
+  for (Rank& rank : job_.ranks()) {
+    const std::string* bytes = store_.find(contract::kStatusScope, std::to_string(rank.process));
+    RankRow& row = status.ranks.emplace_back(RankRow{std::move(rank.host)});
+    if (!rank.running || bytes == nullptr) {
+      row.stage = rank.running ? RankRow::Stage::kBeforeInit : RankRow::Stage::kExited;
+      continue;
+    }
     try {
-      if (bytes != nullptr) row.status = wire::decode<contract::RankStatus>(*bytes);
+      row.status = wire::decode<contract::RankStatus>(*bytes);
     } catch (const wire::Malformed&) {
       continue;
     }

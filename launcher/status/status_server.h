@@ -15,9 +15,15 @@ namespace hvdrun::launcher {
 /// asked. Use it from the loop's thread.
 class StatusServer {
  public:
+  struct Rank {
+    std::string host;
+    int process = 0;  ///< The key of its answers.
+    bool running = true;
+  };
+
   struct Job {
     std::string program;
-    std::function<std::vector<std::string>()> hosts_by_rank;
+    std::function<std::vector<Rank>()> ranks;
     std::function<void(const rendezvous::Store::Answers&)> deliver;
   };
 

@@ -1,5 +1,6 @@
 #include "python/core/job.h"
 
+#include <cstdlib>
 #include <thread>
 #include <vector>
 
@@ -99,6 +100,13 @@ PyObject* shutdown(PyObject*, PyObject* args) {
   }
   sweep_abandoned_requests();
   Py_RETURN_NONE;
+}
+
+PyObject* getenv(PyObject*, PyObject* args) {
+  const char* name = nullptr;
+  if (!PyArg_ParseTuple(args, "s", &name)) return nullptr;
+  const char* value = std::getenv(name);
+  return value != nullptr ? PyUnicode_DecodeFSDefault(value) : Py_NewRef(Py_None);
 }
 
 PyObject* get(PyObject*, PyObject* property) {

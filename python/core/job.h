@@ -7,6 +7,7 @@ namespace hvdrun::python {
 
 PyObject* init(PyObject* module, PyObject* args);
 PyObject* shutdown(PyObject* module, PyObject* unused);
+PyObject* getenv(PyObject* module, PyObject* args);
 PyObject* get(PyObject* module, PyObject* property);
 PyObject* process_set_ids(PyObject* module, PyObject* unused);
 PyObject* process_set_ranks(PyObject* module, PyObject* id);

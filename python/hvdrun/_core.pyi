@@ -10,20 +10,6 @@ _Tensors: TypeAlias = tuple[object, ...]
 # The hvdrun_device, its index, and the stream whose work produces the inputs. None is the CPU.
 _Place: TypeAlias = tuple[int, int, int] | None
 
-# The numbers of the C API, by name.
-KINDS: dict[str, int]
-REDUCTIONS: dict[str, int]
-DTYPES: dict[str, int]
-DEVICES: dict[str, int]
-PROPERTIES: dict[str, int]
-ELASTIC_STATES: dict[str, int]
-ELASTIC_EVENTS: dict[str, int]
-# The kinds whose result is shaped like their input, and those whose result may have other rows.
-KEEPS_SHAPE: list[int]
-MOVES_ROWS: list[int]
-# A kind of call in a TensorFlow graph that is no collective: see python/xla/host_function.h.
-HOST_CALL: int
-
 class Request:
     """One operation. It keeps its tensors alive while pending. All methods but `poll` wait."""
 
@@ -51,6 +37,9 @@ def init(
     members: tuple[int, ...], mpi_comm_address: int, process_sets: tuple[tuple[int, ...], ...], /
 ) -> None: ...
 def shutdown(at_exit: bool, /) -> None: ...
+def getenv(name: str, /) -> str | None:
+    """Reads the C library's environment, of which `os.environ` is only a copy."""
+
 def get(hvdrun_property: int, /) -> int: ...
 def process_set_ids() -> list[int]: ...
 def process_set_ranks(process_set_id: int, /) -> list[int]: ...
@@ -61,5 +50,3 @@ def elastic_state() -> int: ...
 def elastic_report(hvdrun_elastic_event: int, text: bytes, /) -> None: ...
 def elastic_finish() -> None: ...
 def set_inspector(inspect: Callable[[list[int], int], tuple[bytes, ...]]) -> None: ...
-def read_switch(name: str, text: bytes, /) -> bool: ...
-def read_seconds(name: str, text: bytes, /) -> float: ...

@@ -9,6 +9,8 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "runtime/api/job_plan.h"
+#include "runtime/bootstrap/rank_process.h"
+#include "runtime/control/watched_wait.h"
 #include "runtime/diagnosis/status_service.h"
 
 namespace hvdrun::runtime::job {
@@ -42,6 +44,8 @@ struct State {
 // Never destroyed: other threads may still call us while the process exits.
 State* state = new State;
 std::atomic<bool> forked{false};
+/// Set while init lets the program's signal handlers run, on the thread that holds `life_cycle`.
+thread_local bool called_from_init = false;
 
 void after_fork_in_child() {
   for (const auto& engine : state->engines) engine->after_fork_in_child();
@@ -220,17 +224,41 @@ Membership join_next_round(Plan& plan, const hvdrun_init_options& options,
   }
 }
 
+[[gnu::constructor]] void on_load() { mark_rank_process(); }
+
+std::optional<contract::RankStatus> engine_status() {
+  std::unique_lock lock(state->mutex);
+  const std::shared_ptr<Engine> engine = state->membership.engine;
+  lock.unlock();
+  return engine ? std::optional(engine->status()) : std::nullopt;
+}
+
+/// Comes before anything that the launcher or another rank could notice.
+void become_the_rank(const Starter& starter) {
+  claim_rank(starter);
+  if (!starter.is_hvdrun() || std::exchange(state->serves_status, true)) return;
+  start_status_service(starter.host, starter.port, starter.worker.value_or(starter.rank),
+                       engine_status);
+}
+
 }  // namespace
 
 void init(const hvdrun_init_options& options) {
+  if (called_from_init) throw InputError("a signal handler called init while init was waiting");
   const std::lock_guard life_cycle(state->life_cycle);
   if (is_initialized()) return;
+  become_the_rank(Starter::from_environment());
+  // Only for `hvdrun status`. Each step that waits for other ranks has a watch of its own.
+  const WatchedWait in_init({}, 0, "init");
   Plan plan(options);
   install_hooks();  // After MPI's own exit handlers, so that ours runs before them.
   Patience patience;
   if (options.interrupted != nullptr) {
     patience.interrupted = [&, given_up = false]() mutable {
-      return given_up = given_up || options.interrupted(options.user) != 0;
+      called_from_init = true;
+      given_up = given_up || options.interrupted(options.user) != 0;
+      called_from_init = false;
+      return given_up;
     };
   }
   const std::chrono::milliseconds slice(Patience::kPollMilliseconds);
@@ -243,9 +271,6 @@ void init(const hvdrun_init_options& options) {
   Membership joined = starter.worker ? join_next_round(plan, options, patience)
                                      : join_fixed_job(plan, options, patience);
   state->failed = false;
-  if (plan.has_own_launcher() && !std::exchange(state->serves_status, true)) {
-    start_status_service(starter.host, starter.port, [] { return current().engine->status(); });
-  }
 
   joined.position = plan.whole_job && starter.position
                         ? *starter.position
@@ -257,7 +282,7 @@ void init(const hvdrun_init_options& options) {
 }
 
 bool shutdown(Leaving leaving, TimePoint deadline) {
-  if (forked) return true;
+  if (forked || called_from_init) return true;
   const std::lock_guard life_cycle(state->life_cycle);
   std::unique_lock lock(state->mutex);
   const Membership member = std::exchange(state->membership, {});

@@ -48,6 +48,7 @@ Plan::Plan(const hvdrun_init_options& options) : launched(to_vector(options.memb
                   "--mpi, and with the mpirun that belongs to this MPI library.",
                   starter.rank, starter.size, mpi->rank(), mpi->size()));
     }
+    if (starter.mpi_place) require_mpi_agrees(*starter.mpi_place, mpi->rank(), mpi->size());
     starter.rank = mpi->rank();
     starter.size = mpi->size();
     if (options.mpi_comm != nullptr) launched = mpi->world_ranks_of(options.mpi_comm);
@@ -74,10 +75,6 @@ void Plan::take_place(const contract::Assignment& place) {
   starter.position = {place.local_rank, place.local_size, place.cross_rank, place.cross_size};
   if (!place.address.empty()) settings.address = place.address;
   if (!variable("HVDRUN_RECORD_DIR")) settings.record_folder.clear();  // Losses are routine.
-}
-
-bool Plan::has_own_launcher() const {
-  return starter.kind == Starter::Kind::kRendezvous && variable(contract::kJobIdVariable);
 }
 
 std::shared_ptr<FailureReporter> Plan::make_reporter() const {
@@ -124,7 +121,8 @@ ConnectedEngine Plan::connect(int meeting, const Patience& patience) const {
                               .rank = rank,
                               .size = size(),
                               .only = whole_job ? Launched() : launched,
-                              .limit = round > 1 ? settings.round_change_limit() : std::nullopt});
+                              .limit = round > 1 ? settings.round_change_limit() : std::nullopt,
+                              .settings = settings});
   } else {
     if (rank == 0 && starter.rank != 0 && !access.one_host) require_first_host(starter);
     const std::string tag = starter.job_tag + meeting_name(launched, meeting);

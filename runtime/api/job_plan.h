@@ -29,8 +29,7 @@ struct Plan {
   /// Meets the ranks that give the same number. Throws Error or Interrupted.
   [[nodiscard]] ConnectedEngine connect(int meeting, const Patience& patience) const;
 
-  /// Whether hvdrun started this process. Horovod's launcher has the same variables but for one.
-  [[nodiscard]] bool has_own_launcher() const;
+  [[nodiscard]] bool has_own_launcher() const { return starter.is_hvdrun(); }
   /// For the ranks of this plan, in its current round.
   [[nodiscard]] std::shared_ptr<FailureReporter> make_reporter() const;
 

@@ -30,6 +30,7 @@ struct Meeting {
   /// Set if all ranks are known to be in init already. Rank 0 then waits for nobody here, and the
   /// others wait this long for it.
   std::optional<Duration> limit;
+  Settings settings;  ///< For the stall warning time and the stall limit.
 };
 
 /// Through the launcher's rendezvous, or Horovod's.

@@ -1,6 +1,7 @@
 #include "runtime/bootstrap/round.h"
 
 #include "base/thread.h"
+#include "runtime/control/watched_wait.h"
 
 namespace hvdrun::runtime {
 
@@ -9,6 +10,9 @@ using contract::RoundState;
 
 std::shared_ptr<Round> Round::join(const rendezvous::Client& launcher, int worker, int last_round,
                                    const Interrupted& interrupted) {
+  // The launcher watches this wait, since only it knows whom the round is waiting for.
+  WatchedWait wait({}, 0, "init");
+  wait.blame({}, "the next round");
   auto place = wire::decode<contract::Assignment>(
       launcher.wait(kElasticScope, key_of(contract::PlaceRoute{worker, last_round}), interrupted));
   if (place.round == 0) return nullptr;
@@ -45,6 +49,7 @@ void Round::report(const contract::Progress& progress) const {
 }
 
 bool Round::finish(const Interrupted& interrupted) {
+  const WatchedWait wait({}, place_.rank, "the end of the training function");
   finished_ = launcher_.wait(kElasticScope, key_of(contract::FinishRoute{worker_}), interrupted) ==
               contract::kAllFinished;
   return finished_;

@@ -56,28 +56,45 @@ Starter direct(const char* rank_name, const char* size_name, std::string host,
   return starter;
 }
 
+/// A batch script has SLURM_PROCID too, but only srun's tasks have a step.
+bool is_slurm_task() {
+  return variable("SLURM_STEP_NODELIST") && variable("SLURM_PROCID") &&
+         variable("SLURM_STEP_NUM_TASKS");
+}
+
+/// Whether srun itself has set the variables of PMI, and not a process manager inside its step.
+bool is_from_srun(const MpiPlace& place) {
+  return place.generic && is_slurm_task() && place.rank == number_variable("SLURM_PROCID") &&
+         (!place.size || *place.size == number_variable("SLURM_STEP_NUM_TASKS"));
+}
+
+/// One variable may be left over from elsewhere, so it takes all of them to make a job of one.
+Starter unless_falsely_alone(Starter starter) {
+  if (starter.size == 1) require_no_other_ranks();
+  return starter;
+}
+
 Starter detect() {
   if (variable(contract::kRankVariable) && variable(contract::kRendezvousAddressVariable))
     return from_launcher();
   const bool under_mpirun = variable("OMPI_COMM_WORLD_RANK") || variable("MPI_LOCALRANKID");
-  if (variable("RANK") && variable("MASTER_ADDR") &&
-      (!under_mpirun || variable("TORCHELASTIC_RUN_ID"))) {
-    return direct("RANK", "WORLD_SIZE", *variable("MASTER_ADDR"),
-                  {"MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"});
+  const bool under_torchrun = variable("TORCHELASTIC_RUN_ID").has_value();
+  if (variable("RANK") && variable("MASTER_ADDR") && (!under_mpirun || under_torchrun)) {
+    Starter starter = direct("RANK", "WORLD_SIZE", *variable("MASTER_ADDR"),
+                             {"MASTER_PORT", "TORCHELASTIC_RESTART_COUNT"});
+    return under_torchrun ? starter : unless_falsely_alone(starter);
   }
-  if (under_mpirun) return {.kind = Starter::Kind::kMpi, .data_through_mpi = true};
-  // A batch script has SLURM_PROCID too, but only srun's tasks have a step.
-  if (variable("SLURM_STEP_NODELIST") && variable("SLURM_PROCID") &&
-      variable("SLURM_STEP_NUM_TASKS")) {
-    return direct("SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
-                  first_slurm_node(*variable("SLURM_STEP_NODELIST")),
-                  {"SLURM_JOB_ID", "SLURM_STEP_ID"});
+  if (const auto place = find_mpi_place(); place && (under_mpirun || !is_from_srun(*place))) {
+    // Other managers start programs of any kind, and their only task needs no MPI library.
+    if (!under_mpirun && place->size == 1 && place->rank == 0) return {};
+    return {.kind = Starter::Kind::kMpi, .data_through_mpi = true, .mpi_place = place};
   }
-  if (number_variable(contract::kSizeVariable).value_or(1) > 1) {
-    throw InputError(
-        "HOROVOD_SIZE is set, but HOROVOD_RANK or HOROVOD_GLOO_RENDEZVOUS_ADDR is not");
+  if (is_slurm_task()) {
+    return unless_falsely_alone(direct("SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
+                                       first_slurm_node(*variable("SLURM_STEP_NODELIST")),
+                                       {"SLURM_JOB_ID", "SLURM_STEP_ID"}));
   }
-  return {};
+  return unless_falsely_alone({});
 }
 
 bool are_equal(const char* first, const char* second) {
@@ -102,7 +119,12 @@ bool has_one_host(const Starter& starter) {
 
 }  // namespace
 
+bool Starter::is_hvdrun() const {
+  return kind == Kind::kRendezvous && variable(contract::kJobIdVariable);
+}
+
 Starter Starter::from_environment() {
+  if (number_variable(kAloneVariable).value_or(0) > 0) return {};
   Starter starter = detect();
   starter.one_host = has_one_host(starter);
   const char* name = variable(contract::kCpuOperationsVariable) ? contract::kCpuOperationsVariable

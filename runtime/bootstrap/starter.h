@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "runtime/bootstrap/rank_variables.h"
 #include "runtime/ops/roster.h"
 
 namespace hvdrun::runtime {
@@ -23,9 +24,14 @@ struct Starter {
   int port = 0;
   std::string job_tag;  ///< kDirect: the same on all ranks of a job, and on no other
 
-  /// hvdrun or horovodrun, else torchrun, else mpirun, else srun: the innermost starter comes
-  /// first. Throws InputError.
+  std::optional<MpiPlace> mpi_place;  ///< with kMpi
+
+  /// hvdrun or horovodrun, else torchrun, else an MPI process manager, else srun: the innermost
+  /// starter comes first. Throws InputError, also for a rank that has no way to find the others.
   static Starter from_environment();
+
+  /// Whether hvdrun started this process. Horovod's launcher has the same variables but for one.
+  [[nodiscard]] bool is_hvdrun() const;
 };
 
 /// The first name in a Slurm node list such as "gpu[01-03,07],login1".

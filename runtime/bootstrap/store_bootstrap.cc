@@ -1,10 +1,17 @@
 #include "base/format.h"
 #include "rendezvous_server/client.h"
+#include "runtime/bootstrap/arrival_watch.h"
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/ops/failure.h"
 
 namespace hvdrun::runtime {
 namespace {
+
+/// Tells this process from the earlier programs of its rank.
+const std::string& process_token() {
+  static const std::string token = std::to_string(Clock::now().time_since_epoch().count());
+  return token;
+}
 
 class StoreBootstrap : public Bootstrap {
  public:
@@ -12,20 +19,35 @@ class StoreBootstrap : public Bootstrap {
       : store_(std::move(store)), meeting_(std::move(meeting)) {}
 
   std::string meet(const std::string& invitation, const Patience& patience) override {
-    const auto& [scope, rank, size, only, limit] = meeting_;
-    if (rank != 0) {
-      if (!limit) store_.put(scope, std::to_string(rank), "");
-      return wait("invitation", 0, limit ? patience.at_most(*limit) : patience);
+    const auto& limit = meeting_.limit;
+    if (!limit) arrive(patience);
+    ArrivalWatch watch(store_, meeting_, patience.interrupted);
+    if (meeting_.rank != 0) {
+      return wait("invitation", 0, limit ? patience.at_most(*limit) : patience, watch);
     }
-    for (int other = 1; other < size && !limit; ++other) {
-      wait(std::to_string(other), other, patience);
+    for (int other = 1; other < meeting_.size && !limit; ++other) {
+      wait(std::to_string(other), other, patience, watch);
     }
-    store_.put(scope, "invitation", invitation);
+    store_.put(meeting_.scope, "invitation", invitation, std::nullopt, patience.interrupted);
     return invitation;
   }
 
  private:
-  std::string wait(const std::string& key, int writer, const Patience& patience) const {
+  /// A wrapper may run several programs in turn as one rank, and each counts its meetings from the
+  /// start. So a program moves on to the first scope that no earlier one has used.
+  void arrive(const Patience& patience) {
+    const std::string key = std::to_string(meeting_.rank);
+    const std::string first = meeting_.scope;
+    for (int program = 1;; ++program) {
+      const auto token = store_.get(meeting_.scope, key, std::nullopt, patience.interrupted);
+      if (!token || token == process_token()) break;
+      meeting_.scope = sformat("{}_{}", first, program);
+    }
+    store_.put(meeting_.scope, key, process_token(), std::nullopt, patience.interrupted);
+  }
+
+  std::string wait(const std::string& key, int writer, const Patience& patience,
+                   ArrivalWatch& watch) const {
     const auto blame = [&](Failure::Kind kind, int culprit, std::string text) {
       return FailureError({kind, {culprit}, meeting_.rank, 0, std::move(text)});
     };
@@ -34,6 +56,7 @@ class StoreBootstrap : public Bootstrap {
         throw blame(Failure::Kind::kStalled, writer,
                     sformat("rank {} kept the others waiting in init", writer));
       }
+      watch.check();
       return patience.interrupted && patience.interrupted();
     };
     const bool everyone = meeting_.only.empty();

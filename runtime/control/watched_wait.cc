@@ -43,21 +43,34 @@ std::string WatchedWait::text() const {
   return description_.empty() ? place_ : sformat("{}, for {}", place_, description_);
 }
 
+bool WatchedWait::is_past_limit(TimePoint now) const {
+  return settings_.stall_check && settings_.stall_shutdown &&
+         now - since_ >= *settings_.stall_shutdown;
+}
+
+bool WatchedWait::is_past_warning_time(TimePoint now) const {
+  return settings_.stall_check && settings_.stall_warning &&
+         now - warned_at_ >= *settings_.stall_warning;
+}
+
+bool WatchedWait::is_due() const {
+  const TimePoint now = Clock::now();
+  return is_past_limit(now) || is_past_warning_time(now);
+}
+
 void WatchedWait::check(bool warns) {
-  if (!settings_.stall_check) return;
   const TimePoint now = Clock::now();
   const auto message = [&] {
     return sformat("rank {} on {} has waited {:.0f} s in {}", rank_, settings_.host_name,
                    to_seconds(now - since_), text());
   };
-  if (settings_.stall_shutdown && now - since_ >= *settings_.stall_shutdown) {
+  if (is_past_limit(now)) {
     const auto kind = culprits_.empty() ? Failure::Kind::kUnknown : Failure::Kind::kStalled;
     throw FailureError({.kind = kind, .culprits = culprits_, .witness = rank_, .text = message()});
   }
-  if (warns && settings_.stall_warning && now - warned_at_ >= *settings_.stall_warning) {
-    warned_at_ = now;
-    log_line(LogLevel::kWarning, message());
-  }
+  if (!is_past_warning_time(now)) return;
+  warned_at_ = now;
+  if (warns) log(LogLevel::kWarning, "{}", message());
 }
 
 Patience WatchedWait::during(const Patience& patience) {

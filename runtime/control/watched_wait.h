@@ -34,11 +34,17 @@ class WatchedWait {
   /// `patience` with a call of check() added to each of its own checks. It refers to this object.
   [[nodiscard]] Patience during(const Patience& patience);
 
+  /// Whether the time for a warning, or the stall limit, has come. An owner that has to ask who
+  /// holds the wait up can do so just before check() needs it.
+  [[nodiscard]] bool is_due() const;
+
   /// The newest wait of this process that has not ended.
   static std::optional<Snapshot> current();
 
  private:
   [[nodiscard]] std::string text() const;
+  [[nodiscard]] bool is_past_limit(TimePoint now) const;
+  [[nodiscard]] bool is_past_warning_time(TimePoint now) const;
 
   const Settings settings_;
   const int rank_;

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/format.h"
-#include "base/setting.h"
 #include "runtime/gpu/nccl_library.h"
 #include "runtime/settings/settings.h"
 
@@ -56,15 +55,18 @@ std::string shared_gpu(std::span<const Offer> offers, const Members& members,
 
 GpuSettings GpuSettings::from_environment() {
   GpuSettings settings;
-  constexpr char kPreferenceVariable[] = "HVDRUN_GPU_COLLECTIVES";
-  if (const auto text = runtime::variable(kPreferenceVariable)) {
-    constexpr Preference kPreferences[] = {Preference::kAuto, Preference::kVendor,
-                                           Preference::kHost};
-    settings.preference =
-        kPreferences[read_choice(kPreferenceVariable, *text, {"auto", "vendor", "host"})];
+  const std::string preference = runtime::variable("HVDRUN_GPU_COLLECTIVES").value_or("auto");
+  if (preference == "vendor") {
+    settings.preference = Preference::kVendor;
+  } else if (preference == "host") {
+    settings.preference = Preference::kHost;
+  } else if (preference != "auto") {
+    throw InputError(
+        sformat("HVDRUN_GPU_COLLECTIVES is '{}': choose auto, vendor or host", preference));
   }
-  if (const auto limit = runtime::duration_variable("HVDRUN_GPU_TIMEOUT")) {
-    settings.timeout = *limit > Duration() ? *limit : std::chrono::seconds(kUnbounded);
+  if (const auto seconds = runtime::number_variable("HVDRUN_GPU_TIMEOUT")) {
+    constexpr int64_t kNever = int64_t{1} << 31;
+    settings.timeout = std::chrono::seconds(*seconds == 0 ? kNever : std::min(*seconds, kNever));
   }
   return settings;
 }

@@ -1,5 +1,4 @@
 hvdrun_component(runtime/settings
   SOURCES
-    environment.cc
     settings.cc
   USES base contract device_probe)

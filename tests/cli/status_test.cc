@@ -20,7 +20,7 @@ TEST(Status, ALargeJobFitsAScreenAndKeepsTheRanksWorthALook) {
   const std::string text = status_text(job, false);
   EXPECT_LT(std::count(text.begin(), text.end(), '\n'), 30);
   EXPECT_THAT(text, HasSubstr("\n700 * "));
-  EXPECT_THAT(text, testing::ContainsRegex("\n900 +node +no answer"));
+  EXPECT_THAT(text, testing::ContainsRegex("\n900 +node[ -]+no answer"));
   EXPECT_THAT(text, HasSubstr("and 976 more"));
   EXPECT_THAT(status_text(job, true), HasSubstr("\n999 "));
 }

@@ -6,5 +6,6 @@ hvdrun_test(launcher_test
     fixed_policy_test.cc
     host_names_test.cc
     line_merger_test.cc
+    roll_calls_test.cc
     shutdown_test.cc
   LINKS hvdrun_launcher_mpi)

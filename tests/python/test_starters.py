@@ -27,6 +27,34 @@ def test_script_alone_is_a_job_of_one(tmp_path, env):
     assert run(script(tmp_path, REPORT), env) == ["0/1 0 1 False"]
 
 
+def test_a_script_that_has_initialized_mpi_alone_is_a_job_of_one(tmp_path, env):
+    command = script(tmp_path, "    from mpi4py import MPI" + REPORT)
+    assert run(command, env) == ["0/1 0 1 False"]
+
+
+def test_ranks_of_a_manager_that_sets_only_pmis_variables_join_through_mpi(tmp_path, env):
+    bare = ["env", "-u", "MPI_LOCALRANKID", "-u", "MPI_LOCALNRANKS", *script(tmp_path, REPORT)]
+    lines = run(["mpiexec.mpich", "-np", "2", *bare], env)
+    assert lines == ["0/2 0 3 True", "1/2 1 3 True"]
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"PALS_RANKID": "0"},
+        {"RANK": "1", "WORLD_SIZE": "2"},
+    ],
+    ids=["mpi-runs-alone", "no-address"],
+)
+def test_a_rank_that_cannot_join_is_refused(tmp_path, env, variables):
+    command = script(tmp_path, REPORT)
+    result = subprocess.run(
+        command, env=env | variables, capture_output=True, text=True, timeout=120
+    )
+    assert (result.returncode, result.stdout) == (1, "")
+    assert next(iter(variables)) in result.stderr and "HVDRUN_ALONE=1" in result.stderr
+
+
 def test_bare_mpirun(tmp_path, env):
     lines = run([*MPIRUN, "2", *script(tmp_path, REPORT)], env)
     assert lines == ["0/2 0 3 True", "1/2 1 3 True"]

@@ -11,7 +11,6 @@ hvdrun_test(runtime_test
     process_set_ids_test.cc
     random_ops_test.cc
     request_test.cc
-    settings_test.cc
     starter_test.cc
     thread_job.cc
   LINKS hvdrun_runtime_bench hvdrun_runtime_engine)

@@ -58,13 +58,91 @@ TEST(Starter, AJobIsOnOneHostOnlyIfItsStarterSaysSo) {
   }
 }
 
+Variables step_of(const char* tasks) {
+  return {{"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", tasks}, {"SLURM_STEP_NODELIST", "a"}};
+}
+
+Variables operator+(Variables first, const Variables& second) {
+  first.insert(second.begin(), second.end());
+  return first;
+}
+
+TEST(Starter, TheRanksOfEveryProcessManagerUseMpi) {
+  for (const char* name : {"PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE",
+                           "MV2_COMM_WORLD_RANK", "FLUX_TASK_RANK", "JSM_NAMESPACE_RANK"}) {
+    EXPECT_EQ(starter({{name, "0"}}).kind, Kind::kMpi) << name;
+  }
+  const Variables flux{{"FLUX_TASK_RANK", "0"}, {"FLUX_JOB_SIZE", "2"}};
+  EXPECT_EQ(starter(step_of("2") + flux).kind, Kind::kMpi);
+  EXPECT_EQ(starter(step_of("1") + Variables{{"PMI_RANK", "0"}, {"PMI_SIZE", "4"}}).kind,
+            Kind::kMpi);
+}
+
+TEST(Starter, MpiMustHaveJoinedTheManagersJob) {
+  const MpiPlace sized{.variable = "PMI_RANK", .size = 2};
+  const MpiPlace unsized{.variable = "PMIX_RANK"};
+  EXPECT_THROW(require_mpi_agrees(sized, 0, 1), InputError);
+  EXPECT_THROW(require_mpi_agrees(unsized, 0, 1), InputError);
+  EXPECT_NO_THROW(require_mpi_agrees(sized, 0, 2));
+  EXPECT_NO_THROW(require_mpi_agrees(unsized, 0, 2));
+}
+
+TEST(Starter, ARankThatCannotFindTheOthersIsRefusedUnlessToldToRunAlone) {
+  const Variables torch_alone{{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"MASTER_ADDR", "a"}};
+  for (const Variables& variables : std::vector<Variables>{
+           {{"RANK", "0"}, {"WORLD_SIZE", "2"}},
+           {{"RANK", "0"}},
+           {{"WORLD_SIZE", "2"}, {"MASTER_ADDR", "a"}},
+           {{"LOCAL_RANK", "1"}},
+           {{"HOROVOD_RANK", "1"}},
+           {{"HOROVOD_SIZE", "2"}},
+           {{"HOROVOD_RANK", "0"}, {"HOROVOD_SIZE", "2"}},
+           {{"HOROVOD_LOCAL_RANK", "1"}},
+           {{"SLURM_PROCID", "1"}},
+           {{"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "2"}},
+           {{"PET_NODE_RANK", "0"}, {"PET_NNODES", "1:4"}},
+           {{"PMI_SIZE", "2"}},
+           step_of("4") + torch_alone,
+           step_of("1") + Variables{{"RANK", "1"}, {"WORLD_SIZE", "2"}},
+       }) {
+    SCOPED_TRACE(testing::PrintToString(variables));
+    EXPECT_THAT([&] { starter(variables); },
+                testing::ThrowsMessage<InputError>(testing::HasSubstr("HVDRUN_ALONE=1")));
+    EXPECT_EQ(starter(variables + Variables{{"HVDRUN_ALONE", "1"}}).kind, Kind::kAlone);
+  }
+}
+
+TEST(Starter, TheOnlyRankAndAnAllocationsShellAreAlone) {
+  for (const Variables& variables : std::vector<Variables>{
+           {{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"LOCAL_RANK", "0"}},
+           {{"HOROVOD_RANK", "0"}, {"HOROVOD_SIZE", "1"}},
+           {{"PMI_RANK", "0"}, {"PMI_SIZE", "1"}},
+           {{"LOCAL_RANK", "-1"}},
+           {{"PBS_VNODENUM", "0"}, {"PBS_NP", "8"}},
+           {{"FLUX_URI", "local:///run/flux"}, {"PMIX_MCA_gds", "hash"}},
+       }) {
+    EXPECT_EQ(starter(variables).kind, Kind::kAlone) << testing::PrintToString(variables);
+  }
+}
+
 TEST(Starter, BadVariablesAreNamed) {
   using testing::HasSubstr;
   using testing::ThrowsMessage;
-  EXPECT_THAT([] { starter({{"RANK", "2"}, {"WORLD_SIZE", "2"}, {"MASTER_ADDR", "a"}}); },
-              ThrowsMessage<InputError>(HasSubstr("RANK is 2, but WORLD_SIZE is only 2")));
-  EXPECT_THAT([] { starter({{"HOROVOD_CPU_OPERATIONS", "ccl"}}); },
-              ThrowsMessage<InputError>(HasSubstr("gloo or mpi")));
+  EXPECT_THAT(
+      [] {
+        starter({{"RANK", "2"}, {"WORLD_SIZE", "2"}, {"MASTER_ADDR", "a"}});
+      },
+      ThrowsMessage<InputError>(HasSubstr("RANK is 2, but WORLD_SIZE is only 2")));
+  EXPECT_THAT(
+      [] {
+        starter({{"HOROVOD_CPU_OPERATIONS", "ccl"}});
+      },
+      ThrowsMessage<InputError>(HasSubstr("gloo or mpi")));
+  EXPECT_THAT(
+      [] {
+        with({{"HOROVOD_FUSION_THRESHOLD", "64M"}}, Settings::from_environment);
+      },
+      ThrowsMessage<InputError>(HasSubstr("HOROVOD_FUSION_THRESHOLD is '64M'")));
 }
 
 }  // namespace

@@ -48,12 +48,27 @@ def test_shows_each_rank_and_marks_the_straggler(start_job, cluster, back_end):
 
 
 def test_the_others_still_answer_after_a_rank_has_finished(start_job, clean_env):
-    program = "hvd.init(); hvd.rank() == 1 or wait_for('go')"
-    job = start_job(program, "--verbose", "-np", "2")
+    program = """
+        hvd.init()
+        if hvd.rank() == 1:
+            sys.exit()
+        if hvd.rank() == 2:
+            hvd.shutdown()
+            print("left")
+        wait_for("go")
+    """
+    job = start_job(program, "--verbose", "-np", "3")
     job.until("rank 1 on localhost exited")
-    command = ["hvdrun", "status", "--json", str(job.process.pid)]
-    (status,) = json.loads(subprocess.check_output(command, env=clean_env))["jobs"]
-    assert [rank["answered"] for rank in status["ranks"]] == [True, False]
+    job.until("left")
+    command = ["hvdrun", "status", str(job.process.pid)]
+    (status,) = json.loads(subprocess.check_output([*command, "--json"], env=clean_env))["jobs"]
+    assert [(rank["answered"], rank["stage"]) for rank in status["ranks"]] == [
+        (True, "initialized"),
+        (False, "exited"),
+        (True, "called_init"),
+    ]
+    table = subprocess.check_output(command, env=clean_env, text=True)
+    assert re.search(r"^1 .* has exited\n2 .* running, after shutdown$", table, re.M), table
     job.release("go")
     assert job.finish() == 0
 

@@ -5,10 +5,9 @@ import logging
 
 import torch
 
-from hvdrun import _core
 from hvdrun.common.basics import rank
 
-_CUDA, _ROCM = _core.DEVICES["CUDA"], _core.DEVICES["ROCm"]
+_CUDA, _ROCM = 1, 2
 
 # The hvdrun_device, its index, and the stream that produces a tensor.
 Place = tuple[int, int, int]

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "contract/roll_call.h"
+#include "rendezvous_server/client.h"
+#include "runtime/bootstrap/bootstrap.h"
+#include "runtime/control/watched_wait.h"
+
+namespace hvdrun::runtime {
+
+/// Watches one rank's wait for the others to reach a meeting in the rendezvous. Of all the ranks
+/// that wait, one warns. A meeting that is over within half a second costs no request.
+class ArrivalWatch {
+ public:
+  /// The arguments must outlive this object.
+  ArrivalWatch(const rendezvous::Client& store, const Meeting& meeting,
+               const std::function<bool()>& interrupted);
+
+  /// Call it about every 100 ms. Past the stall limit it throws FailureError, with the missing
+  /// ranks as the culprits.
+  void check();
+
+ private:
+  [[nodiscard]] Duration pause() const;
+  /// Blames the missing ranks, and returns whether this rank is to give a warning that is due.
+  bool call_roll();
+  [[nodiscard]] contract::RollCall read_arrivals() const;
+  [[nodiscard]] std::string describe(const Members& ranks);
+  [[nodiscard]] std::optional<std::string> get(std::string_view scope, std::string_view key) const;
+
+  const rendezvous::Client& store_;
+  const Meeting& meeting_;
+  const std::function<bool()>& interrupted_;
+  WatchedWait wait_;
+  TimePoint next_call_;
+  int warnings_ = 0;
+  std::vector<std::string> hosts_;  ///< By launched rank. Horovod's launcher does not give them.
+};
+
+}  // namespace hvdrun::runtime
