@@ -26,6 +26,14 @@ void* SharedLibrary::address(const char* symbol) const {
   return handle_ != nullptr ? dlsym(handle_, symbol) : nullptr;
 }
 
+std::string own_folder() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&own_folder), &self);
+  const std::string path = self.dli_fname != nullptr ? self.dli_fname : "";
+  const size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "." : path.substr(0, slash);
+}
+
 std::vector<std::string> rocm_library_names(const std::string& stem,
                                             const std::vector<int>& versions) {
   const char* root = std::getenv("ROCM_PATH");

@@ -56,6 +56,9 @@ class SharedLibrary {
   bool broken_ = false;
 };
 
+/// The folder of the program or library that holds this code. The runtime's plug-ins lie there.
+std::string own_folder();
+
 /// The names of a ROCm library, such as "librccl.so": with each of these versions and without,
 /// on the loader's path and then under $ROCM_PATH or /opt/rocm.
 std::vector<std::string> rocm_library_names(const std::string& stem,

@@ -7,8 +7,8 @@
 namespace hvdrun::launcher {
 namespace {
 
-/// Besides one for each rank: MASTER_PORT and JAX's coordinator, MPI's daemon, or the port at which
-/// the agent of an elastic job answers new hosts.
+/// Besides those of the ranks: MASTER_PORT and JAX's coordinator, MPI's daemon, or the port at
+/// which the agent of an elastic job answers new hosts.
 constexpr int kPortsPerHost = 2;
 
 }  // namespace
@@ -17,16 +17,18 @@ void require_enough_ports(const JobSpec& spec, size_t host_count, const std::str
                           int ranks, const protocol::HostReport& report) {
   if (!spec.network.ports || ranks == 0 || (host_count == 1 && !spec.elastic)) return;
   const auto [low, high] = *spec.network.ports;
-  const int needed = ranks + kPortsPerHost;
+  const bool uses_mpi = spec.controller == Controller::kMpi ||
+                        (spec.controller == Controller::kAuto && report.mpi_only_horovod);
+  // MPI holds a port for the whole job, so the runtime's own connections need a second one.
+  const int needed = (uses_mpi ? 2 : 1) * ranks + kPortsPerHost;
   const std::string demand = sformat("{} needs {} for {}", host, needed, count_of(ranks, "rank"));
   if (high - low + 1 < needed) {
     throw InputError(
         sformat("--port-range {}-{} has {}, but {}\n"
-                "  Allow one port for each rank of a host, and {} more.",
-                low, high, count_of(high - low + 1, "port"), demand, kPortsPerHost));
+                "  Allow {} for each rank of a host, and {} more.",
+                low, high, count_of(high - low + 1, "port"), demand,
+                uses_mpi ? "two ports" : "one port", kPortsPerHost));
   }
-  const bool uses_mpi = spec.controller == Controller::kMpi ||
-                        (spec.controller == Controller::kAuto && report.mpi_only_horovod);
   const int free = uses_mpi ? report.port_counts.unused : report.port_counts.reusable;
   if (free < std::min(needed, protocol::PortCounts::kMost)) {
     throw StartFailure(

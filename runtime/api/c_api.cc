@@ -9,6 +9,7 @@
 #include "runtime/gpu/nccl_library.h"
 #include "runtime/gpu/plugin_loader.h"
 #include "runtime/gpu/request_state.h"
+#include "runtime/network/mpi/mpi_loader.h"
 
 namespace {
 
@@ -99,8 +100,9 @@ int32_t value_of(hvdrun_property property) {
     case HVDRUN_CALL_ABORTED:
       return job::is_initialized() && job::current().reporter->call_aborted() ? 1 : 0;
     case HVDRUN_GLOO_BUILT:
-    case HVDRUN_MPI_BUILT:
       return 1;
+    case HVDRUN_MPI_BUILT:
+      return has_mpi_shim() ? 1 : 0;
     case HVDRUN_CUDA_BUILT:
       return gpu::has_plugin(HVDRUN_CUDA) ? 1 : 0;
     case HVDRUN_ROCM_BUILT:

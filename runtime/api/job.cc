@@ -251,7 +251,6 @@ void init(const hvdrun_init_options& options) {
   // Only for `hvdrun status`. Each step that waits for other ranks has a watch of its own.
   const WatchedWait in_init({}, 0, "init");
   Plan plan(options);
-  install_hooks();  // After MPI's own exit handlers, so that ours runs before them.
   Patience patience;
   if (options.interrupted != nullptr) {
     patience.interrupted = [&, given_up = false]() mutable {
@@ -265,6 +264,8 @@ void init(const hvdrun_init_options& options) {
   while (!finish_leaving(Leaving::kByShutdown, Clock::now() + slice)) {
     static_cast<void>(patience.lasts());
   }
+  plan.choose_ranks(options, patience);
+  install_hooks();  // After MPI's own exit handlers, so that ours runs before them.
   state->uses_mpi |= plan.mpi != nullptr;
 
   const Starter& starter = plan.starter;

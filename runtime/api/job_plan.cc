@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "rendezvous_server/client.h"
+#include "runtime/bootstrap/key_agreement.h"
+#include "runtime/bootstrap/mpi_arrivals.h"
 #include "runtime/network/mpi/mpi_network.h"
 
 namespace hvdrun::runtime::job {
@@ -16,10 +18,10 @@ Launched to_vector(const hvdrun_ranks& list) {
   return list.count > 0 ? Launched(list.ranks, list.ranks + list.count) : Launched();
 }
 
-std::string meeting_name(const Launched& launched, int meeting) {
-  uint64_t hash = 0;
-  for (const int32_t member : launched) hash = hash * 1000003 + member + 1;
-  return sformat("{}{:x}_{}", contract::kScopePrefix, hash, meeting);
+Launched all_launched(const Starter& starter) {
+  Launched all(starter.size);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
 }
 
 /// Without a rendezvous, the others can only knock at the host that their starter has named.
@@ -39,22 +41,42 @@ Plan::Plan(const hvdrun_init_options& options) : launched(to_vector(options.memb
   if (starter.worker && (!launched.empty() || options.mpi_comm != nullptr)) {
     throw InputError("an elastic job cannot be narrowed to some of its ranks; use process sets");
   }
+}
+
+void Plan::start_mpi(const Patience& patience) {
+  // For the reports of a wait in MPI_Init, before which MPI itself cannot be asked.
+  if (starter.mpi_place) starter.rank = starter.mpi_place->rank;
+  Plan world = *this;
+  world.launched = all_launched(starter);
+  const auto report = [reporter = world.make_reporter()](const Failure& failure) {
+    reporter->report(failure);
+  };
+  mpi =
+      &MpiLibrary::start(settings.mpi_threads, make_mpi_watch(settings, starter, report), patience);
+  const int world_rank = mpi->calls().world_rank();
+  const int world_size = mpi->calls().world_size();
+  if (starter.mpi_place) require_mpi_agrees(*starter.mpi_place, world_rank, world_size);
+  if (starter.rank == world_rank && starter.size == world_size) return;
+  if (starter.size > 1) {
+    throw Error(
+        sformat("this is rank {} of {}, but MPI says rank {} of {}\n  Start the job with "
+                "--mpi, and with the mpirun that belongs to this MPI library.",
+                starter.rank, starter.size, world_rank, world_size));
+  }
+  // Only MPI knows these ranks, so they meet through it.
+  starter.kind = Starter::Kind::kMpi;
+  starter.rank = world_rank;
+  starter.size = world_size;
+  mpi->set_watch(make_mpi_watch(settings, starter, [](const Failure& /*failure*/) {}));
+}
+
+void Plan::choose_ranks(const hvdrun_init_options& options, const Patience& patience) {
   if (starter.kind == Starter::Kind::kMpi || starter.data_through_mpi ||
       options.mpi_comm != nullptr) {
-    mpi = &MpiLibrary::start(settings.mpi_threads);
-    if (starter.size > 1 && (starter.size != mpi->size() || starter.rank != mpi->rank())) {
-      throw Error(
-          sformat("this is rank {} of {}, but MPI says rank {} of {}\n  Start the job with "
-                  "--mpi, and with the mpirun that belongs to this MPI library.",
-                  starter.rank, starter.size, mpi->rank(), mpi->size()));
-    }
-    if (starter.mpi_place) require_mpi_agrees(*starter.mpi_place, mpi->rank(), mpi->size());
-    starter.rank = mpi->rank();
-    starter.size = mpi->size();
-    if (options.mpi_comm != nullptr) launched = mpi->world_ranks_of(options.mpi_comm);
+    start_mpi(patience);
+    if (options.mpi_comm != nullptr) launched = mpi->calls().world_ranks_of(options.mpi_comm);
   }
-  Launched all(starter.size);
-  std::iota(all.begin(), all.end(), 0);
+  const Launched all = all_launched(starter);
   if (launched.empty()) launched = all;
   whole_job = launched == all;
   const Members sorted = checked_members(launched, starter.size);
@@ -101,23 +123,31 @@ ConnectedEngine Plan::connect(int meeting, const Patience& patience) const {
   Access access{.one_host = on_one_host()};
   std::unique_ptr<Bootstrap> bootstrap;
   NetworkFactory network;
+  MpiComm comm{};
+  std::optional<MpiLibrary::BackgroundProgress> until_all_have_connected;
   if (mpi != nullptr) {
-    const MpiLibrary::Handle comm = mpi->create_comm(launched);
+    comm = mpi->create_comm(launched, patience);
+    until_all_have_connected.emplace(*mpi, comm);
+  }
+  if (starter.data_through_mpi) {
+    network = [this, comm](PeerOptions options, PostOffice& post) {
+      return std::make_unique<MpiNetwork>(*mpi, comm, std::move(options), post);
+    };
+  }
+  if (mpi != nullptr && !has_own_launcher()) {
+    access.key.bytes = agree_on_key(rank, size(), [&](int peer, const std::string& bytes) {
+      return mpi->swap(bytes, peer, comm, patience);
+    });
     bootstrap = make_mpi_bootstrap(*mpi, comm);
-    if (starter.data_through_mpi) {
-      network = [this, comm](const PeerOptions& /*options*/, PostOffice& /*post*/) {
-        return std::make_unique<MpiNetwork>(*mpi, comm);
-      };
-    }
   } else if (starter.kind == Starter::Kind::kRendezvous) {
     // Anyone on the network can read and write the store of Horovod's launcher.
     if (!has_own_launcher() && size() > 1)
       access.key =
-          SharedKey::of_user(sformat("{}/{}", starter.port, meeting_name(launched, meeting)));
+          SharedKey::of_user(sformat("{}/{}", starter.port, meeting_scope(launched, meeting)));
     // The workers of the first round get their places as they start, and may be slow to do so.
     bootstrap =
         make_store_bootstrap(starter.host, starter.port,
-                             {.scope = meeting_name(launched, meeting),
+                             {.scope = meeting_scope(launched, meeting),
                               .rank = rank,
                               .size = size(),
                               .only = whole_job ? Launched() : launched,
@@ -125,7 +155,7 @@ ConnectedEngine Plan::connect(int meeting, const Patience& patience) const {
                               .settings = settings});
   } else {
     if (rank == 0 && starter.rank != 0 && !access.one_host) require_first_host(starter);
-    const std::string tag = starter.job_tag + meeting_name(launched, meeting);
+    const std::string tag = starter.job_tag + meeting_scope(launched, meeting);
     if (!access.one_host && size() > 1) access.key = SharedKey::of_user(tag);
     bootstrap =
         make_direct_bootstrap({starter.host, starter.port, tag, rank, size()}, access, settings);

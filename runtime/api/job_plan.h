@@ -20,8 +20,12 @@ struct ConnectedEngine {
 
 /// All that init works out before it meets the other ranks.
 struct Plan {
-  /// Starts MPI if the job uses it. Throws Error.
+  /// Throws InputError.
   explicit Plan(const hvdrun_init_options& options);
+
+  /// Works out which of the launched ranks make up the job. If the job uses MPI, this starts it,
+  /// which waits for all launched ranks. Throws Error or Interrupted.
+  void choose_ranks(const hvdrun_init_options& options, const Patience& patience);
 
   void take_place(const contract::Assignment& place);
   [[nodiscard]] int size() const { return static_cast<int>(launched.size()); }
@@ -38,11 +42,14 @@ struct Plan {
 
   Settings settings = Settings::from_environment();
   Starter starter = Starter::from_environment();
-  const MpiLibrary* mpi = nullptr;
+  MpiLibrary* mpi = nullptr;
   Launched launched;
   int rank = 0;
   int round = 0;  ///< 0 in a job that is not elastic
   bool whole_job = false;
+
+ private:
+  void start_mpi(const Patience& patience);
 };
 
 /// Throws Error if they are no distinct sets of the job's ranks.

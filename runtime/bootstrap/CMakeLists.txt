@@ -5,6 +5,7 @@ hvdrun_component(runtime/bootstrap
     direct_bootstrap.cc
     handshake.cc
     key_agreement.cc
+    mpi_arrivals.cc
     mpi_bootstrap.cc
     rank_process.cc
     rank_variables.cc

@@ -15,11 +15,12 @@ constexpr Duration kAnswerLimit = 5s;
 }  // namespace
 
 ArrivalWatch::ArrivalWatch(const rendezvous::Client& store, const Meeting& meeting,
-                           const std::function<bool()>& interrupted)
+                           const std::function<bool()>& interrupted, const Occasion& occasion)
     : store_(store),
       meeting_(meeting),
       interrupted_(interrupted),
-      wait_(meeting.settings, meeting.rank, "init"),
+      rank_0_is_next_(occasion.rank_0_is_next),
+      wait_(meeting.settings, meeting.rank, occasion.place),
       next_call_(Clock::now() + pause()) {}
 
 /// All ranks together ask the launcher at most 200 times a second.
@@ -48,8 +49,7 @@ bool ArrivalWatch::call_roll() {
   for (int rank = 0; rank < meeting_.size && !meeting_.limit; ++rank) {
     if (index_in(roll.present, rank) < 0) missing.push_back(rank);
   }
-  // Once all have arrived, the next step is rank 0's.
-  if (missing.empty() && meeting_.rank != 0) missing = {0};
+  if (missing.empty() && rank_0_is_next_ && meeting_.rank != 0) missing = {0};
   wait_.blame(missing, missing.empty() ? "" : describe(missing));
   return roll.gives_warning;
 }

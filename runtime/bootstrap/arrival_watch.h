@@ -11,13 +11,19 @@
 
 namespace hvdrun::runtime {
 
+/// What the ranks meet for.
+struct Occasion {
+  std::string place = "init";  ///< As for WatchedWait.
+  bool rank_0_is_next = true;  ///< Once all have arrived, the others wait for rank 0.
+};
+
 /// Watches one rank's wait for the others to reach a meeting in the rendezvous. Of all the ranks
 /// that wait, one warns. A meeting that is over within half a second costs no request.
 class ArrivalWatch {
  public:
-  /// The arguments must outlive this object.
+  /// The first three arguments must outlive this object.
   ArrivalWatch(const rendezvous::Client& store, const Meeting& meeting,
-               const std::function<bool()>& interrupted);
+               const std::function<bool()>& interrupted, const Occasion& occasion = {});
 
   /// Call it about every 100 ms. Past the stall limit it throws FailureError, with the missing
   /// ranks as the culprits.
@@ -34,6 +40,7 @@ class ArrivalWatch {
   const rendezvous::Client& store_;
   const Meeting& meeting_;
   const std::function<bool()>& interrupted_;
+  const bool rank_0_is_next_;
   WatchedWait wait_;
   TimePoint next_call_;
   int warnings_ = 0;

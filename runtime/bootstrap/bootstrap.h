@@ -33,10 +33,13 @@ struct Meeting {
   Settings settings;  ///< For the stall warning time and the stall limit.
 };
 
+/// A name for the meeting of these launched ranks that has this number.
+std::string meeting_scope(const std::vector<int32_t>& launched, int meeting);
+
 /// Through the launcher's rendezvous, or Horovod's.
 std::unique_ptr<Bootstrap> make_store_bootstrap(std::string address, int port, Meeting meeting);
 
-std::unique_ptr<Bootstrap> make_mpi_bootstrap(const MpiLibrary& mpi, MpiLibrary::Handle comm);
+std::unique_ptr<Bootstrap> make_mpi_bootstrap(MpiLibrary& mpi, MpiComm comm);
 
 /// What a job's starter lets its ranks rely on before they have met.
 struct Access {

@@ -5,23 +5,21 @@ namespace {
 
 class MpiBootstrap : public Bootstrap {
  public:
-  MpiBootstrap(const MpiLibrary& mpi, MpiLibrary::Handle comm) : mpi_(mpi), comm_(comm) {}
+  MpiBootstrap(MpiLibrary& mpi, MpiComm comm) : mpi_(mpi), comm_(comm) {}
 
   /// Creating the communicator has already waited for all ranks.
-  std::string meet(const std::string& invitation, const Patience& /*patience*/) override {
-    std::string bytes = invitation;
-    mpi_.broadcast(bytes, comm_);
-    return bytes;
+  std::string meet(const std::string& invitation, const Patience& patience) override {
+    return mpi_.broadcast(invitation, comm_, patience);
   }
 
  private:
-  const MpiLibrary& mpi_;
-  MpiLibrary::Handle comm_;
+  MpiLibrary& mpi_;
+  MpiComm comm_;
 };
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> make_mpi_bootstrap(const MpiLibrary& mpi, MpiLibrary::Handle comm) {
+std::unique_ptr<Bootstrap> make_mpi_bootstrap(MpiLibrary& mpi, MpiComm comm) {
   return std::make_unique<MpiBootstrap>(mpi, comm);
 }
 

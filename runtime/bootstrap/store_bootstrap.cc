@@ -1,4 +1,5 @@
 #include "base/format.h"
+#include "contract/variables.h"
 #include "rendezvous_server/client.h"
 #include "runtime/bootstrap/arrival_watch.h"
 #include "runtime/bootstrap/bootstrap.h"
@@ -73,6 +74,12 @@ class StoreBootstrap : public Bootstrap {
 };
 
 }  // namespace
+
+std::string meeting_scope(const std::vector<int32_t>& launched, int meeting) {
+  uint64_t hash = 0;
+  for (const int32_t member : launched) hash = hash * 1000003 + member + 1;
+  return sformat("{}{:x}_{}", contract::kScopePrefix, hash, meeting);
+}
 
 std::unique_ptr<Bootstrap> make_store_bootstrap(std::string address, int port, Meeting meeting) {
   return std::make_unique<StoreBootstrap>(rendezvous::Client(std::move(address), port),

@@ -1,6 +1,5 @@
 #include "runtime/gpu/plugin_loader.h"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include "base/format.h"
@@ -17,18 +16,10 @@ namespace {
 std::string plugin_path(hvdrun_device kind) {
   const bool cuda = kind == HVDRUN_CUDA;
   return runtime::variable(cuda ? "HVDRUN_CUDA_PLUGIN" : "HVDRUN_ROCM_PLUGIN")
-      .value_or(own_folder() + (cuda ? "/libhvdrun_cuda.so" : "/libhvdrun_rocm.so"));
+      .value_or(device_probe::own_folder() + (cuda ? "/libhvdrun_cuda.so" : "/libhvdrun_rocm.so"));
 }
 
 }  // namespace
-
-std::string own_folder() {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&own_folder), &self);
-  const std::string path = self.dli_fname != nullptr ? self.dli_fname : "";
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, slash);
-}
 
 bool has_plugin(hvdrun_device kind) { return access(plugin_path(kind).c_str(), R_OK) == 0; }
 

@@ -29,6 +29,9 @@ struct Receive {
   size_t bytes;
 };
 
+/// A host that has answered nothing for less than this may only have lost a packet.
+inline constexpr std::chrono::seconds kShortestSilence(2);
+
 /// A host that no longer answers.
 struct Silence {
   std::string address;

@@ -49,6 +49,7 @@ def test_from_a_wheel_that_carries_its_libraries(run, environment, tmp_path):
 
     (package,) = environment.glob("lib/*/site-packages/hvdrun")
     assert (package / "py.typed").exists()
+    assert all((package / f"libhvdrun_{mpi}.so").exists() for mpi in ("openmpi", "mpich"))
     binaries = [
         environment / "bin/hvdrun",
         environment / "bin/hvdrun-agent",

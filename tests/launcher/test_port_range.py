@@ -90,7 +90,8 @@ def test_each_round_of_an_elastic_job_stays_within_the_range(make_cluster):
 @pytest.mark.parametrize("kind", [(), ("--mpi",), ("--min-np", 2)], ids=["gloo", "mpi", "elastic"])
 def test_a_range_that_is_too_small_is_refused(remote, kind):
     job = remote.run("-np", 5, "-H", "node1:1,node2:4", *RANGE, *kind, "touch", "ran", status=2)
-    assert "--port-range 7000-7004 has 5 ports, but node2 needs 6 for 4 ranks" in job.stderr
+    needed = 10 if "--mpi" in kind else 6
+    assert f"--port-range 7000-7004 has 5 ports, but node2 needs {needed} for 4 ranks" in job.stderr
     assert not (remote.folder / "ran").exists()
 
 

@@ -166,6 +166,10 @@ class Host:
         else:
             self.firewall(f"ip saddr {other.address} drop; ip6 saddr {other.address6} drop")
 
+    def shrink_send_buffers(self):
+        """Makes TCP's send buffers so small that a sender often finds them full."""
+        self.run("echo 4096 16384 65536 >/proc/sys/net/ipv4/tcp_wmem", check=True)
+
     def traffic(self):
         """Bytes (received, sent) on this host's link so far."""
         for line in Path(f"/proc/{self.pid}/net/dev").read_text().splitlines():

@@ -27,8 +27,6 @@ namespace {
 
 /// The control channel and check_peers() tell a lost peer from a slow one, which Gloo cannot.
 constexpr std::chrono::milliseconds kForever = std::chrono::hours(24 * 20);
-/// A host that has answered nothing for less than this may only have lost a packet.
-constexpr std::chrono::seconds kShortestSilence(2);
 
 /// Gloo writes with writev() on the calling thread, which may be the program's. If the peer has
 /// just gone, the SIGPIPE would end a program that has not chosen to ignore it.

@@ -1,29 +1,47 @@
 #pragma once
 
 #include <atomic>
-#include <vector>
+#include <map>
+#include <mutex>
 
 #include "runtime/network/mpi/mpi_library.h"
+#include "runtime/network/mpi/mpi_peer.h"
 #include "runtime/network/network.h"
 
 namespace hvdrun::runtime {
 
 /// MPI's point-to-point calls. It polls them rather than wait inside MPI, which no abort could end.
+/// When finish() returns, no peer needs this rank's MPI any more, so an idle rank makes no call.
 class MpiNetwork : public Network {
  public:
-  MpiNetwork(const MpiLibrary& mpi, MpiLibrary::Handle comm) : mpi_(mpi), comm_(comm) {}
+  MpiNetwork(const MpiLibrary& mpi, MpiComm comm, PeerOptions options, PostOffice& post)
+      : mpi_(mpi), comm_(comm), options_(std::move(options)), post_(post) {}
 
   [[nodiscard]] std::string_view name() const override { return "mpi"; }
   void start(std::span<const Send> sends, std::span<const Receive> receives) override;
   void finish() override;
   void abort() override { aborted_ = true; }
+  std::optional<Silence> check_peers() override;
+  [[nodiscard]] TransferState state() override;
   [[nodiscard]] bool wants_one_thread() const override { return !mpi_.allows_any_thread(); }
 
  private:
+  void connect_new_peers();
+  bool advance(TimePoint now);
+  void set_awaited(std::vector<int32_t> ranks);
+  void abandon_transfer();
+  /// Of the awaited peers. Hold the lock.
+  [[nodiscard]] std::vector<int32_t> silent_peers(Duration limit) const;
+
   const MpiLibrary& mpi_;
-  MpiLibrary::Handle comm_;
-  std::vector<MpiLibrary::Handle> requests_;
-  std::atomic<bool> aborted_{false};
+  MpiComm comm_;
+  PeerOptions options_;
+  PostOffice& post_;
+  std::atomic<bool> aborted_ = false;
+  std::atomic<uint64_t> progress_ = 0;
+  std::mutex mutex_;  // Held to change the members below, and to read them on another thread.
+  std::map<int, MpiPeer> peers_;
+  std::vector<int32_t> awaited_;
 };
 
 }  // namespace hvdrun::runtime
