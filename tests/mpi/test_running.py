@@ -1,6 +1,7 @@
 """--mpi with each real MPI: ranks, network, options and the choice of controller."""
 
 import os
+import shutil
 import sys
 
 import pytest
@@ -46,6 +47,32 @@ def test_a_port_range_gets_mpi_through_a_firewall(site, mpi):
         host.firewall("iif != lo tcp dport != { 22, 7000-7029 } tcp flags == syn reject")
     job = site.run(*THREE, *mpi.flags, "--port-range", "7000-7029", mpi.program)
     assert (by_rank(job.stdout), job.stderr) == (SUMS, "")
+
+
+def test_the_smallest_port_range_holds_the_runtimes_connections_too(site, mpi):
+    for host in site.cluster.hosts:
+        host.firewall("iif != lo tcp dport != { 22, 7000-7007 } tcp flags == syn reject")
+    script = """
+import numpy as np, hvdrun.numpy as hvd
+hvd.init()
+print(hvd.alltoall(np.ones(60_000, int)).sum())"""
+    flags = ("-H", "node1:3,node2:3", *mpi.flags, "--port-range", "7000-7007")
+    job = site.run(*flags, sys.executable, "-c", script)
+    assert by_rank(job.stdout) == {rank: ["60000"] for rank in range(6)}
+
+
+def test_a_build_without_the_header_of_the_jobs_mpi_names_the_remedy(site, build_dir):
+    runtime = site.folder / "lib"
+    runtime.mkdir()
+    for library in build_dir.glob("lib/libhvdrun.so*"):
+        shutil.copy(library, runtime)
+    shutil.copy(build_dir / "lib/libhvdrun_mpich.so", runtime)
+    flags = (*site.two, "--env", f"LD_LIBRARY_PATH={runtime}", "--env")
+    program = (build_dir / "tests/mix_worker", 0, 0)
+    job = site.run("--mpi", *flags, "HVDRUN_MPIRUN=mpirun.openmpi", *program, status=1)
+    assert "this job uses Open MPI, but hvdrun was built without its mpi.h" in job.stderr
+    assert "Install libopenmpi-dev" in job.stderr
+    site.run("--mpi", *flags, "HVDRUN_MPIRUN=mpirun.mpich", *program)
 
 
 @pytest.mark.full
