@@ -12,6 +12,7 @@ namespace hvdrun::xla {
 /// The status codes that XLA and TensorFlow share.
 enum class Code : int {
   kOk = 0,
+  kCancelled = 1,
   kUnknown = 2,
   kInvalidArgument = 3,
   kFailedPrecondition = 9,

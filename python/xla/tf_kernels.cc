@@ -90,9 +90,9 @@ void destroy_spec(void* spec) { delete static_cast<CallSpec*>(spec); }
 
 void compute_collective(void* spec, TF_OpKernelContext* context) {
   guarded(context, [&] {
-    Request request(*static_cast<CallSpec*>(spec), context, 0);
-    request.run();
-    request.deliver(context);
+    const auto request = std::make_shared<Request>(*static_cast<CallSpec*>(spec), context, 0);
+    request->run();
+    request->deliver(context);
   });
 }
 

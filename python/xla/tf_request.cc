@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "python/xla/host_function.h"
+#include "python/xla/python_signals.h"
 #include "python/xla/started_calls.h"
 #include "runtime/ops/operations.h"
 
@@ -55,6 +56,36 @@ int32_t* integers(const Tensor& tensor) {
   return static_cast<int32_t*>(api().TensorData(tensor.get()));
 }
 
+constexpr int32_t kSignalCheckMs = 100;
+
+/// Keeps the tensors of the operations that nobody waits for any more. Thread-safe.
+class InterruptedRequests {
+ public:
+  void add(hvdrun_handle handle, std::shared_ptr<Request> request) {
+    const std::lock_guard lock(mutex_);
+    requests_.emplace_back(handle, std::move(request));
+  }
+
+  /// Frees those that have ended.
+  void sweep() {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(requests_, [](const auto& entry) {
+      if (hvdrun_has_ended(entry.first) == 0) return false;
+      hvdrun_release(entry.first);
+      return true;
+    });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::pair<hvdrun_handle, std::shared_ptr<Request>>> requests_;
+};
+
+InterruptedRequests& interrupted_requests() {
+  static auto& requests = *new InterruptedRequests;  // The runtime may use them during exit.
+  return requests;
+}
+
 }  // namespace
 
 Request::Request(CallSpec spec, TF_OpKernelContext* context, int first) : spec_(std::move(spec)) {
@@ -95,9 +126,23 @@ hvdrun_op Request::op() {
 }
 
 void Request::run() {
-  const hvdrun_op request = op();
+  interrupted_requests().sweep();
+  hvdrun_op request = op();
+  // A caller with a time limit runs the transfer itself only if nothing is left to allocate.
+  const runtime::OperationTraits& traits = runtime::traits_of(request.kind);
+  if (traits.keeps_shape() && !traits.is_pairwise()) {
+    for (int i = 0; i < std::ssize(tensors_); ++i)
+      tensors_[i].output = allocate_result(i, shapes_[i]);
+    if (std::count(results_.begin(), results_.end(), nullptr) == 0) request.allocate = nullptr;
+  }
+  const int32_t slice_ms = is_python_main_thread() ? kSignalCheckMs : -1;
   hvdrun_handle handle = nullptr;
-  const hvdrun_status status = hvdrun_run(&request, -1, &handle);
+  hvdrun_status status = hvdrun_run(&request, slice_ms, &handle);
+  for (; status == HVDRUN_PENDING; status = hvdrun_wait(handle, slice_ms)) {
+    if (run_python_signal_handlers()) continue;
+    interrupted_requests().add(handle, shared_from_this());
+    throw spec_.failure(Code::kCancelled, "a signal handler has raised an exception");
+  }
   if (status == HVDRUN_OK) {
     collect(handle);
   } else {

@@ -19,7 +19,8 @@ class Request : public std::enable_shared_from_this<Request> {
   /// The inputs from `first` on are the splits, the rows to pad a result to, and the tensors.
   Request(CallSpec spec, TF_OpKernelContext* context, int first);
 
-  /// Blocks until the collective has ended.
+  /// Blocks until the collective has ended, or throws if a Python signal handler raises. The
+  /// request must be owned by a shared_ptr.
   void run();
   /// Only a host call blocks. The request must be owned by a shared_ptr.
   void start();

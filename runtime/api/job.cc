@@ -69,6 +69,7 @@ bool leave(void* owner) {
 /// Rank 0 stays, since it coordinates the ranks that still work. Under MPI all ranks stay, because
 /// MPI_Finalize would wait for the others too, without being able to say for whom.
 void wait_for_other_ranks() {
+  std::fflush(nullptr);  // The process may be killed while it waits.
   std::vector<Engine*> waiting;
   for (const auto& engine : state->engines) {
     if (engine->rank() != 0 && !state->uses_mpi) continue;
@@ -79,7 +80,6 @@ void wait_for_other_ranks() {
     const std::optional<Failure> stall = engine->wait_to_exit();
     if (!stall) continue;
     log_line(LogLevel::kError, stall->text);
-    std::fflush(nullptr);
     std::_Exit(EXIT_FAILURE);
   }
 }

@@ -70,7 +70,7 @@ std::optional<Failure> find_stuck_transfer(const std::vector<Report>& reports,
                                    roster.describe({rank}), roster.describe(silent))};
   }
   if (holding_up.empty()) {
-    return Failure{.text = text + "\n  No rank is at fault, so look at the network between them."};
+    return Failure{.text = text + "\n  No rank holds it up, so look at their network or GPUs."};
   }
   return Failure{
       .kind = Failure::Kind::kStalled,

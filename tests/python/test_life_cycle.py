@@ -154,7 +154,6 @@ def test_operations_keep_no_memory(tmp_path, env):
         hvd.init()
         warm = peak_after(20)
         assert peak_after(300) - warm < 50_000  # kB; any one leak would come to 240,000
-        hvd.barrier()  # The first rank to exit ends the job.
         """,
     )
     assert_ok(*run_bare(command, 2, env))

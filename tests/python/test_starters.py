@@ -162,7 +162,6 @@ def test_process_sets_from_mpi4py_communicators(tmp_path, env):
         assert known == {0: [0, 1, 2], 1: [0, 2], 2: [1], 3: [0, 1]}
         assert hvd.allgather([world.rank], process_set=half).tolist() == half.ranks
         assert half.process_set_id == 1 + world.rank % 2
-        hvd.barrier()  # The first rank to exit ends the job.
         """,
     )
     run([*MPIRUN, "3", *command], env)

@@ -151,6 +151,54 @@ TEST(Engine, ShutdownCompletesWhatAllSubmittedAndFailsTheRestNamingTheRank) {
   EXPECT_THAT(error_of(job[0], *lonely, HVDRUN_ABORTED), HasSubstr("lost rank 1 on host1"));
 }
 
+TEST(Engine, RanksGoOnAmongThemselvesAfterRank0HasLeft) {
+  ThreadJob job({2, 1}, {}, {{1, 2}});
+  EXPECT_EQ(job[0].stop(Leaving::kAtExit), HVDRUN_OK);
+  job[0].announce_exit(Exit::Kind::kAfterAllLeave);
+  job.each([](Engine& engine) {
+    if (engine.rank() == 0) {
+      EXPECT_EQ(engine.wait_to_exit(), std::nullopt);
+      return;
+    }
+    Call call(HVDRUN_ALLREDUCE, "", Values(kBulk, 1));
+    EXPECT_THAT(error_of(engine, *call.run(engine), HVDRUN_ABORTED), HasSubstr("lost rank 0"));
+    call.op.process_set = 1;
+    EXPECT_EQ(values_of(engine, *call.run(engine)), Values(kBulk, 2));
+    EXPECT_EQ(engine.stop(), HVDRUN_OK);
+  });
+}
+
+class HeldUpTransfer : public testing::TestWithParam<std::vector<int>> {};
+
+TEST_P(HeldUpTransfer, LetsItsCallerReturnAndEndsOnTheExecutorThread) {
+  ThreadJob job(GetParam());
+  const Call bulk(HVDRUN_ALLREDUCE, "", Values(200'000, 1));
+  job.each([&](Engine& engine) { values_of(engine, *bulk.run(engine)); });
+
+  // Rank 1's executor is stuck in a callback when the next transfer is agreed.
+  std::latch opened(1);
+  Call gate(HVDRUN_BARRIER, "");
+  const auto passed = gate.submit(job[0]);
+  gate.op.user = &opened;
+  gate.op.done = [](void* user, hvdrun_handle, hvdrun_status, const char*) {
+    static_cast<std::latch*>(user)->wait();
+  };
+  const auto gated = gate.submit(job[1]);
+  values_of(job[0], *passed);
+  const auto theirs = bulk.submit(job[1]);
+  const auto ours = bulk.submit(job[0], Clock::now() + std::chrono::milliseconds(200));
+  EXPECT_EQ(ours->status, HVDRUN_PENDING);
+  EXPECT_EQ(job[0].stop(Leaving::kByShutdown, Clock::now()), HVDRUN_PENDING);
+
+  opened.count_down();
+  EXPECT_EQ(job[0].stop(), HVDRUN_OK);
+  EXPECT_EQ(values_of(job[0], *ours), Values(200'000, 2));
+  EXPECT_EQ(values_of(job[1], *theirs), Values(200'000, 2));
+}
+
+INSTANTIATE_TEST_SUITE_P(Routes, HeldUpTransfer,
+                         testing::Values(std::vector{2}, std::vector{1, 1}));
+
 class LostRank : public testing::TestWithParam<int> {};
 
 TEST_P(LostRank, FailsEveryOtherRankByNameEvenInMidTransfer) {

@@ -35,7 +35,7 @@ Call::Call(hvdrun_op_kind kind, std::string name, std::vector<int64_t> values, S
   if (this->shape.empty()) this->shape = {std::ssize(this->values)};
 }
 
-std::shared_ptr<Request> Call::submit(Engine& engine, bool and_wait) const {
+std::shared_ptr<Request> Call::request() const {
   struct Owner {
     std::vector<int64_t> input;
     std::optional<Request> request;
@@ -48,10 +48,21 @@ std::shared_ptr<Request> Call::submit(Engine& engine, bool and_wait) const {
   filled.name = name.empty() ? nullptr : name.c_str();
   filled.tensors = &tensor;
   filled.tensor_count = 1;
-  std::shared_ptr<Request> request(owner, &owner->request.emplace(filled));
-  engine.submit(request, and_wait ? std::optional(TimePoint::max()) : std::nullopt);
-  request->held_by_handle.reset();
-  return request;
+  return {owner, &owner->request.emplace(filled)};
+}
+
+std::shared_ptr<Request> Call::submit(Engine& engine, std::optional<TimePoint> wait_until) const {
+  std::shared_ptr<Request> made = request();
+  engine.submit(made, wait_until);
+  made->held_by_handle.reset();
+  return made;
+}
+
+std::shared_ptr<Request> Call::run(Engine& engine) const {
+  // So short that many transfers move to the executor thread.
+  std::shared_ptr<Request> made = submit(engine, Clock::now() + std::chrono::milliseconds(2));
+  engine.wait(*made, TimePoint::max());
+  return made;
 }
 
 std::vector<int64_t> values_of(Engine& engine, const Request& request) {

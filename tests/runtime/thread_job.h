@@ -13,8 +13,10 @@ struct Call {
   Call(hvdrun_op_kind kind, std::string name, std::vector<int64_t> values = {}, Shape shape = {});
 
   /// The request keeps its input alive.
-  std::shared_ptr<Request> submit(Engine& engine, bool and_wait = false) const;
-  std::shared_ptr<Request> run(Engine& engine) const { return submit(engine, true); }
+  [[nodiscard]] std::shared_ptr<Request> request() const;
+  std::shared_ptr<Request> submit(Engine& engine, std::optional<TimePoint> wait_until = {}) const;
+  /// Waits with a deadline, as Python does.
+  std::shared_ptr<Request> run(Engine& engine) const;
 
   hvdrun_op op;
   std::string name;

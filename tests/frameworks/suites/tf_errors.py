@@ -1,5 +1,7 @@
 """Mistakes raise Horovod's exceptions in every mode, and leave the job usable."""
 
+import signal
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -200,3 +202,18 @@ def case_another_op_fails_between_a_start_and_its_done():
         assert_usable("eager")
         assert all(tf.reduce_all(other == -7) for other in others)
     assert_usable("xla")
+
+
+def case_a_signal_handler_interrupts_an_eager_call_which_goes_on():
+    def call():
+        return hvd.allreduce(tf.ones(100_000), name="interrupted", op=hvd.Sum)
+
+    if hvd.rank() == 0:
+        before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 1)
+        with pytest.raises(KeyboardInterrupt):
+            call()
+        signal.signal(signal.SIGALRM, before)
+    hvd.allgather_object(None)
+    if hvd.rank() != 0:
+        assert (call().numpy() == hvd.size()).all()
