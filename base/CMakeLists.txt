@@ -24,6 +24,7 @@ hvdrun_component(base
     message_file.cc
     net.cc
     paths.cc
+    setting.cc
     shell_words.cc
     text.cc
     text_file.cc

@@ -1,6 +1,5 @@
 #include "base/event_loop.h"
 
-#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
@@ -21,14 +20,14 @@ EventLoop::EventLoop() : context_(std::make_unique<asio::io_context>(1)) {
   } catch (const boost::system::system_error& error) {
     throw_errno("cannot create an event loop", error.code().value());
   }
+  // Asio stops a context that runs out of work. This work never finishes, so only stop() does.
+  context_->get_executor().on_work_started();
 }
 
 EventLoop::~EventLoop() = default;
 
 void EventLoop::run() {
-  auto keep_running = asio::make_work_guard(*context_);
   context_->run();
-  keep_running.reset();  // This stops an idle context, so it must come before the restart.
   context_->restart();
 }
 

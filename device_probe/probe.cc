@@ -6,10 +6,11 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <memory>
 
+#include "base/error.h"
 #include "base/format.h"
+#include "base/setting.h"
 #include "device_probe/cores.h"
 #include "device_probe/pci.h"
 #include "device_probe/probe_child.h"
@@ -70,13 +71,13 @@ void merge(HostReport& whole, const HostReport& part) {
 
 Duration timeout_of(const ProbeOptions& options, HostReport& report) {
   const auto entry = options.environment.find("HVDRUN_PROBE_TIMEOUT");
-  if (entry == options.environment.end()) return options.timeout;
-  char* end = nullptr;
-  const double seconds = std::strtod(entry->second.c_str(), &end);
-  if (*end == '\0' && seconds > 0 && seconds <= 86400) return from_seconds(seconds);
-  report.problems.push_back(sformat(
-      "ignoring HVDRUN_PROBE_TIMEOUT='{}': give seconds, above 0 and up to 86400", entry->second));
-  return options.timeout;
+  if (entry == options.environment.end() || entry->second.empty()) return options.timeout;
+  try {
+    return read_duration(entry->first, entry->second, 0.001, 86400);
+  } catch (const InputError& error) {
+    report.problems.push_back(sformat("ignoring {}", error.what()));
+    return options.timeout;
+  }
 }
 
 }  // namespace

@@ -33,15 +33,17 @@ add_library(hvdrun_python MODULE
   core/inspector.cc
   core/job.cc
   core/module.cc
+  core/numbers.cc
   core/request.cc
   core/result_capsule.cc
+  core/settings.cc
   core/submit.cc
   core/values.cc
 )
 set_target_properties(hvdrun_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so)
 target_compile_definitions(hvdrun_python PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
 target_include_directories(hvdrun_python SYSTEM PRIVATE ${HVDRUN_DLPACK_INCLUDE_DIR})
-target_link_libraries(hvdrun_python PRIVATE Python::Module)
+target_link_libraries(hvdrun_python PRIVATE hvdrun_base Python::Module)
 hvdrun_python_library(hvdrun_python)
 
 add_subdirectory(host_calls)

@@ -23,14 +23,8 @@ Type<int> port() { return whole_number(1, 65535, "PORT"); }
 
 Type<launcher::PortRange> port_range() {
   return {"LOW-HIGH", [](const Value& value) -> launcher::PortRange {
-            const auto ends = split(value.text, "-:");
-            if (ends.size() != 2) {
-              throw InputError(sformat("{}: expected LOW-HIGH, as in 20000-20100, not {}",
-                                       value.place, in_quotes(value.text)));
-            }
-            const int low = port().read({ends[0], value.place});
-            const int high = whole_number(low, 65535).read({ends[1], value.place});
-            return {static_cast<uint16_t>(low), static_cast<uint16_t>(high)};
+            const auto [low, high] = read_port_range(value.place, value.text);
+            return {low, high};
           }};
 }
 

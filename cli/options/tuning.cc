@@ -29,7 +29,7 @@ Variable level() {
   return {"LEVEL", [](const Value& value) {
             const std::vector<std::string> names = {"TRACE",   "DEBUG", "INFO",
                                                     "WARNING", "ERROR", "FATAL"};
-            return names[index_of(value, names)];
+            return names[read_choice(value.place, value.text, names)];
           }};
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/setting.h"
 
 /// The types of the values that users give, and how they reach a field. Flags, config keys and
 /// environment variables share them.
@@ -39,9 +40,6 @@ Type<Duration> seconds(double least);
 /// YAML's spellings in any case, and 1 and 0.
 Type<bool> truth();
 
-/// The index of the choice that the value is, in any case. Throws InputError.
-size_t index_of(const Value& value, const std::vector<std::string>& choices);
-
 template <typename T>
 Type<T> one_of(std::string name, const std::vector<std::pair<std::string, T>>& choices) {
   std::vector<std::string> words(choices.size());
@@ -51,7 +49,10 @@ Type<T> one_of(std::string name, const std::vector<std::pair<std::string, T>>& c
     return found == choices.end() ? "" : found->first;
   };
   return {std::move(name),
-          [=](const Value& value) { return choices[index_of(value, words)].second; }, show};
+          [=](const Value& value) {
+            return choices[read_choice(value.place, value.text, words)].second;
+          },
+          show};
 }
 
 /// Ties a flag to the field that it sets. The field must outlive it.
@@ -94,8 +95,5 @@ Binding sets(T& field, T meaning) {
             if (truth().read(values.back())) field = meaning;
           }};
 }
-
-/// "a", "a and b", "a, b and c".
-std::string in_words(const std::vector<std::string>& items, std::string_view conjunction);
 
 }  // namespace hvdrun::cli

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/format.h"
+#include "base/setting.h"
 #include "base/typed_text.h"
 #include "launcher/spec/agent_setup.h"
 
@@ -17,12 +18,13 @@ namespace {
 Options options_of(const launcher::JobSpec& spec) {
   protocol::Environment variables = launcher::requested_variables(spec);
   variables.insert(spec.inherited_environment.begin(), spec.inherited_environment.end());
-  const auto number = [&](const char* name) { return typed_integer(variables[name]).value_or(0); };
+  const std::string& limit = variables[contract::kStallLimitVariable];
+  const std::string& unchecked = variables[contract::kNoStallCheckVariable];
   Options options = *spec.elastic;
-  if (number(contract::kStallLimitVariable) > 0 && number(contract::kNoStallCheckVariable) <= 0) {
-    options.stall_limit =
-        std::chrono::seconds(std::min<int64_t>(number(contract::kStallLimitVariable), INT32_MAX));
-  }
+  if (limit.empty()) return options;
+  if (!unchecked.empty() && read_switch(contract::kNoStallCheckVariable, unchecked)) return options;
+  const Duration stall_limit = read_duration(contract::kStallLimitVariable, limit);
+  if (stall_limit > Duration()) options.stall_limit = stall_limit;
   return options;
 }
 

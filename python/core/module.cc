@@ -3,7 +3,9 @@
 
 #include "python/core/inspector.h"
 #include "python/core/job.h"
+#include "python/core/numbers.h"
 #include "python/core/request.h"
+#include "python/core/settings.h"
 #include "python/core/submit.h"
 
 namespace hvdrun::python {
@@ -26,6 +28,8 @@ PyMethodDef functions[] = {{"init", init, METH_VARARGS},
                            {"elastic_report", elastic_report, METH_VARARGS},
                            {"elastic_finish", elastic_finish, METH_NOARGS},
                            {"set_inspector", set_inspector, METH_O},
+                           {"read_switch", read_switch, METH_VARARGS},
+                           {"read_seconds", read_seconds, METH_VARARGS},
                            {"submit", as_method(submit), METH_FASTCALL},
                            {"run", as_method(run), METH_FASTCALL},
                            {}};
@@ -42,5 +46,6 @@ PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,
 PyMODINIT_FUNC PyInit__core() {
   PyObject* module = PyModule_Create(&hvdrun::python::definition);
   if (module && !hvdrun::python::add_request_type(module)) Py_CLEAR(module);
+  if (module && !hvdrun::python::add_numbers(module)) Py_CLEAR(module);
   return module;
 }

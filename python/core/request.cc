@@ -3,8 +3,10 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <new>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -61,6 +63,42 @@ std::vector<Submitted>& abandoned() {
   return *list;
 }
 
+/// The fork depth of the process in which a thread is about to ask for a sweep, or -1.
+int timer_depth = -1;
+PyObject* start_new_thread = nullptr;
+
+/// Runs on a daemon thread. The main thread does the sweep, because a tensor's destructor may
+/// retake the GIL, which a daemon thread does not survive at exit.
+PyObject* ask_for_sweep_soon(PyObject*, PyObject*) {
+  PyThreadState* thread = PyEval_SaveThread();
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  PyEval_RestoreThread(thread);
+  timer_depth = -1;
+  const auto sweep = [](void*) {
+    sweep_abandoned_requests();
+    return 0;
+  };
+  Py_AddPendingCall(sweep, nullptr);
+  Py_RETURN_NONE;
+}
+
+/// Keeps a dropped request's tensors, and has them freed even if the program makes no further call.
+void abandon(Submitted submitted) {
+  abandoned().push_back(std::move(submitted));
+  if (timer_depth == fork_depth) return;
+  timer_depth = fork_depth;
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  static PyMethodDef timer = {"ask_for_sweep_soon", ask_for_sweep_soon, METH_NOARGS};
+  PyObject* started =
+      PyObject_CallFunction(start_new_thread, "N()", PyCFunction_New(&timer, nullptr));
+  if (!started) timer_depth = -1;  // Python starts no thread at exit.
+  Py_XDECREF(started);
+  PyErr_Restore(type, value, traceback);
+}
+
 Submitted& submitted_of(PyObject* self) { return reinterpret_cast<Request*>(self)->submitted; }
 
 void dealloc(PyObject* self) {
@@ -68,7 +106,7 @@ void dealloc(PyObject* self) {
   if (!submitted.needs_tensors()) {
     submitted.free_tensors();
   } else {
-    abandoned().push_back(std::move(submitted));
+    abandon(std::move(submitted));
   }
   std::destroy_at(&submitted);
   PyObject_Free(self);
@@ -140,6 +178,10 @@ PyType_Spec spec = {.name = "hvdrun._core.Request",
 
 bool add_request_type(PyObject* module) {
   pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
+  PyObject* threads = PyImport_ImportModule("_thread");
+  start_new_thread = threads ? PyObject_GetAttrString(threads, "start_new_thread") : nullptr;
+  Py_XDECREF(threads);
+  if (!start_new_thread) return false;
   PyObject* type = PyType_FromSpec(&spec);
   request_type = reinterpret_cast<PyTypeObject*>(type);
   return type && PyModule_AddObjectRef(module, "Request", type) == 0;
@@ -163,7 +205,7 @@ PyObject* make_request(hvdrun_handle handle, hvdrun_status status, const hvdrun_
   if (request) {
     new (&request->submitted) Submitted(std::move(submitted));
   } else {
-    abandoned().push_back(std::move(submitted));
+    abandon(std::move(submitted));
   }
   return reinterpret_cast<PyObject*>(request);
 }
@@ -188,6 +230,7 @@ bool wait_for(PyObject* request) {
   }
   // On a GPU, "done" only means enqueued.
   if (submitted.device == HVDRUN_CPU) submitted.free_tensors();
+  sweep_abandoned_requests_in_turn();
   return true;
 }
 
@@ -198,9 +241,18 @@ void sweep_abandoned_requests() {
     if (!submitted.needs_tensors()) {
       submitted.free_tensors();
     } else {
-      abandoned().push_back(std::move(submitted));
+      abandon(std::move(submitted));
     }
   }
+}
+
+void sweep_abandoned_requests_in_turn() {
+  constexpr size_t kChecksPerCall = 64;
+  static size_t allowance = 0;
+  allowance += kChecksPerCall;
+  if (allowance < abandoned().size()) return;
+  allowance = 0;
+  sweep_abandoned_requests();
 }
 
 }  // namespace hvdrun::python

@@ -26,4 +26,8 @@ bool wait_for(PyObject* request);
 /// Frees the tensors of dropped requests that have finished since.
 void sweep_abandoned_requests();
 
+/// The same for every submission and wait. While many dropped requests are pending it skips turns,
+/// so that a call's average cost does not grow with their number.
+void sweep_abandoned_requests_in_turn();
+
 }  // namespace hvdrun::python

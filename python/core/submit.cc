@@ -150,7 +150,7 @@ class Call {
 }  // namespace
 
 PyObject* submit(PyObject*, PyObject* const* args, Py_ssize_t count) {
-  sweep_abandoned_requests();
+  sweep_abandoned_requests_in_turn();
   Call call;
   if (!call.read(args, count)) return nullptr;
   // This never blocks, so it keeps the GIL: giving it up could cost a whole switch interval.
@@ -161,7 +161,7 @@ PyObject* submit(PyObject*, PyObject* const* args, Py_ssize_t count) {
 }
 
 PyObject* run(PyObject*, PyObject* const* args, Py_ssize_t count) {
-  sweep_abandoned_requests();
+  sweep_abandoned_requests_in_turn();
   Call call;
   if (!call.read(args, count)) return nullptr;
   hvdrun_handle handle = nullptr;

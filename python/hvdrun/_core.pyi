@@ -10,6 +10,20 @@ _Tensors: TypeAlias = tuple[object, ...]
 # The hvdrun_device, its index, and the stream whose work produces the inputs. None is the CPU.
 _Place: TypeAlias = tuple[int, int, int] | None
 
+# The numbers of the C API, by name.
+KINDS: dict[str, int]
+REDUCTIONS: dict[str, int]
+DTYPES: dict[str, int]
+DEVICES: dict[str, int]
+PROPERTIES: dict[str, int]
+ELASTIC_STATES: dict[str, int]
+ELASTIC_EVENTS: dict[str, int]
+# The kinds whose result is shaped like their input, and those whose result may have other rows.
+KEEPS_SHAPE: list[int]
+MOVES_ROWS: list[int]
+# A kind of call in a TensorFlow graph that is no collective: see python/xla/host_function.h.
+HOST_CALL: int
+
 class Request:
     """One operation. It keeps its tensors alive while pending. All methods but `poll` wait."""
 
@@ -50,3 +64,5 @@ def elastic_state() -> int: ...
 def elastic_report(hvdrun_elastic_event: int, text: bytes, /) -> None: ...
 def elastic_finish() -> None: ...
 def set_inspector(inspect: Callable[[list[int], int], tuple[bytes, ...]]) -> None: ...
+def read_switch(name: str, text: bytes, /) -> bool: ...
+def read_seconds(name: str, text: bytes, /) -> float: ...

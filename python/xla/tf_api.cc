@@ -4,13 +4,18 @@
 
 namespace hvdrun::xla::tf {
 
-void* symbol(const char* name) {
+void* find_symbol(const char* name) {
   // Python loads TensorFlow with local symbols. Making them global would mix its LLVM and
   // protobuf with those of other frameworks.
   for (const char* file : {"libtensorflow_cc.so.2", "libtensorflow_framework.so.2"}) {
     void* library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
     if (void* address = library != nullptr ? dlsym(library, name) : nullptr) return address;
   }
+  return nullptr;
+}
+
+void* symbol(const char* name) {
+  if (void* address = find_symbol(name)) return address;
   throw Failure(Code::kUnimplemented,
                 std::string("hvdrun: this TensorFlow does not export ") + name);
 }

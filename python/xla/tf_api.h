@@ -91,7 +91,9 @@ struct Api {
 /// Found in the TensorFlow that this process has loaded. The first call may throw Failure.
 const Api& api();
 
-/// A symbol of that TensorFlow. Throws Failure if it has none such.
+/// A symbol of that TensorFlow, or null.
+void* find_symbol(const char* name);
+/// The same, but it throws Failure in place of giving null.
 void* symbol(const char* name);
 
 struct DeleteTensor {

@@ -1,6 +1,7 @@
 #include "python/xla/tf_kernels.h"
 
 #include <map>
+#include <typeinfo>
 
 #include "python/xla/tf_request.h"
 
@@ -107,9 +108,24 @@ void compute_start(void* spec, TF_OpKernelContext* context) {
   });
 }
 
+void require_known_callback_type() {
+  // The names of TensorFlow's own asynchronous kernels end in the type of their callback, and each
+  // standard library spells its std::function differently. Any one of them will do.
+  for (const char* kernel : {"6RecvOp", "13QueueOpKernel", "17PartitionedCallOp"}) {
+    const std::string name = std::string("_ZN10tensorflow") + kernel +
+                             "12ComputeAsyncEPNS_15OpKernelContextE" +
+                             typeid(std::function<void()>).name();
+    if (find_symbol(name.c_str()) != nullptr) return;
+  }
+  throw Failure(Code::kUnimplemented,
+                "hvdrun: this TensorFlow's asynchronous kernels do not take the std::function of "
+                "the C++ standard library that hvdrun was built with\n"
+                "  Install TensorFlow from PyPI, or build both with the same standard library.");
+}
+
 void compute_done(void*, TF_OpKernelContext* context, TF_AsyncOpKernelDoneCallback* callback) {
   // The callback points to a std::function on our caller's stack, so the C API's own way to call
-  // it works only until we return.
+  // it works only until we return. require_known_callback_type() has checked the type.
   const auto done = *reinterpret_cast<const std::function<void()>*>(callback);
   std::shared_ptr<Request> request;
   const bool is_started = guarded(context, [&] {

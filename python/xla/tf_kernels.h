@@ -13,6 +13,10 @@ Compute compute_collective;
 Compute compute_start;
 ComputeAsync compute_done;
 
+/// compute_done has to copy TensorFlow's callback, which is a C++ object. Throws Failure unless
+/// that is of the same type as a std::function<void()> of this library.
+void require_known_callback_type();
+
 /// While XLA compiles, a tensor stands for an expression, and all that a kernel written against
 /// the C API can do is hand one on, unless it is empty. These hand on scalars, and the flag that
 /// they raise selects the branch of the graph that holds the custom calls.

@@ -96,6 +96,7 @@ std::string error_of(const auto& action) {
 }
 
 const std::string kOpsError = error_of([] {
+  require_known_callback_type();
   for (const Op& op : ops()) {
     define(op);
     add_kernels(op);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "base/setting.h"
 #include "runtime/gpu/nccl_library.h"
 #include "runtime/settings/settings.h"
 
@@ -55,18 +56,15 @@ std::string shared_gpu(std::span<const Offer> offers, const Members& members,
 
 GpuSettings GpuSettings::from_environment() {
   GpuSettings settings;
-  const std::string preference = runtime::variable("HVDRUN_GPU_COLLECTIVES").value_or("auto");
-  if (preference == "vendor") {
-    settings.preference = Preference::kVendor;
-  } else if (preference == "host") {
-    settings.preference = Preference::kHost;
-  } else if (preference != "auto") {
-    throw InputError(
-        sformat("HVDRUN_GPU_COLLECTIVES is '{}': choose auto, vendor or host", preference));
+  constexpr char kPreferenceVariable[] = "HVDRUN_GPU_COLLECTIVES";
+  if (const auto text = runtime::variable(kPreferenceVariable)) {
+    constexpr Preference kPreferences[] = {Preference::kAuto, Preference::kVendor,
+                                           Preference::kHost};
+    settings.preference =
+        kPreferences[read_choice(kPreferenceVariable, *text, {"auto", "vendor", "host"})];
   }
-  if (const auto seconds = runtime::number_variable("HVDRUN_GPU_TIMEOUT")) {
-    constexpr int64_t kNever = int64_t{1} << 31;
-    settings.timeout = std::chrono::seconds(*seconds == 0 ? kNever : std::min(*seconds, kNever));
+  if (const auto limit = runtime::duration_variable("HVDRUN_GPU_TIMEOUT")) {
+    settings.timeout = *limit > Duration() ? *limit : std::chrono::seconds(kUnbounded);
   }
   return settings;
 }

@@ -2,39 +2,16 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <charconv>
-#include <cstdlib>
 #include <numeric>
 
-#include "base/error.h"
 #include "base/log.h"
+#include "base/setting.h"
+#include "base/text.h"
 #include "contract/variables.h"
 #include "device_probe/host_identity.h"
 
 namespace hvdrun::runtime {
 namespace {
-
-std::vector<int64_t> numbers_in(const char* name, char separator, std::string_view expected) {
-  const std::optional<std::string> text = variable(name);
-  std::vector<int64_t> numbers;
-  for (size_t start = 0; text && start <= text->size();) {
-    const size_t end = std::min(text->find(separator, start), text->size());
-    const auto [stop, error] =
-        std::from_chars(text->data() + start, text->data() + end, numbers.emplace_back());
-    if (error != std::errc() || stop != text->data() + end || numbers.back() < 0) {
-      throw InputError(sformat("{} is '{}', but must be {}", name, *text, expected));
-    }
-    start = end + 1;
-  }
-  return numbers;
-}
-
-/// As in Horovod, a switch is a number, so that "true" means off.
-bool is_on(const char* name, bool unset = false) {
-  const std::optional<std::string> text = variable(name);
-  return text ? std::strtol(text->c_str(), nullptr, 10) > 0 : unset;
-}
 
 std::string own_host_name() {
   char name[256] = {};
@@ -42,75 +19,80 @@ std::string own_host_name() {
   return name;
 }
 
-Duration capped_seconds(int64_t seconds) {
-  return std::chrono::seconds(std::min<int64_t>(seconds, INT32_MAX));
+void configure_log_from_environment() {
+  constexpr char kLevelVariable[] = "HOROVOD_LOG_LEVEL";
+  const std::vector<std::string> names{"trace", "debug", "info", "warning", "error", "fatal"};
+  std::string level = variable(kLevelVariable).value_or("warning");
+  if (lower(trim(level)) == "warn") level = "warning";
+  configure_log(*parse_log_level(names[read_choice(kLevelVariable, level, names)]),
+                !switch_variable("HOROVOD_LOG_HIDE_TIME").value_or(false));
+}
+
+size_t bytes_variable(const char* name, size_t unset) {
+  const std::optional<std::string> text = variable(name);
+  return text ? read_bytes(name, *text) : unset;
+}
+
+std::optional<Duration> unless_zero(Duration limit) {
+  return limit > Duration() ? std::optional(limit) : std::nullopt;
 }
 
 void read_stall_limits(Settings& settings) {
-  const int64_t warning = number_variable("HOROVOD_STALL_CHECK_TIME_SECONDS").value_or(60);
-  const std::optional<int64_t> shutdown = number_variable(contract::kStallLimitVariable);
-  settings.stall_check = !is_on(contract::kNoStallCheckVariable);
-  settings.stall_warning.reset();
-  if (warning > 0) settings.stall_warning = capped_seconds(warning);
+  const Duration warning =
+      duration_variable("HOROVOD_STALL_CHECK_TIME_SECONDS").value_or(std::chrono::seconds(60));
+  const std::optional<Duration> shutdown = duration_variable(contract::kStallLimitVariable);
+  settings.stall_check = !switch_variable(contract::kNoStallCheckVariable).value_or(false);
+  settings.stall_warning = unless_zero(warning);
   if (!shutdown) return;
-  settings.deadlock_shutdown =
-      *shutdown > 0 ? std::optional(capped_seconds(*shutdown)) : std::nullopt;
+  settings.deadlock_shutdown = unless_zero(*shutdown);
   // An elastic job survives the loss of the rank, so the limit holds whatever the warning time is.
   if (*shutdown >= warning || variable(contract::kWorkerVariable)) {
     settings.stall_shutdown = settings.deadlock_shutdown;
   }
 }
 
-void read_port_range(Settings& settings) {
-  constexpr std::string_view kExpected = "two ports such as 20000-20100";
-  const std::vector<int64_t> ports = numbers_in(contract::kPortRangeVariable, '-', kExpected);
-  if (ports.empty()) return;
-  if (ports.size() != 2 || ports[0] > ports[1] || ports[1] > UINT16_MAX) {
-    throw InputError(sformat("HVDRUN_PORT_RANGE must be {}", kExpected));
-  }
-  settings.ports.resize(ports[1] - ports[0] + 1);
-  std::iota(settings.ports.begin(), settings.ports.end(), static_cast<int>(ports[0]));
+void read_peer_timeout(Settings& settings) {
+  constexpr char kName[] = "HVDRUN_PEER_TIMEOUT";
+  const std::optional<std::string> text = variable(kName);
+  if (!text) return;
+  const auto limit = std::chrono::ceil<std::chrono::seconds>(read_duration(kName, *text, 2, 86400));
+  settings.peer_timeout_seconds = static_cast<int>(limit.count());
+}
+
+void read_thread_affinity(Settings& settings) {
+  constexpr char kName[] = "HOROVOD_THREAD_AFFINITY";
+  if (const auto text = variable(kName)) settings.thread_affinity = read_index_list(kName, *text);
+}
+
+void read_ports(Settings& settings) {
+  const std::optional<std::string> text = variable(contract::kPortRangeVariable);
+  if (!text) return;
+  const auto [low, high] = read_port_range(contract::kPortRangeVariable, *text);
+  settings.ports.resize(high - low + 1);
+  std::iota(settings.ports.begin(), settings.ports.end(), int{low});
 }
 
 }  // namespace
 
-std::optional<std::string> variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
-
-std::optional<int64_t> number_variable(const char* name) {
-  const std::vector<int64_t> numbers = numbers_in(name, '\0', "a whole number, 0 or more");
-  if (numbers.empty()) return std::nullopt;
-  return numbers[0];
-}
-
 Settings Settings::from_environment() {
-  configure_log(
-      parse_log_level(variable("HOROVOD_LOG_LEVEL").value_or("")).value_or(LogLevel::kWarning),
-      !is_on("HOROVOD_LOG_HIDE_TIME"));
+  configure_log_from_environment();
   Settings settings;
-  settings.fusion_bytes =
-      number_variable("HOROVOD_FUSION_THRESHOLD").value_or(settings.fusion_bytes);
-  settings.inline_bytes = number_variable("HVDRUN_INLINE_BYTES").value_or(settings.inline_bytes);
-  settings.shared_memory = is_on("HVDRUN_SHARED_MEMORY", true);
-  settings.peer_timeout_seconds = static_cast<int>(std::clamp<int64_t>(
-      number_variable("HVDRUN_PEER_TIMEOUT").value_or(settings.peer_timeout_seconds), 2, 86400));
+  settings.fusion_bytes = bytes_variable("HOROVOD_FUSION_THRESHOLD", settings.fusion_bytes);
+  settings.inline_bytes = bytes_variable("HVDRUN_INLINE_BYTES", settings.inline_bytes);
+  settings.shared_memory = switch_variable("HVDRUN_SHARED_MEMORY").value_or(true);
+  read_peer_timeout(settings);
   read_stall_limits(settings);
   settings.record_folder =
       variable("HVDRUN_RECORD_DIR").value_or(variable("TMPDIR").value_or("/tmp"));
   settings.timeline = variable("HOROVOD_TIMELINE").value_or("");
-  settings.timeline_cycles = is_on("HOROVOD_TIMELINE_MARK_CYCLES");
-  settings.mpi_threads = !is_on("HOROVOD_MPI_THREADS_DISABLE");
-  for (const int64_t core : numbers_in("HOROVOD_THREAD_AFFINITY", ',', "a list of cores: 0,4,8")) {
-    settings.thread_affinity.push_back(static_cast<int>(core));
-  }
+  settings.timeline_cycles = switch_variable("HOROVOD_TIMELINE_MARK_CYCLES").value_or(false);
+  settings.mpi_threads = !switch_variable("HOROVOD_MPI_THREADS_DISABLE").value_or(false);
+  read_thread_affinity(settings);
   settings.host_name = variable(contract::kHostNameVariable).value_or(own_host_name());
   settings.host_identity = device_probe::host_identity();
   settings.address = variable(contract::kAddressVariable).value_or("");
   settings.interface = variable(contract::kInterfaceVariable).value_or("");
-  read_port_range(settings);
+  read_ports(settings);
   return settings;
 }
 

@@ -48,6 +48,19 @@ TEST(FdWatcher, StaysArmedAfterItsCallbackThrows) {
   EXPECT_EQ(calls, 2);
 }
 
+TEST(EventLoop, RunsAgainAfterItsOnlyCallbackThrows) {
+  EventLoop loop;
+  loop.post([] { throw Error("the only callback"); });
+  EXPECT_THROW(loop.run(), Error);
+  bool called = false;
+  loop.post([&] {
+    called = true;
+    loop.stop();
+  });
+  loop.run();
+  EXPECT_TRUE(called);
+}
+
 TEST(Timer, ArmingAgainReplacesTheEarlierCall) {
   EventLoop loop;
   Timer timer(loop);

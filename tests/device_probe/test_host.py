@@ -34,7 +34,7 @@ def test_libraries_are_reported_with_a_version_or_a_reason(probe):
 
 
 def test_a_bad_timeout_is_named(probe):
-    assert "HVDRUN_PROBE_TIMEOUT='soon'" in probe(HVDRUN_PROBE_TIMEOUT="soon")["problem"][0]
+    assert "HVDRUN_PROBE_TIMEOUT: expected" in probe(HVDRUN_PROBE_TIMEOUT="soon")["problem"][0]
 
 
 @pytest.mark.cluster

@@ -103,7 +103,7 @@ def test_ranks_on_one_gpu_can_use_nccl_where_it_allows_that(outputs):
     [
         ("names_a_missing_device", {}, "CUDA device 99 failed while selecting it"),
         ("allreduce", {"HVDRUN_CUDA_PLUGIN": "/no/plugin"}, "/no/plugin was not found"),
-        ("allreduce", {"HVDRUN_GPU_COLLECTIVES": "nccl"}, "choose auto, vendor or host"),
+        ("allreduce", {"HVDRUN_GPU_COLLECTIVES": "nccl"}, "expected auto, vendor or host"),
         ("allreduce", {"HVDRUN_GPU_TIMEOUT": "-1"}, "HVDRUN_GPU_TIMEOUT"),
     ],
 )

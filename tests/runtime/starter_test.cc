@@ -128,21 +128,10 @@ TEST(Starter, TheOnlyRankAndAnAllocationsShellAreAlone) {
 TEST(Starter, BadVariablesAreNamed) {
   using testing::HasSubstr;
   using testing::ThrowsMessage;
-  EXPECT_THAT(
-      [] {
-        starter({{"RANK", "2"}, {"WORLD_SIZE", "2"}, {"MASTER_ADDR", "a"}});
-      },
-      ThrowsMessage<InputError>(HasSubstr("RANK is 2, but WORLD_SIZE is only 2")));
-  EXPECT_THAT(
-      [] {
-        starter({{"HOROVOD_CPU_OPERATIONS", "ccl"}});
-      },
-      ThrowsMessage<InputError>(HasSubstr("gloo or mpi")));
-  EXPECT_THAT(
-      [] {
-        with({{"HOROVOD_FUSION_THRESHOLD", "64M"}}, Settings::from_environment);
-      },
-      ThrowsMessage<InputError>(HasSubstr("HOROVOD_FUSION_THRESHOLD is '64M'")));
+  EXPECT_THAT([] { starter({{"RANK", "2"}, {"WORLD_SIZE", "2"}, {"MASTER_ADDR", "a"}}); },
+              ThrowsMessage<InputError>(HasSubstr("RANK is 2, but WORLD_SIZE is only 2")));
+  EXPECT_THAT([] { starter({{"HOROVOD_CPU_OPERATIONS", "ccl"}}); },
+              ThrowsMessage<InputError>(HasSubstr("gloo or mpi")));
 }
 
 }  // namespace

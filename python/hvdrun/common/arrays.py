@@ -11,11 +11,7 @@ from hvdrun.common.operation import KEEPS_SHAPE, SEND, Operation
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
-# In the order of hvdrun_dtype. bfloat16 comes from the ml_dtypes package.
-_TYPE_NAMES = (
-    *("uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"),
-    *("bool", "bfloat16", "complex64", "complex128", "uint32", "uint64"),
-)
+# A cache, since a type's name is slow to get. bfloat16 comes from the ml_dtypes package.
 _type_codes: dict[np.dtype[Any], int] = {}
 
 
@@ -59,9 +55,9 @@ def _dense(value: Any) -> Array:
 def _describe(array: Array) -> tuple[object, int]:
     code = _type_codes.get(array.dtype)
     if code is None:
-        if array.dtype.name not in _TYPE_NAMES:
+        if array.dtype.name not in _core.DTYPES:
             raise ValueError(f"arrays of type {array.dtype} are not supported")
-        code = _type_codes[array.dtype] = _TYPE_NAMES.index(array.dtype.name)
+        code = _type_codes[array.dtype] = _core.DTYPES[array.dtype.name]
     return array.__array_struct__, code
 
 

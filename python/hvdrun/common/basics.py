@@ -2,13 +2,12 @@
 
 import atexit
 import os
-import re
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from hvdrun import _core
-from hvdrun.common import init_arguments, inspection, job, rounds
+from hvdrun.common import failed_exit, init_arguments, inspection, job, rounds, settings
 from hvdrun.common import process_sets as _process_sets
 from hvdrun.common.operation import Adasum, Average, Max, Min, Product, Sum
 from hvdrun.common.process_sets import (
@@ -54,9 +53,6 @@ __all__ = [
     "stop_timeline",
 ]
 
-# Values of hvdrun_property.
-_GLOO_BUILT, _MPI_BUILT, _CUDA_BUILT, _ROCM_BUILT, _NCCL_VERSION = range(1, 6)
-
 _asked_for_dynamic_sets = False
 _timeline_allowed = False
 
@@ -73,10 +69,13 @@ def init(
     if isinstance(process_sets, str) and process_sets.lower() == "dynamic":
         _asked_for_dynamic_sets = True  # It holds for later calls too.
         process_sets = None
+    dynamic = settings.switch("HOROVOD_DYNAMIC_PROCESS_SETS", False) or _asked_for_dynamic_sets
     sets = init_arguments.checked_sets(process_sets)
     mpi_comm = comm if is_mpi_comm(comm) else None
     members = () if mpi_comm is not None else init_arguments.checked_members(comm)
     init_arguments.resolve_communicators(sets, mpi_comm, members)
+    if os.environ.get("HVDRUN_JOB_ID"):  # The launcher waits for this rank even if init fails.
+        failed_exit.watch()
     if not is_initialized():
         address = 0 if mpi_comm is None else sys.modules["mpi4py.MPI"]._addressof(mpi_comm)
         _core.set_inspector(inspection.inspect)
@@ -85,11 +84,11 @@ def init(
         atexit.unregister(_leave)
         atexit.register(_leave, at_exit=True)
     job.load()
+    if size() > 1:
+        failed_exit.watch()
     if rounds.is_elastic():
         rounds.begin()
-    # As in Horovod, a switch is a number: "true" is off.
-    switch = re.match(r"\s*\+?0*[1-9]", os.environ.get("HOROVOD_DYNAMIC_PROCESS_SETS", ""))
-    _process_sets.attach(sets, mpi_comm, _asked_for_dynamic_sets or switch is not None)
+    _process_sets.attach(sets, mpi_comm, dynamic)
     job.announce_membership_change()
 
 
@@ -157,24 +156,24 @@ def mpi_threads_supported() -> bool:
 
 
 def mpi_built() -> bool:
-    return bool(_core.get(_MPI_BUILT))
+    return bool(job.read_property("mpi_built"))
 
 
 def gloo_built() -> bool:
-    return bool(_core.get(_GLOO_BUILT))
+    return bool(job.read_property("gloo_built"))
 
 
 def nccl_built() -> int:
     """The version code of NCCL or RCCL, or 0."""
-    return _core.get(_NCCL_VERSION)
+    return job.read_property("nccl_version")
 
 
 def cuda_built() -> bool:
-    return bool(_core.get(_CUDA_BUILT))
+    return bool(job.read_property("cuda_built"))
 
 
 def rocm_built() -> bool:
-    return bool(_core.get(_ROCM_BUILT))
+    return bool(job.read_property("rocm_built"))
 
 
 def ddl_built() -> bool:

@@ -8,14 +8,13 @@ small difference that is spread over a tensor, and the means a large difference 
 
 import hashlib
 import math
-import os
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hvdrun.common import arrays, job
+from hvdrun.common import arrays, job, settings
 from hvdrun.common.exceptions import ReplicaDriftError
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.operation import ALLGATHER, Operation
@@ -25,15 +24,11 @@ _SAMPLES = 14
 WIDTH = 2 + _SAMPLES
 _FLOAT32_EPSILON = 2.0**-23
 _SWITCH = "HVDRUN_DRIFT_CHECK"
-_OFF, _ON = ("0", "false", "no", "off"), ("", "1", "true", "yes", "on")
 
 
 def is_enabled(drift_check: bool) -> bool:
     """Whether to check, given the optimizer's argument of that name and the environment."""
-    setting = os.environ.get(_SWITCH, "")
-    if setting.strip().lower() not in _OFF + _ON:
-        raise ValueError(f"{_SWITCH} must be 0 or 1, not {setting!r}")
-    return drift_check and setting.strip().lower() in _ON
+    return settings.switch(_SWITCH, True) and drift_check
 
 
 def is_due(step: Any) -> Any:
@@ -164,7 +159,7 @@ def _explain(name: str, ranks: list[int], reference: int, earlier: _Report) -> s
 _checks: weakref.WeakSet[DriftCheck] = weakref.WeakSet()
 
 
-def _forget_suspicions() -> None:
+def _forget_suspicions(_changed_set: int | None) -> None:
     for check in list(_checks):
         check.forget_suspicion()
 

@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 from hvdrun import _core
 
-_CALL_ABORTED = 6  # A value of hvdrun_property.
-_FIRST_PROPERTY = 16  # HVDRUN_RANK; the fields of Job follow in the order of hvdrun_property
-
 
 class Job(NamedTuple):
     rank: int
@@ -25,7 +22,7 @@ class Job(NamedTuple):
 
 # Plain Python values, so that compilers trace through rank() and forked children can call it.
 _current: Job | None = None
-_listeners: list[Callable[[], None]] = []
+_listeners: list[Callable[[int | None], None]] = []
 _shutdown_listeners: list[Callable[[], None]] = []
 
 
@@ -41,10 +38,14 @@ def _copy_rank_mark() -> None:
 _copy_rank_mark()
 
 
+def read_property(name: str) -> int:
+    return _core.get(_core.PROPERTIES[name])
+
+
 def load() -> None:
     global _current
     _copy_rank_mark()
-    _current = Job(*(_core.get(_FIRST_PROPERTY + i) for i in range(len(Job._fields))))
+    _current = Job(*(read_property(field) for field in Job._fields))
 
 
 def forget() -> None:
@@ -66,11 +67,11 @@ def current() -> Job:
 
 def call_aborted() -> bool:
     """Whether a call since init has failed because the job has ended, whatever that call raised."""
-    return bool(_core.get(_CALL_ABORTED))
+    return bool(read_property("call_aborted"))
 
 
-def on_membership_change(listener: Callable[[], None]) -> None:
-    """Has `listener` called after each init, and after a process set is added or removed."""
+def on_membership_change(listener: Callable[[int | None], None]) -> None:
+    """Has `listener` called with None after each init, or the id of a set added or removed."""
     _listeners.append(listener)
 
 
@@ -79,6 +80,6 @@ def on_shutdown(listener: Callable[[], None]) -> None:
     _shutdown_listeners.append(listener)
 
 
-def announce_membership_change() -> None:
+def announce_membership_change(process_set_id: int | None = None) -> None:
     for listener in _listeners:
-        listener()
+        listener(process_set_id)

@@ -3,13 +3,29 @@
 import warnings
 from typing import NamedTuple
 
-Average, Sum, Adasum, Min, Max, Product = range(6)
+from hvdrun import _core
 
-ALLREDUCE, ALLGATHER, BROADCAST, ALLTOALL, REDUCESCATTER, BARRIER, JOIN, SEND, RECV = range(9)
-ADD_PROCESS_SET, REMOVE_PROCESS_SET = 9, 10
+Average = _core.REDUCTIONS["Average"]
+Sum = _core.REDUCTIONS["Sum"]
+Adasum = _core.REDUCTIONS["Adasum"]
+Min = _core.REDUCTIONS["Min"]
+Max = _core.REDUCTIONS["Max"]
+Product = _core.REDUCTIONS["Product"]
+
+ALLREDUCE = _core.KINDS["allreduce"]
+ALLGATHER = _core.KINDS["allgather"]
+BROADCAST = _core.KINDS["broadcast"]
+ALLTOALL = _core.KINDS["alltoall"]
+REDUCESCATTER = _core.KINDS["reducescatter"]
+BARRIER = _core.KINDS["barrier"]
+JOIN = _core.KINDS["join"]
+SEND = _core.KINDS["send"]
+RECV = _core.KINDS["recv"]
+ADD_PROCESS_SET = _core.KINDS["add_process_set"]
+REMOVE_PROCESS_SET = _core.KINDS["remove_process_set"]
 
 # The kinds whose result is shaped like their input. The runtime allocates the results of the rest.
-KEEPS_SHAPE = (ALLREDUCE, BROADCAST, RECV)
+KEEPS_SHAPE = tuple(_core.KEEPS_SHAPE)
 
 
 class Operation(NamedTuple):

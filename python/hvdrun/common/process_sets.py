@@ -1,14 +1,16 @@
 """Process sets: the subsets of ranks that a collective can run on."""
 
+import itertools
 import operator
 import sys
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hvdrun import _core
 from hvdrun.common import job, rounds
-from hvdrun.common.operation import ADD_PROCESS_SET, REMOVE_PROCESS_SET, Operation
+from hvdrun.common.process_set_index import ProcessSetIndex
 
 
 def is_mpi_comm(value: object) -> bool:
@@ -70,9 +72,11 @@ class ProcessSet:
 global_process_set = ProcessSet([])
 global_process_set.process_set_id = 0
 
-_registered: weakref.WeakSet[ProcessSet] = weakref.WeakSet()
+# The objects that stand for each id.
+_registered: defaultdict[int, weakref.WeakSet[ProcessSet]] = defaultdict(weakref.WeakSet)
 _given_at_init: list[ProcessSet] = []
 _dynamic = False
+_index = ProcessSetIndex()
 
 
 def add_process_set(process_set: ProcessSet | Sequence[int]) -> ProcessSet:
@@ -84,7 +88,7 @@ def add_process_set(process_set: ProcessSet | Sequence[int]) -> ProcessSet:
     if process_set.ranks is None:
         raise NotImplementedError("a set made from an MPI communicator must be passed to init()")
     _require_dynamic_mode("add_process_set")
-    if (known := _find_id(process_set.ranks)) is not None:
+    if (known := _index.find(process_set.ranks)) is not None:
         raise ValueError(f"process set {known} already has the ranks {process_set.ranks}")
     return find_or_add(process_set)
 
@@ -95,31 +99,37 @@ def remove_process_set(process_set: ProcessSet) -> bool:
     if not removed:
         return False
     _require_dynamic_mode("remove_process_set")
-    if removed not in _core.process_set_ids():
+    if ranks_of(removed) is None:
         return False
-    _core.run(Operation(REMOVE_PROCESS_SET, process_set_id=removed), (), None, None)
-    for same in [process_set, *(s for s in _registered if s.process_set_id == removed)]:
+    _index.remove(removed)
+    for same in [process_set, *_registered.pop(removed, ())]:
         same.process_set_id = None
-        _registered.discard(same)
-    job.announce_membership_change()
+    job.announce_membership_change(removed)
     return True
 
 
 def find_or_add(process_set: ProcessSet) -> ProcessSet:
     """Gives a set the id of an equal one, or registers it, in any mode. Every rank must call."""
     ranks = process_set.ranks or []
-    found = _find_id(ranks)
+    found = _index.find(ranks)
     if found is None:
-        found = _core.run(Operation(ADD_PROCESS_SET, numbers=tuple(ranks)), (), None, None).value()
+        found = _index.add(ranks)
     process_set.process_set_id = found
-    _registered.add(process_set)
-    job.announce_membership_change()
+    _registered[found].add(process_set)
+    job.announce_membership_change(found)
     return process_set
 
 
 def with_ranks(ranks: list[int]) -> ProcessSet:
     """The registered set of these ranks, or else a new one that is not registered."""
-    return next((known for known in _registered if known.ranks == ranks), None) or ProcessSet(ranks)
+    found = _index.find(ranks) if job.is_loaded() else None
+    known = () if found is None else _registered[found]
+    return next(iter(known), None) or ProcessSet(ranks)
+
+
+def ranks_of(process_set_id: int) -> tuple[int, ...] | None:
+    """None if there is no such set."""
+    return _index.ranks_of(process_set_id)
 
 
 def ids_and_ranks() -> dict[int, list[int]]:
@@ -133,6 +143,7 @@ def attach(process_sets: Sequence[ProcessSet], comm: Any, dynamic: bool) -> None
     global_process_set.ranks = list(range(job.current().size))
     if comm is not None:
         global_process_set.mpi_comm = comm
+    _index.forget()
     members = ids_and_ranks()
     ids = {tuple(ranks): known for known, ranks in members.items()}
     if not _registered:
@@ -152,7 +163,7 @@ def attach(process_sets: Sequence[ProcessSet], comm: Any, dynamic: bool) -> None
     for found, process_set in taken.items():
         process_set.process_set_id = found
         process_set.ranks = members[found]
-        _registered.add(process_set)
+        _registered[found].add(process_set)
 
 
 def given_at_init() -> list[ProcessSet]:
@@ -163,15 +174,12 @@ def detach() -> None:
     """Clears the ids at shutdown, since the next init may give them to other sets."""
     global _dynamic
     _dynamic = False
-    for process_set in _registered:
+    for process_set in itertools.chain.from_iterable(_registered.values()):
         process_set.process_set_id = None
     _registered.clear()
+    _index.forget()
     global_process_set.process_set_id = 0
     global_process_set.mpi_comm = None
-
-
-def _find_id(ranks: list[int]) -> int | None:
-    return next((known for known, members in ids_and_ranks().items() if members == ranks), None)
 
 
 def _require_dynamic_mode(function: str) -> None:

@@ -5,9 +5,11 @@ import os
 from hvdrun import _core
 from hvdrun.common import job
 
-# Values of hvdrun_elastic_state, and of hvdrun_elastic_event.
-NOT_ELASTIC, RUNNING, CHANGING, OVER = range(4)
-HOLDS_STATE, COMMITTED, MET_ERROR = range(3)
+NOT_ELASTIC = _core.ELASTIC_STATES["not_elastic"]
+CHANGING = _core.ELASTIC_STATES["changing"]
+HOLDS_STATE = _core.ELASTIC_EVENTS["holds_state"]
+COMMITTED = _core.ELASTIC_EVENTS["committed"]
+MET_ERROR = _core.ELASTIC_EVENTS["met_error"]
 
 _has_commit = False
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hvdrun import _core
-from hvdrun.common.operation import ALLGATHER, ALLTOALL, REDUCESCATTER, Operation
+from hvdrun.common.operation import Operation
 
 START_TARGET, DONE_TARGET = "hvdrun_start", "hvdrun_done"
 
 # A kind of call that is no collective: see python/xla/host_function.h.
-HOST_CALL = 100
+HOST_CALL = _core.HOST_CALL
 
 # The kinds whose results need not have as many rows as their inputs.
-MOVES_ROWS = (ALLGATHER, ALLTOALL, REDUCESCATTER)
+MOVES_ROWS = tuple(_core.MOVES_ROWS)
 
 # Stands for a process set that is not registered, so that the runtime refuses the call.
 NO_PROCESS_SET = -1

@@ -8,18 +8,20 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
+from hvdrun import _core
 from hvdrun.common import xla
 from hvdrun.jax._internals import EFFECT, TokenSet, abstract_token
 
-_PLATFORMS = ("cpu", "CUDA", "ROCM")  # in the order of hvdrun_device
+_PLATFORMS = {"CPU": "cpu", "CUDA": "CUDA", "ROCm": "ROCM"}  # JAX's names for our devices.
 _TICKET = jax.core.ShapedArray((), "int32")
 
 
 def register_target(target: str, find_handler: Any) -> None:
     """`find_handler` is a C function that returns the target's handler for a kind of device."""
     find_handler.restype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
-    for device, platform in enumerate(_PLATFORMS):
-        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(find_handler(device)), platform)
+    for device, platform in _PLATFORMS.items():
+        handler = find_handler(_core.DEVICES[device])
+        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform)
 
 
 _library = ctypes.CDLL(xla.library_path("xla"))

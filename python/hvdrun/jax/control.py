@@ -14,7 +14,7 @@ _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 # The members of each process set id, and this rank, as they were compiled into functions.
-_compiled_for: dict[int, tuple[int, list[int]]] = {}
+_compiled_for: dict[int, tuple[int, tuple[int, ...]]] = {}
 
 
 def clear_failure() -> None:
@@ -40,18 +40,26 @@ remove_process_set = _after_dispatched(process_sets.remove_process_set)
 shutdown = _after_dispatched(basics.shutdown)
 
 
-def _on_membership_change() -> None:
+def _on_membership_change(changed_set: int | None) -> None:
     _internals.finish_dispatched()
-    current = {key: (basics.rank(), ranks) for key, ranks in process_sets.ids_and_ranks().items()}
+    changed = process_sets.ids_and_ranks() if changed_set is None else [changed_set]
+    current = {
+        key: (basics.rank(), ranks)
+        for key in changed
+        if (ranks := process_sets.ranks_of(key)) is not None
+    }
     if any(_compiled_for.get(key, value) != value for key, value in current.items()):
         jax.clear_caches()
-        _compiled_for.clear()
+        # What is compiled from now on may use any set that exists, but none that is gone.
+        for key in [key for key in _compiled_for if process_sets.ranks_of(key) is None]:
+            del _compiled_for[key]
     _compiled_for.update(current)
-    # Registered after the shutdown that init registers, so that it runs before it.
-    atexit.unregister(_internals.finish_dispatched)
-    atexit.register(_internals.finish_dispatched)
+    if changed_set is None:
+        # Registered after the shutdown that init registers, so that it runs before it.
+        atexit.unregister(_internals.finish_dispatched)
+        atexit.register(_internals.finish_dispatched)
 
 
 job.on_membership_change(_on_membership_change)
 if basics.is_initialized():
-    _on_membership_change()
+    _on_membership_change(None)

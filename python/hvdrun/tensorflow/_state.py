@@ -29,7 +29,7 @@ def current_facts(process_set_id: int | None) -> list[int]:
     if not job.is_loaded():
         return [0, -1, -1, -1, 0]
     own = job.current()
-    ranks = process_sets.ids_and_ranks().get(-1 if process_set_id is None else process_set_id, [])
+    ranks = process_sets.ranks_of(-1 if process_set_id is None else process_set_id) or ()
     position = ranks.index(own.rank) if own.rank in ranks else -1
     return [len(ranks), position, own.rank, own.local_rank, own.local_size]
 
@@ -58,12 +58,12 @@ def _reshape(handle: tf.Tensor, value: tf.Tensor) -> None:
     _internals.keep_out_of_clusters(tf.raw_ops.AssignVariableOp(resource=handle, value=value))
 
 
-def _refresh() -> None:
+def _refresh(changed_set: int | None) -> None:
     # The variables are eager ones, even if `init` is called while a TensorFlow 1 graph is built.
     with _lock, _internals.eager_mode() if _variables else contextlib.nullcontext():
-        for key, variable in _variables.items():
-            if key != _TOKEN:
-                _reshape.get_concrete_function()(variable.handle, _value(key))
+        for key in _variables if changed_set is None else [changed_set]:
+            if key != _TOKEN and key in _variables:
+                _reshape.get_concrete_function()(_variables[key].handle, _value(key))
 
 
 job.on_membership_change(_refresh)

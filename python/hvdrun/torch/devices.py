@@ -5,9 +5,10 @@ import logging
 
 import torch
 
+from hvdrun import _core
 from hvdrun.common.basics import rank
 
-_CUDA, _ROCM = 1, 2
+_CUDA, _ROCM = _core.DEVICES["CUDA"], _core.DEVICES["ROCm"]
 
 # The hvdrun_device, its index, and the stream that produces a tensor.
 Place = tuple[int, int, int]

@@ -221,6 +221,7 @@ class GlooNetwork : public Network {
     const SignalsBlocked for_its_thread;
     const auto create_device = [] {
       never_preempt();
+      ::pthread_setname_np(::pthread_self(), "hvdrun-gloo");  // Its thread inherits the name too.
       // Gloo listens at this address, but nobody is meant to connect there (see GlooPair).
       return gloo::transport::tcp::CreateDevice("127.0.0.1");
     };

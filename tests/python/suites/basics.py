@@ -1,7 +1,11 @@
 """Ranks, back ends, handles, and leaving and rejoining the job."""
 
+import copy
 import json
 import os
+import pickle
+import time
+import weakref
 from pathlib import Path
 
 import hvdrun.numpy
@@ -78,13 +82,63 @@ def case_handle_is_used_up_by_synchronize(fw, hvd):
     hvd.barrier()
     if rank != 0:
         handle = hvd.allreduce_async(fw.tensor(1), name="late", op=hvd.Sum)
-    assert type(handle) is int
+    assert isinstance(handle, int)
     while not hvd.poll(handle):
         os.sched_yield()
     fw.check(hvd.synchronize(handle), size)
     assert hvd.synchronize(handle) is None
     with pytest.raises(ValueError):
         hvd.poll(handle)
+
+
+@each_framework
+def case_a_handle_serves_as_a_number_while_it_is_kept(fw, hvd):
+    handles = [hvd.allreduce_async(fw.tensor(1), op=hvd.Sum) for _ in range(4)]
+    assert len(set(handles)) == 4
+    forms = [int, np.int64, copy.deepcopy, lambda handle: pickle.loads(pickle.dumps(handle))]
+    for form, handle in zip(forms, handles, strict=True):
+        fw.check(hvd.synchronize(form(handle)), hvd.size())
+        assert hvd.synchronize(handle) is None
+    assert hvd.synchronize(-1) is None and hvd.synchronize(max(handles) + 1) is None
+    number = int(hvd.allreduce_async(fw.tensor(1)))
+    with pytest.raises(ValueError, match="keep the object"):
+        hvd.synchronize(number)
+    hvd.barrier()
+
+
+def tensor_and_its_memory(fw, value):
+    """A tensor, and a weak reference to the array that holds its memory."""
+    array = np.full(10_000, value, np.float32)
+    return (fw.torch.from_numpy(array) if hasattr(fw, "torch") else array), weakref.ref(array)
+
+
+@each_framework
+def case_dropping_the_handle_of_a_finished_operation_frees_its_tensor(fw, hvd):
+    for start in (hvd.allreduce_async, hvd.allreduce_async_, hvd.allgather_async):
+        tensor, memory = tensor_and_its_memory(fw, 1)
+        handle = start(tensor)
+        while not hvd.poll(handle):
+            os.sched_yield()
+        del tensor, handle
+        assert memory() is None
+
+
+@each_framework
+def case_a_dropped_operation_runs_and_then_frees_its_tensor(fw, hvd):
+    rank, size = hvd.rank(), hvd.size()
+    tensor, memory = tensor_and_its_memory(fw, 1)
+    if rank == 0:
+        hvd.allreduce_async(tensor, name="dropped", op=hvd.Sum)
+        del tensor
+        assert size == 1 or memory() is not None
+    hvd.barrier()
+    if rank == 0:
+        deadline = time.monotonic() + 60
+        while memory() is not None:  # No call of hvdrun's is needed to free it.
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+    else:
+        fw.check(hvd.allreduce(tensor, name="dropped", op=hvd.Sum), np.full(10_000, size, "f4"))
 
 
 @each_framework

@@ -1,9 +1,13 @@
 """Static and dynamic process sets."""
 
+import itertools
+from unittest import mock
+
 import hvdrun.numpy
 import numpy as np
 import pytest
-from hvdrun.common import basics
+from hvdrun import _core
+from hvdrun.common import basics, process_set_index, process_sets
 
 from tests.python.suites.frameworks import each_framework
 
@@ -102,3 +106,22 @@ def case_disjoint_sets_do_not_wait_for_each_other(fw, hvd):
         stuck = hvd.allreduce_async(fw.tensor(1), name="same", op=hvd.Sum, process_set=pair)
     if pair.included():
         fw.check(hvd.synchronize(stuck), 2)
+
+
+def case_the_cost_of_a_set_does_not_grow_with_the_number_of_sets():
+    hvd = hvdrun.numpy
+    restart(process_sets="dynamic")
+    subsets = [
+        ranks
+        for count in range(1, hvd.size())
+        for ranks in itertools.combinations(range(hvd.size()), count)
+    ]
+    assert process_sets.ranks_of(0) == tuple(range(hvd.size()))
+    with (
+        mock.patch.object(process_set_index, "_core", wraps=_core) as runtime,
+        mock.patch.object(process_sets, "_core", runtime),
+    ):
+        added = [hvd.add_process_set(ranks) for ranks in subsets]
+        assert [process_sets.with_ranks(list(ranks)) for ranks in subsets] == added
+        assert all(hvd.remove_process_set(each) for each in added)
+    assert [name for name, *_ in runtime.mock_calls] == ["run"] * 2 * len(subsets)

@@ -1,0 +1,48 @@
+// The one parser for each type of setting, whether it comes from a flag, a config file or a
+// variable. Each ignores case and surrounding spaces. Each throws InputError that begins with
+// `place`, such as the variable's name, and says what is allowed.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/clock.h"
+
+namespace hvdrun {
+
+/// A limit this high only keeps a value within its type, so messages leave it out.
+inline constexpr int64_t kUnbounded = 1'000'000'000;
+
+/// true, yes, on or 1, and false, no, off or 0.
+bool read_switch(std::string_view place, std::string_view text);
+
+int64_t read_whole_number(std::string_view place, std::string_view text, int64_t least = 0,
+                          int64_t most = INT64_MAX);
+
+double read_real_number(std::string_view place, std::string_view text, double least, double most);
+
+/// Seconds, or a number with a unit: 90, 0.5, 500ms, 30s, 5m, 2h, 1d. The limits are in seconds.
+/// Without an upper limit, a time too long for the clock counts as kUnbounded seconds.
+Duration read_duration(std::string_view place, std::string_view text, double least = 0,
+                       double most = kUnbounded);
+
+/// Bytes, or a number with a unit: 4096, 4K, 64MB, 1.5GiB. All units are powers of 1024.
+size_t read_bytes(std::string_view place, std::string_view text);
+
+/// The index of the choice that `text` names.
+size_t read_choice(std::string_view place, std::string_view text,
+                   const std::vector<std::string>& choices);
+
+/// Numbers and ranges, in the order given: 0,4,8-11.
+std::vector<int> read_index_list(std::string_view place, std::string_view text);
+
+/// The lowest and the highest port of LOW-HIGH or LOW:HIGH.
+std::pair<uint16_t, uint16_t> read_port_range(std::string_view place, std::string_view text);
+
+/// "a", "a and b", "a, b and c".
+std::string in_words(const std::vector<std::string>& items, std::string_view conjunction);
+
+}  // namespace hvdrun

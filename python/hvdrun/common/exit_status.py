@@ -1,0 +1,71 @@
+"""Learns the status that the main thread has ended with, while Python still waits for others.
+
+Python offers no way to ask for it. An uncaught exception is left in `sys.last_value`, but the code
+of a SystemExit stays in a C variable. The interpreter reads it from the exception's `code`
+attribute when no Python frame is left, and a property in that place notes the reading.
+"""
+
+import ctypes
+import functools
+import gc
+import signal
+import sys
+import threading
+from types import CodeType
+from typing import Any, NoReturn
+
+_outermost_code: CodeType | None = None
+_exit_status: int | None = None
+
+
+def start_recording() -> None:
+    global _outermost_code
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame is not None:
+        _outermost_code, frame = frame.f_code, frame.f_back
+    _watch_system_exit()
+    if sys.version_info < (3, 12):
+        _make_exit_raise_an_object()
+
+
+def of_main_thread() -> int:
+    """Call it once the main thread's program has ended. 0 if that went well, or is unknown."""
+    if _exit_status is not None:
+        return _exit_status
+    # Test runners and interactive prompts also store there the errors that they have survived.
+    traceback = getattr(sys, "last_traceback", None)
+    if traceback is None or traceback.tb_frame.f_code is not _outermost_code or hasattr(sys, "ps1"):
+        return 0
+    return 128 + signal.SIGINT if isinstance(sys.last_value, KeyboardInterrupt) else 1
+
+
+def _watch_system_exit() -> None:
+    stored = vars(SystemExit)["code"]
+
+    def read(error: SystemExit) -> Any:
+        global _exit_status
+        code = stored.__get__(error)
+        if sys._getframe().f_back is None:
+            _exit_status = code & 0xFF if isinstance(code, int) else int(code is not None)
+        return code
+
+    # A built-in type refuses new attributes, but the dictionary behind its read-only view does not.
+    (attributes,) = gc.get_referents(vars(SystemExit))
+    attributes["code"] = property(read, stored.__set__, stored.__delete__, stored.__doc__)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(SystemExit))
+
+
+def _make_exit_raise_an_object() -> None:
+    """Before 3.12, `sys.exit` makes no exception object unless something catches it."""
+    plain_exit = sys.exit
+
+    @functools.wraps(plain_exit)
+    def exit(*code: Any) -> NoReturn:
+        try:
+            plain_exit(*code)
+        except SystemExit:
+            raise
+
+    sys.exit = exit
+    script = vars(sys.modules["__main__"])
+    script.update({name: exit for name, value in list(script.items()) if value is plain_exit})

@@ -1,0 +1,103 @@
+"""Ends a rank whose main thread has failed, when threads or children keep Python from exiting.
+
+Until the process exits, the other ranks wait for it and the launcher sees no failure. A main thread
+that ends with status 0 has not failed: another thread may go on with the collectives.
+"""
+
+import ctypes
+import os
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from hvdrun.common import exit_status, settings
+
+_LIMIT_VARIABLE = "HVDRUN_EXIT_TIMEOUT"
+_POLL_SECONDS = 0.1
+
+# Where an exiting interpreter waits for threads and executors, and for children and queues.
+_WAITS = {("threading", "_shutdown"), ("multiprocessing.util", "_exit_function")}
+
+_rank_pid: int | None = None
+_limit = 0.0
+
+
+def watch() -> None:
+    """Call it at each init. It holds until the process exits, even after shutdown."""
+    global _rank_pid, _limit
+    _limit = settings.seconds(_LIMIT_VARIABLE, 5)
+    if _rank_pid is None:
+        exit_status.start_recording()
+        _hook_into_exit()
+    _rank_pid = os.getpid()
+
+
+def _hook_into_exit() -> None:
+    # The interpreter calls this by name, before any exit handler of threading or atexit.
+    join_threads = vars(threading)["_shutdown"]
+
+    def shutdown() -> None:
+        status = exit_status.of_main_thread()
+        if status != 0 and _limit > 0 and os.getpid() == _rank_pid:
+            _start_timer(status)
+        join_threads()
+
+    vars(threading)["_shutdown"] = shutdown
+
+
+def _start_timer(status: int) -> None:
+    started = threading.Event()
+
+    def run(_: object = None) -> None:
+        started.set()
+        _exit_if_held(status)
+
+    try:
+        threading.Thread(target=run, daemon=True).start()
+    except RuntimeError:
+        # Python 3.12.0 to 3.12.2 refuse a new thread by now, but their C API does not.
+        body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(run)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(body))  # The thread runs until the exit.
+        ctypes.pythonapi.PyThread_start_new_thread(body, None)
+        started.wait(_limit)
+
+
+def _exit_if_held(status: int) -> None:
+    """The time that the program's own exit handlers take does not count."""
+    held = 0.0
+    while held < _limit:
+        start = time.monotonic()
+        time.sleep(_POLL_SECONDS)
+        held += time.monotonic() - start if _main_thread_waits() else 0
+    try:
+        multiprocessing = sys.modules.get("multiprocessing")
+        children = multiprocessing.active_children() if multiprocessing else []
+        _explain(status, children)
+        for child in children:
+            child.terminate()
+        sys.stdout.flush()
+    finally:
+        os._exit(status)
+
+
+def _main_thread_waits() -> bool:
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame is not None:
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) in _WAITS:
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _explain(status: int, children: Sequence[Any]) -> None:
+    main = threading.main_thread()
+    holders = [f"thread {t.name}" for t in threading.enumerate() if not t.daemon and t is not main]
+    holders += [f"process {child.name}" for child in children]
+    message = (
+        f"hvdrun: the main thread ended with status {status}, so this rank exits without waiting "
+        f"for {', '.join(holders) or 'its other threads'}\n"
+        f"  To wait for longer than {_limit:g} s, set {_LIMIT_VARIABLE}.\n"
+    )
+    os.write(2, message.encode(errors="replace"))

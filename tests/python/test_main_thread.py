@@ -1,0 +1,147 @@
+"""Ranks whose main thread ends while other threads or processes live on."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.python.scripts import assert_ok, script
+from tests.support.jobs import Layout, run_bare, run_job
+
+ROOT = Path(__file__).parents[2]
+TWO_RANKS = Layout("local", (2,))
+THREAD = "threading.Thread(target=time.sleep, args=(999,), name='loader').start()"
+CHILD = "multiprocessing.Process(target=time.sleep, args=(999,), name='loader').start()"
+EXECUTOR = "ThreadPoolExecutor(thread_name_prefix='loader').submit(time.sleep, 999)"
+
+
+@pytest.mark.parametrize(
+    ("holder", "ending", "status"),
+    [
+        (THREAD, "raise RuntimeError('broken')", 1),
+        (THREAD, "sys.exit(3)", 3),
+        (THREAD, "exit_early_bound(4)", 4),
+        (THREAD, "hvd.shutdown(); sys.exit('broken')", 1),
+        (CHILD, "raise SystemExit(5)", 5),
+        (EXECUTOR, "raise KeyboardInterrupt", 130),
+    ],
+    ids=["error", "exit", "imported exit", "after shutdown", "child", "executor"],
+)
+def test_a_failed_main_thread_ends_the_job(tmp_path, env, holder, ending, status):
+    command = script(
+        tmp_path,
+        f"""
+        import multiprocessing, time
+        from sys import exit as exit_early_bound
+        hvd.init()
+        from concurrent.futures import ThreadPoolExecutor
+        hvd.barrier()
+        if hvd.rank() == 1:
+            {holder}
+            {ending}
+        hvd.barrier()
+        """,
+    )
+    job = run_job(command, TWO_RANKS, env | {"HVDRUN_EXIT_TIMEOUT": "200ms"}, timeout=120)
+    assert job.returncode == status, job.stderr
+    assert re.search(rf"^hvdrun: rank 1 on \S+ exited with code {status}", job.stderr, re.M)
+    assert re.search(r"exits without waiting for \w+ loader", job.stderr), job.stderr
+
+
+@pytest.mark.parametrize("ending", ["pass", "sys.exit()", "raise SystemExit(0)"])
+def test_a_thread_goes_on_after_a_main_thread_that_ended_well(tmp_path, env, ending):
+    command = script(
+        tmp_path,
+        f"""
+        import code, time
+        def train():
+            threading.main_thread().join()
+            time.sleep(0.5)
+            print("sum", hvd.allreduce(np.ones(1), op=hvd.Sum)[0])
+
+        hvd.init()
+        threading.Thread(target=train).start()
+        # Neither of these ends the main thread.
+        with pytest.raises(SystemExit) as caught:
+            sys.exit(3)
+        assert caught.value.code == 3
+        code.InteractiveInterpreter().runsource("1 / 0")
+        {ending}
+        """,
+    )
+    for rank in run_bare(command, 2, env | {"HVDRUN_EXIT_TIMEOUT": "1ms"}, timeout=120):
+        assert_ok(rank)
+        assert rank.stdout.endswith("sum 2.0\n")
+
+
+def test_exit_handlers_of_a_failed_rank_are_not_cut_short(tmp_path, env):
+    command = script(
+        tmp_path,
+        """
+        import atexit, time
+        atexit.register(lambda: time.sleep(1) or print("saved"))
+        hvd.init()
+        sys.exit(3)
+        """,
+    )
+    for rank in run_bare(command, 2, env | {"HVDRUN_EXIT_TIMEOUT": "0.5"}, timeout=120):
+        assert (rank.returncode, rank.stdout) == (3, "saved\n")
+
+
+C_PROGRAM = r"""
+#include <hvdrun/hvdrun.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static pthread_t main_thread;
+static float values[100000] = {1};
+
+static void* train(void* unused) {
+  pthread_join(main_thread, NULL);
+  usleep(500000);
+  const int64_t shape[] = {100000};
+  const hvdrun_tensor tensor = {values, values, shape, 1, HVDRUN_FLOAT32};
+  hvdrun_op op = hvdrun_op_defaults(HVDRUN_ALLREDUCE);
+  op.reduction = HVDRUN_SUM;
+  op.tensors = &tensor;
+  op.tensor_count = 1;
+  hvdrun_handle handle;
+  if (hvdrun_run(&op, -1, &handle) != HVDRUN_OK) exit(7);
+  printf("sum %g\n", values[0]);
+  return unused;
+}
+
+int main(int argc, char** argv) {
+  int32_t rank = 0;
+  pthread_t thread;
+  if (hvdrun_init(NULL) != HVDRUN_OK || hvdrun_get(HVDRUN_RANK, &rank) != HVDRUN_OK) return 1;
+  main_thread = pthread_self();
+  if (rank < atoi(argv[1])) pthread_create(&thread, NULL, train, NULL);
+  pthread_exit(NULL);
+}
+"""
+
+
+def test_a_c_program_ends_with_its_last_thread(tmp_path, env):
+    """After pthread_exit in main, the runtime's own threads must not keep the rank alive."""
+    locate = "import hvdrun._core; print(open('/proc/self/maps').read())"
+    maps = subprocess.check_output([sys.executable, "-c", locate], env=env, text=True)
+    library = Path(re.findall(r"/.*/libhvdrun\.so.*", maps)[0])
+    source, program = tmp_path / "main.c", tmp_path / "main"
+    source.write_text(C_PROGRAM)
+    flags = [f"-I{ROOT}/runtime/include", f"-Wl,-rpath,{library.parent}", "-pthread"]
+    subprocess.run(["cc", "-o", program, source, library, *flags], check=True)
+
+    for shared_memory in ("on", "off"):
+        variables = env | {"HVDRUN_SHARED_MEMORY": shared_memory}
+        job = run_job([str(program), "2"], TWO_RANKS, variables, timeout=120)
+        assert_ok(job)
+        assert job.stdout.count("sum 2") == 2
+
+    job = run_job([str(program), "1"], TWO_RANKS, env, timeout=120)
+    assert job.returncode == 7
+    assert re.search(r"rank 1 on \S+ exited with code 0 while other ranks still needed", job.stderr)
