@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "python/xla/host_function.h"
+
 namespace hvdrun::xla {
 namespace {
 
@@ -39,6 +41,15 @@ CallSpec CallSpec::parse(std::string_view text) {
   }
   spec.name = text.substr(kName.size());
   return spec;
+}
+
+const runtime::OperationTraits& CallSpec::traits() const {
+  static constexpr runtime::OperationTraits kHostCallTraits{
+      .number = static_cast<hvdrun_op_kind>(kHostCall),
+      .name = "host call",
+      .tensors = runtime::OperationTraits::Tensors::kOne};
+  return kind == kHostCall ? kHostCallTraits
+                           : runtime::traits_of(static_cast<hvdrun_op_kind>(kind));
 }
 
 hvdrun_op CallSpec::op() const {

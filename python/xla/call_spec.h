@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "hvdrun/hvdrun.h"
+#include "runtime/ops/operations.h"
 
 namespace hvdrun::xla {
 
@@ -35,6 +36,8 @@ class Failure : public std::runtime_error {
 struct CallSpec {
   static CallSpec parse(std::string_view text);
 
+  /// A host call has traits too, though the runtime does not know its kind.
+  [[nodiscard]] const runtime::OperationTraits& traits() const;
   /// Points into this object, and lacks tensors, splits and callbacks.
   [[nodiscard]] hvdrun_op op() const;
   [[nodiscard]] Failure failure(Code code, std::string_view message) const;

@@ -7,7 +7,6 @@
 #include "python/xla/host_function.h"
 #include "python/xla/python_signals.h"
 #include "python/xla/started_calls.h"
-#include "runtime/ops/operations.h"
 
 namespace hvdrun::xla::tf {
 namespace {
@@ -119,7 +118,7 @@ hvdrun_op Request::op() {
   op.splits = spec_.has_splits ? splits_.data() : nullptr;
   op.split_count = static_cast<int32_t>(splits_.size());
   // Only these come here from a CUDA or ROCm GPU. A compiled rank has its tensors on one.
-  op.staged = runtime::traits_of(static_cast<hvdrun_op_kind>(spec_.kind)).rows_may_differ();
+  op.staged = spec_.traits().rows_may_differ();
   op.allocate = allocate;
   op.user = this;
   return op;
@@ -129,7 +128,7 @@ void Request::run() {
   interrupted_requests().sweep();
   hvdrun_op request = op();
   // A caller with a time limit runs the transfer itself only if nothing is left to allocate.
-  const runtime::OperationTraits& traits = runtime::traits_of(request.kind);
+  const runtime::OperationTraits& traits = spec_.traits();
   if (traits.keeps_shape() && !traits.is_pairwise()) {
     for (int i = 0; i < std::ssize(tensors_); ++i)
       tensors_[i].output = allocate_result(i, shapes_[i]);

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "python/xla/host_function.h"
-#include "runtime/ops/operations.h"
 
 namespace hvdrun::xla {
 namespace {
@@ -95,9 +94,7 @@ bool XlaCall::is_pending() const {
 
 bool XlaCall::needs_own_memory() const { return own_memory_.data() != nullptr && is_pending(); }
 
-bool XlaCall::keeps_shape() const {
-  return runtime::traits_of(static_cast<hvdrun_op_kind>(spec_.kind)).keeps_shape();
-}
+bool XlaCall::keeps_shape() const { return spec_.traits().keeps_shape(); }
 
 XlaCall::Array& XlaCall::result(int index) { return arrays_[spec_.tensors + index]; }
 
@@ -135,7 +132,7 @@ void XlaCall::write_counts(const ffi::Buffer& counts) {
   }
   int32_t split_count = 0;
   const int64_t* splits = nullptr;
-  if (runtime::traits_of(static_cast<hvdrun_op_kind>(spec_.kind)).rows_may_differ()) {
+  if (spec_.traits().rows_may_differ()) {
     splits = hvdrun_result_splits(handle_, &split_count);
   }
   const size_t room = counts_.size() - 2 * spec_.tensors;
