@@ -16,7 +16,7 @@ pytestmark = pytest.mark.cluster
 PRELUDE = """\
 import ctypes, os, signal, sys, time, numpy as np, hvdrun.numpy as hvd
 def wait_for(name):
-    while not os.path.exists(name): time.sleep(0.02)
+    while not os.path.exists(name): time.sleep(0.005)
 """
 STALL = ("--stall-check-warning-time-seconds", 1, "--stall-check-shutdown-time-seconds", 3)
 
@@ -30,10 +30,12 @@ def start(site, mpi, body, *flags):
 def test_a_rank_that_turns_to_other_work_has_left_nothing_in_mpis_queues(site, mpi):
     for host in site.cluster.hosts:
         host.shrink_send_buffers()
-    # Open MPI completes small sends at once, and a large one before its closing message has left.
+    site["node1"].run("tc qdisc add dev eth0 root tbf rate 400mbit burst 16k limit 1m", check=True)
+    # Open MPI completes a large send before its closing message has left. That message stays in the
+    # queue if the data has just filled the socket's buffer, which depends on the size.
     body = """
         hvd.init()
-        for step, size in enumerate([60_000, 30_000, *range(70_000, 2_000_000, 40_000)]):
+        for step, size in enumerate(range(250_000, 400_000, 1_500)):
             data = hvd.broadcast(np.full(size, step + hvd.rank(), np.uint8), 0)
             assert (data == step).all()
             wait_for(str(step)) if hvd.rank() == 0 else open(str(step), "w").close()

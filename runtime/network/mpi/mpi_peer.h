@@ -10,8 +10,8 @@ namespace hvdrun::runtime {
 /// The messages under way between this rank and one other, and the watch socket to it.
 ///
 /// A request that has completed here may still need this rank's MPI. Open MPI, for one, completes a
-/// send with its data or its closing message in a queue that only moves inside an MPI call. An
-/// acknowledgement through MPI could be left in that queue as well. So each side confirms its
+/// large send while its closing message (FIN) waits in a queue that moves only inside an MPI call.
+/// An acknowledgement through MPI could be left in that queue as well. So each side confirms its
 /// completed requests on a TCP connection of its own, which the kernel drives, and a transfer lasts
 /// until the peer has confirmed all of it. That connection also shows a peer that has ended or
 /// whose host is silent, which MPI does not report.
