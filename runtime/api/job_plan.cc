@@ -6,6 +6,7 @@
 #include "rendezvous_server/client.h"
 #include "runtime/bootstrap/key_agreement.h"
 #include "runtime/bootstrap/mpi_arrivals.h"
+#include "runtime/control/addresses.h"
 #include "runtime/network/mpi/mpi_network.h"
 
 namespace hvdrun::runtime::job {
@@ -141,9 +142,11 @@ ConnectedEngine Plan::connect(int meeting, const Patience& patience) const {
     bootstrap = make_mpi_bootstrap(*mpi, comm);
   } else if (starter.kind == Starter::Kind::kRendezvous) {
     // Anyone on the network can read and write the store of Horovod's launcher.
-    if (!has_own_launcher() && size() > 1)
-      access.key =
-          SharedKey::of_user(sformat("{}/{}", starter.port, meeting_scope(launched, meeting)));
+    if (!has_own_launcher() && size() > 1) {
+      // The port tells jobs apart, unless each host has a relay with a port of its own.
+      const int port = is_loopback(starter.host) && !access.one_host ? 0 : starter.port;
+      access.key = SharedKey::of_user(sformat("{}/{}", port, meeting_scope(launched, meeting)));
+    }
     // The workers of the first round get their places as they start, and may be slow to do so.
     bootstrap =
         make_store_bootstrap(starter.host, starter.port,

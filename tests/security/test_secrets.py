@@ -92,6 +92,15 @@ def test_the_variables_of_a_job_do_not_let_a_stranger_join_or_end_it(make_cluste
 
 
 @pytest.mark.cluster
+def test_a_rendezvous_that_is_not_hvdruns_is_not_trusted_with_the_secret(cluster):
+    site = ClusterSite(cluster)
+    as_under_horovodrun = ["env", "-u", "HVDRUN_JOB_ID", sys.executable, "-c", RANK]
+    refused = site.run(*site.two, *as_under_horovodrun, status=1)
+    assert "rank 0 does not know the secret that rank 1 on node2 has" in refused.stderr
+    assert WORKS in site.run(*site.two, *as_under_horovodrun, env={"HVDRUN_SECRET": SECRET}).stdout
+
+
+@pytest.mark.cluster
 def test_a_rank_that_waits_alone_says_for_whom_and_can_be_interrupted(make_cluster):
     site = ClusterSite(make_cluster(2, sshd=False))
     first = start(site, "node1", torchrun(0, 2) | STALL)
@@ -117,8 +126,8 @@ def test_a_secret_that_others_could_know_is_refused(make_cluster):
         "cannot read the secret /run/absent": {"HVDRUN_SECRET_FILE": "/run/absent"},
         "cannot create the secret /proc/.hvdrun/secret": {"HOME": "/proc"},
     }
-    ranks = {text: start(site, "node1", srun(0, 2) | env) for text, env in problems.items()}
-    for text, rank in ranks.items():
+    for text, env in problems.items():
+        rank = start(site, "node1", srun(0, 2) | env)
         assert text in rank.finish(1).stderr and "guessable" not in rank.stderr
 
 
@@ -141,7 +150,7 @@ MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "-x", "PYTHONPATH", "-H", "no
 
 
 @pytest.mark.cluster
-@pytest.mark.parametrize("starter", ["torchrun", "--gloo"])
+@pytest.mark.parametrize("starter", ["torchrun", "mpirun", "--gloo", "--mpi"])
 def test_the_secret_is_never_on_the_wire(make_cluster, starter):
     site = ClusterSite(make_cluster(2))
     begin(site["node2"], RECORD, "without SSH")
