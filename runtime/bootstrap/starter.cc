@@ -1,8 +1,7 @@
 #include "runtime/bootstrap/starter.h"
 
-#include <strings.h>
-
 #include "base/format.h"
+#include "base/setting.h"
 #include "contract/variables.h"
 #include "runtime/control/addresses.h"
 #include "runtime/settings/settings.h"
@@ -51,7 +50,10 @@ Starter direct(const char* rank_name, const char* size_name, std::string host,
                std::initializer_list<const char*> job_variables) {
   Starter starter = ranked(Starter::Kind::kDirect, rank_name, size_name);
   starter.host = std::move(host);
-  starter.port = static_cast<int>(number_variable("HVDRUN_MASTER_PORT").value_or(0));
+  constexpr char kPortVariable[] = "HVDRUN_MASTER_PORT";
+  if (const auto port = variable(kPortVariable)) {
+    starter.port = static_cast<int>(read_whole_number(kPortVariable, *port, 0, UINT16_MAX));
+  }
   for (const char* name : job_variables) starter.job_tag += variable(name).value_or("") + "/";
   return starter;
 }
@@ -124,16 +126,13 @@ bool Starter::is_hvdrun() const {
 }
 
 Starter Starter::from_environment() {
-  if (number_variable(kAloneVariable).value_or(0) > 0) return {};
+  if (switch_variable(kAloneVariable).value_or(false)) return {};
   Starter starter = detect();
   starter.one_host = has_one_host(starter);
   const char* name = variable(contract::kCpuOperationsVariable) ? contract::kCpuOperationsVariable
                                                                 : contract::kControllerVariable;
   if (const auto back_end = variable(name)) {
-    starter.data_through_mpi = ::strcasecmp(back_end->c_str(), "mpi") == 0;
-    if (!starter.data_through_mpi && ::strcasecmp(back_end->c_str(), "gloo") != 0) {
-      throw InputError(sformat("{} is '{}', but must be gloo or mpi", name, *back_end));
-    }
+    starter.data_through_mpi = read_choice(name, *back_end, {"gloo", "mpi"}) == 1;
   }
   return starter;
 }

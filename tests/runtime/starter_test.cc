@@ -132,6 +132,12 @@ TEST(Starter, BadVariablesAreNamed) {
               ThrowsMessage<InputError>(HasSubstr("RANK is 2, but WORLD_SIZE is only 2")));
   EXPECT_THAT([] { starter({{"HOROVOD_CPU_OPERATIONS", "ccl"}}); },
               ThrowsMessage<InputError>(HasSubstr("gloo or mpi")));
+  Variables torchrun{{"RANK", "1"}, {"WORLD_SIZE", "2"}, {"MASTER_ADDR", "a"}};
+  torchrun["HVDRUN_MASTER_PORT"] = "70000";
+  EXPECT_THAT([&] { starter(torchrun); },
+              ThrowsMessage<InputError>(HasSubstr("HVDRUN_MASTER_PORT: 70000 is over the limit")));
+  torchrun["HVDRUN_ALONE"] = "true";
+  EXPECT_EQ(starter(torchrun).kind, Kind::kAlone);
 }
 
 }  // namespace
