@@ -21,8 +21,8 @@ def wait_for(name):
 STALL = ("--stall-check-warning-time-seconds", 1, "--stall-check-shutdown-time-seconds", 3)
 
 
-def start(site, mpi, body, *flags):
-    flags = ("-H", site.cluster.host_list(), *mpi.flags, "--grace-time", 0.5, *flags)
+def start(site, mpi_flags, body, *flags):
+    flags = ("-H", site.cluster.host_list(), *mpi_flags, "--grace-time", 0.5, *flags)
     records = ("--env", f"HVDRUN_RECORD_DIR={site.folder}")
     return site.start(*flags, *records, sys.executable, "-c", PRELUDE + textwrap.dedent(body))
 
@@ -40,7 +40,7 @@ def test_a_rank_that_turns_to_other_work_has_left_nothing_in_mpis_queues(site, m
             assert (data == step).all()
             wait_for(str(step)) if hvd.rank() == 0 else open(str(step), "w").close()
     """
-    start(site, mpi, body).finish()
+    start(site, mpi.flags, body).finish()
 
 
 def test_an_idle_rank_leaves_mpi_alone(site, mpi):
@@ -57,7 +57,7 @@ def test_an_idle_rank_leaves_mpi_alone(site, mpi):
         time.sleep(0.3)
         assert wake_ups() == before
     """
-    start(site, mpi, body).finish()
+    start(site, mpi.flags, body).finish()
 
 
 def test_a_cut_between_two_hosts_other_than_rank_0s_names_both(make_cluster, mpi):
@@ -68,7 +68,7 @@ def test_a_cut_between_two_hosts_other_than_rank_0s_names_both(make_cluster, mpi
         print("ready", flush=True)
         while True: hvd.allreduce(np.ones(500_000))
     """
-    job = start(site, mpi, body, "--env", "HVDRUN_PEER_TIMEOUT=2").wait_for("ready", 3)
+    job = start(site, mpi.flags, body, "--env", "HVDRUN_PEER_TIMEOUT=2").wait_for("ready", 3)
     site["node2"].ignore(site["node3"])
     cause = r"rank (1 on node2|2 on node3) failed: its link to rank (2 on node3|1 on node2) at \S+"
     assert re.search(cause + " has been silent for 2 s", job.finish(1).stderr), job.stderr
@@ -87,7 +87,7 @@ def waiting_in(site):
 
 
 def test_a_rank_that_is_late_for_mpi_init_is_named_and_waited_for(site, mpi):
-    job = start(site, mpi, LATE, "--stall-check-warning-time-seconds", 1)
+    job = start(site, mpi.flags, LATE, "--stall-check-warning-time-seconds", 1)
     job.wait_for("s in MPI_Init, for rank 1 on node2")
     wait_until(lambda: waiting_in(site) == "MPI_Init, for rank 1 on node2", "the status")
     (site.folder / "go").touch()
@@ -95,7 +95,7 @@ def test_a_rank_that_is_late_for_mpi_init_is_named_and_waited_for(site, mpi):
 
 
 def test_the_stall_limit_ends_the_wait_in_mpi_init(site, mpi):
-    job = start(site, mpi, LATE, *STALL).finish(1)
+    job = start(site, mpi.flags, LATE, *STALL).finish(1)
     assert job.headline().startswith("rank 1 on node2"), job.stderr
 
 
@@ -106,7 +106,7 @@ def test_a_signal_handler_runs_during_mpi_init(site, mpi):
             sys.exit(7)
         signal.signal(signal.SIGUSR1, leave if os.environ["RANK"] == "0" else signal.SIG_IGN)
     """
-    job = start(site, mpi, body + LATE.replace("\n", "\n    "), STALL[0], 1)
+    job = start(site, mpi.flags, body + LATE.replace("\n", "\n    "), STALL[0], 1)
     job.wait_for("s in MPI_Init").signal(signal.SIGUSR1).finish(7)
     assert by_rank(job.stdout) == {0: ["handled"]}
 
@@ -120,7 +120,7 @@ OWN_MPI = """
 
 
 def test_a_rank_that_started_mpi_and_never_calls_init_is_named(site, mpi):
-    job = start(site, mpi, OWN_MPI + LATE, *STALL).finish(1)
+    job = start(site, mpi.flags, OWN_MPI + LATE, *STALL).finish(1)
     assert "s in MPI_Comm_create_group, for rank 1 on node2" in job.stderr
     assert job.headline().startswith("rank 1 on node2"), job.stderr
 
@@ -132,7 +132,7 @@ def test_one_rank_may_start_mpi_itself_while_another_leaves_it_to_init(site, mpi
     print("sum", hvd.allreduce(np.ones(2000), op=hvd.Sum)[0], flush=True)
     wait_for("never")
     """
-    start(site, mpi, body).wait_for("sum 2.0", 2).signal(signal.SIGTERM).finish(143)
+    start(site, mpi.flags, body).wait_for("sum 2.0", 2).signal(signal.SIGTERM).finish(143)
 
 
 def test_a_rank_that_holds_up_mpi_finalize_is_named(site, mpi):
@@ -140,8 +140,26 @@ def test_a_rank_that_holds_up_mpi_finalize_is_named(site, mpi):
         hvd.init([int(os.environ["RANK"])])
         if os.environ["RANK"] == "1": wait_for("never")
     """
-    job = start(site, mpi, body, *STALL).finish(1)
+    job = start(site, mpi.flags, body, *STALL).finish(1)
     assert "s in MPI_Finalize, for rank 1 on node2" in job.stderr
+    assert job.headline().startswith("rank 1 on node2"), job.stderr
+
+
+@pytest.mark.parametrize(
+    ("rank_0", "rank_1", "status"),
+    [
+        ("hvd.init()", "wait_for('never')", 1),
+        ("hvd.init(); wait_for('never')", "hvd.init(); sys.exit(42)", 42),
+    ],
+    ids=["stall", "exit"],
+)
+def test_a_failed_rank_does_not_wait_in_mpi4pys_finalize(site, rank_0, rank_1, status):
+    body = f"""
+        from mpi4py import MPI
+        if MPI.COMM_WORLD.rank == 0: {rank_0}
+        else: {rank_1}
+    """
+    job = start(site, ["--mpi"], body, *STALL).finish(status)
     assert job.headline().startswith("rank 1 on node2"), job.stderr
 
 

@@ -41,10 +41,21 @@ def _hook_into_exit() -> None:
     def shutdown() -> None:
         status = exit_status.of_main_thread()
         if status != 0 and _limit > 0 and os.getpid() == _rank_pid:
+            _skip_mpi_finalize(status)
             _start_timer(status)
         join_threads()
 
     vars(threading)["_shutdown"] = shutdown
+
+
+def _skip_mpi_finalize(status: int) -> None:
+    """At exit mpi4py calls MPI_Finalize, which waits for all other ranks. Have it abort instead."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is None or not mpi.Is_initialized() or mpi.Is_finalized() or mpi.COMM_WORLD.size == 1:
+        return
+    from mpi4py.run import set_abort_status
+
+    set_abort_status(status)
 
 
 def _start_timer(status: int) -> None:
