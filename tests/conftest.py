@@ -19,7 +19,7 @@ def pytest_addoption(parser):
         type=Path,
         help="test this CMake build folder, such as build/dev, instead of the installed package",
     )
-    parser.addoption("--chaos", default="0:13", help="the seeds for tests/chaos: ONE or FIRST:END")
+    parser.addoption("--chaos", default="0:16", help="the seeds for tests/chaos: ONE or FIRST:END")
     # For the tests of what scripts/setup does not install.
     for name, kind in (("--horovod-gloo", "with Gloo"), ("--horovod-mpi", "with MPI only")):
         parser.addoption(name, type=Path, help=f"an environment that has Horovod 0.28.1 {kind}")

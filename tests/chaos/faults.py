@@ -10,14 +10,15 @@ from tests.support import delay
 from tests.support.cluster_host import wait_until
 
 SILENCE = 4
+STALL = ("--stall-check-warning-time-seconds", 3, "--stall-check-shutdown-time-seconds", 5)
 FAULTS = {}
 
 
-def fault(*flags):
-    """Registers a fault, with the flags that its job needs."""
+def fault(*flags, hosts=2):
+    """Registers a fault, with the flags and the number of hosts that its job needs."""
 
     def register(function):
-        FAULTS[function.__name__] = function, flags
+        FAULTS[function.__name__] = function, flags, hosts
         return function
 
     return register
@@ -37,14 +38,13 @@ def fail_slowly(job):
     job.ends(42, rf"rank {job.rank} on {job.host.name} exited with code 42\n")
 
 
-@fault("--stall-check-warning-time-seconds", 2, "--stall-check-shutdown-time-seconds", 2)
+@fault(*STALL)
 def stop_rank(job):
     # Before init there is nothing to tell a stopped rank from one that is loading its data.
-    job.launch.wait_for("step 0.", job.size)
-    job.pause()
+    is_training = job.launch.stdout.count("step 1.") == job.size
     os.kill(job.rank_pid(), signal.SIGSTOP)
     name = f"rank {job.rank} on {job.host.name}"
-    job.ends(1, f"{name} stalled the job\n", f"{name} is stopped")
+    job.ends(1, f"{name} stalled the job\n", f"{name} is stopped" if is_training else "")
 
 
 @fault()
@@ -107,8 +107,43 @@ def interrupt_link(job):
     job.succeeds()
 
 
+def _between_later_ranks(job):
+    """node2 and node3, with ranks 2 and 3, in either order. Both still reach rank 0."""
+    job.rank_pid()  # The launcher has tried the hosts' addresses by now.
+    return job.random.sample(job.site.cluster.hosts[1:], 2)
+
+
+def _ends_over_their_link(job):
+    job.ends(1, r"rank [23] on node[23] ", r"(?s)node2.*node3|node3.*node2")
+
+
+@fault(*STALL, "--env", f"HVDRUN_PEER_TIMEOUT={SILENCE}", hosts=3)
+def cut_between_ranks(job):
+    one, other = _between_later_ranks(job)
+    one.ignore(other)
+    _ends_over_their_link(job)
+
+
+@fault(*STALL, hosts=3)
+def reset_between_ranks(job):
+    one, other = _between_later_ranks(job)
+    one.firewall(f"ip saddr {other.address} meta l4proto tcp reject with tcp reset")
+    _ends_over_their_link(job)
+
+
+@fault(hosts=3)
+def interrupt_between_ranks(job):
+    one, other = _between_later_ranks(job)
+    one.ignore(other)
+    job.resume()
+    time.sleep(job.random.uniform(0, 0.8))
+    one.ignore()
+    job.succeeds()
+
+
 @fault("--output-filename", "/run/logs/job")
 def fill_log_disk(job):
+    job.resume()
     job.launch.wait_for("step 0.")
     job.pause()
     job.site["launcher"].run("cat /dev/zero >/run/logs/filler")

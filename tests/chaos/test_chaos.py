@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.chaos.faults import FAULTS
+from tests.chaos.moments import MOMENTS
 from tests.support.cluster_host import wait_until
 from tests.support.launches import ClusterSite
 
@@ -19,16 +20,31 @@ WAYS = {"libssh": [], "ssh": ["--ssh-client", "program"], "mpi": ["--mpi"]}
 
 
 class Job:
-    """Four ranks on two hosts. The seed picks the rank to strike, and with it the host."""
+    """Four ranks, of which node1 has two. The seed picks the rank to strike, and so the host."""
 
     DEADLINE = 60
     size = 4
 
-    def __init__(self, site, command, seed):
+    def __init__(self, site, command, seed, hold):
         self.site, self.random = site, random.Random(seed)
         self.rank = self.random.randrange(self.size)
-        self.host = site.cluster.hosts[self.rank // 2]
-        self.launch = site.start("-H", "node1:2,node2:2", "--grace-time", 0.5, *command)
+        hosts = site.cluster.hosts
+        self.host = (hosts[0], hosts[0], hosts[1], hosts[-1])[self.rank]
+        self.holds = [site.folder / f"hold-{hold}.{rank}" for rank in range(self.size)]
+        for file in self.holds if hold else []:
+            file.touch()
+        self.on_resume = contextlib.ExitStack()
+        layout = "node1:2,node2:2" if len(hosts) == 2 else "node1:2,node2:1,node3:1"
+        self.launch = site.start("-H", layout, "--grace-time", 0.5, *command)
+
+    def let_go(self, ranks):
+        for rank in ranks:
+            self.holds[rank].unlink(missing_ok=True)
+
+    def resume(self):
+        """Takes away whatever has kept the job at the moment of its fault."""
+        self.on_resume.close()
+        self.let_go(range(self.size))
 
     def pause(self):
         """From 3 ms to a second, as often within the start-up as after it."""
@@ -67,9 +83,11 @@ class Job:
 
     def release(self):
         (self.site.folder / "done").touch()
+        self.resume()
 
     def ends(self, status, headline, details=""):
         """The launcher's last message must begin with `headline`, and hold `details`."""
+        self.resume()
         assert self.launch.process.wait(self.DEADLINE) == status, self.launch.stderr
         last = re.split(r"^hvdrun: ", self.launch.stderr, flags=re.MULTILINE)[-1]
         assert re.match(headline, last) and re.search(details, last), self.launch.stderr
@@ -93,24 +111,26 @@ def pytest_generate_tests(metafunc):
             seed,
             list(FAULTS)[seed % len(FAULTS)],
             list(WAYS)[(seed + seed // len(FAULTS)) % len(WAYS)],
+            list(MOMENTS)[(seed + seed // len(FAULTS)) % len(MOMENTS)],
         )
         for seed in range(int(first), int(end or int(first) + 1))
     ]
-    metafunc.parametrize(("seed", "fault", "way"), cases)
+    metafunc.parametrize(("seed", "fault", "way", "moment"), cases)
 
 
-def test_a_job_with_a_fault(make_cluster, build_dir, seed, fault, way):
-    site = ClusterSite(make_cluster(2, sshd_config=("SetEnv TMPDIR=/run/tmp",)))
+def test_a_job_with_a_fault(make_cluster, build_dir, seed, fault, way, moment):
+    strike, flags, hosts = FAULTS[fault]
+    reach, hold = MOMENTS[moment]
+    site = ClusterSite(make_cluster(hosts, sshd_config=("SetEnv TMPDIR=/run/tmp",)))
     site["launcher"].run(
         "mkdir /run/logs && mount -t tmpfs -o size=16m tmpfs /run/logs", check=True
     )
     for host in site.cluster.hosts:
         host.run(["mkdir", "/run/tmp"], check=True)
-    strike, flags = FAULTS[fault]
     records = ("--env", f"HVDRUN_RECORD_DIR={site.folder}")
 
-    job = Job(site, [*WAYS[way], *flags, *records, build_dir / "tests/chaos_worker"], seed)
-    job.pause()
+    job = Job(site, [*WAYS[way], *flags, *records, build_dir / "tests/chaos_worker"], seed, hold)
+    reach(job)
     strike(job)
 
     site.wait_until_idle()

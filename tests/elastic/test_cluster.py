@@ -219,6 +219,19 @@ def test_a_host_that_is_cut_off_leaves_until_it_reaches_the_others(cluster_job, 
     job.finish(3)
 
 
+@pytest.mark.parametrize("deaf", ["node1", "node2"])
+def test_a_cut_that_outlasts_the_stall_limit_costs_one_host_and_no_more(cluster_job, deaf):
+    """Either end of the link may stall first, and so may the ranks that only wait for them."""
+    flags = ("-np", 3, "--min-np", 1, *STALL_LIMIT, "--stall-check-warning-time-seconds", 2)
+    env = {"HVDRUN_PEER_TIMEOUT": 3}
+    job = cluster_job.start(*flags, *NO_RETURN, hosts=ALL, env=env)
+    before = job.await_size(3)
+    job.site[deaf].ignore(job.site["node3"])
+    assert identities(job.await_size(2)) == identities(before)[:2]
+    job.finish(2)
+    assert job.changes() == [f"node3 left: it is cut off from {deaf}; now 2 ranks on 2 hosts"]
+
+
 @pytest.mark.parametrize(("rank", "how"), [(0, "stop"), (1, "sleep")])
 def test_a_rank_that_hangs_is_killed_and_its_host_stays_out(cluster_job, rank, how):
     job = cluster_job.start("-np", 3, "--min-np", 1, *STALL_LIMIT, hosts=ALL)
