@@ -52,8 +52,15 @@ void Plan::start_mpi(const Patience& patience) {
   const auto report = [reporter = world.make_reporter()](const Failure& failure) {
     reporter->report(failure);
   };
-  mpi =
-      &MpiLibrary::start(settings.mpi_threads, make_mpi_watch(settings, starter, report), patience);
+  try {
+    mpi = &MpiLibrary::start(settings.mpi_threads, make_mpi_watch(settings, starter, report),
+                             patience);
+  } catch (const FailureError&) {
+    throw;
+  } catch (const Error& error) {
+    if (!starter.mpi_place) throw;
+    throw Error(explain_need_for_mpi(*starter.mpi_place, error.what()));
+  }
   const int world_rank = mpi->calls().world_rank();
   const int world_size = mpi->calls().world_size();
   if (starter.mpi_place) require_mpi_agrees(*starter.mpi_place, world_rank, world_size);

@@ -99,6 +99,13 @@ std::optional<MpiPlace> find_mpi_place() {
   return std::nullopt;
 }
 
+std::string explain_need_for_mpi(const MpiPlace& place, const std::string& cause) {
+  return sformat(
+      "{} says that this is rank {} of an MPI job, but MPI did not start: {}\n  To do without MPI, "
+      "start the job with hvdrun. To run this process as a job of one, set {}=1.",
+      place.variable, place.rank, cause, kAloneVariable);
+}
+
 void require_mpi_agrees(const MpiPlace& place, int mpi_rank, int mpi_size) {
   // Without the manager's size, a world of one cannot be told from a failure to join.
   if (place.size ? mpi_size == *place.size : mpi_size > 1) return;

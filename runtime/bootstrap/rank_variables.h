@@ -17,6 +17,9 @@ struct MpiPlace {
 
 std::optional<MpiPlace> find_mpi_place();
 
+/// The message for a rank whose MPI did not start, since its user may never have asked for MPI.
+std::string explain_need_for_mpi(const MpiPlace& place, const std::string& cause);
+
 /// Throws InputError unless MPI's own rank and size show that it has joined the manager's job. A
 /// library that cannot talk to the manager makes each process rank 0 of 1.
 void require_mpi_agrees(const MpiPlace& place, int mpi_rank, int mpi_size);

@@ -42,9 +42,10 @@ def test_ranks_of_a_manager_that_sets_only_pmis_variables_join_through_mpi(tmp_p
     "variables",
     [
         {"PALS_RANKID": "0"},
+        {"FLUX_TASK_RANK": "1", "FLUX_JOB_SIZE": "2", "HVDRUN_MPI_LIBRARY": "/no/libmpi.so"},
         {"RANK": "1", "WORLD_SIZE": "2"},
     ],
-    ids=["mpi-runs-alone", "no-address"],
+    ids=["mpi-runs-alone", "no-mpi", "no-address"],
 )
 def test_a_rank_that_cannot_join_is_refused(tmp_path, env, variables):
     command = script(tmp_path, REPORT)

@@ -1,11 +1,15 @@
 """Ranks that wait in init for one that is late, stuck or gone."""
 
+import http.server
 import json
 import re
+import sys
+import threading
 
 import pytest
 
 from tests.support.cluster_host import wait_until
+from tests.support.launches import Launch
 
 # The others call init together, however unevenly they have started.
 LATE = """
@@ -28,17 +32,9 @@ def warnings_of(job):
 
 
 @pytest.mark.cluster
-@pytest.mark.parametrize(
-    ("late", "name", "back_end"),
-    [
-        (0, "rank 0 on node1", "--gloo"),
-        (2, "rank 2 on node2", "--gloo"),
-    ],
-)
-def test_one_rank_reports_the_late_one_and_status_shows_it(
-    start_job, cluster, late, name, back_end
-):
-    job = start_job(LATE, back_end, *HOSTS, *WARNING, cluster=cluster, env={"LATE": late})
+@pytest.mark.parametrize(("late", "name"), [(0, "rank 0 on node1"), (2, "rank 2 on node2")])
+def test_one_rank_reports_the_late_one_and_status_shows_it(start_job, cluster, late, name):
+    job = start_job(LATE, *HOSTS, *WARNING, cluster=cluster, env={"LATE": late})
     job.until(f"in init, for {name}\n", 2)
     # Had each rank given the first warning, the second line would say 1 s too.
     assert all(int(waited) > count for count, (waited, _) in enumerate(warnings_of(job)))
@@ -114,3 +110,38 @@ def test_signal_handlers_run_during_the_wait(start_job, flags, late):
     """
     job = start_job(body, "-np", "2", *flags)
     assert job.finish() == 0, job.output
+
+
+class PlainStore(http.server.BaseHTTPRequestHandler):
+    """Like Horovod's rendezvous, it has no waits and no roll call."""
+
+    def do_PUT(self):
+        self.server.values[self.path] = self.rfile.read(int(self.headers["Content-Length"]))
+        self.do_GET()
+
+    def do_GET(self):
+        value = self.server.values.get(self.path)
+        self.send_response(404 if value is None else 200)
+        self.send_header("Content-Length", str(len(value or b"")))
+        self.end_headers()
+        self.wfile.write(value or b"")
+
+    def log_message(self, *_):
+        pass
+
+
+def test_under_horovods_launcher_the_missing_ranks_are_named_too(local):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), PlainStore) as store:
+        store.values = {}
+        threading.Thread(target=store.serve_forever, daemon=True).start()
+        env = {
+            "HOROVOD_GLOO_RENDEZVOUS_ADDR": "127.0.0.1",
+            "HOROVOD_GLOO_RENDEZVOUS_PORT": store.server_port,
+            "HOROVOD_SIZE": 4,
+            "HOROVOD_STALL_CHECK_TIME_SECONDS": 1,
+        }
+        command = [sys.executable, "-c", "import hvdrun.numpy as hvd; hvd.init()"]
+        first, _ = (Launch(local, command, env=env | {"HOROVOD_RANK": rank}) for rank in (1, 2))
+        first.wait_for("s in init, for ranks 0, 3\n")
+        local.close()
+        store.shutdown()
