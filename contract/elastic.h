@@ -33,7 +33,9 @@ enum class RoundState : uint8_t {
 struct RoundNews {
   RoundState state = RoundState::kRunning;
   std::string reason;
-  HVDRUN_WIRE_FIELDS(state, reason)
+  /// A worker has only finished early, so the others' operations are not interrupted.
+  bool ranks_go_on = false;
+  HVDRUN_WIRE_FIELDS(state, reason, ranks_go_on)
 };
 
 /// A worker that leaves a round for an error says so with a Failure instead.

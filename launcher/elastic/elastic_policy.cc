@@ -183,7 +183,7 @@ void ElasticPolicy::apply(const AskForChange&) {
 }
 
 void ElasticPolicy::apply(const EndRound& action) {
-  routes_.end_round(action.reason);
+  routes_.end_round(action.reason, action.ranks_go_on);
   horovod_.set_change_wanted(false, now_);
 }
 

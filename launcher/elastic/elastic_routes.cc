@@ -37,8 +37,8 @@ void ElasticRoutes::assign(int worker, const contract::Assignment& assignment) {
     reply(entry.mapped(), wire::encode(assignment));
 }
 
-void ElasticRoutes::end_round(const std::string& reason) {
-  publish({RoundState::kOver, reason});
+void ElasticRoutes::end_round(const std::string& reason, bool ranks_go_on) {
+  publish({RoundState::kOver, reason, ranks_go_on});
   reply_to_all(awaiting_finish_, "");
 }
 

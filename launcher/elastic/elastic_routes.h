@@ -24,7 +24,7 @@ class ElasticRoutes {
 
   void begin_round() { news_ = {}; }
   void ask_for_change() { publish({contract::RoundState::kChanging}); }
-  void end_round(const std::string& reason);
+  void end_round(const std::string& reason, bool ranks_go_on);
   void complete() { reply_to_all(awaiting_finish_, contract::kAllFinished); }
 
  private:

@@ -187,6 +187,12 @@ void Matcher::flush() {
   for (auto& [id, set] : sets_) set.batcher.flush();
 }
 
+bool Matcher::has_whole_set() const {
+  return std::ranges::any_of(sets_, [](const auto& entry) {
+    return entry.second.departure == nullptr && entry.second.members.size() > 1;
+  });
+}
+
 std::vector<Unmatched> Matcher::unmatched() const {
   std::vector<Unmatched> list;
   for (const auto& [id, set] : sets_) {

@@ -26,6 +26,9 @@ class Matcher {
   /// every operation that needs the rank fails with `departure`.
   void depart(int rank, const Failure& departure);
 
+  /// Whether some process set of several ranks has lost none of them.
+  [[nodiscard]] bool has_whole_set() const;
+
   /// Oldest first. Joins are left out: they wait by design.
   [[nodiscard]] std::vector<Unmatched> unmatched() const;
 

@@ -49,9 +49,9 @@ Request& request_of(hvdrun_handle handle) { return *reinterpret_cast<Request*>(h
 
 hvdrun_status status_of(const Request& request) {
   const hvdrun_status status = request.status;
-  if (status == HVDRUN_OK || status == HVDRUN_PENDING) return status;
-  if (request.report_failure) request.report_failure();
-  return failed(status, request.error);
+  if (status == HVDRUN_PENDING) return status;
+  if (request.tell_launcher) request.tell_launcher();
+  return status == HVDRUN_OK ? status : failed(status, request.error);
 }
 
 /// Runs a step that throws StatusError if the request's work on the GPU has failed.

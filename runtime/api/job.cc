@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -75,6 +76,11 @@ void wait_for_other_ranks() {
     if (engine->rank() != 0 && !state->uses_mpi) continue;
     engine->announce_exit(state->uses_mpi ? Exit::Kind::kAfterAllExit : Exit::Kind::kAfterAllLeave);
     waiting.push_back(engine.get());
+  }
+  // A signal to the job is for the ranks that still work, and that need this one to save their
+  // state. The interpreter that had the program's handlers is gone. If they end, so does the wait.
+  for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) {
+    if (!waiting.empty()) std::signal(number, SIG_IGN);
   }
   for (Engine* engine : waiting) {
     const std::optional<Failure> stall = engine->wait_to_exit();

@@ -33,14 +33,15 @@ void Round::follow_news() {
     }
   }
   const std::lock_guard lock(mutex_);
-  reason_ = news.reason;
   state_ = RoundState::kOver;
-  if (when_over_) std::exchange(when_over_, nullptr)(reason_);
+  if (news.ranks_go_on) return;
+  reason_ = news.reason;
+  if (when_over_) std::exchange(when_over_, nullptr)(news.reason);
 }
 
 void Round::when_over(std::function<void(const std::string&)> callback) {
   const std::lock_guard lock(mutex_);
-  if (state_ == RoundState::kOver) return callback(reason_);
+  if (reason_) return callback(*reason_);
   when_over_ = std::move(callback);
 }
 

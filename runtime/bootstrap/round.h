@@ -28,7 +28,8 @@ class Round {
   [[nodiscard]] const contract::Assignment& place() const { return place_; }
   [[nodiscard]] contract::RoundState state() const { return state_; }
 
-  /// Calls back once, with the reason, from any thread: at once if the round is over already.
+  /// Calls back once, with the reason, from any thread: at once if the round is over already. Not
+  /// if it is over only because a worker has finished early.
   void when_over(std::function<void(const std::string&)> callback);
 
   void report(const contract::Progress& progress) const;
@@ -45,7 +46,7 @@ class Round {
   std::atomic<contract::RoundState> state_ = contract::RoundState::kRunning;
   std::atomic<bool> finished_ = false;
   std::mutex mutex_;
-  std::string reason_;
+  std::optional<std::string> reason_;
   std::function<void(const std::string&)> when_over_;
 };
 

@@ -21,7 +21,7 @@ Switchboard::Switchboard(std::vector<std::unique_ptr<Link>> links)
       sleeper_(::epoll_create1(EPOLL_CLOEXEC)) {
   if (!sockets_ || !wakeup_ || !sleeper_) throw_errno("cannot create an epoll descriptor");
   control(sleeper_, EPOLL_CTL_ADD, sockets_.get(), EPOLLIN);
-  control(sleeper_, EPOLL_CTL_ADD, wakeup_.get(), EPOLLIN);
+  control(sleeper_, EPOLL_CTL_ADD, wakeup_.get(), EPOLLIN | EPOLLET);
   for (int rank = 0; rank < static_cast<int>(links.size()); ++rank) {
     if (!links[rank]) continue;
     control(sockets_, EPOLL_CTL_ADD, links[rank]->socket(), EPOLLIN, rank);

@@ -46,7 +46,7 @@ class Switchboard {
   void check_silence();
 
   void wait(Duration timeout) const;
-  /// Ends the current and every later wait().
+  /// Ends the current wait(), or the next.
   void wake() const;
 
   /// In a forked child, whose copies would keep the links open after the parent's death.

@@ -11,7 +11,8 @@
 
 namespace hvdrun::runtime {
 
-/// Sends the launcher the first failure that follows one init, and no other. Thread-safe. Its calls
+/// Sends the launcher the first failure that follows one init, and no other, unless the program
+/// gets over it. Thread-safe. Its calls
 /// block until that report has been delivered or given up, so make them without the engine's lock.
 class FailureReporter {
  public:
@@ -33,18 +34,24 @@ class FailureReporter {
     call_aborted_ = true;
     report(failure);
   }
+  /// The same for a call that needed a rank which has left. The job goes on after that.
+  void before_call_meets_departure(const Failure& departure);
+  /// A later operation has succeeded, so the departure is not what this rank will fail of.
+  void withdraw_departure();
   [[nodiscard]] bool call_aborted() const { return call_aborted_; }
 
   /// After a later init has succeeded. A failure that the program has got over causes nothing more.
   void withdraw();
 
  private:
+  enum class State { kNothing, kDeparture, kFinal, kWithdrawn };
+
   void send(std::optional<Failure> failure) const;
 
   const Send send_;
   const pid_t owner_ = ::getpid();
-  std::once_flag once_;
-  bool reported_ = false;
+  std::mutex mutex_;
+  State state_ = State::kNothing;
   std::atomic<bool> call_aborted_ = false;
 };
 

@@ -160,7 +160,7 @@ void Coordinator::mark_gone(int rank, const Failure& cause) {
 }
 
 void Coordinator::advance() {
-  if (round_ && !round_->departures.all_released()) return;
+  if (round_ && round_->departures.present() > 0) return;
   round_.reset();
   if (first_gone_) return hellos_ > 0 ? abort(*first_gone_) : release_exits();
   if (hellos_ == roster_.size()) begin_round();
@@ -230,6 +230,9 @@ void Coordinator::watch(const Holdup& holdup, TimePoint now) {
     output_.send(rank, awaited);
     since = std::min(since, ranks_[rank].waits_since);
   }
+  // The limit spares ranks that have work in common, as it would if no rank had finished.
+  const bool work_together = round_ && round_->departures.present() > 1 &&
+                             (last_submission_ > since || round_->matcher.has_whole_set());
   since = std::max(since, last_submission_);
   if (!settings_.stall_check || now - since < kHeartbeat) return;
   if (round_) {
@@ -243,7 +246,7 @@ void Coordinator::watch(const Holdup& holdup, TimePoint now) {
                    to_seconds(now - since), awaited.ranks,
                    round_ ? round_->watch.stack_of(holdup.awaited) : "");
   };
-  if (holdup.limit && now - since >= *holdup.limit) {
+  if (holdup.limit && !work_together && now - since >= *holdup.limit) {
     return abort({.kind = Failure::Kind::kStalled, .culprits = holdup.awaited, .text = text()});
   }
   const std::optional<Duration> period = settings_.stall_warning;

@@ -34,7 +34,7 @@ class Departures {
 
   [[nodiscard]] bool has_left(int rank) const { return stages_[rank] != Stage::kPresent; }
   [[nodiscard]] bool is_released(int rank) const { return stages_[rank] == Stage::kReleased; }
-  [[nodiscard]] bool all_released() const { return released_ == roster_.size(); }
+  [[nodiscard]] int present() const { return roster_.size() - released_; }
 
  private:
   enum class Stage : uint8_t { kPresent, kLeaving, kReleased };

@@ -118,7 +118,7 @@ std::optional<Failure> Engine::wait_to_exit() {
   Lock lock(mutex_);
   if (session_.state() != State::kExiting) return std::nullopt;
   changed_.wait(lock, [&] { return session_.state() != State::kExiting; });
-  const Failure cause = session_.abort_cause();
+  Failure cause = session_.abort_cause();
   if (cause.kind != Failure::Kind::kStalled) return std::nullopt;
   const std::shared_ptr<FailureReporter> reporter = session_.reporter();
   lock.unlock();
@@ -153,11 +153,14 @@ void Engine::report_failure() {
   reporter->before_call_aborts(cause);
 }
 
-void Engine::throw_aborted(Lock& lock, Failure cause) {
-  const std::shared_ptr<FailureReporter> reporter = session_.reporter();
+void Engine::throw_aborted(Lock& lock, const Failure& cause) {
+  const std::string text = cause.text;
+  const auto report = [reporter = session_.reporter(), cause] {
+    reporter->before_call_aborts(cause);
+  };
   lock.unlock();
-  reporter->before_call_aborts(cause);
-  throw StatusError(HVDRUN_ABORTED, std::move(cause.text));
+  report();
+  throw StatusError(HVDRUN_ABORTED, text);
 }
 
 // What the session asks for, and what it is told.
@@ -212,8 +215,8 @@ void Engine::on_state_change() {
 void Engine::serve_links() {
   never_preempt();
   TimePoint next_beat = Clock::now() + kHeartbeat;
-  for (;;) {
-    control_->wait(std::min(next_beat - Clock::now(), kWakePeriod));
+  for (Duration longest_sleep = kHeartbeat;;) {
+    control_->wait(std::min(next_beat - Clock::now(), longest_sleep));
     const Lock lock(mutex_);
     if (closing_) return;
     control_->poll(true);
@@ -224,7 +227,9 @@ void Engine::serve_links() {
     if (now >= next_beat) {
       heartbeat(now);
       next_beat = now + kHeartbeat;
+      wakes_callers_ = running_ == Running::kWithDeadline;
     }
+    longest_sleep = wakes_callers_ ? kWakePeriod : kHeartbeat;
   }
 }
 
@@ -271,6 +276,9 @@ void Engine::work(Lock& lock, TimePoint deadline, bool polling) {
   }
   running_ = deadline == TimePoint::max() ? Running::kWithoutDeadline : Running::kWithDeadline;
   caller_deadline_ = deadline;
+  if (blocks && running_ == Running::kWithDeadline && !std::exchange(wakes_callers_, true)) {
+    control_->wake();
+  }
   // The link thread has to serve others, and hear of an abort, while this thread is blocked.
   if (polling && blocks) end_polling();
   lock.unlock();
@@ -278,7 +286,7 @@ void Engine::work(Lock& lock, TimePoint deadline, bool polling) {
   lock.lock();
 
   RankSession::Requests ended;
-  if (std::optional<Failure> failure = runner_.take_failure()) {
+  if (std::optional<Failure> failure = has_ended ? runner_.take_failure() : std::nullopt) {
     fail_transfer(lock, std::move(*failure));
     session_.abandon_step();
   } else if (has_ended) {
@@ -292,7 +300,7 @@ void Engine::work(Lock& lock, TimePoint deadline, bool polling) {
   if (ended.empty()) return;
   lock.unlock();
   for (const auto& request : ended) {
-    if (request->report_failure) request->report_failure();
+    if (request->tell_launcher) request->tell_launcher();
     request->done(request->user, request->handle(), request->status, request->error.c_str());
   }
   ended.clear();

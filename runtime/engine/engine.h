@@ -79,7 +79,7 @@ class Engine : private RankOutput {
   void deliver(ToRank message);
   void on_state_change();
   void fail_transfer(Lock& lock, Failure cause);
-  [[noreturn]] void throw_aborted(Lock& lock, Failure cause);
+  [[noreturn]] void throw_aborted(Lock& lock, const Failure& cause);
 
   void serve_links();
   void heartbeat(TimePoint now);
@@ -108,7 +108,8 @@ class Engine : private RankOutput {
   std::unique_ptr<ControlPlane> control_;    // null after close()
   std::optional<WatchedWait> status_entry_;  // for `hvdrun status`, while hangs_.place() is set
   Running running_ = Running::kNo;
-  TimePoint caller_deadline_;  // while kWithDeadline
+  TimePoint caller_deadline_;   // while kWithDeadline
+  bool wakes_callers_ = false;  // The link thread sleeps briefly, to keep such deadlines.
   int pollers_ = 0;
   bool closing_ = false;
   bool forked_ = false;

@@ -33,6 +33,7 @@ bool RankSession::begin(const Settings& settings, const std::vector<Members>& pr
   ledger_.open(process_sets, settings.inline_bytes, now);
   cause_ = {};
   record_path_.reset();
+  failed_at_.reset();
   accepted_ = left_cleanly_ = false;
   state_ = State::kStarting;
   output_.send(Hello{process_sets});
@@ -134,8 +135,13 @@ RankSession::Requests RankSession::finish(const Batch& batch, TimePoint now) {
   for (const Agreed& agreed : batch.ops) {
     if (agreed.id == 0) continue;
     Request& request = *ended.emplace_back(ledger_.remove(agreed, now));
+    // Only an operation that was submitted after the failure shows that the program has gone on.
+    if (!settings_.elastic && failed_at_ && request.number > *failed_at_) {
+      request.tell_launcher = [reporter = reporter_] { reporter->withdraw_departure(); };
+    }
     if (batch.departure) {
-      end_aborted(request, *batch.departure);
+      failed_at_ = ledger_.submissions();
+      end_aborted(request, *batch.departure, &FailureReporter::before_call_meets_departure);
     } else if (!request.refusal.empty()) {
       end(request, HVDRUN_INVALID_ARGUMENT, request.refusal);
     } else {
@@ -148,15 +154,16 @@ RankSession::Requests RankSession::finish(const Batch& batch, TimePoint now) {
 RankSession::Requests RankSession::fail_pending() {
   Requests ended = ledger_.remove_all();
   if (!ended.empty()) record_path_ = output_.save_record(cause_.text);
-  for (const auto& request : ended) end_aborted(*request, cause_);
+  for (const auto& request : ended)
+    end_aborted(*request, cause_, &FailureReporter::before_call_aborts);
   return ended;
 }
 
-void RankSession::end_aborted(Request& request, Failure cause) const {
+void RankSession::end_aborted(Request& request, Failure cause, Reporting report) const {
   if (record_path_ && !record_path_->empty()) {
     cause.text += "\n  This rank's last operations are in " + *record_path_;
   }
-  request.report_failure = [reporter = reporter_, cause] { reporter->before_call_aborts(cause); };
+  request.tell_launcher = [reporter = reporter_, cause, report] { (*reporter.*report)(cause); };
   end(request, HVDRUN_ABORTED, request.name + ": " + cause.text);
 }
 

@@ -101,9 +101,11 @@ class RankSession {
   [[nodiscard]] const std::shared_ptr<FailureReporter>& reporter() const { return reporter_; }
 
  private:
+  using Reporting = void (FailureReporter::*)(const Failure&);
+
   Requests finish(const Batch& batch, TimePoint now);
   Requests fail_pending();
-  void end_aborted(Request& request, Failure cause) const;
+  void end_aborted(Request& request, Failure cause, Reporting report) const;
 
   const int rank_;
   const Roster& roster_;
@@ -122,6 +124,7 @@ class RankSession {
   Ledger ledger_;
   Failure cause_;
   std::optional<std::string> record_path_;
+  std::optional<uint64_t> failed_at_;  // The submissions so far when a departure last failed one.
   bool accepted_ = false;
   bool left_cleanly_ = false;
 };

@@ -34,12 +34,14 @@ void StepRunner::prepare(const RankSession::Step& step, const Ledger& ledger) {
 }
 
 bool StepRunner::run(TimePoint deadline) {
-  if (paused_ || (deadline != TimePoint::max() && transfers(*step_))) {
+  const bool has_deadline = deadline != TimePoint::max();
+  if (paused_ || (has_deadline && transfers(*step_))) {
     paused_ = !fiber_.run(deadline);
-  } else {
+  } else if (!failure_) {
     work();
   }
-  return !paused_;
+  // After a failure the engine waits to hear of its cause, which takes time too.
+  return !paused_ && !(failure_ && has_deadline);
 }
 
 void StepRunner::work() try {

@@ -18,7 +18,7 @@ class StepRunner {
   /// Needs the engine's lock. `step` must stay valid until it has run.
   void prepare(const RankSession::Step& step, const Ledger& ledger);
 
-  /// False if a transfer has paused at the deadline. Any thread may then go on with it, by a call
+  /// False if the step cannot end by the deadline. Any thread may then go on with it, by a call
   /// without a deadline.
   bool run(TimePoint deadline);
 

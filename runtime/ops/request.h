@@ -58,8 +58,8 @@ struct Request {
   int32_t value = 0;
   std::string refusal;
   std::string error;
-  /// Set if the job ended first. Call it before the program is shown the status.
-  std::function<void()> report_failure;
+  /// Reports a failure, or withdraws a report. If set, call it before the program sees the status.
+  std::function<void()> tell_launcher;
   std::atomic<hvdrun_status> status{HVDRUN_PENDING};
 
   std::shared_ptr<gpu::RequestState> on_gpu;

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.python.scripts import assert_ok, script
-from tests.support.jobs import Layout, run_bare, run_job
+from tests.support.jobs import Layout, free_port, run_bare, run_job
 
 ROOT = Path(__file__).parents[2]
 TWO_RANKS = Layout("local", (2,))
@@ -48,6 +48,54 @@ def test_a_failed_main_thread_ends_the_job(tmp_path, env, holder, ending, status
     assert job.returncode == status, job.stderr
     assert re.search(rf"^hvdrun: rank 1 on \S+ exited with code {status}", job.stderr, re.M)
     assert re.search(r"exits without waiting for \w+ loader", job.stderr), job.stderr
+
+
+@pytest.mark.parametrize(
+    "before_failure", ["hvd.init()", "pass"], ids=["after init", "before init"]
+)
+def test_a_status_that_main_returns_ends_the_job(tmp_path, env, before_failure):
+    command = script(
+        tmp_path,
+        f"""
+        import time
+        def main():
+            if os.environ["RANK"] == "1":
+                {before_failure}
+                {THREAD}
+                return 3
+            hvd.init()
+            hvd.barrier()
+        sys.exit(main())
+        """,
+    )
+    job = run_job(command, TWO_RANKS, env | {"HVDRUN_EXIT_TIMEOUT": "200ms"}, timeout=120)
+    assert job.returncode == 3, job.stderr
+
+
+def test_a_rank_that_multiprocessing_started_exits_when_its_function_fails(tmp_path, env):
+    command = script(
+        tmp_path,
+        f"""
+        import multiprocessing, time
+        def work(rank):
+            os.environ["RANK"] = str(rank)
+            hvd.init()
+            if rank == 1:
+                {THREAD}
+                raise RuntimeError("broken")
+            with pytest.raises(hvd.HorovodInternalError, match="lost rank 1"):
+                hvd.barrier()
+        if __name__ == "__main__":
+            spawn = multiprocessing.get_context("spawn")
+            ranks = [spawn.Process(target=work, args=(rank,), daemon=True) for rank in range(2)]
+            for rank in ranks: rank.start()
+            for rank in ranks: rank.join(60)
+            assert [rank.exitcode for rank in ranks] == [0, 1]
+        """,
+    )
+    env |= {"WORLD_SIZE": "2", "MASTER_ADDR": "localhost", "MASTER_PORT": str(free_port())}
+    env["HVDRUN_EXIT_TIMEOUT"] = "200ms"
+    assert_ok(subprocess.run(command, env=env, capture_output=True, text=True, timeout=180))
 
 
 @pytest.mark.parametrize("ending", ["pass", "sys.exit()", "raise SystemExit(0)"])

@@ -191,6 +191,23 @@ TEST(Departures, TheWaitAtExitIsAStallOnlyWhileTheOthersSubmitNothing) {
   EXPECT_THAT(job[0].session.abort_cause().culprits, ElementsAre(2));
 }
 
+TEST(Departures, RanksWithWorkInCommonAreNotCutShortHoweverLongTheirSteps) {
+  for (const bool has_set : {true, false}) {
+    SimulatedJob job(3, {.stall_warning = 3s, .stall_shutdown = 5s},
+                     has_set ? std::vector<Members>{{1, 2}} : std::vector<Members>());
+    job[0].session.leave(Leaving::kAtExit);
+    job.settle();
+    job[0].session.exit(Exit::Kind::kAfterAllLeave);
+    job.pass(1);
+    if (!has_set) {
+      job.submit(1, HVDRUN_SEND, 0, 2);
+      job.submit(2, HVDRUN_RECV, 0, 1);
+    }
+    job.pass(100);
+    EXPECT_EQ(job.state(1), kRunning) << has_set;
+  }
+}
+
 TEST(Departures, UnderMpiTheWaitAtExitLastsUntilAllExit) {
   SimulatedJob job(2);
   for (const int rank : {0, 1}) job[rank].session.leave(Leaving::kByShutdown);

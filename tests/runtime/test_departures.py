@@ -40,22 +40,58 @@ def test_only_operations_that_need_a_finished_rank_fail(start_job, cluster, firs
     assert job.finish() == 0, job.output
 
 
-def test_an_elastic_worker_that_has_finished_training_may_shut_down_first(start_job):
-    body = """
-        rest = hvd.ProcessSet([1, 2])
+@pytest.mark.parametrize("first", [0, 2])
+def test_an_elastic_worker_that_has_finished_training_may_end_first(start_job, first):
+    body = f"""
+        rest = hvd.ProcessSet([rank for rank in range(3) if rank != {first}])
         hvd.init(process_sets=[rest])
         hvd.elastic.run(lambda state: None)(hvd.elastic.ObjectState())
-        if hvd.rank() > 0:
+        if hvd.rank() != {first}:
             wait_for("go")
             print("sum", hvd.allreduce(x, op=hvd.Sum, process_set=rest)[0, 0])
         hvd.shutdown()
         print("has left")
     """
-    job = start_job(body, "-np", "3", "--min-np", "1", "-H", "localhost:3")
-    job.until("has left")
+    job = start_job(body, "-np", "3", "--min-np", "1", "-H", "localhost:3", "--verbose")
+    job.until("has left" if first == 0 else "exited with code 0")
     job.release("go")
     assert job.finish() == 0, job.output
     assert job.output.count("sum 2.0") == 2
+
+
+def test_a_later_failure_is_not_blamed_on_a_departure_that_the_ranks_got_over(start_job):
+    body = """
+        import pytest
+        rest = hvd.ProcessSet([0, 1])
+        hvd.init(process_sets=[rest])
+        if hvd.rank() == 2: sys.exit()
+        with pytest.raises(hvd.HorovodInternalError): hvd.barrier()
+        hvd.barrier(process_set=rest)
+        if hvd.rank() == 1: sys.exit(7)
+        hvd.barrier(process_set=rest)
+    """
+    job = start_job(body, "-np", "3")
+    assert job.finish() == 7
+    assert "hvdrun: rank 1 on localhost exited with code 7" in job.output
+
+
+def test_the_others_can_save_on_a_signal_after_rank_0_has_finished(start_job):
+    body = """
+        told = []
+        signal.signal(signal.SIGTERM, lambda *_: told.append(1))
+        rest = hvd.ProcessSet([1, 2])
+        hvd.init(process_sets=[rest])
+        if hvd.rank() > 0:
+            while not told: time.sleep(0.02)
+            time.sleep(0.3)  # Long enough for the signal to have ended rank 0.
+            hvd.barrier(process_set=rest)
+            print("saved")
+    """
+    job = start_job(body, "-np", "3", "--stall-check-warning-time-seconds", "1")
+    job.until("has waited at exit")
+    job.process.terminate()
+    job.finish()
+    assert job.output.count(":saved") == 2, job.output
 
 
 @pytest.mark.cluster

@@ -62,6 +62,7 @@ struct AskForChange {};
 /// Have the ranks end it now.
 struct EndRound {
   std::string reason;
+  bool ranks_go_on = false;  ///< As in contract::RoundNews.
 };
 
 /// Every rank has returned from its training function.

@@ -122,7 +122,7 @@ void Membership::exited(protocol::Exit exit, TimePoint now) {
     if (exit.status() == 0 && (completed_ || !traits_.announce_progress || !has_state_)) {
       if (!std::exchange(closing_, true)) first_exit_ = news;
       workers_.remove_member(*worker);
-      end_round(news);
+      end_round(news, /*ranks_go_on=*/true);
       if (workers_.members().empty()) end_after_failure("");
     } else {
       hosts_.cool_down(worker->slot.host);
@@ -420,11 +420,11 @@ void Membership::begin_round(std::vector<Slot> slots) {
   if (!traits_.announce_progress || !has_state_) tell_new_size();
 }
 
-void Membership::end_round(const std::string& reason) {
+void Membership::end_round(const std::string& reason, bool ranks_go_on) {
   if (phase_ != Phase::kRunning) return;
   phase_ = Phase::kRegrouping;
   changes_.training_paused();
-  agenda_.add(EndRound{reason});
+  agenda_.add(EndRound{reason, ranks_go_on});
 }
 
 bool Membership::a_wanted_member_holds_state() {

@@ -82,7 +82,7 @@ class Membership {
   void close_gaps();
   void await_slots(int have, int need);
   void begin_round(std::vector<Slot> slots);
-  void end_round(const std::string& reason);
+  void end_round(const std::string& reason, bool ranks_go_on = false);
   [[nodiscard]] bool a_wanted_member_holds_state();
   void tell_new_size();
   void end_job(int status, const std::string& report);

@@ -201,3 +201,6 @@ def stop_timeline() -> None:
 
 def _get_process_set_ids_and_ranks() -> dict[int, list[int]]:
     return _process_sets.ids_and_ranks()
+
+
+failed_exit.watch_from_import()

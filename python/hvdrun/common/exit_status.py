@@ -11,7 +11,7 @@ import gc
 import signal
 import sys
 import threading
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 _outermost_code: CodeType | None = None
@@ -28,8 +28,11 @@ def start_recording() -> None:
         _make_exit_raise_an_object()
 
 
-def of_main_thread() -> int:
-    """Call it once the main thread's program has ended. 0 if that went well, or is unknown."""
+def of_main_thread(caller: FrameType | None) -> int:
+    """0 if the program has ended well, or if that is unknown. `caller` waits for the threads."""
+    # A process of multiprocessing catches every exception, and keeps its status in a variable.
+    if caller is not None and caller.f_globals.get("__name__") == "multiprocessing.process":
+        return int(caller.f_locals.get("exitcode") or 0) & 0xFF
     if _exit_status is not None:
         return _exit_status
     # Test runners and interactive prompts also store there the errors that they have survived.

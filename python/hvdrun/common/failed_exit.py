@@ -4,6 +4,7 @@ Until the process exits, the other ranks wait for it and the launcher sees no fa
 that ends with status 0 has not failed: another thread may go on with the collectives.
 """
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -16,6 +17,7 @@ from hvdrun.common import exit_status, settings
 
 _LIMIT_VARIABLE = "HVDRUN_EXIT_TIMEOUT"
 _POLL_SECONDS = 0.1
+_RANK_VARIABLES = ("HVDRUN_JOB_ID", "RANK", "PMI_RANK", "PMIX_RANK", "SLURM_STEP_ID")
 
 # Where an exiting interpreter waits for threads and executors, and for children and queues.
 _WAITS = {("threading", "_shutdown"), ("multiprocessing.util", "_exit_function")}
@@ -34,15 +36,23 @@ def watch() -> None:
     _rank_pid = os.getpid()
 
 
+def watch_from_import() -> None:
+    """A rank can fail before init, and `sys.exit(main())` looks `exit` up before `main` runs."""
+    if any(name in os.environ for name in _RANK_VARIABLES):
+        with contextlib.suppress(ValueError):  # init refuses a bad limit.
+            watch()
+
+
 def _hook_into_exit() -> None:
     # The interpreter calls this by name, before any exit handler of threading or atexit.
     join_threads = vars(threading)["_shutdown"]
 
     def shutdown() -> None:
-        status = exit_status.of_main_thread()
-        if status != 0 and _limit > 0 and os.getpid() == _rank_pid:
+        status = exit_status.of_main_thread(sys._getframe().f_back)
+        if status != 0 and os.getpid() == _rank_pid:
             _skip_mpi_finalize(status)
-            _start_timer(status)
+            if _limit > 0:
+                _start_timer(status)
         join_threads()
 
     vars(threading)["_shutdown"] = shutdown
