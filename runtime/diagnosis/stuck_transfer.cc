@@ -50,9 +50,11 @@ std::optional<Failure> find_stuck_transfer(const std::vector<Report>& reports,
   });
   if (stuck.empty()) return std::nullopt;
 
-  const std::string text = sformat("a transfer has moved no data for over {:.0f} s:{}",
-                                   to_seconds(limit), waits_in_transfers(stuck, reports, roster));
   const Members involved = with_all_awaited(stuck, reports);
+  Members waiting = involved;
+  std::erase_if(waiting, [&](int rank) { return !awaits_a_peer(reports[rank]); });
+  const std::string text = sformat("a transfer has moved no data for over {:.0f} s:{}",
+                                   to_seconds(limit), waits_in_transfers(waiting, reports, roster));
   Members holding_up;
   for (const int rank : involved) {
     const Report& report = reports[rank];
