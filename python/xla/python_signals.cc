@@ -4,11 +4,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <memory>
+#include <utility>
 
 // A graph may be run by a program that has no Python in it.
 #pragma weak Py_IsInitialized
-#pragma weak Py_AddPendingCall
 #pragma weak PyErr_CheckSignals
 #pragma weak PyErr_Fetch
 #pragma weak PyErr_Restore
@@ -24,11 +23,7 @@ struct Raised {
   PyObject* traceback = nullptr;
 };
 
-int raise_again(void* pointer) {
-  const std::unique_ptr<Raised> raised(static_cast<Raised*>(pointer));
-  PyErr_Restore(raised->type, raised->value, raised->traceback);
-  return -1;
-}
+Raised raised;  // Guarded by the GIL.
 
 }  // namespace
 
@@ -40,13 +35,14 @@ bool is_python_main_thread() {
 bool run_python_signal_handlers() {
   const PyGILState_STATE gil = PyGILState_Ensure();
   const bool has_raised = PyErr_CheckSignals() < 0;
-  if (has_raised) {
-    auto* raised = new Raised;
-    PyErr_Fetch(&raised->type, &raised->value, &raised->traceback);
-    Py_AddPendingCall(raise_again, raised);
-  }
+  if (has_raised) PyErr_Fetch(&raised.type, &raised.value, &raised.traceback);
   PyGILState_Release(gil);
   return !has_raised;
 }
 
 }  // namespace hvdrun::xla
+
+void hvdrun_raise_from_signal_handler() {
+  const auto [type, value, traceback] = std::exchange(hvdrun::xla::raised, {});
+  PyErr_Restore(type, value, traceback);
+}

@@ -29,3 +29,10 @@ gpu_error = xla_error or _error("gpu")
 def set_host_function(function: object) -> None:
     """Takes a ctypes function, which must outlive every graph."""
     ctypes.CDLL(_path).hvdrun_xla_set_host_function(function)
+
+
+def raise_from_signal_handler() -> None:
+    """Raises the exception with which a signal handler has cancelled an eager op, if one has."""
+    function = ctypes.PyDLL(_path).hvdrun_raise_from_signal_handler
+    function.restype = None
+    function()

@@ -25,8 +25,7 @@ def run(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome:
     elif call.operation.kind in _NEED_NO_BOUND and _is_on_xla_gpu(tensors, state):
         outcome = _compiled_alone(call.operation)(tensors)
     elif is_eager:
-        spec = _eager_spec(call.operation, call.splits is not None)
-        return Outcome(*_library.ops.hvdrun_collective(*_arguments(call), tensors, spec))
+        return _eager(call, tensors)
     else:
         outcome = _in_graph(call, tensors, state)
 
@@ -37,6 +36,17 @@ def run(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome:
         elif tensor.shape.rank:
             result.set_shape([None, *tensor.shape[1:]])
     return outcome
+
+
+def _eager(call: Call, tensors: Sequence[tf.Tensor]) -> Outcome:
+    spec = _eager_spec(call.operation, call.splits is not None)
+    try:
+        return Outcome(*_library.ops.hvdrun_collective(*_arguments(call), tensors, spec))
+    except tf.errors.CancelledError as error:
+        cancelled = error
+    # Outside the except block, so that the handler's exception is shown alone.
+    _library.raise_from_signal_handler()
+    raise cancelled
 
 
 @functools.lru_cache(maxsize=1024)
