@@ -9,8 +9,8 @@ BOTH = ["keras_callbacks", "keras_uneven", "keras_drift", "keras_habits", "keras
 MODULES = {"tensorflow": [*BOTH, "keras_on_tensorflow", "keras_own_steps"], "jax": BOTH}
 
 
-def cases(*more, **variables):
-    suites = {name: suite(name, [*own, *more], **variables) for name, own in MODULES.items()}
+def cases(*more):
+    suites = {name: suite(name, [*own, *more]) for name, own in MODULES.items()}
     return [
         pytest.param(each, case, id=f"{name}-{case}")
         for name, each in suites.items()
@@ -24,7 +24,7 @@ def test_two_ranks(suite_results, layout, owner, case):
     suite_results(owner, layout).check(case)
 
 
-@pytest.mark.parametrize(("owner", "case"), cases("keras_subsets", KERAS_HABITS="2:8"))
+@pytest.mark.parametrize(("owner", "case"), cases("keras_subsets", "keras_more_habits"))
 @pytest.mark.parametrize("layout", [across("gloo", 2, 1, full=True)])
 def test_three_ranks_and_more_habits(suite_results, layout, owner, case):
     suite_results(owner, layout).check(case)

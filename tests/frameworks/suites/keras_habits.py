@@ -82,9 +82,13 @@ def train(habits, is_distributed):
     return model, [x for logs in (first, second) for x in logs["loss"] + logs["val_loss"]]
 
 
-def case_any_mix_of_habits_equals_one_process():
-    for seed in range(*map(int, os.environ.get("KERAS_HABITS", "0:2").split(":"))):
+def check_seeds(start, stop):
+    for seed in range(start, stop):
         habits = draw_habits(seed)
         (model, losses), (alone, expected) = train(habits, True), train(habits, False)
         assert_same_training(model, alone, str(habits))
         assert_close(losses, expected, str(habits))
+
+
+def case_any_mix_of_habits_equals_one_process():
+    check_seeds(*map(int, os.environ.get("KERAS_HABITS", "0:2").split(":")))
