@@ -1,8 +1,10 @@
 #include "device_probe/shared_library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <cstdlib>
+#include <filesystem>
 
 namespace hvdrun::device_probe {
 
@@ -28,10 +30,13 @@ void* SharedLibrary::address(const char* symbol) const {
 
 std::string own_folder() {
   Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&own_folder), &self);
-  const std::string path = self.dli_fname != nullptr ? self.dli_fname : "";
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, slash);
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&own_folder), &self, reinterpret_cast<void**>(&object),
+          RTLD_DL_LINKMAP);
+  // The loader gives a name to each library, and none to the program.
+  if (object != nullptr && object->l_name[0] != '\0')
+    return std::filesystem::path(object->l_name).parent_path();
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
 }
 
 std::vector<std::string> rocm_library_names(const std::string& stem,

@@ -56,7 +56,8 @@ class SharedLibrary {
   bool broken_ = false;
 };
 
-/// The folder of the program or library that holds this code. The runtime's plug-ins lie there.
+/// Where hvdrun's plug-ins are: beside the library that holds this code or, if a program holds it,
+/// in the lib/ beside that program's bin/.
 std::string own_folder();
 
 /// The names of a ROCm library, such as "librccl.so": with each of these versions and without,

@@ -15,7 +15,7 @@ def test_it_takes_no_program(hvdrun):
 
 
 @pytest.mark.cluster
-@pytest.mark.parametrize("controller", ["Gloo", pytest.param("MPI", marks=pytest.mark.full)])
+@pytest.mark.parametrize("controller", ["Gloo", "MPI"])
 def test_it_names_a_host_whose_link_is_throttled(make_cluster, controller):
     cluster = make_cluster(3)
     cluster["node2"].run(

@@ -49,10 +49,13 @@ function(hvdrun_mpi_shim name macro)
   target_include_directories(hvdrun_${name} SYSTEM PRIVATE ${found})
   target_compile_definitions(hvdrun_${name} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   add_dependencies(hvdrun_runtime_network_mpi hvdrun_${name})
+  # One copy goes beside libhvdrun.so. The other is for hvdrun-bench, which looks in ../lib.
   if(SKBUILD)
     install(TARGETS hvdrun_${name} LIBRARY DESTINATION hvdrun COMPONENT wheel)
+    install(TARGETS hvdrun_${name} LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib COMPONENT wheel)
   else()
     install(TARGETS hvdrun_${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT c_api)
+    install(TARGETS hvdrun_${name} LIBRARY DESTINATION lib COMPONENT programs)
   endif()
 endfunction()
 
