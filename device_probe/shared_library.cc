@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/paths.h"
+
 namespace hvdrun::device_probe {
 
 SharedLibrary::SharedLibrary(const std::vector<std::string>& names) {
@@ -28,15 +30,15 @@ void* SharedLibrary::address(const char* symbol) const {
   return handle_ != nullptr ? dlsym(handle_, symbol) : nullptr;
 }
 
-std::string own_folder() {
+std::string plugin_folder() {
   Dl_info self{};
   link_map* object = nullptr;
-  dladdr1(reinterpret_cast<void*>(&own_folder), &self, reinterpret_cast<void**>(&object),
+  dladdr1(reinterpret_cast<void*>(&plugin_folder), &self, reinterpret_cast<void**>(&object),
           RTLD_DL_LINKMAP);
   // The loader gives a name to each library, and none to the program.
   if (object != nullptr && object->l_name[0] != '\0')
     return std::filesystem::path(object->l_name).parent_path();
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
+  return std::filesystem::path(own_executable()).parent_path().parent_path() / "lib";
 }
 
 std::vector<std::string> rocm_library_names(const std::string& stem,

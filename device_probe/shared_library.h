@@ -56,9 +56,9 @@ class SharedLibrary {
   bool broken_ = false;
 };
 
-/// Where hvdrun's plug-ins are: beside the library that holds this code or, if a program holds it,
-/// in the lib/ beside that program's bin/.
-std::string own_folder();
+/// The folder of libhvdrun.so, which also has the GPU plug-ins and MPI shims. For a program in
+/// PREFIX/bin that links the runtime statically, such as hvdrun-bench, it is PREFIX/lib.
+std::string plugin_folder();
 
 /// The names of a ROCm library, such as "librccl.so": with each of these versions and without,
 /// on the loader's path and then under $ROCM_PATH or /opt/rocm.

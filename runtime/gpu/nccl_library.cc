@@ -15,7 +15,7 @@ std::vector<std::string> file_names(hvdrun_device kind) {
   }
   if (!cuda) return device_probe::rocm_library_names("librccl.so", {1});
   // JAX and TensorFlow install NVIDIA's wheel beside ours, but load it only when they need it.
-  return {"libnccl.so.2", device_probe::own_folder() + "/../nvidia/nccl/lib/libnccl.so.2"};
+  return {"libnccl.so.2", device_probe::plugin_folder() + "/../nvidia/nccl/lib/libnccl.so.2"};
 }
 
 }  // namespace

@@ -16,7 +16,8 @@ namespace {
 std::string plugin_path(hvdrun_device kind) {
   const bool cuda = kind == HVDRUN_CUDA;
   return runtime::variable(cuda ? "HVDRUN_CUDA_PLUGIN" : "HVDRUN_ROCM_PLUGIN")
-      .value_or(device_probe::own_folder() + (cuda ? "/libhvdrun_cuda.so" : "/libhvdrun_rocm.so"));
+      .value_or(device_probe::plugin_folder() +
+                (cuda ? "/libhvdrun_cuda.so" : "/libhvdrun_rocm.so"));
 }
 
 }  // namespace

@@ -14,6 +14,12 @@ def test_the_installed_launcher_runs_a_job(run, prefix):
     assert sorted(output.split()) == ["0", "1"]
 
 
+def test_the_installed_bench_finds_its_mpi_shim(run, prefix):
+    env = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    command = ["mpirun.openmpi", "--oversubscribe", "-np", 2, prefix / "bin/hvdrun-bench"]
+    assert "2 ranks on one host" in run(*command, env=env)
+
+
 def test_the_man_page_renders_without_warnings(run, prefix):
     page = prefix / "share/man/man1/hvdrun.1"
     assert run("sh", "-c", f"groff -man -ww -z {page} 2>&1") == ""

@@ -19,7 +19,7 @@ struct Abi {
   const char* title;
 
   [[nodiscard]] std::string shim_path() const {
-    return sformat("{}/libhvdrun_{}.so", device_probe::own_folder(), name);
+    return sformat("{}/libhvdrun_{}.so", device_probe::plugin_folder(), name);
   }
   [[nodiscard]] bool has_shim() const { return ::access(shim_path().c_str(), F_OK) == 0; }
 };
