@@ -38,6 +38,7 @@ add_library(hvdrun_python MODULE
   core/result_capsule.cc
   core/settings.cc
   core/submit.cc
+  core/system_exit.cc
   core/values.cc
 )
 set_target_properties(hvdrun_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so)

@@ -7,6 +7,7 @@
 #include "python/core/request.h"
 #include "python/core/settings.h"
 #include "python/core/submit.h"
+#include "python/core/system_exit.h"
 
 namespace hvdrun::python {
 namespace {
@@ -30,6 +31,7 @@ PyMethodDef functions[] = {{"init", init, METH_VARARGS},
                            {"set_inspector", set_inspector, METH_O},
                            {"read_switch", read_switch, METH_VARARGS},
                            {"read_seconds", read_seconds, METH_VARARGS},
+                           {"make_exit_raise_an_object", make_exit_raise_an_object, METH_NOARGS},
                            {"submit", as_method(submit), METH_FASTCALL},
                            {"run", as_method(run), METH_FASTCALL},
                            {}};

@@ -72,6 +72,53 @@ def test_a_status_that_main_returns_ends_the_job(tmp_path, env, before_failure):
     assert job.returncode == 3, job.stderr
 
 
+def test_an_exit_that_was_looked_up_before_the_import_ends_the_job(env):
+    program = f"""
+import sys, threading, time
+def main():
+    import hvdrun.numpy as hvd
+    hvd.init()
+    if hvd.rank() == 1:
+        {THREAD}
+        return 3
+    hvd.barrier()
+sys.exit(main())
+"""
+    env |= {"HVDRUN_EXIT_TIMEOUT": "200ms", "HOROVOD_STALL_CHECK_TIME_SECONDS": "10"}
+    env["HOROVOD_STALL_SHUTDOWN_TIME_SECONDS"] = "20"
+    job = run_job([sys.executable, "-c", program], TWO_RANKS, env, timeout=120)
+    assert job.returncode == 3, job.stderr
+
+
+@pytest.mark.parametrize("worker", ["threading.Thread", "multiprocessing.Process"])
+def test_a_failed_rank_waits_for_a_checkpoint_but_not_for_a_log(tmp_path, env, worker):
+    command = script(
+        tmp_path,
+        f"""
+        import multiprocessing, time
+        def save():
+            with open("{tmp_path}/checkpoint", "wb") as file:
+                for _ in range(50):
+                    file.write(bytes(1 << 20))
+                    time.sleep(0.1)
+        def log():
+            while True:
+                print("alive", flush=True)
+                time.sleep(0.1)
+        if __name__ == "__main__":
+            hvd.init()
+            if hvd.rank() == 1:
+                {worker}(target=save).start()
+                threading.Thread(target=log).start()
+                sys.exit(3)
+            hvd.barrier()
+        """,
+    )
+    job = run_job(command, TWO_RANKS, env | {"HVDRUN_EXIT_TIMEOUT": "2"}, timeout=120)
+    assert job.returncode == 3, job.stderr
+    assert (tmp_path / "checkpoint").stat().st_size == 50 << 20
+
+
 def test_a_rank_that_multiprocessing_started_exits_when_its_function_fails(tmp_path, env):
     command = script(
         tmp_path,

@@ -6,13 +6,14 @@ attribute when no Python frame is left, and a property in that place notes the r
 """
 
 import ctypes
-import functools
 import gc
 import signal
 import sys
 import threading
 from types import CodeType, FrameType
-from typing import Any, NoReturn
+from typing import Any
+
+from hvdrun import _core
 
 _outermost_code: CodeType | None = None
 _exit_status: int | None = None
@@ -25,7 +26,7 @@ def start_recording() -> None:
         _outermost_code, frame = frame.f_code, frame.f_back
     _watch_system_exit()
     if sys.version_info < (3, 12):
-        _make_exit_raise_an_object()
+        _core.make_exit_raise_an_object()
 
 
 def of_main_thread(caller: FrameType | None) -> int:
@@ -56,19 +57,3 @@ def _watch_system_exit() -> None:
     (attributes,) = gc.get_referents(vars(SystemExit))
     attributes["code"] = property(read, stored.__set__, stored.__delete__, stored.__doc__)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(SystemExit))
-
-
-def _make_exit_raise_an_object() -> None:
-    """Before 3.12, `sys.exit` makes no exception object unless something catches it."""
-    plain_exit = sys.exit
-
-    @functools.wraps(plain_exit)
-    def exit(*code: Any) -> NoReturn:
-        try:
-            plain_exit(*code)
-        except SystemExit:
-            raise
-
-    sys.exit = exit
-    script = vars(sys.modules["__main__"])
-    script.update({name: exit for name, value in list(script.items()) if value is plain_exit})

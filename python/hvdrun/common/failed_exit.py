@@ -11,12 +11,16 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from hvdrun.common import exit_status, settings
 
 _LIMIT_VARIABLE = "HVDRUN_EXIT_TIMEOUT"
 _POLL_SECONDS = 0.1
+# A rank that writes this much within the limit is taken to be saving, and not just logging.
+_SAVING_BYTES = 1 << 20
+_LONGEST_SAVE_SECONDS = 600
 _RANK_VARIABLES = ("HVDRUN_JOB_ID", "RANK", "PMI_RANK", "PMIX_RANK", "SLURM_STEP_ID")
 
 # Where an exiting interpreter waits for threads and executors, and for children and queues.
@@ -37,7 +41,7 @@ def watch() -> None:
 
 
 def watch_from_import() -> None:
-    """A rank can fail before init, and `sys.exit(main())` looks `exit` up before `main` runs."""
+    """A rank can fail before init."""
     if any(name in os.environ for name in _RANK_VARIABLES):
         with contextlib.suppress(ValueError):  # init refuses a bad limit.
             watch()
@@ -86,21 +90,45 @@ def _start_timer(status: int) -> None:
 
 
 def _exit_if_held(status: int) -> None:
-    """The time that the program's own exit handlers take does not count."""
-    held = 0.0
-    while held < _limit:
-        start = time.monotonic()
-        time.sleep(_POLL_SECONDS)
-        held += time.monotonic() - start if _main_thread_waits() else 0
+    """Grants the limit again and again while a thread or child is saving a checkpoint."""
+    deadline = time.monotonic() + _LONGEST_SAVE_SECONDS
     try:
-        multiprocessing = sys.modules.get("multiprocessing")
-        children = multiprocessing.active_children() if multiprocessing else []
+        while True:
+            before = _bytes_written()
+            _wait_for_the_limit()
+            if _bytes_written() - before < _SAVING_BYTES or time.monotonic() > deadline:
+                break
+        children = _children()
         _explain(status, children)
         for child in children:
             child.terminate()
         sys.stdout.flush()
     finally:
         os._exit(status)
+
+
+def _wait_for_the_limit() -> None:
+    """The time that the program's own exit handlers take does not count."""
+    held = 0.0
+    while held < _limit:
+        start = time.monotonic()
+        time.sleep(_POLL_SECONDS)
+        held += time.monotonic() - start if _main_thread_waits() else 0
+
+
+def _children() -> Sequence[Any]:
+    multiprocessing = sys.modules.get("multiprocessing")
+    return multiprocessing.active_children() if multiprocessing else []
+
+
+def _bytes_written() -> int:
+    """By this process and its children. Linux adds a child's count to ours when it is reaped."""
+    total = 0
+    for pid in ["self", *(child.pid for child in _children())]:
+        with contextlib.suppress(OSError):  # The child has just ended.
+            words = Path(f"/proc/{pid}/io").read_text().split()
+            total += int(words[words.index("wchar:") + 1])
+    return total
 
 
 def _main_thread_waits() -> bool:
