@@ -41,7 +41,9 @@ std::vector<int> usable_gpus(const Host& host, int gpus_found) {
 }
 
 int slot_count(const Host& host, int gpus_found) {
-  if (!restricts_gpus(host)) return host.slots.value_or(std::max(gpus_found, 1));
+  if (!restricts_gpus(host)) {
+    return host.slots.value_or(gpus_found > 0 ? gpus_found : host.slots_without_gpus);
+  }
   const int usable = static_cast<int>(usable_gpus(host, gpus_found).size());
   return std::min(host.slots.value_or(usable), usable);
 }

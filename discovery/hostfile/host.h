@@ -15,7 +15,7 @@ struct Host {
   /// A name or an address; IPv6 has no brackets. It never starts with '-' and holds only letters,
   /// digits and "._-:%".
   std::string name;
-  /// Absent: one slot per usable GPU, or one if the host has no GPU.
+  /// Absent: one slot per usable GPU, or `slots_without_gpus` if the host has no GPU.
   std::optional<int> slots;
   /// For SSH. They win over the job's settings and over ssh_config.
   std::optional<std::string> user;
@@ -23,6 +23,8 @@ struct Host {
   /// Indices among the GPUs that the probe finds. An empty `only_gpus` means all of them.
   std::vector<int> only_gpus;
   std::vector<int> excluded_gpus;
+  /// A scheduler that counts CPUs puts its count here, since GPUs are a better guide to ranks.
+  int slots_without_gpus = 1;
 
   bool operator==(const Host&) const = default;
 };
@@ -34,7 +36,7 @@ bool restricts_gpus(const Host& host);
 std::vector<int> usable_gpus(const Host& host, int gpus_found);
 
 /// The number of slots once the host is probed: the listed count, or else one per usable GPU, or
-/// one without GPUs. A host with restricted GPUs has at most one slot per usable GPU.
+/// `slots_without_gpus`. A host with restricted GPUs has at most one slot per usable GPU.
 int slot_count(const Host& host, int gpus_found);
 
 /// Folds a second mention of the same machine into the first. Counts add up; beside a count, a

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "discovery/hostfile/host_list.h"
+#include "discovery/schedulers/mpijob.h"
+#include "discovery/schedulers/variables.h"
 
 namespace hvdrun::discovery {
-
-using Environment = std::map<std::string, std::string>;
 
 enum class Scheduler { kMpiJob, kSlurm, kLsf, kPbs, kGridEngine };
 
@@ -16,12 +15,12 @@ enum class Scheduler { kMpiJob, kSlurm, kLsf, kPbs, kGridEngine };
 struct Allocation {
   Scheduler scheduler;
   HostList list;
+  /// The scheduler's own program for running a command on a host, in the form of --remote-exec.
+  /// Empty if it has none here.
+  std::vector<std::string> remote_exec;
 };
 
 /// Nothing outside an allocation. Throws InputError if the variables or their files are unusable.
 std::optional<Allocation> find_allocation(const Environment& environment);
-
-/// Whether this is the launcher pod of an MPIJob, whose workers may not be up yet.
-bool is_mpijob_launcher(const Environment& environment);
 
 }  // namespace hvdrun::discovery

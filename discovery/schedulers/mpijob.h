@@ -1,0 +1,10 @@
+#pragma once
+
+#include "discovery/schedulers/variables.h"
+
+namespace hvdrun::discovery {
+
+/// Whether this is the launcher pod of an MPIJob, whose workers may not be up yet.
+bool is_mpijob_launcher(const Environment& environment);
+
+}  // namespace hvdrun::discovery
