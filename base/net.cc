@@ -68,6 +68,12 @@ asio::ip::address address_to_bind(const std::string& host) {
 
 }  // namespace
 
+std::string own_host_name() {
+  char name[HOST_NAME_MAX + 1] = {};
+  ::gethostname(name, HOST_NAME_MAX);
+  return name;
+}
+
 Endpoint local_endpoint(const Fd& socket) {
   tcp::endpoint endpoint;
   auto size = static_cast<socklen_t>(endpoint.capacity());

@@ -23,6 +23,8 @@ struct Endpoint {
 /// This side of a socket. An IPv4 address that is mapped into IPv6 reads as IPv4. Throws Error.
 Endpoint local_endpoint(const Fd& socket);
 
+std::string own_host_name();
+
 struct Listener {
   Fd socket;  ///< Non-blocking.
   int port = 0;

@@ -24,6 +24,16 @@ int print(const Outcome& outcome) {
   return outcome.status;
 }
 
+/// `hvdrun check` and --dry-run do not wait for other copies.
+Outcome look_at_own_node(launcher::JobSpec job, const Options& options, Format format) {
+  if (!job.join->followers_idle) {
+    launcher::announce(sformat("this covers one of the job's {} nodes", job.join->max_copies));
+    job.num_proc.reset();
+    job.elastic.reset();
+  }
+  return options.dry_run ? dry_run(as_it_starts(job), format) : check(as_it_starts(job), format);
+}
+
 /// Runs one of the commands that take the job's flags.
 int run_on_job(const CommandLine& line, Format format) {
   const Options& options = line.options();
@@ -33,6 +43,15 @@ int run_on_job(const CommandLine& line, Format format) {
 
   const launcher::JobSpec& job = request.job;
   if (options.check_build) return print(check_build(job));
+  if (job.join && (options.dry_run || options.subcommand == Subcommand::kCheck)) {
+    return print(look_at_own_node(job, options, format));
+  }
+  if (job.join && options.python_call) {
+    throw InputError(sformat(
+        "hvdrun.run was called on each of {} nodes, and only one could get the results\n  Call it "
+        "once, or put `hvdrun` in front of the program.",
+        job.join->max_copies));
+  }
   if (options.dry_run) return print(dry_run(as_it_starts(job), format));
   if (options.subcommand == Subcommand::kCheck) return print(check(as_it_starts(job), format));
   if (options.subcommand == Subcommand::kBench) {

@@ -1,1 +1,1 @@
-hvdrun_component(contract SOURCES elastic.cc USES base)
+hvdrun_component(contract SOURCES elastic.cc user_secret.cc USES base)

@@ -10,6 +10,7 @@ hvdrun_component(cli/options
     config_file.cc
     flags.cc
     host_choice.cc
+    join_choice.cc
     request.cc
     spellings.cc
     tuning.cc

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/typed_text.h"
 #include "cli/options/host_choice.h"
+#include "cli/options/join_choice.h"
 #include "cli/options/tuning.h"
 #include "discovery/plan/rank_plan.h"
 
@@ -134,9 +135,22 @@ void add_host_flags(Command& command, Options& options) {
               "Leave out these hosts or GPUs, as in node3,'*:7'.");
   command.add(kHorovod, "--start-timeout", into(options.start_timeout, seconds(0)),
               sformat("The time to reach and probe the hosts. Default: $HOROVOD_START_TIMEOUT or "
-                      "{}; {} in an MPIJob.",
+                      "{}; {} for pods, Slurm's prolog and copies on other nodes.",
                       to_seconds(options.job.start_timeout), to_seconds(kPodStartTimeout)),
               {.variable = "HOROVOD_START_TIMEOUT", .zero_is_unset = true});
+}
+
+void add_join_flags(Command& command, JoinFlags& join) {
+  command.start_group("One hvdrun on each node");
+  command.add(kNew, "--nnodes", into(join.nodes, node_count()),
+              "This command runs on N nodes, or on MIN:MAX, and its copies make one job. Default: "
+              "$PET_NNODES, or srun's tasks.");
+  command.add(kNew, "--node-rank", into(join.node_rank, whole_number(0, discovery::kMaxHosts)),
+              "This node's number. Node 0 leads. Without numbers, the endpoint's host does.");
+  command.add(kNew, "--rdzv-endpoint", into(join.endpoint, endpoint()),
+              "Where the leading node listens for the others.");
+  command.add(kNew, "--rdzv-id", into(join.id, text("ID")),
+              "Only copies with the same id join each other.");
 }
 
 void add_rank_flags(Command& command, JobSpec& job) {
@@ -368,6 +382,7 @@ std::unique_ptr<Command> declare_command(Options& options) {
       .describes_job = true});
   // The help lists the flags in this order. Nothing else depends on it.
   add_host_flags(*root, options);
+  add_join_flags(*root, options.join);
   add_rank_flags(*root, options.job);
   add_elastic_flags(*root, options);
   add_output_flags(*root, options);

@@ -22,16 +22,11 @@ ChosenHosts listed_hosts(const Options& options) {
       hosts[0].slots = options.job.num_proc;
     }
   }
-  const size_t slurm_hosts =
-      allocation->scheduler == discovery::Scheduler::kSlurm ? hosts.size() : 0;
-  return {std::move(allocation->list), slurm_hosts, std::move(allocation->remote_exec)};
+  return {std::move(allocation->list), std::move(allocation->slurm),
+          std::move(allocation->remote_exec)};
 }
 
-}  // namespace
-
-ChosenHosts choose_hosts(const Options& options) {
-  const HostOptions& given = options.hosts;
-  ChosenHosts chosen = listed_hosts(options);
+ChosenHosts narrowed(ChosenHosts chosen, const HostOptions& given) {
   discovery::HostList& list = chosen.list;
   if (list.hosts.empty() && (!given.include.empty() || !given.exclude.empty() || given.slots)) {
     list.hosts.push_back({.name = "localhost"});
@@ -42,6 +37,19 @@ ChosenHosts choose_hosts(const Options& options) {
     if (!host.slots) host.slots = given.slots;
   }
   return chosen;
+}
+
+}  // namespace
+
+ChosenHosts choose_hosts(const Options& options) {
+  return narrowed(listed_hosts(options), options.hosts);
+}
+
+ChosenHosts own_node(const Options& options, const launcher::JoinOptions& join) {
+  // Among several copies, it is the leader that applies --include and --exclude.
+  HostOptions given = join.max_copies == 1 ? options.hosts : HostOptions{};
+  given.slots = join.slots;
+  return narrowed({{.source = "this machine"}}, given);
 }
 
 }  // namespace hvdrun::cli

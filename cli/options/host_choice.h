@@ -11,8 +11,8 @@ inline constexpr Duration kPodStartTimeout = std::chrono::minutes(10);
 struct ChosenHosts {
   /// It has no hosts if the job runs on this machine alone.
   discovery::HostList list;
-  /// The number of hosts in the Slurm allocation, if the list comes from one.
-  size_t slurm_hosts = 0;
+  /// Empty unless the list comes from a Slurm allocation.
+  discovery::SlurmNodes slurm;
   /// The scheduler's own program for running a command on these hosts, if it has one.
   std::vector<std::string> remote_exec;
 };
@@ -20,5 +20,8 @@ struct ChosenHosts {
 /// The hosts of the flags or else of the scheduler, after --include, --exclude and
 /// --slots-per-host. Reads the hostfile. Throws InputError.
 ChosenHosts choose_hosts(const Options& options);
+
+/// This machine, for a copy of hvdrun that speaks for its own node alone.
+ChosenHosts own_node(const Options& options, const launcher::JoinOptions& join);
 
 }  // namespace hvdrun::cli

@@ -25,6 +25,24 @@ struct HostOptions {
   std::vector<std::string> exclude;
 };
 
+struct NodeCount {
+  int least = 1;
+  int most = 1;
+};
+
+struct Endpoint {
+  std::string host;
+  std::optional<int> port;
+};
+
+/// For a command that runs once on each node.
+struct JoinFlags {
+  std::optional<NodeCount> nodes;
+  std::optional<int> node_rank;
+  std::optional<Endpoint> endpoint;
+  std::optional<std::string> id;
+};
+
 struct ShownRanks {
   /// As typed, for messages.
   std::string text;
@@ -54,6 +72,7 @@ struct Options {
   StatusOptions status;
 
   HostOptions hosts;
+  JoinFlags join;
   /// Zero if it was not given.
   Duration start_timeout{};
   std::optional<Duration> wait_for_hosts;

@@ -8,6 +8,7 @@
 #include "base/shell_words.h"
 #include "base/typed_text.h"
 #include "cli/options/host_choice.h"
+#include "cli/options/join_choice.h"
 #include "discovery/plan/rank_plan.h"
 
 namespace hvdrun::cli {
@@ -64,10 +65,10 @@ std::optional<elastic::Options> elastic_options(const Options& options,
   return elastic;
 }
 
-transport::Options transport_options(const Options& options, size_t slurm_hosts) {
+transport::Options transport_options(const Options& options, const ChosenHosts& chosen) {
   transport::Options transport = options.job.transport;
-  transport.use_srun = slurm_hosts > 0;
-  transport.srun_on_this_machine = slurm_hosts > 1;
+  transport.slurm = chosen.slurm;
+  if (options.start_timeout != Duration()) transport.step_timeout = options.start_timeout;
   if (options.wait_for_hosts) {
     transport.wait_for_hosts = *options.wait_for_hosts;
   } else if (in_mpijob(options)) {
@@ -121,7 +122,8 @@ std::optional<std::vector<int>> shown_ranks(const Options& options,
 }  // namespace
 
 Request make_request(const Options& options) {
-  const ChosenHosts chosen = choose_hosts(options);
+  std::optional<launcher::JoinOptions> join = choose_join(options);
+  const ChosenHosts chosen = join && !join->followers_idle ? own_node(options, *join) : choose_hosts(options);
   const auto elastic = elastic_options(options, chosen.list);
   const bool has_script = elastic && !elastic->script.empty();
   const LogLevel default_level = options.job.verbose ? LogLevel::kInfo : LogLevel::kWarning;
@@ -134,8 +136,9 @@ Request make_request(const Options& options) {
   if (!has_script) job.hosts = chosen.list.hosts;
   job.hosts_source = has_script ? "the discovery script" : chosen.list.source;
   job.elastic = elastic;
+  if (join && join->max_copies > 1) job.join = std::move(join);
   // A script may name hosts outside the allocation, which srun cannot reach.
-  job.transport = transport_options(options, has_script ? 0 : chosen.slurm_hosts);
+  job.transport = transport_options(options, has_script ? ChosenHosts{} : chosen);
   job.start_timeout = options.start_timeout == Duration()
                           ? options.job.start_timeout + job.transport.wait_for_hosts
                           : options.start_timeout;

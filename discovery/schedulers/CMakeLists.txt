@@ -3,5 +3,7 @@ hvdrun_component(discovery/schedulers
     allocation.cc
     mpijob.cc
     slurm.cc
+    slurm_record.cc
+    slurm_step.cc
     variables.cc
   USES discovery/hostfile)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "discovery/schedulers/mpijob.h"
+#include "discovery/schedulers/slurm_nodes.h"
 #include "discovery/schedulers/variables.h"
 
 namespace hvdrun::discovery {
@@ -18,6 +19,7 @@ struct Allocation {
   /// The scheduler's own program for running a command on a host, in the form of --remote-exec.
   /// Empty if it has none here.
   std::vector<std::string> remote_exec;
+  SlurmNodes slurm;
 };
 
 /// Nothing outside an allocation. Throws InputError if the variables or their files are unusable.

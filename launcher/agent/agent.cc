@@ -40,7 +40,7 @@ Agent::Agent(int read_fd, int write_fd, int keeper_fd, Scratch& scratch)
                     }}),
       processes_(loop_, sender(), [this](std::vector<int> left) { finish(std::move(left)); }),
       keeper_(loop_, keeper_fd),
-      signals_(loop_, {SIGTERM, SIGINT, SIGHUP}, [this](int signal) { on_signal(signal); }) {
+      signals_(loop_, {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}, [this](int signal) { on_signal(signal); }) {
   // The link may be cut before Setup says how long to wait.
   channel_.expect_heartbeats(std::chrono::seconds(30));
   set_nonblocking(keeper_fd);
@@ -113,7 +113,10 @@ void Agent::handle(const protocol::Credit& message) {
 
 void Agent::handle(const protocol::Input& message) { processes_.give_input(message.bytes); }
 
-void Agent::handle(const protocol::Signal& message) { processes_.warn_ranks(message.number); }
+void Agent::handle(const protocol::Signal& message) {
+  if (!setup_.batch_job) return processes_.warn_ranks(message.number);
+  warnings_.arrived(message.number, WarningSignals::Source::kLauncher);
+}
 
 void Agent::handle(const protocol::Suspend& message) {
   channel_.expect_heartbeats(from_seconds(message.suspended ? 0 : setup_.silence_seconds));
@@ -133,20 +136,25 @@ void Agent::handle(const rendezvous::Reply& message) {
 }
 
 void Agent::on_signal(int signal) {
+  if (signal == SIGUSR1 || signal == SIGUSR2) {
+    if (setup_.batch_job) warnings_.arrived(signal, WarningSignals::Source::kBroadcast);
+    return;
+  }
   if (signal != SIGTERM) return give_up("its agent got " + protocol::signal_name(signal));
   got_sigterm_ = true;
   on_sigterm();
 }
 
 void Agent::hear_from_keeper(int fd) {
-  char byte = 0;
-  const ssize_t count = ::read(fd, &byte, 1);
+  KeeperNews news;
+  const ssize_t count = ::read(fd, &news, sizeof news);
   if (count < 0) return;
   if (count == 0) {
     keeper_.on_readable(nullptr);
     return give_up("its agent's keeper process was killed");
   }
-  keeper_got_sigterm_ |= byte == kSigtermFromOutside;
+  if (news.signal != SIGTERM) return warnings_.arrived(news.signal, WarningSignals::Source::kParent);
+  keeper_got_sigterm_ |= !news.relayed;
   on_sigterm();
 }
 

@@ -9,6 +9,7 @@
 #include "launcher/agent/probe/probe.h"
 #include "launcher/agent/processes/process_table.h"
 #include "launcher/agent/processes/scratch.h"
+#include "launcher/agent/processes/warning_signals.h"
 #include "launcher/protocol/channel.h"
 #include "rendezvous_server/http_front.h"
 
@@ -54,6 +55,7 @@ class Agent {
   Scratch& scratch_;
   protocol::Channel channel_;
   ProcessTable processes_;
+  WarningSignals warnings_{loop_, [this](int signal) { processes_.warn_ranks(signal); }};
   FdWatcher keeper_;
   SignalWatcher signals_;
   bool stopping_ = false;

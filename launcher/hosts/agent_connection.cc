@@ -39,7 +39,8 @@ void AgentConnection::connected(std::unique_ptr<transport::Link> link) {
                                end({.message = explain(how)});
                              }});
 
-  protocol::Setup setup = callbacks_.setup(link_->is_local());
+  protocol::Setup setup =
+      link_->own_setup() ? *link_->own_setup() : callbacks_.setup(link_->is_local());
   silence_seconds_ = setup.silence_seconds;
   timer_.after(from_seconds(setup.probe_seconds) + kProbeMargin, [this] {
     end({.cause = transport::Cause::kTimeout,
@@ -55,6 +56,8 @@ void AgentConnection::receive(std::string_view frame) {
   auto message = wire::decode<protocol::ToLauncher>(frame);
   if (auto* report = std::get_if<protocol::HostReport>(&message)) {
     report_ = std::move(*report);
+    // Each copy of hvdrun is a host of its own, even where several run on one machine.
+    if (link_->own_setup()) report_.identity.clear();
     timer_.cancel();
     return enter(State::kReady);
   }

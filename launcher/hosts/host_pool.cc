@@ -63,8 +63,11 @@ int HostPool::connect(const discovery::Host& host) {
 
 // The time counts from the last host that connected, so that a big job needs no bigger limit.
 void HostPool::limit_connecting(Agent& agent, TimePoint since) {
-  const Duration last_try = std::min(spec_.start_timeout, spec_.transport.connect_timeout);
-  const Duration limit = std::max(spec_.start_timeout, spec_.transport.wait_for_hosts + last_try);
+  const transport::Options& options = spec_.transport;
+  const Duration last_try = std::min(spec_.start_timeout, options.connect_timeout);
+  const Duration limit =
+      std::max({spec_.start_timeout, options.wait_for_hosts + last_try,
+                options.slurm.groups.empty() ? Duration() : options.step_timeout});
   agent.timer.after(since + limit - Clock::now(), [this, &agent, since, limit] {
     if (last_connected_ > since) return limit_connecting(agent, last_connected_);
     transport::Failure failure = agent.connection->failure();

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "contract/roll_call.h"
+#include "discovery/schedulers/slurm.h"
 #include "launcher/job/exit_text.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/spec/agent_setup.h"
@@ -18,6 +19,9 @@ namespace {
 
 // Time for the order to suspend to leave through the transport's threads, which stop with us.
 constexpr Duration kSuspendDelay = std::chrono::milliseconds(200);
+// A scheduler signals a job's processes one after another. An order to stop that overtook it would
+// make the ranks get SIGTERM twice, and the first host to report would be blamed.
+constexpr Duration kSigtermSpread = std::chrono::seconds(1);
 
 uint32_t output_window(size_t ranks) {
   return std::clamp<size_t>((size_t{16} << 20) / ranks, 16 << 10, 512 << 10);
@@ -40,11 +44,13 @@ Supervisor::Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy,
                     tell_soon(event::HostFailed{name, why, "", status});
                   },
                   [this](auto blocked) { tell_soon(event::LinksChecked{std::move(blocked)}); }}),
+      batch_job_(!batch_scheduler_of(spec).empty()),
       shutdown_(grace_of(spec)),
       teller_(pool.loop()),
       deadline_(pool.loop()),
       reminder_(pool.loop()),
-      suspension_(pool.loop()) {}
+      suspension_(pool.loop()),
+      sigterm_wait_(pool.loop()) {}
 
 Outcome Supervisor::run() {
   const StatusServer status(pool_.loop(), store_,
@@ -60,6 +66,10 @@ Outcome Supervisor::run() {
              .ended = [this](int agent) { host_ended(agent); }});
 
   Outcome outcome = interruption_ ? *interruption_ : policy_.failure().value_or(Outcome{});
+  if (interruption_ && outcome.status == 128 + SIGTERM) {
+    const std::string reason = discovery::why_slurm_stops(spec_.inherited_environment);
+    if (!reason.empty()) outcome.report += ": " + reason;
+  }
   if (!killed_ranks_.empty() && !outcome.report.empty()) {
     outcome.report.insert(
         std::min(outcome.report.find('\n'), outcome.report.size()),
@@ -96,6 +106,8 @@ void Supervisor::handle(int agent, protocol::Exit& message) {
     const bool out_of_time = message.stopped && message.signal == SIGKILL && !message.out_of_memory;
     if (out_of_time && (interruption_ || shutdown_.saving())) killed_ranks_.insert(*rank);
   }
+  // The scheduler's signal may reach a rank before its agent.
+  if (batch_job_ && !message.stopped && message.status() == 128 + SIGTERM) await_other_sigterms();
   tell(event::Exited{std::move(message)});
 }
 
@@ -113,7 +125,33 @@ void Supervisor::handle(int agent, protocol::Finished& message) {
 }
 
 void Supervisor::handle(int agent, protocol::Preempted&) {
-  if (!pool_[agent].released) tell(event::HostPreempted{pool_[agent].name});
+  if (pool_[agent].released) return;
+  if (!batch_job_) return tell(event::HostPreempted{pool_[agent].name});
+  await_other_sigterms();
+  sigterms_->hosts[agent] = pool_[agent].name;
+}
+
+void Supervisor::await_other_sigterms() {
+  if (sigterms_) return;
+  const auto in_job = [](const auto& entry) {
+    return !entry.second.released &&
+           entry.second.connection->state() == AgentConnection::State::kReady;
+  };
+  sigterms_ = {.hosts_in_job = static_cast<size_t>(std::ranges::count_if(pool_.agents(), in_job))};
+  sigterm_wait_.after(kSigtermSpread, [this] { settle_sigterms(); });
+}
+
+void Supervisor::settle_sigterms() {
+  const Sigterms got = *std::exchange(sigterms_, std::nullopt);
+  // The policy hears of the signal before the exits that it caused.
+  const std::deque<Event> held = std::exchange(events_, {});
+  if (got.launcher || (!got.hosts.empty() && got.hosts.size() >= got.hosts_in_job)) {
+    interrupt(SIGTERM);
+  } else {
+    for (const auto& [agent, name] : got.hosts) events_.emplace_back(event::HostPreempted{name});
+  }
+  events_.insert(events_.end(), held.begin(), held.end());
+  tell(event::Tick{});
 }
 
 void Supervisor::handle(int agent, protocol::Blocked& message) {
@@ -172,7 +210,7 @@ void Supervisor::host_ended(int agent) {
 
 void Supervisor::tell(Event event) {
   events_.push_back(std::move(event));
-  if (std::exchange(telling_, true)) return;
+  if (sigterms_ || std::exchange(telling_, true)) return;
   for (; !events_.empty(); events_.pop_front()) {
     for (Action& action : policy_.on(events_.front(), Clock::now())) {
       std::visit([this](auto& held) { apply(held); }, action);
@@ -234,12 +272,19 @@ void Supervisor::on_signal(int signal) {
       pool_.send_to_all(protocol::Suspend{false});
     });
   }
-  const std::string name = protocol::signal_name(signal);
-  if (spec_.verbose) console_.announce("got " + name);
+  if (spec_.verbose) console_.announce("got " + protocol::signal_name(signal));
+  if (signal != SIGTERM || !batch_job_) return interrupt(signal);
+  await_other_sigterms();
+  sigterms_->launcher = true;
+}
+
+void Supervisor::interrupt(int signal) {
   // A scheduler's SIGTERM may have reached an agent first.
   const bool is_cause =
       shutdown_.begun() ? shutdown_.begun_from_outside() && signal == SIGTERM : !policy_.failure();
-  if (is_cause && !interruption_) interruption_ = {128 + signal, "stopped by " + name};
+  if (is_cause && !interruption_) {
+    interruption_ = {128 + signal, "stopped by " + protocol::signal_name(signal)};
+  }
   stop_hosts(shutdown_.signalled(signal, Clock::now()));
 }
 
@@ -286,7 +331,7 @@ void Supervisor::check_for_end() {
   if (running_ranks_ == 0 && !std::exchange(helpers_released_, true)) {
     pool_.send_to_all(protocol::ReleaseHelpers{});
   }
-  if (pool_.all_ended()) pool_.loop().stop();
+  if (pool_.all_ended() && !sigterms_) pool_.loop().stop();
 }
 
 void Supervisor::deliver(const rendezvous::Store::Answers& answers) {

@@ -50,6 +50,9 @@ class Supervisor {
   void take_report(int agent, const rendezvous::Request& request);
   void host_failed(int agent, const transport::Failure& failure);
   void host_ended(int agent);
+  void await_other_sigterms();
+  void settle_sigterms();
+  void interrupt(int signal);
 
   /// Tells the policy now, or from the loop. Either way events keep their order.
   void tell(Event event);
@@ -79,6 +82,7 @@ class Supervisor {
   rendezvous::Store& store_;
   Console& console_;
   Admission admission_;
+  const bool batch_job_;
   Shutdown shutdown_;
   RollCalls roll_calls_{store_};
   std::optional<InputRelay> input_;
@@ -92,10 +96,21 @@ class Supervisor {
   /// Set if the user or a firewall ended the job before it had failed.
   std::optional<Outcome> interruption_;
 
+  /// The SIGTERMs of a batch job that have arrived, and have not been acted on. Until they are,
+  /// the policy is told nothing.
+  struct Sigterms {
+    bool launcher = false;
+    std::map<int, std::string> hosts;  ///< Names by agent.
+    /// The hosts that were in the job when the first arrived.
+    size_t hosts_in_job = 0;
+  };
+  std::optional<Sigterms> sigterms_;
+
   Timer teller_;
   Timer deadline_;
   Timer reminder_;
   Timer suspension_;
+  Timer sigterm_wait_;
   /// Guards the callbacks that the console holds, which may come after this attempt is over.
   std::shared_ptr<Supervisor*> self_ = std::make_shared<Supervisor*>(this);
 };

@@ -1,6 +1,7 @@
 hvdrun_component(launcher/protocol
   SOURCES
     account.cc
+    agent_process.cc
     channel.cc
     connect_failure.cc
     environment.cc

@@ -118,6 +118,8 @@ void TlsTunnel::shake_hands() {
   socket_watcher_.on_readable(again_if(MBEDTLS_ERR_SSL_WANT_READ));
   socket_watcher_.on_writable(again_if(MBEDTLS_ERR_SSL_WANT_WRITE));
   if (is_pending(result)) return;
+  keys_differ_ =
+      result == MBEDTLS_ERR_SSL_INVALID_MAC || result == MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE;
   std::exchange(shaken_, nullptr)(result == 0 ? "" : tls_error_text(result));
 }
 

@@ -28,6 +28,8 @@ class TlsTunnel {
   ~TlsTunnel();
 
   [[nodiscard]] std::string peer_fingerprint() const;
+  /// The handshake failed because the shared keys differ, and not because the connection broke.
+  [[nodiscard]] bool keys_differ() const { return keys_differ_; }
 
   /// Starts to relay, and returns the plain end, a blocking socket. `ended` is optional, and is
   /// called once nothing more can be relayed.
@@ -51,6 +53,7 @@ class TlsTunnel {
   std::function<void()> ended_;
   std::string outgoing_;
   std::string incoming_;
+  bool keys_differ_ = false;
   bool sending_ = true;
   bool receiving_ = true;
 };

@@ -11,6 +11,8 @@
 #include "launcher/hosts/fixed_hosts.h"
 #include "launcher/job/fixed_policy.h"
 #include "launcher/job/supervisor.h"
+#include "launcher/join/follower.h"
+#include "launcher/join/leader.h"
 #include "launcher/mpi/tasks.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/protocol/token.h"
@@ -51,12 +53,17 @@ void describe_layout(HostPool& pool, const Layout& layout, const std::vector<Tas
 /// A job from its first attempt to its last line of output.
 class Job {
  public:
-  Job(const JobSpec& spec, rendezvous::Store& store)
-      : spec_(spec),
+  /// With `port`, it leads the other copies of hvdrun from there.
+  Job(JobSpec spec, rendezvous::Store& store, std::optional<net::Listener> port)
+      : spec_(std::move(spec)),
         store_(store),
         signals_(loop_, handled_signals(), [this](int signal) { on_signal(signal); }),
-        console_(loop_, spec, [this] { on_output_closed(); }),
-        timer_(loop_) {}
+        console_(loop_, spec_, [this] { on_output_closed(); }),
+        timer_(loop_) {
+    if (!port) return;
+    leader_.emplace(loop_, spec_, std::move(*port));
+    if (!spec_.join->followers_idle) spec_.transport.route = &*leader_;
+  }
 
   Outcome run() {
     const rendezvous::Store preset = store_;
@@ -72,6 +79,7 @@ class Job {
       if (again && !told_to_stop_) pause(kRestartPause);
       if (!again || told_to_stop_) {
         if (outcome.status == 0) outcome.status = console_.lost_output() ? 1 : late_status_;
+        if (leader_) leader_->dismiss_all(outcome);
         return outcome;
       }
       store_ = preset;
@@ -85,13 +93,25 @@ class Job {
     Outcome outcome;
     stage_ = Stage::kStarting;
     try {
+      if (leader_) gather_copies();
       outcome = spec_.elastic ? run_elastic(attempt) : run_fixed(attempt);
     } catch (const StartFailure& failure) {
       // A host that was never reached is a mistake; one that was lost may come back.
       outcome = {failure.status(), failure.what(), attempt.restarts > 0};
+    } catch (const InputError& error) {
+      if (!leader_) throw;
+      outcome = {kBadInputStatus, error.what()};
     }
+    if (leader_) leader_->watch(nullptr);
     stage_ = Stage::kBetween;
     return outcome;
+  }
+
+  void gather_copies() {
+    std::vector<discovery::Host> hosts = leader_->gather();
+    if (spec_.join->followers_idle) return;
+    spec_.hosts = std::move(hosts);
+    spec_.hosts_source = "the nodes that joined";
   }
 
   Outcome supervise(Supervisor& supervisor) {
@@ -132,6 +152,9 @@ class Job {
     if (spec_.elastic->script.empty()) {
       const std::vector<discovery::Host> needed = hosts_to_reach(spec_);
       supervisor.list_hosts(spec_.hosts.empty() ? needed : spec_.hosts);
+      if (spec_.transport.route) {
+        leader_->watch([&](const auto& hosts) { supervisor.list_hosts(hosts); });
+      }
     } else {
       script.emplace(loop_, *spec_.elastic,
                      elastic::DiscoveryScript::Callbacks{
@@ -172,17 +195,27 @@ class Job {
     loop_.run();
   }
 
-  const JobSpec& spec_;
+  JobSpec spec_;
   rendezvous::Store& store_;
   EventLoop loop_;
   SignalWatcher signals_;
   Console console_;
   Timer timer_;
+  std::optional<Leader> leader_;
   Stage stage_ = Stage::kBetween;
   Supervisor* supervisor_ = nullptr;  // Valid in Stage::kRunning.
   bool told_to_stop_ = false;
   int late_status_ = 0;  // For a signal that cuts short the output of a job that succeeded.
 };
+
+Outcome run_own_part(const JobSpec& spec, rendezvous::Store& store) {
+  if (!spec.join) return Job(spec, store, std::nullopt).run();
+  auto part = lead_or_follow(spec, handled_signals());
+  if (auto* port = std::get_if<net::Listener>(&part)) return Job(spec, store, std::move(*port)).run();
+  const Outcome& outcome = std::get<Outcome>(part);
+  if (!outcome.report.empty()) announce(outcome.report);
+  return outcome;
+}
 
 }  // namespace
 
@@ -198,7 +231,7 @@ int run_job(const JobSpec& spec, rendezvous::Store& store) {
                           path != spec.inherited_environment.end() ? path->second : "");
   };
   try {
-    const Outcome outcome = Job(spec, store).run();
+    const Outcome outcome = run_own_part(spec, store);
     if (!outcome.report.empty()) leave_last_words(outcome.report);
     collect_children();
     return outcome.status;

@@ -12,6 +12,7 @@
 #include "discovery/hostfile/host.h"
 #include "launcher/protocol/port_range.h"
 #include "launcher/spec/elastic_options.h"
+#include "launcher/spec/join_options.h"
 #include "launcher/transport/carrier/options.h"
 
 namespace hvdrun::launcher {
@@ -69,6 +70,8 @@ struct JobSpec {
   std::string hosts_source;     ///< For messages: "hosts.txt", "-H".
   std::optional<int> num_proc;  ///< Nothing fills every slot.
   std::optional<elastic::Options> elastic;
+  /// Set if this is one of several copies, which then are the hosts.
+  std::optional<JoinOptions> join;
 
   Controller controller = Controller::kAuto;
   MpiOptions mpi;

@@ -14,8 +14,7 @@ struct SharedKey {
   /// It came from the default file, which is the same on all hosts only if they share the folder.
   bool is_default = false;
 
-  /// From HVDRUN_SECRET, else the file HVDRUN_SECRET_FILE, else ~/.hvdrun/secret, which is created
-  /// if it is missing. `job` tells this user's jobs apart. Throws InputError.
+  /// Derived from the contract::UserSecret. `job` tells this user's jobs apart. Throws InputError.
   static SharedKey of_user(const std::string& job);
 
   /// The error text for two ranks, such as "rank 0 on node1", whose keys differ.

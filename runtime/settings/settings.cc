@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/log.h"
+#include "base/net.h"
 #include "base/setting.h"
 #include "base/text.h"
 #include "contract/variables.h"
@@ -12,12 +13,6 @@
 
 namespace hvdrun::runtime {
 namespace {
-
-std::string own_host_name() {
-  char name[256] = {};
-  ::gethostname(name, sizeof name - 1);
-  return name;
-}
 
 void configure_log_from_environment() {
   constexpr char kLevelVariable[] = "HOROVOD_LOG_LEVEL";
@@ -88,7 +83,7 @@ Settings Settings::from_environment() {
   settings.timeline_cycles = switch_variable("HOROVOD_TIMELINE_MARK_CYCLES").value_or(false);
   settings.mpi_threads = !switch_variable("HOROVOD_MPI_THREADS_DISABLE").value_or(false);
   read_thread_affinity(settings);
-  settings.host_name = variable(contract::kHostNameVariable).value_or(own_host_name());
+  settings.host_name = variable(contract::kHostNameVariable).value_or(net::own_host_name());
   settings.host_identity = device_probe::host_identity();
   settings.address = variable(contract::kAddressVariable).value_or("");
   settings.interface = variable(contract::kInterfaceVariable).value_or("");

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "launcher/agent/processes/descendants.h"
 #include "launcher/protocol/account.h"
+#include "launcher/protocol/agent_process.h"
 #include "launcher/protocol/tcp.h"
 #include "launcher/protocol/tls_tunnel.h"
 
@@ -53,23 +54,14 @@ int serve(EventLoop& loop, Fd socket, const TlsTunnel::Credentials& credentials,
   unproven.reset();
 
   // A scheduler signals every process of a job. The agent answers, and needs us to be heard.
-  for (const int signal : {SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  for (const int signal : {SIGINT, SIGHUP}) std::signal(signal, SIG_IGN);
   Fd plain = tunnel.open([&] { loop.stop(); });
   // After the program, only a dead link keeps the tunnel open for long.
   const SignalWatcher child_ended(
       loop, {SIGCHLD}, [&](int) { timer.after(std::chrono::seconds(2), [&] { loop.stop(); }); });
-  const pid_t child = ::fork();
-  if (child < 0) throw_errno("cannot start " + program);
-  if (child == 0) {
-    ::setsid();
-    ::dup2(plain.get(), STDIN_FILENO);
-    ::dup2(plain.get(), STDOUT_FILENO);
-    ::execl(program.c_str(), program.c_str(), nullptr);
-    ::_exit(127);
-  }
-  plain.reset();
-  // SIGTERM may be sent to this process alone, and the agent must learn of it.
-  const SignalWatcher terminated(loop, {SIGTERM}, [&](int) { ::kill(child, SIGTERM); });
+  const pid_t child = protocol::start_on_stream(program, std::move(plain));
+  const SignalWatcher signalled(loop, {SIGTERM, SIGUSR1, SIGUSR2},
+                                [&](int signal) { protocol::relay_signal(child, signal); });
   loop.run();
   ::waitpid(child, nullptr, 0);
   return 0;

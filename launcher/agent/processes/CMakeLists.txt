@@ -9,4 +9,5 @@ hvdrun_component(launcher/agent/processes
     recipients.cc
     scratch.cc
     spawn.cc
+    warning_signals.cc
   USES launcher/protocol)

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "launcher/agent/processes/descendants.h"
+#include "launcher/protocol/agent_process.h"
 #include "launcher/protocol/signal_name.h"
 
 namespace hvdrun::agent {
@@ -33,8 +34,12 @@ int wait_for(pid_t agent, int stream, int to_agent, const sigset_t& signals) {
   for (bool stopped = false;;) {
     siginfo_t sender{};
     const int signal = ::sigtimedwait(&signals, &sender, stopped ? &pause : nullptr);
-    const char byte = sender.si_pid == ::getppid() ? kSigtermFromParent : kSigtermFromOutside;
-    if (signal == SIGTERM) write_all(to_agent, {&byte, 1});
+    if (const bool relayed = signal == protocol::relay_signal_number();
+        relayed || signal == SIGTERM) {
+      const KeeperNews news{static_cast<uint8_t>(relayed ? sender.si_value.sival_int : signal),
+                            relayed};
+      write_all(to_agent, {reinterpret_cast<const char*>(&news), sizeof news});
+    }
     if (signal == SIGINT || signal == SIGHUP) ::kill(agent, signal);
     if (stopped && has_ended(stream)) ::kill(agent, SIGCONT);
     int status = 0;
@@ -68,6 +73,7 @@ int run_with_keeper(char** argv, int stream, const std::function<int(Fd)>& agent
     sigaddset(&signals, signal);
     std::signal(signal, SIG_DFL);
   }
+  sigaddset(&signals, protocol::relay_signal_number());
   ::sigprocmask(SIG_SETMASK, &signals, nullptr);
   // A scheduler's warning goes to every process of an allocation, and is meant for the ranks.
   for (const int signal : {SIGPIPE, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 #include "base/fd.h"
@@ -9,15 +10,18 @@ namespace hvdrun::agent {
 /// The process name of an agent, whatever its file is called.
 inline constexpr char kAgentName[] = "hvdrun-agent";
 
-/// The bytes that stand for a SIGTERM to the keeper. Its parent only passes that signal on.
-inline constexpr char kSigtermFromOutside = 'T';
-inline constexpr char kSigtermFromParent = 'P';
+/// What the keeper tells the agent of a signal.
+struct KeeperNews {
+  uint8_t signal = 0;
+  /// The keeper's parent got the signal, and passed it on. See protocol::relay_signal().
+  bool relayed = false;
+};
 
 /// Runs `agent` in a child process, and stays behind as its keeper: if the agent is killed, its
 /// processes fall to the keeper, which kills them. If the keeper is killed, the descriptor given to
 /// the agent reads as ended. So no single SIGKILL leaves anything behind. An agent that is stopped
-/// when the launcher's `stream` ends is woken to clean up. For each SIGTERM to the keeper, that
-/// descriptor yields one of the bytes above. SIGINT and SIGHUP are passed on as they are.
+/// when the launcher's `stream` ends is woken to clean up. For each SIGTERM to the keeper, and
+/// each relayed signal, that descriptor yields a KeeperNews. SIGINT and SIGHUP are passed on as they are.
 ///
 /// Returns in both processes, with the exit status. The keeper overwrites `argv[0]`, so that
 /// killing by the name hvdrun spares it. Call it before any thread or event loop exists.

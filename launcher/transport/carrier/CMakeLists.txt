@@ -4,4 +4,4 @@ hvdrun_component(launcher/transport/carrier
     bootstrap.cc
     carrier.cc
     child.cc
-  USES launcher/protocol)
+  USES discovery/schedulers launcher/protocol)

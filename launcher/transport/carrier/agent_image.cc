@@ -109,8 +109,8 @@ std::string stdin_check() {
 
 std::string dial_back_script(const AgentImage& image, const DialBackTarget& target,
                              std::string_view name) {
-  return sformat("addresses=\"{}\"; port={}; key={}; ", join(target.addresses, " "), target.port,
-                 target.fingerprint) +
+  return sformat("echo; echo \"{}{}started\"; addresses=\"{}\"; port={}; key={}; ", name,
+                 kBootMarker, join(target.addresses, " "), target.port, target.fingerprint) +
          assemble(image, name, kOverTcp);
 }
 

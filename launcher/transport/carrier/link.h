@@ -8,6 +8,10 @@
 #include "launcher/protocol/connect_failure.h"
 #include "launcher/transport/carrier/options.h"
 
+namespace hvdrun::protocol {
+struct Setup;
+}
+
 namespace hvdrun::transport {
 
 /// A running agent. It was started with no arguments, in a session of its own, with the other end
@@ -24,6 +28,8 @@ class Link {
   [[nodiscard]] virtual std::string kind() const = 0;
   /// The agent is the launcher's own child, and shares its environment.
   [[nodiscard]] virtual bool is_local() const { return false; }
+  /// Set if another copy of hvdrun has started the agent, whose host keeps that copy's settings.
+  [[nodiscard]] virtual const protocol::Setup* own_setup() const { return nullptr; }
   /// The end of what the agent and its carrier wrote to stderr, to explain an early end.
   [[nodiscard]] virtual std::string diagnostics() = 0;
   /// Ends a local program that carries it, such as ssh, which would wait for a silent host.
@@ -35,7 +41,7 @@ class Link {
 struct Callbacks {
   std::function<void(std::unique_ptr<Link>)> connected;
   std::function<void(const Failure&)> failed;
-  /// Optional: an attempt failed and another follows.
+  /// Optional: why there is no link yet, as when an attempt has failed and another follows.
   std::function<void(const Failure&)> retrying;
 };
 

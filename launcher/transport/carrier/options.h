@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "discovery/schedulers/slurm_nodes.h"
 
 namespace hvdrun::transport {
 
@@ -13,6 +14,8 @@ struct Destination {
   std::string user;  ///< Empty: ssh_config decides.
   int port = 0;      ///< 0: Options::ssh_port, else ssh_config.
 };
+
+class Route;
 
 enum class SshClient { kAuto, kLibssh, kProgram };
 
@@ -32,14 +35,17 @@ struct Options {
 
   // In place of SSH. The first that is set applies.
 
+  /// A route that outlives each attempt at the job, and is the only way to all of its hosts.
+  Route* route = nullptr;
   /// The port on which the hosts run `hvdrun-agent listen`.
   int agent_port = 0;
   std::string agent_key_file;  ///< The secret shared with them. Empty: ~/.ssh/id_rsa.
   /// A program that runs a command on a host. {host} and {command} in its words are filled in.
   std::vector<std::string> remote_exec;
-  bool use_srun = false;
-  /// So that every host's ranks are in one step, with the same resources and signals.
-  bool srun_on_this_machine = false;
+  /// With any groups, agents start in job steps.
+  discovery::SlurmNodes slurm;
+  /// How long Slurm may take to start a step, which includes the site's prolog.
+  Duration step_timeout = std::chrono::minutes(10);
 
   /// Where the launcher may listen, for agents that dial back. 0 for any port.
   int low_port = 0;

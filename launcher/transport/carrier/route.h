@@ -7,11 +7,13 @@
 
 namespace hvdrun::transport {
 
-/// How one attempt ends: exactly one of these is called, from the loop and never inside start().
+/// How one attempt ends: exactly one of the first two is called, from the loop and never inside start().
 /// Either may destroy the attempt.
 struct Outcome {
   std::function<void(std::unique_ptr<Link>)> connected;
   std::function<void(Failure)> failed;
+  /// Says what the attempt is waiting for. It does not end the attempt, and may be called anywhere.
+  std::function<void(const Failure&)> waiting;
 };
 
 /// One way to start agents. The Connector queues and retries; a route makes single attempts.

@@ -39,6 +39,16 @@ void check_names(const Destination& destination) {
   }
 }
 
+bool starts_as_child(const Options& options, const Destination& destination) {
+  if (options.route) return false;
+  const discovery::SlurmNodes& slurm = options.slurm;
+  if (slurm.groups.empty() && destination.host == slurm.own_node) return true;
+  // In a step, this machine's ranks get the same resources and signals as all others.
+  const bool in_step = !slurm.groups.empty() && (slurm.controller_answered ||
+                                                 slurm.groups.front().nodes.size() > 1);
+  return !in_step && needs_no_login(destination) && is_this_machine(destination.host);
+}
+
 }  // namespace
 
 class Connector::Impl {
@@ -60,10 +70,11 @@ class Connector::Impl {
 
   /// Made on first use, so that a local job reads no SSH files.
   Route& route() {
-    const auto make = options_.agent_port != 0        ? make_port_route
-                      : !options_.remote_exec.empty() ? make_exec_route
-                      : options_.use_srun             ? make_srun_route
-                                                      : make_ssh_route;
+    if (options_.route) return *options_.route;
+    const auto make = options_.agent_port != 0         ? make_port_route
+                      : !options_.remote_exec.empty()  ? make_exec_route
+                      : !options_.slurm.groups.empty() ? make_srun_route
+                                                       : make_ssh_route;
     if (!route_) route_ = make(loop_, options_);
     return *route_;
   }
@@ -99,14 +110,13 @@ class Connector::Impl::Dial : public Request {
     ++owner_.in_flight_;
     try {
       check_names(destination_);
-      const bool in_step = owner_.options_.use_srun && owner_.options_.srun_on_this_machine;
-      if (!in_step && needs_no_login(destination_) && is_this_machine(destination_.host)) {
+      if (starts_as_child(owner_.options_, destination_)) {
         local_ = start_local_agent(owner_.loop_, owner_.options_.agent_path);
         return timer_.after({}, [this] { succeed(std::move(local_)); });
       }
       attempt_ = owner_.route().start(
           destination_, {[this](std::unique_ptr<Link> link) { succeed(std::move(link)); },
-                         [this](const Failure& failure) { fail(failure); }});
+                         [this](const Failure& failure) { fail(failure); }, callbacks_.retrying});
     } catch (const Error& error) {
       timer_.after({}, [this, failure = Failure{.message = error.what()}] { fail(failure); });
     }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -13,8 +14,13 @@ namespace {
 
 class DialBackLink : public Link {
  public:
-  DialBackLink(std::shared_ptr<Starter> starter, std::unique_ptr<TlsTunnel> tunnel)
-      : starter_(std::move(starter)), tunnel_(std::move(tunnel)), plain_(tunnel_->open()) {
+  DialBackLink(std::shared_ptr<Starter> starter, std::unique_ptr<TlsTunnel> tunnel,
+               std::string name, bool is_local)
+      : starter_(std::move(starter)),
+        tunnel_(std::move(tunnel)),
+        plain_(tunnel_->open()),
+        name_(std::move(name)),
+        is_local_(is_local) {
     set_nonblocking(plain_.get());
   }
 
@@ -22,12 +28,15 @@ class DialBackLink : public Link {
   [[nodiscard]] std::string kind() const override {
     return starter_->program().kind() + " and TLS";
   }
-  [[nodiscard]] std::string diagnostics() override { return starter_->program().diagnostics(); }
+  [[nodiscard]] bool is_local() const override { return is_local_; }
+  [[nodiscard]] std::string diagnostics() override { return starter_->diagnostics(name_); }
 
  private:
   std::shared_ptr<Starter> starter_;
   std::unique_ptr<TlsTunnel> tunnel_;
   Fd plain_;
+  std::string name_;
+  bool is_local_;
 };
 
 }  // namespace
@@ -40,6 +49,16 @@ Starter::Starter(EventLoop& loop, std::unique_ptr<Carrier> program)
 // With agents under it, the program ends when they have cleaned up. srun would kill them.
 Starter::~Starter() {
   if (!has_links_) program_->abort();
+}
+
+std::string Starter::diagnostics(const std::string& name) {
+  auto lines = split_copy(program_->diagnostics(), "\n");
+  std::erase_if(lines, [&](const std::string& line) {
+    const auto words = split(line, " :,*");
+    return !name.empty() && line.starts_with(program_->kind() + ": ") &&
+           std::ranges::find(words, name) == words.end();
+  });
+  return join(lines, "\n");
 }
 
 void Starter::read() {
@@ -69,10 +88,19 @@ void Starter::end(const Carrier::Ending& ending) {
 }
 
 DialBack::DialBack(EventLoop& loop, DialBackListener& listener, Duration patience, Outcome outcome)
-    : listener_(listener), outcome_(std::move(outcome)), timer_(loop) {
-  timer_.after(patience, [this, patience] {
-    const std::string words = starter_ ? last_line(starter_->program().diagnostics()) : "";
-    Failure failure = make_timeout(patience, " waiting for its agent to connect to the launcher");
+    : listener_(listener), patience_(patience), outcome_(std::move(outcome)), timer_(loop) {
+  start_clock();
+}
+
+void DialBack::await_start(const Failure& reason) {
+  timer_.cancel();
+  if (outcome_.waiting) outcome_.waiting(reason);
+}
+
+void DialBack::start_clock() {
+  timer_.after(patience_, [this] {
+    const std::string words = starter_ ? last_line(starter_->diagnostics(name_)) : "";
+    Failure failure = make_timeout(patience_, " waiting for its agent to connect to the launcher");
     if (!words.empty()) failure.message += ": " + words;
     failure.hint = "Check that workers may connect to the launcher; --port-range sets the port.";
     fail(failure);
@@ -88,6 +116,10 @@ void DialBack::await(std::shared_ptr<Starter> starter, std::string name) {
 }
 
 void DialBack::handle(const std::string& report) {
+  if (report == "started") {
+    if (outcome_.waiting) outcome_.waiting({});
+    return start_clock();
+  }
   if (report.starts_with("failed ")) return fail(boot_failure(report));
   if (!report.starts_with("key ") || !fingerprint_.empty()) return;
   fingerprint_ = report.substr(4);
@@ -95,7 +127,7 @@ void DialBack::handle(const std::string& report) {
     stop_waiting();
     timer_.cancel();
     starter_->has_links_ = true;
-    auto link = std::make_unique<DialBackLink>(starter_, std::move(tunnel));
+    auto link = std::make_unique<DialBackLink>(starter_, std::move(tunnel), name_, is_local_);
     std::exchange(outcome_.connected, nullptr)(std::move(link));
   });
 }

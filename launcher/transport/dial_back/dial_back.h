@@ -21,6 +21,8 @@ class Starter {
   ~Starter();
 
   [[nodiscard]] Carrier& program() { return *program_; }
+  /// The program's stderr, without its own remarks on anything but the host `name`.
+  [[nodiscard]] std::string diagnostics(const std::string& name);
 
  private:
   friend class DialBack;
@@ -38,26 +40,34 @@ class Starter {
 /// Waits for one host's agent to dial back.
 class DialBack : public Request {
  public:
+  /// The agent has `patience` to connect.
   DialBack(EventLoop& loop, DialBackListener& listener, Duration patience, Outcome outcome);
   ~DialBack() override;
 
   /// `name` is empty if the starter serves this host alone.
   void await(std::shared_ptr<Starter> starter, std::string name);
+  /// Stops the clock until the script reports that it has started. `reason` says what delays it.
+  void await_start(const Failure& reason);
+  /// The agent will run on this machine, and may have all of the launcher's variables.
+  void mark_local() { is_local_ = true; }
   /// Calls back from the loop.
   void fail(const Failure& failure);
 
  private:
   friend class Starter;
 
+  void start_clock();
   void handle(const std::string& report);
   void stop_waiting();
 
   DialBackListener& listener_;
+  const Duration patience_;
   Outcome outcome_;
   Timer timer_;
   std::shared_ptr<Starter> starter_;
   std::string name_;
   std::string fingerprint_;
+  bool is_local_ = false;
 };
 
 }  // namespace hvdrun::transport

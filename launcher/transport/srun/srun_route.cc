@@ -7,33 +7,42 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "launcher/protocol/environment.h"
 #include "launcher/transport/dial_back/dial_back.h"
 
 namespace hvdrun::transport {
 namespace {
 
+// srun reads these as flags. They give shares for each task, but an agent stands for all the ranks
+// of its node. The stars also cover the variables of a heterogeneous job's components.
+constexpr std::string_view kPerTaskVariables =
+    "SLURM_CPUS_PER_TASK* SRUN_CPUS_PER_TASK* SLURM_CPUS_PER_GPU* SLURM_TRES_PER_TASK* "
+    "SLURM_TRES_BIND* SLURM_GPU_BIND* SLURM_GPUS SLURM_GPUS_HET_* SLURM_GPUS_PACK_* "
+    "SLURM_GPUS_PER_TASK* SLURM_GPUS_PER_SOCKET* SLURM_NTASKS_PER_GPU* SLURM_NTASKS_PER_TRES* "
+    "SLURM_DISTRIBUTION* SLURM_LABELIO* SLURM_EXACT* SLURM_EXCLUSIVE*";
+
 std::vector<std::string> srun_command(const std::vector<std::string>& hosts,
+                                      const std::vector<std::string>& flags,
                                       const std::string& script) {
   std::vector<std::string> words = {"env"};
-  // The allocation's shares are per rank, and an agent stands for all the ranks of its node.
-  for (const char* name :
-       {"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK",
-        "SLURM_NTASKS_PER_GPU", "SLURM_DISTRIBUTION", "SLURM_LABELIO", "SLURM_EXACT"}) {
-    words.insert(words.end(), {"-u", name});
+  for (const auto& [name, value] : protocol::own_environment()) {
+    if (protocol::matches_any(name, kPerTaskVariables)) words.insert(words.end(), {"-u", name});
   }
   const std::string count = std::to_string(hosts.size());
+  // The launcher notices a lost host itself, so Slurm need not end the step for one.
   words.insert(words.end(),
                {"srun", "--job-name=hvdrun", "--nodelist=" + join(hosts, ","), "--nodes=" + count,
                 "--ntasks=" + count, "--ntasks-per-node=1", "--overlap", "--whole",
-                "--cpu-bind=none", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--export=ALL",
-                "--input=none", "--output=all", "/bin/sh", "-c", script});
+                "--cpu-bind=none", "--mpi=none", "--no-kill", "--kill-on-bad-exit=0", "--wait=0",
+                "--export=ALL", "--input=none", "--output=all"});
+  words.insert(words.end(), flags.begin(), flags.end());
+  words.insert(words.end(), {"/bin/sh", "-c", script});
   return words;
 }
 
 std::optional<Failure> classify_srun_exit(int status, const std::string& errors) {
   if (status == 0) return std::nullopt;
-  return Failure{.message = sformat("srun exited with code {}: {}", status, last_line(errors)),
-                 .hint = "To use SSH instead, list the hosts with -H or --hostfile."};
+  return Failure{.message = sformat("srun exited with code {}: {}", status, last_line(errors))};
 }
 
 class SrunRoute : public Route {
@@ -48,17 +57,23 @@ class SrunRoute : public Route {
   [[nodiscard]] bool starts_all_at_once() const override { return true; }
 
   std::unique_ptr<Request> start(const Destination& destination, Outcome outcome) override {
+    if (!options_.slurm.obstacle.empty()) throw Error(options_.slurm.obstacle);
     batching_.after({}, [this] { launch(); });
     return std::make_unique<Attempt>(*this, destination.host, std::move(outcome));
   }
 
  private:
+  using Batch = std::map<std::string, DialBack*>;
+
   struct Attempt : DialBack {
     Attempt(SrunRoute& owner, const std::string& host, Outcome outcome)
         : DialBack(owner.loop_, owner.listener_, owner.options_.connect_timeout,
                    std::move(outcome)),
           route(owner) {
       route.batch_[host] = this;
+      if (host == route.options_.slurm.own_node) mark_local();
+      await_start({Cause::kTimeout, "Slurm has not started the job step yet",
+                   "A prolog may be running there; --start-timeout sets how long to wait."});
     }
     ~Attempt() override {
       std::erase_if(route.batch_, [this](const auto& entry) { return entry.second == this; });
@@ -68,8 +83,16 @@ class SrunRoute : public Route {
   };
 
   void launch() {
-    const auto batch = std::exchange(batch_, {});
-    if (batch.empty()) return;
+    auto batch = std::exchange(batch_, {});
+    for (const discovery::SlurmNodeGroup& group : options_.slurm.groups) {
+      Batch step;
+      for (const std::string& node : group.nodes) step.insert(batch.extract(node));
+      if (!step.empty()) start_step(step, group.srun_flags);
+    }
+    for (const auto& [host, attempt] : batch) attempt->fail({.message = "it is not in the job"});
+  }
+
+  void start_step(const Batch& batch, const std::vector<std::string>& flags) {
     std::vector<std::string> hosts;
     hosts.reserve(batch.size());
     for (const auto& [host, attempt] : batch) hosts.push_back(host);
@@ -77,7 +100,7 @@ class SrunRoute : public Route {
       const std::string script = dial_back_script(image_, listener_.target(), "${SLURMD_NODENAME}");
       const auto starter = std::make_shared<Starter>(
           loop_,
-          run_carrier_program(loop_, "srun", srun_command(hosts, script), classify_srun_exit));
+          run_carrier_program(loop_, "srun", srun_command(hosts, flags, script), classify_srun_exit));
       for (const auto& [host, attempt] : batch) attempt->await(starter, host);
     } catch (const Error& error) {
       for (const auto& [host, attempt] : batch) attempt->fail({.message = error.what()});
@@ -88,7 +111,7 @@ class SrunRoute : public Route {
   const Options& options_;
   const AgentImage image_;
   DialBackListener listener_;
-  std::map<std::string, DialBack*> batch_;
+  Batch batch_;
   Timer batching_;
 };
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hvdrun::discovery {
+
+/// What Slurm's controller knows of a job, or of one component of a heterogeneous job. A job's
+/// variables do not say how many GPUs it has on each node, nor why it is being stopped.
+struct SlurmRecord {
+  /// The GPUs allocated on each node. Nodes without any are left out.
+  std::map<std::string, int> gpus;
+  /// The job asked for a number of GPUs on each node, which its steps inherit.
+  bool has_gpus_per_node = false;
+  /// The other generic resources that it asked for on each node, as --gres takes them.
+  std::vector<std::string> other_gres;
+
+  std::string state;
+  bool preempted = false;
+  bool timed_out = false;
+  int restarts = 0;
+};
+
+/// Reads the output of `scontrol --details show job`. The result is by job id.
+std::map<std::string, SlurmRecord> parse_slurm_records(std::string_view text);
+
+/// Runs that command, which ends by itself if the controller does not answer. Throws Error.
+SlurmRecord query_slurm_record(const std::string& job_id);
+
+}  // namespace hvdrun::discovery

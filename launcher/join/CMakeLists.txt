@@ -1,0 +1,9 @@
+hvdrun_component(launcher/join
+  SOURCES
+    follower.cc
+    front.cc
+    leader.cc
+    leader_call.cc
+    messages.cc
+    roster.cc
+  USES launcher/job)

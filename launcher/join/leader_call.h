@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "launcher/join/front.h"
+#include "launcher/protocol/tcp.h"
+
+namespace hvdrun::launcher {
+
+/// One attempt of a follower to connect to the leader's port. Destroying it hangs up.
+class LeaderCall {
+ public:
+  /// They are called from the loop. The last two may destroy the call.
+  struct Callbacks {
+    /// Optional. Gets the leader's addresses, which may be none, and says whether to go on.
+    std::function<bool(const std::vector<net::Endpoint>&)> resolved;
+    /// The stream is blocking.
+    std::function<void(Connection)> connected;
+    std::function<void(const transport::Failure&)> failed;
+  };
+
+  LeaderCall(EventLoop& loop, const JobSpec& spec, std::string key, Callbacks callbacks);
+
+ private:
+  void dial(std::vector<net::Endpoint> endpoints);
+  void shaken(const std::string& error);
+  void fail(const transport::Failure& failure);
+
+  EventLoop& loop_;
+  const int port_;
+  const transport::TlsTunnel::Credentials credentials_;
+  Callbacks callbacks_;
+  Timer deadline_;
+  std::optional<net::Lookup> lookup_;
+  std::optional<transport::TcpDial> dial_;
+  std::unique_ptr<transport::TlsTunnel> tunnel_;
+};
+
+}  // namespace hvdrun::launcher

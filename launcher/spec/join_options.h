@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+
+namespace hvdrun::launcher {
+
+/// For a job whose command runs once on each node. One copy of hvdrun leads, and the others follow.
+struct JoinOptions {
+  int min_copies = 1;
+  int max_copies = 1;
+  /// Copy 0 leads. If the copies have no numbers, the one that runs on `host` does.
+  std::optional<int> node_rank;
+  /// Where the leader listens.
+  std::string host;
+  int port = 0;
+  /// Tells jobs apart that have the same secret and port.
+  std::string id;
+
+  /// This copy's name as a host. Empty for the machine's own.
+  std::string name;
+  std::optional<int> slots;
+  /// For the leader: --include and --exclude, which apply to the hosts that join.
+  std::string include;
+  std::string exclude;
+
+  /// How long the copies wait for each other.
+  Duration timeout{};
+  /// srun started the copies: they share one output, and one that has ended does not come back.
+  bool started_by_srun = false;
+  /// The leader reaches the nodes by itself, so the followers only wait for the job's status.
+  bool followers_idle = false;
+};
+
+}  // namespace hvdrun::launcher
