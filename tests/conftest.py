@@ -30,7 +30,6 @@ def pytest_addoption(parser):
         default=[],
         help="also test the MPI that is installed under this prefix; repeatable",
     )
-    parser.addoption("--slurm", action="store_true", help="slurmctld and slurmd are installed")
 
 
 def pytest_configure(config):

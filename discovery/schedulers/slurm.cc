@@ -1,6 +1,7 @@
 #include "discovery/schedulers/slurm.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -62,26 +63,35 @@ std::vector<int> task_counts(const Environment& environment, const std::string& 
   return counts;
 }
 
-void set_slots(std::vector<Host>& hosts, const std::vector<int>& counts) {
-  for (size_t i = 0; i < counts.size(); ++i) hosts[i].slots = counts[i];
+int gpus_on(const std::map<std::string, int>& gpus, const std::string& node) {
+  return gpus.contains(node) ? gpus.at(node) : 0;
 }
 
-int gpus_on(const std::optional<SlurmRecord>& record, const std::string& node) {
-  return record && record->gpus.contains(node) ? record->gpus.at(node) : 0;
+/// Slurm spreads tasks by CPUs, so that `-N2 -n8 --gpus=8` can put 7 tasks beside 4 GPUs. With as
+/// many tasks as GPUs, each gets one.
+void set_slots(std::vector<Host>& hosts, const std::vector<int>& tasks,
+               const std::map<std::string, int>& gpus) {
+  std::vector<int> gpu_counts;
+  gpu_counts.reserve(hosts.size());
+  for (const Host& host : hosts) gpu_counts.push_back(gpus_on(gpus, host.name));
+  const bool one_each = std::reduce(tasks.begin(), tasks.end(), int64_t{0}) ==
+                        std::reduce(gpu_counts.begin(), gpu_counts.end(), int64_t{0});
+  for (size_t i = 0; i < tasks.size(); ++i) hosts[i].slots = one_each ? gpu_counts[i] : tasks[i];
 }
 
 /// Where no number of tasks was asked for, Slurm reports one for each CPU. GPUs are a better guide.
 void choose_slots(std::vector<Host>& hosts, const Environment& variables,
                   const std::optional<SlurmRecord>& record) {
-  const bool has_gpus = record ? !record->gpus.empty()
+  const auto gpus = record ? record->gpus : std::map<std::string, int>();
+  const bool has_gpus = record ? !gpus.empty()
                                : first_set(variables, {"SLURM_GPUS", "SLURM_GPUS_ON_NODE",
                                                        "SLURM_GPUS_PER_NODE", "SLURM_JOB_GPUS"})
                                      .has_value();
   if (!has_gpus || first_set(variables, {"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE",
                                          "SLURM_NTASKS_PER_GPU"})) {
-    return set_slots(hosts, task_counts(variables, "SLURM_TASKS_PER_NODE", hosts.size()));
+    return set_slots(hosts, task_counts(variables, "SLURM_TASKS_PER_NODE", hosts.size()), gpus);
   }
-  for (Host& host : hosts) host.slots_without_gpus = std::max(gpus_on(record, host.name), 1);
+  for (Host& host : hosts) host.slots_without_gpus = std::max(gpus_on(gpus, host.name), 1);
 }
 
 /// A step inherits the job's request for GPUs. One that is per task or for the whole job would give
@@ -91,7 +101,7 @@ std::vector<SlurmNodeGroup> group_nodes(const std::vector<Host>& hosts, const Co
   const bool inherits = !record || record->has_gpus_per_node;
   std::map<int, SlurmNodeGroup> by_gpus;
   for (const Host& host : hosts) {
-    by_gpus[inherits ? 0 : gpus_on(record, host.name)].nodes.push_back(host.name);
+    by_gpus[inherits ? 0 : gpus_on(record->gpus, host.name)].nodes.push_back(host.name);
   }
   std::vector<SlurmNodeGroup> groups;
   std::vector<std::string> with_fewer;
@@ -183,7 +193,7 @@ Allocation step_only(const Environment& environment, const SlurmStep& step) {
   of_job.erase("SLURM_TASKS_PER_NODE");
   Allocation allocation = whole_job(of_job, gpus);
   if (!step.interactive) require_own_step(environment, step, allocation, gpus);
-  set_slots(hosts, task_counts(environment, "SLURM_STEP_TASKS_PER_NODE", hosts.size()));
+  set_slots(hosts, task_counts(environment, "SLURM_STEP_TASKS_PER_NODE", hosts.size()), gpus);
   allocation.list.hosts = std::move(hosts);
   return allocation;
 }
