@@ -34,8 +34,9 @@ Library probe_rccl() {
 }
 
 Library probe_mpi() {
-  const SharedLibrary mpi(chosen_or(
-      "HVDRUN_MPI_LIBRARY", {"libmpi.so.40", "libmpi.so.12", "libmpich.so.12", "libmpi.so"}));
+  const SharedLibrary mpi(
+      chosen_or("HVDRUN_MPI_LIBRARY", {"libmpi.so.40", "libmpi.so.12", "libmpich.so.12",
+                                       "libmpi_gnu.so.12", "libmpi_cray.so.12", "libmpi.so"}));
   if (!mpi) return {"MPI", false, mpi.error()};
   // MPICH's MPI_MAX_LIBRARY_VERSION_STRING, the larger of the two.
   char text[8192] = {};

@@ -1,7 +1,9 @@
 """Jobs that hvdrun did not start, and jobs of only some of the ranks that it did."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +38,16 @@ def test_ranks_of_a_manager_that_sets_only_pmis_variables_join_through_mpi(tmp_p
     bare = ["env", "-u", "MPI_LOCALRANKID", "-u", "MPI_LOCALNRANKS", *script(tmp_path, REPORT)]
     lines = run(["mpiexec.mpich", "-np", "2", *bare], env)
     assert lines == ["0/2 0 3 True", "1/2 1 3 True"]
+
+
+def test_mpich_is_found_under_crays_name(tmp_path, env):
+    mpich = next(Path("/usr/lib").glob("*/libmpich.so.12"))
+    for original, copy in [(mpich, "lib/libmpi_cray.so.12"), ("/bin/true", "bin/mpirun")]:
+        (tmp_path / copy).parent.mkdir()
+        shutil.copy(original, tmp_path / copy)
+    uses_it = "\n    assert 'libmpi_cray' in open('/proc/self/maps').read()\n"
+    rank = ["env", f"PATH={tmp_path}/bin", *script(tmp_path, REPORT + uses_it)]
+    assert run(["mpiexec.mpich", "-np", "2", *rank], env) == ["0/2 0 3 True", "1/2 1 3 True"]
 
 
 @pytest.mark.parametrize(

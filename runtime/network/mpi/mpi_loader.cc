@@ -27,10 +27,14 @@ struct Abi {
 constexpr Abi kOpenMpi{"openmpi", "Open MPI"};
 constexpr Abi kMpich{"mpich", "MPICH or Intel MPI"};
 
+// Open MPI's comes first. The others have MPICH's interface; the last two are Cray MPICH's.
+constexpr const char* kLibraries[] = {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12",
+                                      "libmpi_gnu.so.12", "libmpi_cray.so.12"};
+
 /// The libraries that fit the mpirun that started us: first beside the one on the PATH.
 std::vector<std::string> candidates() {
   if (const auto chosen = variable(contract::kMpiLibraryVariable)) return {*chosen};
-  std::vector<std::string> names{"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"};
+  std::vector<std::string> names(std::begin(kLibraries), std::end(kLibraries));
   if (variable("OMPI_COMM_WORLD_RANK")) {
     names.resize(1);
   } else if (variable("PMI_RANK") || variable("PMI_ID")) {
@@ -49,7 +53,7 @@ std::vector<std::string> candidates() {
 void* load_library() {
   // MPI's plug-ins expect its symbols to be global. A copy that the program loaded comes first.
   constexpr int kFlags = RTLD_NOW | RTLD_GLOBAL;
-  for (const char* name : {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"}) {
+  for (const char* name : kLibraries) {
     if (void* library = ::dlopen(name, kFlags | RTLD_NOLOAD)) return library;
   }
   std::string failure;
