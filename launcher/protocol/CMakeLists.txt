@@ -7,6 +7,7 @@ hvdrun_component(launcher/protocol
     mpi_flavor.cc
     mpi_plan.cc
     signal_name.cc
+    task_identity.cc
     tcp.cc
     tls_identity.cc
     tls_tunnel.cc

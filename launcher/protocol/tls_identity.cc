@@ -6,6 +6,8 @@
 #include <mbedtls/x509_crt.h>
 #include <sys/random.h>
 
+#include <cstring>
+
 #include "base/crypto.h"
 #include "base/error.h"
 #include "base/fd.h"
@@ -33,13 +35,25 @@ struct Writer {
   unsigned char buffer[1024] = {};
 };
 
-}  // namespace
+/// Stands in for a random generator, with bytes that only the holders of a secret can predict.
+struct DerivedBytes {
+  static int fill(void* self, unsigned char* bytes, size_t size) {
+    auto& [secret, blocks] = *static_cast<DerivedBytes*>(self);
+    std::string made;
+    while (made.size() < size) made += crypto::hmac_sha256(secret, std::to_string(blocks++));
+    std::memcpy(bytes, made.data(), size);
+    return 0;
+  }
 
-TlsIdentity TlsIdentity::generate() {
+  std::string_view secret;
+  size_t blocks = 0;
+};
+
+TlsIdentity make_identity(int (*random)(void*, unsigned char*, size_t), void* state) {
   Writer writer;
   auto& [key, certificate, buffer] = writer;
   tls_check(mbedtls_pk_setup(&key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)));
-  tls_check(mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(key), tls_random, nullptr));
+  tls_check(mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(key), random, state));
 
   mbedtls_x509write_crt_set_subject_key(&certificate, &key);
   mbedtls_x509write_crt_set_issuer_key(&certificate, &key);
@@ -54,9 +68,18 @@ TlsIdentity TlsIdentity::generate() {
 
   TlsIdentity identity;
   identity.key = writer.last(mbedtls_pk_write_key_der(&key, buffer, sizeof buffer));
-  identity.certificate = writer.last(
-      mbedtls_x509write_crt_der(&certificate, buffer, sizeof buffer, tls_random, nullptr));
+  identity.certificate =
+      writer.last(mbedtls_x509write_crt_der(&certificate, buffer, sizeof buffer, random, state));
   return identity;
+}
+
+}  // namespace
+
+TlsIdentity TlsIdentity::generate() { return make_identity(tls_random, nullptr); }
+
+TlsIdentity TlsIdentity::derive(std::string_view secret) {
+  DerivedBytes bytes{secret};
+  return make_identity(DerivedBytes::fill, &bytes);
 }
 
 std::string fingerprint(std::string_view certificate) {

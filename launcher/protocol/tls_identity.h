@@ -10,6 +10,8 @@ namespace hvdrun::transport {
 /// because its fingerprint came through a channel that was trusted already.
 struct TlsIdentity {
   static TlsIdentity generate();
+  /// The same secret gives the same identity.
+  static TlsIdentity derive(std::string_view secret);
 
   std::string key;          ///< DER.
   std::string certificate;  ///< DER.

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "launcher/agent/processes/descendants.h"
 #include "launcher/protocol/account.h"
+#include "launcher/protocol/task_identity.h"
 #include "launcher/protocol/tcp.h"
 #include "launcher/protocol/tls_tunnel.h"
 
@@ -79,7 +80,7 @@ int dial_back(const Words& words) {
   const std::string& mark = words[0];
   const int port = parse_port(words[1]);
   const Words addresses(words.begin() + 3, words.end());
-  const TlsIdentity identity = TlsIdentity::generate();
+  const TlsIdentity identity = take_agent_identity();
   write_all(STDOUT_FILENO, "\n" + mark + "key " + fingerprint(identity.certificate) + "\n");
 
   std::vector<Endpoint> endpoints;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "launcher/transport/carrier/bootstrap.h"
 #include "launcher/transport/dial_back/dial_back.h"
+#include "launcher/transport/exec/scheduler_route.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -89,6 +90,7 @@ class ExecRoute : public Route {
 }  // namespace
 
 std::unique_ptr<Route> make_exec_route(EventLoop& loop, const Options& options) {
+  if (auto route = make_scheduler_route(loop, options)) return route;
   return std::make_unique<ExecRoute>(loop, options);
 }
 
