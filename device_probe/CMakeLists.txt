@@ -3,6 +3,7 @@ hvdrun_component(device_probe
     amd.cc
     cores.cc
     device_demand.cc
+    gpu_grant.cc
     host_identity.cc
     host_report.cc
     intel.cc

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/wire.h"
+#include "device_probe/gpu_grant.h"
 
 namespace hvdrun::device_probe {
 
@@ -51,6 +52,7 @@ struct Library {
 struct HostReport {
   /// Those that the visibility variables leave. Within a vendor, in the order that ranks see them.
   std::vector<Accelerator> accelerators;
+  GpuGrant grant;
   std::vector<Driver> drivers;
   /// Faults worth a warning, one line each. A host without GPUs has none.
   std::vector<std::string> problems;
@@ -62,7 +64,7 @@ struct HostReport {
   std::vector<int> cpus;
   /// Their number, or the cgroup's CPU quota (rounded up) if that is lower.
   int usable_cores = 1;
-  HVDRUN_WIRE_FIELDS(accelerators, drivers, problems, notes, libraries, cpus, usable_cores)
+  HVDRUN_WIRE_FIELDS(accelerators, grant, drivers, problems, notes, libraries, cpus, usable_cores)
 };
 
 /// The accelerators that a job would train on: those of the first vendor that has any, in the

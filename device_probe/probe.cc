@@ -94,7 +94,7 @@ Environment current_environment() {
 }
 
 HostReport probe_host(const ProbeOptions& options) {
-  HostReport report;
+  HostReport report{.grant = read_gpu_grant(options.environment)};
   const Duration timeout = timeout_of(options, report);
   const TimePoint started = Clock::now();
   std::vector<std::pair<const Part*, std::unique_ptr<ProbeChild>>> children;

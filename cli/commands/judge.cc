@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/commands/planning.h"
 #include "device_probe/device_demand.h"
+#include "launcher/hosts/batch_share.h"
 #include "launcher/mpi/tasks.h"
 #include "launcher/run/run_job.h"
 #include "launcher/spec/port_demand.h"
@@ -78,6 +79,9 @@ void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Finding
 void judge_placement(const launcher::JobSpec& job, const launcher::Survey& survey,
                      const Machines& machines, Findings& findings) try {
   findings.slots = surveyed_slots(job, survey);
+  for (std::string& warning : launcher::idle_gpu_warnings(job, surveyed_hosts(job, survey))) {
+    findings.warnings.push_back(std::move(warning));
+  }
   std::vector<device_probe::PlannedHost> planned;
   for (const HostSurvey* host : machines) planned.push_back({host->name, 0, host->report.devices});
   for (const auto& place : discovery::plan_ranks(

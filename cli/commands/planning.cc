@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "device_probe/device_demand.h"
 #include "launcher/elastic/discovery_script.h"
 
 namespace hvdrun::cli {
@@ -29,8 +28,8 @@ std::optional<std::vector<discovery::HostSlots>> listed_slots(const launcher::Jo
   return slots;
 }
 
-std::vector<discovery::HostSlots> surveyed_slots(const launcher::JobSpec& job,
-                                                 const launcher::Survey& survey) {
+std::vector<launcher::JobHost> surveyed_hosts(const launcher::JobSpec& job,
+                                              const launcher::Survey& survey) {
   std::vector<discovery::Host> hosts = hosts_of(job);
   std::map<std::string, size_t> first_by_identity;
   std::vector<size_t> machines;
@@ -42,11 +41,18 @@ std::vector<discovery::HostSlots> surveyed_slots(const launcher::JobSpec& job,
       discovery::merge_into(hosts[first->second], hosts[i]);
     }
   }
-  std::vector<discovery::HostSlots> slots;
+  std::vector<launcher::JobHost> surveyed;
+  surveyed.reserve(machines.size());
   for (const size_t i : machines) {
-    const size_t gpus = device_probe::gpus_for(job.device, survey.hosts[i].report.devices).size();
-    slots.push_back({hosts[i].name, discovery::slot_count(hosts[i], static_cast<int>(gpus))});
+    surveyed.push_back(launcher::job_host(job, hosts[i], survey.hosts[i].report));
   }
+  return surveyed;
+}
+
+std::vector<discovery::HostSlots> surveyed_slots(const launcher::JobSpec& job,
+                                                 const launcher::Survey& survey) {
+  std::vector<discovery::HostSlots> slots;
+  for (const auto& host : surveyed_hosts(job, survey)) slots.push_back({host.name, host.ranks});
   return slots;
 }
 

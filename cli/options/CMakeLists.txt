@@ -5,6 +5,7 @@ set(yaml $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 
 hvdrun_component(cli/options
   SOURCES
+    batch_job.cc
     command.cc
     command_line.cc
     config_file.cc

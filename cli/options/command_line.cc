@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cli/options/batch_job.h"
 #include "cli/options/config_file.h"
 #include "cli/options/flags.h"
 #include "cli/options/spellings.h"
@@ -18,9 +19,12 @@ CommandLine::CommandLine(std::span<const std::string> words, launcher::Environme
   root_->parse(line.words);
   if (words.empty() || options_.help || options_.version) return;
   read_variables();
-  if (!options_.config_file) return;
-  read_config_file();
-  root_->parse(line.words);  // The flags overwrite what the file has set.
+  if (options_.config_file) {
+    read_config_file();
+    root_->parse(line.words);  // The flags overwrite what the file has set.
+  }
+  // This comes last, so that `--env NAME` can still ask for any of them.
+  drop_stray_variables(options_.job.inherited_environment);
 }
 
 void CommandLine::read_variables() {

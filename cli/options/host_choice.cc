@@ -24,7 +24,7 @@ ChosenHosts listed_hosts(const Options& options) {
   }
   const size_t slurm_hosts =
       allocation->scheduler == discovery::Scheduler::kSlurm ? hosts.size() : 0;
-  return {std::move(allocation->list), slurm_hosts, std::move(allocation->remote_exec)};
+  return {std::move(allocation->list), slurm_hosts};
 }
 
 }  // namespace

@@ -13,8 +13,6 @@ struct ChosenHosts {
   discovery::HostList list;
   /// The number of hosts in the Slurm allocation, if the list comes from one.
   size_t slurm_hosts = 0;
-  /// The scheduler's own program for running a command on these hosts, if it has one.
-  std::vector<std::string> remote_exec;
 };
 
 /// The hosts of the flags or else of the scheduler, after --include, --exclude and

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/shell_words.h"
 #include "base/typed_text.h"
+#include "cli/options/batch_job.h"
 #include "cli/options/host_choice.h"
 #include "discovery/plan/rank_plan.h"
 
@@ -145,6 +146,7 @@ Request make_request(const Options& options) {
   if (elastic && options.job.controller == launcher::Controller::kMpi) {
     request.warnings.emplace_back("an elastic job always uses Gloo, since MPI survives no loss");
   }
+  fit_to_batch_job(options, job);
   return request;
 }
 

@@ -4,6 +4,7 @@ hvdrun_component(discovery/hostfile
     host_entry.cc
     host_filter.cc
     host_list.cc
+    host_name.cc
     host_range.cc
     host_word.cc
   USES discovery/plan

@@ -1,7 +1,13 @@
 hvdrun_component(discovery/schedulers
   SOURCES
     allocation.cc
+    grid_engine.cc
+    lsf.cc
     mpijob.cc
+    pbs.cc
+    scheduler_counts.cc
+    scheduler_program.cc
     slurm.cc
+    stray_variables.cc
     variables.cc
-  USES discovery/hostfile)
+  USES device_probe discovery/hostfile)

@@ -1,59 +1,56 @@
 #include "discovery/schedulers/allocation.h"
 
+#include <algorithm>
+#include <exception>
+
 #include "base/error.h"
-#include "base/format.h"
-#include "base/text.h"
-#include "base/typed_text.h"
+#include "discovery/hostfile/host_name.h"
+#include "discovery/schedulers/grid_engine.h"
+#include "discovery/schedulers/lsf.h"
+#include "discovery/schedulers/pbs.h"
 #include "discovery/schedulers/slurm.h"
 
 namespace hvdrun::discovery {
 namespace {
 
-HostList lsf_hosts(const Environment& environment) {
-  const std::string pairs = value_of(environment, "LSB_MCPU_HOSTS");
-  if (pairs.empty()) return hostfile_in(environment, "LSB_DJOB_HOSTFILE");
-  const std::vector<std::string_view> words = split(pairs);
-  if (words.size() % 2 != 0) {
-    throw InputError(
-        sformat("LSB_MCPU_HOSTS={} is not pairs of a host and a count", in_quotes(pairs)));
-  }
-  HostListBuilder builder("the LSF allocation");
-  for (size_t i = 0; i < words.size(); i += 2) {
-    builder.add(sformat("{} slots={}", words[i], words[i + 1]), "LSB_MCPU_HOSTS");
-  }
-  return std::move(builder).finish();
-}
+// Slurm also sets PBS's variables where its compatibility plug-in is on, so it comes first.
+constexpr std::optional<Allocation> (*kReaders[])(const Environment&) = {
+    slurm_allocation, lsf_allocation, pbs_allocation, grid_engine_allocation};
 
-/// In a file with a line for each slot, a host on one line has one slot, whatever its GPUs.
-HostList line_per_slot(HostList list) {
-  for (Host& host : list.hosts) host.slots = host.slots.value_or(1);
-  return list;
+bool lists_this_machine(const Allocation& allocation) {
+  return std::ranges::any_of(allocation.list.hosts,
+                             [](const Host& host) { return names_this_machine(host.name); });
 }
 
 }  // namespace
 
-std::optional<Allocation> find_allocation(const Environment& environment) {
-  if (const auto variable = first_set(environment, {"OMPI_MCA_orte_default_hostfile",
-                                                    "I_MPI_HYDRA_HOST_FILE", "HYDRA_HOST_FILE"})) {
-    return Allocation{Scheduler::kMpiJob, hostfile_in(environment, *variable)};
-  }
-  // Slurm also sets PBS's variables where its compatibility plug-in is on, so it comes first.
-  if (auto slurm = slurm_allocation(environment)) return slurm;
-  if (first_set(environment, {"LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE"})) {
-    HostList list = line_per_slot(lsf_hosts(environment));
-    // Under IBM's Cluster System Management the first host only runs the batch script.
-    if (first_set(environment, {"CSM_ALLOCATION_ID"}) && list.hosts.size() > 1) {
-      list.hosts.erase(list.hosts.begin());
+std::optional<Allocation> find_batch_allocation(const Environment& environment) {
+  // What the first scheduler with variables gave. It holds if no allocation lists this machine, as
+  // under salloc on a login node.
+  std::optional<Allocation> first;
+  std::exception_ptr first_error;
+  for (const auto read : kReaders) {
+    try {
+      std::optional<Allocation> allocation = read(environment);
+      if (allocation && lists_this_machine(*allocation)) return allocation;
+      if (!first && !first_error) first = std::move(allocation);
+    } catch (const InputError&) {
+      if (!first && !first_error) first_error = std::current_exception();
     }
-    return Allocation{Scheduler::kLsf, std::move(list)};
   }
-  if (first_set(environment, {"PBS_NODEFILE"})) {
-    return Allocation{Scheduler::kPbs, line_per_slot(hostfile_in(environment, "PBS_NODEFILE"))};
+  if (first_error) std::rethrow_exception(first_error);
+  return first;
+}
+
+std::optional<Allocation> find_allocation(const Environment& environment) {
+  const auto hostfile = first_set(
+      environment, {"OMPI_MCA_orte_default_hostfile", "I_MPI_HYDRA_HOST_FILE", "HYDRA_HOST_FILE"});
+  // MPI's manuals tell users to export these as their default, so they prove no launcher pod.
+  if (!hostfile || !is_mpijob_launcher(environment)) {
+    if (auto batch = find_batch_allocation(environment)) return batch;
   }
-  if (first_set(environment, {"PE_HOSTFILE"})) {
-    return Allocation{Scheduler::kGridEngine, hostfile_in(environment, "PE_HOSTFILE")};
-  }
-  return std::nullopt;
+  if (!hostfile) return std::nullopt;
+  return Allocation{Scheduler::kMpiJob, hostfile_in(environment, *hostfile)};
 }
 
 }  // namespace hvdrun::discovery

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "discovery/schedulers/host_share.h"
 #include "discovery/schedulers/mpijob.h"
 #include "discovery/schedulers/variables.h"
 
@@ -18,9 +20,17 @@ struct Allocation {
   /// The scheduler's own program for running a command on a host, in the form of --remote-exec.
   /// Empty if it has none here.
   std::vector<std::string> remote_exec;
+  /// By host name, for the hosts of which the scheduler tells more than a count.
+  std::map<std::string, HostShare> shares;
 };
 
-/// Nothing outside an allocation. Throws InputError if the variables or their files are unusable.
+/// The allocation of the batch job that this process runs in, if any. A job may have inherited the
+/// variables of another scheduler's job, so an allocation that lists this machine comes first.
+/// Throws InputError if the variables or their files are unusable.
+std::optional<Allocation> find_batch_allocation(const Environment& environment);
+
+/// In a launcher pod, the hostfile that MPI's variables name. Elsewhere the batch allocation, and
+/// only without one that hostfile. Throws InputError.
 std::optional<Allocation> find_allocation(const Environment& environment);
 
 }  // namespace hvdrun::discovery

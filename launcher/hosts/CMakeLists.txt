@@ -4,6 +4,7 @@ hvdrun_component(launcher/hosts
     address_trial.cc
     admission.cc
     agent_connection.cc
+    batch_share.cc
     fixed_hosts.cc
     host_checks.cc
     host_names.cc

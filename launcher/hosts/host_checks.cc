@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "launcher/hosts/batch_share.h"
 #include "launcher/spec/agent_setup.h"
 #include "launcher/spec/port_demand.h"
 #include "launcher/spec/start_failure.h"
@@ -74,6 +75,7 @@ void check_hosts(const JobSpec& spec, const Layout& layout) {
   check_directory(spec, layout);
   check_program(spec, layout);
   check_devices(spec, layout);
+  for (const auto& line : idle_gpu_warnings(spec, layout.hosts)) log_line(LogLevel::kWarning, line);
   for (const JobHost& host : layout.hosts)
     require_enough_ports(spec, layout.hosts.size(), host.name, host.ranks, host.report);
 }

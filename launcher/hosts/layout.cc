@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/log.h"
+#include "launcher/hosts/batch_share.h"
 #include "launcher/hosts/host_checks.h"
 #include "launcher/hosts/host_names.h"
 #include "launcher/hosts/host_pool.h"
@@ -67,7 +68,9 @@ JobHost job_host(const JobSpec& spec, const discovery::Host& listed,
                  const protocol::HostReport& report) {
   JobHost host{
       .name = listed.name, .report = report, .gpus_restricted = discovery::restricts_gpus(listed)};
-  const auto found = device_probe::gpus_for(spec.device, report.devices);
+  host.gpus = device_probe::gpus_for(spec.device, report.devices);
+  keep_to_share(spec, listed, host);
+  const auto found = std::exchange(host.gpus, {});
   const int gpu_count = static_cast<int>(found.size());
   for (const int gpu : discovery::usable_gpus(listed, gpu_count)) host.gpus.push_back(found[gpu]);
   host.ranks = discovery::slot_count(listed, gpu_count);

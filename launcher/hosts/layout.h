@@ -16,7 +16,7 @@ struct JobHost {
   int agent = 0;     ///< Its number in the HostPool.
   std::string name;  ///< Unique within the job.
   protocol::HostReport report;
-  /// The GPUs that its ranks may use, and whether the user narrowed them down.
+  /// The GPUs that its ranks may use, and whether the user or the scheduler narrowed them down.
   std::vector<device_probe::Accelerator> gpus;
   bool gpus_restricted = false;
   int ranks = 0;

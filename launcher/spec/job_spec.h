@@ -11,6 +11,7 @@
 #include "device_probe/device_demand.h"
 #include "discovery/hostfile/host.h"
 #include "launcher/protocol/port_range.h"
+#include "launcher/spec/batch_job.h"
 #include "launcher/spec/elastic_options.h"
 #include "launcher/transport/carrier/options.h"
 
@@ -69,6 +70,7 @@ struct JobSpec {
   std::string hosts_source;     ///< For messages: "hosts.txt", "-H".
   std::optional<int> num_proc;  ///< Nothing fills every slot.
   std::optional<elastic::Options> elastic;
+  BatchJob batch;
 
   Controller controller = Controller::kAuto;
   MpiOptions mpi;

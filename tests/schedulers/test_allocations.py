@@ -49,7 +49,9 @@ def test_a_failing_srun_is_quoted(slurm):
         ("PE_HOSTFILE", "node2 2 all.q@node2 UNDEFINED\nnode1 1 all.q@node1 UNDEFINED\n"),
     ],
 )
-def test_the_other_schedulers_hosts_are_reached_over_ssh(cluster, variable, text):
+def test_the_other_schedulers_hosts_are_reached_over_ssh_without_their_program(
+    cluster, variable, text
+):
     (cluster.work / "nodes").write_text(text)
     job = ClusterSite(cluster).run("hostname", env={variable: cluster.work / "nodes"})
     assert by_rank(job.stdout) == {0: ["node2"], 1: ["node2"], 2: ["node1"]}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "discovery/schedulers/allocation.h"
+
+namespace hvdrun::discovery {
+
+/// Nothing outside a job of OpenPBS, PBS Professional or Torque. Throws InputError if its variables
+/// or files are unusable.
+std::optional<Allocation> pbs_allocation(const Environment& environment);
+
+}  // namespace hvdrun::discovery
