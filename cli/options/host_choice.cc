@@ -22,8 +22,7 @@ ChosenHosts listed_hosts(const Options& options) {
       hosts[0].slots = options.job.num_proc;
     }
   }
-  return {std::move(allocation->list), std::move(allocation->slurm),
-          std::move(allocation->remote_exec)};
+  return {std::move(allocation->list), std::move(allocation->slurm)};
 }
 
 ChosenHosts narrowed(ChosenHosts chosen, const HostOptions& given) {

@@ -13,8 +13,6 @@ struct ChosenHosts {
   discovery::HostList list;
   /// Empty unless the list comes from a Slurm allocation.
   discovery::SlurmNodes slurm;
-  /// The scheduler's own program for running a command on these hosts, if it has one.
-  std::vector<std::string> remote_exec;
 };
 
 /// The hosts of the flags or else of the scheduler, after --include, --exclude and

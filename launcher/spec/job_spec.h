@@ -11,6 +11,7 @@
 #include "device_probe/device_demand.h"
 #include "discovery/hostfile/host.h"
 #include "launcher/protocol/port_range.h"
+#include "launcher/spec/batch_job.h"
 #include "launcher/spec/elastic_options.h"
 #include "launcher/spec/join_options.h"
 #include "launcher/transport/carrier/options.h"
@@ -72,6 +73,7 @@ struct JobSpec {
   std::optional<elastic::Options> elastic;
   /// Set if this is one of several copies, which then are the hosts.
   std::optional<JoinOptions> join;
+  BatchJob batch;
 
   Controller controller = Controller::kAuto;
   MpiOptions mpi;
