@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/net.h"
 #include "discovery/hostfile/host_name.h"
 #include "discovery/schedulers/allocation.h"
 #include "discovery/schedulers/stray_variables.h"
@@ -42,7 +43,7 @@ std::optional<std::vector<Host>> as_allocated(std::vector<Host> hosts,
 /// A scheduler may list this machine with a domain that its host name lacks, or the reverse. Under
 /// its own name its agent is the launcher's child, which has the batch script's mask and limits.
 void use_own_name(std::vector<Host>& hosts) {
-  const std::string own = discovery::own_host_name();
+  const std::string own = net::own_host_name();
   const auto is_own = [&](const Host& host) { return discovery::same_host_name(host.name, own); };
   if (std::ranges::count_if(hosts, is_own) == 1) std::ranges::find_if(hosts, is_own)->name = own;
 }

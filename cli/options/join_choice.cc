@@ -141,6 +141,7 @@ std::optional<launcher::JoinOptions> choose_join(const Options& options) {
     if (step && step->tasks > 1 && !step->interactive) {
       fill_from_step(flags, *step, options);
       join.name = value_of(environment, "SLURMD_NODENAME");
+      join.slots_without_gpus = std::max(step->gpus, 1);
       join.started_by_srun = flags.nodes->most == step->tasks;
       join.followers_idle = join.started_by_srun && step->tasks > std::ssize(step->nodes.hosts);
     }

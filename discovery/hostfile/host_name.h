@@ -9,8 +9,6 @@ namespace hvdrun::discovery {
 /// allocation, that makes them one host. No name is looked up.
 bool same_host_name(std::string_view first, std::string_view second);
 
-std::string own_host_name();
-
 /// Whether the name is "localhost", or this machine's name as same_host_name() sees it.
 bool names_this_machine(std::string_view name);
 

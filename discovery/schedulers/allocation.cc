@@ -15,7 +15,12 @@ namespace {
 
 // Slurm also sets PBS's variables where its compatibility plug-in is on, so it comes first.
 constexpr std::optional<Allocation> (*kReaders[])(const Environment&) = {
-    slurm_allocation, lsf_allocation, pbs_allocation, grid_engine_allocation};
+    slurm_node_names, lsf_allocation, pbs_allocation, grid_engine_allocation};
+
+std::optional<std::string> mpi_hostfile_variable(const Environment& environment) {
+  return first_set(environment,
+                   {"OMPI_MCA_orte_default_hostfile", "I_MPI_HYDRA_HOST_FILE", "HYDRA_HOST_FILE"});
+}
 
 bool lists_this_machine(const Allocation& allocation) {
   return std::ranges::any_of(allocation.list.hosts,
@@ -42,12 +47,17 @@ std::optional<Allocation> find_batch_allocation(const Environment& environment) 
   return first;
 }
 
+// MPI's manuals tell users to export the variables as their default, so they prove no launcher pod.
+bool has_pod_hostfile(const Environment& environment) {
+  return mpi_hostfile_variable(environment) && is_mpijob_launcher(environment);
+}
+
 std::optional<Allocation> find_allocation(const Environment& environment) {
-  const auto hostfile = first_set(
-      environment, {"OMPI_MCA_orte_default_hostfile", "I_MPI_HYDRA_HOST_FILE", "HYDRA_HOST_FILE"});
-  // MPI's manuals tell users to export these as their default, so they prove no launcher pod.
-  if (!hostfile || !is_mpijob_launcher(environment)) {
-    if (auto batch = find_batch_allocation(environment)) return batch;
+  const auto hostfile = mpi_hostfile_variable(environment);
+  if (!has_pod_hostfile(environment)) {
+    if (auto batch = find_batch_allocation(environment)) {
+      return batch->scheduler == Scheduler::kSlurm ? slurm_allocation(environment) : *batch;
+    }
   }
   if (!hostfile) return std::nullopt;
   return Allocation{Scheduler::kMpiJob, hostfile_in(environment, *hostfile)};

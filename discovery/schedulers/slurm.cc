@@ -40,6 +40,12 @@ std::vector<Component> components_of(const Environment& environment) {
   return components;
 }
 
+std::vector<Host> nodes_of(const Component& component) {
+  const std::string name = first_set(component.variables, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"})
+                               .value_or("SLURM_JOB_NODELIST");
+  return parse_host_list(value_of(component.variables, name), name).hosts;
+}
+
 /// "2(x3),1" is 2, 2, 2, 1.
 std::vector<int> task_counts(const Environment& environment, const std::string& variable,
                              size_t nodes) {
@@ -124,9 +130,7 @@ std::vector<SlurmNodeGroup> group_nodes(const std::vector<Host>& hosts, const Co
 /// Returns the component's record, if the controller gave it.
 std::optional<SlurmRecord> add_component(Allocation& allocation, const Component& component) {
   const Environment& variables = component.variables;
-  const std::string nodes =
-      first_set(variables, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"}).value_or("SLURM_JOB_NODELIST");
-  std::vector<Host> hosts = parse_host_list(value_of(variables, nodes), nodes).hosts;
+  std::vector<Host> hosts = nodes_of(component);
   std::optional<SlurmRecord> record;
   try {
     record = query_slurm_record(value_of(variables, "SLURM_JOB_ID"));
@@ -165,10 +169,9 @@ void require_own_step(const Environment& environment, const SlurmStep& step,
                       const Allocation& job, const std::map<std::string, int>& gpus) {
   std::string obstacle;
   const auto own = gpus.find(value_of(environment, "SLURMD_NODENAME"));
-  const auto in_step = parse_integer(value_of(environment, "SLURM_GPUS_ON_NODE"));
   if (!job.slurm.controller_answered || in_container(environment)) {
     obstacle = "they cannot start a step of their own from here";
-  } else if (own != gpus.end() && in_step.value_or(0) < own->second) {
+  } else if (own != gpus.end() && step.gpus < own->second) {
     obstacle = "their step has only some of the job's GPUs";
   } else {
     return;
@@ -183,6 +186,7 @@ Allocation step_only(const Environment& environment, const SlurmStep& step) {
   std::vector<Host> hosts = step.nodes.hosts;
   if (step.tasks == 1) {
     // The one task stands for the node, and gets Slurm's signals itself.
+    hosts.front().slots_without_gpus = std::max(step.gpus, 1);
     return {.scheduler = Scheduler::kSlurm,
             .list = {.hosts = hosts, .source = kSource},
             .slurm = {.own_node = hosts.front().name}};
@@ -200,11 +204,19 @@ Allocation step_only(const Environment& environment, const SlurmStep& step) {
 
 }  // namespace
 
-std::optional<Allocation> slurm_allocation(const Environment& environment) {
+std::optional<Allocation> slurm_node_names(const Environment& environment) {
   if (!first_set(environment,
                  {"SLURM_JOB_NODELIST", "SLURM_NODELIST", "SLURM_JOB_NODELIST_HET_GROUP_0"})) {
     return std::nullopt;
   }
+  Allocation allocation{.scheduler = Scheduler::kSlurm, .list = {.source = kSource}};
+  for (const Component& component : components_of(environment)) {
+    std::ranges::move(nodes_of(component), std::back_inserter(allocation.list.hosts));
+  }
+  return allocation;
+}
+
+Allocation slurm_allocation(const Environment& environment) {
   const std::optional<SlurmStep> step = own_slurm_step(environment);
   std::map<std::string, int> gpus;
   Allocation allocation = step ? step_only(environment, *step) : whole_job(environment, gpus);

@@ -4,9 +4,13 @@
 
 namespace hvdrun::discovery {
 
-/// The nodes of the Slurm job, or of the step if srun started this process. Nothing outside a job.
-/// It asks the controller for the GPUs. Throws InputError if the variables are unusable.
-std::optional<Allocation> slurm_allocation(const Environment& environment);
+/// Only the names of the Slurm job's nodes, from its variables. Nothing outside a job. Throws
+/// InputError.
+std::optional<Allocation> slurm_node_names(const Environment& environment);
+
+/// Inside a Slurm job: its nodes, or its step's if srun started this process, with their slots and
+/// the way to reach them. It asks the controller. Throws InputError if the variables are unusable.
+Allocation slurm_allocation(const Environment& environment);
 
 /// Why Slurm is stopping this job, as in "Slurm pre-empted the job". Empty if it is not, or if the
 /// controller does not answer.

@@ -43,6 +43,7 @@ std::optional<SlurmStep> own_slurm_step(const Environment& environment) {
                  .nodes = parse_host_list(value("SLURM_STEP_NODELIST"), "SLURM_STEP_NODELIST"),
                  .tasks = number("SLURM_STEP_NUM_TASKS", 1, INT32_MAX)};
   step.task = number("SLURM_PROCID", 0, step.tasks - 1);
+  if (!value("SLURM_GPUS_ON_NODE").empty()) step.gpus = number("SLURM_GPUS_ON_NODE", 0, kMaxSlots);
   // SLURM_PTY_PORT is inherited too, so it counts only where there is a terminal.
   step.interactive = !value("SLURM_PTY_PORT").empty() && task_pid != ::getpid() &&
                      Fd(::open("/dev/tty", O_RDONLY | O_CLOEXEC));

@@ -15,6 +15,8 @@ struct SlurmStep {
   int tasks = 1;
   /// This task's number among them.
   int task = 0;
+  /// The step's GPUs on this node.
+  int gpus = 0;
   /// Someone typed the command into the shell of `srun --pty`, so no other task runs it.
   bool interactive = false;
 };

@@ -21,9 +21,9 @@ bool describes_launcher_pod(const std::string& name, const std::string& value) {
 }  // namespace
 
 std::vector<std::string> stray_variables(const Environment& environment) try {
-  if (!find_batch_allocation(environment)) return {};
-  const Scheduler scheduler = find_allocation(environment).value().scheduler;
-  if (scheduler == Scheduler::kMpiJob) return {};
+  const std::optional<Allocation> batch = find_batch_allocation(environment);
+  if (!batch || has_pod_hostfile(environment)) return {};
+  const Scheduler scheduler = batch->scheduler;
   std::vector<std::string> names;
   for (const auto& [name, value] : environment) {
     // PBS sets both to the CPUs of a whole chunk, which the ranks of a host have to share.

@@ -11,6 +11,7 @@ Hello own_hello(const JobSpec& spec) {
   Hello hello{.name = options.name.empty() ? net::own_host_name() : options.name,
               .node_rank = options.node_rank,
               .slots = options.slots,
+              .slots_without_gpus = options.slots_without_gpus,
               .min_copies = options.min_copies,
               .max_copies = options.max_copies,
               .command = program_words(spec),

@@ -22,7 +22,9 @@ struct JoinOptions {
 
   /// This copy's name as a host. Empty for the machine's own.
   std::string name;
+  /// As in discovery::Host.
   std::optional<int> slots;
+  int slots_without_gpus = 1;
   /// For the leader: --include and --exclude, which apply to the hosts that join.
   std::string include;
   std::string exclude;

@@ -127,6 +127,12 @@ def test_without_the_controllers_answer_gpus_are_not_guessed(slurm):
     assert "cannot learn which GPUs the job has" in output and "no answer" in output
 
 
+def test_a_failing_srun_is_quoted(slurm):
+    line = "SLURM_JOB_ID=99999 hvdrun true"
+    output = slurm.batch("-N2", line, status=255)
+    assert "node1, node2: srun exited with code 1: srun: " in output and "99999" in output
+
+
 def test_in_a_container_on_one_node_the_ranks_stay_inside(slurm):
     line = "APPTAINER_CONTAINER=x.sif hvdrun sh -c 'echo ${SLURM_STEP_ID-batch}'"
     assert by_rank(slurm.batch("-N1", line)) == {0: ["batch"]}
