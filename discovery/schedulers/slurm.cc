@@ -104,7 +104,7 @@ void choose_slots(std::vector<Host>& hosts, const Environment& variables,
 /// our single task on each node too few, so the step must name the node's count itself.
 std::vector<SlurmNodeGroup> group_nodes(const std::vector<Host>& hosts, const Component& component,
                                         const std::optional<SlurmRecord>& record) {
-  const bool inherits = !record || record->has_gpus_per_node;
+  const bool inherits = !record || record->asks_by_node || !record->asks_otherwise;
   std::map<int, SlurmNodeGroup> by_gpus;
   for (const Host& host : hosts) {
     by_gpus[inherits ? 0 : gpus_on(record->gpus, host.name)].nodes.push_back(host.name);

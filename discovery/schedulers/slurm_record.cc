@@ -50,7 +50,7 @@ void read_request_per_node(SlurmRecord& record, std::string_view request) {
     if (!entry.starts_with("gres:") && !entry.starts_with("gres/")) continue;
     entry.remove_prefix(std::string_view("gres:").size());
     if (is_gpu(entry) || entry.starts_with("gpu=")) {
-      record.has_gpus_per_node = true;
+      record.asks_by_node = true;
     } else {
       record.other_gres.emplace_back(entry);
     }
@@ -71,6 +71,8 @@ std::map<std::string, SlurmRecord> parse_slurm_records(std::string_view text) {
       read_node_line(*record, line);
     } else if (line.starts_with("TresPerNode=")) {
       read_request_per_node(*record, field(line, "TresPerNode"));
+    } else if (line.starts_with("TresPer") || line.starts_with("NtasksPerTRES")) {
+      record->asks_otherwise |= !line.starts_with("TresPer") || contains(line, "gpu");
     } else if (line.starts_with("JobState=")) {
       record->state = field(line, "JobState");
       record->timed_out = field(line, "Reason") == "TimeLimit";

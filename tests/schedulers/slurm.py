@@ -29,6 +29,7 @@ MpiDefault=none
 MailProg=/bin/true
 ReturnToService=2
 KillWait=30
+BatchStartTimeout=120
 Prolog=/etc/slurm/prolog
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE

@@ -33,6 +33,8 @@ def case(flags, expected, line="hvdrun", full=False):
         case("-N2 --gpus=8", TWO_FULL_NODES),
         case("-N2 --gpus=8 --ntasks-per-node=4", TWO_FULL_NODES),
         case("-N2 --gpus=8 --ntasks-per-gpu=1", TWO_FULL_NODES),
+        case("-N2 -n8 --ntasks-per-gpu=1", TWO_FULL_NODES, full=True),
+        case("-N2 --exclusive", TWO_FULL_NODES, full=True),
         case("-N2 --gpus=2 --exclusive", TWO_FULL_NODES, full=True),
         case("-N2 --gpus=8 --cpus-per-gpu=2", TWO_FULL_NODES, full=True),
         case("-N2 --gpus=8 --gres=nic:1", TWO_FULL_NODES, full=True),

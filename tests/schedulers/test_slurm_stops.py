@@ -51,6 +51,9 @@ print("ready")
 time.sleep(1000)
 """
 
+# srun, which would carry the output, may end with the batch script.
+UNDER_SRUN = "srun sh -c 'exec hvdrun {} >>output 2>&1'"
+
 both_trackings = pytest.mark.parametrize("slurm", ["linuxproc", "pgid"], indirect=True)
 
 
@@ -84,7 +87,7 @@ def preempt(slurm):
 @both_trackings
 @pytest.mark.parametrize(
     ("nodes", "line"),
-    [(1, "exec hvdrun {}"), (2, "srun hvdrun {}"), full(3, "exec hvdrun {}")],
+    [(1, "exec hvdrun {}"), (2, UNDER_SRUN), full(3, "exec hvdrun {}")],
 )
 def test_a_warning_and_scancel_reach_each_rank_once(slurm, nodes, line):
     job = start_savers(slurm, nodes, line)
@@ -94,6 +97,14 @@ def test_a_warning_and_scancel_reach_each_rank_once(slurm, nodes, line):
     output = slurm.wait_until_idle()
     assert signals(slurm) == [["warned", "SIGTERM", "saved"]] * nodes, output
     assert headline(output) == "stopped by SIGTERM: the job was cancelled in Slurm"
+
+
+@both_trackings
+def test_ranks_save_when_scancel_takes_the_launcher_with_the_script(slurm):
+    job = start_savers(slurm, 1, "hvdrun {}; true")
+    slurm.command(f"scancel {job}")
+    output = slurm.wait_until_idle()
+    assert signals(slurm) == [["SIGTERM", "saved"]], output
 
 
 @both_trackings
@@ -137,7 +148,7 @@ def test_the_manuals_recipe_resumes_after_preemption(slurm):
     manual = (Path(__file__).parents[2] / "docs/schedulers.md").read_text()
     recipe = re.search(r"## Pre-emption.*?```sh\n#!/bin/bash\n(.*?)```", manual, re.DOTALL)[1]
     (slurm.folder / "resuming.py").write_text(RESUMING)
-    job = slurm.submit("-N2 --exclusive", recipe.replace("python train.py", "python3 resuming.py"))
+    job = slurm.submit("-N2 --ntasks-per-node=1 --exclusive", recipe.replace("python train.py", "python3 resuming.py"))
     slurm.wait_for("ready", 2)
     preempt(slurm)
 

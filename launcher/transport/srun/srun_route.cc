@@ -42,7 +42,11 @@ std::vector<std::string> srun_command(const std::vector<std::string>& hosts,
 
 std::optional<Failure> classify_srun_exit(int status, const std::string& errors) {
   if (status == 0) return std::nullopt;
-  return Failure{.message = sformat("srun exited with code {}: {}", status, last_line(errors))};
+  // Its first error is the cause, and the rest tell how it gave up.
+  const size_t first = errors.find("srun: error: ");
+  const std::string cause =
+      first == std::string::npos ? errors : errors.substr(first, errors.find('\n', first) - first);
+  return Failure{.message = sformat("srun exited with code {}: {}", status, last_line(cause))};
 }
 
 class SrunRoute : public Route {
