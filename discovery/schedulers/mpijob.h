@@ -4,7 +4,8 @@
 
 namespace hvdrun::discovery {
 
-/// Whether this is the launcher pod of an MPIJob, whose workers may not be up yet.
+/// Whether this is the launcher pod of an MPIJob, or of a TrainJob with Kubeflow Trainer's MPI
+/// runtime. Its workers may not be up yet.
 bool is_mpijob_launcher(const Environment& environment);
 
 }  // namespace hvdrun::discovery

@@ -1,4 +1,4 @@
 hvdrun_component(launcher/transport/local
   SOURCES
     local.cc
-  USES launcher/transport/carrier)
+  USES discovery/schedulers launcher/transport/carrier)

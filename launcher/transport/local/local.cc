@@ -5,11 +5,12 @@
 #include <unistd.h>
 
 #include <climits>
-#include <cstdlib>
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "discovery/schedulers/mpijob.h"
 #include "launcher/protocol/account.h"
+#include "launcher/protocol/environment.h"
 #include "launcher/transport/carrier/child.h"
 
 namespace hvdrun::transport {
@@ -62,8 +63,8 @@ bool is_this_machine(const std::string& host) {
   const std::string name = lower(host);
   if (name == "localhost" || name == lower(own) || is_own_address(host)) return true;
   // An MPIJob's launcher may be listed as a worker before its name resolves.
-  const char* role = std::getenv("K_MPI_JOB_ROLE");
-  return role && std::string_view(role) == "launcher" && name.starts_with(lower(own) + ".");
+  return name.starts_with(lower(own) + ".") &&
+         discovery::is_mpijob_launcher(protocol::own_environment());
 }
 
 bool needs_no_login(const Destination& destination) {

@@ -10,8 +10,8 @@ namespace hvdrun::transport {
 /// hvdrun-agent in the folder of this program.
 std::string default_agent_path();
 
-/// Whether `host` is "localhost", this machine's host name or one of its addresses. Asks no name
-/// server.
+/// Whether `host` is "localhost", this machine's host name or one of its addresses. In a launcher
+/// pod the host name may have a domain too. Asks no name server.
 bool is_this_machine(const std::string& host);
 
 /// Whether a login to this machine would be no different from a child process. A port or another
