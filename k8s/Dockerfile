@@ -1,19 +1,35 @@
 # From the top of the repository:
 #   docker build -f k8s/Dockerfile --target launcher -t hvdrun-launcher .
-#   docker build -f k8s/Dockerfile --target worker -t hvdrun-worker .
-# For GPUs, give the worker your vendor's build of PyTorch with --build-arg TORCH_INDEX=<its index>,
-# and add the vendor's user-space driver where the device plug-in does not mount one.
+#   docker build -f k8s/Dockerfile --target worker --build-arg GPU=cuda -t hvdrun-worker .
+
+# The workers' GPUs: none, cuda, rocm or xpu. This chooses hvdrun's plug-in and PyTorch's build.
+ARG GPU=none
+# With GPU=rocm, the plug-in and PyTorch must be built for the same release.
+ARG ROCM_VERSION=7.0
 
 FROM debian:bookworm-slim AS build
 COPY scripts/packages/apt-demo.txt /tmp/
 RUN apt-get update && grep -v '^#' /tmp/apt-demo.txt \
-    | xargs apt-get install -y --no-install-recommends ca-certificates libboost1.81-dev
+    | xargs apt-get install -y --no-install-recommends \
+      ca-certificates curl libboost1.81-dev libopenmpi-dev
+# Debian's pip 23.0 discards some of the wheels on PyTorch's index.
+RUN python3 -m venv --upgrade-deps /opt/venv
+ARG GPU
+ARG ROCM_VERSION
+COPY k8s/install_gpu_compiler /tmp/
+RUN /tmp/install_gpu_compiler "$GPU" "$ROCM_VERSION"
 COPY . /src
-RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir /src /src/python/alias
+# A plug-in that was asked for must be built, so its option is ON and not AUTO.
+RUN on_for() { if [ "$GPU" = "$1" ]; then echo ON; else echo OFF; fi; } \
+    && CUDA_HOME=/opt/nvcc/nvidia/cu13 /opt/venv/bin/pip install --no-cache-dir /src \
+      -C cmake.define.HVDRUN_CUDA="$(on_for cuda)" -C cmake.define.HVDRUN_ROCM="$(on_for rocm)" \
+      -C cmake.define.HVDRUN_OPENMPI=ON \
+    && /opt/venv/bin/pip install --no-cache-dir /src/python/alias
 
 # No Python, framework, MPI or GPU library: the workers are probed, and run everything.
 FROM debian:bookworm-slim AS launcher
-RUN apt-get update && apt-get install -y --no-install-recommends libssh-4 libyaml-cpp0.7 \
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libssh-4 libyaml-cpp0.7 openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 mpiuser \
     && ln -s hvdrun /usr/local/bin/horovodrun
@@ -29,10 +45,20 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
     && mkdir -p /run/sshd
 COPY --from=build /opt/venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" torch \
+ARG GPU
+ARG ROCM_VERSION
+# In place of the index that GPU chooses.
+ARG TORCH_INDEX
+RUN case $GPU in \
+      none) index=https://download.pytorch.org/whl/cpu ;; \
+      cuda) index=https://pypi.org/simple ;; \
+      rocm) index=https://download.pytorch.org/whl/rocm$ROCM_VERSION ;; \
+      xpu) index=https://download.pytorch.org/whl/xpu ;; \
+    esac \
+    && pip install --no-cache-dir --index-url "${TORCH_INDEX:-$index}" torch \
     && pip install --no-cache-dir scikit-learn
-COPY k8s/sshd_config /etc/ssh/sshd_config
+# This image is the launcher too, where the launcher pod runs ranks.
+COPY k8s/ssh_config k8s/sshd_config /etc/ssh/
 COPY examples /opt/examples
 # An sshd that is process 1 erases the only copy of the container's variables, which ranks need.
 # The operator replaces CMD, so the manifests repeat this.

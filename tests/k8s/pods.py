@@ -7,6 +7,7 @@ from types import MappingProxyType
 from tests.support.cluster_files import GUEST_ID, make_key
 from tests.support.cluster_host import HostSpec, tool
 from tests.support.jobs import ROOT
+from tests.support.launches import ClusterSite, Launch
 
 HOSTFILE = "/etc/mpi/hostfile"
 IMPLEMENTATIONS = {
@@ -30,14 +31,18 @@ class Pods:
     """No name resolves and no sshd runs until `become_ready`."""
 
     init = HostSpec.init
+    launcher_name, worker_name = "j-launcher", "j-worker-{}"
     launcher_variables = MappingProxyType({"K_MPI_JOB_ROLE": "launcher"})
 
     def __init__(self, make_cluster, image, implementation, user=None, launcher_works=False):
         container = {"sshd": False, "init_env": image, "init": self.init}
-        workers = [HostSpec(f"j-worker-{i}", **container) for i in range(2)]
-        self.cluster = cluster = make_cluster(workers, launcher=HostSpec("j-launcher", sshd=False))
+        workers = [HostSpec(self.worker_name.format(i), **container) for i in range(2)]
+        launcher = HostSpec(self.launcher_name, sshd=False)
+        self.cluster = cluster = make_cluster(workers, launcher=launcher)
+        self.site = ClusterSite(cluster)
         self.user = user
-        self.listed = [*[cluster.launcher] * launcher_works, *cluster.hosts]
+        self.sshd_configs = dict.fromkeys(cluster.hosts, (ROOT / "k8s/sshd_config").read_text())
+        self.listed = self.with_launcher() if launcher_works else cluster.hosts
         cluster.set_names({})
         self.provide_access()
 
@@ -54,14 +59,20 @@ class Pods:
     def name(pod):
         return f"{pod.name}.j.default.svc"
 
+    def with_launcher(self):
+        return [self.cluster.launcher, *self.cluster.hosts]
+
+    def set_key_mode(self, key):
+        if self.user:
+            key.chmod(0o644)
+
     def provide_access(self):
         self.cluster.launcher.write("/etc/ssh/ssh_config", (ROOT / "k8s/ssh_config").read_text())
         secret = self.cluster.folder / "secret"
         secret.mkdir()
         make_key(secret / "id_rsa", "-t", "ecdsa", "-b", "521", "-m", "PEM")
         shutil.copy(secret / "id_rsa.pub", secret / "authorized_keys")
-        if self.user:
-            (secret / "id_rsa").chmod(0o644)
+        self.set_key_mode(secret / "id_rsa")
         folder = self.cluster.home / (self.user or "") / ".ssh"
         for pod in (self.cluster.launcher, *self.cluster.hosts):
             pod.run(["mount", "-n", "--bind", "-o", "ro", secret, folder], check=True)
@@ -72,6 +83,7 @@ class Pods:
         for name in ("hvdrun", "hvdrun-agent"):
             shutil.copy(shutil.which(name, path=self.cluster.env["PATH"]), programs)
         (programs / "horovodrun").symlink_to("hvdrun")
+        (programs / "ssh").symlink_to(tool("ssh"))
         for name in ("python", "python3"):
             (programs / name).write_text("#!/bin/sh\n: >python-started\nkill -SEGV $$\n")
             (programs / name).chmod(0o755)
@@ -84,16 +96,25 @@ class Pods:
             self.start_worker(pod)
 
     def start_worker(self, pod):
-        pod.write("/etc/ssh/sshd_config", (ROOT / "k8s/sshd_config").read_text())
-        pod.popen([tool("sshd"), "-De"], user=self.user, stderr=subprocess.DEVNULL)
+        pod.write("/etc/ssh/sshd_config", self.sshd_configs[pod])
+        # The shell stands for tini, whose variables the pod's user can read.
+        command = ["sh", "-c", f"{tool('sshd')} -De; exit"]
+        pod.popen(command, env=pod.spec.init_env, user=self.user, stderr=subprocess.DEVNULL)
+
+    def in_new_container(self, command):
+        container = [tool("unshare"), "--pid", "--fork", "--mount-proc"]
+        if self.user:
+            container += [f"--setuid={GUEST_ID}", f"--setgid={GUEST_ID}"]
+        return [*container, *command]
+
+    def start(self, command):
+        """Starts the launcher's container. The launcher is the only child of the process."""
+        return Launch(self.site, self.in_new_container(command), env=self.env)
 
     def run(self, command):
         """Starts the launcher first, and the workers once it has said whom it waits for."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        container = [tool("unshare"), "--pid", "--fork", "--mount-proc"]
-        if self.user:
-            container += [f"--setuid={GUEST_ID}", f"--setgid={GUEST_ID}"]
-        launcher = self.cluster.popen([*container, *command], env=self.env, **pipes)
+        launcher = self.cluster.popen(self.in_new_container(command), env=self.env, **pipes)
         said = ""
         while "waiting" not in said:
             said += (line := launcher.stderr.readline())

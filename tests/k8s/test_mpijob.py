@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.k8s.pods import HOSTFILE, ROOT, TRAIN, Pods
-from tests.support.cluster_files import GUEST
+from tests.support.cluster_files import GUEST, make_key
 
 pytestmark = pytest.mark.cluster
 
@@ -37,6 +37,28 @@ def test_the_launcher_may_be_a_worker_too(make_cluster, image):
 def test_pods_need_not_be_root(make_cluster):
     pods = Pods(make_cluster, {"PATH": os.defpath}, "OpenMPI", user=GUEST)
     assert pods.run(["hvdrun", "/usr/bin/id", "-un"]) == [GUEST] * 4
+
+
+def test_a_worker_without_the_jobs_key_is_refused(make_cluster):
+    pods = Pods(make_cluster, {"PATH": os.defpath}, "OpenMPI")
+    stranger = pods.cluster.hosts[1]
+    key = pods.cluster.folder / "other_key"
+    make_key(key, "-t", "ecdsa", "-b", "521")
+    config = (ROOT / "k8s/sshd_config").read_text().replace("~/.ssh/id_rsa", str(key))
+    pods.sshd_configs[stranger] = config
+    pods.become_ready()
+    job = pods.start(["hvdrun", "/bin/echo", "ran"]).finish(255)
+    assert pods.name(stranger) in job.stderr and "host key has changed" in job.stderr
+    assert job.stdout == ""
+
+
+def test_the_operators_own_ssh_settings_need_no_ssh_program(make_cluster):
+    pods = Pods(make_cluster, {"PATH": os.defpath}, "OpenMPI", user=GUEST)
+    settings = "Port 2222\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n"
+    pods.cluster.launcher.write("/etc/ssh/ssh_config", settings)
+    (pods.env["PATH"] / "ssh").unlink()
+    pods.become_ready()
+    assert pods.start(["hvdrun", "/usr/bin/id", "-un"]).finish().stdout.count(GUEST) == 4
 
 
 @pytest.mark.full
