@@ -31,8 +31,13 @@ def role_mistakes(spec: dict[str, Any], role: str) -> Iterator[str]:
         yield f"the {role} is not root, so sshAuthMountPath must be in its user's home"
     slots = spec.get("slotsPerWorker", 1)
     for resource, count in container.get("resources", {}).get("limits", {}).items():
-        if role == "Worker" and GPU_RESOURCE.fullmatch(resource) and int(count) != slots:
+        if not GPU_RESOURCE.fullmatch(resource):
+            continue
+        if role == "Worker" and int(count) != slots:
             yield f"slotsPerWorker is {slots}, but a worker has {count} of {resource}"
+        mounts = [mount["mountPath"].rstrip("/") for mount in container.get("volumeMounts", [])]
+        if "/dev/shm" not in mounts and not pod.get("hostIPC"):
+            yield f"the {role} has GPUs but a 64 MB /dev/shm; mount an emptyDir of medium Memory"
 
 
 def mistakes(job: dict[str, Any]) -> Iterator[str]:

@@ -1,4 +1,5 @@
 # A rank for each of two NVIDIA GPUs on two workers. The launcher has none.
+# Build the worker image with --build-arg GPU=cuda.
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata:
@@ -29,3 +30,9 @@ spec:
               command: [tini, --, /usr/sbin/sshd, -De]
               resources:
                 limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 2}
+              volumeMounts:
+                - {name: shm, mountPath: /dev/shm}
+          volumes:
+            # A pod's own /dev/shm has 64 MB, which is too little for NCCL and data loaders.
+            - name: shm
+              emptyDir: {medium: Memory}

@@ -33,6 +33,7 @@ def test_the_manifests_have_no_known_mistake():
         ("cpu", "containers:", "container:", "missing or malformed"),
         ("cpu", "kind: MPIJob", "kind: Job", "no MPIJob"),
         ("nvidia", "gpu: 2", "gpu: 8", "slotsPerWorker is 2"),
+        ("nvidia", "mountPath: /dev/shm", "mountPath: /scratch", "64 MB /dev/shm"),
         ("non-root", "/home/mpiuser", "/root", "sshAuthMountPath"),
     ],
 )
@@ -51,4 +52,5 @@ def test_the_launcher_accepts_the_manifests_command(path, clean_env, tmp_path):
     env = {**clean_env, "OMPI_MCA_orte_default_hostfile": str(tmp_path / "hostfile")}
     plan = subprocess.check_output([program, "--dry-run", *words], env=env, text=True)
     assert plan.startswith("4 ranks on 2 hosts")
-    assert (K8S.parent / Path(words[-1]).relative_to("/opt")).exists()
+    script = words[words.index("python3") + 1]
+    assert (K8S.parent / Path(script).relative_to("/opt")).exists()
