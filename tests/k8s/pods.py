@@ -31,6 +31,7 @@ class Pods:
     """No name resolves and no sshd runs until `become_ready`."""
 
     init = HostSpec.init
+    worker_command = (tool("sshd"), "-De")
     launcher_name, worker_name = "j-launcher", "j-worker-{}"
     launcher_variables = MappingProxyType({"K_MPI_JOB_ROLE": "launcher"})
 
@@ -97,9 +98,9 @@ class Pods:
 
     def start_worker(self, pod):
         pod.write("/etc/ssh/sshd_config", self.sshd_configs[pod])
-        # The shell stands for tini, whose variables the pod's user can read.
-        command = ["sh", "-c", f"{tool('sshd')} -De; exit"]
-        pod.popen(command, env=pod.spec.init_env, user=self.user, stderr=subprocess.DEVNULL)
+        pod.popen(
+            self.worker_command, env=pod.spec.init_env, user=self.user, stderr=subprocess.DEVNULL
+        )
 
     def in_new_container(self, command):
         container = [tool("unshare"), "--pid", "--fork", "--mount-proc"]

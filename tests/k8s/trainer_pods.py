@@ -10,6 +10,8 @@ from tests.support.cluster_files import GUEST_ID
 class TrainerPods(Pods):
     """No variable names a role. The launcher is a node too, and its name never resolves."""
 
+    # The shell stands for tini, whose variables the pod's user can read.
+    worker_command = ("sh", "-c", '"$@"; exit', "sh", *Pods.worker_command)
     launcher_name, worker_name = "j-launcher-0-0", "j-node-0-{}"
     launcher_variables = MappingProxyType(
         {
