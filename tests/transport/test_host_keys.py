@@ -90,6 +90,13 @@ def test_without_ssh_a_new_key_is_refused_only_if_the_user_says_so(cluster, know
     assert known_hosts.read_text() == f"node1 {cluster.host_key}\n"
 
 
+def test_a_system_file_of_another_owner_does_not_make_checking_strict(cluster, known_hosts, client):
+    cluster.run(["chown", "nobody", "/etc/ssh/ssh_config"], check=True)
+    assert rank_lines(launch(cluster, *client, hosts="node1:1")) == ["node1"]
+    configure(cluster, "Match host node2\n StrictHostKeyChecking ask\n")
+    assert "host key is not known" in causes(launch(cluster, *client, hosts="node2:1"))["node2"]
+
+
 def test_strict_checking_holds_behind_a_relative_include_of_the_system(
     cluster, known_hosts, client
 ):

@@ -196,13 +196,30 @@ def test_a_restriction_that_libssh_lacks_is_refused_when_ssh_cannot_be_used(clus
     assert "Accepted publickey" not in cluster["node1"].sshd_log()
 
 
-def test_a_certificate_logs_in_after_the_bare_key_is_rejected(cluster):
+def test_a_certificate_logs_in_without_a_rejected_login_before_it(cluster):
     authority = make_key(cluster.work / "authority")
     sign = ["ssh-keygen", "-q", "-s", "authority", "-I", "test", "-n", "root"]
     cluster.run([*sign, cluster.home / ".ssh" / "id_ed25519.pub"], check=True)
     (cluster["node1"].home / ".ssh" / "authorized_keys").write_text(f"cert-authority {authority}\n")
 
-    assert carriers(launch(cluster)) == {"node1": "ssh", "node2": "libssh"}
+    assert carriers(launch(cluster)) == {"node1": "ssh", "node2": "ssh"}
+    assert "[preauth]" not in cluster["node1"].sshd_log()
+
+
+def test_without_any_key_only_ssh_tries_to_log_in(cluster):
+    move_key(cluster)
+    assert "(ssh: " in causes(launch(cluster, hosts="node1:1"))["node1"]
+    wait_until(lambda: "[preauth]" in cluster["node1"].sshd_log(), "sshd's log")
+    assert cluster["node1"].sshd_log().count("[preauth]") == 1
+
+
+def test_ssh_takes_over_when_libsshs_keys_are_rejected(cluster):
+    # ssh also tries this name by default, and libssh does not.
+    key = cluster.home / ".ssh" / "id_ed25519"
+    key.rename(key.with_name("id_ecdsa_sk"))
+    key.with_suffix(".pub").unlink()
+    make_key(key)
+    assert carriers(launch(cluster, hosts="node1:1")) == {"node1": "ssh"}
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "base/error.h"
 #include "base/thread.h"
 #include "launcher/transport/carrier/child.h"
@@ -12,6 +14,21 @@
 
 namespace hvdrun::transport {
 namespace {
+
+/// Goes straight to ssh where libssh's login would probably be rejected first. OpenSSH 9.8 and
+/// later count each rejection against the caller's address, and block it after a few.
+void avoid_rejected_login(SshSettings& settings) {
+  if (!settings.wants_program.empty()) return;
+  const auto exists = [](const std::string& path) { return ::access(path.c_str(), F_OK) == 0; };
+  bool has_key = settings.use_agent && std::getenv("SSH_AUTH_SOCK") != nullptr;
+  for (const auto* keys : {&settings.chosen_keys, &settings.default_keys}) {
+    for (const std::string& path : *keys) {
+      has_key |= exists(path);
+      if (exists(path + "-cert.pub")) settings.wants_program = "a certificate";
+    }
+  }
+  if (!has_key) settings.wants_program = "a login without a key";
+}
 
 void check_against_libssh(SshSettings& settings) {
   // Before 0.10, libssh reads known keys with strtok(), which our threads would share.
@@ -85,6 +102,7 @@ SshSettings SettingsLookup::ask_program() {
     settings.require_program("--ssh-client program");
   } else {
     check_against_libssh(settings);
+    avoid_rejected_login(settings);
   }
 
   // ssh prints "ask" both for that setting, which refuses a new key, and for no setting, which
@@ -116,8 +134,12 @@ bool SettingsLookup::leaves_checking_unset() {
     return host_key_policy(config) != HostKeyPolicy::kKnownOnly;
   };
   // Under -F, ssh looks for the system file's relative Includes in the wrong folder.
-  return allows(run_query(program.query(destination_, program.accept_new_config()))) &&
-         allows(read_config_files(destination_, source_.options));
+  const HostConfig files = read_config_files(destination_, source_.options);
+  if (!allows(files)) return false;
+  // It also refuses a system file of another owner, as root's is in a user namespace. Our own
+  // reading is then enough, unless it had to skip a Match block.
+  const HostConfig included = run_query(program.query(destination_, program.accept_new_config()));
+  return included.empty() ? !files.contains("match") : allows(included);
 }
 
 /// Returns an empty map if ssh fails.
