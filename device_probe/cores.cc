@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+
+#include "base/format.h"
 #include "base/text.h"
 
 namespace hvdrun::device_probe {
@@ -54,8 +57,23 @@ std::optional<double> cpu_quota(const SystemFiles& files) {
   return lowest;
 }
 
+std::vector<std::vector<int>> group_by_core(const SystemFiles& files,
+                                            const std::vector<int>& cpus) {
+  std::map<std::pair<int64_t, int>, std::vector<int>> by_place;
+  for (const int cpu : cpus) {
+    const std::string folder = sformat("/sys/devices/system/cpu/cpu{}/topology/", cpu);
+    const auto socket = parse_integer(files.text(folder + "physical_package_id"));
+    const auto siblings = parse_cpu_list(files.text(folder + "thread_siblings_list"));
+    by_place[{socket.value_or(0), siblings.empty() ? cpu : siblings[0]}].push_back(cpu);
+  }
+  std::vector<std::vector<int>> cores;
+  cores.reserve(by_place.size());
+  for (auto& [place, threads] : by_place) cores.push_back(std::move(threads));
+  return cores;
+}
+
 int usable_cores(const SystemFiles& files) {
-  const auto allowed = static_cast<double>(allowed_cpus().size());
+  const auto allowed = static_cast<double>(group_by_core(files, allowed_cpus()).size());
   const double quota = std::ceil(cpu_quota(files).value_or(allowed));
   return std::max(1, static_cast<int>(std::min(allowed, quota)));
 }

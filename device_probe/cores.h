@@ -13,7 +13,10 @@ std::vector<int> allowed_cpus();
 /// The lowest CPU quota, in cores, of this process's cgroup (v1 or v2) and its ancestors.
 std::optional<double> cpu_quota(const SystemFiles& files);
 
-/// The number of allowed CPUs, or the quota rounded up if that is lower. At least 1.
+/// `cpus` by the core whose hardware threads they are, with the cores of one socket together.
+std::vector<std::vector<int>> group_by_core(const SystemFiles& files, const std::vector<int>& cpus);
+
+/// The number of cores with an allowed CPU, or the quota rounded up if that is lower. At least 1.
 int usable_cores(const SystemFiles& files = SystemFiles());
 
 }  // namespace hvdrun::device_probe

@@ -62,7 +62,7 @@ struct HostReport {
   std::vector<Library> libraries;
   /// The CPUs that this process may run on.
   std::vector<int> cpus;
-  /// Their number, or the cgroup's CPU quota (rounded up) if that is lower.
+  /// The number of their cores, or the cgroup's CPU quota (rounded up) if that is lower.
   int usable_cores = 1;
   HVDRUN_WIRE_FIELDS(accelerators, grant, drivers, problems, notes, libraries, cpus, usable_cores)
 };

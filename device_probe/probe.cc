@@ -93,6 +93,11 @@ Environment current_environment() {
   return environment;
 }
 
+SystemFiles system_files_for(const Environment& environment) {
+  const auto root = environment.find(kRootVariable);
+  return SystemFiles(root != environment.end() ? root->second : "");
+}
+
 HostReport probe_host(const ProbeOptions& options) {
   HostReport report{.grant = read_gpu_grant(options.environment)};
   const Duration timeout = timeout_of(options, report);
@@ -107,10 +112,8 @@ HostReport probe_host(const ProbeOptions& options) {
     }
   }
 
-  const auto root = options.environment.find(kRootVariable);
   report.cpus = allowed_cpus();
-  report.usable_cores =
-      usable_cores(SystemFiles(root != options.environment.end() ? root->second : ""));
+  report.usable_cores = usable_cores(system_files_for(options.environment));
 
   for (const auto& [part, child] : children) {
     try {

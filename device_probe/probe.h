@@ -6,12 +6,16 @@
 
 #include "base/clock.h"
 #include "device_probe/host_report.h"
+#include "device_probe/system_files.h"
 
 namespace hvdrun::device_probe {
 
 using Environment = std::map<std::string, std::string>;
 
 Environment current_environment();
+
+/// The real files, or the copy under HVDRUN_PROBE_ROOT if `environment` has that variable.
+SystemFiles system_files_for(const Environment& environment);
 
 struct ProbeOptions {
   /// The whole environment that ranks will have. Its masks and LD_LIBRARY_PATH apply, and so does

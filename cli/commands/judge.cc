@@ -9,6 +9,7 @@
 #include "cli/commands/planning.h"
 #include "device_probe/device_demand.h"
 #include "launcher/hosts/batch_share.h"
+#include "launcher/hosts/host_checks.h"
 #include "launcher/mpi/tasks.h"
 #include "launcher/run/run_job.h"
 #include "launcher/spec/port_demand.h"
@@ -53,14 +54,18 @@ void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Finding
     };
     if (!report.directory_error.empty()) {
       const std::string fact = "cannot enter the working folder: " + report.directory_error;
-      if (job.working_directory.empty()) {
+      const std::string refusal = launcher::directory_refusal(job, report);
+      if (refusal.empty()) {
         warnings.add(host->name, sformat("{}; ranks would run in {}", fact, report.directory));
       } else {
-        error(kBadInputStatus, fact);
+        error(kBadInputStatus, fact + "\n  " + refusal);
       }
     }
     if (report.program_status != 0) {
       error(report.program_status, "cannot run the program: " + report.program_error);
+    }
+    for (const std::string& line : report.limit_shortfalls) {
+      error(kBadInputStatus, line + "\n  " + launcher::kLimitsHint);
     }
     for (const std::string& problem : report.devices.problems) warnings.add(host->name, problem);
     for (const device_probe::Library& library : report.devices.libraries) {

@@ -162,7 +162,7 @@ void add_rank_flags(Command& command, JobSpec& job) {
       kNew, "-x --env", rank_variables(job),
       "Set a variable in every rank, or send one that is not forwarded by default. Repeatable.");
   command.add(kNew, "--cwd", into(job.working_directory, text("FOLDER")),
-              "Run in this folder. Default: the current one.");
+              "Run in this folder; '~' is each host's home. Default: the current one.");
   command.add(
       kNew, "--device", into(job.device, device_kind()),
       "auto, cpu, gpu, cuda, rocm or xpu. A host without that kind fails before any rank starts.");

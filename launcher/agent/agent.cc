@@ -61,7 +61,7 @@ void Agent::handle(protocol::Setup& message) {
   setup_ = std::move(message);
   if (setup_.elastic) processes_.sweep_after_failures();
   channel_.expect_heartbeats(from_seconds(setup_.silence_seconds));
-  host_ = host_environment(setup_.environment);
+  host_ = enter_host_environment(setup_);
   probe_.emplace(loop_, setup_, host_, [this](protocol::HostReport report) {
     directory_ = report.directory;
     report.scratch_directory = scratch_.path();
@@ -92,12 +92,7 @@ void Agent::handle(const protocol::Spawn& message) {
 }
 
 protocol::Environment Agent::environment_for(const protocol::Spawn& request) {
-  protocol::Environment environment = host_.variables;
-  environment.insert(request.defaults.begin(), request.defaults.end());
-  for (const auto& [name, value] : request.variables) {
-    environment.erase(name);
-    if (value) environment[name] = *value;
-  }
+  protocol::Environment environment = process_variables(host_, request);
   environment["PWD"] = directory_;
   if (!setup_.launcher_id.empty()) environment[protocol::kLauncherVariable] = setup_.launcher_id;
 

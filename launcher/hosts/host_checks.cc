@@ -1,9 +1,13 @@
 #include "launcher/hosts/host_checks.h"
 
+#include <unistd.h>
+
 #include "base/log.h"
 #include "base/text.h"
+#include "base/typed_text.h"
 #include "launcher/hosts/batch_share.h"
 #include "launcher/spec/agent_setup.h"
+#include "launcher/spec/command_needs.h"
 #include "launcher/spec/port_demand.h"
 #include "launcher/spec/start_failure.h"
 #include "launcher/spec/wording.h"
@@ -19,24 +23,50 @@ void report_leftovers(const Layout& layout) {
   if (!names.empty()) announce("ended what an earlier launcher left on " + short_list(names));
 }
 
+/// A name in the launcher's folder that would mean something else, or nothing, on the host.
+std::string file_at_stake(const JobSpec& spec, const protocol::HostReport& report) {
+  const std::string directory = job_directory(spec);
+  std::string named = named_relative_file(program_words(spec), directory);
+  if (!named.empty()) return named;
+  // The program may import or open files that its command does not name.
+  for (const std::string& name : report.directory_entries) {
+    if (::access((directory + "/" + name).c_str(), F_OK) == 0) return name;
+  }
+  return "";
+}
+
 void check_directory(const JobSpec& spec, const Layout& layout) {
-  const bool required = !spec.working_directory.empty();
-  HostFacts faults;
+  HostFacts refusals;
+  HostFacts warnings;
   for (const JobHost& host : layout.hosts) {
     const protocol::HostReport& report = host.report;
     if (report.directory_error.empty()) continue;
-    faults.add(host.name,
-               report.directory_error + (required ? "" : "; running in " + report.directory));
+    if (const std::string refusal = directory_refusal(spec, report); !refusal.empty()) {
+      refusals.add(host.name, report.directory_error + "\n  " + refusal);
+    } else {
+      warnings.add(host.name, report.directory_error + "; running in " + report.directory);
+    }
   }
-  if (faults.empty()) return;
-  const std::string directory = agent_setup(spec, true).directory;
+  const auto describe = [&](const HostFacts& faults) {
+    std::vector<std::string> lines;
+    for (const auto& [fault, names] : faults.groups()) {
+      lines.push_back(sformat("cannot enter {} on {}: {}", job_directory(spec), names, fault));
+    }
+    return join(lines, "\n  ");
+  };
+  if (!refusals.empty()) throw InputError(describe(refusals));
+  if (!warnings.empty()) log_line(LogLevel::kWarning, describe(warnings));
+}
+
+void check_limits(const Layout& layout) {
+  HostFacts faults;
+  for (const JobHost& host : layout.hosts) {
+    for (const std::string& line : host.report.limit_shortfalls) faults.add(host.name, line);
+  }
   std::string message;
-  for (const auto& [fault, names] : faults.groups()) {
-    message += sformat("{}cannot enter {} on {}: {}", message.empty() ? "" : "\n  ", directory,
-                       names, fault);
-  }
-  if (required) throw InputError(message + "\n  --cwd must name a folder that every host has.");
-  log_line(LogLevel::kWarning, message);
+  for (const auto& [fault, names] : faults.groups())
+    message += sformat("on {}, {}\n  ", names, fault);
+  if (!message.empty()) throw InputError(message + kLimitsHint);
 }
 
 void check_program(const JobSpec& spec, const Layout& layout) {
@@ -70,10 +100,21 @@ void check_devices(const JobSpec& spec, const Layout& layout) {
 
 }  // namespace
 
+std::string directory_refusal(const JobSpec& spec, const protocol::HostReport& report) {
+  if (!spec.working_directory.empty()) return "--cwd must name a folder that every host has.";
+  const std::string file = expects_launchers_files(spec) ? file_at_stake(spec, report) : "";
+  if (file.empty()) return "";
+  return sformat(
+      "Ranks would run in {}, where {} is not the launcher's. Share or copy the folder, or name "
+      "another with --cwd; --cwd '~' is each host's home.",
+      report.directory, in_quotes(file));
+}
+
 void check_hosts(const JobSpec& spec, const Layout& layout) {
   report_leftovers(layout);
   check_directory(spec, layout);
   check_program(spec, layout);
+  check_limits(layout);
   check_devices(spec, layout);
   for (const auto& line : idle_gpu_warnings(spec, layout.hosts)) log_line(LogLevel::kWarning, line);
   for (const JobHost& host : layout.hosts)

@@ -45,7 +45,8 @@ int HostPool::connect(const discovery::Host& host) {
   const int number = next_agent_++;
   reserve_descriptors(8 * ++live_);
   const auto setup = [this](bool local) {
-    protocol::Setup setup = agent_setup(spec_, local);
+    if (!setups_.contains(local)) setups_.emplace(local, agent_setup(spec_, local));
+    protocol::Setup setup = setups_.at(local);
     setup.probe_libraries = purpose_ == Purpose::kSurvey;
     if (purpose_ == Purpose::kSurvey) setup.launcher_id.clear();
     return setup;

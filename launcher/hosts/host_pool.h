@@ -89,6 +89,8 @@ class HostPool {
   InterfaceFilter filter_;
   transport::Connector connector_;
   std::string secret_;
+  /// By whether the agent is local. Making one reads files, so it is done once.
+  std::map<bool, protocol::Setup> setups_;
   std::map<int, Agent> agents_;
   int next_agent_ = 0;
   int live_ = 0;

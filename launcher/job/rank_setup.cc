@@ -6,6 +6,7 @@
 #include "contract/variables.h"
 #include "launcher/job/cpu_shares.h"
 #include "launcher/spec/agent_setup.h"
+#include "rendezvous_server/http_front.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -81,9 +82,16 @@ std::string nccl_interface(const JobHost& host) {
   return is_prefix ? "=" + name : name;
 }
 
+/// How many of the host's cores have a hardware thread in `cpus`.
+int count_cores(const JobHost& host, const CpuList& cpus) {
+  return static_cast<int>(std::ranges::count_if(host.report.cores, [&](const CpuList& core) {
+    return std::ranges::find_first_of(core, cpus) != core.end();
+  }));
+}
+
 Environment default_variables(const JobHost& host, const Placement& place, const CpuList& cpus) {
   int threads = std::max(host.report.devices.usable_cores / host.ranks, 1);
-  if (!cpus.empty()) threads = std::min(threads, static_cast<int>(cpus.size()));
+  if (!cpus.empty()) threads = std::min(threads, count_cores(host, cpus));
   Environment variables{{"OMP_NUM_THREADS", to_string(threads)},
                         {"PYTHONUNBUFFERED", "1"},
                         {"GLOO_SOCKET_IFNAME", host.interface.name},
@@ -120,6 +128,7 @@ protocol::Spawn spawn_of(const JobSpec& spec, const JobHost& host, const Placeme
                         .variables = gpu_variables(spec, host),
                         .defaults = default_variables(host, place, cpus),
                         .cpus = cpus,
+                        .direct_addresses = {rendezvous::HttpFront::kAddress},
                         .takes_input = place.rank == 0};
   variables.merge(horovod_variables(spec, host, place));
   variables.merge(own_variables(spec, host, attempt));
@@ -142,6 +151,8 @@ std::vector<Task> rank_tasks(const JobSpec& spec, const Layout& layout, const At
     variables.merge(jax_variables(layout, place));
     tasks.push_back({place.host, spawn_of(spec, host, place, attempt, cpus[place.local_rank],
                                           std::move(variables))});
+    // JAX's coordinator is there.
+    tasks.back().spawn.direct_addresses.push_back(layout.hosts.front().interface.address);
   }
   return tasks;
 }
@@ -150,9 +161,7 @@ protocol::Spawn elastic_spawn(const JobSpec& spec, const JobHost& host, const Pl
                               const Attempt& attempt, int worker) {
   protocol::Spawn spawn =
       spawn_of(spec, host, place, attempt, cpus_by_local_rank(spec.binding, host)[place.local_rank],
-               {{"HOROVOD_ELASTIC", "1"},
-                {"LOCAL_RANK", to_string(place.local_rank)},
-                {contract::kWorkerVariable, to_string(worker)}});
+               {{"HOROVOD_ELASTIC", "1"}, {contract::kWorkerVariable, to_string(worker)}});
   spawn.id = protocol::ProcessId::rank(worker);
   spawn.takes_input = worker == 0;
   return spawn;

@@ -23,7 +23,8 @@ struct Attempt {
 std::vector<Task> rank_tasks(const JobSpec& spec, const Layout& layout, const Attempt& attempt);
 
 /// A worker of an elastic job, on a host whose `ranks` are its slots. It gets none of the variables
-/// of torchrun and JAX, which describe a job that stays as it is, but for LOCAL_RANK.
+/// of torchrun and JAX, which describe a job that stays as it is. Even LOCAL_RANK alone
+/// would make accelerate call torch.distributed.init_process_group().
 protocol::Spawn elastic_spawn(const JobSpec& spec, const JobHost& host,
                               const discovery::Placement& place, const Attempt& attempt,
                               int worker);

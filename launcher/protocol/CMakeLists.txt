@@ -5,6 +5,7 @@ hvdrun_component(launcher/protocol
     channel.cc
     connect_failure.cc
     environment.cc
+    limits.cc
     mpi_flavor.cc
     mpi_plan.cc
     signal_name.cc

@@ -22,8 +22,10 @@ struct EnvironmentLayers {
   /// Set if the hosts are containers, whose images may differ from the launcher's: the variables
   /// that came with the launcher's container. They go under those of the host's own.
   std::optional<Environment> launcher_container;
+  /// What a job above the launcher set for its own ranks. An agent may have inherited these too.
+  Environment outer_defaults;
 
-  HVDRUN_WIRE_FIELDS(forwarded, requested, user, launcher_container)
+  HVDRUN_WIRE_FIELDS(forwarded, requested, user, launcher_container, outer_defaults)
 };
 
 /// In a job of containers, tells which launcher container a process was started from.
@@ -40,6 +42,16 @@ bool describes_image(const std::string& name);
 
 /// Whether the variable tells a process its place in some other job.
 bool describes_another_job(const std::string& name);
+
+/// Whether this folder on PATH is one of those that every Linux system has.
+bool is_system_folder(const std::string& folder);
+
+/// Notes in HVDRUN_DEFAULTS each variable of `environment` that `given` lacks, so that an hvdrun
+/// inside the rank can tell it from a value of the user's.
+void record_defaults(const Environment& given, Environment& environment);
+
+/// The variables that record_defaults() noted, and that have not been changed since.
+Environment recorded_defaults(const Environment& environment);
 
 /// Reads NAME=value entries that each end with a zero byte, as in /proc/<pid>/environ.
 Environment parse_environment(std::string_view block);

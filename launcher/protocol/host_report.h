@@ -26,6 +26,9 @@ struct HostReport {
   /// Where ranks will run: the folder that was asked for, or another if `directory_error` is set.
   std::string directory;
   std::string directory_error;
+  /// If `directory_error` is set, the names in `directory` that do not start with a dot.
+  std::vector<std::string> directory_entries;
+  std::vector<std::string> limit_shortfalls;  ///< See limits.h.
   /// The job's program as found there, or why it cannot be run and the status that stands for that.
   std::string program_path;
   std::string program_error;
@@ -44,9 +47,9 @@ struct HostReport {
   std::string scratch_directory;
 
   HVDRUN_WIRE_FIELDS(identity, hostname, devices, cores, interfaces, free_ports, port_counts,
-                     directory, directory_error, program_path, program_error, program_status,
-                     environment_note, leftovers, mpirun, mpi_only_horovod, agent_path,
-                     scratch_directory)
+                     directory, directory_error, directory_entries, limit_shortfalls, program_path,
+                     program_error, program_status, environment_note, leftovers, mpirun,
+                     mpi_only_horovod, agent_path, scratch_directory)
 };
 
 }  // namespace hvdrun::protocol

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -10,6 +11,7 @@
 #include "device_probe/visibility.h"
 #include "launcher/protocol/environment.h"
 #include "launcher/protocol/host_report.h"
+#include "launcher/protocol/limits.h"
 #include "launcher/protocol/port_range.h"
 #include "launcher/protocol/process_id.h"
 #include "rendezvous_server/message.h"
@@ -21,7 +23,10 @@ namespace hvdrun::protocol {
 struct Setup {
   std::string program;  ///< To be looked up; may be empty.
   EnvironmentLayers environment;
-  std::string directory;
+  /// Names that must lead to these paths on the host too. See launcher::environment_programs().
+  std::map<std::string, std::string> environment_programs;
+  std::optional<Limits> limits;  ///< Nothing for an agent that has inherited them.
+  std::string directory;         ///< A leading ~ stands for the home folder on the host.
   std::optional<PortRange> ports;
   double grace_seconds = 0;    ///< For when the agent stops the ranks by itself.
   double silence_seconds = 0;  ///< 0: only the end of the stream means that the launcher is gone.
@@ -33,8 +38,9 @@ struct Setup {
   bool elastic = false;
   /// The job runs under a batch scheduler, which may send SIGTERM to each of its processes.
   bool batch_job = false;
-  HVDRUN_WIRE_FIELDS(program, environment, directory, ports, grace_seconds, silence_seconds,
-                     probe_seconds, probe_libraries, launcher_id, elastic, batch_job)
+  HVDRUN_WIRE_FIELDS(program, environment, environment_programs, limits, directory, ports,
+                     grace_seconds, silence_seconds, probe_seconds, probe_libraries, launcher_id,
+                     elastic, batch_job)
 };
 
 /// Asks the agent to greet whoever connects with `token`. It answers with Listening.
@@ -73,11 +79,12 @@ struct Spawn {
   device_probe::VariableChanges variables;
   Environment defaults;   ///< Used where neither the host nor the user set the name.
   std::vector<int> cpus;  ///< Empty for no binding.
+  std::vector<std::string> direct_addresses;  ///< The job's own, which no proxy may be asked for.
   bool takes_input = false;
   bool needs_scratch = false;  ///< Creates HostReport::scratch_directory first.
   uint32_t output_window = 0;  ///< How many bytes of output may be on their way. See Credit.
-  HVDRUN_WIRE_FIELDS(id, command, variables, defaults, cpus, takes_input, needs_scratch,
-                     output_window)
+  HVDRUN_WIRE_FIELDS(id, command, variables, defaults, cpus, direct_addresses, takes_input,
+                     needs_scratch, output_window)
 };
 
 enum class Stream : uint8_t { kStdout, kStderr };

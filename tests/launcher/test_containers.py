@@ -41,8 +41,10 @@ def test_ranks_keep_their_own_containers_variables_under_the_users(make_cluster)
 def test_the_program_and_folder_come_from_the_workers_image(make_cluster):
     site = pods(make_cluster, WORKER_POD)
     site["node1"].write("/run/image/bin/train", "#!/bin/sh\npwd\n", mode="755")
-    site["launcher"].write("/run/launcher-only/file", "")
-    job = site.run("-H", "node1:1", "train", env=LAUNCHER_POD, cwd="/run/launcher-only")
+    for name in ("bin/python", "bin/train"):
+        site["launcher"].write(f"/run/launcher-only/{name}", "#!/bin/sh\n", mode="755")
+    env = {**LAUNCHER_POD, "PATH": f"/run/launcher-only/bin:{site.cluster.env['PATH']}"}
+    job = site.run("-H", "node1:1", "train", "bin", env=env, cwd="/run/launcher-only")
     assert by_rank(job.stdout) == {0: ["/usr"]}
     assert "cannot run train on node1" in site.run("-H", "node1:1", "train", status=127).stderr
 

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from tests.support.cluster_host import wait_until
+from tests.support.doubles import FakeSystem
 from tests.support.launches import ClusterSite, Launch, by_rank, python, shell
 
 AWKWARD = ["", " two  words ", "a'b\"c", "$(touch x) `y` ;|&*~", "new\nline", "-np", "\udcff\x01é"]
@@ -108,6 +109,27 @@ def test_omp_num_threads_is_the_ranks_share_of_the_cores(local):
         assert local.environments("-np", ranks)[1]["OMP_NUM_THREADS"] == str(max(cores // ranks, 1))
 
 
+def test_omp_num_threads_counts_a_core_once_whatever_its_hardware_threads(local):
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    system = FakeSystem(local.folder / "root")
+    for cpu in cpus:
+        topology = f"/sys/devices/system/cpu/cpu{cpu}/topology"
+        system.write(f"{topology}/thread_siblings_list", ",".join(map(str, cpus)))
+    for binding in ("none", "cores"):
+        words = ("-np", 1, "--cpu-bind", binding)
+        (rank,) = local.environments(*words, env={"HVDRUN_PROBE_ROOT": system.root})
+        assert rank["OMP_NUM_THREADS"] == "1"
+
+
+@pytest.mark.cluster
+def test_exported_shell_functions_reach_every_host(remote):
+    prefix = ["bash", "-c", 'module() {\n echo "loaded $2"\n}; export -f module; exec "$@"', "bash"]
+    job = remote.run(*remote.two, "bash", "-c", "module load cuda", prefix=prefix)
+    assert by_rank(job.stdout) == {0: ["loaded cuda"], 1: ["loaded cuda"]}
+
+
 AFFINITY = python("import os; print(*sorted(os.sched_getaffinity(0)))")
 
 
@@ -146,6 +168,36 @@ def test_more_ranks_than_the_soft_limit_has_descriptors_for(local):
     assert len(by_rank(job.finish().stdout)) == 60
 
 
+DEAD_PROXY = dict.fromkeys(("http_proxy", "https_proxy", "grpc_proxy"), "http://127.0.0.1:9")
+
+AS_HOROVOD_DOES = """
+import os, urllib.request
+url = "http://{HOROVOD_GLOO_RENDEZVOUS_ADDR}:{HOROVOD_GLOO_RENDEZVOUS_PORT}/a/b".format(**os.environ)
+print(urllib.request.urlopen(urllib.request.Request(url, b"value", method="PUT")).status)
+"""
+
+
+@pytest.mark.cluster
+def test_the_rendezvous_is_reached_past_a_sites_proxy(remote):
+    job = remote.run(*remote.two, *python(AS_HOROVOD_DOES), env=DEAD_PROXY)
+    assert by_rank(job.stdout) == {0: ["200"], 1: ["200"]}
+
+
+@pytest.mark.cluster
+def test_our_addresses_join_the_users_exceptions_to_a_proxy(remote):
+    ours = f"127.0.0.1,{remote['node1'].address}"
+    proxy = {"HTTPS_PROXY": "http://127.0.0.1:9"}
+    for env, expected in [
+        ({"no_proxy": "a"}, ["a", None]),
+        ({**proxy, "NO_PROXY": ".site"}, [f".site,{ours}", None]),
+        ({**proxy, "no_proxy": "127.0.0.1", "no_grpc_proxy": "b"}, [ours, f"b,{ours}"]),
+        ({**proxy, "no_proxy": "*"}, ["*", ours]),
+    ]:
+        rank = remote.environments(*remote.two, env=env)[1]
+        assert pick(rank, "no_proxy", "no_grpc_proxy") == expected
+        assert rank.get("HTTPS_PROXY") == env.get("HTTPS_PROXY")
+
+
 TORCH = """
 import torch, torch.distributed as dist
 dist.init_process_group("gloo")
@@ -170,5 +222,6 @@ print("sum", multihost_utils.process_allgather(jax.numpy.array(jax.process_index
     "script", [pytest.param(TORCH, id="torch"), pytest.param(JAX, id="jax", marks=pytest.mark.full)]
 )
 def test_a_frameworks_own_distributed_script_runs_unchanged(remote, script):
-    job = remote.run(*remote.two, sys.executable, "-c", script, stderr=subprocess.STDOUT)
+    command = (sys.executable, "-c", script)
+    job = remote.run(*remote.two, *command, stderr=subprocess.STDOUT, env=DEAD_PROXY)
     assert [lines[-1] for lines in by_rank(job.stdout).values()] == ["sum 3", "sum 3"]

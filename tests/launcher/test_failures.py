@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -122,6 +123,56 @@ def test_a_program_that_cannot_run_is_explained(local):
         ("ONLY=assignment", 2, "no program to run"),
     ]:
         assert explanation in local.run("-np", 1, program, status=status).stderr
+
+
+def broken_programs():
+    """Each file's name and content, with the status and the reason that it must get."""
+    true = Path("/bin/true").read_bytes()
+    vax = true[:18] + (75).to_bytes(2, sys.byteorder) + true[20:]
+    return [
+        ("gone", b"#!/no/python\n", 127, "'/no/python', cannot run: there is no such file"),
+        ("env", b"#!/usr/bin/env pyhton\n", 127, "'pyhton', cannot run: it is not in any folder"),
+        ("flags", b"#!/usr/bin/env sh -e\n", 127, "write env -S"),
+        ("dos", b"#!/bin/sh\r\n", 127, "carriage return (CRLF)"),
+        ("dos_env", b"#!/usr/bin/env sh\r\n", 127, "carriage return (CRLF)"),
+        ("mark", b"\xef\xbb\xbf#!/bin/sh\n", 126, "a byte order mark hides its #! line"),
+        ("folder", b"#!/tmp\n", 126, "'/tmp', cannot run: it is a folder"),
+        ("loop", b"#!./loop\n", 126, "nested too deeply"),
+        ("bare.py", b"print(1)\n", 126, "it has no #! line"),
+        ("bare", b"# Trains.\nimport os\n", 126, "it has no #! line"),
+        ("loader", true.replace(b"/ld-linux", b"/no-linux"), 127, "its ELF loader '/lib"),
+        ("vax", vax, 126, "it is built for ELF machine 75, but this host is"),
+        ("mac", b"\xcf\xfa\xed\xfe\0\0", 126, "neither a Linux program nor a script"),
+    ]
+
+
+def write_program(site, name, content):
+    (site.folder / name).write_bytes(content)
+    (site.folder / name).chmod(0o755)
+    return f"./{name}"
+
+
+def test_a_file_that_cannot_start_gets_the_true_reason_before_any_rank_starts(local):
+    for name, content, status, reason in broken_programs():
+        program = write_program(local, name, content)
+        headline = local.run("-np", 1, program, status=status).headline()
+        assert headline.startswith(f"cannot run {program} on localhost: ") and reason in headline
+    assert "(CRLF)" in local.run("check", "./dos", status=127).stdout
+    (local.folder / "link").symlink_to("nowhere")
+    assert "broken link to 'nowhere'" in local.run("-np", 1, "./link", status=127).stderr
+
+
+def test_unusual_scripts_that_a_shell_would_run_are_not_refused(local):
+    for head in (b"", b"#!\n", b"#! /bin/sh -e\n", b"#!/usr/bin/env -S sh -e\r\n"):
+        program = write_program(local, "script", head + b"echo ran\n")
+        assert local.run("-np", 1, program).stdout == "[0]<stdout>:ran\n"
+
+
+@pytest.mark.cluster
+def test_a_file_system_that_forbids_programs_is_named(remote):
+    mount = "mkdir /run/data; mount -t tmpfs -o noexec none /run/data; cp /bin/true /run/data"
+    remote["node1"].run(mount, check=True)
+    assert "mounted with noexec" in remote.run("-H", "node1:1", "/run/data/true", status=126).stderr
 
 
 @pytest.mark.cluster

@@ -22,6 +22,13 @@ def test_an_mpi_program_runs_on_unequal_hosts_with_one_login_each(site, mpi):
         assert host.sshd_log().count("Accepted publickey") == 1
 
 
+def test_an_inner_job_gets_nothing_that_mpirun_set(site, mpi):
+    nested = ("-H", "node1:1", "hvdrun", "-np", 1)
+    (under_mpi,) = site.environments(*mpi.flags, *nested)
+    (under_gloo,) = site.environments(*mpi.flags[1:], *nested)
+    assert under_mpi.keys() == under_gloo.keys()
+
+
 def test_a_rank_may_be_done_before_another_hosts_daemon_has_started(site, mpi):
     job = site.run(*THREE, *mpi.flags, "hostname")
     assert by_rank(job.stdout) == {0: ["node1"], 1: ["node2"], 2: ["node2"]}

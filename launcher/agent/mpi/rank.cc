@@ -28,7 +28,8 @@ using protocol::Environment;
 
 // What the daemon or its shell may have changed, and the rank knows better.
 constexpr std::string_view kRanksOwn =
-    "PATH PWD OLDPWD SHLVL _ TMPDIR HVDRUN_MPI_* HVDRUN_ADDRESS HOROVOD_GLOO_*";
+    "PATH PWD OLDPWD SHLVL _ TMPDIR HVDRUN_MPI_* HVDRUN_ADDRESS HOROVOD_GLOO_* no_proxy "
+    "no_grpc_proxy";
 
 uint64_t hash_of(const Environment::value_type& entry) {
   return std::hash<std::string>()(entry.first + "=" + entry.second);
@@ -121,6 +122,7 @@ int run_rank(const std::vector<std::string>& command) {
   if (rank == plan.first_rank && handover.flavor == Flavor::kMpich) {
     Notices(environment).post("started", plan.network.address, "");
   }
+  const Environment given = environment;
   for (const auto& [name, value] : handover.variables) environment[name] = value;
   if (!handover.cpus.empty()) bind_to(handover.cpus);
 
@@ -134,6 +136,7 @@ int run_rank(const std::vector<std::string>& command) {
   }
   const std::string library = find_library(find_mpirun(plan.program, environment));
   if (!library.empty()) environment.try_emplace(contract::kMpiLibraryVariable, library);
+  protocol::record_defaults(given, environment);
   exec(command.front(), command, environment);
 }
 

@@ -4,4 +4,5 @@ hvdrun_component(launcher/agent/probe
     host_environment.cc
     inspection.cc
     probe.cc
+    proxy_bypass.cc
   USES launcher/agent/mpi)

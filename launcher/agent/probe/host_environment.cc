@@ -2,19 +2,23 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "base/text.h"
 #include "device_probe/system_files.h"
 #include "launcher/agent/probe/container.h"
+#include "launcher/agent/probe/proxy_bypass.h"
 
 namespace hvdrun::agent {
 namespace {
 
 using protocol::Environment;
 
-constexpr std::string_view kSystemFolders =
-    "/bin /sbin /usr/bin /usr/sbin /usr/local/bin /usr/local/sbin /usr/games /usr/local/games";
+bool has_any(const Environment& variables, std::string_view patterns) {
+  return std::ranges::any_of(
+      variables, [&](const auto& entry) { return protocol::matches_any(entry.first, patterns); });
+}
 
 void overlay(Environment& below, const Environment& above) {
   for (const auto& [name, value] : above) below[name] = value;
@@ -44,7 +48,7 @@ std::string merged_path(const std::string& own, const std::string& launchers) {
   std::string added;
   std::string standard;
   for (const std::string& folder : split_at(own, ':')) {
-    if (protocol::matches_any(folder, kSystemFolders)) {
+    if (protocol::is_system_folder(folder)) {
       standard += ":" + folder;
     } else {
       added += folder + ":";
@@ -74,10 +78,28 @@ void add_container(HostEnvironment& host, Environment from_launcher) {
   host.variables.merge(from_launcher);
 }
 
+/// An agent that the launcher or srun started has the launcher's variables as its own.
+void drop_outer_defaults(Environment& own, const Environment& outer_defaults) {
+  if (!has_any(own, "HVDRUN_JOB_ID TORCHELASTIC_RUN_ID")) return;
+  for (const auto& [name, value] : outer_defaults) own.erase(name);
+}
+
+protocol::Limits limits_for_host(protocol::Limits launcher, const Environment& own) {
+  // A scheduler that started the agent has given it the limits of the job.
+  if (has_any(own, "SLURM_JOB_ID PBS_JOBID LSB_JOBID SGE_JOB_SPOOL_DIR")) launcher.soft.clear();
+  return launcher;
+}
+
 }  // namespace
 
-HostEnvironment host_environment(const protocol::EnvironmentLayers& layers) {
+HostEnvironment enter_host_environment(const protocol::Setup& setup) {
+  const protocol::EnvironmentLayers& layers = setup.environment;
   HostEnvironment host{protocol::own_environment(), current_directory()};
+  if (setup.limits) {
+    host.limits = limits_for_host(*setup.limits, host.variables);
+    protocol::adopt_limits(host.limits);
+  }
+  drop_outer_defaults(host.variables, layers.outer_defaults);
   if (layers.launcher_container) {
     add_container(host, usable_here(*layers.launcher_container, layers.user));
   }
@@ -86,6 +108,18 @@ HostEnvironment host_environment(const protocol::EnvironmentLayers& layers) {
                 [](const auto& entry) { return protocol::describes_another_job(entry.first); });
   overlay(host.variables, layers.requested);
   return host;
+}
+
+Environment process_variables(const HostEnvironment& host, const protocol::Spawn& request) {
+  Environment variables = host.variables;
+  variables.insert(request.defaults.begin(), request.defaults.end());
+  bypass_proxy(variables, request.direct_addresses);
+  if (request.id.is_rank()) protocol::record_defaults(host.variables, variables);
+  for (const auto& [name, value] : request.variables) {
+    variables.erase(name);
+    if (value) variables[name] = *value;
+  }
+  return variables;
 }
 
 }  // namespace hvdrun::agent

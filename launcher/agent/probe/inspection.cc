@@ -1,91 +1,69 @@
 #include "launcher/agent/probe/inspection.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <climits>
+#include <cstdlib>
 
 #include "base/format.h"
-#include "base/text.h"
+#include "base/paths.h"
+#include "device_probe/cores.h"
 #include "device_probe/host_identity.h"
 #include "device_probe/probe.h"
 #include "device_probe/system_files.h"
 #include "launcher/agent/mpi/installation.h"
 #include "launcher/agent/network/ports.h"
 #include "launcher/agent/probe/container.h"
+#include "launcher/agent/processes/program_fault.h"
+#include "launcher/protocol/account.h"
 
 namespace hvdrun::agent {
 namespace {
 
 using protocol::HostReport;
 
+std::string with_home(const std::string& directory) {
+  if (!directory.starts_with('~')) return directory;
+  const char* home = std::getenv("HOME");
+  return (home ? home : transport::local_account().home) + directory.substr(1);
+}
+
 void enter_directory(const std::string& wanted, const std::string& fallback, HostReport& report) {
-  report.directory = wanted.empty() ? fallback : wanted;
+  report.directory = wanted.empty() ? fallback : with_home(wanted);
   if (::chdir(report.directory.c_str()) == 0) return;
   report.directory_error = errno_text();
   report.directory = fallback;
   if (::chdir(fallback.c_str()) != 0) throw_errno("cannot enter " + fallback);
+  report.directory_entries = expand_glob("*");
 }
 
-/// 0, or the errno that running it would give.
-int run_error(const std::string& path) {
-  struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) return ENOENT;
-  if (S_ISDIR(status.st_mode)) return EISDIR;
-  return ::access(path.c_str(), X_OK) == 0 ? 0 : EACCES;
-}
-
-/// For a program that was not found.
-std::string likely_fix(const std::string& program) {
-  const int error = run_error(program);
-  if (error == 0) return "; for the file in this folder, write ./" + program;
-  if (error == EACCES)
-    return sformat("; name its interpreter, as in: {} {}",
-                   program.ends_with(".sh") ? "bash" : "python", program);
-  if (program.find(' ') != std::string::npos) return "; leave out the quotes, or use sh -c";
-  return "";
-}
-
-void find_program(const std::string& program, const protocol::Environment& variables,
-                  HostReport& report) {
-  const bool has_folder = program.find('/') != std::string::npos;
-  const auto path = variables.find("PATH");
-  std::vector<std::string> candidates{program};
-  if (!has_folder) {
-    candidates = split_at(path != variables.end() ? path->second : "/bin:/usr/bin", ':');
-    for (std::string& folder : candidates) folder = (folder.empty() ? "." : folder) + "/" + program;
-  }
-  report.program_status = 127;
-  report.program_error = has_folder ? "there is no such file" : "it is not in any folder on PATH";
-  report.program_error += likely_fix(program);
-  for (const std::string& candidate : candidates) {
-    const int error = run_error(candidate);
-    if (error == 0) {
-      report.program_path = candidate[0] == '/' ? candidate : report.directory + "/" + candidate;
-      report.program_status = 0;
-      return report.program_error.clear();
-    }
-    if (error == ENOENT || (error == EISDIR && !has_folder)) continue;
-    report.program_status = 126;
-    report.program_error =
-        error == EISDIR ? "it is a folder"
-                        : candidate + " is not executable; chmod +x it, or name its interpreter";
+void check_program(const std::string& program, const protocol::Environment& variables,
+                   HostReport& report) {
+  const auto [path, fault] = look_up_program(program, variables);
+  if (fault) {
+    report.program_status = fault->status;
+    report.program_error = fault->reason;
+  } else {
+    report.program_path = path.starts_with('/') ? path : report.directory + "/" + path;
   }
 }
 
-std::vector<std::vector<int>> group_by_core(const std::vector<int>& cpus) {
-  const device_probe::SystemFiles files;
-  std::map<std::pair<int64_t, int>, std::vector<int>> by_place;
-  for (const int cpu : cpus) {
-    const std::string folder = sformat("/sys/devices/system/cpu/cpu{}/topology/", cpu);
-    const auto socket = parse_integer(files.text(folder + "physical_package_id"));
-    const auto siblings = device_probe::parse_cpu_list(files.text(folder + "thread_siblings_list"));
-    by_place[{socket.value_or(0), siblings.empty() ? cpu : siblings[0]}].push_back(cpu);
+/// Without the launcher's Python environment, PATH would lead to some other Python.
+void check_python_environment(const protocol::Setup& setup, const protocol::Environment& variables,
+                              HostReport& report) {
+  for (const auto& [name, expected] : setup.environment_programs) {
+    const std::string found = look_up_program(name, variables).path;
+    if (found == expected) continue;
+    const auto fault = look_up_program(expected, variables).fault;
+    report.program_status = 127;
+    report.program_error = sformat(
+        "{} is {} on the launcher, but {} here{}\n"
+        "  Install that environment at the same path there, or choose another: give the "
+        "program's full path, or --env PATH=...",
+        name, expected, found.empty() ? "is not on PATH" : found,
+        fault ? " (" + fault->reason + ")" : "");
+    return;
   }
-  std::vector<std::vector<int>> cores;
-  cores.reserve(by_place.size());
-  for (auto& [place, threads] : by_place) cores.push_back(std::move(threads));
-  return cores;
 }
 
 }  // namespace
@@ -103,14 +81,18 @@ HostReport inspect_host(const protocol::Setup& setup, const HostEnvironment& hos
         setup.launcher_id, from_seconds(std::min(setup.grace_seconds, setup.probe_seconds / 2)));
 
   enter_directory(setup.directory, host.fallback_directory, report);
-  if (!setup.program.empty()) find_program(setup.program, host.variables, report);
+  if (!setup.program.empty()) check_program(setup.program, host.variables, report);
+  check_python_environment(setup, host.variables, report);
   report.mpirun = mpi::find_mpirun(report.program_path, host.variables);
   report.mpi_only_horovod = mpi::has_mpi_only_horovod(report.program_path, host.variables);
 
   report.devices = device_probe::probe_host({.environment = host.variables,
                                              .timeout = from_seconds(setup.probe_seconds),
                                              .libraries = setup.probe_libraries});
-  report.cores = group_by_core(report.devices.cpus);
+  const device_probe::SystemFiles files = device_probe::system_files_for(host.variables);
+  report.cores = device_probe::group_by_core(files, report.devices.cpus);
+  report.limit_shortfalls =
+      protocol::limit_shortfalls(host.limits, !files.list("/sys/class/infiniband").empty());
   report.interfaces = device_probe::list_interfaces();
   report.free_ports = find_free_ports(2, setup.ports);
   if (setup.ports) report.port_counts = count_free_ports(*setup.ports);

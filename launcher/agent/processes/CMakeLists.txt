@@ -5,6 +5,7 @@ hvdrun_component(launcher/agent/processes
     out_of_memory.cc
     process.cc
     process_table.cc
+    program_fault.cc
     rank_stop.cc
     recipients.cc
     scratch.cc

@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/format.h"
 #include "device_probe/system_files.h"
+#include "launcher/agent/processes/program_fault.h"
 
 namespace hvdrun::agent {
 namespace {
@@ -49,10 +50,11 @@ void bind_to(const std::vector<int>& cpus) {
   argv.push_back(nullptr);
   ::execvp(argv[0], argv.data());
   const int code = errno;
-  give_up(code == ENOENT ? 127 : 126,
-          sformat("cannot run {}: {}", options.command[0],
-                  code == ENOENT ? "it is missing, or the interpreter on its #! line is"
-                                 : errno_text(code)));
+  // The probe found no fault, so the file has probably changed since.
+  const ProgramFault fault =
+      look_up_program(options.command[0], options.environment)
+          .fault.value_or(ProgramFault{code == ENOENT ? 127 : 126, errno_text(code)});
+  give_up(fault.status, sformat("cannot run {}: {}", options.command[0], fault.reason));
 }
 
 }  // namespace

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "launcher/protocol/environment.h"
+
+namespace hvdrun::agent {
+
+/// Why a program cannot start.
+struct ProgramFault {
+  int status = 0;  ///< As in a shell: 127 if something is missing, and otherwise 126.
+  std::string reason;
+};
+
+struct ProgramLookup {
+  std::string path;  ///< Empty if no executable file was found.
+  std::optional<ProgramFault> fault;
+};
+
+/// Finds `program` as a shell with these variables would in the current folder, and checks the
+/// file and the interpreter or loader that it names. It runs none of their code, but it may fork
+/// and wait, so call it in a child of the agent.
+ProgramLookup look_up_program(const std::string& program, const protocol::Environment& variables);
+
+}  // namespace hvdrun::agent

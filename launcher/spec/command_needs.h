@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+/// What a job's command takes from the launcher's machine, as far as its words show. `words` are
+/// the program and its arguments, and `directory` is the folder in which ranks should run.
+namespace hvdrun::launcher {
+
+/// The programs that the command finds through `search_path` in a Python environment, such as a
+/// venv or a conda environment: each name, with its path. This looks behind wrappers such as
+/// `nice`, at a `#!/usr/bin/env` line, and into a shell script that sets up no environment itself.
+std::map<std::string, std::string> environment_programs(const std::vector<std::string>& words,
+                                                        const std::string& search_path,
+                                                        const std::string& directory);
+
+/// The first file or folder that the command names by a relative path, or as a Python module, and
+/// that exists in `directory`. Empty if there is none.
+std::string named_relative_file(const std::vector<std::string>& words,
+                                const std::string& directory);
+
+}  // namespace hvdrun::launcher
