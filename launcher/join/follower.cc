@@ -131,6 +131,7 @@ class Follower {
   }
 
   void handle(const AgentTicket& ticket) {
+    if (stop_signal_ != 0) return;
     call_.emplace(loop_, spec_, tls_key(spec_, secret_),
                   LeaderCall::Callbacks{
                       .connected = [this, ticket](Connection got) { start_agent(ticket, std::move(got)); },
