@@ -33,9 +33,9 @@ void create_secret_file(const std::string& folder, const std::string& path) {
   ::mkdir(folder.c_str(), 0700);
   std::string draft = path + ".XXXXXX";
   const Fd file(::mkostemp(draft.data(), O_CLOEXEC));
-  const bool created = file && write_all(file.get(), to_hex(crypto::random_bytes(kShortest)) + "\n") &&
-                       ::fsync(file.get()) == 0 &&
-                       (::link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
+  const bool created =
+      file && write_all(file.get(), to_hex(crypto::random_bytes(kShortest)) + "\n") &&
+      ::fsync(file.get()) == 0 && (::link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
   const int code = errno;
   if (file) ::unlink(draft.c_str());
   if (!created) refuse(sformat("cannot create the secret {}: {}", path, errno_text(code)));

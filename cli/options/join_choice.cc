@@ -37,7 +37,8 @@ void fill_from_pod(JoinFlags& flags, const Environment& environment) {
   fill(flags.endpoint, environment, "PET_RDZV_ENDPOINT", endpoint());
   if (flags.endpoint) return;
   fill(flags.endpoint, environment, "PET_MASTER_ADDR", endpoint());
-  if (flags.endpoint) fill(flags.endpoint->port, environment, "PET_MASTER_PORT", whole_number(1, 65535));
+  if (flags.endpoint)
+    fill(flags.endpoint->port, environment, "PET_MASTER_PORT", whole_number(1, 65535));
 }
 
 /// Nothing leaves the count to the probe.
@@ -114,7 +115,8 @@ Type<Endpoint> endpoint() {
               read.port = whole_number(1, 65535).read({host.substr(colon + 1), value.place});
               host = host.substr(0, colon);
             }
-            if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+            if (host.starts_with('[') && host.ends_with(']'))
+              host = host.substr(1, host.size() - 2);
             if (host.empty() || host.find_first_of(" \t/[],") != std::string_view::npos) {
               throw InputError(sformat("{}: {} is not a host with an optional port, as in node1:{}",
                                        value.place, in_quotes(value.text), kDefaultPort));

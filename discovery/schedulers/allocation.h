@@ -28,7 +28,8 @@ struct Allocation {
 
 /// The allocation of the batch job that this process runs in, if any. A job may have inherited the
 /// variables of another scheduler's job, so an allocation that lists this machine comes first.
-/// For Slurm it holds only the nodes' names. Throws InputError if the variables or their files are unusable.
+/// For Slurm it holds only the nodes' names. Throws InputError if the variables or their files are
+/// unusable.
 std::optional<Allocation> find_batch_allocation(const Environment& environment);
 
 /// Whether this is a launcher pod, and MPI's variables name its hostfile.

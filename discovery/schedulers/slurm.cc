@@ -101,10 +101,11 @@ void choose_slots(std::vector<Host>& hosts, const Environment& variables,
 }
 
 /// A step inherits the job's request for GPUs. One that is per task or for the whole job would give
-/// our single task on each node too few, so the step must name the node's count itself.
+/// our single task on each node too few, and --exclusive alone would give it none. So the step must
+/// name the node's count itself.
 std::vector<SlurmNodeGroup> group_nodes(const std::vector<Host>& hosts, const Component& component,
                                         const std::optional<SlurmRecord>& record) {
-  const bool inherits = !record || record->asks_by_node || !record->asks_otherwise;
+  const bool inherits = !record || record->asks_by_node;
   std::map<int, SlurmNodeGroup> by_gpus;
   for (const Host& host : hosts) {
     by_gpus[inherits ? 0 : gpus_on(record->gpus, host.name)].nodes.push_back(host.name);
@@ -136,7 +137,9 @@ std::optional<SlurmRecord> add_component(Allocation& allocation, const Component
     record = query_slurm_record(value_of(variables, "SLURM_JOB_ID"));
     allocation.slurm.controller_answered = true;
   } catch (const Error& error) {
-    if (first_set(variables, {"SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET"})) {
+    if (contains(value_of(variables, "SLURM_TRES_PER_TASK"), "gpu") ||
+        first_set(variables, {"SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET",
+                              "SLURM_NTASKS_PER_GPU"})) {
       allocation.slurm.obstacle = sformat("cannot learn which GPUs the job has: {}", error.what());
     }
   }
@@ -165,8 +168,8 @@ Allocation whole_job(const Environment& environment, std::map<std::string, int>&
 
 /// Several tasks on a node each see a share of its GPUs and CPUs, so the ranks need a step of their
 /// own. That step takes all of the job's GPUs on its nodes.
-void require_own_step(const Environment& environment, const SlurmStep& step,
-                      const Allocation& job, const std::map<std::string, int>& gpus) {
+void require_own_step(const Environment& environment, const SlurmStep& step, const Allocation& job,
+                      const std::map<std::string, int>& gpus) {
   std::string obstacle;
   const auto own = gpus.find(value_of(environment, "SLURMD_NODENAME"));
   if (!job.slurm.controller_answered || in_container(environment)) {

@@ -71,8 +71,6 @@ std::map<std::string, SlurmRecord> parse_slurm_records(std::string_view text) {
       read_node_line(*record, line);
     } else if (line.starts_with("TresPerNode=")) {
       read_request_per_node(*record, field(line, "TresPerNode"));
-    } else if (line.starts_with("TresPer") || line.starts_with("NtasksPerTRES")) {
-      record->asks_otherwise |= !line.starts_with("TresPer") || contains(line, "gpu");
     } else if (line.starts_with("JobState=")) {
       record->state = field(line, "JobState");
       record->timed_out = field(line, "Reason") == "TimeLimit";

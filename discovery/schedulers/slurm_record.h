@@ -12,9 +12,8 @@ namespace hvdrun::discovery {
 struct SlurmRecord {
   /// The GPUs allocated on each node. Nodes without any are left out.
   std::map<std::string, int> gpus;
-  /// How the job asked for GPUs: by node, and for the whole job, each task or each socket.
+  /// The job asked for a number of GPUs on each node, which its steps inherit.
   bool asks_by_node = false;
-  bool asks_otherwise = false;
   /// The other generic resources that it asked for on each node, as --gres takes them.
   std::vector<std::string> other_gres;
 

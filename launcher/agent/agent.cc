@@ -40,7 +40,8 @@ Agent::Agent(int read_fd, int write_fd, int keeper_fd, Scratch& scratch)
                     }}),
       processes_(loop_, sender(), [this](std::vector<int> left) { finish(std::move(left)); }),
       keeper_(loop_, keeper_fd),
-      signals_(loop_, {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}, [this](int signal) { on_signal(signal); }) {
+      signals_(loop_, {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2},
+               [this](int signal) { on_signal(signal); }) {
   // The link may be cut before Setup says how long to wait.
   channel_.expect_heartbeats(std::chrono::seconds(30));
   set_nonblocking(keeper_fd);
@@ -148,7 +149,8 @@ void Agent::hear_from_keeper(int fd) {
     keeper_.on_readable(nullptr);
     return give_up("its agent's keeper process was killed");
   }
-  if (news.signal != SIGTERM) return warnings_.arrived(news.signal, WarningSignals::Source::kParent);
+  if (news.signal != SIGTERM)
+    return warnings_.arrived(news.signal, WarningSignals::Source::kParent);
   keeper_got_sigterm_ |= !news.relayed;
   on_sigterm();
 }

@@ -35,7 +35,8 @@ class Follower {
         secret_(contract::UserSecret::read()),
         hello_(own_hello(spec)),
         leader_(sformat("the leading hvdrun at {}, port {}", options_.host, options_.port)),
-        signals_(loop_, with_sigchld(std::move(signals)), [this](int signal) { on_signal(signal); }) {}
+        signals_(loop_, with_sigchld(std::move(signals)),
+                 [this](int signal) { on_signal(signal); }) {}
 
   std::variant<net::Listener, Outcome> run() {
     deadline_.after(options_.timeout, [this] {
@@ -80,7 +81,9 @@ class Follower {
 
   /// Where the copies have no numbers, the first to open the port on the named host leads.
   bool take_lead(const std::vector<net::Endpoint>& endpoints) {
-    const auto is_own = [](const auto& endpoint) { return transport::is_this_machine(endpoint.text); };
+    const auto is_own = [](const auto& endpoint) {
+      return transport::is_this_machine(endpoint.text);
+    };
     if (options_.node_rank ||
         !(transport::is_this_machine(options_.host) || std::ranges::any_of(endpoints, is_own))) {
       return false;
@@ -104,13 +107,13 @@ class Follower {
     progress_.cancel();
     control_ = std::move(connection);
     const int stream = control_.stream.get();
-    channel_.emplace(loop_, stream, stream,
-                     protocol::Channel::Callbacks{
-                         [this](std::string_view frame) {
-                           std::visit([this](const auto& message) { handle(message); },
-                                      wire::decode<ToFollower>(frame));
-                         },
-                         [this](protocol::Channel::End how) { lose_leader(how); }});
+    channel_.emplace(
+        loop_, stream, stream,
+        protocol::Channel::Callbacks{[this](std::string_view frame) {
+                                       std::visit([this](const auto& message) { handle(message); },
+                                                  wire::decode<ToFollower>(frame));
+                                     },
+                                     [this](protocol::Channel::End how) { lose_leader(how); }});
     channel_->send(encode_greeting(hello_));
     channel_->expect_heartbeats(spec_.host_timeout);
     if (!options_.started_by_srun) {
@@ -132,14 +135,15 @@ class Follower {
 
   void handle(const AgentTicket& ticket) {
     if (stop_signal_ != 0) return;
-    call_.emplace(loop_, spec_, tls_key(spec_, secret_),
-                  LeaderCall::Callbacks{
-                      .connected = [this, ticket](Connection got) { start_agent(ticket, std::move(got)); },
-                      .failed =
-                          [this](const transport::Failure& failure) {
-                            announce(sformat("{} cannot connect its agent to {}: {}",
-                                                       hello_.name, leader_, failure.message));
-                          }});
+    call_.emplace(
+        loop_, spec_, tls_key(spec_, secret_),
+        LeaderCall::Callbacks{
+            .connected = [this, ticket](Connection got) { start_agent(ticket, std::move(got)); },
+            .failed =
+                [this](const transport::Failure& failure) {
+                  announce(sformat("{} cannot connect its agent to {}: {}", hello_.name, leader_,
+                                   failure.message));
+                }});
   }
 
   void start_agent(const AgentTicket& ticket, Connection connection) {

@@ -13,6 +13,6 @@ namespace hvdrun::launcher {
 /// lead from. Otherwise it serves the leader until the job is over, handling `signals` meanwhile,
 /// and the result is how the job ended. Throws InputError.
 std::variant<net::Listener, Outcome> lead_or_follow(const JobSpec& spec,
-                                                              const std::vector<int>& signals);
+                                                    const std::vector<int>& signals);
 
 }  // namespace hvdrun::launcher

@@ -43,7 +43,10 @@ class FollowerLink : public transport::Link {
 class Leader::AgentStart : public transport::Request {
  public:
   AgentStart(Leader& leader, std::string host, transport::Outcome outcome)
-      : leader_(leader), host_(std::move(host)), outcome_(std::move(outcome)), timer_(leader.loop_) {
+      : leader_(leader),
+        host_(std::move(host)),
+        outcome_(std::move(outcome)),
+        timer_(leader.loop_) {
     leader_.starts_[token_] = this;
     const Duration limit = leader_.spec_.transport.connect_timeout;
     fail_after(limit, transport::make_timeout(limit, " waiting for its hvdrun to start an agent"));
@@ -111,8 +114,8 @@ std::vector<discovery::Host> Leader::gather() {
 
 void Leader::report_waiting(Duration pause) {
   progress_.after(pause, [this, pause] {
-    announce(sformat("waiting for {} to join at port {}", roster_.describe_missing(),
-                               spec_.join->port));
+    announce(
+        sformat("waiting for {} to join at port {}", roster_.describe_missing(), spec_.join->port));
     report_waiting(std::min<Duration>(2 * pause, 30s));
   });
 }
@@ -124,9 +127,9 @@ void Leader::give_up(const std::string& headline) const {
         kHostFailureStatus,
         report + "See what hvdrun printed there. --start-timeout sets how long to wait.");
   }
-  throw StartFailure(
-      kBadInputStatus, report + sformat("A copy called that does not have the secret in {}.\n  {}",
-                                        secret_.source, contract::kHowToGiveASecret));
+  throw StartFailure(kBadInputStatus,
+                     report + sformat("A copy called that does not have the secret in {}.\n  {}",
+                                      secret_.source, contract::kHowToGiveASecret));
 }
 
 void Leader::wrong_key() {

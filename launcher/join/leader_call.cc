@@ -6,8 +6,7 @@ namespace hvdrun::launcher {
 
 using transport::Cause;
 
-LeaderCall::LeaderCall(EventLoop& loop, const JobSpec& spec, std::string key,
-                       Callbacks callbacks)
+LeaderCall::LeaderCall(EventLoop& loop, const JobSpec& spec, std::string key, Callbacks callbacks)
     : loop_(loop),
       port_(spec.join->port),
       credentials_{.shared_key = std::move(key)},
@@ -24,8 +23,8 @@ void LeaderCall::dial(std::vector<net::Endpoint> endpoints) {
   if (endpoints.empty()) return fail(transport::make_failure(Cause::kUnknownName));
   dial_.emplace(loop_, std::move(endpoints), port_, [this](Fd socket, const auto& failure) {
     if (failure) return fail(*failure);
-    tunnel_ = std::make_unique<transport::TlsTunnel>(
-        loop_, std::move(socket), credentials_, [this](const auto& error) { shaken(error); });
+    tunnel_ = std::make_unique<transport::TlsTunnel>(loop_, std::move(socket), credentials_,
+                                                     [this](const auto& error) { shaken(error); });
   });
 }
 

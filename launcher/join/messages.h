@@ -25,7 +25,8 @@ struct Hello {
   std::vector<std::string> command;
   /// For its agent, so that its ranks get its own variables and folder.
   protocol::Setup setup;
-  HVDRUN_WIRE_FIELDS(name, node_rank, slots, slots_without_gpus, min_copies, max_copies, command, setup)
+  HVDRUN_WIRE_FIELDS(name, node_rank, slots, slots_without_gpus, min_copies, max_copies, command,
+                     setup)
 };
 
 /// The leader's order to start an agent, and the first message of that agent's connection.

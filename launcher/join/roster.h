@@ -24,7 +24,8 @@ class Roster {
   [[nodiscard]] const protocol::Setup& setup_of(const std::string& name) const {
     return known_.at(name).setup;
   }
-  /// The leader first, then by node rank and name, after --include and --exclude. Throws InputError.
+  /// The leader first, then by node rank and name, after --include and --exclude. Throws
+  /// InputError.
   [[nodiscard]] std::vector<discovery::Host> hosts() const;
   /// Says which copies the job lacks, as in "node ranks 2, 3".
   [[nodiscard]] std::string describe_missing() const;

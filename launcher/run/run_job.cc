@@ -211,7 +211,8 @@ class Job {
 Outcome run_own_part(const JobSpec& spec, rendezvous::Store& store) {
   if (!spec.join) return Job(spec, store, std::nullopt).run();
   auto part = lead_or_follow(spec, handled_signals());
-  if (auto* port = std::get_if<net::Listener>(&part)) return Job(spec, store, std::move(*port)).run();
+  if (auto* port = std::get_if<net::Listener>(&part))
+    return Job(spec, store, std::move(*port)).run();
   const Outcome& outcome = std::get<Outcome>(part);
   if (!outcome.report.empty()) announce(outcome.report);
   return outcome;

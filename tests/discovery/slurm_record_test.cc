@@ -25,13 +25,12 @@ TEST(SlurmRecord, CountsGpusOfEveryTypeAndNothingElse) {
 TEST(SlurmRecord, ReadsTheRequestInBothSpellings) {
   for (const std::string prefix : {"gres:", "gres/"}) {
     const SlurmRecord by_node = record_of("   TresPerNode=" + prefix + "gpu:a100:4\n");
-    EXPECT_TRUE(by_node.asks_by_node && !by_node.asks_otherwise);
+    EXPECT_TRUE(by_node.asks_by_node);
     const SlurmRecord by_job =
         record_of("   TresPerJob=" + prefix + "gpu:8\n   TresPerNode=" + prefix + "nvme:2\n");
-    EXPECT_TRUE(!by_job.asks_by_node && by_job.asks_otherwise);
+    EXPECT_FALSE(by_job.asks_by_node);
     EXPECT_THAT(by_job.other_gres, ElementsAre("nvme:2"));
   }
-  EXPECT_FALSE(record_of("   TresPerTask=cpu=4\n").asks_otherwise);
 }
 
 TEST(SlurmRecord, TheUsersOwnTextIsNotReadAsFields) {

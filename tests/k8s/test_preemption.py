@@ -11,6 +11,7 @@ import yaml
 
 from tests.k8s.pods import ROOT, Pods
 from tests.k8s.trainer_pods import TrainerPods
+from tests.support.launches import ClusterSite, Launch
 
 pytestmark = pytest.mark.cluster
 
@@ -82,3 +83,38 @@ def test_a_trainjob_saves_and_resumes_when_all_pods_are_preempted(make_cluster, 
     # The status is that of whichever signal the launcher learns of first.
     attempts.preempt(workers=attempts.pods.cluster.hosts, launcher=True, status=[143, 255])
     attempts.finish_like_a_job_that_never_stopped()
+
+
+def test_torch_pods_save_and_resume_when_one_is_preempted(make_cluster):
+    cluster = make_cluster(2, sshd=False)
+    site = ClusterSite(cluster)
+    runtime, job = yaml.safe_load_all((ROOT / "k8s/trainer/torch.yaml").read_text())
+    pod = runtime["spec"]["template"]["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
+    (secret,) = pod["spec"]["containers"][0]["env"]
+    trainer = job["spec"]["trainer"]
+    env = {secret["name"]: "0123456789abcdef" * 4, "PET_NNODES": trainer["numNodes"]}
+    env |= {"PET_NPROC_PER_NODE": trainer["numProcPerNode"], "PET_MASTER_ADDR": "node1"}
+
+    def start(*words):
+        as_process_1 = ["unshare", "--pid", "--fork", "--mount-proc"]
+        pods = []
+        for rank, host in enumerate(cluster.hosts):
+            site.popen = host.popen
+            variables = {**env, "PET_NODE_RANK": rank, "PET_MASTER_PORT": 29500}
+            pods.append(Launch(site, [*as_process_1, *COMMAND, *words], env=variables))
+        return pods
+
+    def weights(*words):
+        leader, _ = (pod.finish() for pod in start(*words))
+        return re.findall(r"starting at step (\d+)", leader.stdout), leader.stdout.split("after")[1]
+
+    leader, follower = start("model.npz", "--steps=1000000000", "--save-every=1000000000")
+    leader.wait_for("starting at step 0\n", 4)
+    pid = follower.process.pid
+    os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGTERM)
+    assert follower.process.wait(120) in (143, 255)
+    (step,) = re.findall(r"saved step (\d+)", leader.finish(255).stdout)
+    steps = f"--steps={int(step) + 3}"
+    starts, resumed = weights("model.npz", steps)
+    assert starts == [step] * 4
+    assert resumed.splitlines()[0] == weights("other.npz", steps)[1].splitlines()[0]

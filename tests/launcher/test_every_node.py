@@ -33,7 +33,9 @@ class Nodes(ClusterSite):
     def on(self, name, *words, env=None, **options):
         """Starts a copy on that host."""
         self.popen = self[name].popen
-        return Launch(self, ["hvdrun", *words], env={"HVDRUN_SECRET": SECRET, **(env or {})}, **options)
+        return Launch(
+            self, ["hvdrun", *words], env={"HVDRUN_SECRET": SECRET, **(env or {})}, **options
+        )
 
     def copy(self, rank, *words, count=2, **options):
         """Starts the copy with this node rank on the host of that number, counted from 0."""
@@ -223,7 +225,9 @@ def test_an_elastic_job_lets_a_node_go_and_takes_its_replacement(nodes):
     leader.wait_for("size 2", 2)
     follower.signal(signal.SIGTERM).finish(143)
     leader.wait_for("size 1")
-    replacement = nodes.on("node3", "--nnodes", 2, "--node-rank", 1, "--rdzv-endpoint", "node1:7000", *words)
+    replacement = nodes.on(
+        "node3", "--nnodes", 2, "--node-rank", 1, "--rdzv-endpoint", "node1:7000", *words
+    )
     wait_until(lambda: leader.stdout.count("size 2") == 4, "the replacement")
     (nodes.folder / "enough").touch()
     finish([leader, replacement])

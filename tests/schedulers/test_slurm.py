@@ -41,7 +41,9 @@ def case(flags, expected, line="hvdrun", full=False):
         case("-N2 -n8 --gpus=8 --gpu-bind=single:1", TWO_FULL_NODES),
         case("-N2 --gres=gpu:2", places(("node1", 2, "0,1"), ("node2", 2, "0,1")), full=True),
         case("-N2 --gpus=6", places(("node1", 4, ALL), ("node2", 2, "0,1"))),
-        case("-N2 -n6 --gpus-per-task=1", places(("node1", 4, ALL), ("node2", 2, "0,1")), full=True),
+        case(
+            "-N2 -n6 --gpus-per-task=1", places(("node1", 4, ALL), ("node2", 2, "0,1")), full=True
+        ),
         case("-N1 -n2 --gpus-per-task=2", places(("node1", 2, ALL))),
         case(
             "-N3 --gpus=12", places(("node1", 4, ALL), ("node3", 4, ALL)), "hvdrun --exclude node2"

@@ -67,7 +67,9 @@ def start_savers(slurm, nodes, line, released=True):
     if released:
         (slurm.folder / "release").touch()
     (slurm.folder / "saver.py").write_text(SAVER)
-    job = slurm.submit(f"-N{nodes} --ntasks-per-node=1 --exclusive", line.format("python3 saver.py"))
+    job = slurm.submit(
+        f"-N{nodes} --ntasks-per-node=1 --exclusive", line.format("python3 saver.py")
+    )
     slurm.wait_for("ready", nodes)
     return job
 
@@ -143,12 +145,25 @@ def test_ranks_that_run_through_the_grace_time_are_requeued(slurm):
     assert [lines[-1] for lines in signals(slurm)] == ["saved"] * 2
 
 
+# At the limit Slurm sends SIGTERM twice, and with linuxproc it sends both to the ranks itself.
+@pytest.mark.full
+@pytest.mark.parametrize("slurm", ["pgid"], indirect=True)
+def test_the_time_limit_is_announced_and_reported(slurm):
+    start_savers(slurm, 1, "#SBATCH --time=1 --signal=USR1@45\nexec hvdrun {}")
+    output = slurm.wait_until_idle()
+    assert signals(slurm) == [["warned", "SIGTERM", "saved"]], output
+    assert headline(output) == "stopped by SIGTERM: the job reached its time limit in Slurm"
+
+
 @pytest.mark.parametrize("slurm", ["pgid"], indirect=True)
 def test_the_manuals_recipe_resumes_after_preemption(slurm):
     manual = (Path(__file__).parents[2] / "docs/schedulers.md").read_text()
     recipe = re.search(r"## Pre-emption.*?```sh\n#!/bin/bash\n(.*?)```", manual, re.DOTALL)[1]
     (slurm.folder / "resuming.py").write_text(RESUMING)
-    job = slurm.submit("-N2 --ntasks-per-node=1 --exclusive", recipe.replace("python train.py", "python3 resuming.py"))
+    job = slurm.submit(
+        "-N2 --ntasks-per-node=1 --exclusive",
+        recipe.replace("python train.py", "python3 resuming.py"),
+    )
     slurm.wait_for("ready", 2)
     preempt(slurm)
 

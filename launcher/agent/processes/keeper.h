@@ -21,7 +21,8 @@ struct KeeperNews {
 /// processes fall to the keeper, which kills them. If the keeper is killed, the descriptor given to
 /// the agent reads as ended. So no single SIGKILL leaves anything behind. An agent that is stopped
 /// when the launcher's `stream` ends is woken to clean up. For each SIGTERM to the keeper, and
-/// each relayed signal, that descriptor yields a KeeperNews. SIGINT and SIGHUP are passed on as they are.
+/// each relayed signal, that descriptor yields a KeeperNews. SIGINT and SIGHUP are passed on as
+/// they are.
 ///
 /// Returns in both processes, with the exit status. The keeper overwrites `argv[0]`, so that
 /// killing by the name hvdrun spares it. Call it before any thread or event loop exists.

@@ -20,7 +20,8 @@ void WarningSignals::arrived(int signal, Source source) {
     warning.sources.clear();
     warning.first_seen = now;
     warning.due = true;
-    warning.timer.after(kBroadcastWait, [this, signal, &warning] { deliver_if_due(signal, warning); });
+    warning.timer.after(kBroadcastWait,
+                        [this, signal, &warning] { deliver_if_due(signal, warning); });
   }
   warning.sources.insert(source);
   if (source == Source::kBroadcast) warning.due = false;

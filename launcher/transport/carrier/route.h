@@ -7,8 +7,8 @@
 
 namespace hvdrun::transport {
 
-/// How one attempt ends: exactly one of the first two is called, from the loop and never inside start().
-/// Either may destroy the attempt.
+/// How one attempt ends: exactly one of the first two is called, from the loop and never inside
+/// start(). Either may destroy the attempt.
 struct Outcome {
   std::function<void(std::unique_ptr<Link>)> connected;
   std::function<void(Failure)> failed;

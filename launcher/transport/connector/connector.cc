@@ -44,8 +44,8 @@ bool starts_as_child(const Options& options, const Destination& destination) {
   const discovery::SlurmNodes& slurm = options.slurm;
   if (slurm.groups.empty() && destination.host == slurm.own_node) return true;
   // In a step, this machine's ranks get the same resources and signals as all others.
-  const bool in_step = !slurm.groups.empty() && (slurm.controller_answered ||
-                                                 slurm.groups.front().nodes.size() > 1);
+  const bool in_step =
+      !slurm.groups.empty() && (slurm.controller_answered || slurm.groups.front().nodes.size() > 1);
   return !in_step && needs_no_login(destination) && is_this_machine(destination.host);
 }
 

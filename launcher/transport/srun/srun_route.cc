@@ -103,8 +103,8 @@ class SrunRoute : public Route {
     try {
       const std::string script = dial_back_script(image_, listener_.target(), "${SLURMD_NODENAME}");
       const auto starter = std::make_shared<Starter>(
-          loop_,
-          run_carrier_program(loop_, "srun", srun_command(hosts, flags, script), classify_srun_exit));
+          loop_, run_carrier_program(loop_, "srun", srun_command(hosts, flags, script),
+                                     classify_srun_exit));
       for (const auto& [host, attempt] : batch) attempt->await(starter, host);
     } catch (const Error& error) {
       for (const auto& [host, attempt] : batch) attempt->fail({.message = error.what()});
