@@ -26,7 +26,8 @@ int print(const Outcome& outcome) {
 
 /// `hvdrun check` and --dry-run do not wait for other copies.
 Outcome look_at_own_node(launcher::JobSpec job, const Options& options, Format format) {
-  if (!job.join->followers_idle) {
+  if (!job.join->refusal.empty()) throw InputError(job.join->refusal);
+  if (job.transport.slurm.groups.empty()) {
     launcher::announce(sformat("this covers one of the job's {} nodes", job.join->max_copies));
     job.num_proc.reset();
     job.elastic.reset();

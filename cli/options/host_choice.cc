@@ -1,5 +1,6 @@
 #include "cli/options/host_choice.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "discovery/hostfile/host_filter.h"
 
@@ -44,7 +45,12 @@ ChosenHosts choose_hosts(const Options& options) {
   return narrowed(listed_hosts(options), options.hosts);
 }
 
-ChosenHosts own_node(const Options& options, const launcher::JoinOptions& join) {
+ChosenHosts hosts_of_copy(const Options& options, launcher::JoinOptions& join) {
+  try {
+    if (join.followers_idle && join.node_rank.value_or(0) == 0) return choose_hosts(options);
+  } catch (const InputError& error) {
+    join.refusal = error.what();
+  }
   // Among several copies, it is the leader that applies --include and --exclude.
   HostOptions given = join.max_copies == 1 ? options.hosts : HostOptions{};
   given.slots = join.slots;

@@ -19,7 +19,8 @@ struct ChosenHosts {
 /// --slots-per-host. Reads the hostfile. Throws InputError.
 ChosenHosts choose_hosts(const Options& options);
 
-/// This machine, for a copy of hvdrun that speaks for its own node alone.
-ChosenHosts own_node(const Options& options, const launcher::JoinOptions& join);
+/// The same for one of several copies of hvdrun, which is this machine unless the leader reaches
+/// the nodes by itself. If it cannot, that goes into `join.refusal`.
+ChosenHosts hosts_of_copy(const Options& options, launcher::JoinOptions& join);
 
 }  // namespace hvdrun::cli

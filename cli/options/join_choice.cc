@@ -8,14 +8,14 @@
 #include "base/text.h"
 #include "base/typed_text.h"
 #include "cli/options/host_choice.h"
-#include "contract/variables.h"
+#include "discovery/hostfile/host_name.h"
 #include "discovery/schedulers/slurm_step.h"
+#include "discovery/schedulers/slurm_task.h"
 
 namespace hvdrun::cli {
 namespace {
 
 using discovery::Environment;
-using discovery::first_set;
 using discovery::value_of;
 
 // The same as torchrun's.
@@ -58,7 +58,14 @@ int port_of(const discovery::SlurmStep& step, const launcher::PortRange& range) 
 }
 
 void fill_from_step(JoinFlags& flags, const discovery::SlurmStep& step, const Options& options) {
-  if (!flags.nodes) flags.nodes = {step.tasks, step.tasks};
+  if (!flags.nodes || (flags.nodes->least <= step.tasks && step.tasks <= flags.nodes->most)) {
+    flags.nodes = {step.tasks, step.tasks};
+  } else if (flags.nodes->most > 1 && !flags.node_rank) {
+    throw InputError(sformat(
+        "srun has started {} copies of hvdrun, which is not what --nnodes says\n  Leave --nnodes "
+        "out, or give srun one task for each node.",
+        step.tasks));
+  }
   if (!flags.id) flags.id = step.job_id + "." + step.step_id;
   const std::string& first_node = step.nodes.hosts.front().name;
   if (!flags.endpoint) flags.endpoint = {first_node};
@@ -76,18 +83,23 @@ bool names_only_this_machine(const Options& options) {
 }
 
 /// With hosts of its own, a copy runs a whole job. That is right for the first copy alone.
-void require_one_job(const Options& options, const JoinFlags& flags) {
+void require_one_job(const Options& options, const JoinFlags& flags,
+                     std::optional<int> slurm_task) {
   const std::optional<NodeCount>& asked = options.join.nodes;
   if (asked && asked->most > 1) {
     throw InputError(
         "give --nnodes or the hosts, not both\n  --nnodes is for a command that runs on each node. "
         "With -H, --hostfile or a discovery script, run hvdrun once.");
   }
-  if (asked || flags.node_rank.value_or(0) == 0 || names_only_this_machine(options)) return;
+  const std::optional<int> number = flags.node_rank ? flags.node_rank : slurm_task;
+  const bool is_first =
+      number ? number == 0 : flags.endpoint && discovery::names_this_machine(flags.endpoint->host);
+  if (is_first || flags.nodes->most == 1 || names_only_this_machine(options)) return;
   throw InputError(sformat(
-      "this is copy {} of {}, and each would start the whole job on the hosts that it was given\n  "
+      "this is one of {} copies, and each would start the whole job on the hosts that it was "
+      "given\n  "
       "Leave the hosts out, and the copies make one job. For separate jobs, add --nnodes 1.",
-      *flags.node_rank + 1, flags.nodes->most));
+      flags.nodes->most));
 }
 
 }  // namespace
@@ -135,12 +147,13 @@ std::optional<launcher::JoinOptions> choose_join(const Options& options) {
       .exclude = hvdrun::join(options.hosts.exclude, "@"),
       .timeout = options.start_timeout == Duration() ? kPodStartTimeout : options.start_timeout};
 
-  // Inside a rank of another job, these variables describe that job.
-  if (!first_set(environment, {contract::kJobIdVariable, "TORCHELASTIC_RUN_ID"})) {
+  std::optional<int> slurm_task;
+  if (!discovery::inside_a_rank(environment)) {
     fill_from_pod(flags, environment);
     if (!join.slots) join.slots = slots_of_pod(environment);
     const auto step = discovery::own_slurm_step(environment);
     if (step && step->tasks > 1 && !step->interactive) {
+      slurm_task = step->task;
       fill_from_step(flags, *step, options);
       join.name = value_of(environment, "SLURMD_NODENAME");
       join.slots_without_gpus = std::max(step->gpus, 1);
@@ -153,7 +166,7 @@ std::optional<launcher::JoinOptions> choose_join(const Options& options) {
     throw InputError("--node-rank and --rdzv-endpoint need --nnodes, the number of nodes");
   }
   if (options.hosts.list || options.hosts.file || !options.elastic.script.empty()) {
-    require_one_job(options, flags);
+    require_one_job(options, flags, slurm_task);
     return std::nullopt;
   }
 

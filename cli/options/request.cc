@@ -124,8 +124,7 @@ std::optional<std::vector<int>> shown_ranks(const Options& options,
 
 Request make_request(const Options& options) {
   std::optional<launcher::JoinOptions> join = choose_join(options);
-  const ChosenHosts chosen =
-      join && !join->followers_idle ? own_node(options, *join) : choose_hosts(options);
+  const ChosenHosts chosen = join ? hosts_of_copy(options, *join) : choose_hosts(options);
   const auto elastic = elastic_options(options, chosen.list);
   const bool has_script = elastic && !elastic->script.empty();
   const LogLevel default_level = options.job.verbose ? LogLevel::kInfo : LogLevel::kWarning;

@@ -10,6 +10,7 @@ hvdrun_component(discovery/schedulers
     slurm.cc
     slurm_record.cc
     slurm_step.cc
+    slurm_task.cc
     stray_variables.cc
     variables.cc
-  USES device_probe discovery/hostfile)
+  USES contract device_probe discovery/hostfile)

@@ -1,7 +1,7 @@
 #include "discovery/schedulers/slurm.h"
 
 #include <algorithm>
-#include <numeric>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -9,6 +9,7 @@
 #include "base/typed_text.h"
 #include "discovery/schedulers/slurm_record.h"
 #include "discovery/schedulers/slurm_step.h"
+#include "discovery/schedulers/slurm_task.h"
 
 namespace hvdrun::discovery {
 namespace {
@@ -69,20 +70,41 @@ std::vector<int> task_counts(const Environment& environment, const std::string& 
   return counts;
 }
 
+bool asks_for_gpus_by_task(const Environment& variables) {
+  return first_set(variables, {"SLURM_GPUS_PER_TASK"}) ||
+         contains(value_of(variables, "SLURM_TRES_PER_TASK"), "gpu");
+}
+
 int gpus_on(const std::map<std::string, int>& gpus, const std::string& node) {
   return gpus.contains(node) ? gpus.at(node) : 0;
 }
 
-/// Slurm spreads tasks by CPUs, so that `-N2 -n8 --gpus=8` can put 7 tasks beside 4 GPUs. With as
-/// many tasks as GPUs, each gets one.
+/// Slurm spreads tasks by CPUs, so that `-N2 -n8 --gpus=8` can put 7 tasks beside 4 GPUs. If there
+/// is a GPU for every task, those that lack one move to the nodes that have some to spare.
 void set_slots(std::vector<Host>& hosts, const std::vector<int>& tasks,
                const std::map<std::string, int>& gpus) {
-  std::vector<int> gpu_counts;
-  gpu_counts.reserve(hosts.size());
-  for (const Host& host : hosts) gpu_counts.push_back(gpus_on(gpus, host.name));
-  const bool one_each = std::reduce(tasks.begin(), tasks.end(), int64_t{0}) ==
-                        std::reduce(gpu_counts.begin(), gpu_counts.end(), int64_t{0});
-  for (size_t i = 0; i < tasks.size(); ++i) hosts[i].slots = one_each ? gpu_counts[i] : tasks[i];
+  int64_t lacking = 0;
+  int64_t spare = 0;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    hosts[i].slots = tasks[i];
+    const int surplus = gpus_on(gpus, hosts[i].name) - tasks[i];
+    (surplus < 0 ? lacking : spare) += std::abs(surplus);
+  }
+  if (lacking > spare) return;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const int here = gpus_on(gpus, hosts[i].name);
+    const auto taken = static_cast<int>(std::clamp<int64_t>(here - tasks[i], 0, lacking));
+    hosts[i].slots = std::min(tasks[i], here) + taken;
+    lacking -= taken;
+  }
+}
+
+bool asks_for_tasks(const Environment& variables, const std::optional<SlurmRecord>& record,
+                    size_t nodes) {
+  if (first_set(variables, {"SLURM_NTASKS_PER_NODE", "SLURM_NTASKS_PER_GPU"})) return true;
+  const auto variable = first_set(variables, {"SLURM_NTASKS", "SLURM_NPROCS"});
+  if (!variable || !record || asks_for_gpus_by_task(variables)) return variable.has_value();
+  return value_of(variables, *variable) != std::to_string(nodes * record->implied_tasks_per_node);
 }
 
 /// Where no number of tasks was asked for, Slurm reports one for each CPU. GPUs are a better guide.
@@ -93,8 +115,7 @@ void choose_slots(std::vector<Host>& hosts, const Environment& variables,
                                : first_set(variables, {"SLURM_GPUS", "SLURM_GPUS_ON_NODE",
                                                        "SLURM_GPUS_PER_NODE", "SLURM_JOB_GPUS"})
                                      .has_value();
-  if (!has_gpus || first_set(variables, {"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE",
-                                         "SLURM_NTASKS_PER_GPU"})) {
+  if (!has_gpus || asks_for_tasks(variables, record, hosts.size())) {
     return set_slots(hosts, task_counts(variables, "SLURM_TASKS_PER_NODE", hosts.size()), gpus);
   }
   for (Host& host : hosts) host.slots_without_gpus = std::max(gpus_on(gpus, host.name), 1);
@@ -137,9 +158,8 @@ std::optional<SlurmRecord> add_component(Allocation& allocation, const Component
     record = query_slurm_record(value_of(variables, "SLURM_JOB_ID"));
     allocation.slurm.controller_answered = true;
   } catch (const Error& error) {
-    if (contains(value_of(variables, "SLURM_TRES_PER_TASK"), "gpu") ||
-        first_set(variables, {"SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET",
-                              "SLURM_NTASKS_PER_GPU"})) {
+    if (asks_for_gpus_by_task(variables) ||
+        first_set(variables, {"SLURM_GPUS", "SLURM_GPUS_PER_SOCKET", "SLURM_NTASKS_PER_GPU"})) {
       allocation.slurm.obstacle = sformat("cannot learn which GPUs the job has: {}", error.what());
     }
   }
@@ -208,8 +228,8 @@ Allocation step_only(const Environment& environment, const SlurmStep& step) {
 }  // namespace
 
 std::optional<Allocation> slurm_node_names(const Environment& environment) {
-  if (!first_set(environment,
-                 {"SLURM_JOB_NODELIST", "SLURM_NODELIST", "SLURM_JOB_NODELIST_HET_GROUP_0"})) {
+  if (inside_a_rank(environment) || !first_set(environment, {"SLURM_JOB_NODELIST", "SLURM_NODELIST",
+                                                             "SLURM_JOB_NODELIST_HET_GROUP_0"})) {
     return std::nullopt;
   }
   Allocation allocation{.scheduler = Scheduler::kSlurm, .list = {.source = kSource}};
@@ -229,8 +249,10 @@ Allocation slurm_allocation(const Environment& environment) {
   if (hosts.size() > 1 || hosts.front().name != value_of(environment, "SLURMD_NODENAME")) {
     return allocation;
   }
-  // Even one node gets a step, since only steps get Slurm's warnings and its time to save.
-  const bool gets_step = slurm.controller_answered && !in_container(environment);
+  // Even one node gets a step, since only steps get Slurm's warnings and its time to save. But
+  // a step would not keep what the script has set up for this process alone.
+  const bool gets_step = slurm.controller_answered && !in_container(environment) &&
+                         (step || SlurmTask(environment).runs_like_this_process());
   if (!gets_step) slurm.groups.clear();
   if (!gets_step || !step) slurm.own_node = hosts.front().name;
   return allocation;

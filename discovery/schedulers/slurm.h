@@ -4,8 +4,8 @@
 
 namespace hvdrun::discovery {
 
-/// Only the names of the Slurm job's nodes, from its variables. Nothing outside a job. Throws
-/// InputError.
+/// Only the names of the Slurm job's nodes, from its variables. Nothing outside a job, or
+/// inside a rank of another launcher. Throws InputError.
 std::optional<Allocation> slurm_node_names(const Environment& environment);
 
 /// Inside a Slurm job: its nodes, or its step's if srun started this process, with their slots and

@@ -1,5 +1,6 @@
 #include "discovery/schedulers/slurm_record.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <memory>
 
@@ -44,6 +45,16 @@ void read_node_line(SlurmRecord& record, std::string_view line) {
   }
 }
 
+/// From boards, sockets, cores and threads, as in "0:0:*:1". Zero and star both mean any number.
+int implied_tasks(std::string_view counts) {
+  int product = 0;
+  for (const std::string_view text : split(counts, ":")) {
+    const auto count = static_cast<int>(parse_integer(text).value_or(0));
+    if (count > 0) product = std::max(product, 1) * count;
+  }
+  return product;
+}
+
 /// Entries start with "gres:" up to Slurm 23.02, and with "gres/" after it.
 void read_request_per_node(SlurmRecord& record, std::string_view request) {
   for (std::string_view entry : split(request, ",")) {
@@ -71,6 +82,8 @@ std::map<std::string, SlurmRecord> parse_slurm_records(std::string_view text) {
       read_node_line(*record, line);
     } else if (line.starts_with("TresPerNode=")) {
       read_request_per_node(*record, field(line, "TresPerNode"));
+    } else if (line.starts_with("NumNodes=")) {
+      record->implied_tasks_per_node = implied_tasks(field(line, "ReqB:S:C:T"));
     } else if (line.starts_with("JobState=")) {
       record->state = field(line, "JobState");
       record->timed_out = field(line, "Reason") == "TimeLimit";

@@ -16,6 +16,9 @@ struct SlurmRecord {
   bool asks_by_node = false;
   /// The other generic resources that it asked for on each node, as --gres takes them.
   std::vector<std::string> other_gres;
+  /// The tasks on each node that Slurm makes up if a job names sockets, cores or threads, as with
+  /// --hint=nomultithread, but no number of tasks. 0 if it names none of them.
+  int implied_tasks_per_node = 0;
 
   std::string state;
   bool preempted = false;

@@ -110,8 +110,7 @@ void Agent::handle(const protocol::Credit& message) {
 void Agent::handle(const protocol::Input& message) { processes_.give_input(message.bytes); }
 
 void Agent::handle(const protocol::Signal& message) {
-  if (!setup_.batch_job) return processes_.warn_ranks(message.number);
-  warnings_.arrived(message.number, WarningSignals::Source::kLauncher);
+  warnings_.arrived(message.number, WarningSignals::Source::kLauncher, setup_.batch_job);
 }
 
 void Agent::handle(const protocol::Suspend& message) {
@@ -133,8 +132,7 @@ void Agent::handle(const rendezvous::Reply& message) {
 
 void Agent::on_signal(int signal) {
   if (signal == SIGUSR1 || signal == SIGUSR2) {
-    if (setup_.batch_job) warnings_.arrived(signal, WarningSignals::Source::kBroadcast);
-    return;
+    return warnings_.arrived(signal, WarningSignals::Source::kBroadcast, setup_.batch_job);
   }
   if (signal != SIGTERM) return give_up("its agent got " + protocol::signal_name(signal));
   got_sigterm_ = true;
@@ -150,7 +148,7 @@ void Agent::hear_from_keeper(int fd) {
     return give_up("its agent's keeper process was killed");
   }
   if (news.signal != SIGTERM)
-    return warnings_.arrived(news.signal, WarningSignals::Source::kParent);
+    return warnings_.arrived(news.signal, WarningSignals::Source::kParent, setup_.batch_job);
   keeper_got_sigterm_ |= !news.relayed;
   on_sigterm();
 }

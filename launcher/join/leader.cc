@@ -17,9 +17,9 @@ using namespace std::chrono_literals;
 
 // With --nnodes MIN:MAX, how long the job waits for another copy once it has MIN.
 constexpr Duration kLastCall = 30s;
-// A follower with another secret has given up, so the job will never be complete. But the caller
-// may have been a stranger, so the real followers get this much longer.
-constexpr Duration kWaitAfterWrongKey = 15s;
+// Once the start looks hopeless, the other copies get this long to arrive. They then hear why it
+// failed, or complete the job if a caller with another secret was only a stranger.
+constexpr Duration kWaitForTheRest = 15s;
 constexpr Duration kWaitForGoodbyes = 2s;
 
 class FollowerLink : public transport::Link {
@@ -80,6 +80,7 @@ Leader::Leader(EventLoop& loop, const JobSpec& spec, net::Listener listener)
       spec_(spec),
       secret_(contract::UserSecret::read()),
       roster_(*spec.join, own_hello(spec)),
+      refusal_(spec.join->refusal),
       deadline_(loop),
       last_call_(loop),
       progress_(loop) {
@@ -99,17 +100,23 @@ std::vector<discovery::Host> Leader::gather() {
   const bool is_restart = std::exchange(stage_, Stage::kGathering) != Stage::kBeforeJob;
   if (roster_.size() < options.max_copies && !(is_restart && options.followers_idle)) {
     if (is_restart && options.started_by_srun) give_up("the job cannot start again");
-    deadline_.after(options.timeout, [this] {
-      if (roster_.size() >= spec_.join->min_copies) return loop_.stop();
-      give_up(sformat("the job was not complete after {:g} s", to_seconds(spec_.join->timeout)));
-    });
+    limit_gathering(options.timeout,
+                    sformat("the job was not complete after {:g} s", to_seconds(options.timeout)));
     report_waiting(3s);
     roster_changed();
     loop_.run();
   }
   for (Timer* timer : {&deadline_, &last_call_, &progress_}) timer->cancel();
+  if (!refusal_.empty()) throw StartFailure(kBadInputStatus, refusal_);
   stage_ = Stage::kRunning;
   return roster_.hosts();
+}
+
+void Leader::limit_gathering(Duration limit, const std::string& headline) {
+  deadline_.after(std::min(limit, spec_.join->timeout), [this, headline] {
+    if (refusal_.empty() && roster_.size() < spec_.join->min_copies) give_up(headline);
+    loop_.stop();
+  });
 }
 
 void Leader::report_waiting(Duration pause) {
@@ -135,11 +142,7 @@ void Leader::give_up(const std::string& headline) const {
 void Leader::wrong_key() {
   if (stage_ != Stage::kGathering || std::exchange(saw_wrong_key_, true)) return;
   // Only the default file is apt to differ between hosts. Otherwise a stranger must change nothing.
-  if (!secret_.is_default) return;
-  deadline_.after(std::min(kWaitAfterWrongKey, spec_.join->timeout), [this] {
-    if (roster_.size() >= spec_.join->min_copies) return loop_.stop();
-    give_up("the job cannot start");
-  });
+  if (secret_.is_default) limit_gathering(kWaitForTheRest, "the job cannot start");
 }
 
 void Leader::greeted(const Greeting& greeting, Connection connection) {
@@ -184,8 +187,14 @@ Leader::Member& Leader::open_control(Connection connection) {
 
 // Before the start, a copy that does not fit ends the job, which would otherwise wait for it.
 void Leader::refuse(Member& member, const std::string& reason) {
-  if (stage_ == Stage::kGathering) throw StartFailure(kBadInputStatus, reason);
-  member.channel->send(wire::encode(ToFollower{Dismissal{kBadInputStatus, reason}}));
+  if (stage_ != Stage::kGathering) {
+    return member.channel->send(wire::encode(ToFollower{Dismissal{kBadInputStatus, reason}}));
+  }
+  if (refusal_.empty()) {
+    refusal_ = reason;
+    limit_gathering(kWaitForTheRest, reason);
+  }
+  roster_changed();
 }
 
 void Leader::left(std::list<Member>::iterator member) {
@@ -204,8 +213,9 @@ void Leader::roster_changed() {
   if (watcher_) watcher_(roster_.hosts());
   if (stage_ != Stage::kGathering) return;
   last_call_.cancel();
-  if (roster_.size() < spec_.join->min_copies) return;
-  last_call_.after(roster_.size() < spec_.join->max_copies ? kLastCall : Duration(),
+  const int copies = 1 + static_cast<int>(members_.size());
+  if (copies < spec_.join->min_copies) return;
+  last_call_.after(copies < spec_.join->max_copies ? kLastCall : Duration(),
                    [this] { loop_.stop(); });
 }
 

@@ -48,6 +48,7 @@ class Leader : public transport::Route {
   void refuse(Member& member, const std::string& reason);
   void wrong_key();
   void roster_changed();
+  void limit_gathering(Duration limit, const std::string& headline);
   void report_waiting(Duration pause);
   [[noreturn]] void give_up(const std::string& headline) const;
 
@@ -62,6 +63,8 @@ class Leader : public transport::Route {
   enum class Stage { kBeforeJob, kGathering, kRunning, kDismissing };
   Stage stage_ = Stage::kBeforeJob;
   bool saw_wrong_key_ = false;
+  /// Why the job cannot start, once that is known.
+  std::string refusal_;
   Timer deadline_;
   Timer last_call_;
   Timer progress_;

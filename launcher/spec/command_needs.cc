@@ -164,6 +164,8 @@ std::string named_relative_file(const Words& words, const std::string& directory
     Words names = split_copy(words[i], " \t\n=;&|<>'\"");
     if (names != Words{words[i]}) names.push_back(words[i]);
     for (std::string name : names) {
+      // Inside a line of shell code, a dot is the command that reads a file.
+      if (name == "." && words[i] != "." && !words[i].ends_with("=.")) continue;
       if (std::exchange(previous, name) == "-m") {
         name = name.substr(0, name.find('.'));
         if (exists(directory + "/" + name + ".py")) return name + ".py";

@@ -35,6 +35,8 @@ struct JoinOptions {
   bool started_by_srun = false;
   /// The leader reaches the nodes by itself, so the followers only wait for the job's status.
   bool followers_idle = false;
+  /// Why the job cannot run. The leader says so once the followers are there to hear it.
+  std::string refusal;
 };
 
 }  // namespace hvdrun::launcher

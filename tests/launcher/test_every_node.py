@@ -166,6 +166,23 @@ def test_copies_that_do_not_fit_end_the_start_on_every_node(nodes, words, messag
         assert message in copy.headline() and "hidden" not in copy.stderr
 
 
+def test_a_copy_that_comes_after_a_misfit_hears_of_it_too(nodes):
+    early = [nodes.copy(0, "true", count=3), nodes.copy(1, "false", count=3)]
+    early[1].wait_for("joined")
+    for copy in finish([*early, nodes.copy(2, "true", count=3)], 2):
+        assert "on node1 and node2 were given different commands" in copy.headline()
+
+
+def test_a_warning_to_every_copy_reaches_each_rank_once(nodes):
+    copies = nodes.copies(*shell("trap 'echo warned' USR1; " + SAVER[-1]))
+    copies[0].wait_for("ready", 2)
+    for copy in copies:
+        copy.signal(signal.SIGUSR1)
+    copies[0].wait_for("warned", 2).signal(signal.SIGTERM)
+    expected = {rank: ["ready", "warned", "saved"] for rank in range(2)}
+    assert by_rank(finish(copies, 143)[0].stdout) == expected
+
+
 def test_hosts_with_different_default_secrets_are_told_how_to_share_one(nodes):
     copies = nodes.copies("--start-timeout", 4, "touch", "ran", env={"HVDRUN_SECRET": None})
     for copy in finish(copies, 2):
@@ -244,6 +261,7 @@ def test_an_elastic_job_lets_a_node_go_and_takes_its_replacement(nodes):
         (["--nnodes", 2, "-H", "node1,node2"], {}, "give --nnodes or the hosts, not both"),
         ([], {"PET_NNODES": "two"}, "PET_NNODES"),
         (["-H", "node1"], {"PET_NNODES": 2, "PET_NODE_RANK": 1}, "each would start the whole job"),
+        (["-H", "node1"], {"PET_NNODES": 2, "PET_RDZV_ENDPOINT": "node2"}, "each would start"),
     ],
 )
 def test_a_request_that_makes_no_one_job_is_refused(nodes, words, env, message):

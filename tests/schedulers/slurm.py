@@ -40,7 +40,8 @@ PartitionName=urgent Nodes=ALL PriorityTier=10 PreemptMode=off
 """
 GRES = "Name=gpu File=/run/gpu/nvidia[0-3] Flags=nvidia_gpu_env\nName=nic File=/run/gpu/nic0\n"
 PROLOG = "#!/bin/sh\n[ ! -e /run/prolog-seconds ] || /bin/sleep $(/bin/cat /run/prolog-seconds)\n"
-DEVICES = "mkdir /run/gpu; for n in nvidia0 nvidia1 nvidia2 nvidia3 nic0; do mknod /run/gpu/$n c 1 3; done"
+DEVICES = """mkdir /run/gpu && cd /run/gpu || exit
+for name in nvidia0 nvidia1 nvidia2 nvidia3 nic0; do mknod $name c 1 3; done"""
 PLACE = 'echo "$SLURMD_NODENAME $WORLD_SIZE ${CUDA_VISIBLE_DEVICES-none}"'
 
 

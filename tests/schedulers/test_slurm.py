@@ -34,6 +34,9 @@ def case(flags, expected, line="hvdrun", full=False):
         case("-N2 --gpus=8 --ntasks-per-node=4", TWO_FULL_NODES),
         case("-N2 --gpus=8 --ntasks-per-gpu=1", TWO_FULL_NODES),
         case("-N2 -n8 --ntasks-per-gpu=1", TWO_FULL_NODES, full=True),
+        case("-N2 --gpus-per-node=4 --hint=nomultithread", TWO_FULL_NODES),
+        case("-N2 --gpus-per-node=4 --threads-per-core=1", TWO_FULL_NODES, full=True),
+        case("-N2 -n6 --gpus=8", places(("node1", 4, ALL), ("node2", 2, ALL)), full=True),
         case("-N2 --exclusive", TWO_FULL_NODES, full=True),
         case("-N2 --gpus=2 --exclusive", TWO_FULL_NODES, full=True),
         case("-N2 --gpus=8 --cpus-per-gpu=2", TWO_FULL_NODES, full=True),
@@ -168,8 +171,29 @@ def test_under_srun_every_task_ends_with_the_jobs_status(slurm):
 
 
 def test_tasks_that_hold_only_some_of_the_gpus_do_not_take_the_rest(slurm):
-    output = slurm.batch("-N1 -n4 --gpus-per-task=1", "srun -n2 hvdrun sh place", status=2)
-    assert "their step has only some of the job's GPUs" in output and not by_rank(output)
+    # node2's tasks hold all of its GPUs, and learn of the refusal from the leader.
+    output = slurm.batch("-N2 -n6 --gpus-per-task=1", "srun -N2 -n4 hvdrun sh place", status=2)
+    assert output.count("their step has only some of the job's GPUs") == 1 and not by_rank(output)
+
+
+def test_a_node_count_that_is_not_sruns_is_refused(slurm):
+    output = slurm.batch("-N2 -n4", "srun hvdrun --nnodes 2 sh place", status=2)
+    assert "srun has started 4 copies" in output and not by_rank(output)
+
+
+def test_an_inner_job_stays_on_its_ranks_node(slurm):
+    output = slurm.batch("-N2", "hvdrun hvdrun --no-prefix sh -c 'echo $(hostname) $WORLD_SIZE'")
+    assert by_rank(output) == {0: ["node1 1"], 1: ["node2 1"]}
+
+
+def test_a_job_that_a_rank_submits_is_no_inner_job(slurm):
+    submit = f"sbatch -N3 -n3 -o {slurm.folder}/next --wrap 'srun hvdrun sh place'"
+    slurm.batch("-N1", f"hvdrun {submit}")
+    assert len(by_rank((slurm.folder / "next").read_text())) == 3
+
+
+def test_on_one_node_ranks_keep_what_wraps_hvdrun(slurm):
+    assert by_rank(slurm.batch("-N1", "nice -n 7 hvdrun nice")) == {0: ["7"]}
 
 
 def test_a_script_that_was_submitted_from_a_step_is_no_task_of_it(slurm):
@@ -179,6 +203,6 @@ def test_a_script_that_was_submitted_from_a_step_is_no_task_of_it(slurm):
 
 
 def test_a_command_in_the_shell_of_srun_pty_is_the_only_copy(slurm):
-    shell = "srun -N2 -n2 --pty sh -c 'if [ -t 0 ]; then hvdrun sh place >typed; fi'"
+    shell = "srun -N2 -n2 --pty sh -c 'if [ -t 0 ]; then setsid -w hvdrun sh place >typed; fi'"
     slurm.command(["script", "-qec", shell, "/dev/null"])
     assert len(by_rank((slurm.folder / "typed").read_text())) == 2

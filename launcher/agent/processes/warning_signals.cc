@@ -12,7 +12,8 @@ constexpr auto kSameWarning = std::chrono::seconds(1);
 
 }  // namespace
 
-void WarningSignals::arrived(int signal, Source source) {
+void WarningSignals::arrived(int signal, Source source, bool in_batch_job) {
+  if (source == Source::kBroadcast && !in_batch_job) return;
   Warning& warning = latest_.try_emplace(signal, loop_).first->second;
   const TimePoint now = Clock::now();
   if (now - warning.first_seen > kSameWarning || warning.sources.contains(source)) {
@@ -25,6 +26,7 @@ void WarningSignals::arrived(int signal, Source source) {
   }
   warning.sources.insert(source);
   if (source == Source::kBroadcast) warning.due = false;
+  if (!in_batch_job) deliver_if_due(signal, warning);
 }
 
 void WarningSignals::deliver_if_due(int signal, Warning& warning) {

@@ -15,14 +15,15 @@ class WarningSignals {
   enum class Source {
     kLauncher,
     kParent,
-    /// The agent got it itself, which means that every process of the job did.
+    /// The agent got it itself, which in a batch job means that every process of the job did.
     kBroadcast,
   };
 
   WarningSignals(EventLoop& loop, std::function<void(int signal)> deliver)
       : loop_(loop), deliver_(std::move(deliver)) {}
 
-  void arrived(int signal, Source source);
+  /// In a batch job, delivery waits briefly for a broadcast.
+  void arrived(int signal, Source source, bool in_batch_job);
 
  private:
   struct Warning {
