@@ -102,6 +102,7 @@ SlurmRecord query_slurm_record(const std::string& job_id) {
   if (!is_digits(job_id)) throw Error(sformat("{} is not a Slurm job id", in_quotes(job_id)));
   const std::string command = "scontrol --details show job " + job_id;
   const std::unique_ptr<FILE, int (*)(FILE*)> pipe(
+      // NOLINTNEXTLINE(bugprone-command-processor): only digits vary in the command.
       ::popen(("exec 2>&1 </dev/null; " + command).c_str(), "re"), ::pclose);
   if (!pipe) throw_errno("cannot run scontrol");
   const std::string text = read_file(sformat("/dev/fd/{}", ::fileno(pipe.get()))).value_or("");

@@ -39,13 +39,11 @@ void LeaderCall::shaken(const std::string& error) {
 }
 
 void LeaderCall::fail(const transport::Failure& failure) {
-  // `failure` may belong to one of these.
-  const transport::Failure kept = failure;
   deadline_.cancel();
   lookup_.reset();
   dial_.reset();
   tunnel_.reset();
-  std::exchange(callbacks_.failed, nullptr)(kept);
+  std::exchange(callbacks_.failed, nullptr)(failure);
 }
 
 }  // namespace hvdrun::launcher

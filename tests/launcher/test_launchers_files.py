@@ -47,7 +47,8 @@ def test_a_file_that_the_command_names_must_be_on_the_host(site):
     ]:
         job = site.run(*HOST, *words, status=2, cwd="/run/project")
         assert f"where '{named}' is not the launcher's" in job.stderr
-    assert "running in" in site.run(*HOST, "echo", "train", cwd="/run/project").stderr
+    for words in (["echo", "train"], shell(". /dev/null; true")):
+        assert "running in" in site.run(*HOST, *words, cwd="/run/project").stderr
 
 
 @pytest.fixture
