@@ -24,6 +24,7 @@ hvdrun_component(base
     message_file.cc
     net.cc
     paths.cc
+    process_stat.cc
     setting.cc
     shell_words.cc
     text.cc

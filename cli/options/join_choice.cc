@@ -41,7 +41,7 @@ void fill_from_pod(JoinFlags& flags, const Environment& environment) {
     fill(flags.endpoint->port, environment, "PET_MASTER_PORT", whole_number(1, 65535));
 }
 
-/// Nothing leaves the count to the probe.
+/// The ranks that the pod asks for. Without a number, the probe gives one for each GPU.
 std::optional<int> slots_of_pod(const Environment& environment) {
   constexpr char kName[] = "PET_NPROC_PER_NODE";
   const std::string text = lower(value_of(environment, kName));
@@ -97,8 +97,8 @@ void require_one_job(const Options& options, const JoinFlags& flags,
   if (is_first || flags.nodes->most == 1 || names_only_this_machine(options)) return;
   throw InputError(sformat(
       "this is one of {} copies, and each would start the whole job on the hosts that it was "
-      "given\n  "
-      "Leave the hosts out, and the copies make one job. For separate jobs, add --nnodes 1.",
+      "given\n  Leave the hosts out, and the copies make one job. For separate jobs, add --nnodes "
+      "1.",
       flags.nodes->most));
 }
 

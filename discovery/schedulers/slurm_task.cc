@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/process_stat.h"
 #include "base/text.h"
 #include "contract/variables.h"
 
@@ -27,8 +28,7 @@ SlurmTask::SlurmTask(const Environment& environment)
     : pid_(static_cast<int>(parse_integer(value_of(environment, "SLURM_TASK_PID")).value_or(-1))) {}
 
 std::string SlurmTask::stat_field(size_t index) const {
-  const std::string stat = process_file(std::to_string(pid_), "stat");
-  const auto fields = split_copy(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
+  const std::vector<std::string> fields = process_stat_fields(pid_);
   return index < fields.size() ? fields[index] : "0";
 }
 

@@ -17,8 +17,8 @@ using namespace std::chrono_literals;
 
 // With --nnodes MIN:MAX, how long the job waits for another copy once it has MIN.
 constexpr Duration kLastCall = 30s;
-// Once the start looks hopeless, the other copies get this long to arrive. They then hear why it
-// failed, or complete the job if a caller with another secret was only a stranger.
+// After a copy was refused or had another secret, the missing copies get this long to arrive. They
+// are then told why the job failed, or they complete it if that caller was only a stranger.
 constexpr Duration kWaitForTheRest = 15s;
 constexpr Duration kWaitForGoodbyes = 2s;
 

@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/process_stat.h"
 #include "base/text.h"
 
 namespace hvdrun::launcher {
@@ -16,8 +17,7 @@ constexpr char kTorchrunWorkerVariable[] = "TORCHELASTIC_USE_AGENT_STORE";
 
 /// Returns 0 if the process is gone or has no parent.
 int64_t parent_of(int64_t pid) {
-  const std::string stat = read_file(sformat("/proc/{}/stat", pid)).value_or("");
-  const auto fields = split_copy(stat.substr(stat.rfind(')') + 1), " ");
+  const std::vector<std::string> fields = process_stat_fields(pid);
   return fields.size() > 1 ? parse_integer(fields[1]).value_or(0) : 0;
 }
 

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/process_stat.h"
 #include "base/text.h"
 #include "device_probe/system_files.h"
 
@@ -60,10 +61,9 @@ protocol::Environment take_container_variables(protocol::Environment& variables)
 }
 
 std::string container_id() {
-  constexpr size_t kStartTimeField = 20;  // Counted from the end of the name.
+  constexpr size_t kStartTimeField = 19;
   const device_probe::SystemFiles files;
-  const std::string stat = files.text("/proc/1/stat");
-  const auto fields = split_at(stat.substr(stat.rfind(')') + 1), ' ');
+  const std::vector<std::string> fields = process_stat_fields(1);
   // The number of a namespace is used again once it is free, hence the time.
   return sformat("{} {} {}", files.text("/proc/sys/kernel/random/boot_id"),
                  files.link_name("/proc/self/ns/pid"),

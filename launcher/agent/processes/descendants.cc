@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
+#include "base/process_stat.h"
 #include "base/text.h"
 #include "device_probe/system_files.h"
 
@@ -15,8 +16,7 @@ namespace hvdrun::agent {
 std::optional<ProcessEntry> find_process(pid_t pid) {
   // "pid (name) state parent group session ...", where the name may hold anything.
   constexpr size_t kThreadsField = 17;
-  const std::string stat = read_file(sformat("/proc/{}/stat", pid)).value_or("");
-  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1));
+  const std::vector<std::string> fields = process_stat_fields(pid);
   if (fields.size() <= kThreadsField) return std::nullopt;
   const auto number = [&](size_t at) {
     return static_cast<int>(parse_integer(fields[at]).value_or(0));

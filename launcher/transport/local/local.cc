@@ -4,8 +4,7 @@
 #include <ifaddrs.h>
 #include <unistd.h>
 
-#include <climits>
-
+#include "base/net.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "discovery/schedulers/mpijob.h"
@@ -58,8 +57,7 @@ std::string default_agent_path() {
 }
 
 bool is_this_machine(const std::string& host) {
-  char own[HOST_NAME_MAX + 1] = {};
-  ::gethostname(own, HOST_NAME_MAX);
+  const std::string own = net::own_host_name();
   const std::string name = lower(host);
   if (name == "localhost" || name == lower(own) || is_own_address(host)) return true;
   // An MPIJob's launcher may be listed as a worker before its name resolves.
