@@ -87,12 +87,15 @@ void set_slots(std::vector<Host>& hosts, const std::vector<int>& tasks,
   int64_t spare = 0;
   for (size_t i = 0; i < tasks.size(); ++i) {
     hosts[i].slots = tasks[i];
+    // A heterogeneous job's component without GPUs keeps its tasks.
+    if (!gpus.contains(hosts[i].name)) continue;
     const int surplus = gpus_on(gpus, hosts[i].name) - tasks[i];
     (surplus < 0 ? lacking : spare) += std::abs(surplus);
   }
   if (lacking > spare) return;
   for (size_t i = 0; i < tasks.size(); ++i) {
     const int here = gpus_on(gpus, hosts[i].name);
+    if (here == 0) continue;
     const auto taken = static_cast<int>(std::clamp<int64_t>(here - tasks[i], 0, lacking));
     hosts[i].slots = std::min(tasks[i], here) + taken;
     lacking -= taken;

@@ -142,6 +142,24 @@ def test_a_restart_uses_the_same_copies(nodes):
     assert by_rank(leader.stdout)[1] == ["0", "1"]
 
 
+def test_a_restart_waits_for_the_replacement_of_a_lost_copy(nodes):
+    script = "echo run $HVDRUN_RESTART_COUNT; [ $HVDRUN_RESTART_COUNT = 1 ] || sleep 1000"
+    words = ["--max-restarts", 1, *shell(script)]
+    leader, follower = nodes.copies(*words)
+    leader.wait_for("run 0", 2)
+    follower.signal(signal.SIGKILL).finish(-9)
+    leader.wait_for("restart 1 of 1")
+    finish([nodes.copy(1, *words), leader])
+    assert by_rank(leader.stdout) == {rank: ["run 0", "run 1"] for rank in range(2)}
+
+
+def test_a_dry_run_and_hvdrun_run_do_not_wait_for_the_other_copies(nodes):
+    assert "one of the job's 2 nodes" in nodes.copy(1, "--dry-run").finish().stderr
+    pod = {"PET_NNODES": 2, "PET_NODE_RANK": 0, "PET_MASTER_ADDR": "node1"}
+    call = nodes["node1"].run(["python3", "-c", "import hvdrun; hvdrun.run(print)"], env=pod)
+    assert call.returncode != 0 and "only one could get the results" in call.stderr
+
+
 def test_commands_that_follow_each_other_make_one_job_each(nodes):
     line = "for n in 1 2 3 4; do hvdrun --nnodes 2 --rdzv-endpoint node1 echo $n || exit; done"
     env = {"HVDRUN_SECRET": SECRET}

@@ -161,6 +161,12 @@ def test_under_srun_the_copies_make_one_job(slurm, flags, line, expected):
     assert by_rank(output) == expected and output.count("\n") == len(expected), output
 
 
+def test_under_srun_a_component_without_gpus_keeps_its_tasks(slurm):
+    line = "srun hvdrun sh place : hvdrun sh place"
+    output = slurm.batch("-N1 -n2 : -N1 -n2 --gpus-per-node=4", line)
+    assert by_rank(output) == places(("node1", 2, "none"), ("node2", 2, ALL)), output
+
+
 def test_under_srun_every_task_ends_with_the_jobs_status(slurm):
     line = """srun sh -c 'hvdrun sh -c "exit \\$((RANK == 3 ? 5 : 0))"; echo task $?'"""
     output = slurm.batch("-N2 --ntasks-per-node=2", line)
