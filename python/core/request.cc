@@ -115,7 +115,27 @@ void dealloc(PyObject* self) {
 
 PyObject* wait(PyObject* self, PyObject*) { return wait_for(self) ? Py_NewRef(Py_None) : nullptr; }
 
-PyObject* poll(PyObject* self, PyObject*) { return PyBool_FromLong(submitted_of(self).is_over()); }
+PyObject* poll(PyObject* self, PyObject*) {
+  const Submitted& submitted = submitted_of(self);
+  if (!submitted.is_over()) Py_RETURN_FALSE;
+  if (submitted.device == HVDRUN_CPU || submitted.is_inherited()) Py_RETURN_TRUE;
+  return PyBool_FromLong(hvdrun_wait_for_use(submitted.handle.get(), 0) != HVDRUN_PENDING);
+}
+
+/// For a request that has been enqueued on a GPU. It waits and fails as wait_for() does.
+bool wait_for_use(const Submitted& submitted) {
+  for (;;) {
+    PyThreadState* thread = PyEval_SaveThread();
+    const hvdrun_status status = hvdrun_wait_for_use(submitted.handle.get(), kSignalCheckMs);
+    PyEval_RestoreThread(thread);
+    if (status == HVDRUN_OK) return true;
+    if (status != HVDRUN_PENDING) {
+      raise_status(status);
+      return false;
+    }
+    if (PyErr_CheckSignals() < 0) return false;
+  }
+}
 
 bool read_result(PyObject* self, PyObject* index_object, hvdrun_tensor& result) {
   int32_t index = 0;
@@ -155,6 +175,7 @@ PyObject* stream_wait(PyObject* self, PyObject* stream_object) {
   void* stream = PyLong_AsVoidPtr(stream_object);
   if (PyErr_Occurred() || !wait_for(self)) return nullptr;
   Submitted& submitted = submitted_of(self);
+  if (!wait_for_use(submitted)) return nullptr;
   const hvdrun_status status = hvdrun_stream_wait(submitted.handle.get(), stream);
   if (status != HVDRUN_OK) return raise_status(status);
   // To the framework's allocator, the operation is now like any kernel in that stream.

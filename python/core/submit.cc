@@ -24,6 +24,7 @@ enum Field {
   kPeer,
   kNumbers,
   kStaged,
+  kExchange,
   kFields
 };
 
@@ -65,7 +66,8 @@ class Call {
            read_enum(field(kReduction), "reduction", op.reduction) &&
            read_double(field(kPrescale), op.prescale) &&
            read_double(field(kPostscale), op.postscale) && read_int(field(kPeer), op.peer) &&
-           read_numbers(field(kNumbers)) && read_int(field(kStaged), op.staged);
+           read_numbers(field(kNumbers)) && read_int(field(kStaged), op.staged) &&
+           read_int(field(kExchange), op.exchange);
   }
 
   bool read_name(PyObject* name) {

@@ -245,7 +245,7 @@ void XlaCall::finish(Buffers buffers, const ffi::Buffer* counts, void* stream) {
     if (counts != nullptr) write_counts(*counts);
     return;
   }
-  const hvdrun_status status = hvdrun_wait(handle_, -1);
+  const hvdrun_status status = hvdrun_wait_for_use(handle_, -1);
   if (!misfit_.empty()) throw spec_.failure(Code::kInvalidArgument, misfit_);
   spec_.check(status);
   if (place_.device != HVDRUN_CPU) spec_.check(hvdrun_stream_wait(handle_, stream));

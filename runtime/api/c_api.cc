@@ -251,6 +251,17 @@ hvdrun_status hvdrun_device_wait(hvdrun_handle handle, int32_t timeout_ms) {
   return status == HVDRUN_OK ? on_device : status_of(request);
 }
 
+hvdrun_status hvdrun_wait_for_use(hvdrun_handle handle, int32_t timeout_ms) {
+  return hvdrun_device_wait(handle, timeout_ms);
+}
+
+hvdrun_status hvdrun_stream_device(hvdrun_device device, void* stream, int32_t* device_index) {
+  return guarded([&] {
+    if (device != HVDRUN_CUDA && device != HVDRUN_ROCM) throw InputError("unknown device");
+    *device_index = gpu::Device::index_of(device, stream);
+  });
+}
+
 hvdrun_status hvdrun_copy(hvdrun_device device, int32_t device_index, void* stream, void* to,
                           const void* from, size_t bytes) {
   return guarded([&] {

@@ -44,6 +44,15 @@ Device& Device::open(hvdrun_device kind, int index) {
   return *known->second;
 }
 
+int Device::index_of(hvdrun_device kind, StreamHandle stream) {
+  int index = 0;
+  if (const Failure failure = load_driver(kind).device_of(stream, &index)) {
+    throw Error(
+        sformat("cannot find the {} device of a stream: {}", runtime::name_of(kind), failure));
+  }
+  return index;
+}
+
 Device::Device(hvdrun_device kind, int index)
     : driver_(load_driver(kind)), kind_(kind), index_(index) {
   const Scope scope(*this);
@@ -51,6 +60,7 @@ Device::Device(hvdrun_device kind, int index)
   check(driver_.pci_address(index, address), "reading its address");
   pci_address_ = address;
   check(driver_.create_stream(&stream_), "creating a stream");
+  check(driver_.load_kernels(), "loading hvdrun's kernels");
 }
 
 void Device::check(Failure failure, std::string_view doing) const {

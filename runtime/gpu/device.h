@@ -50,6 +50,8 @@ class Device {
   };
 
   static Device& open(hvdrun_device kind, int index);
+  /// The index of the GPU that `stream` belongs to. It opens no device.
+  static int index_of(hvdrun_device kind, StreamHandle stream);
 
   [[nodiscard]] hvdrun_device kind() const { return kind_; }
   [[nodiscard]] const std::string& pci_address() const { return pci_address_; }

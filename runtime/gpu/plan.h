@@ -19,7 +19,7 @@ struct Group {
 
 /// A tensor this large goes on its own, without copies. Packing smaller ones costs less than the
 /// latency of a collective each.
-inline constexpr size_t kAloneBytes = size_t{8} << 20;
+inline constexpr size_t kAloneBytes = size_t{25} << 20;
 
 /// What a batch among `ranks` needs that the libraries and our kernels lack, such as "Adasum", or
 /// null.

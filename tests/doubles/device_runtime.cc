@@ -38,6 +38,8 @@ struct State {
   std::vector<DoubleStream*> streams;
   std::map<int, DoubleStream*> default_streams;
   std::map<void*, size_t> allocations;
+  size_t device_bytes = 0;
+  std::vector<DoubleEvent> jam;
   std::map<std::string, int> calls;
   std::map<std::string, std::pair<int, int>> injected;
   uint64_t releases = 0;
@@ -50,7 +52,19 @@ State& state = *new State;
 thread_local int current_device = 0;
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
-cudaError_t enter(const char* name) { return static_cast<cudaError_t>(double_call(name)); }
+void await(const DoubleEvent& event) {
+  if (event.stream == nullptr) return;
+  std::unique_lock lock(state.mutex);
+  event.stream->changed.wait(lock, [&] { return event.stream->finished >= event.position; });
+}
+
+cudaError_t enter(const char* name) {
+  std::unique_lock lock(state.mutex);
+  const std::vector<DoubleEvent> jam = state.jam;
+  lock.unlock();
+  for (const DoubleEvent& event : jam) await(event);
+  return static_cast<cudaError_t>(double_call(name));
+}
 
 /// For the calls that CUDA holds to be unsafe during a capture.
 cudaError_t enter_unsafe(const char* name) {
@@ -101,12 +115,6 @@ DoubleEvent end_of(cudaStream_t handle) {
   const std::lock_guard lock(state.mutex);
   DoubleStream* stream = resolve(handle);
   return {stream->device, stream, stream->enqueued};
-}
-
-void await(const DoubleEvent& event) {
-  if (event.stream == nullptr) return;
-  std::unique_lock lock(state.mutex);
-  event.stream->changed.wait(lock, [&] { return event.stream->finished >= event.position; });
 }
 
 cudaError_t allocate(const char* name, void** address, size_t bytes) {
@@ -181,6 +189,18 @@ void double_release_streams() {
   state.released.notify_all();
 }
 
+void double_jam_driver() {
+  const std::lock_guard lock(state.mutex);
+  for (DoubleStream* stream : state.streams) {
+    state.jam.push_back({stream->device, stream, stream->enqueued});
+  }
+}
+
+size_t double_memory_in_use() {
+  const std::lock_guard lock(state.mutex);
+  return state.device_bytes;
+}
+
 int double_set_capturing(bool capturing) {
   const std::lock_guard lock(state.mutex);
   state.capturing = capturing;
@@ -251,6 +271,11 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*
   return cudaSuccess;
 }
 
+cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
+  *device = end_of(stream).device;
+  return enter(__func__);
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   await(end_of(stream));
   return enter(__func__);
@@ -287,13 +312,31 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
   return reached ? cudaSuccess : cudaErrorNotReady;
 }
 
-cudaError_t cudaMalloc(void** address, size_t bytes) { return allocate(__func__, address, bytes); }
+cudaError_t cudaMalloc(void** address, size_t bytes) {
+  const size_t limit = static_cast<size_t>(doubles::setting("DOUBLE_GPU_MEMORY_MB", 4096)) << 20;
+  if (double_memory_in_use() + bytes > limit) {
+    enter(__func__);
+    return cudaErrorMemoryAllocation;
+  }
+  if (const cudaError_t error = allocate(__func__, address, bytes)) return error;
+  const std::lock_guard lock(state.mutex);
+  state.device_bytes += bytes;
+  return cudaSuccess;
+}
 
 cudaError_t cudaHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
   return allocate(__func__, address, bytes);
 }
 
-cudaError_t cudaFree(void* address) { return deallocate(__func__, address); }
+cudaError_t cudaFree(void* address) {
+  std::unique_lock lock(state.mutex);
+  const size_t bytes = state.allocations.contains(address) ? state.allocations[address] : 0;
+  lock.unlock();
+  if (const cudaError_t error = deallocate(__func__, address)) return error;
+  lock.lock();
+  state.device_bytes -= bytes;
+  return cudaSuccess;
+}
 
 cudaError_t cudaFreeHost(void* address) { return deallocate(__func__, address); }
 

@@ -5,6 +5,7 @@
 
 #include <cuda_runtime.h>
 
+#include <cstring>
 #include <future>
 #include <memory>
 #include <mutex>
@@ -52,6 +53,9 @@ struct Communicator {
 struct Call {
   std::function<void()> start;
   std::function<void()> finish;
+  /// What an aborted kernel fills with rubbish.
+  void* output = nullptr;
+  size_t output_bytes = 0;
 };
 
 struct Group {
@@ -99,7 +103,10 @@ int launch_group() {
       try {
         for (const Call& call : launched.calls) call.start();
         for (const Call& call : launched.calls) call.finish();
-      } catch (const Mailbox::Aborted&) {  // NOLINT(bugprone-empty-catch): the kernel just ends
+      } catch (const Mailbox::Aborted&) {
+        for (const Call& call : launched.calls) {
+          if (call.output != nullptr) std::memset(call.output, 0x4b, call.output_bytes);
+        }
       }
       done->set_value();
     });
@@ -129,7 +136,8 @@ using Parts = std::vector<std::string>;
 
 /// Gives everyone's `count` values to `finish`. A null `input` gives nothing.
 int collective(const char* name, Communicator* comm, cudaStream_t stream, const void* input,
-               size_t count, int type, int detail, const std::function<void(Parts&)>& finish) {
+               size_t count, int type, int detail, void* output, size_t output_count,
+               const std::function<void(Parts&)>& finish) {
   const std::string signature = name + (" " + std::to_string(count)) + " " + std::to_string(type) +
                                 " " + std::to_string(detail) + ":";
   const auto start = [=] {
@@ -144,7 +152,8 @@ int collective(const char* name, Communicator* comm, cudaStream_t stream, const 
     }
     finish(parts);
   };
-  return add_call(name, comm, stream, type, {start, gather});
+  return add_call(name, comm, stream, type,
+                  {start, gather, output, output_count * kTypeSizes[type]});
 }
 
 const std::string& reduce(Parts& parts, int type, int op) {
@@ -235,31 +244,34 @@ API int ncclGroupEnd() { return --group.depth == 0 ? launch_group() : 0; }
 
 API int ncclAllReduce(const void* input, void* output, size_t count, int type, int op,
                       Communicator* comm, cudaStream_t stream) {
-  return collective(__func__, comm, stream, input, count, type, op,
+  return collective(__func__, comm, stream, input, count, type, op, output, count,
                     [=](Parts& parts) { store(output, reduce(parts, type, op)); });
 }
 
 API int ncclReduceScatter(const void* input, void* output, size_t count, int type, int op,
                           Communicator* comm, cudaStream_t stream) {
-  return collective(__func__, comm, stream, input, count * comm->size, type, op, [=](Parts& parts) {
-    const size_t bytes = count * kTypeSizes[type];
-    store(output, reduce(parts, type, op).substr(comm->rank * bytes, bytes));
-  });
+  return collective(__func__, comm, stream, input, count * comm->size, type, op, output, count,
+                    [=](Parts& parts) {
+                      const size_t bytes = count * kTypeSizes[type];
+                      store(output, reduce(parts, type, op).substr(comm->rank * bytes, bytes));
+                    });
 }
 
 API int ncclBroadcast(const void* input, void* output, size_t count, int type, int root,
                       Communicator* comm, cudaStream_t stream) {
   return collective(__func__, comm, stream, comm->rank == root ? input : nullptr, count, type, root,
+                    comm->rank == root ? nullptr : output, count,
                     [=](Parts& parts) { store(output, parts.at(root)); });
 }
 
 API int ncclAllGather(const void* input, void* output, size_t count, int type, Communicator* comm,
                       cudaStream_t stream) {
-  return collective(__func__, comm, stream, input, count, type, 0, [=](Parts& parts) {
-    std::string all;
-    for (const std::string& part : parts) all += part;
-    store(output, all);
-  });
+  return collective(__func__, comm, stream, input, count, type, 0, output, count * comm->size,
+                    [=](Parts& parts) {
+                      std::string all;
+                      for (const std::string& part : parts) all += part;
+                      store(output, all);
+                    });
 }
 
 API int ncclSend(const void* input, size_t count, int type, int peer, Communicator* comm,
@@ -277,7 +289,7 @@ API int ncclRecv(void* output, size_t count, int type, int peer, Communicator* c
     const std::string signature = "send " + std::to_string(count * kTypeSizes[type]) + ":";
     store(output, receive_checked(comm, peer, signature));
   };
-  return add_call(__func__, comm, stream, type, {[] {}, finish});
+  return add_call(__func__, comm, stream, type, {[] {}, finish, output, count * kTypeSizes[type]});
 }
 
 }  // namespace nccl_double

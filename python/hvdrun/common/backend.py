@@ -46,6 +46,7 @@ class Backend(ABC, Generic[T]):
 
     def sendrecv(self, operation: Operation, tensor: T, dest: int | None, source: int | None) -> T:
         result = self.zeros_like(tensor)
+        operation = operation._replace(exchange=dest is not None and source is not None)
         started = []
         if dest is not None:
             started.append(self.start(operation._replace(kind=SEND, peer=dest), (tensor,), False))

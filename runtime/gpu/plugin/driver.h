@@ -71,6 +71,11 @@ class Driver {
   /// Makes `device` current. `*previous` is what to select again afterwards, or -1 for nothing.
   virtual Failure select(int device, int* previous) = 0;
   virtual Failure pci_address(int device, char (&address)[32]) = 0;
+  /// The index that select() takes for the device of a stream. It needs no current device.
+  virtual Failure device_of(StreamHandle stream, int* device) = 0;
+  /// Makes copy() and convert() ready, so that their launches load nothing. All other calls work
+  /// even if this fails.
+  virtual Failure load_kernels() = 0;
 
   virtual Failure create_stream(StreamHandle* stream) = 0;
   virtual Failure create_event(EventHandle* event) = 0;
@@ -94,6 +99,6 @@ class Driver {
 };
 
 /// A plug-in exports `Driver* <this name>()`. The number changes whenever this file does.
-#define HVDRUN_GPU_ENTRY hvdrun_gpu_driver_3
+#define HVDRUN_GPU_ENTRY hvdrun_gpu_driver_4
 
 }  // namespace hvdrun::gpu

@@ -96,6 +96,12 @@ class VendorDriver final : public Driver {
     return check(GPU(DeviceGetPCIBusId)(address, sizeof address, device));
   }
 
+  Failure device_of(StreamHandle stream, int* device) override {
+    return check(vendor::device_of(as_stream(stream), device));
+  }
+
+  Failure load_kernels() override { return nullptr; }
+
   Failure create_stream(StreamHandle* stream) override {
     // Peers wait for this stream's work, so it goes ahead of the framework's.
     int lowest = 0;

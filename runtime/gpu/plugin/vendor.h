@@ -15,6 +15,9 @@ inline cudaError_t allocate_pinned(void** address, size_t bytes) {
   return cudaHostAlloc(address, bytes, cudaHostAllocPortable);
 }
 inline cudaError_t free_pinned(void* address) { return cudaFreeHost(address); }
+inline cudaError_t device_of(cudaStream_t stream, int* device) {
+  return cudaStreamGetDevice(stream, device);
+}
 
 /// Whether the thread has used a device. One that has not still reports device 0, and selecting
 /// that "again" would create a context there, of hundreds of megabytes, in every rank.
@@ -48,6 +51,10 @@ inline hipError_t allocate_pinned(void** address, size_t bytes) {
   return hipHostMalloc(address, bytes, hipHostMallocPortable);
 }
 inline hipError_t free_pinned(void* address) { return hipHostFree(address); }
+inline hipError_t device_of(hipStream_t stream, int* device) {
+  *device = hipGetStreamDeviceId(stream);
+  return hipSuccess;
+}
 
 inline bool thread_has_device() { return true; }
 

@@ -213,6 +213,10 @@ typedef struct hvdrun_op {
   /* Called once, if submission succeeded. It may read the handle's results and release it. */
   void (*done)(void* user, hvdrun_handle handle, hvdrun_status status, const char* error);
   void* user;
+
+  /* Non-zero on a send and a receive that are submitted together. On a GPU the two then start
+   * together where they can, so that all links of a ring are busy at once. */
+  int32_t exchange;
 } hvdrun_op;
 
 /* An average on the CPU over the whole job, with scale factors of 1. */
@@ -261,6 +265,11 @@ HVDRUN_API hvdrun_status hvdrun_stream_wait(hvdrun_handle handle, void* stream);
  * gives HVDRUN_ABORTED if the job ended between "done" and then. */
 HVDRUN_API hvdrun_status hvdrun_device_wait(hvdrun_handle handle, int32_t timeout_ms);
 
+/* For language bindings, before they hand a result to the program. It is hvdrun_device_wait, so
+ * that the program never computes with the values of an operation that fails on the GPU. With
+ * HOROVOD_ENABLE_ASYNC_COMPLETION=1 it is hvdrun_wait, and such a failure ends the process. */
+HVDRUN_API hvdrun_status hvdrun_wait_for_use(hvdrun_handle handle, int32_t timeout_ms);
+
 /* Releasing a pending operation does not cancel it. */
 HVDRUN_API void hvdrun_release(hvdrun_handle handle);
 
@@ -268,6 +277,10 @@ HVDRUN_API void hvdrun_release(hvdrun_handle handle);
  * that. For small things such as splits. It needs no job. */
 HVDRUN_API hvdrun_status hvdrun_copy(hvdrun_device device, int32_t device_index, void* stream,
                                      void* to, const void* from, size_t bytes);
+
+/* The `device_index` of the GPU that `stream` belongs to. It needs no job. */
+HVDRUN_API hvdrun_status hvdrun_stream_device(hvdrun_device device, void* stream,
+                                              int32_t* device_index);
 
 /* ---- Process sets ---- */
 

@@ -46,6 +46,7 @@ cudaError_t cudaDeviceGetPCIBusId(char* text, int size, int device);
 cudaError_t cudaDeviceGetStreamPriorityRange(int* lowest, int* highest);
 cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority);
+cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode);
@@ -71,6 +72,11 @@ void double_release_streams();
 /// As if a thread were capturing a graph in the global mode, or had stopped. Returns how many calls
 /// have been refused for that.
 int double_set_capturing(bool capturing);
+/// From now on each counted call waits for the work that is in the streams now, as when another
+/// thread holds the driver's lock in cudaFree or while it loads a module.
+void double_jam_driver();
+/// The bytes of device memory in use. DOUBLE_GPU_MEMORY_MB limits them.
+size_t double_memory_in_use();
 /// Counts a call of `name` and returns the error injected for it, or 0.
 int double_call(const char* name);
 int double_call_count(const char* name);

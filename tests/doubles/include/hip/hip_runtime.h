@@ -37,6 +37,12 @@
 // As in ROCm 7, an error stays until it is read, and another library has left one.
 inline thread_local hipError_t hip_launch_error = cudaErrorInvalidValue;
 
+inline int hipGetStreamDeviceId(hipStream_t stream) {
+  int device = 0;
+  cudaStreamGetDevice(stream, &device);
+  return device;
+}
+
 inline hipError_t hipGetLastError() { return std::exchange(hip_launch_error, hipSuccess); }
 
 template <typename Argument>
