@@ -30,11 +30,13 @@ endfunction()
 
 add_library(hvdrun_python MODULE
   core/errors.cc
+  core/failure.cc
   core/inspector.cc
   core/job.cc
   core/module.cc
   core/numbers.cc
   core/request.cc
+  core/result_allocator.cc
   core/result_capsule.cc
   core/settings.cc
   core/submit.cc

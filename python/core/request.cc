@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "python/core/errors.h"
+#include "python/core/failure.h"
 #include "python/core/result_capsule.h"
 #include "python/core/values.h"
 
@@ -27,7 +28,6 @@ struct Submitted {
   PyObject* outputs;
   hvdrun_status status;
   hvdrun_device device;
-  int32_t device_index;
   void* stream;
   int depth;
 
@@ -130,7 +130,7 @@ bool wait_for_use(const Submitted& submitted) {
     PyEval_RestoreThread(thread);
     if (status == HVDRUN_OK) return true;
     if (status != HVDRUN_PENDING) {
-      raise_status(status);
+      raise_failure(status, submitted.handle.get(), submitted.outputs);
       return false;
     }
     if (PyErr_CheckSignals() < 0) return false;
@@ -155,8 +155,7 @@ PyObject* result(PyObject* self, PyObject* index) {
 PyObject* result_dlpack(PyObject* self, PyObject* index) {
   hvdrun_tensor tensor{};
   if (!read_result(self, index, tensor)) return nullptr;
-  const Submitted& submitted = submitted_of(self);
-  return make_result_capsule(submitted.handle, tensor, submitted.device, submitted.device_index);
+  return make_result_capsule(submitted_of(self).handle, tensor);
 }
 
 PyObject* splits(PyObject* self, PyObject*) {
@@ -177,7 +176,7 @@ PyObject* stream_wait(PyObject* self, PyObject* stream_object) {
   Submitted& submitted = submitted_of(self);
   if (!wait_for_use(submitted)) return nullptr;
   const hvdrun_status status = hvdrun_stream_wait(submitted.handle.get(), stream);
-  if (status != HVDRUN_OK) return raise_status(status);
+  if (status != HVDRUN_OK) return raise_failure(status, submitted.handle.get(), submitted.outputs);
   // To the framework's allocator, the operation is now like any kernel in that stream.
   if (stream == submitted.stream) submitted.free_tensors();
   return Py_NewRef(Py_None);
@@ -198,7 +197,10 @@ PyType_Spec spec = {.name = "hvdrun._core.Request",
 }  // namespace
 
 bool add_request_type(PyObject* module) {
-  pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
+  pthread_atfork(nullptr, nullptr, [] {
+    ++fork_depth;
+    forget_gpu_operations();
+  });
   PyObject* threads = PyImport_ImportModule("_thread");
   start_new_thread = threads ? PyObject_GetAttrString(threads, "start_new_thread") : nullptr;
   Py_XDECREF(threads);
@@ -219,9 +221,9 @@ PyObject* make_request(hvdrun_handle handle, hvdrun_status status, const hvdrun_
                       .outputs = Py_NewRef(outputs),
                       .status = status,
                       .device = op.device,
-                      .device_index = op.device_index,
                       .stream = op.stream,
                       .depth = depth};
+  if (op.device != HVDRUN_CPU) note_gpu_operation(submitted.handle);
   Request* request = PyObject_New(Request, request_type);
   if (request) {
     new (&request->submitted) Submitted(std::move(submitted));
@@ -245,7 +247,7 @@ bool wait_for(PyObject* request) {
     if (status == HVDRUN_PENDING) continue;
     submitted.status = status;
     if (status != HVDRUN_OK) {
-      raise_status(status);
+      raise_failure(status, submitted.handle.get(), submitted.outputs);
       return false;
     }
   }

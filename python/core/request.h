@@ -15,8 +15,8 @@ inline constexpr int32_t kSignalCheckMs = 100;
 /// Creates the Request type and adds it to `module`.
 bool add_request_type(PyObject* module);
 
-/// Takes over `handle`, whose last known `status` is given. The two tuples own the tensors' memory,
-/// and are kept until the operation is over, even if the request is dropped first.
+/// Takes over `handle`, whose last known `status` is given. `inputs` and `outputs` own the tensors'
+/// memory, and are kept until the operation is over, even if the request is dropped first.
 PyObject* make_request(hvdrun_handle handle, hvdrun_status status, const hvdrun_op& op,
                        PyObject* inputs, PyObject* outputs);
 

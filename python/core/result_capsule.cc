@@ -25,8 +25,7 @@ void delete_unconsumed(PyObject* capsule) {
 
 }  // namespace
 
-PyObject* make_result_capsule(std::shared_ptr<hvdrun_request> handle, const hvdrun_tensor& result,
-                              hvdrun_device device, int32_t device_index) {
+PyObject* make_result_capsule(std::shared_ptr<hvdrun_request> handle, const hvdrun_tensor& result) {
   auto* owner = new Export{.handle = std::move(handle),
                            .shape = {result.shape, result.shape + result.ndim},
                            .strides = std::vector<int64_t>(result.ndim, 1)};
@@ -34,7 +33,7 @@ PyObject* make_result_capsule(std::shared_ptr<hvdrun_request> handle, const hvdr
     owner->strides[i - 1] = owner->strides[i] * owner->shape[i];
   }
   owner->managed = {.dl_tensor = {.data = result.output,
-                                  .device = {kDlpackDevices[device], device_index},
+                                  .device = {kDLCPU, 0},
                                   .ndim = result.ndim,
                                   .dtype = kDlpackTypes[result.dtype],
                                   .shape = owner->shape.data(),

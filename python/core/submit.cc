@@ -5,8 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "python/core/errors.h"
+#include "python/core/failure.h"
 #include "python/core/request.h"
+#include "python/core/result_allocator.h"
 #include "python/core/values.h"
 #include "runtime/ops/tensor_traits.h"
 
@@ -123,7 +124,7 @@ class Call {
       if (!read_tensor(PyTuple_GetItem(inputs, i), op.device, tensors[i])) return false;
       if (outputs == inputs) {
         tensors[i].output = const_cast<void*>(tensors[i].input);
-      } else if (outputs != Py_None && !read_output(PyTuple_GetItem(outputs, i), tensors[i])) {
+      } else if (PyTuple_Check(outputs) && !read_output(PyTuple_GetItem(outputs, i), tensors[i])) {
         return false;
       }
     }
@@ -133,8 +134,10 @@ class Call {
   bool read_output(PyObject* object, hvdrun_tensor& tensor) const {
     hvdrun_tensor output{};
     if (!object || !read_tensor(object, op.device, output)) return false;
-    if (output.dtype != tensor.dtype || !std::equal(output.shape, output.shape + output.ndim,
-                                                    tensor.shape, tensor.shape + tensor.ndim)) {
+    // The caller works out how many rows of a reducescatter are this rank's.
+    const int first = op.kind == HVDRUN_REDUCESCATTER && tensor.ndim > 0 ? 1 : 0;
+    if (output.dtype != tensor.dtype || output.ndim != tensor.ndim ||
+        !std::equal(output.shape + first, output.shape + output.ndim, tensor.shape + first)) {
       PyErr_SetString(PyExc_ValueError, "an output must have its input's shape and type");
       return false;
     }
@@ -149,33 +152,42 @@ class Call {
   std::vector<int32_t> ranks_;
 };
 
+/// A new reference to what the request must keep for its results.
+PyObject* keep_outputs(hvdrun_op& op, PyObject* outputs) {
+  return PyCallable_Check(outputs) ? attach_allocator(op, outputs) : Py_NewRef(outputs);
+}
+
 }  // namespace
 
 PyObject* submit(PyObject*, PyObject* const* args, Py_ssize_t count) {
   sweep_abandoned_requests_in_turn();
   Call call;
   if (!call.read(args, count)) return nullptr;
+  PyObject* outputs = keep_outputs(call.op, args[2]);
+  if (!outputs) return nullptr;
   // This never blocks, so it keeps the GIL: giving it up could cost a whole switch interval.
   hvdrun_handle handle = nullptr;
   const hvdrun_status status = hvdrun_submit(&call.op, &handle);
-  if (status != HVDRUN_OK) return raise_status(status);
-  return make_request(handle, HVDRUN_PENDING, call.op, args[1], args[2]);
+  PyObject* request = status == HVDRUN_OK
+                          ? make_request(handle, HVDRUN_PENDING, call.op, args[1], outputs)
+                          : raise_failure(status, nullptr, outputs);
+  Py_DECREF(outputs);
+  return request;
 }
 
 PyObject* run(PyObject*, PyObject* const* args, Py_ssize_t count) {
   sweep_abandoned_requests_in_turn();
   Call call;
   if (!call.read(args, count)) return nullptr;
+  PyObject* outputs = keep_outputs(call.op, args[2]);
+  if (!outputs) return nullptr;
   hvdrun_handle handle = nullptr;
   PyThreadState* thread = PyEval_SaveThread();
   const hvdrun_status status = hvdrun_run(&call.op, kSignalCheckMs, &handle);
   PyEval_RestoreThread(thread);
-  if (status != HVDRUN_OK && status != HVDRUN_PENDING) {
-    raise_status(status);
-    if (handle) hvdrun_release(handle);
-    return nullptr;
-  }
-  PyObject* request = make_request(handle, status, call.op, args[1], args[2]);
+  PyObject* request = handle ? make_request(handle, status, call.op, args[1], outputs)
+                             : raise_failure(status, nullptr, outputs);
+  Py_DECREF(outputs);
   if (request && !wait_for(request)) Py_CLEAR(request);
   return request;
 }

@@ -7,6 +7,9 @@ from hvdrun.common.operation import Operation
 
 # DLPack capsules, or pairs of an `__array_struct__` capsule and an hvdrun_dtype. All are dense.
 _Tensors: TypeAlias = tuple[object, ...]
+# Or a function that is given a result's index and shape, and returns the address of memory for it.
+# It runs on a thread of the runtime. What it raises fails the operation on this rank alone.
+_Outputs: TypeAlias = _Tensors | Callable[[int, list[int]], int] | None
 # The hvdrun_device, its index, and the stream whose work produces the inputs. None is the CPU.
 _Place: TypeAlias = tuple[int, int, int] | None
 
@@ -32,19 +35,17 @@ class Request:
     def result(self, index: int, /) -> tuple[int, list[int]]:
         """The address and shape of a result. The memory lasts as long as this request."""
 
-    def result_dlpack(self, index: int, /) -> object: ...
+    def result_dlpack(self, index: int, /) -> object:
+        """A result on the CPU, as a DLPack capsule that owns its memory."""
+
     def splits(self) -> list[int]: ...
     def value(self) -> int: ...
     def stream_wait(self, stream: int, /) -> None: ...
 
-def submit(
-    operation: Operation, inputs: _Tensors, outputs: _Tensors | None, place: _Place, /
-) -> Request:
-    """`outputs` are shaped like `inputs`, and may be them. With None, the request owns them."""
+def submit(operation: Operation, inputs: _Tensors, outputs: _Outputs, place: _Place, /) -> Request:
+    """`outputs` have the results' shapes, and may be `inputs`. With None, the request owns them."""
 
-def run(
-    operation: Operation, inputs: _Tensors, outputs: _Tensors | None, place: _Place, /
-) -> Request:
+def run(operation: Operation, inputs: _Tensors, outputs: _Outputs, place: _Place, /) -> Request:
     """`submit` and `wait` in one, which is quicker."""
 
 def init(

@@ -4,6 +4,8 @@ import hvdrun.torch as hvd
 import torch
 
 Stream = torch.cuda.Stream
+current_stream = torch.cuda.current_stream
+set_stream = torch.cuda.set_stream
 use_stream = torch.cuda.stream
 
 

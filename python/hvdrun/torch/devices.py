@@ -2,16 +2,46 @@
 
 import functools
 import logging
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 
 from hvdrun import _core
 from hvdrun.common.basics import rank
 
-_CUDA, _ROCM = _core.DEVICES["CUDA"], _core.DEVICES["ROCm"]
+_GPU = _core.DEVICES["ROCm" if torch.version.hip else "CUDA"]
 
 # The hvdrun_device, its index, and the stream that produces a tensor.
 Place = tuple[int, int, int]
+
+_streams: dict[tuple[int, int], torch.cuda.Stream] = {}
+
+
+def current_stream(index: int) -> torch.cuda.Stream:
+    """torch.cuda.current_stream, which takes microseconds since it makes a new object each time."""
+    key = index, torch._C._cuda_getCurrentRawStream(index)
+    if key not in _streams:
+        _streams[key] = torch.cuda.current_stream(index)
+    return _streams[key]
+
+
+def stream_of(tensor: torch.Tensor) -> Any:
+    """The current stream of the tensor's device, or None if that has no streams."""
+    if tensor.is_cpu:
+        return None
+    if tensor.is_cuda:
+        return current_stream(tensor.get_device())
+    module: Any = getattr(torch, tensor.device.type, None)
+    return module.current_stream(tensor.device) if hasattr(module, "current_stream") else None
+
+
+def wait_for(streams: Iterable[Any], tensor: torch.Tensor) -> None:
+    """Makes the current stream of the tensor's device wait for the work now in `streams`."""
+    if (current := stream_of(tensor)) is not None:
+        for stream in streams:
+            if stream != current:
+                current.wait_stream(stream)
 
 
 def place_of(tensors: list[torch.Tensor]) -> Place | None:
@@ -24,11 +54,7 @@ def place_of(tensors: list[torch.Tensor]) -> Place | None:
         raise ValueError(f"the tensors of one operation must share a device, but are on {devices}")
     if torch.cuda.is_current_stream_capturing():
         raise RuntimeError("a collective cannot be captured in a CUDA graph: call it outside")
-    return (
-        _ROCM if torch.version.hip else _CUDA,
-        index,
-        torch.cuda.current_stream(index).cuda_stream,
-    )
+    return _GPU, index, torch._C._cuda_getCurrentRawStream(index)
 
 
 def within_reach(tensor: torch.Tensor) -> torch.Tensor:

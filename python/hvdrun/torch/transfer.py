@@ -6,8 +6,9 @@ import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from hvdrun import _core
-from hvdrun.common.operation import KEEPS_SHAPE, SEND, Operation
+from hvdrun.common.operation import KEEPS_SHAPE, REDUCESCATTER, SEND, Operation
 from hvdrun.torch import devices
+from hvdrun.torch.gpu_results import LateResults, own_shares
 
 
 class Transfer:
@@ -28,14 +29,21 @@ class Transfer:
             tensor if is_plain(tensor) else _reachable_and_dense(tensor) for tensor in tensors
         ]
         inputs = _export(self.dense)
+        self.place = devices.place_of(self.dense)
         self.results: list[torch.Tensor] | None = None
-        outputs = None
+        outputs: tuple[object, ...] | LateResults | None = None
         if in_place:
             self.results, outputs = list(tensors), inputs
         elif self.kind in KEEPS_SHAPE:
             self.results = self.dense = [torch.empty_like(tensor) for tensor in self.dense]
             outputs = _export(self.results)
-        self.place = devices.place_of(self.dense)
+        elif self.place is not None and self.kind != SEND:
+            if self.kind == REDUCESCATTER and (shares := own_shares(operation, self.dense)):
+                self.results = self.dense = shares
+                outputs = _export(shares)
+            else:
+                outputs = LateResults(self.dense, self.place[1])
+                self.results = self.dense = outputs.tensors
         self.request = call(operation, inputs, outputs, self.place)
 
     def finish(self) -> list[torch.Tensor]:
@@ -49,14 +57,15 @@ class Transfer:
         if self.results is None:
             return [self._adopt(i, like) for i, like in enumerate(self.given)]
         if self.results is self.dense:
-            return list(map(devices.bring_back, self.results, self.given))
+            pairs = zip(self.results, self.given, strict=True)
+            return [devices.bring_back(result, like) for result, like in pairs]
         for result, dense in zip(self.results, self.dense, strict=True):
             if result is not dense:
                 result.data.copy_(dense)
         return self.results
 
     def _order_current_stream(self, index: int, submitted_in: int) -> None:
-        stream = torch.cuda.current_stream(index)
+        stream = devices.current_stream(index)
         self.request.stream_wait(stream.cuda_stream)
         if stream.cuda_stream != submitted_in:
             # PyTorch would give their memory out again as soon as the first stream allows.
@@ -67,9 +76,7 @@ class Transfer:
         _, shape = self.request.result(index)
         if 0 in shape:
             return like.new_empty(shape)
-        result = from_dlpack(self.request.result_dlpack(index))
-        # Only in PyTorch's own memory may a GPU tensor be used on any stream and then dropped.
-        return devices.bring_back(result, like) if self.place is None else result.clone()
+        return devices.bring_back(from_dlpack(self.request.result_dlpack(index)), like)
 
 
 def run(
