@@ -3,6 +3,10 @@
 Allreduce and broadcast become one custom operator in the graph. It has an ordered effect, or a
 compiler could drop or move a call on some ranks only. Every other call, and these too where PyTorch
 has no such effects, ends the graph and runs eagerly.
+
+A collective on a GPU must also stay out of CUDA graphs. Inductor looks for the tag that says so
+only on operators without an effect. So there the tagged operator has none, and is held in place by
+two that do: it takes a token from the one before it, and gives a token to the one after it.
 """
 
 import functools
@@ -52,30 +56,63 @@ def _result_shapes(tensors: list[torch.Tensor], *fields: Any) -> list[torch.Tens
     return [tensor.new_empty(tensor.shape) for tensor in tensors]
 
 
-def _define_operator() -> Any:
-    if not hasattr(torch.library, "EffectType"):
-        return None
-    operator = torch.library.custom_op(
-        "hvdrun::collective",
-        _collective,
-        mutates_args=(),
-        schema="(Tensor[] tensors, int kind, str? name, int? process_set_id, int reduction, "
-        "float prescale, float postscale, int peer) -> Tensor[]",
-    )
-    operator.register_fake(_result_shapes)
-    operator.register_effect(torch.library.EffectType.ORDERED)
+def _token(after: torch.Tensor | None = None) -> torch.Tensor:
+    # On the CPU, so that Inductor leaves the operators that take or give it out of CUDA graphs too.
+    return torch.empty(1, dtype=torch.uint8, device="cpu")
+
+
+def _with_tokens(function: Callable[..., list[torch.Tensor]]) -> Callable[..., list[torch.Tensor]]:
+    return lambda tensors, token, *fields: [*function(tensors, *fields), _token()]
+
+
+def _define(name: str, schema: str, real: Any, fake: Any, **options: Any) -> Any:
+    operator = torch.library.custom_op(name, real, mutates_args=(), schema=schema, **options)
+    operator.register_fake(fake)
     return operator
 
 
-_operator = _define_operator()
+def _define_operators() -> list[Any]:
+    if not hasattr(torch.library, "EffectType") or not hasattr(torch.Tag, "cudagraph_unsafe"):
+        return []
+    fields = (
+        "int kind, str? name, int? process_set_id, int reduction, float prescale, float postscale, "
+        "int peer) -> Tensor[]"
+    )
+    ordered = [
+        _define("hvdrun::collective", f"(Tensor[] tensors, {fields}", _collective, _result_shapes),
+        _define("hvdrun::order", "(Tensor? after) -> Tensor", _token, _token),
+    ]
+    for operator in ordered:
+        operator.register_effect(torch.library.EffectType.ORDERED)
+    on_gpu = _define(
+        "hvdrun::gpu_collective",
+        f"(Tensor[] tensors, Tensor token, {fields}",
+        _with_tokens(_collective),
+        _with_tokens(_result_shapes),
+        tags=[torch.Tag.cudagraph_unsafe],
+    )
+    return [*ordered, on_gpu]
+
+
+_operators = _define_operators()
+_HAS_OPERATORS = bool(_operators)
 
 
 def fits_in_graph(operation: Operation) -> bool:
-    return _operator is not None and operation.kind in (ALLREDUCE, BROADCAST)
+    return _HAS_OPERATORS and operation.kind in (ALLREDUCE, BROADCAST)
+
+
+def _are_on_cpu(tensors: Sequence[torch.Tensor]) -> bool:
+    return all(tensor.is_cpu for tensor in tensors)
 
 
 def run(operation: Operation, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """transfer.run, or the operator that stands for it while a graph is traced."""
-    if is_compiling():
-        return list(torch.ops.hvdrun.collective(list(tensors), *operation[:_FIELDS_IN_SCHEMA]))
-    return transfer.run(operation, tensors)
+    if not is_compiling():
+        return transfer.run(operation, tensors)
+    operators, fields = torch.ops.hvdrun, operation[:_FIELDS_IN_SCHEMA]
+    if _are_on_cpu(tensors):
+        return list(operators.collective(list(tensors), *fields))
+    *results, token = operators.gpu_collective(list(tensors), operators.order(None), *fields)
+    operators.order(token)
+    return results

@@ -2,9 +2,13 @@
 
 import functools
 import os
+from unittest import mock
 
 import horovod.torch as hvd
+import pytest
 import torch
+from hvdrun.torch import compiling
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing import assert_close
 
 from tests.python.suites.models import (
@@ -46,6 +50,46 @@ def case_result_that_one_rank_ignores_is_still_reduced():
         return total if hvd.rank() == 0 else x + 1
 
     assert function(torch.ones(1)).item() == (2 if hvd.rank() else hvd.size())
+
+
+def case_the_operators_for_a_gpu_do_the_same():
+    torch.compiler.reset()
+    with mock.patch.object(compiling, "_are_on_cpu", lambda tensors: False):
+        case_allreduce_and_broadcast_stay_in_the_graph()
+        case_result_that_one_rank_ignores_is_still_reduced()
+
+
+def case_inductor_leaves_a_collective_out_of_its_cuda_graphs():
+    """The tensors are fakes of CUDA ones, so Inductor is stopped before it would make kernels."""
+    from torch._inductor.scheduler import Scheduler
+    from torch._inductor.utils import is_cudagraph_unsafe_op
+
+    class Stop(BaseException):
+        pass
+
+    captured, outside, tagged = [], [], []
+
+    def note_partitions(scheduler):
+        for nodes, signature in zip(*scheduler.graph_partition(), strict=True):
+            for node in nodes:
+                if name := str(getattr(node.node, "op_overload", None) or ""):
+                    (outside if signature.skip_cudagraph else captured).append(name)
+                    tagged.extend([name] * is_cudagraph_unsafe_op(node.node))
+        raise Stop
+
+    @torch.compile(mode="reduce-overhead", fullgraph=True)
+    def function(x):
+        hvd.broadcast(x, 0)
+        return hvd.allreduce(x @ x) @ x
+
+    stopping = mock.patch.object(Scheduler, "codegen", note_partitions)
+    with FakeTensorMode(allow_non_fake_inputs=True), stopping, pytest.raises(Stop):
+        function(torch.empty(4, 4, device="cuda"))
+    assert captured == ["aten.mm.out"] * 2
+    order, collective = "hvdrun.order.default", "hvdrun.gpu_collective.default"
+    assert outside == [order, collective, order] * 2
+    # Some versions of Inductor have no other reason to leave it out.
+    assert tagged == [collective] * 2
 
 
 def case_other_calls_break_the_graph():
