@@ -1,6 +1,7 @@
 """hvdrun.torch with GPU tensors: on the doubles if DOUBLE_RUNTIME is set, else on real GPUs. The
 CPU path gives the expected results. It needs only PyTorch, since GPU machines may lack pytest."""
 
+import functools
 import os
 
 import hvdrun.torch as hvd
@@ -104,6 +105,12 @@ def case_results_follow_the_stream_that_made_the_input():
         torch.testing.assert_close(result, torch.ones_like(result))
 
 
+def case_results_in_inference_mode():
+    with torch.inference_mode():
+        for collective in (hvd.allgather, hvd.alltoall, hvd.reducescatter):
+            check(lambda t, c=collective: c(t).add_(1), own(torch.float32, 2 * hvd.size(), 3))
+
+
 def case_gradients_flow_through_collectives():
     def gradient(tensor):
         tensor.requires_grad_()
@@ -128,6 +135,64 @@ def case_training_ends_at_the_weights_of_the_cpu():
         return weights.detach()
 
     check(train, own(torch.float64, 6, 2), own(torch.float64, 8, 6))
+
+
+def optimizer_of(parameters, **options):
+    named = [(f"p{index}", each.requires_grad_()) for index, each in enumerate(parameters)]
+    return hvd.DistributedOptimizer(torch.optim.SGD(parameters, lr=0.01), named, **options)
+
+
+def case_buckets_with_any_layout_on_each_rank():
+    def train(*parameters, layouts, compression):
+        layout = layouts[hvd.rank() % len(layouts)]
+        parameters = [each.clone(memory_format=layout) for each in parameters]
+        optimizer = optimizer_of(parameters, compression=compression, drift_check=False)
+        for step in range(3):
+            optimizer.zero_grad()
+            used = parameters[: 2 if step == 2 and hvd.rank() == 0 else 3]
+            sum((each * each.detach().round()).sum() for each in used).backward()
+            optimizer.step()
+        return [each.grad for each in parameters]
+
+    usual, last = torch.contiguous_format, torch.channels_last
+    for layouts in ([last], [usual, last]):
+        for compression in (hvd.Compression.none, hvd.Compression.fp16):
+            tensors = [own(torch.float32, 2, 3, 3, width) for width in (3, 4, 5)]
+            check(functools.partial(train, layouts=layouts, compression=compression), *tensors)
+
+
+class LateOnes(torch.autograd.Function):
+    """Its gradient is all ones, but only once the stream of its forward pass has caught up."""
+
+    @staticmethod
+    def forward(ctx, tensor, ones):
+        ctx.stream, ctx.ones = gpu.current_stream(), ones
+        return tensor.sum()
+
+    @staticmethod
+    def backward(ctx, _):
+        gpu.set_stream(ctx.stream)  # Autograd does so itself on a real GPU.
+        grad = torch.zeros_like(ctx.ones)
+        gpu.copy_late(grad, ctx.ones)
+        return grad, None
+
+
+def case_gradients_of_one_operation_may_come_from_several_streams():
+    ones, usual, side = gpu.to_gpu(torch.ones(1000)), gpu.current_stream(), gpu.Stream()
+    for groups in (1, None):
+        first, second = (gpu.to_gpu(torch.zeros(1000)) for _ in range(2))
+        optimizer = optimizer_of([first, second], groups=groups)
+        second.register_hook(lambda _: gpu.set_stream(usual))
+        for _ in range(2):
+            optimizer.zero_grad()
+            loss = second.sum()
+            side.wait_stream(usual)
+            with gpu.use_stream(side):
+                late = LateOnes.apply(first, ones)
+            usual.wait_stream(side)
+            (loss + late).backward()
+            assert (first.grad.cpu() == 1).all()
+            optimizer.step()
 
 
 def case_a_mismatch_of_devices_leaves_the_job_usable():

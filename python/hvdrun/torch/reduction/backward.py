@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING
 import torch
 from torch.utils.hooks import RemovableHandle, unserializable_hook
 
+from hvdrun.torch import devices
 from hvdrun.torch.compiling import eager, in_compiled_autograd
 from hvdrun.torch.reduction import aliasing, placeholders
+from hvdrun.torch.reduction.buckets import Bucket
 from hvdrun.torch.reduction.parameter import TrackedParameter, now
 
 if TYPE_CHECKING:
     from hvdrun.torch.reduction.replica import Replica
 
-# Gradients are sent in bursts: one by one, they would keep waking the runtime's threads. A burst
-# is sent once it has this many bytes, or once this much time has passed since the previous one.
+# Gradients on the CPU are sent in bursts: one by one, they would keep waking the runtime's threads.
+# A burst is sent once it has this many bytes, or once this much time has passed since the last one.
 _BURST_BYTES = 4 << 20
 _BURST_SECONDS = 0.004
 
@@ -31,6 +33,8 @@ class _Pass:
         #: For each parameter that autograd has come to, whether it has added to the gradient.
         self.added: dict[TrackedParameter, bool] = {}
         self.replicas: dict[Replica, None] = {}
+        #: The gradients that wait for the rest of their bucket.
+        self._filling: dict[Bucket, dict[TrackedParameter, None]] = {}
         self._versions: dict[TrackedParameter, int] = {}
         self._burst: list[tuple[Replica, list[TrackedParameter]]] = []
         self._burst_bytes, self._burst_due = 0, 0.0
@@ -52,7 +56,6 @@ class _Pass:
         self._burst.append((replica, group))
         for tracked in group:
             self._burst_bytes += tracked.parameter.numel() * tracked.parameter.element_size()
-        # On a GPU, a later hook may run in another stream than the one that makes this gradient.
         may_wait = group[0].parameter.is_cpu and time.monotonic() < self._burst_due
         if self._burst_bytes >= _BURST_BYTES or not may_wait:
             self.send_burst()
@@ -60,9 +63,19 @@ class _Pass:
     def send_burst(self) -> None:
         burst, self._burst, self._burst_bytes = self._burst, [], 0
         for replica, group in burst:
-            for tracked in replica.send(group):
-                self._versions[tracked] = tracked.parameter.grad._version
+            self._note_sent(replica.send(group))
         self._burst_due = time.monotonic() + _BURST_SECONDS
+
+    def fill(self, replica: "Replica", bucket: Bucket, tracked: TrackedParameter) -> None:
+        """Sends the bucket if this is the last gradient that it lacked."""
+        members = self._filling.setdefault(bucket, {})
+        members[tracked] = None
+        if len(members) == len(bucket.keys) and all(_is_ready(each, self) for each in members):
+            self._note_sent(replica.send(list(self._filling.pop(bucket)), bucket))
+
+    def _note_sent(self, members: list[TrackedParameter]) -> None:
+        for tracked in members:
+            self._versions[tracked] = tracked.parameter.grad._version
 
     def was_cleared(self) -> bool:
         """Whether the script has cleared gradients that are on their way."""
@@ -194,7 +207,7 @@ def _after_adding(tracked: TrackedParameter) -> None:
     if tracked.parameter.grad is None:
         return
     _open.added[tracked] = tracked.is_local = True
-    tracked.computed = None
+    tracked.computed, tracked.stream = None, devices.stream_of(tracked.parameter)
     if replica not in _open.replicas:
         _open.replicas[replica] = None
         replica.passes, replica.passed_at = replica.passes + 1, now()
@@ -202,6 +215,9 @@ def _after_adding(tracked: TrackedParameter) -> None:
         # A reduced gradient cannot stay aside until a later pass, since the script may clear it.
         replica.passes = max(replica.passes, replica.settings.passes_per_step)
     if not replica.is_due():
+        return
+    if (bucket := replica.bucket_of(tracked)) is not None:
+        _open.fill(replica, bucket, tracked)
         return
     group = replica.parameters.groups[tracked]
     if all(_is_ready(member, _open) for member in group):
@@ -212,7 +228,11 @@ def _is_ready(tracked: TrackedParameter, current: _Pass) -> bool:
     if not current.added.get(tracked):
         return not tracked.parameter.requires_grad
     # Another hook may be about to change the gradient, so it is sent at the end of the pass.
-    return len(tracked.parameter._post_accumulate_grad_hooks) == 1
+    return not has_other_hooks(tracked)
+
+
+def has_other_hooks(tracked: TrackedParameter) -> bool:
+    return len(tracked.parameter._post_accumulate_grad_hooks or ()) > 1
 
 
 def _close() -> None:

@@ -27,8 +27,9 @@ from hvdrun.common.objects import allgather_object, start_object_allgather
 from hvdrun.common.operation import ALLREDUCE, Operation, Sum
 from hvdrun.common.process_sets import ProcessSet
 from hvdrun.torch import sparse
+from hvdrun.torch.reduction.buckets import BucketPlan, DimOrder, Singles
 from hvdrun.torch.reduction.messages import Message, add_nothing, in_layout
-from hvdrun.torch.reduction.parameter import TrackedParameter, now
+from hvdrun.torch.reduction.parameter import TrackedParameter, now, take_all
 from hvdrun.torch.reduction.reports import (
     NextStep,
     Point,
@@ -56,6 +57,9 @@ class GradientExchange:
         self._by_key = weakref.WeakValueDictionary()
         #: How many meetings a joined rank was absent from, and when the first was.
         self.partial_meetings = self.first_partial_at = 0
+        self.buckets = BucketPlan()
+        #: The gradients that were sent outside buckets since the last meeting.
+        self.singles: Singles = {}
         self._look_for = look_for
         self._keys = WeakIdKeyDictionary()
         self._uses: collections.Counter[str] = collections.Counter()
@@ -81,12 +85,17 @@ class GradientExchange:
             self._look_for(key)
         return self._by_key.get(key)
 
-    def send(self, settings: Settings, name: str, members: Sequence[TrackedParameter]) -> None:
+    def send(
+        self,
+        settings: Settings,
+        name: str,
+        members: Sequence[TrackedParameter],
+        dim_orders: Sequence[DimOrder] = (),
+    ) -> None:
         """Starts to reduce the members' own gradients. The next meeting waits for them."""
         if repeat := max([member.sent for member in members]):
             name = f"{name}.{repeat}"  # Nested backward passes can reach a parameter twice.
-        grads = [member.take() for member in members]
-        self._messages.append(Message(settings, name, members, grads))
+        self._messages.append(Message(settings, name, members, take_all(members), dim_orders))
 
     def has_messages(self) -> bool:
         return bool(self._messages)
@@ -160,13 +169,14 @@ class GradientExchange:
     def forget_meetings(self) -> None:
         """For when all ranks have come back from join(), having met different numbers of times."""
         self._meetings = self._missed = self.partial_meetings = self.first_partial_at = 0
+        self.buckets = BucketPlan()
 
     def abandon(self) -> None:
         """Drops the gradients that are on their way, which a failure may have left half reduced."""
         for message in self._messages:
             for member in message.members:
                 member.drop_gradient()
-        self._messages = []
+        self._messages, self.singles = [], {}
 
     def _note_missed(self) -> None:
         self._missed, self._missed_at = self._meetings, now()
@@ -180,12 +190,16 @@ class GradientExchange:
             step = NextStep(replica.parameters.identity, replica.steps, missed)
         names = sorted([message.operation.name or "" for message in self._messages])
         added_to = sum([t.base is not None for message in self._messages for t in message.members])
+        summary = [point.value, str(step), str(added_to), str(bool(self.singles)), *names]
         reports: list[Report] = []
         try:
-            if not self._all_have("\0".join([point.value, str(step), str(added_to), *names])):
+            are_alike = self._all_have("\0".join(summary))
+            if not are_alike or self.singles:
                 own = self._report(point, step)
                 gathered = allgather_object(own, _REPORTS, self.process_set)
-                reports = [report for report in gathered if report is not None]
+                present = [report for report in gathered if report is not None]
+                self.buckets.learn([report.singles for report in present])
+                reports = [] if are_alike else present
                 for transfer in self._answer(reports, set(names)):
                     transfer.finish()
             self._receive()
@@ -217,7 +231,7 @@ class GradientExchange:
             if (owner := tracked.owner()) is not None and tracked.is_reduced(owner)
         }
         outlines = [message.outline() for message in self._messages]
-        return Report(job.current().rank, point, step, outlines, held)
+        return Report(job.current().rank, point, step, outlines, held, self.singles)
 
     def _answer(self, reports: list[Report], sent: set[str]) -> list[Transfer]:
         """Takes part in the others' messages. Returns those whose result is of no use here."""
@@ -230,11 +244,13 @@ class GradientExchange:
             if owner is None or any(is_lazy(member.parameter) for member in members):
                 unknown.append(add_nothing(outline))
                 continue
-            grads = []
             for member in members:
                 member.make_room(owner)
-                grads.append(in_layout(member.take(), member.parameter, outline.sparse_dim))
-            self._messages.append(Message(owner.settings, name, members, grads))
+            grads = [
+                in_layout(grad, member.parameter, outline.sparse_dim)
+                for member, grad in zip(members, take_all(members), strict=True)
+            ]
+            self._messages.append(Message(owner.settings, name, members, grads, outline.dim_orders))
         return unknown
 
     def _receive(self, op: int | None = None) -> None:

@@ -8,6 +8,7 @@ import torch
 from hvdrun.common.compression import NoneCompressor
 from hvdrun.common.operation import ALLGATHER, ALLREDUCE, Operation
 from hvdrun.torch import sparse
+from hvdrun.torch.reduction.buckets import DimOrder
 from hvdrun.torch.reduction.parameter import TrackedParameter
 from hvdrun.torch.reduction.settings import Settings
 from hvdrun.torch.transfer import Transfer
@@ -20,13 +21,27 @@ class Outline(NamedTuple):
     keys: list[str]
     sparse_dim: int  # 0 for dense gradients
     tensors: list[tuple[tuple[int, ...], torch.dtype]]  # as they are sent
+    dim_orders: Sequence[DimOrder]
     is_cuda: bool
 
 
 class Message:
-    """Starts to reduce one sparse gradient, or any number of dense ones."""
+    """Starts to reduce one sparse gradient, or any number of dense ones.
 
-    __slots__ = ("_contexts", "_grads", "_settings", "_transfer", "members", "operation")
+    With `dim_orders`, each is sent with its dimensions in that order. A gradient that is laid out
+    so in memory then needs no copy.
+    """
+
+    __slots__ = (
+        "_contexts",
+        "_dim_orders",
+        "_grads",
+        "_settings",
+        "_tensors",
+        "_transfer",
+        "members",
+        "operation",
+    )
 
     def __init__(
         self,
@@ -34,10 +49,12 @@ class Message:
         name: str,
         members: Sequence[TrackedParameter],
         grads: list[torch.Tensor],
+        dim_orders: Sequence[DimOrder] = (),
     ) -> None:
         self.members = members
         self._settings = settings
         self._grads = grads
+        self._dim_orders = dim_orders
         self._contexts: list[Any] = []
         set_id, factor = settings.process_set.process_set_id, settings.predivide
         is_sparse = grads[0].is_sparse
@@ -54,6 +71,9 @@ class Message:
             # SparseAdam also updates a row that was looked up and got a gradient of zero.
             tensors = [*tensors, sparse.rows_present(grads[0])]
         self.operation = Operation(ALLREDUCE, name, set_id, settings.op, 1 / factor, factor)
+        self._tensors = tensors
+        if any(dim_orders):
+            tensors = list(map(_permuted, tensors, dim_orders))
         self._transfer = Transfer(self.operation, tensors, True)
 
     @property
@@ -67,6 +87,7 @@ class Message:
             [member.key for member in self.members],
             sparse.sparse_dim(self._grads[0]),
             [(tuple(tensor.shape), tensor.dtype) for tensor in tensors],
+            self._dim_orders,
             tensors[0].is_cuda,
         )
 
@@ -81,7 +102,7 @@ class Message:
             _overwrite(first, sparse.from_dense(dense, results[1]))
         elif self._contexts:
             for i, grad in enumerate(self._grads):
-                grad.data.copy_(self._decompress(results[i], i))
+                grad.data.copy_(self._decompress(self._tensors[i], i))
         return self._grads
 
     def _decompress(self, result: torch.Tensor, index: int) -> torch.Tensor:
@@ -91,6 +112,11 @@ class Message:
             result, self._contexts[index]
         )
         return restored
+
+
+def _permuted(tensor: torch.Tensor, order: DimOrder) -> torch.Tensor:
+    """A compressor may have changed the number of dimensions."""
+    return tensor.permute(order) if order and len(order) == tensor.dim() else tensor
 
 
 def _overwrite(grad: torch.Tensor, result: torch.Tensor) -> None:

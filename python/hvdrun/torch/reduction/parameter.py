@@ -2,11 +2,13 @@
 
 import itertools
 import weakref
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from hvdrun.common.operation import Average
+from hvdrun.torch import devices
 from hvdrun.torch.reduction import local_gradient
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ class TrackedParameter:
         "reduced_at",
         "reduced_by",
         "sent",
+        "stream",
     )
 
     def __init__(self, parameter: torch.Tensor) -> None:
@@ -47,6 +50,8 @@ class TrackedParameter:
         self.base: torch.Tensor | None = None
         #: A backward pass has added to `parameter.grad`, and that has not been sent.
         self.is_local = False
+        #: The stream in which it did so, on a device that has streams.
+        self.stream: Any = None
         #: This rank's last gradient, if torch.autograd.grad() has given it to the script.
         self.computed: weakref.ref[torch.Tensor] | None = None
         #: How many messages with this gradient are on their way.
@@ -105,7 +110,7 @@ class TrackedParameter:
     def take(self) -> torch.Tensor | None:
         """Hands this rank's own part over to a message, after `make_room`."""
         local_gradient.unwatch(self.parameter.grad)
-        self.is_local, self.computed = False, None
+        self.is_local, self.computed, self.stream = False, None, None
         self.sent += 1
         return self.parameter.grad
 
@@ -128,3 +133,10 @@ class TrackedParameter:
     def drop_gradient(self) -> None:
         self.parameter.grad = self.base = None
         self.is_local, self.sent = False, 0
+
+
+def take_all(members: Sequence[TrackedParameter]) -> list[Any]:
+    """Takes the members' gradients, and makes them ready for work in the current stream."""
+    if streams := {id(each.stream): each.stream for each in members if each.stream is not None}:
+        devices.wait_for(streams.values(), members[0].parameter)
+    return [member.take() for member in members]

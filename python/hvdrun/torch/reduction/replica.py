@@ -2,14 +2,14 @@
 
 import weakref
 import zlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import torch
 
 from hvdrun.common import job
-from hvdrun.common.operation import Adasum, Average
+from hvdrun.common.operation import Adasum, Average, Sum
 from hvdrun.torch.compiling import eager
-from hvdrun.torch.reduction import backward, local_gradient, placeholders
+from hvdrun.torch.reduction import backward, buckets, local_gradient, placeholders
 from hvdrun.torch.reduction.drift import ParameterDriftCheck
 from hvdrun.torch.reduction.exchange import GradientExchange
 from hvdrun.torch.reduction.parameter import TrackedParameter, now
@@ -62,8 +62,16 @@ class Replica:
         """Whether a backward pass has run since the last step."""
         return any(t.is_local or t.reduced_at > self.cleared_at for t in self.parameters)
 
-    def send(self, group: Sequence[TrackedParameter]) -> list[TrackedParameter]:
-        """Sends the local gradients of a group, and returns the members that had one."""
+    def bucket_of(self, tracked: TrackedParameter) -> buckets.Bucket | None:
+        if not self._uses_buckets() or not buckets.suits(tracked.parameter):
+            return None
+        return self._exchange().buckets.by_key.get(tracked.key)
+
+    def send(
+        self, group: Sequence[TrackedParameter], bucket: buckets.Bucket | None = None
+    ) -> list[TrackedParameter]:
+        """Sends the local gradients of a group, or of some members of `bucket`. Returns the members
+        that had one."""
         exchange = self._exchange()
         members, dense = [], []
         for tracked in group:
@@ -76,15 +84,23 @@ class Replica:
                     exchange.send(self.settings, name, [tracked])
                 else:
                     dense.append(tracked)
-        if dense:
+        if self._uses_buckets():
+            self._send_bucket_or_singles(dense, bucket)
+        elif dense:
             exchange.send(self.settings, _group_name(dense, group), dense)
         return members
 
     def send_local(self) -> GradientExchange:
+        by_bucket: dict[buckets.Bucket, list[TrackedParameter]] = {}
         for tracked in self.parameters:
             if tracked.is_local:
                 tracked.is_local = tracked.parameter.grad is not None
-                self.send(self.parameters.groups[tracked])
+                if (bucket := self.bucket_of(tracked)) is None:
+                    self.send(self.parameters.groups[tracked])
+                else:
+                    by_bucket.setdefault(bucket, []).append(tracked)
+        for bucket, members in by_bucket.items():
+            self.send(members, bucket)
         return self._exchange()
 
     def watch_local(self) -> None:
@@ -137,6 +153,32 @@ class Replica:
         exchange = self.parameters.exchange()
         assert exchange is not None
         return exchange
+
+    def _uses_buckets(self) -> bool:
+        # Where ranks send a gradient in different messages, the results are added up.
+        return self.settings.groups is None and self.settings.op in (Average, Sum)
+
+    def _send_bucket_or_singles(
+        self, dense: list[TrackedParameter], bucket: buckets.Bucket | None
+    ) -> None:
+        exchange = self._exchange()
+        is_complete = bucket is not None and len(dense) == len(bucket.keys)
+        if bucket is not None and is_complete and len(set(map(self._kind_of, dense))) == 1:
+            by_key = {tracked.key: tracked for tracked in dense}
+            members = [by_key[key] for key in bucket.keys]
+            exchange.send(self.settings, bucket.name, members, bucket.dim_orders)
+            return
+        for tracked in dense:
+            if buckets.suits(tracked.parameter):
+                grad = tracked.parameter.grad
+                size, dim_order = grad.numel() * grad.element_size(), buckets.dim_order_of(grad)
+                single = buckets.Single(self._kind_of(tracked), size, dim_order)
+                exchange.singles[tracked.key] = single
+            exchange.send(self.settings, tracked.key, [tracked])
+
+    def _kind_of(self, tracked: TrackedParameter) -> Hashable:
+        parameter = tracked.parameter
+        return id(self), parameter.get_device(), parameter.dtype, backward.has_other_hooks(tracked)
 
     def _prepare(self) -> None:
         backward.finish()

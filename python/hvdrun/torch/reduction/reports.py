@@ -3,6 +3,7 @@
 import enum
 from typing import NamedTuple
 
+from hvdrun.torch.reduction.buckets import Singles
 from hvdrun.torch.reduction.messages import Outline
 
 
@@ -33,6 +34,7 @@ class Report(NamedTuple):
     step: NextStep | None
     outlines: list[Outline]
     held: set[str]  # the parameters that have a reduced gradient from an earlier meeting
+    singles: Singles
 
     def sent(self) -> set[str]:
         return {key for outline in self.outlines for key in outline.keys}

@@ -1,0 +1,73 @@
+"""What only a real GPU can show of hvdrun.torch. It needs only PyTorch, with Triton."""
+
+import copy
+
+import hvdrun.torch as hvd
+import torch
+from torch._dynamo.utils import counters
+from torch._inductor import cudagraph_trees
+
+from tests.gpu import hardware as gpu
+
+
+def case_results_come_from_pytorchs_allocator():
+    tensor = gpu.to_gpu(torch.ones(1024 * hvd.size(), 1024))
+    for collective in (hvd.allgather, hvd.alltoall, hvd.reducescatter):
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        result = collective(tensor)
+        # The allocator may hand out a block that is up to 1 MiB too large.
+        assert 0 <= torch.cuda.max_memory_allocated() - before - result.nbytes <= 1 << 20
+        assert (result == 1).all()
+        del result
+
+
+def case_lack_of_memory_is_pytorchs_error_on_that_rank():
+    tensor = gpu.to_gpu(torch.ones(32 << 20, dtype=torch.uint8))
+    torch.cuda.empty_cache()
+    if hvd.rank() == 0:
+        torch.cuda.set_per_process_memory_fraction(0.0)
+    try:
+        hvd.allgather(tensor)
+    except torch.cuda.OutOfMemoryError:
+        assert hvd.rank() == 0
+    else:
+        assert hvd.rank() > 0
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert (hvd.allgather(tensor) == 1).all()
+
+
+def case_a_channels_last_model_trains_as_on_the_cpu():
+    def train(model, place):
+        optimizer = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), lr=0.1))
+        for step in range(4):
+            generator = torch.Generator().manual_seed(step * hvd.size() + hvd.rank())
+            optimizer.zero_grad()
+            model(place(torch.randn(4, 3, 8, 8, generator=generator).double())).std().backward()
+            optimizer.step()
+        return model.cpu().state_dict()
+
+    torch.manual_seed(0)
+    layers = [torch.nn.Conv2d(3, 8, 3), hvd.SyncBatchNorm(8), torch.nn.Conv2d(8, 4, 3)]
+    model = torch.nn.Sequential(*layers).double()
+    on_gpu = gpu.to_gpu(copy.deepcopy(model)).to(memory_format=torch.channels_last)
+    torch.testing.assert_close(train(on_gpu, gpu.to_gpu), train(model, torch.clone))
+
+
+def case_cuda_graphs_are_replayed_around_a_collective():
+    def function(x):
+        return hvd.allreduce(x.sin(), op=hvd.Sum).square().sum()
+
+    compiled, skips = torch.compile(function, mode="reduce-overhead"), counters["inductor"].copy()
+    for step in range(5):  # Inductor warms up, then records, then replays.
+        outcomes = []
+        for variant in (function, compiled):
+            leaf = gpu.to_gpu(torch.arange(64.0) + step + hvd.rank()).requires_grad_()
+            result = variant(leaf)
+            result.backward()
+            outcomes.append((result.detach().cpu(), leaf.grad.cpu()))
+        torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-4)
+    assert counters["inductor"]["cudagraph_skips"] == skips["cudagraph_skips"]
+    manager = cudagraph_trees.get_manager(torch.cuda.current_device(), create_if_none_exists=False)
+    assert manager is not None and any(manager.roots.values())
