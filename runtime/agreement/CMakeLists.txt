@@ -3,5 +3,6 @@ hvdrun_component(runtime/agreement
     batcher.cc
     decision.cc
     matcher.cc
+    pair_batcher.cc
     pair_matcher.cc
   USES runtime/cpu)

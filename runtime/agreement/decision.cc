@@ -220,6 +220,7 @@ Decision decide(std::vector<Submit> submitted, const Members& members, const Ros
     agreed.payload = small_result(submitted, signature, members);
   agreed.signature = std::move(first.signature);
   agreed.signature.staged = staged;
+  agreed.some_joined = std::ranges::count(decision.ids, 0) > 0;
   return decision;
 }
 

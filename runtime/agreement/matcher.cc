@@ -12,7 +12,8 @@ Matcher::Matcher(const Roster& roster, const std::vector<Members>& process_sets,
       fusion_bytes_(fusion_bytes),
       output_(output),
       pairs_(roster, output),
-      join_ids_(roster.size()) {
+      join_ids_(roster.size()),
+      has_used_gpu_(roster.size()) {
   sets_.try_emplace(set_ids_.add(roster.everyone()), 0, roster.everyone(), fusion_bytes, output);
   for (const Members& members : process_sets) {
     const int32_t id = set_ids_.add(members);
@@ -23,6 +24,10 @@ Matcher::Matcher(const Roster& roster, const std::vector<Members>& process_sets,
 void Matcher::submit(int rank, Submit submit, TimePoint now) {
   const auto set = sets_.find(submit.process_set);
   const hvdrun_op_kind kind = submit.signature.kind;
+  if (set != sets_.end() && submit.signature.device != HVDRUN_CPU &&
+      traits_of(kind).has_tensors()) {
+    has_used_gpu_[rank] = set->second.uses_gpu = true;
+  }
   if (set == sets_.end() || index_in(set->second.members, rank) < 0) {
     send_failure(output_, rank, submit, HVDRUN_INVALID_ARGUMENT, "its process set was removed");
   } else if (const Failure* departure = departure_that_fails(submit, set->second)) {
@@ -30,10 +35,37 @@ void Matcher::submit(int rank, Submit submit, TimePoint now) {
   } else if (kind == HVDRUN_JOIN) {
     join(rank, submit);
   } else if (is_pairwise(kind)) {
-    if (!pairs_.submit(rank, std::move(submit), now) && sets_.at(0).joined > 0)
-      fail_ends_of_joined_ranks();
+    submit_end(set->second, rank, std::move(submit), now);
   } else {
     submit_collective(set->second, rank, std::move(submit), now);
+  }
+}
+
+void Matcher::submit_end(ProcessSet& set, int rank, Submit submit, TimePoint now) {
+  const int32_t id = submit.process_set;
+  const bool on_gpu = submit.signature.device != HVDRUN_CPU;
+  // Opening the communicator takes all members, and each must know its GPU.
+  if (on_gpu && !set.pairs.has_communicator && set.departure == nullptr &&
+      std::ranges::all_of(set.members, [&](int member) { return has_used_gpu_[member]; })) {
+    for (const int member : set.members) output_.send(member, GpuSetup{id, true});
+    set.pairs.has_communicator = true;
+  }
+  if (std::optional<Pair> pair = pairs_.submit(rank, std::move(submit), now)) {
+    set.pairs.add(std::move(*pair), now);
+  } else if (sets_.at(0).joined > 0) {
+    fail_ends_of_joined_ranks();
+  }
+  if (set.pairs.ranks().empty()) return;
+  if (!pairs_.has_open_exchange(id, set.pairs.ranks())) set.pairs.flush();
+  deadline_ = std::min(deadline_, set.pairs.deadline());
+}
+
+void Matcher::release_due(TimePoint now) {
+  if (now < deadline_) return;
+  deadline_ = TimePoint::max();
+  for (auto& [id, set] : sets_) {
+    if (now >= set.pairs.deadline()) set.pairs.flush();
+    deadline_ = std::min(deadline_, set.pairs.deadline());
   }
 }
 
@@ -109,9 +141,11 @@ const Failure* Matcher::departure_that_fails(const Submit& submit, const Process
 void Matcher::depart(int rank, const Failure& departure) {
   const Failure& kept = departures_.emplace(rank, departure).first->second;
   for (auto& [id, set] : sets_) {
-    if (set.departure != nullptr || index_in(set.members, rank) < 0) continue;
+    if (index_in(set.members, rank) < 0) continue;
+    set.flush();
+    if (set.departure != nullptr) continue;
     set.departure = &kept;
-    set.batcher.flush();
+    set.pairs.has_communicator = false;  // The rank frees its part of it.
     for (const auto& [name, uses] : std::exchange(set.pending, {})) {
       for (const Pending& use : uses) {
         for (size_t i = 0; i < set.members.size(); ++i) {
@@ -164,7 +198,10 @@ void Matcher::remove_set(Agreed& agreed) {
   const std::string why =
       sformat("process set {} was removed before all its ranks had submitted this", id);
   ProcessSet& set = found->second;
-  set.batcher.flush();
+  set.flush();
+  if (set.uses_gpu) {
+    for (const int member : set.members) output_.send(member, GpuSetup{id, false});
+  }
   for (const auto& [name, uses] : set.pending) {
     for (const Pending& use : uses) {
       for (size_t i = 0; i < set.members.size(); ++i) {
@@ -178,13 +215,17 @@ void Matcher::remove_set(Agreed& agreed) {
   sets_.erase(found);
 }
 
-void Matcher::on_batch_done(int32_t process_set) {
-  if (const auto set = sets_.find(process_set); set != sets_.end())
-    set->second.batcher.on_batch_done();
+void Matcher::on_batch_done(const BatchDone& done) {
+  if (const auto set = sets_.find(done.process_set); set != sets_.end())
+    set->second.batcher.on_batch_done(done.on_gpu);
+}
+
+void Matcher::flush_gpu(int32_t process_set) {
+  if (const auto set = sets_.find(process_set); set != sets_.end()) set->second.batcher.flush_gpu();
 }
 
 void Matcher::flush() {
-  for (auto& [id, set] : sets_) set.batcher.flush();
+  for (auto& [id, set] : sets_) set.flush();
 }
 
 bool Matcher::has_whole_set() const {

@@ -19,7 +19,11 @@ class Matcher {
           CoordinatorOutput& output);
 
   void submit(int rank, Submit submit, TimePoint now);
-  void on_batch_done(int32_t process_set);
+  void on_batch_done(const BatchDone& done);
+  void flush_gpu(int32_t process_set);
+  /// When release_due() next has something to send.
+  [[nodiscard]] TimePoint deadline() const { return deadline_; }
+  void release_due(TimePoint now);
   /// Sends all that is held back for fusion.
   void flush();
   /// Sends the rank what was agreed with it and forgets the rest of its operations. From now on
@@ -41,15 +45,25 @@ class Matcher {
   using PendingByName = std::unordered_map<std::string, std::list<Pending>>;
   struct ProcessSet {
     ProcessSet(int32_t id, Members ranks, size_t fusion_bytes, CoordinatorOutput& output)
-        : members(std::move(ranks)), batcher(id, members, fusion_bytes, output) {}
+        : members(std::move(ranks)),
+          batcher(id, members, fusion_bytes, output),
+          pairs(id, output) {}
+
+    void flush() {
+      batcher.flush();
+      pairs.flush();
+    }
 
     Members members;
     Batcher batcher;
+    PairBatcher pairs;
     PendingByName pending;
+    bool uses_gpu = false;
     size_t joined = 0;
     const Failure* departure = nullptr;  // of the first member to leave
   };
 
+  void submit_end(ProcessSet& set, int rank, Submit submit, TimePoint now);
   void submit_collective(ProcessSet& set, int rank, Submit submit, TimePoint now);
   PendingByName::iterator release_ready(ProcessSet& set, PendingByName::iterator named);
   void join(int rank, const Submit& submit);
@@ -69,6 +83,8 @@ class Matcher {
   PairMatcher pairs_;
   std::vector<uint64_t> join_ids_;
   std::map<int, Failure> departures_;
+  std::vector<bool> has_used_gpu_;
+  TimePoint deadline_ = TimePoint::max();
 };
 
 }  // namespace hvdrun::runtime

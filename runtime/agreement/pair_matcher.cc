@@ -1,5 +1,7 @@
 #include "runtime/agreement/pair_matcher.h"
 
+#include <algorithm>
+
 #include "runtime/agreement/decision.h"
 
 namespace hvdrun::runtime {
@@ -15,9 +17,14 @@ void send_departure(CoordinatorOutput& output, int rank, uint64_t id, const Fail
   output.send(rank, Batch{.ops = {{.id = id, .status = HVDRUN_ABORTED}}, .departure = departure});
 }
 
-bool PairMatcher::submit(int rank, Submit submit, TimePoint now) {
+std::optional<Pair> PairMatcher::submit(int rank, Submit submit, TimePoint now) {
   const bool sends = submit.signature.kind == HVDRUN_SEND;
   const int peer = submit.signature.peer;
+  if (submit.exchange && sends) {
+    between_halves_.insert(rank);
+  } else {
+    between_halves_.erase(rank);
+  }
   const auto entry =
       waiting_
           .try_emplace({submit.process_set, sends ? rank : peer, sends ? peer : rank, submit.name})
@@ -26,15 +33,25 @@ bool PairMatcher::submit(int rank, Submit submit, TimePoint now) {
   End end{rank, std::move(submit), now};
   if (ends.empty() || ends.front().submit.signature.kind == end.submit.signature.kind) {
     ends.push_back(std::move(end));
-    return false;
+    return std::nullopt;
   }
-  sends ? meet(end, ends.front()) : meet(ends.front(), end);
+  Pair pair = sends ? meet(end, ends.front()) : meet(ends.front(), end);
   ends.pop_front();
   if (ends.empty()) waiting_.erase(entry);
-  return true;
+  return pair;
 }
 
-void PairMatcher::meet(End& send, const End& receive) {
+bool PairMatcher::has_open_exchange(int32_t process_set, const std::set<int>& ranks) const {
+  const auto is_open = [&](const End& end) {
+    return end.submit.exchange && end.submit.process_set == process_set && ranks.contains(end.rank);
+  };
+  return std::ranges::any_of(between_halves_, [&](int rank) { return ranks.contains(rank); }) ||
+         std::ranges::any_of(waiting_, [&](const auto& entry) {
+           return std::ranges::any_of(entry.second, is_open);
+         });
+}
+
+Pair PairMatcher::meet(End& send, const End& receive) {
   Agreed sent{.id = send.submit.id, .signature = send.submit.signature};
   sent.error = compare_ends(send.submit, send.rank, receive.submit, receive.rank, roster_);
   if (!sent.error.empty()) sent.status = HVDRUN_MISMATCH;
@@ -42,15 +59,8 @@ void PairMatcher::meet(End& send, const End& receive) {
   received.id = receive.submit.id;
   received.payload = std::move(send.submit.payload);
   if (received.payload) sent.payload.emplace();
-
-  const int32_t set = send.submit.process_set;
-  if (send.rank == receive.rank) {
-    output_.send(send.rank,
-                 Batch{.process_set = set, .ops = {std::move(sent), std::move(received)}});
-    return;
-  }
-  output_.send(receive.rank, Batch{.process_set = set, .ops = {std::move(received)}});
-  output_.send(send.rank, Batch{.process_set = set, .ops = {std::move(sent)}});
+  return {send.rank, receive.rank, std::move(sent), std::move(received),
+          send.submit.exchange || receive.submit.exchange};
 }
 
 void PairMatcher::fail_if(const std::function<std::string(const Submit&)>& why) {

@@ -3,10 +3,12 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <optional>
+#include <set>
 #include <tuple>
 
 #include "base/clock.h"
-#include "runtime/agreement/output.h"
+#include "runtime/agreement/pair_batcher.h"
 
 namespace hvdrun::runtime {
 
@@ -23,8 +25,11 @@ class PairMatcher {
  public:
   PairMatcher(const Roster& roster, CoordinatorOutput& output) : roster_(roster), output_(output) {}
 
-  /// True if it found its other end.
-  bool submit(int rank, Submit submit, TimePoint now);
+  /// Gives the pair if it found its other end.
+  std::optional<Pair> submit(int rank, Submit submit, TimePoint now);
+
+  /// Whether one of `ranks` has half of an exchange in that set that is still to be met.
+  [[nodiscard]] bool has_open_exchange(int32_t process_set, const std::set<int>& ranks) const;
 
   /// Fails each waiting end for which `why` gives a reason.
   void fail_if(const std::function<std::string(const Submit&)>& why);
@@ -42,11 +47,12 @@ class PairMatcher {
   };
   using Key = std::tuple<int32_t, int, int, std::string>;  // set, sender, receiver, name
 
-  void meet(End& send, const End& receive);
+  Pair meet(End& send, const End& receive);
 
   const Roster& roster_;
   CoordinatorOutput& output_;
   std::map<Key, std::list<End>> waiting_;  // each list holds only sends, or only receives
+  std::set<int> between_halves_;  // They have submitted an exchange's send, and not its receive.
 };
 
 /// Tells one rank that its operation has failed.

@@ -75,6 +75,23 @@ TimePoint deadline_after(int32_t timeout_ms) {
   return timeout_ms < 0 ? TimePoint::max() : Clock::now() + std::chrono::milliseconds(timeout_ms);
 }
 
+/// Waits until the operation is in its stream, and then with `wait`. If it has failed, the wait
+/// lasts until the device no longer uses its tensors.
+hvdrun_status wait_on_gpu(hvdrun_handle handle, int32_t timeout_ms,
+                          bool (gpu::RequestState::*wait)(TimePoint) const) {
+  const TimePoint deadline = deadline_after(timeout_ms);
+  const hvdrun_status status = hvdrun_wait(handle, timeout_ms);
+  const Request& request = request_of(handle);
+  if (status == HVDRUN_PENDING || request.status == HVDRUN_PENDING) return status;
+  if (!request.on_gpu || !request.on_gpu->completion) return status;
+  if (status != HVDRUN_OK) wait = &gpu::RequestState::wait_on_host;
+  bool finished = true;
+  const hvdrun_status on_device = guarded_on_gpu(
+      request, [&](gpu::RequestState& state) { finished = (state.*wait)(deadline); });
+  if (!finished) return HVDRUN_PENDING;
+  return status == HVDRUN_OK ? on_device : status_of(request);
+}
+
 hvdrun_status submit(const hvdrun_op* op, hvdrun_handle* handle,
                      std::optional<TimePoint> wait_until) {
   *handle = nullptr;
@@ -239,20 +256,11 @@ hvdrun_status hvdrun_stream_wait(hvdrun_handle handle, void* stream) {
 }
 
 hvdrun_status hvdrun_device_wait(hvdrun_handle handle, int32_t timeout_ms) {
-  const TimePoint deadline = deadline_after(timeout_ms);
-  const hvdrun_status status = hvdrun_wait(handle, timeout_ms);
-  const Request& request = request_of(handle);
-  if (status == HVDRUN_PENDING || request.status == HVDRUN_PENDING) return status;
-  if (!request.on_gpu || !request.on_gpu->completion) return status;
-  bool finished = true;
-  const hvdrun_status on_device = guarded_on_gpu(
-      request, [&](gpu::RequestState& state) { finished = state.wait_on_host(deadline); });
-  if (!finished) return HVDRUN_PENDING;
-  return status == HVDRUN_OK ? on_device : status_of(request);
+  return wait_on_gpu(handle, timeout_ms, &gpu::RequestState::wait_on_host);
 }
 
 hvdrun_status hvdrun_wait_for_use(hvdrun_handle handle, int32_t timeout_ms) {
-  return hvdrun_device_wait(handle, timeout_ms);
+  return wait_on_gpu(handle, timeout_ms, &gpu::RequestState::wait_for_use);
 }
 
 hvdrun_status hvdrun_stream_device(hvdrun_device device, void* stream, int32_t* device_index) {

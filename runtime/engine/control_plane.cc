@@ -31,6 +31,14 @@ void ControlPlane::tick(TimePoint now) {
   deliver_own();
 }
 
+TimePoint ControlPlane::release_due(TimePoint now) {
+  if (!coordinator_) return TimePoint::max();
+  coordinator_->release_due(now);
+  next_release_ = coordinator_->deadline();
+  deliver_own();
+  return next_release_;
+}
+
 void ControlPlane::on_message(int rank, std::string_view bytes) {
   if (!coordinator_) return deliver_(wire::decode<ToRank>(bytes));
   coordinator_->receive(rank, wire::decode<ToCoordinator>(bytes), Clock::now());
@@ -56,6 +64,10 @@ void ControlPlane::send(int rank, const ToRank& message) {
 }
 
 void ControlPlane::deliver_own() {
+  if (const TimePoint due = coordinator_->deadline(); due < next_release_) {
+    next_release_ = due;
+    links_.wake();
+  }
   if (std::exchange(delivering_, true)) return;
   for (; !own_messages_.empty(); own_messages_.pop_front()) {
     deliver_(std::move(own_messages_.front()));

@@ -25,6 +25,9 @@ class ControlPlane : private Switchboard::Listener, private CoordinatorOutput {
   void send(ToCoordinator message);
   /// At each heartbeat.
   void tick(TimePoint now);
+  /// Sends what the coordinator has held for long enough, and gives the time for the next call. If
+  /// that time comes closer, wait() returns.
+  TimePoint release_due(TimePoint now);
   [[nodiscard]] bool coordinator_host_answers() { return host_answers(0); }
 
   // As in Switchboard.
@@ -52,6 +55,7 @@ class ControlPlane : private Switchboard::Listener, private CoordinatorOutput {
   Switchboard links_;
   std::optional<Coordinator> coordinator_;
   std::deque<ToRank> own_messages_;
+  TimePoint next_release_ = TimePoint::max();
   bool delivering_ = false;
 };
 

@@ -87,7 +87,11 @@ void Coordinator::on(int rank, Submit& submit, TimePoint now) {
 }
 
 void Coordinator::on(int /*rank*/, const BatchDone& done, TimePoint /*now*/) {
-  if (round_) round_->matcher.on_batch_done(done.process_set);
+  if (round_) round_->matcher.on_batch_done(done);
+}
+
+void Coordinator::on(int /*rank*/, const Flush& flush, TimePoint /*now*/) {
+  if (round_) round_->matcher.flush_gpu(flush.process_set);
 }
 
 void Coordinator::on(int rank, const Leave& leave, TimePoint now) {

@@ -26,6 +26,13 @@ class Coordinator {
   void lose(int rank, const Failure& cause);
   /// At each heartbeat.
   void tick(TimePoint now);
+  /// When release_due() next has something to send, which can be well before a heartbeat.
+  [[nodiscard]] TimePoint deadline() const {
+    return round_ ? round_->matcher.deadline() : TimePoint::max();
+  }
+  void release_due(TimePoint now) {
+    if (round_) round_->matcher.release_due(now);
+  }
 
  private:
   struct Round {
@@ -53,6 +60,7 @@ class Coordinator {
   void on(int rank, Hello& hello, TimePoint now);
   void on(int rank, Submit& submit, TimePoint now);
   void on(int rank, const BatchDone& done, TimePoint now);
+  void on(int rank, const Flush& flush, TimePoint now);
   void on(int rank, const Leave& leave, TimePoint now);
   void on(int rank, const Drained& drained, TimePoint now);
   void on(int rank, const Exit& exit, TimePoint now);

@@ -26,15 +26,13 @@ DataPlane::DataPlane(const Connection& connection, const NetworkFactory& network
               network ? network(connection.peer_options, mailbox_)
                       : make_gloo_network(sharing_.size(), connection.peer_options, mailbox_)),
       cpu_(fabric_, sharing_, rank_),
-      gpu_(cpu_, connection.roster, rank_, hooks_.fail) {}
+      gpu_(cpu_, connection.roster, rank_, {hooks_.fail, hooks_.report}) {}
 
 void DataPlane::prepare(Request& request) {
-  if (request.signature.device == HVDRUN_CPU || request.tensors.empty()) return;
-  request.on_gpu = std::make_shared<gpu::RequestState>(request.signature.device,
-                                                       request.device_index, request.stream);
+  if (request.signature.device != HVDRUN_CPU && !request.tensors.empty()) gpu_.prepare(request);
 }
 
-void DataPlane::run(const Work& work) {
+void DataPlane::run(const Work& work, bool report) {
   const Agreed& first = *work.tasks.front().agreed;
   const Request* own = work.tasks.front().request;
   const bool on_gpu = first.signature.staged ? own != nullptr && own->on_gpu != nullptr
@@ -44,6 +42,10 @@ void DataPlane::run(const Work& work) {
   if (traced)
     timeline_.batch_started(work.tasks, first.needs_transfer() ? executor.route(work) : "CONTROL");
   if (first.needs_transfer()) executor.run(work);
+  if (report && first.runs_on_gpu()) {
+    gpu_.when_finished(work.members,
+                       [this, set = work.process_set] { hooks_.gpu_batch_done(set); });
+  }
   for (const Task& task : work.tasks) {
     if (task.request == nullptr) continue;
     if (task.agreed->payload) take_payload(task, work.members);
@@ -69,7 +71,7 @@ void DataPlane::take_payload(const Task& task, const Members& members) const {
 
 TransferState DataPlane::state() {
   std::vector<TransferState> parts = fabric_.states();
-  parts.push_back(gpu_.state());
+  parts.push_back(gpu_.watchdog().state());
   std::set<int32_t> awaited;
   TransferState whole;
   for (const TransferState& part : parts) {
@@ -85,7 +87,7 @@ TransferState DataPlane::state() {
 void DataPlane::abort(const std::string& reason) {
   mailbox_.abort();
   cpu_.abort();
-  gpu_.abort(reason);
+  gpu_.watchdog().abort(reason);
 }
 
 }  // namespace hvdrun::runtime

@@ -17,7 +17,9 @@ class DataPlane {
   /// What it may ask of the engine, from any thread that does not hold the engine's lock.
   struct Hooks {
     std::function<void(Mail)> post;
+    std::function<void(int32_t process_set)> gpu_batch_done;
     std::function<void(const std::exception& why)> fail;  ///< aborts the job
+    std::function<void()> report;  ///< tells the launcher why the job has ended
   };
 
   /// Without `network`, Gloo goes between hosts.
@@ -27,12 +29,20 @@ class DataPlane {
   /// On the submitting thread, without the engine's lock, before the request is sent off.
   void prepare(Request& request);
 
-  /// One call at a time, in the agreed order. Throws if a transport fails.
-  void run(const Work& work);
+  /// These two are called one at a time, in the agreed order, and throw if a transport fails. With
+  /// `report`, a batch on a GPU ends in Hooks::gpu_batch_done.
+  void run(const Work& work, bool report);
+  void set_up_gpu(const Members& members, bool open) {
+    open ? gpu_.open(members) : gpu_.close(members);
+  }
 
-  /// Waits for the GPU work that run() has left in the stream, which peers depend on.
-  void drain() { gpu_.drain(); }
-  [[nodiscard]] bool is_drained() { return gpu_.state().awaited.empty(); }
+  /// Waits for the GPU work that run() has left in the streams, which peers depend on.
+  void drain() { gpu_.watchdog().drain(); }
+  [[nodiscard]] bool is_drained() { return gpu_.watchdog().state().awaited.empty(); }
+  /// After a round: frees the GPU's communicators. False at the deadline: call it again then.
+  [[nodiscard]] bool release_gpu(TimePoint deadline) { return gpu_.close_all(deadline); }
+  /// No hook is called after this.
+  void close() { gpu_.watchdog().close(); }
 
   /// From any thread, also under the engine's lock.
   void abort(const std::string& reason);

@@ -38,7 +38,13 @@ Engine::Engine(Connection connection, const NetworkFactory& network, std::option
                    const Lock lock(mutex_);
                    if (session_.state() != State::kAborted) send(std::move(mail));
                  },
-             .fail = [this](const std::exception& error) { give_up(error); }}),
+             .gpu_batch_done =
+                 [this](int32_t process_set) {
+                   const Lock lock(mutex_);
+                   if (session_.state() != State::kAborted) send(BatchDone{process_set, true});
+                 },
+             .fail = [this](const std::exception& error) { give_up(error); },
+             .report = [this] { report_failure(); }}),
       runner_(data_, connection.rank),
       session_(connection.rank, roster_, *this),
       hangs_(session_, inspector_, *this),
@@ -68,6 +74,7 @@ void Engine::close() {
   lock.unlock();
   link_thread_.join();
   executor_thread_.join();
+  data_.close();
   lock.lock();
   control_.reset();
 }
@@ -100,9 +107,12 @@ hvdrun_status Engine::stop(Leaving how, TimePoint deadline) {
     return session_.state() != State::kLeaving && !session_.has_steps();
   };
   if (!changed_.wait_until(lock, deadline, has_left)) return HVDRUN_PENDING;
+  const bool left_cleanly = session_.left_cleanly();
+  lock.unlock();
+  if (!data_.release_gpu(deadline)) return HVDRUN_PENDING;
+  lock.lock();
   data_.log_traffic();
   timeline_.stop();
-  const bool left_cleanly = session_.left_cleanly();
   lock.unlock();
   inspector_.settle();
   return left_cleanly ? HVDRUN_OK : HVDRUN_ABORTED;
@@ -229,7 +239,8 @@ void Engine::serve_links() {
       next_beat = now + kHeartbeat;
       wakes_callers_ = running_ == Running::kWithDeadline;
     }
-    longest_sleep = wakes_callers_ ? kWakePeriod : kHeartbeat;
+    longest_sleep = std::min<Duration>(wakes_callers_ ? kWakePeriod : kHeartbeat,
+                                       control_->release_due(now) - now);
   }
 }
 
@@ -341,6 +352,7 @@ void Engine::wait(Lock& lock, const Request& request, TimePoint deadline) {
   // A caller that runs a transfer itself is waiting as much as one that sleeps.
   ++request.waiters;
   request.waiting_thread = ::pthread_self();
+  if (request.on_gpu && session_.state() == State::kRunning) send(Flush{request.process_set});
   for (Spin spin; !done();) {
     if (!has_work()) control_->poll(false);
     if (has_work() && caller_may_work(work_deadline)) {

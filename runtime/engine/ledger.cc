@@ -54,9 +54,10 @@ Submit Ledger::admit(const std::shared_ptr<Request>& request, TimePoint now) {
   }
   count_submission(*request, now);
   in_flight_.emplace(++last_id_, request);
-  return {last_id_,        request->process_set,
-          request->name,   request->signature,
-          request->splits, small_input(*request, kind == HVDRUN_SEND ? 1 : ranks.size())};
+  return {last_id_,         request->process_set,
+          request->name,    request->signature,
+          request->splits,  small_input(*request, kind == HVDRUN_SEND ? 1 : ranks.size()),
+          request->exchange};
 }
 
 void Ledger::count_submission(Request& request, TimePoint now) {

@@ -21,6 +21,7 @@ void end(Request& request, hvdrun_status status, std::string error) {
 }  // namespace
 
 bool transfers(const RankSession::Step& step) {
+  if (std::holds_alternative<GpuSetup>(step)) return true;
   const auto* batch = std::get_if<Batch>(&step);
   return batch != nullptr && batch->ops.front().needs_transfer();
 }
@@ -67,6 +68,8 @@ void RankSession::receive(ToRank message) {
   if (state_ == State::kAborted) return;
   if (auto* batch = std::get_if<Batch>(&message)) {
     steps_.emplace_back(std::move(*batch));
+  } else if (const auto* setup = std::get_if<GpuSetup>(&message)) {
+    steps_.emplace_back(*setup);
   } else if (const auto* start = std::get_if<Start>(&message)) {
     accepted_ = start->error.empty();
     state_ = accepted_ ? State::kRunning : State::kIdle;
@@ -122,6 +125,7 @@ RankSession::Requests RankSession::finish_step(TimePoint now) {
   ++steps_finished_;
   if (transfers(step)) ledger_.count_transfer(now - current_since_);
   if (const auto* batch = std::get_if<Batch>(&step)) return finish(*batch, now);
+  if (std::holds_alternative<GpuSetup>(step)) return {};
   const auto* drain = std::get_if<Drain>(&step);
   if (drain == nullptr) return fail_pending();
   if (state_ != State::kAborted) output_.send(Drained{drain->number});
@@ -129,7 +133,10 @@ RankSession::Requests RankSession::finish_step(TimePoint now) {
 }
 
 RankSession::Requests RankSession::finish(const Batch& batch, TimePoint now) {
-  if (batch.report && state_ != State::kAborted) output_.send(BatchDone{batch.process_set});
+  // A batch on a GPU is reported by the data plane, once the device has finished it.
+  if (batch.report && !batch.ops.front().runs_on_gpu() && state_ != State::kAborted) {
+    output_.send(BatchDone{batch.process_set});
+  }
   if (batch.departure && !record_path_) record_path_ = output_.save_record(batch.departure->text);
   Requests ended;
   for (const Agreed& agreed : batch.ops) {

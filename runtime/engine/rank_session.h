@@ -48,7 +48,7 @@ class RankSession {
   struct FailPending {
     std::function<void()> report_first;  ///< May be empty. It blocks, so call it without a lock.
   };
-  using Step = std::variant<Batch, Drain, FailPending>;
+  using Step = std::variant<Batch, GpuSetup, Drain, FailPending>;
 
   RankSession(int rank, const Roster& roster, RankOutput& output)
       : rank_(rank), roster_(roster), output_(output), ledger_(rank, roster.everyone()) {}
@@ -62,7 +62,7 @@ class RankSession {
   /// Tells the coordinator that the process is exiting, after the rank has left.
   void exit(Exit::Kind kind);
 
-  /// Takes Start, Batch, Stop, Drain, Released and Abort.
+  /// Takes Start, Batch, GpuSetup, Stop, Drain, Released and Abort.
   void receive(ToRank message);
   /// Ends the job for all ranks, over a fault that this rank has found.
   void fail(Failure cause);
@@ -129,7 +129,7 @@ class RankSession {
   bool left_cleanly_ = false;
 };
 
-/// Whether the step moves tensors between ranks.
+/// Whether the step moves data between ranks.
 bool transfers(const RankSession::Step& step);
 
 }  // namespace hvdrun::runtime

@@ -11,6 +11,7 @@ constexpr size_t kMostBytesWithDeadline = size_t{256} << 20;
 bool StepRunner::can_keep_deadline(const RankSession::Step& step, const Ledger& ledger) const {
   if (std::holds_alternative<Drain>(step)) return data_.is_drained();
   if (const auto* last = std::get_if<RankSession::FailPending>(&step)) return !last->report_first;
+  if (std::holds_alternative<GpuSetup>(step)) return false;
   if (!transfers(step)) return true;
   size_t bytes = 0;
   for (const Agreed& agreed : std::get<Batch>(step).ops) {
@@ -27,6 +28,8 @@ bool StepRunner::can_keep_deadline(const RankSession::Step& step, const Ledger& 
 void StepRunner::prepare(const RankSession::Step& step, const Ledger& ledger) {
   step_ = &step;
   tasks_.clear();
+  if (const auto* setup = std::get_if<GpuSetup>(&step))
+    members_ = ledger.members(setup->process_set);
   const auto* batch = std::get_if<Batch>(&step);
   if (batch == nullptr || batch->ops.front().status != HVDRUN_OK) return;
   for (const Agreed& agreed : batch->ops) tasks_.push_back({&agreed, ledger.find(agreed.id)});
@@ -46,7 +49,9 @@ bool StepRunner::run(TimePoint deadline) {
 
 void StepRunner::work() try {
   if (const auto* batch = std::get_if<Batch>(step_)) {
-    if (!tasks_.empty()) data_.run({batch->process_set, *members_, tasks_});
+    if (!tasks_.empty()) data_.run({batch->process_set, *members_, tasks_}, batch->report);
+  } else if (const auto* setup = std::get_if<GpuSetup>(step_)) {
+    data_.set_up_gpu(*members_, setup->open);
   } else if (const auto* last = std::get_if<RankSession::FailPending>(step_)) {
     if (last->report_first) last->report_first();
   } else {

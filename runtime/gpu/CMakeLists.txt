@@ -1,10 +1,14 @@
 hvdrun_component(runtime/gpu
   SOURCES
     communicator.cc
+    completion.cc
     device.cc
+    fusion_buffer.cc
     gpu_executor.cc
+    item.cc
     memory_pool.cc
     nccl_library.cc
+    plan.cc
     plan_moves.cc
     plan_reductions.cc
     plugin_loader.cc

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <thread>
 
 #include "base/clock.h"
@@ -8,17 +7,17 @@
 namespace hvdrun::gpu {
 
 /// Pauses between polls of an event or of NCCL, neither of which has a wait that can be cancelled.
-/// It yields for the first moments, in which a launch ends, and then sleeps for an eighth of the
-/// time so far.
+/// The GPU idles from the end of such a wait until the host notices, so the pauses stay short until
+/// the wait is so long that they no longer matter.
 class Backoff {
  public:
   [[nodiscard]] Duration elapsed() const { return Clock::now() - start_; }
 
   void pause() const {
-    using std::chrono_literals::operator""us;
+    using namespace std::chrono_literals;
     const Duration so_far = elapsed();
-    if (so_far < 100us) return std::this_thread::yield();
-    std::this_thread::sleep_for(std::min<Duration>(so_far / 8, 5000us));
+    if (so_far < 2ms) return std::this_thread::yield();
+    std::this_thread::sleep_for(so_far < 1s ? 30us : 2000us);
   }
 
  private:

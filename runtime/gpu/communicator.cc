@@ -7,18 +7,93 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "runtime/gpu/backoff.h"
-#include "runtime/settings/settings.h"
 
 namespace hvdrun::gpu {
+namespace {
+
+/// A call that has not left the library after this long is waiting for the very kernels that the
+/// abort would end.
+constexpr std::chrono::seconds kWaitForCalls(1);
+
+/// The library's threads inherit from the thread that connects, and they drive the network. So
+/// that thread gives up the executor's low priority and its one core, for the main thread's.
+void schedule_like_main_thread() {
+  const pid_t main_thread = ::getpid();
+  sched_param priority{};
+  if (::sched_getparam(main_thread, &priority) == 0) {
+    ::sched_setscheduler(0, ::sched_getscheduler(main_thread), &priority);
+  }
+  cpu_set_t cores;
+  if (::sched_getaffinity(main_thread, sizeof cores, &cores) == 0) {
+    ::sched_setaffinity(0, sizeof cores, &cores);
+  }
+}
+
+bool failed(nccl::Result result) { return result != nccl::kSuccess && result != nccl::kInProgress; }
+
+}  // namespace
+
+std::shared_ptr<Communicator> Communicator::create(const nccl::Library& library, Device& device,
+                                                   std::string peers, Duration timeout) {
+  std::shared_ptr<Communicator> made(new Communicator(library, device, std::move(peers), timeout));
+  start_thread("hvdrun-nccl", [made] { made->serve(); }).detach();
+  return made;
+}
 
 std::string Communicator::describe() const { return sformat("{} among {}", name(), peers_); }
 
+void Communicator::serve() {
+  schedule_like_main_thread();
+  // The device is selected now, because the driver may not answer by the time of the abort.
+  std::optional<Device::Scope> scope;
+  try {
+    scope.emplace(device_);
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "{}", error.what());  // The first task meets it too, and reports it.
+  }
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    changed_.wait(lock, [&] { return task_.valid() || must_abort_; });
+    if (must_abort_) break;
+    std::packaged_task<void()> task = std::move(task_);
+    is_connecting_ = true;
+    lock.unlock();
+    task();
+    lock.lock();
+    is_connecting_ = false;
+    changed_.notify_all();
+  }
+  lock.unlock();
+  if (comm_ != nullptr) {
+    const std::unique_lock alone(library_mutex_, std::chrono::system_clock::now() + kWaitForCalls);
+    library_.comm_abort(comm_);
+  }
+  lock.lock();
+  has_aborted_ = true;
+  changed_.notify_all();
+}
+
+void Communicator::run_on_own_thread(std::function<void()> task, const char* doing) {
+  std::unique_lock lock(mutex_);
+  task_ = std::packaged_task<void()>(std::move(task));
+  std::future<void> outcome = task_.get_future();
+  changed_.notify_all();
+  const auto is_done = [&] { return !task_.valid() && !is_connecting_; };
+  if (!changed_.wait_for(lock, timeout_, [&] { return is_done() || must_abort_; })) {
+    throw Error(sformat("{} was still {} after {:g} s\n  HVDRUN_GPU_TIMEOUT sets the limit.",
+                        describe(), doing, to_seconds(timeout_)));
+  }
+  if (!is_done()) throw Error(describe() + " was aborted");
+  outcome.get();
+}
+
 nccl::Result Communicator::enter(const std::function<nccl::Result()>& call, const char* doing) {
-  const std::lock_guard lock(mutex_);
-  if (aborted_) throw Error(describe() + " was aborted");
   const Device::Scope scope(device_);
+  const std::lock_guard lock(library_mutex_);
+  if (must_abort_) throw Error(describe() + " was aborted");
   const nccl::Result result = call();
-  if (result == nccl::kSuccess || result == nccl::kInProgress) return result;
+  if (must_abort_) throw Error(describe() + " was aborted");
+  if (!failed(result)) return result;
   const std::string detail = library_.get_last_error(comm_);
   throw Error(
       sformat("{} failed while {}: {}{}\n  NCCL_DEBUG=WARN tells more. "
@@ -39,11 +114,7 @@ nccl::Result Communicator::poll(const char* doing) {
 
 void Communicator::complete(const std::function<nccl::Result()>& call, const char* doing) {
   enter(call, doing);
-  for (const Backoff backoff; poll(doing) == nccl::kInProgress; backoff.pause()) {
-    if (backoff.elapsed() < timeout_) continue;
-    throw Error(sformat("{} was still {} after {:g} s\n  HVDRUN_GPU_TIMEOUT sets the limit.",
-                        describe(), doing, to_seconds(timeout_)));
-  }
+  for (const Backoff backoff; poll(doing) == nccl::kInProgress;) backoff.pause();
   // Before about 2.26 a poll leaves the thread's group open, and a call on another communicator
   // then crashes. Any other call on this one closes it.
   int size = 0;
@@ -51,36 +122,30 @@ void Communicator::complete(const std::function<nccl::Result()>& call, const cha
 }
 
 nccl::UniqueId Communicator::new_id() {
-  const SignalsBlocked for_its_threads;
-  nccl::UniqueId id{};
-  enter([&] { return library_.get_unique_id(&id); }, "starting");
-  return id;
+  const char* const doing = "starting";
+  run_on_own_thread([=, this] { enter([&] { return library_.get_unique_id(&id_); }, doing); },
+                    doing);
+  return id_;
 }
 
 void Communicator::connect(const nccl::UniqueId& id, int index, int size) {
-  if (index == 0 && runtime::variable("NCCL_COMM_BLOCKING") == "1") {
-    log(LogLevel::kWarning, "with NCCL_COMM_BLOCKING=1, a rank can wait for a lost peer for ever");
-  }
-  nccl::Config config;
-  complete(
-      [&] {
-        const SignalsBlocked for_its_threads;
-        return library_.comm_init_rank_config(&comm_, size, id, index, &config);
-      },
-      "connecting");
+  const char* const doing = "connecting";
+  // Some versions of RCCL block here, though the configuration asks them not to.
+  const auto task = [=, this] {
+    nccl::Config config;
+    complete([&] { return library_.comm_init_rank_config(&comm_, size, id, index, &config); },
+             doing);
+  };
+  run_on_own_thread(task, doing);
 }
 
-void Communicator::launch(std::span<const Call> calls) {
-  if (calls.empty()) return;
-  const auto failed = [](nccl::Result result) {
-    return result != nccl::kSuccess && result != nccl::kInProgress;
-  };
+void Communicator::launch(std::span<const Call> calls, StreamHandle stream) {
   complete(
       [&] {
         nccl::Result result = library_.group_start();
         if (failed(result)) return result;
         for (const Call& call : calls) {
-          if (!failed(result)) result = call(library_, comm_, device_.stream());
+          if (!failed(result)) result = call(library_, comm_, stream);
         }
         const nccl::Result ended = library_.group_end();
         return failed(result) ? result : ended;
@@ -90,17 +155,15 @@ void Communicator::launch(std::span<const Call> calls) {
 
 void Communicator::throw_if_failed() { poll("running"); }
 
-void Communicator::abort() {
+void Communicator::begin_abort() {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(aborted_, true) || comm_ == nullptr) return;
-  std::optional<Device::Scope> scope;
-  try {
-    scope.emplace(device_);
-  } catch (const Error& error) {
-    // Its peers' kernels are worth ending even if this device is broken.
-    log(LogLevel::kDebug, "{}", error.what());
-  }
-  library_.comm_abort(comm_);
+  must_abort_ = true;
+  changed_.notify_all();
+}
+
+bool Communicator::wait_for_abort(TimePoint deadline) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_until(lock, deadline, [&] { return has_aborted_ || is_connecting_; });
 }
 
 }  // namespace hvdrun::gpu

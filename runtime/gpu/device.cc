@@ -59,8 +59,23 @@ Device::Device(hvdrun_device kind, int index)
   char address[32] = {};
   check(driver_.pci_address(index, address), "reading its address");
   pci_address_ = address;
-  check(driver_.create_stream(&stream_), "creating a stream");
-  check(driver_.load_kernels(), "loading hvdrun's kernels");
+}
+
+StreamHandle Device::take_stream() {
+  StreamHandle stream = nullptr;
+  if (const std::lock_guard lock(mutex_); !idle_streams_.empty()) {
+    stream = idle_streams_.back();
+    idle_streams_.pop_back();
+    return stream;
+  }
+  const Scope scope(*this);
+  check(driver_.create_stream(&stream), "creating a stream");
+  return stream;
+}
+
+void Device::give_back_stream(StreamHandle stream) {
+  const std::lock_guard lock(mutex_);
+  idle_streams_.push_back(stream);
 }
 
 void Device::check(Failure failure, std::string_view doing) const {
@@ -89,27 +104,37 @@ void Device::wait(StreamHandle stream, const Event& event) {
 
 void Device::transfer_and_wait(void* to, const void* from, size_t bytes, StreamHandle stream) {
   if (bytes == 0) return;
-  const Scope scope(*this);
-  check(driver_.transfer(to, from, bytes, stream), "copying memory");
+  transfer(to, from, bytes, stream);
   const SharedEvent copied = record(stream);
   for (const Backoff backoff; !copied->reached();) backoff.pause();
 }
 
-void Device::transfer(void* to, const void* from, size_t bytes) {
+void Device::transfer(void* to, const void* from, size_t bytes, StreamHandle stream) {
   if (bytes == 0) return;
   const Scope scope(*this);
-  check(driver_.transfer(to, from, bytes, stream_), "copying memory");
+  check(driver_.transfer(to, from, bytes, stream), "copying memory");
 }
 
-void Device::copy(std::span<const Segment> segments) {
+std::string Device::load_kernels() {
+  std::call_once(kernels_loaded_, [&] {
+    const Scope scope(*this);
+    if (const Failure failure = driver_.load_kernels()) {
+      kernel_trouble_ = sformat("hvdrun's kernels cannot be loaded: {}", failure);
+    }
+  });
+  return kernel_trouble_;
+}
+
+void Device::copy(std::span<const Segment> segments, StreamHandle stream) {
   if (segments.empty()) return;
   const Scope scope(*this);
-  check(driver_.copy(segments.data(), segments.size(), stream_), "launching a kernel");
+  check(driver_.copy(segments.data(), segments.size(), stream), "launching a kernel");
 }
 
-void Device::convert(std::span<const Segment> segments, const Conversion& conversion) {
+void Device::convert(std::span<const Segment> segments, const Conversion& conversion,
+                     StreamHandle stream) {
   const Scope scope(*this);
-  check(driver_.convert(segments.data(), segments.size(), conversion, stream_),
+  check(driver_.convert(segments.data(), segments.size(), conversion, stream),
         "launching a kernel");
 }
 

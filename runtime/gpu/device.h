@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hvdrun/hvdrun.h"
+#include "runtime/gpu/fusion_buffer.h"
 #include "runtime/gpu/memory_pool.h"
 #include "runtime/gpu/plugin/driver.h"
 
@@ -31,9 +32,9 @@ class Event {
   EventHandle handle_;
 };
 
-/// One GPU of either vendor, with the stream on which all our work for it runs. It lasts as long
-/// as the process. Thread-safe; only transfer_and_wait() and the freeing of memory wait for the
-/// GPU. Calls throw Error, and leave the thread's current device as they found it.
+/// One GPU of either vendor. It lasts as long as the process. Thread-safe; only
+/// transfer_and_wait(), load_kernels() and the freeing of memory wait for the GPU. Calls throw
+/// Error, and leave the thread's current device as they found it.
 class Device {
  public:
   /// Makes a device current for a while.
@@ -55,9 +56,13 @@ class Device {
 
   [[nodiscard]] hvdrun_device kind() const { return kind_; }
   [[nodiscard]] const std::string& pci_address() const { return pci_address_; }
-  [[nodiscard]] StreamHandle stream() const { return stream_; }
   MemoryPool& memory() { return memory_; }
   MemoryPool& pinned_memory() { return pinned_memory_; }
+  FusionBuffer& fusion_buffer() { return fusion_buffer_; }
+
+  /// A stream for our own work. One that is given back is used again, with the work still in it.
+  StreamHandle take_stream();
+  void give_back_stream(StreamHandle stream);
 
   /// The end of the work now in `stream`, which is one of this device's.
   SharedEvent record(StreamHandle stream);
@@ -66,10 +71,13 @@ class Device {
 
   void transfer_and_wait(void* to, const void* from, size_t bytes, StreamHandle stream);
 
-  // These go into our own stream.
-  void transfer(void* to, const void* from, size_t bytes);
-  void copy(std::span<const Segment> segments);
-  void convert(std::span<const Segment> segments, const Conversion& conversion);
+  void transfer(void* to, const void* from, size_t bytes, StreamHandle stream);
+
+  /// Loads the kernels on the first call. Gives why copy() and convert() cannot be used, or "".
+  std::string load_kernels();
+  void copy(std::span<const Segment> segments, StreamHandle stream);
+  void convert(std::span<const Segment> segments, const Conversion& conversion,
+               StreamHandle stream);
 
  private:
   friend class Event;
@@ -82,11 +90,14 @@ class Device {
   hvdrun_device kind_;
   int index_;
   std::string pci_address_;
-  StreamHandle stream_ = nullptr;
+  std::once_flag kernels_loaded_;
+  std::string kernel_trouble_;
   std::mutex mutex_;
+  std::vector<StreamHandle> idle_streams_;
   std::vector<EventHandle> idle_events_;
   MemoryPool memory_{*this, Memory::kDevice};
   MemoryPool pinned_memory_{*this, Memory::kPinnedHost};
+  FusionBuffer fusion_buffer_{*this};
 };
 
 }  // namespace hvdrun::gpu

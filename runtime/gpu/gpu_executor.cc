@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "runtime/gpu/plan.h"
+#include "runtime/gpu/request_state.h"
 #include "runtime/gpu/staging.h"
 
 namespace hvdrun::gpu {
@@ -15,189 +16,225 @@ using runtime::Work;
 
 namespace {
 
-/// Null if the caller's allocator refused.
-std::byte* place_result(Request& request, size_t index, const runtime::Shape& shape, size_t bytes) {
-  void*& output = request.tensors[index].output;
-  RequestState& state = *request.on_gpu;
-  if (output == nullptr && request.allocate == nullptr) {
-    output = state.results.emplace_back(state.device.memory().take(bytes)).data();
-  }
-  const bool allocates = output == nullptr;
-  request.prepare_output(index, shape);
-  if (!allocates) return static_cast<std::byte*>(output);
-  // A framework's allocator hands out memory that work still in its stream may be using.
-  state.ready = state.device.record(request.stream);
-  return request.refusal.empty() ? static_cast<std::byte*>(output) : nullptr;
-}
+/// The first few sends of a pipeline come before its last rank has used a GPU, which is no fault.
+constexpr int kStagedPairsToWarnAt = 100;
+constexpr char kStaged[] = "GPU tensors go through host memory, because ";
 
-std::shared_ptr<Completion> mark_end(const Work& work, Device& device) {
-  auto completion = std::make_shared<Completion>();
-  completion->event = device.record(device.stream());
-  for (const Task& task : work.tasks) {
-    if (task.request != nullptr) task.request->on_gpu->completion = completion;
-  }
-  return completion;
-}
+bool is_pair(const Work& work) { return runtime::is_pairwise(work.tasks.front().signature().kind); }
 
 }  // namespace
 
 GpuExecutor::GpuExecutor(runtime::CpuExecutor& host, runtime::Roster roster, int rank,
-                         std::function<void(const std::exception&)> on_fault)
+                         Watchdog::Hooks hooks)
     : host_(host),
       roster_(std::move(roster)),
       rank_(rank),
       settings_(GpuSettings::from_environment()),
-      watchdog_(settings_.timeout, std::move(on_fault)) {}
+      watchdog_(settings_.timeout, std::move(hooks)) {}
 
-std::string_view GpuExecutor::route(const Work& work) const {
-  const Members group = group_of(work);
-  const auto known = communicators_.find(group);
-  if (known == communicators_.end()) return "GPU";
-  return known->second != nullptr ? known->second->name() : host_.route(work);
+void GpuExecutor::prepare(Request& request) {
+  request.on_gpu = std::make_shared<RequestState>(request.signature.device, request.device_index,
+                                                  request.stream, settings_.runs_ahead);
+  Device* none = nullptr;
+  first_device_.compare_exchange_strong(none, &request.on_gpu->device);
 }
 
-Members GpuExecutor::group_of(const Work& work) const {
-  const runtime::Signature& signature = work.tasks.front().signature();
-  if (!runtime::is_pairwise(signature.kind)) return work.members;
-  if (signature.peer == rank_) return {rank_};
-  return {std::min(rank_, signature.peer), std::max(rank_, signature.peer)};
+std::string_view GpuExecutor::route(const Work& work) const {
+  const auto known = sets_.find(work.members);
+  if (known == sets_.end() || !known->second.has_route) return "GPU";
+  const auto& communicator = known->second.communicator;
+  const bool is_staged = !communicator || work.tasks.front().agreed->signature.staged;
+  return is_staged ? host_.route(work) : communicator->name();
+}
+
+GpuExecutor::SetState& GpuExecutor::state_of(const Members& members) {
+  watchdog_.throw_if_aborted();
+  device_ = first_device_;
+  SetState& set = sets_[members];
+  if (set.stream == nullptr && device_ != nullptr) set.stream = device_->take_stream();
+  return set;
 }
 
 void GpuExecutor::run(const Work& work) {
-  const Watchdog::Launch launch(watchdog_);
-  for (const Task& task : work.tasks) {
-    if (device_ == nullptr && task.request != nullptr) device_ = &task.request->on_gpu->device;
-  }
-  const Members group = group_of(work);
-  const std::vector<Item> items = prepare_items(work);
-  const char* lacking = beyond_library(items, group.size());
-  Communicator* communicator = nullptr;
-  if (lacking != nullptr) {
-    say_once(group, lacking, LogLevel::kWarning,
+  SetState& set = state_of(work.members);
+  const runtime::Signature& agreed = work.tasks.front().agreed->signature;
+  const bool is_between_ranks = is_pair(work) && work.tasks.front().signature().peer != rank_;
+  if (!is_between_ranks || (set.communicator && !agreed.staged)) return run_batch(work, set);
+  // Host memory takes sends and receives one at a time. Both ends have them in the same order.
+  for (const Task& task : work.tasks) run_batch({work.process_set, work.members, {&task, 1}}, set);
+}
+
+bool GpuExecutor::stays_on_device(const Work& work, Items items, SetState& set) {
+  const Members& members = work.members;
+  if (const char* lacking = beyond_library(items, members.size())) {
+    say_once(members, lacking, LogLevel::kWarning,
              sformat("NCCL and RCCL have no {}: it goes through host memory", lacking));
-  } else if (group.size() > 1 && !work.tasks.front().agreed->signature.staged) {
-    communicator = communicator_for(group);
+    return false;
   }
+  const runtime::Signature& own = work.tasks.front().signature();
+  if (members.size() == 1 || (is_pair(work) && own.peer == rank_)) {
+    const std::string trouble = device_ != nullptr ? device_->load_kernels() : "";
+    if (!trouble.empty()) say_once({rank_}, "staging", LogLevel::kWarning, kStaged + trouble);
+    return trouble.empty();
+  }
+  if (work.tasks.front().agreed->signature.staged) {
+    if (own.kind == HVDRUN_SEND && ++set.staged_pairs == kStagedPairsToWarnAt) {
+      say_once({rank_}, "pairs", LogLevel::kWarning,
+               "sends between GPUs go through host memory, because a rank of their process set has "
+               "used no GPU, or has left\n  Give them a process set of the ranks that use GPUs.");
+    }
+    return false;
+  }
+  if (!is_pair(work)) choose_route_for(members, set);
+  return set.communicator != nullptr;
+}
+
+void GpuExecutor::run_batch(const Work& work, SetState& set) {
+  const std::vector<Item> items = items_of(work, rank_);
+  const bool on_device = stays_on_device(work, items, set);
   if (device_ == nullptr) return host_.run(work);
 
-  for (const Task& task : work.tasks) {
-    if (task.request == nullptr) continue;
-    device_->wait(device_->stream(), *std::exchange(task.request->on_gpu->ready, nullptr));
-  }
+  const bool is_to_self = is_pair(work) && work.tasks.front().signature().peer == rank_;
+  const auto communicator = on_device && !is_to_self ? set.communicator : nullptr;
+  const auto completion = std::make_shared<Completion>(communicator);
+  const auto mark_end = [&] {
+    try {
+      completion->set_event(device_->record(set.stream));
+    } catch (const Error&) {
+      completion->set_event(nullptr);
+      throw;
+    }
+    for (const Task& task : work.tasks) {
+      if (task.request != nullptr) task.request->on_gpu->completion = completion;
+    }
+  };
+  if (communicator) watchdog_.watch(*communicator, completion);
   try {
-    if (communicator != nullptr || (group.size() == 1 && lacking == nullptr)) {
-      run_on_device(items, group, communicator);
+    for (const Task& task : work.tasks) {
+      if (task.request == nullptr) continue;
+      device_->wait(set.stream, *std::exchange(task.request->on_gpu->ready, nullptr));
+    }
+    if (on_device) {
+      run_on_device(items, work.members, set, communicator.get());
     } else {
-      run_staged(work, items, *device_, host_, [this] { watchdog_.throw_if_aborted(); });
+      run_staged(work, items, *device_, set.stream, host_,
+                 [this] { watchdog_.throw_if_aborted(); });
     }
   } catch (const Error&) {
     // What is in the stream already still uses the tensors.
-    mark_end(work, *device_);
+    mark_end();
     throw;
   }
-  const auto completion = mark_end(work, *device_);
-  if (communicator != nullptr) watchdog_.watch(completion, *communicator);
+  mark_end();
 }
 
-std::vector<Item> GpuExecutor::prepare_items(const Work& work) {
-  const size_t self = runtime::index_in(work.members, rank_);
-  std::vector<Item> items;
-  for (const Task& task : work.tasks) {
-    const runtime::Signature& signature = task.signature();
-    const bool is_broadcast = signature.kind == HVDRUN_BROADCAST;
-    const bool gives = signature.kind != HVDRUN_RECV && (!is_broadcast || signature.peer == rank_);
-    for (size_t index = 0; index < signature.tensors.size(); ++index) {
-      Item& item = items.emplace_back(Item{&task, index});
-      const runtime::TensorInfo result{item.info().dtype,
-                                       result_shape(task, index, work.members.size(), self)};
-      item.out_bytes = signature.kind == HVDRUN_SEND ? 0 : result.bytes();
-      if (task.request == nullptr) continue;
-      if (gives) item.in = static_cast<const std::byte*>(task.request->tensors[index].input);
-      if (signature.kind == HVDRUN_SEND) continue;
-      item.out = place_result(*task.request, index, result.shape, item.out_bytes);
-      if (item.out == nullptr) {
-        RequestState& state = *task.request->on_gpu;
-        item.out = state.results.emplace_back(state.device.memory().take(item.out_bytes)).data();
-      }
-      // The program may be reading it meanwhile.
-      if (is_broadcast && item.out == item.in) item.out = nullptr;
-    }
-  }
-  return items;
-}
-
-void GpuExecutor::run_on_device(std::vector<Item> items, const Members& group,
-                                Communicator* communicator) {
-  Schedule schedule(*device_);
+void GpuExecutor::run_on_device(std::vector<Item> items, const Members& members,
+                                const SetState& set, Communicator* communicator) {
   // A communicator belongs to one GPU, so tensors on the rank's other GPUs are brought to it.
   std::vector<Segment> returns;
   for (Item& item : items) {
     const Request* request = item.task->request;
     if (request == nullptr || &request->on_gpu->device == device_) continue;
     if (item.in != nullptr) {
-      std::byte* const copy = schedule.scratch(item.info().bytes());
-      device_->transfer(copy, std::exchange(item.in, copy), item.info().bytes());
+      std::byte* const copy = request->on_gpu->allocate(*device_, item.info().bytes());
+      device_->transfer(copy, std::exchange(item.in, copy), item.info().bytes(), set.stream);
     }
     if (item.out != nullptr) {
-      std::byte* const result = schedule.scratch(item.out_bytes);
+      std::byte* const result = request->on_gpu->allocate(*device_, item.out_bytes);
       returns.push_back({result, std::exchange(item.out, result), item.out_bytes});
     }
   }
 
-  const hvdrun_op_kind kind = items.front().signature().kind;
-  const bool reduces = runtime::traits_of(kind).reduces;
-  const Group place{group, static_cast<size_t>(runtime::index_in(group, rank_))};
-  (reduces ? plan_reductions : plan_moves)(items, place, schedule);
-  schedule.launch(communicator);
-  for (const Segment& back : returns) device_->transfer(back.to, back.from, back.count);
+  Schedule schedule(*device_, set.stream, communicator);
+  const bool reduces = runtime::traits_of(items.front().signature().kind).reduces;
+  const Group group{members, static_cast<size_t>(runtime::index_in(members, rank_))};
+  (reduces ? plan_reductions : plan_moves)(items, group, schedule);
+  schedule.launch();
+  for (const Segment& back : returns) device_->transfer(back.to, back.from, back.count, set.stream);
 }
 
-Communicator* GpuExecutor::communicator_for(const Members& group) {
-  if (const auto known = communicators_.find(group); known != communicators_.end()) {
-    return known->second;
-  }
-  std::vector<Offer> offers(group.size());
-  Offer& own = offers[runtime::index_in(group, rank_)];
-  own.preference = settings_.preference;
+void GpuExecutor::when_finished(const Members& members, std::function<void()> callback) {
+  const auto& communicator = sets_.at(members).communicator;
+  communicator ? watchdog_.when_finished(*communicator, std::move(callback)) : callback();
+}
+
+void GpuExecutor::open(const Members& members) { choose_route_for(members, state_of(members)); }
+
+void GpuExecutor::choose_route_for(const Members& members, SetState& set) {
+  if (set.has_route) return;
   nccl::Library library{};
-  if (device_ != nullptr && own.preference != Preference::kHost) {
-    own.kind = device_->kind();
-    device_->pci_address().copy(own.pci_address, sizeof own.pci_address - 1);
-    try {
-      library = nccl::load(own.kind);
-      own.version = library.version;
-    } catch (const Error& error) {
-      std::snprintf(own.trouble, sizeof own.trouble, "%s", error.what());
-    }
-  }
-  const runtime::Blocks all(offers.data(), std::vector<int64_t>(group.size(), 1), sizeof(Offer));
-  host_.collectives().allgather(group, {&all, 1});
+  std::vector<Offer> offers(members.size());
+  offers[runtime::index_in(members, rank_)] = make_offer(library);
+  const runtime::Blocks all(offers.data(), std::vector<int64_t>(members.size(), 1), sizeof(Offer));
+  host_.collectives().allgather(members, {&all, 1});
 
-  const Choice choice = choose_route(offers, group, roster_);
-  if (choice.obstacle.empty()) return communicators_[group] = &connect(group, library);
-  say_once(group, choice.lasting ? "staging" : "join",
-           own.preference == Preference::kHost ? LogLevel::kInfo : LogLevel::kWarning,
-           "GPU tensors go through host memory, because " + choice.obstacle);
-  if (choice.lasting) communicators_[group] = nullptr;
-  return nullptr;
+  const Choice choice = choose_route(offers, members, roster_);
+  set.has_route = choice.lasting;
+  if (choice.obstacle.empty()) return connect(members, set, library);
+  say_once(members, choice.lasting ? "staging" : choice.obstacle,
+           settings_.preference == Preference::kHost ? LogLevel::kInfo : LogLevel::kWarning,
+           kStaged + choice.obstacle);
 }
 
-Communicator& GpuExecutor::connect(const Members& group, const nccl::Library& library) {
-  Communicator& communicator = watchdog_.adopt(
-      std::make_unique<Communicator>(library, *device_, roster_.describe(group), settings_.timeout),
-      group);
-  nccl::UniqueId id = rank_ == group[0] ? communicator.new_id() : nccl::UniqueId{};
-  host_.collectives().broadcast(group, group[0], reinterpret_cast<std::byte*>(&id), sizeof id);
-  communicator.connect(id, runtime::index_in(group, rank_), static_cast<int>(group.size()));
-  say_once(group, "library", LogLevel::kInfo,
+Offer GpuExecutor::make_offer(nccl::Library& library) const {
+  Offer offer{.preference = settings_.preference};
+  if (device_ == nullptr || offer.preference == Preference::kHost) return offer;
+  offer.kind = device_->kind();
+  device_->pci_address().copy(offer.pci_address, sizeof offer.pci_address - 1);
+  try {
+    offer.lacks = Offer::Lacks::kLibrary;
+    library = nccl::load(offer.kind);
+    offer.version = library.version;
+    offer.lacks = Offer::Lacks::kKernels;
+    if (const std::string trouble = device_->load_kernels(); !trouble.empty()) throw Error(trouble);
+    offer.lacks = Offer::Lacks::kMemory;
+    device_->fusion_buffer().reserve();
+    offer.lacks = Offer::Lacks::kNothing;
+  } catch (const Error& error) {
+    std::snprintf(offer.trouble, sizeof offer.trouble, "%s", error.what());
+  }
+  return offer;
+}
+
+void GpuExecutor::connect(const Members& members, SetState& set, const nccl::Library& library) {
+  const auto communicator =
+      Communicator::create(library, *device_, roster_.describe(members), settings_.timeout);
+  watchdog_.adopt(communicator, members);
+  set.communicator = communicator;
+  nccl::UniqueId id = rank_ == members[0] ? communicator->new_id() : nccl::UniqueId{};
+  host_.collectives().broadcast(members, members[0], reinterpret_cast<std::byte*>(&id), sizeof id);
+  communicator->connect(id, runtime::index_in(members, rank_), static_cast<int>(members.size()));
+  say_once(members, "library", LogLevel::kInfo,
            sformat("GPU tensors go through {} {}, as each rank has a GPU that it serves",
                    library.name, nccl::version_text(library.version)));
-  return communicator;
 }
 
-void GpuExecutor::say_once(const Members& group, const std::string& topic, LogLevel level,
+void GpuExecutor::close(const Members& members) {
+  const SetState& set = state_of(members);
+  if (set.communicator) {
+    // A rank whose own kernels have ended may still be sending, so it waits for all the others'.
+    watchdog_.drain(set.communicator.get());
+    watchdog_.throw_if_aborted();
+    std::vector<std::byte> arrived(members.size());
+    const runtime::Blocks all(arrived.data(), std::vector<int64_t>(members.size(), 1), 1);
+    host_.collectives().allgather(members, {&all, 1});
+    watchdog_.release(*set.communicator);
+  }
+  if (set.stream != nullptr) device_->give_back_stream(set.stream);
+  sets_.erase(members);
+}
+
+bool GpuExecutor::close_all(TimePoint deadline) {
+  if (!watchdog_.release_all(deadline)) return false;
+  for (const auto& [members, set] : std::exchange(sets_, {})) {
+    if (set.stream != nullptr) device_->give_back_stream(set.stream);
+  }
+  return true;
+}
+
+void GpuExecutor::say_once(const Members& members, const std::string& topic, LogLevel level,
                            const std::string& message) {
-  if (said_.insert(topic).second && rank_ == group[0]) log(level, "{}", message);
+  if (said_.insert(topic).second && rank_ == members[0]) log(level, "{}", message);
 }
 
 }  // namespace hvdrun::gpu

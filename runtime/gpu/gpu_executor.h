@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <set>
 
@@ -15,43 +16,64 @@ namespace hvdrun::gpu {
 /// Runs batches on GPU tensors, through NCCL or RCCL where they can serve and through host memory
 /// where not. run() returns once the work is in the stream.
 ///
-/// Everything goes into one stream, that of the first GPU which the rank uses. Ranks get the
-/// batches they share in one order, so overlapping process sets cannot deadlock there.
+/// Each process set has a stream and a communicator on the first GPU that the rank uses. Ranks
+/// launch the batches that they share in one order, so overlapping sets cannot deadlock, even where
+/// the GPU runs their kernels one at a time.
 class GpuExecutor : public runtime::Executor {
  public:
-  /// Touches no GPU yet. `on_fault` must end the job; it is called from another thread. Throws
-  /// InputError for a bad setting.
-  GpuExecutor(runtime::CpuExecutor& host, runtime::Roster roster, int rank,
-              std::function<void(const std::exception&)> on_fault);
+  /// Touches no GPU yet. Throws InputError for a bad setting.
+  GpuExecutor(runtime::CpuExecutor& host, runtime::Roster roster, int rank, Watchdog::Hooks hooks);
+
+  /// On the submitting thread, for a request with GPU tensors. Throws StatusError.
+  void prepare(runtime::Request& request);
 
   void run(const runtime::Work& work) override;
-  /// Operations that the GPU has not finished fail with `reason`.
-  void abort(const std::string& reason) { watchdog_.abort(reason); }
   [[nodiscard]] std::string_view route(const runtime::Work& work) const override;
+  /// Calls `callback`, on any thread, once the GPU has finished the set's batches so far.
+  void when_finished(const runtime::Members& members, std::function<void()> callback);
 
-  /// Waits for what the communicators still have to do, which peers depend on, or for an abort.
-  void drain() { watchdog_.drain(); }
-  /// Of the work in the stream. Thread-safe.
-  [[nodiscard]] runtime::TransferState state() { return watchdog_.state(); }
+  /// All members call these at the same point among their batches. A collective opens its set's
+  /// communicator by itself, but a send and a receive cannot, since they involve only two members.
+  void open(const runtime::Members& members);
+  void close(const runtime::Members& members);
+  /// Once the rank has left its round. False at the deadline: call it again then.
+  [[nodiscard]] bool close_all(TimePoint deadline);
+
+  /// Thread-safe.
+  Watchdog& watchdog() { return watchdog_; }
 
  private:
-  [[nodiscard]] runtime::Members group_of(const runtime::Work& work) const;
-  std::vector<Item> prepare_items(const runtime::Work& work);
-  /// Null where the group has to go through host memory.
-  Communicator* communicator_for(const runtime::Members& group);
-  Communicator& connect(const runtime::Members& group, const nccl::Library& library);
-  void run_on_device(std::vector<Item> items, const runtime::Members& group,
+  struct SetState {
+    StreamHandle stream = nullptr;
+    /// Null where the set goes through host memory.
+    std::shared_ptr<Communicator> communicator;
+    bool has_route = false;
+    int staged_pairs = 0;
+  };
+
+  SetState& state_of(const runtime::Members& members);
+  void choose_route_for(const runtime::Members& members, SetState& set);
+  [[nodiscard]] Offer make_offer(nccl::Library& library) const;
+  void connect(const runtime::Members& members, SetState& set, const nccl::Library& library);
+
+  /// Whether the batch can run on the device, and not through host memory.
+  bool stays_on_device(const runtime::Work& work, Items items, SetState& set);
+  void run_batch(const runtime::Work& work, SetState& set);
+  void run_on_device(std::vector<Item> items, const runtime::Members& members, const SetState& set,
                      Communicator* communicator);
-  /// The group's first rank speaks, unless it has been in a group that heard about `topic`.
-  void say_once(const runtime::Members& group, const std::string& topic, LogLevel level,
+
+  /// The first of `members` speaks, unless it has been in a group that heard about `topic`.
+  void say_once(const runtime::Members& members, const std::string& topic, LogLevel level,
                 const std::string& message);
 
   runtime::CpuExecutor& host_;
   const runtime::Roster roster_;
   const int rank_;
   const GpuSettings settings_;
+  std::atomic<Device*> first_device_ = nullptr;
+  /// The executing thread's copy of `first_device_`, which does not change during a step.
   Device* device_ = nullptr;
-  std::map<runtime::Members, Communicator*> communicators_;
+  std::map<runtime::Members, SetState> sets_;
   std::set<std::string> said_;
   Watchdog watchdog_;
 };

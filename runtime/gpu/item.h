@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "runtime/ops/executor.h"
 
@@ -19,8 +20,13 @@ struct Item {
 
   [[nodiscard]] const runtime::Signature& signature() const { return task->signature(); }
   [[nodiscard]] const runtime::TensorInfo& info() const { return signature().tensors[index]; }
+  /// Whether every rank has the tensor in memory that the library can use. A joined rank has not.
+  [[nodiscard]] bool is_on_all_ranks() const { return !task->agreed->some_joined; }
 };
 
 using Items = std::span<const Item>;
+
+/// The tensors of a batch on `rank`, with memory for each result.
+std::vector<Item> items_of(const runtime::Work& work, int rank);
 
 }  // namespace hvdrun::gpu

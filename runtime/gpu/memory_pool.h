@@ -15,8 +15,8 @@ class Event;
 class MemoryPool;
 using SharedEvent = std::shared_ptr<const Event>;
 
-/// Memory on loan from a pool. It may go back while work on our own stream still uses it, since
-/// its next use comes later in that stream. Use by any other stream needs keep_until().
+/// Memory on loan from a pool. If it goes back while work in a stream still uses it, it needs
+/// keep_until().
 class Block {
  public:
   Block(Block&& other) noexcept;
@@ -37,6 +37,7 @@ class Block {
 };
 
 /// Keeps memory for reuse, because allocating is slow and freeing waits for the whole device.
+/// It serves the route through host memory, and results for which the caller gives no memory.
 /// Thread-safe.
 class MemoryPool {
  public:

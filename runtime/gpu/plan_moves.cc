@@ -2,13 +2,18 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "runtime/gpu/plan.h"
 
 namespace hvdrun::gpu {
 namespace {
 
-using Pack = std::vector<const Item*>;
+/// `bytes` further on, where null stays null.
+template <typename Byte>
+Byte* advanced(Byte* address, size_t bytes) {
+  return address != nullptr ? address + bytes : nullptr;
+}
 
 void call_broadcast(Schedule& schedule, const std::byte* in, std::byte* out, size_t bytes,
                     size_t root) {
@@ -46,22 +51,26 @@ void call_gather(Schedule& schedule, const std::byte* in, std::byte* out,
   }
 }
 
-void broadcast(const Pack& pack, const Group& group, Schedule& schedule) {
-  const Item& first = *pack[0];
-  const size_t root = runtime::index_in(group.members, first.signature().peer);
-  if (pack.size() == 1) {
-    std::byte* const out = first.out != nullptr ? first.out : const_cast<std::byte*>(first.in);
-    return call_broadcast(schedule, group.self == root ? first.in : out, out, first.out_bytes,
-                          root);
-  }
-  size_t bytes = 0;
-  for (const Item* item : pack) bytes += padded(item->out_bytes);
-  std::byte* next = schedule.scratch(bytes);
-  call_broadcast(schedule, next, next, bytes, root);
-  for (const Item* item : pack) {
-    if (group.self == root) schedule.before.add(item->in, next, item->out_bytes);
-    schedule.after.add(next, item->out, item->out_bytes);
-    next += padded(item->out_bytes);
+size_t root_of(const Item& item, const Group& group) {
+  return runtime::index_in(group.members, item.signature().peer);
+}
+
+void broadcast_alone(const Item& item, const Group& group, Schedule& schedule) {
+  const size_t root = root_of(item, group);
+  std::byte* const out = item.out != nullptr ? item.out : const_cast<std::byte*>(item.in);
+  call_broadcast(schedule, group.self == root ? item.in : out, out, item.out_bytes, root);
+}
+
+void broadcast_packed(const Pack& pack, const Group& group, Schedule& schedule) {
+  const size_t root = root_of(*pack[0].item, group);
+  size_t total = 0;
+  for (const Piece& piece : pack) total += padded(piece.end - piece.begin);
+  std::byte* next = schedule.scratch(total);
+  call_broadcast(schedule, next, next, total, root);
+  for (const auto& [item, begin, end] : pack) {
+    if (group.self == root) schedule.before.add(item->in + begin, next, end - begin);
+    schedule.after.add(next, advanced(item->out, begin), end - begin);
+    next += padded(end - begin);
   }
 }
 
@@ -69,32 +78,40 @@ size_t bytes_from(const Item& item, size_t member, const Group& group) {
   return item.task->agreed->rows[item.index * group.size() + member] * item.info().row_bytes();
 }
 
-void allgather(const Pack& pack, const Group& group, Schedule& schedule) {
+std::vector<size_t> bytes_from_each(const Item& item, const Group& group) {
   std::vector<size_t> sizes(group.size());
   for (size_t member = 0; member < sizes.size(); ++member) {
-    for (const Item* item : pack) {
-      const size_t bytes = bytes_from(*item, member, group);
-      sizes[member] += pack.size() == 1 ? bytes : padded(bytes);
+    sizes[member] = bytes_from(item, member, group);
+  }
+  return sizes;
+}
+
+void allgather_alone(const Item& item, const Group& group, Schedule& schedule) {
+  call_gather(schedule, item.in, item.out, bytes_from_each(item, group));
+}
+
+/// A piece is the same range of what each member gives.
+void allgather_packed(const Pack& pack, const Group& group, Schedule& schedule) {
+  std::vector<size_t> sizes(group.size());
+  for (size_t member = 0; member < sizes.size(); ++member) {
+    for (const Piece& piece : pack) {
+      sizes[member] += padded(piece.count_within(bytes_from(*piece.item, member, group)));
     }
   }
-  if (pack.size() == 1) {
-    const Item& item = *pack[0];
-    std::byte* const out = item.out != nullptr ? item.out : schedule.scratch(item.out_bytes);
-    return call_gather(schedule, item.in, out, sizes);
-  }
-
   std::byte* const buffer = schedule.scratch(std::reduce(sizes.begin(), sizes.end()));
   std::byte* next = buffer;
-  std::vector<size_t> filled(pack.size());
+  std::vector<size_t> from_earlier_members(pack.size());
   for (size_t member = 0; member < sizes.size(); ++member) {
     if (member == group.self) call_gather(schedule, next, buffer, sizes);
     for (size_t index = 0; index < pack.size(); ++index) {
-      const size_t bytes = bytes_from(*pack[index], member, group);
-      if (member == group.self) schedule.before.add(pack[index]->in, next, bytes);
-      if (pack[index]->out != nullptr) {
-        schedule.after.add(next, pack[index]->out + filled[index], bytes);
-      }
-      filled[index] += bytes;
+      const Piece& piece = pack[index];
+      const size_t given = bytes_from(*piece.item, member, group);
+      const size_t place =
+          std::exchange(from_earlier_members[index], from_earlier_members[index] + given);
+      const size_t bytes = piece.count_within(given);
+      if (bytes == 0) continue;
+      if (member == group.self) schedule.before.add(piece.item->in + piece.begin, next, bytes);
+      schedule.after.add(next, advanced(piece.item->out, place + piece.begin), bytes);
       next += padded(bytes);
     }
   }
@@ -118,13 +135,16 @@ void alltoall(const Item& item, const Group& group, Schedule& schedule) {
 }
 
 void point_to_point(Items items, const Group& group, Schedule& schedule) {
-  const Item& item = items.front();
-  const size_t bytes = item.info().bytes();
-  if (group.size() == 1) return schedule.before.add(item.in, items.back().out, bytes);
-  if (item.signature().kind == HVDRUN_SEND) {
-    return call_send(schedule, item.in, bytes, 1 - group.self);
+  for (const Item& item : items) {
+    const size_t peer = runtime::index_in(group.members, item.signature().peer);
+    const size_t bytes = item.info().bytes();
+    if (peer == group.self) return schedule.before.add(item.in, items.back().out, bytes);
+    if (item.signature().kind == HVDRUN_SEND) {
+      call_send(schedule, item.in, bytes, peer);
+    } else {
+      call_recv(schedule, item.out, bytes, peer);
+    }
   }
-  call_recv(schedule, item.out, bytes, 1 - group.self);
 }
 
 }  // namespace
@@ -133,20 +153,27 @@ void plan_moves(Items items, const Group& group, Schedule& schedule) {
   const hvdrun_op_kind kind = items.front().signature().kind;
   if (runtime::is_pairwise(kind)) return point_to_point(items, group, schedule);
 
-  const auto collective = kind == HVDRUN_BROADCAST ? broadcast : allgather;
-  Pack small;
+  const bool gathers = kind == HVDRUN_ALLGATHER;
+  const auto alone = gathers ? allgather_alone : broadcast_alone;
+  Pack packed;
   for (const Item& item : items) {
     if (group.size() == 1) {
       schedule.before.add(item.in, item.out, item.out_bytes);
     } else if (kind == HVDRUN_ALLTOALL) {
       alltoall(item, group, schedule);
-    } else if (item.out_bytes >= kAloneBytes) {
-      collective({&item}, group, schedule);
+    } else if (item.out_bytes >= kAloneBytes && item.is_on_all_ranks()) {
+      alone(item, group, schedule);
     } else if (item.out_bytes > 0) {
-      small.push_back(&item);
+      packed.push_back(
+          {&item, 0, gathers ? std::ranges::max(bytes_from_each(item, group)) : item.out_bytes});
     }
   }
-  if (!small.empty()) collective(small, group, schedule);
+  if (packed.size() == 1 && packed[0].item->is_on_all_ranks()) {
+    return alone(*packed[0].item, group, schedule);
+  }
+  for (const Pack& pack : cut_into_packs(packed, 1, gathers ? group.size() : 1)) {
+    (gathers ? allgather_packed : broadcast_packed)(pack, group, schedule);
+  }
 }
 
 }  // namespace hvdrun::gpu

@@ -1,11 +1,9 @@
 // Allreduce and reducescatter.
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
-#include <limits>
 #include <map>
+#include <utility>
 
 #include "runtime/gpu/plan.h"
 #include "runtime/ops/identity.h"
@@ -16,7 +14,6 @@ namespace {
 
 using runtime::Reduction;
 using runtime::Signature;
-using Pack = std::vector<const Item*>;
 
 /// How a type travels. The libraries have no bool, 16-bit integer or complex: those go as bytes of
 /// 0 and 1, as 32-bit integers, and as pairs of reals.
@@ -68,81 +65,53 @@ nccl::Op op_of(hvdrun_reduction reduction, const Form& form) {
   return is_bool ? nccl::kMax : nccl::kSum;
 }
 
-/// Whether the library's average, which sums each value times a rounded 1/n in an order of its own,
-/// is sure to stay finite. It is for a power of two; a small n is tried in its worst order.
-template <typename Float>
-bool library_average_fits(size_t ranks) {
-  if (std::has_single_bit(ranks)) return true;
-  std::array<Float, 64> largest_sum{};  // by the number of terms
-  if (ranks >= largest_sum.size()) return false;
-  largest_sum[1] =
-      std::numeric_limits<Float>::max() * static_cast<Float>(1.0 / static_cast<double>(ranks));
-  for (size_t terms = 2; terms <= ranks; ++terms) {
-    for (size_t left = 1; left <= terms / 2; ++left) {
-      largest_sum[terms] =
-          std::max(largest_sum[terms], largest_sum[left] + largest_sum[terms - left]);
-    }
-  }
-  return std::isfinite(largest_sum[ranks]);
-}
-
 /// The values of a tensor that go to one member; for allreduce, all of them.
 struct Part {
   size_t first;
   size_t count;
 };
 
+/// Plans the reduction of tensors of one type.
 class Reducer {
  public:
-  Reducer(const Pack& pack, const Group& group, Schedule& schedule)
-      : pack_(pack),
-        group_(group),
+  Reducer(const Item& first, const Group& group, Schedule& schedule)
+      : group_(group),
         schedule_(schedule),
-        signature_(pack[0]->signature()),
-        form_(form_of(pack[0]->info().dtype)),
+        signature_(first.signature()),
+        form_(form_of(first.info().dtype)),
         parts_(signature_.kind == HVDRUN_REDUCESCATTER ? group.size() : 1),
-        own_part_(parts_ > 1 ? group.self : 0) {
-    op_ = op_of(signature_.reduction, form_);
-    if (signature_.reduction == HVDRUN_AVERAGE && group.size() > 1) prepare_average();
+        own_part_(parts_ > 1 ? group.self : 0),
+        op_(op_of(signature_.reduction, form_)) {
+    if (group.size() == 1) {
+      form_.carried = form_.own;
+    } else if (signature_.reduction == HVDRUN_AVERAGE) {
+      prepare_average(first);
+    }
   }
 
-  void plan() {
-    const Item& first = *pack_[0];
-    const bool even = part_of(first, 0).count == part_of(first, parts_ - 1).count;
-    const bool as_it_is = form_.own == form_.carried && form_.own != Scalar::kBool;
-    if (pack_.size() == 1 && even && as_it_is) return plan_without_packing(first);
-
-    // The first member's part is the largest, and the others are padded to it.
-    size_t stride = 0;
-    for (const Item* item : pack_) stride += room_for(*item);
-    std::byte* const buffer = schedule_.scratch(stride * parts_);
-    std::byte* const result = buffer + own_part_ * stride;
-    size_t offset = 0;
-    for (const Item* item : pack_) {
-      for (size_t index = 0; index < parts_; ++index) {
-        const Part part = part_of(*item, index);
-        const std::byte* from = item->in ? item->in + part.first * size_of(form_.own) : nullptr;
-        schedule_.before.add(from, buffer + index * stride + offset, part.count, packing(*item));
+  void plan(const std::vector<const Item*>& items) {
+    const auto is_small = [](const Item* item) { return item->info().bytes() < kAloneBytes; };
+    const bool one_is_small = std::ranges::count_if(items, is_small) == 1;
+    Pack whole;
+    for (const Item* item : items) {
+      const bool is_alone = one_is_small || !is_small(item);
+      if (group_.size() == 1 || (is_alone && needs_no_packing(*item))) {
+        plan_alone(*item);
+      } else {
+        whole.push_back({item, 0, part_of(*item, 0).count});
       }
-      schedule_.after.add(result + offset, item->out, part_of(*item, own_part_).count,
-                          unpacking(*item));
-      offset += room_for(*item);
     }
-    const Scalar summed = form_.carried == Scalar::kTwoInt64 ? Scalar::kInt64 : form_.carried;
-    call(buffer, result, stride / size_of(summed));
+    for (const Pack& pack : cut_into_packs(whole, size_of(form_.carried), parts_))
+      plan_packed(pack);
   }
 
  private:
-  /// Chooses a way to average in which no sum overflows.
-  void prepare_average() {
+  /// Chooses a way to average in which no sum overflows. It is always a sum for the library, whose
+  /// own average would keep it from reducing in the switches of NVLink.
+  void prepare_average(const Item& first) {
     const size_t ranks = group_.size();
-    if ((form_.own == Scalar::kFloat32 && library_average_fits<float>(ranks)) ||
-        (form_.own == Scalar::kFloat64 && library_average_fits<double>(ranks))) {
-      op_ = nccl::kAverage;  // It saves a pass over the inputs and one over the result.
-      return;
-    }
     divisor_ = static_cast<int32_t>(ranks);
-    if (reduction_of(*pack_[0]).averages_integers()) {
+    if (reduction_of(first).averages_integers()) {
       form_.carried = size_of(form_.own) == 8 ? Scalar::kTwoInt64 : Scalar::kInt64;
       form_.type = nccl::kInt64;
     } else if (form_.own == Scalar::kFloat16) {
@@ -154,18 +123,49 @@ class Reducer {
     }
   }
 
-  void plan_without_packing(const Item& item) {
-    const size_t count = part_of(item, 0).count;
-    const size_t bytes = item.info().bytes();
-    std::byte* const out = item.out != nullptr ? item.out : schedule_.scratch(bytes / parts_);
-    const std::byte* in = item.in;
-    if (in == nullptr || packing(item).factor != 1 || group_.size() == 1) {
-      std::byte* const scaled = parts_ == 1 ? out : schedule_.scratch(bytes);
-      schedule_.before.add(in, scaled, count * parts_, packing(item));
-      in = scaled;
+  /// The answer is the same on all ranks.
+  [[nodiscard]] bool needs_no_packing(const Item& item) const {
+    if (!item.is_on_all_ranks() || form_.own != form_.carried || form_.own == Scalar::kBool) {
+      return false;
     }
-    call(in, out, count);
-    schedule_.after.add(out, item.out, count, unpacking(item));
+    // The result of a reducescatter is too small to hold a scaled input.
+    const bool is_even = part_of(item, 0).count == part_of(item, parts_ - 1).count;
+    return parts_ == 1 || (is_even && packing(item).factor == 1);
+  }
+
+  void plan_alone(const Item& item) {
+    const size_t count = part_of(item, 0).count;
+    const std::byte* in = item.in;
+    if (packing(item).factor != 1 || group_.size() == 1) {
+      schedule_.before.add(std::exchange(in, item.out), item.out, count, packing(item));
+    }
+    call(in, item.out, count);
+    schedule_.after.add(item.out, item.out, count, unpacking(item));
+  }
+
+  /// A piece is the same range of each member's part. The first member's part is the largest, and
+  /// the others are padded to it.
+  void plan_packed(const Pack& pack) {
+    const size_t own_size = size_of(form_.own);
+    size_t stride = 0;
+    for (const Piece& piece : pack) stride += room_for(piece);
+    std::byte* const buffer = schedule_.scratch(stride * parts_);
+    std::byte* const result = buffer + own_part_ * stride;
+    size_t offset = 0;
+    for (const Piece& piece : pack) {
+      const Item& item = *piece.item;
+      for (size_t index = 0; index < parts_; ++index) {
+        const Part part = part_of(item, index);
+        const std::byte* from = item.in ? item.in + (part.first + piece.begin) * own_size : nullptr;
+        schedule_.before.add(from, buffer + index * stride + offset, piece.count_within(part.count),
+                             packing(item));
+      }
+      schedule_.after.add(result + offset, item.out ? item.out + piece.begin * own_size : nullptr,
+                          piece.count_within(part_of(item, own_part_).count), unpacking(item));
+      offset += room_for(piece);
+    }
+    const Scalar summed = form_.carried == Scalar::kTwoInt64 ? Scalar::kInt64 : form_.carried;
+    call(buffer, result, stride / size_of(summed));
   }
 
   void call(const std::byte* in, std::byte* out, size_t count) {
@@ -185,8 +185,8 @@ class Reducer {
     return {first_row * (values / rows), runtime::share_of(rows, parts_, index) * (values / rows)};
   }
 
-  [[nodiscard]] size_t room_for(const Item& item) const {
-    return padded(part_of(item, 0).count * size_of(form_.carried));
+  [[nodiscard]] size_t room_for(const Piece& piece) const {
+    return padded((piece.end - piece.begin) * size_of(form_.carried));
   }
   [[nodiscard]] Reduction reduction_of(const Item& item) const {
     return Reduction::of(item.signature(), item.info().dtype, group_.size());
@@ -200,17 +200,19 @@ class Reducer {
             .fill = runtime::identity_bits(item.info().dtype, signature_.reduction)};
   }
   [[nodiscard]] Conversion unpacking(const Item& item) const {
-    return {form_.carried, form_.own, reduction_of(item).postscale * headroom_, divisor_};
+    const double postscale = reduction_of(item).postscale;
+    // Where the two cancel out, a tensor that is not packed needs no pass after its sum.
+    if (headroom_ == divisor_) return {form_.carried, form_.own, postscale};
+    return {form_.carried, form_.own, postscale * headroom_, divisor_};
   }
 
-  const Pack& pack_;
   const Group& group_;
   Schedule& schedule_;
   const Signature& signature_;
   Form form_;
   const size_t parts_;
   const size_t own_part_;
-  nccl::Op op_;
+  const nccl::Op op_;
   int32_t divisor_ = 1;
   /// A power of two that divides the inputs and multiplies their sum.
   double headroom_ = 1;
@@ -234,15 +236,11 @@ const char* beyond_library(Items items, size_t ranks) {
 }
 
 void plan_reductions(Items items, const Group& group, Schedule& schedule) {
-  std::map<Scalar, Pack> packs;
+  std::map<Scalar, std::vector<const Item*>> by_type;
   for (const Item& item : items) {
-    if (item.info().bytes() >= kAloneBytes) {
-      Reducer({&item}, group, schedule).plan();
-    } else if (item.info().bytes() > 0) {
-      packs[form_of(item.info().dtype).own].push_back(&item);
-    }
+    if (item.info().bytes() > 0) by_type[form_of(item.info().dtype).own].push_back(&item);
   }
-  for (const auto& [scalar, pack] : packs) Reducer(pack, group, schedule).plan();
+  for (const auto& [scalar, alike] : by_type) Reducer(*alike[0], group, schedule).plan(alike);
 }
 
 }  // namespace hvdrun::gpu

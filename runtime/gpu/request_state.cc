@@ -4,15 +4,17 @@
 
 #include "base/log.h"
 #include "runtime/gpu/backoff.h"
-#include "runtime/gpu/communicator.h"
 #include "runtime/ops/types.h"
 
 namespace hvdrun::gpu {
 
 using runtime::StatusError;
 
-RequestState::RequestState(hvdrun_device kind, int device_index, StreamHandle stream) try
-    : device(Device::open(kind, device_index)), ready(device.record(stream)) {
+RequestState::RequestState(hvdrun_device kind, int device_index, StreamHandle stream,
+                           bool runs_ahead) try
+    : device(Device::open(kind, device_index)),
+      ready(device.record(stream)),
+      runs_ahead_(runs_ahead) {
 } catch (const StatusError&) {
   throw;
 } catch (const Error& error) {
@@ -20,12 +22,12 @@ RequestState::RequestState(hvdrun_device kind, int device_index, StreamHandle st
 }
 
 RequestState::~RequestState() {
-  if (results.empty() || !completion) return;
+  if (blocks_.empty() || !completion) return;
   try {
-    std::vector<SharedEvent> guards = {completion->event};
+    std::vector<SharedEvent> guards = {completion->event()};
     for (StreamHandle reader : readers_) guards.push_back(device.record(reader));
-    for (Block& result : results) {
-      for (const SharedEvent& guard : guards) result.keep_until(guard);
+    for (Block& block : blocks_) {
+      for (const SharedEvent& guard : guards) block.keep_until(guard);
     }
   } catch (const Error& error) {
     // The device is broken or the process is ending, so the memory sees no further use.
@@ -33,31 +35,36 @@ RequestState::~RequestState() {
   }
 }
 
-void RequestState::throw_if_failed() const {
-  if (completion->failed) throw StatusError(HVDRUN_ABORTED, completion->error);
+std::byte* RequestState::allocate(Device& on, size_t bytes) {
+  return bytes == 0 ? nullptr : blocks_.emplace_back(on.memory().take(bytes)).data();
 }
 
 void RequestState::order_stream(StreamHandle stream) {
-  throw_if_failed();
-  device.wait(stream, *completion->event);
-  if (results.empty()) return;
+  completion->throw_if_failed();
+  device.wait(stream, *completion->event());
+  if (blocks_.empty()) return;
   const std::lock_guard lock(mutex_);
   if (std::count(readers_.begin(), readers_.end(), stream) == 0) readers_.push_back(stream);
 }
 
 bool RequestState::wait_on_host(TimePoint deadline) const {
-  for (const Backoff backoff; !completion->event->reached(); backoff.pause()) {
-    if (Clock::now() >= deadline) return false;
-  }
   try {
-    const auto communicator = completion->communicator.lock();
-    if (communicator && !completion->checked) communicator->throw_if_failed();
+    for (const Backoff backoff; !completion->check(); backoff.pause()) {
+      if (Clock::now() >= deadline) return false;
+    }
   } catch (const Error& error) {
-    throw_if_failed();
-    if (!completion->checked) throw StatusError(HVDRUN_ABORTED, error.what());
+    completion->throw_if_failed();
+    throw StatusError(HVDRUN_ABORTED, error.what());
   }
-  throw_if_failed();
+  completion->throw_if_failed();
   return true;
+}
+
+bool RequestState::wait_for_use(TimePoint deadline) const {
+  // This comes first, so that either the watchdog sees the mark or this thread sees its verdict.
+  if (runs_ahead_ && completion->is_open()) completion->used_early = true;
+  if (completion->is_open() && runs_ahead_) return true;
+  return completion->is_sound() || wait_on_host(deadline);
 }
 
 }  // namespace hvdrun::gpu

@@ -1,52 +1,39 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <mutex>
-#include <string>
 #include <vector>
 
 #include "base/clock.h"
-#include "runtime/gpu/device.h"
+#include "runtime/gpu/completion.h"
 
 namespace hvdrun::gpu {
-
-class Communicator;
-
-/// The end of one batch on the GPU, which comes after its operations count as done.
-struct Completion {
-  SharedEvent event;
-  /// Set, after `error`, if the job ended first. The event then passes, but on no result.
-  std::atomic<bool> failed = false;
-  std::string error;
-  /// A kernel also ends when its communicator fails, so until the watchdog has `checked` that, a
-  /// waiter must ask it.
-  std::weak_ptr<Communicator> communicator;
-  std::atomic<bool> checked = false;
-};
 
 /// What an operation on GPU tensors has besides its Request.
 class RequestState {
  public:
   /// On the submitting thread: notes the work now in `stream`. Throws StatusError.
-  RequestState(hvdrun_device kind, int device_index, StreamHandle stream);
-  /// The results go back to the pool once the streams that waited for them have moved on.
+  RequestState(hvdrun_device kind, int device_index, StreamHandle stream, bool runs_ahead);
+  /// Its memory goes back to the pool once the streams that waited for the result have moved on.
   ~RequestState();
 
-  /// These two need a completion. They may be called from any thread, and throw Error.
+  /// These three need a completion. They may be called from any thread, and throw Error. The waits
+  /// give false at the deadline.
   void order_stream(StreamHandle stream);
-  /// False if the GPU has not finished by then.
   [[nodiscard]] bool wait_on_host(TimePoint deadline) const;
+  /// Waits only as long as the operation can still fail, and not at all if the host `runs_ahead`.
+  [[nodiscard]] bool wait_for_use(TimePoint deadline) const;
 
   // The executor's.
+  /// Memory that lasts as long as this object. Null for no bytes.
+  std::byte* allocate(Device& on, size_t bytes);
   Device& device;
   SharedEvent ready;
-  std::vector<Block> results;
-  std::shared_ptr<const Completion> completion;
+  std::shared_ptr<Completion> completion;
 
  private:
-  void throw_if_failed() const;
-
+  const bool runs_ahead_;
+  std::vector<Block> blocks_;
   std::mutex mutex_;
   std::vector<StreamHandle> readers_;
 };

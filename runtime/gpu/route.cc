@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/setting.h"
+#include "contract/variables.h"
 #include "runtime/gpu/nccl_library.h"
 #include "runtime/settings/settings.h"
 
@@ -14,8 +15,8 @@ namespace {
 using runtime::Members;
 using runtime::Roster;
 
-std::string unlike_libraries(std::span<const Offer> offers, const Members& members,
-                             const Roster& roster) {
+std::string unfit_software(std::span<const Offer> offers, const Members& members,
+                           const Roster& roster) {
   const auto who = [&](size_t index) { return roster.describe({members[index]}); };
   const auto vendor = [&](size_t index) {
     return offers[index].kind == HVDRUN_CUDA ? "NVIDIA" : "AMD";
@@ -27,8 +28,12 @@ std::string unlike_libraries(std::span<const Offer> offers, const Members& membe
                    vendor(index));
   }
   for (size_t index = 0; index < offers.size(); ++index) {
-    if (offers[index].version != 0) continue;
-    return sformat("{} has no {}: {}", who(index), library, offers[index].trouble);
+    const Offer& offer = offers[index];
+    if (offer.lacks == Offer::Lacks::kLibrary) {
+      return sformat("{} has no {}: {}", who(index), library, offer.trouble);
+    }
+    if (offer.lacks == Offer::Lacks::kKernels)
+      return sformat("on {}, {}", who(index), offer.trouble);
   }
   for (size_t index = 0; index < offers.size(); ++index) {
     if (offers[index].version == offers[0].version) continue;
@@ -66,6 +71,10 @@ GpuSettings GpuSettings::from_environment() {
   if (const auto limit = runtime::duration_variable("HVDRUN_GPU_TIMEOUT")) {
     settings.timeout = *limit > Duration() ? *limit : std::chrono::seconds(kUnbounded);
   }
+  // Running ahead makes a failure end the process, which an elastic worker has to survive.
+  settings.runs_ahead =
+      runtime::switch_variable("HOROVOD_ENABLE_ASYNC_COMPLETION").value_or(false) &&
+      !runtime::variable(contract::kWorkerVariable);
   return settings;
 }
 
@@ -79,10 +88,18 @@ Choice choose_route(std::span<const Offer> offers, const Members& members, const
     if (offers[index].kind != HVDRUN_CPU) continue;
     return {roster.describe({members[index]}) + " joined before it used a GPU", false};
   }
-  const std::string obstacle = unlike_libraries(offers, members, roster);
-  if (!demanded) return {obstacle.empty() ? shared_gpu(offers, members, roster) : obstacle};
-  if (!obstacle.empty()) throw Error("HVDRUN_GPU_COLLECTIVES is 'vendor', but " + obstacle);
-  return {};
+  Choice choice{unfit_software(offers, members, roster)};
+  if (choice.obstacle.empty() && !demanded) choice.obstacle = shared_gpu(offers, members, roster);
+  for (size_t index = 0; index < offers.size() && choice.obstacle.empty(); ++index) {
+    if (offers[index].lacks != Offer::Lacks::kMemory) continue;
+    choice = {sformat("{} has no room for the fusion buffer: {}", roster.describe({members[index]}),
+                      offers[index].trouble),
+              false};
+  }
+  if (demanded && !choice.obstacle.empty()) {
+    throw Error("HVDRUN_GPU_COLLECTIVES is 'vendor', but " + choice.obstacle);
+  }
+  return choice;
 }
 
 }  // namespace hvdrun::gpu

@@ -17,6 +17,8 @@ enum class Preference : int32_t { kAuto, kVendor, kHost };
 struct GpuSettings {
   Preference preference = Preference::kAuto;
   Duration timeout = std::chrono::seconds(600);
+  /// Whether the program gets results that the GPU has yet to finish.
+  bool runs_ahead = false;
 
   /// Throws InputError.
   static GpuSettings from_environment();
@@ -24,13 +26,16 @@ struct GpuSettings {
 
 /// What each rank tells the others. Of fixed size, so that one allgather carries it.
 struct Offer {
+  enum class Lacks : int32_t { kNothing, kLibrary, kKernels, kMemory };
+
   Preference preference = Preference::kAuto;
   /// HVDRUN_CPU on a rank that joined before it had used a GPU.
   hvdrun_device kind = HVDRUN_CPU;
-  /// 0 without a usable library, and then `trouble` says why.
   int32_t version = 0;
   char pci_address[32] = {};
-  char trouble[212] = {};
+  Lacks lacks = Lacks::kNothing;
+  /// Why it lacks that.
+  char trouble[464] = {};
 };
 
 struct Choice {

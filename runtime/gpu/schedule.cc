@@ -1,5 +1,9 @@
 #include "runtime/gpu/schedule.h"
 
+#include <utility>
+
+#include "base/error.h"
+
 namespace hvdrun::gpu {
 
 void Copies::add(const std::byte* from, std::byte* to, size_t bytes) {
@@ -23,19 +27,25 @@ void Copies::add(const std::byte* from, std::byte* to, size_t count, const Conve
   converted_.push_back({conversion, {{from, to, count}}});
 }
 
-void Copies::launch(Device& device) const {
-  device.copy(plain_);
-  for (const auto& [conversion, segments] : converted_) device.convert(segments, conversion);
+void Copies::launch(Device& device, StreamHandle stream) const {
+  device.copy(plain_, stream);
+  for (const auto& [conversion, segments] : converted_)
+    device.convert(segments, conversion, stream);
 }
 
 std::byte* Schedule::scratch(size_t bytes) {
-  return scratch_.emplace_back(device_.memory().take(bytes)).data();
+  HVDRUN_CHECK(bytes <= kMostScratchBytes);
+  if (scratch_used_ + bytes > kMostScratchBytes) launch();
+  if (scratch_ == nullptr) scratch_ = device_.fusion_buffer().acquire(stream_);
+  return scratch_ + std::exchange(scratch_used_, padded(scratch_used_ + bytes));
 }
 
-void Schedule::launch(Communicator* communicator) const {
-  before.launch(device_);
-  if (!calls.empty()) communicator->launch(calls);
-  after.launch(device_);
+void Schedule::launch() {
+  std::exchange(before, {}).launch(device_, stream_);
+  if (!calls.empty()) communicator_->launch(std::exchange(calls, {}), stream_);
+  std::exchange(after, {}).launch(device_, stream_);
+  if (std::exchange(scratch_, nullptr) != nullptr) device_.fusion_buffer().release();
+  scratch_used_ = 0;
 }
 
 }  // namespace hvdrun::gpu

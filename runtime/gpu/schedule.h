@@ -14,23 +14,30 @@ class Copies {
   void add(const std::byte* from, std::byte* to, size_t bytes);
   void add(const std::byte* from, std::byte* to, size_t count, const Conversion& conversion);
 
-  void launch(Device& device) const;
+  void launch(Device& device, StreamHandle stream) const;
 
  private:
   std::vector<Segment> plain_;
   std::vector<std::pair<Conversion, std::vector<Segment>>> converted_;
 };
 
-/// What one batch puts into the stream: packing, one group of library calls, unpacking.
+/// Puts one batch into a stream, as packing, one group of library calls, and unpacking. A batch
+/// that packs more than fits into the fusion buffer repeats those three.
 class Schedule {
  public:
-  explicit Schedule(Device& device) : device_(device) {}
-
-  /// Device memory for this batch.
-  std::byte* scratch(size_t bytes);
+  static constexpr size_t kMostScratchBytes = FusionBuffer::kHalfBytes;
 
   /// A batch without calls needs no communicator.
-  void launch(Communicator* communicator) const;
+  Schedule(Device& device, StreamHandle stream, Communicator* communicator)
+      : device_(device), stream_(stream), communicator_(communicator) {}
+
+  /// Memory for the copies and calls that are added next. If it does not fit beside what was taken
+  /// before, the earlier work is launched first. The ranks must group their calls alike, so all
+  /// must ask for the same sizes.
+  std::byte* scratch(size_t bytes);
+
+  /// Launches what has been added since the last launch.
+  void launch();
 
   Copies before;
   std::vector<Communicator::Call> calls;
@@ -38,7 +45,10 @@ class Schedule {
 
  private:
   Device& device_;
-  std::vector<Block> scratch_;
+  StreamHandle stream_;
+  Communicator* communicator_;
+  std::byte* scratch_ = nullptr;
+  size_t scratch_used_ = 0;
 };
 
 /// Packed tensors start at multiples of 16 bytes, so that kernels can use their widest accesses.

@@ -37,8 +37,8 @@ struct Place {
 
 }  // namespace
 
-void run_staged(const runtime::Work& work, Items items, Device& device, runtime::Executor& host,
-                const std::function<void()>& throw_if_aborted) {
+void run_staged(const runtime::Work& work, Items items, Device& device, StreamHandle stream,
+                runtime::Executor& host, const std::function<void()>& throw_if_aborted) {
   const hvdrun_op_kind kind = items.front().signature().kind;
   const bool in_place = kind == HVDRUN_ALLREDUCE || kind == HVDRUN_BROADCAST;
   std::vector<Place> places;
@@ -49,27 +49,28 @@ void run_staged(const runtime::Work& work, Items items, Device& device, runtime:
     bytes = out + padded(item.out_bytes);
   }
 
-  const Block block = device.pinned_memory().take(bytes);
+  Block block = device.pinned_memory().take(bytes);
   std::vector<Redirection> redirections;
   for (size_t index = 0; index < items.size(); ++index) {
     const Item& item = items[index];
     if (item.task->request == nullptr) continue;
     std::byte* const in = block.data() + places[index].in;
-    if (item.in != nullptr) device.transfer(in, item.in, item.info().bytes());
+    if (item.in != nullptr) device.transfer(in, item.in, item.info().bytes(), stream);
     redirections.emplace_back(item.task->request->tensors[item.index], in,
                               block.data() + places[index].out);
   }
-  // This also waits for the copies out of this block that an earlier batch left in the stream.
-  const SharedEvent copied = device.record(device.stream());
+  const SharedEvent copied = device.record(stream);
+  block.keep_until(copied);
   for (const Backoff backoff; !copied->reached(); backoff.pause()) throw_if_aborted();
 
   host.run(work);
   for (size_t index = 0; index < items.size(); ++index) {
     const Item& item = items[index];
     if (item.out != nullptr) {
-      device.transfer(item.out, block.data() + places[index].out, item.out_bytes);
+      device.transfer(item.out, block.data() + places[index].out, item.out_bytes, stream);
     }
   }
+  block.keep_until(device.record(stream));
 }
 
 }  // namespace hvdrun::gpu

@@ -1,5 +1,9 @@
 #include "runtime/gpu/watchdog.h"
 
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/thread.h"
@@ -8,145 +12,247 @@
 namespace hvdrun::gpu {
 namespace {
 
-constexpr std::chrono::milliseconds kInterval(20);
+using namespace std::chrono_literals;
 
-bool has_result(const Completion& completion, Communicator& communicator) {
-  try {
-    const bool finished = completion.event->reached();
-    communicator.throw_if_failed();
-    return finished;
-  } catch (const Error&) {
-    return false;
-  }
-}
+constexpr Duration kPollInterval = 1ms;
+constexpr Duration kDeadlineInterval = 250ms;
+
+// An aborted kernel can pass rubbish to its peers, whose own kernels then finish with no error. So
+// a rank aborts its kernels only kNotice after it has heard that the job has ended. By then the
+// other ranks have heard too, and have stopped accepting results, which they do after kLastResults.
+constexpr Duration kLastResults = 100ms;
+constexpr Duration kNotice = 2s;
 
 }  // namespace
 
-Watchdog::Launch::Launch(Watchdog& watchdog) : watchdog_(watchdog) {
-  const std::lock_guard lock(watchdog.mutex_);
-  if (watchdog.reason_) throw Error(*watchdog.reason_);
-  watchdog.launching_ = true;
-}
-
-Watchdog::Launch::~Launch() {
-  const std::lock_guard lock(watchdog_.mutex_);
-  // A launch that failed half way may have left a kernel in the stream.
-  watchdog_.launching_ = std::uncaught_exceptions() > 0;
-}
-
-Watchdog::~Watchdog() {
-  abort("hvdrun has shut down");
-  if (thread_.joinable()) thread_.join();
-}
-
-Communicator& Watchdog::adopt(std::unique_ptr<Communicator> communicator, runtime::Members ranks) {
-  const std::lock_guard lock(mutex_);
-  if (reason_) throw Error(*reason_);
-  if (!thread_.joinable()) thread_ = start_thread("hvdrun-gpu", [this] { run(); });
-  ranks_.emplace(communicator.get(), std::move(ranks));
-  return *communicators_.emplace_back(std::move(communicator));
-}
-
-void Watchdog::watch(std::shared_ptr<Completion> completion, Communicator& communicator) {
-  const std::lock_guard lock(mutex_);
-  if (reason_) throw Error(*reason_);
-  if (in_flight_.empty()) {
-    last_progress_ = Clock::now();
-    changed_.notify_all();
+void Watchdog::adopt(std::shared_ptr<Communicator> communicator, runtime::Members ranks) {
+  const Lock lock(mutex_);
+  if (reason_) {
+    communicator->begin_abort();
+    throw Error(*reason_);
   }
-  for (const auto& owned : communicators_) {
-    if (owned.get() == &communicator) completion->communicator = owned;
+  if (!keeper_.joinable()) {
+    poller_ = start_thread("hvdrun-gpu-poll", [this] { poll_device(); });
+    keeper_ = start_thread("hvdrun-gpu", [this] { keep_deadlines(); });
   }
-  in_flight_.push_back({std::move(completion), &communicator});
+  const Communicator* const key = communicator.get();
+  queues_[key] = {std::move(communicator), std::move(ranks)};
+}
+
+void Watchdog::watch(const Communicator& communicator, std::shared_ptr<Completion> completion) {
+  const Lock lock(mutex_);
+  if (reason_) throw Error(*reason_);
+  Queue& queue = queues_.at(&communicator);
+  if (queue.in_flight.empty()) queue.last_progress = Clock::now();
+  queue.in_flight.push_back({std::move(completion)});
+  has_work_.notify_all();
+}
+
+void Watchdog::when_finished(const Communicator& communicator, std::function<void()> callback) {
+  Lock lock(mutex_);
+  std::deque<Watched>& in_flight = queues_.at(&communicator).in_flight;
+  if (!in_flight.empty() && !in_flight.back().on_finished) {
+    in_flight.back().on_finished = std::move(callback);
+    return;
+  }
+  lock.unlock();
+  callback();
 }
 
 runtime::TransferState Watchdog::state() {
-  const std::lock_guard lock(mutex_);
-  if (in_flight_.empty() || reason_) return {.progress = finished_};
-  return {.awaited = ranks_.at(in_flight_.front().communicator), .progress = finished_};
+  const Lock lock(mutex_);
+  std::set<int32_t> awaited;
+  for (const auto& [key, queue] : queues_) {
+    if (!queue.in_flight.empty() && !reason_)
+      awaited.insert(queue.ranks.begin(), queue.ranks.end());
+  }
+  return {.awaited = {awaited.begin(), awaited.end()}, .progress = finished_};
 }
 
-void Watchdog::drain() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return in_flight_.empty() || reason_; });
+bool Watchdog::is_idle() const {
+  return std::ranges::all_of(queues_,
+                             [](const auto& each) { return each.second.in_flight.empty(); });
+}
+
+Duration Watchdog::abort_limit() const { return std::min<Duration>(timeout_, 60s); }
+
+void Watchdog::drain(const Communicator* communicator) {
+  Lock lock(mutex_);
+  progress_.wait(lock, [&] {
+    return reason_ || (communicator ? queues_.at(communicator).in_flight.empty() : is_idle());
+  });
+}
+
+void Watchdog::release(Communicator& communicator) {
+  communicator.begin_abort();
+  // The program may count on the memory that this frees.
+  static_cast<void>(communicator.wait_for_abort(Clock::now() + abort_limit()));
+  const Lock lock(mutex_);
+  if (!reason_) queues_.erase(&communicator);
+}
+
+bool Watchdog::release_all(TimePoint deadline) {
+  Lock lock(mutex_);
+  if (queues_.empty()) return true;
+  if (!progress_.wait_until(lock, deadline, [&] { return reason_ ? has_ended_ : is_idle(); })) {
+    return false;
+  }
+  if (reason_) return true;
+  if (!release_deadline_) release_deadline_ = Clock::now() + abort_limit();
+  const TimePoint limit = *release_deadline_;
+  const auto queues = queues_;
+  lock.unlock();
+  for (const auto& [key, queue] : queues) queue.communicator->begin_abort();
+  for (const auto& [key, queue] : queues) {
+    // No kernel is left to end, so one that takes too long is left behind.
+    const bool is_free = queue.communicator->wait_for_abort(std::min(deadline, limit));
+    if (!is_free && deadline < limit) return false;
+  }
+  lock.lock();
+  if (!reason_) queues_.clear();
+  release_deadline_.reset();
+  return true;
 }
 
 void Watchdog::abort(const std::string& reason) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (reason_) return;
   reason_ = reason;
-  // Idle communicators are left to the destructor. The usual abort is a peer's exit after the end
-  // of the job, when this process too may be taking the vendor's runtime apart.
-  must_end_ = launching_ || !in_flight_.empty();
-  changed_.notify_all();
+  aborted_.notify_all();
+  progress_.notify_all();
 }
 
 void Watchdog::throw_if_aborted() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (reason_) throw Error(*reason_);
 }
 
-void Watchdog::run() {
-  std::unique_lock lock(mutex_);
+void Watchdog::close() {
+  abort("hvdrun has shut down");
+  if (keeper_.joinable()) keeper_.join();
+  if (poller_.joinable()) poller_.join();
+}
+
+void Watchdog::fail(const std::exception& error) {
+  // The job hears first, so that it fails with this cause and not with a consequence.
+  hooks_.fail(error);
+  abort(error.what());
+}
+
+// The thread that polls.
+
+void Watchdog::poll_device() {
+  Lock lock(mutex_);
   for (;;) {
-    changed_.wait(lock, [&] { return !in_flight_.empty() || reason_; });
-    if (changed_.wait_for(lock, kInterval, [&] { return reason_.has_value(); })) break;
+    has_work_.wait(lock, [&] { return has_ended_ || !is_idle(); });
+    if (has_ended_) return;
     lock.unlock();
+    std::this_thread::sleep_for(kPollInterval);
+    lock.lock();
+    std::vector<const Communicator*> busy;
+    for (const auto& [key, queue] : queues_) {
+      if (!queue.in_flight.empty()) busy.push_back(key);
+    }
+    for (const Communicator* communicator : busy) poll(lock, communicator);
+  }
+}
+
+/// Drops the batches that the device has finished. Only this thread drops any, and a queue lasts
+/// while it has one.
+void Watchdog::poll(Lock& lock, const Communicator* communicator) {
+  Queue& queue = queues_.at(communicator);
+  for (bool has_more = true; has_more;) {
+    const std::shared_ptr<Completion> oldest = queue.in_flight.front().completion;
+    const bool job_has_ended = reason_.has_value();
+    lock.unlock();
+    bool is_finished = false;
     try {
-      inspect();
+      is_finished = oldest->check();
+      if (!is_finished && !job_has_ended && oldest->event()) queue.communicator->throw_if_failed();
     } catch (const Error& error) {
-      // The job hears first, so that it fails with this cause and not with a consequence.
-      on_fault_(error);
-      abort(error.what());
+      if (!job_has_ended) fail(error);
+      // Once the batch has failed, only a broken device throws, and that writes nothing more.
+      is_finished = job_has_ended && !oldest->is_open();
     }
     lock.lock();
-  }
-  lock.unlock();
-  if (must_end_) end_everything();
-}
-
-void Watchdog::inspect() {
-  // Only this thread removes entries. It holds no lock in the driver, so abort() never blocks.
-  for (std::unique_lock lock(mutex_); !in_flight_.empty();) {
-    const Watched oldest = in_flight_.front();
-    const TimePoint since = last_progress_;
-    lock.unlock();
-    const bool finished = oldest.completion->event->reached();
-    // A kernel also ends when its communicator has failed.
-    oldest.communicator->throw_if_failed();
-    if (!finished) {
-      if (Clock::now() - since < timeout_) return;
-      // Every rank of the communicator times out, whichever of them is stuck.
-      throw runtime::FailureError(
-          {.text =
-               sformat("{} has not finished an operation in {:g} s: a GPU or the network is stuck\n"
-                       "  HVDRUN_GPU_TIMEOUT sets the limit.",
-                       oldest.communicator->describe(), to_seconds(timeout_))});
-    }
-    oldest.completion->checked = true;
-    lock.lock();
-    in_flight_.pop_front();
+    if (!is_finished) return;
+    const std::function<void()> callback = std::move(queue.in_flight.front().on_finished);
+    queue.in_flight.pop_front();
+    queue.last_progress = Clock::now();
     ++finished_;
-    last_progress_ = Clock::now();
-    if (in_flight_.empty()) changed_.notify_all();
+    has_more = !queue.in_flight.empty();
+    if (!has_more) progress_.notify_all();
+    if (!callback) continue;
+    lock.unlock();
+    callback();
+    lock.lock();
   }
 }
 
-void Watchdog::end_everything() {
-  // Nothing is added once there is a reason.
-  for (const Watched& watched : in_flight_) {
-    watched.completion->checked = has_result(*watched.completion, *watched.communicator);
-    if (watched.completion->checked) continue;
-    watched.completion->error = *reason_;
-    watched.completion->failed = true;
+// The thread that keeps the deadlines.
+
+void Watchdog::keep_deadlines() {
+  Lock lock(mutex_);
+  while (!aborted_.wait_for(lock, kDeadlineInterval, [&] { return reason_.has_value(); })) {
+    const auto late = std::ranges::find_if(queues_, [&](const auto& each) {
+      const Queue& queue = each.second;
+      return !queue.in_flight.empty() && Clock::now() - queue.last_progress >= timeout_;
+    });
+    if (late == queues_.end()) continue;
+    // Every rank of the communicator times out, whichever of them is stuck.
+    const runtime::FailureError error(
+        {.text =
+             sformat("{} has not finished an operation in {:g} s: a GPU or the network is stuck\n"
+                     "  HVDRUN_GPU_TIMEOUT sets the limit.",
+                     late->first->describe(), to_seconds(timeout_))});
+    lock.unlock();
+    fail(error);
+    lock.lock();
   }
+  end_kernels(lock);
+  has_ended_ = true;
+  progress_.notify_all();
+  has_work_.notify_all();
+}
+
+/// No queue is added or removed once there is a reason.
+void Watchdog::end_kernels(Lock& lock) {
+  const std::string reason = reason_.value_or("");
+  const TimePoint heard_at = Clock::now();
+  const auto idle = [&] { return is_idle(); };
+  progress_.wait_until(lock, heard_at + kLastResults, idle);
+  bool used_early = false;
+  for (const auto& [key, queue] : queues_) {
+    for (const Watched& watched : queue.in_flight) {
+      used_early |= watched.completion->fail(reason) && watched.completion->used_early;
+    }
+  }
+  if (used_early) {
+    end_process(lock, reason +
+                          "\n  With HOROVOD_ENABLE_ASYNC_COMPLETION=1 the program has been given "
+                          "results that will now never come, so this process ends.");
+  }
+  progress_.wait_until(lock, heard_at + kNotice, idle);
+
   // Aborting one waits for its kernels, which may be queued behind another's: so all at once.
-  std::vector<std::thread> aborts;
-  aborts.reserve(communicators_.size());
-  for (const auto& communicator : communicators_) {
-    aborts.emplace_back([&communicator] { communicator->abort(); });
+  const TimePoint deadline = Clock::now() + abort_limit();
+  lock.unlock();
+  for (const auto& [key, queue] : queues_) queue.communicator->begin_abort();
+  for (const auto& [key, queue] : queues_) {
+    static_cast<void>(queue.communicator->wait_for_abort(deadline));
   }
-  for (std::thread& thread : aborts) thread.join();
+  lock.lock();
+  if (progress_.wait_until(lock, deadline, idle)) return;
+  end_process(lock,
+              sformat("{}\n  The GPU is still stuck {:g} s after the abort, so this process ends.",
+                      reason, to_seconds(abort_limit())));
+}
+
+void Watchdog::end_process(Lock& lock, const std::string& why) {
+  lock.unlock();
+  log_line(LogLevel::kError, why);
+  hooks_.report();
+  std::_Exit(EXIT_FAILURE);
 }
 
 }  // namespace hvdrun::gpu

@@ -9,73 +9,93 @@
 #include <optional>
 #include <string>
 #include <thread>
-#include <vector>
 
-#include "runtime/gpu/communicator.h"
-#include "runtime/gpu/request_state.h"
+#include "runtime/gpu/completion.h"
 #include "runtime/ops/messages.h"
 
 namespace hvdrun::gpu {
 
-/// Owns the communicators and watches what they have been given, since no thread waits for it. On
-/// a fault, a missed deadline or abort(), it ends their kernels, which would otherwise block the
-/// framework's streams for ever. Its thread starts with the first communicator and sleeps while
-/// nothing is in flight. Thread-safe.
+/// Watches the batches that the communicators have been given. On a fault, a missed deadline or
+/// abort(), it fails those batches and ends their kernels, which would otherwise run for ever.
+///
+/// Any call to the driver can block behind a stuck kernel. So one thread polls the device, and
+/// another, which never calls the driver, keeps the deadlines and aborts. Both start with the first
+/// communicator. Thread-safe.
 class Watchdog {
  public:
-  /// Held while communicators are given work. Throws Error after an abort.
-  class Launch {
-   public:
-    explicit Launch(Watchdog& watchdog);
-    ~Launch();
-    Launch(const Launch&) = delete;
-    Launch& operator=(const Launch&) = delete;
-
-   private:
-    Watchdog& watchdog_;
+  /// They run on the watchdog's threads, without its lock.
+  struct Hooks {
+    /// Ends the job.
+    std::function<void(const std::exception&)> fail;
+    /// Reports why the job has ended, before the watchdog ends this process.
+    std::function<void()> report;
   };
 
-  /// `on_fault` runs once at most, on the watchdog's thread.
-  Watchdog(Duration timeout, std::function<void(const std::exception&)> on_fault)
-      : timeout_(timeout), on_fault_(std::move(on_fault)) {}
-  ~Watchdog();
+  Watchdog(Duration timeout, Hooks hooks) : timeout_(timeout), hooks_(std::move(hooks)) {}
+  ~Watchdog() { close(); }
 
-  Communicator& adopt(std::unique_ptr<Communicator> communicator, runtime::Members ranks);
-  /// In the order of launch. Its deadline runs from the end of the one before.
-  void watch(std::shared_ptr<Completion> completion, Communicator& communicator);
-  /// The ranks of the oldest operation in flight, if there is one, and the number finished.
+  /// These two throw Error after an abort.
+  void adopt(std::shared_ptr<Communicator> communicator, runtime::Members ranks);
+  /// Before the launch. The deadline runs from the end of the communicator's batch before it.
+  void watch(const Communicator& communicator, std::shared_ptr<Completion> completion);
+
+  /// Calls `callback` once the batches that the communicator has now are finished, or never.
+  void when_finished(const Communicator& communicator, std::function<void()> callback);
+  /// The ranks of the batches in flight, and the number finished.
   [[nodiscard]] runtime::TransferState state();
 
-  /// Waits until nothing is in flight, or for an abort.
-  void drain();
+  /// Waits until nothing is in flight on that communicator, or on any, or for an abort.
+  void drain(const Communicator* communicator = nullptr);
+  /// Frees a communicator that none of its ranks has work on.
+  void release(Communicator& communicator);
+  /// Frees them all. After an abort it waits until no kernel can write to a tensor any more. False
+  /// at the deadline: call it again then.
+  [[nodiscard]] bool release_all(TimePoint deadline);
+
   /// Does not block.
   void abort(const std::string& reason);
   void throw_if_aborted();
+  /// Aborts, and waits for the threads.
+  void close();
 
  private:
+  using Lock = std::unique_lock<std::mutex>;
   struct Watched {
     std::shared_ptr<Completion> completion;
-    Communicator* communicator;
+    std::function<void()> on_finished;
+  };
+  struct Queue {
+    std::shared_ptr<Communicator> communicator;
+    runtime::Members ranks;
+    std::deque<Watched> in_flight;
+    TimePoint last_progress;
   };
 
-  void run();
-  /// Drops what has finished, and throws if the oldest of the rest is in trouble.
-  void inspect();
-  void end_everything();
+  [[nodiscard]] bool is_idle() const;
+  /// How long an abort may take.
+  [[nodiscard]] Duration abort_limit() const;
+  void fail(const std::exception& error);
+
+  void poll_device();
+  void poll(Lock& lock, const Communicator* communicator);
+
+  void keep_deadlines();
+  void end_kernels(Lock& lock);
+  [[noreturn]] void end_process(Lock& lock, const std::string& why);
 
   const Duration timeout_;
-  const std::function<void(const std::exception&)> on_fault_;
+  const Hooks hooks_;
   std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<std::shared_ptr<Communicator>> communicators_;
-  std::map<const Communicator*, runtime::Members> ranks_;
-  std::deque<Watched> in_flight_;
-  TimePoint last_progress_;
+  std::condition_variable has_work_;  // Wakes the polling thread.
+  std::condition_variable progress_;  // A queue has become empty, or the kernels have been ended.
+  std::condition_variable aborted_;
+  std::map<const Communicator*, Queue> queues_;
   uint64_t finished_ = 0;
   std::optional<std::string> reason_;
-  bool launching_ = false;
-  bool must_end_ = false;
-  std::thread thread_;
+  std::optional<TimePoint> release_deadline_;
+  bool has_ended_ = false;
+  std::thread poller_;
+  std::thread keeper_;
 };
 
 }  // namespace hvdrun::gpu

@@ -21,8 +21,8 @@ struct Task {
 };
 
 /// One batch that has data to move. Its tasks share a kind, reduction, root and device; scale
-/// factors and types may differ. A send or receive comes alone, except that a send to oneself
-/// comes with its receive, second.
+/// factors and types may differ. A send to oneself comes with its receive, second. Other sends
+/// and receives come alone on the CPU, and may come together on a GPU.
 struct Work {
   int32_t process_set;  ///< ids are used again after a removal; `members` tells sets apart
   const Members& members;

@@ -47,11 +47,19 @@ struct Submit {
   std::vector<int64_t> splits;
   /// A small input. It is already prescaled, except for an average of integers.
   std::optional<std::string> payload;
-  HVDRUN_WIRE_FIELDS(id, process_set, name, signature, splits, payload)
+  bool exchange = false;  ///< It is a send or receive that was submitted together with the other.
+  HVDRUN_WIRE_FIELDS(id, process_set, name, signature, splits, payload, exchange)
 };
 
 /// Lets the coordinator release what it has been gathering for fusion.
 struct BatchDone {
+  int32_t process_set = 0;
+  bool on_gpu = false;  ///< Then the device has finished it.
+  HVDRUN_WIRE_FIELDS(process_set, on_gpu)
+};
+
+/// A rank waits for an operation on a GPU, so gathering more of those would only delay it.
+struct Flush {
   int32_t process_set = 0;
   HVDRUN_WIRE_FIELDS(process_set)
 };
@@ -123,15 +131,21 @@ struct Agreed {
   int32_t value = 0;
   hvdrun_status status = HVDRUN_OK;
   std::string error;
-  HVDRUN_WIRE_FIELDS(id, signature, rows, payload, value, status, error)
+  bool some_joined = false;  ///< Some member has joined, and so has no tensors for it.
+  HVDRUN_WIRE_FIELDS(id, signature, rows, payload, value, status, error, some_joined)
 
   /// Whether the members still have to move data.
   [[nodiscard]] bool needs_transfer() const {
     return status == HVDRUN_OK && !payload && !signature.tensors.empty();
   }
+  /// Whether the data is on GPUs, and may stay there.
+  [[nodiscard]] bool runs_on_gpu() const {
+    return needs_transfer() && signature.device != HVDRUN_CPU && !signature.staged;
+  }
 };
 
-/// Operations to run together: of one kind, reduction, root and device when there are several.
+/// Operations to run together: of one kind, reduction, root and device when there are several, or
+/// else sends and receives on a GPU.
 /// Any two ranks get the batches that they share in the same order.
 struct Batch {
   int32_t process_set = 0;
@@ -142,14 +156,23 @@ struct Batch {
   HVDRUN_WIRE_FIELDS(process_set, report, ops, departure)
 };
 
+/// Has all members of a process set open or close its GPU communicator, in the order of the
+/// batches.
+struct GpuSetup {
+  int32_t process_set = 0;
+  bool open = false;
+  HVDRUN_WIRE_FIELDS(process_set, open)
+};
+
 /// No batch follows for this rank in this round.
 struct Stop {
   Failure cause;
   HVDRUN_WIRE_FIELDS(cause)
 };
 
-using ToCoordinator =
-    std::variant<Hello, Submit, BatchDone, Leave, Abort, Mail, Overdue, Report, Drained, Exit>;
-using ToRank = std::variant<Start, Batch, Stop, Drain, Released, Abort, Mail, Probe, Awaited>;
+using ToCoordinator = std::variant<Hello, Submit, BatchDone, Leave, Abort, Mail, Overdue, Report,
+                                   Drained, Exit, Flush>;
+using ToRank =
+    std::variant<Start, Batch, Stop, Drain, Released, Abort, Mail, Probe, Awaited, GpuSetup>;
 
 }  // namespace hvdrun::runtime

@@ -26,6 +26,7 @@ Request::Request(const hvdrun_op& op)
       name(op.name != nullptr ? op.name : ""),
       named(op.name != nullptr),
       queue_repeats(op.queue_repeats != 0),
+      exchange(op.exchange != 0),
       device_index(op.device_index),
       stream(op.stream),
       allocate(op.allocate),

@@ -45,6 +45,7 @@ struct Request {
   std::string name;
   bool named;
   bool queue_repeats;
+  bool exchange;
   Signature signature;
   std::vector<Tensor> tensors;
   std::vector<int64_t> splits;

@@ -35,11 +35,15 @@ class Mailbox {
         std::remove(name.c_str());
         return bytes.str();
       }
+      if (std::ifstream(prefix_ + "-spoilt")) break;
       std::this_thread::sleep_for(pause);
       pause = std::min(pause * 2, std::chrono::microseconds(5000));
     }
     throw Aborted();
   }
+
+  /// From now on no rank waits for a message that has not come: its wait ends as if aborted.
+  void spoil() const { std::ofstream(prefix_ + "-spoilt").close(); }
 
   std::atomic<bool> aborted = false;
 

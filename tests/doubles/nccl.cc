@@ -1,9 +1,13 @@
 // A double of NCCL and RCCL, as awkward as the real ones are allowed to be: a collective blocks its
-// stream until every peer has launched it; a process's collectives run one at a time, in the order
-// of their launch; and calls return ncclInProgress and reach the stream only later. As in
-// NCCL 2.25, a poll does not close the thread's last group.
+// stream until every peer has launched it, and calls return ncclInProgress and reach the stream only
+// later. As in NCCL 2.25, a poll does not close the thread's last group. An aborted kernel leaves
+// rubbish, and passes rubbish to the peers that wait, whose kernels then end without an error.
+//
+//   DOUBLE_NCCL_SERIAL=1     A process's kernels run one at a time, whatever their streams.
+//   NCCL_COMM_BLOCKING=1     Connecting blocks, as it does in some versions of RCCL unasked.
 
 #include <cuda_runtime.h>
+#include <sched.h>
 
 #include <cstring>
 #include <future>
@@ -47,6 +51,7 @@ struct Communicator {
   int device = 0;
   std::atomic<int> state = kInProgress;
   std::future<void> background;
+  std::shared_future<void> last_kernel;
 };
 
 /// A call in two halves, so that those of a group can all send before any waits.
@@ -94,7 +99,9 @@ int launch_group() {
   left_open = launched.communicator;
   return in_background(launched.communicator, [launched] {
     static std::mutex mutex;
-    static auto& last = *new std::shared_future<void>;
+    static auto& last_of_all = *new std::shared_future<void>;
+    Communicator* const comm = launched.communicator;
+    auto& last = doubles::setting("DOUBLE_NCCL_SERIAL") != 0 ? last_of_all : comm->last_kernel;
     const std::lock_guard lock(mutex);
     auto done = std::make_shared<std::promise<void>>();
     const auto previous = std::exchange(last, done->get_future().share());
@@ -107,6 +114,7 @@ int launch_group() {
         for (const Call& call : launched.calls) {
           if (call.output != nullptr) std::memset(call.output, 0x4b, call.output_bytes);
         }
+        comm->mailbox.spoil();
       }
       done->set_value();
     });
@@ -159,6 +167,7 @@ int collective(const char* name, Communicator* comm, cudaStream_t stream, const 
 const std::string& reduce(Parts& parts, int type, int op) {
   require(op >= 0 && op <= 4, "unknown reduction");
   if (op == 4) {
+    double_call("ncclAvg");
     // As in NCCL, each part is divided before the sum.
     for (std::string& part : parts) doubles::divide(part, type, static_cast<int>(parts.size()));
     op = 0;
@@ -172,6 +181,7 @@ void store(void* output, const std::string& bytes) {
 }
 
 int connect(Communicator* comm) {
+  if (double_call("ncclConnectStalls") != 0) comm->mailbox.receive(comm->rank);  // It never comes.
   const std::string place = doubles::text_setting("HOROVOD_HOSTNAME") + "/" +
                             doubles::text_setting("NCCL_HOSTID") + std::to_string(comm->device);
   for (int peer = 0; peer < comm->size; ++peer) comm->mailbox.send(peer, place);
@@ -210,8 +220,21 @@ API int ncclCommInitRankConfig(Communicator** result, int size, UniqueId id, int
   if (const int error = double_call(__func__)) return error;
   require(config->magic == 0xcafebeef && config->blocking == 0, "expected a non-blocking config");
   // Never freed, so that a late use is reported.
-  Communicator* comm = *result = new Communicator(id.bytes, rank, size);
+  auto* comm = new Communicator(id.bytes, rank, size);
   cudaGetDevice(&comm->device);
+  // The library's threads would inherit these.
+  cpu_set_t own;
+  cpu_set_t main;
+  sched_getaffinity(0, sizeof own, &own);
+  sched_getaffinity(getpid(), sizeof main, &main);
+  if (sched_getscheduler(0) != sched_getscheduler(getpid())) double_call("ncclOtherPolicy");
+  if (!CPU_EQUAL(&own, &main)) double_call("ncclOtherCores");
+  if (doubles::setting("NCCL_COMM_BLOCKING") != 0) {
+    comm->state = connect(comm);
+    *result = comm;
+    return comm->state;
+  }
+  *result = comm;
   return in_background(comm, [=] { return connect(comm); });
 }
 
@@ -231,7 +254,7 @@ API int ncclCommCount(Communicator* comm, int* size) {
 
 API int ncclCommAbort(Communicator* comm) {
   require(!comm->mailbox.aborted.exchange(true), "a communicator was ended twice");
-  comm->background.wait();
+  if (comm->background.valid()) comm->background.wait();
   return double_call(__func__);
 }
 

@@ -1,4 +1,4 @@
-hvdrun_test(gpu_test SOURCES route_test.cc LINKS hvdrun_runtime_engine)
+hvdrun_test(gpu_test SOURCES plan_test.cc route_test.cc LINKS hvdrun_runtime_engine)
 
 hvdrun_test(gpu_api_test SOURCES api_test.cc LINKS hvdrun_shared double_runtime)
 target_include_directories(gpu_api_test PRIVATE ../doubles/include)

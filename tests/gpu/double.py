@@ -13,6 +13,7 @@ TYPES = ["uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float
 TYPES += ["bool", "bfloat16", "complex64", "complex128", "uint32", "uint64"]
 
 runtime = ctypes.CDLL(os.environ["DOUBLE_RUNTIME"])
+runtime.double_memory_in_use.restype = ctypes.c_size_t
 
 
 def count(call):
@@ -90,7 +91,7 @@ class Started:
         self.request = _core.submit(Operation(kind, **fields), inputs, outputs, place)
 
     def enqueue_read(self, stream):
-        """Arrays that `stream` fills with the results. It waits for nothing else."""
+        """Arrays that `stream` fills with the results. It waits for nothing but those."""
         self.request.stream_wait(stream.handle.value)
         results = []
         for index, dtype in enumerate(self.types):
@@ -102,8 +103,6 @@ class Started:
     def results(self):
         results = self.enqueue_read(self.stream)
         self.stream.synchronize()
-        # This raises if an abort ended the kernel early.
-        self.request.stream_wait(self.stream.handle.value)
         return results
 
 

@@ -6,9 +6,10 @@ import time
 
 import hvdrun.numpy as hvd
 import numpy as np
-from hvdrun.common.operation import ALLGATHER, ALLREDUCE
+from hvdrun.common.operation import ALLGATHER, ALLREDUCE, RECV, SEND
 
-from tests.gpu.double import Started, Stream, inject, run, runtime, usual_stream
+from tests.gpu.double import Started, Stream, count, inject, run, runtime, usual_stream
+from tests.support.cluster_host import wait_until
 
 ONES = np.ones(9, np.float32)
 
@@ -23,18 +24,23 @@ def stuck_on_rank_1():
     if hvd.rank() == 1:
         usual_stream().hold()
     started = Started(ALLREDUCE, [ONES])
-    started.request.stream_wait(usual_stream().handle.value)
+    started.request.wait()
     hvd.barrier()
     return started
 
 
+def wait_for_abort():
+    wait_until(lambda: count("ncclCommAbort") > 0, "the abort")
+
+
 def expect_abort(started):
     if hvd.rank() == 0:
-        usual_stream().synchronize()
         try:
-            started.results()
+            print("used", started.results())
         except hvd.HorovodInternalError as error:
             print("result:", error)
+    else:
+        wait_for_abort()
     while True:
         hvd.barrier()
         time.sleep(0.02)
@@ -56,6 +62,85 @@ def network_fails():
     if hvd.rank() == 0:
         inject("ncclCommGetAsyncError", 6, 1000)
     expect_abort(started)
+
+
+def driver_is_jammed():
+    """As when another thread is in cudaFree, which waits for the stuck kernel."""
+    started = stuck_on_rank_1()
+    if hvd.rank() == 0:
+        runtime.double_jam_driver()
+    expect_abort(started)
+
+
+def abort_spoils_a_peers_kernel():
+    """Rank 0 meets a fault. Rank 1 must hear of it before rank 0's aborted kernel sends rubbish."""
+    allreduce()
+    if hvd.rank() == 2:
+        usual_stream().hold()
+    started = Started(ALLREDUCE, [ONES])
+    started.request.wait()
+    hvd.barrier()
+    if hvd.rank() == 0:
+        inject("ncclCommGetAsyncError", 6, 1_000_000)
+        wait_until(job_has_ended, "the end of the job")
+        heard_at = time.monotonic()
+        wait_for_abort()
+        print(f"gave notice: {time.monotonic() - heard_at > 1}")
+    if hvd.rank() == 2:
+        wait_for_abort()
+    else:
+        print("used", started.results())
+
+
+def job_has_ended():
+    try:
+        Started(ALLREDUCE, [ONES])
+    except hvd.HorovodInternalError:
+        return True
+    return False
+
+
+def gpu_never_comes_back():
+    allreduce()
+    usual_stream().hold()
+    print("used", run(ALLREDUCE, [ONES]))
+
+
+def peer_stalls_in_connecting():
+    if hvd.rank() == 1:
+        inject("ncclConnectStalls", 1)
+    allreduce()
+
+
+def runs_ahead_of_a_dying_peer():
+    """With asynchronous completion the host has the result before the GPU does."""
+    started = stuck_on_rank_1()
+    (result,) = started.enqueue_read(usual_stream())
+    print("ran ahead", flush=True)
+    hvd.barrier()
+    if hvd.rank() == 1:
+        os._exit(9)
+    usual_stream().synchronize()
+    print("used", result)
+
+
+def memory_is_full_at_first():
+    if hvd.rank() == 1:
+        inject("cudaMalloc", 2, 2)
+    allreduce()
+    assert count("ncclAllReduce") == 0
+    allreduce()
+    assert count("ncclAllReduce") == 1
+
+
+def sends_beside_a_rank_without_a_gpu():
+    for _ in range(100):
+        if hvd.rank() == 0:
+            Started(SEND, [ONES], peer=1).request.wait()
+        elif hvd.rank() == 1:
+            assert (run(RECV, [ONES], peer=0)[0] == 1).all()
+    hvd.barrier()
+    assert count("ncclCommInitRankConfig") == 0
 
 
 def call_fails(call, error):
@@ -106,6 +191,7 @@ def exits_with_work_in_flight():
     started.request.wait()
     hvd.shutdown()
     assert (started.results()[0] == 2).all()
+    assert count("ncclCommAbort") == 1
 
 
 def names_a_missing_device():

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cstring>
+
 namespace hvdrun::gpu {
 namespace {
 
@@ -22,6 +24,18 @@ TEST(Route, OneAddressOnTwoHostsIsTwoGpus) {
 TEST(Route, UnlikeVersionsDoNotMeet) {
   EXPECT_EQ(obstacle({offer('1'), offer('2'), offer('1', 22105)}),
             "rank 1 on a has NCCL 2.27.7 and rank 3 on b has 2.21.5");
+}
+
+TEST(Route, ARankWithoutKernelsDecidesForGoodButOneShortOfMemoryOnlyForNow) {
+  const runtime::Roster roster{{"a"}, {0, 0}};
+  std::vector<Offer> offers = {offer('1'), offer('2')};
+  std::strcpy(offers[1].trouble, "why");
+  offers[1].lacks = Offer::Lacks::kKernels;
+  EXPECT_EQ(choose_route(offers, {0, 1}, roster).obstacle, "on rank 1 on a, why");
+  EXPECT_TRUE(choose_route(offers, {0, 1}, roster).lasting);
+  offers[1].lacks = Offer::Lacks::kMemory;
+  EXPECT_THAT(choose_route(offers, {0, 1}, roster).obstacle, testing::HasSubstr("no room"));
+  EXPECT_FALSE(choose_route(offers, {0, 1}, roster).lasting);
 }
 
 TEST(Route, OneRankThatAsksForHostMemoryDecides) {

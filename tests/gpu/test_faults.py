@@ -61,10 +61,46 @@ def test_a_job_that_succeeds_leaves_no_record(outputs, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_blocking_communicators_get_a_warning(gpu_env):
-    argv = [sys.executable, "-m", "tests.gpu.fault_worker", "exits_with_work_in_flight"]
-    first, _ = run_bare(argv, 2, gpu_env | {"NCCL_COMM_BLOCKING": "1"}, timeout=120)
-    assert "NCCL_COMM_BLOCKING=1, a rank can wait for a lost peer" in first.stdout
+def test_the_abort_does_not_need_a_driver_that_answers(outputs):
+    first, _ = outputs("driver_is_jammed", HVDRUN_GPU_TIMEOUT="2")
+    assert first.startswith("result:") and "has not finished an operation in 2 s" in first
+
+
+def test_peers_hear_of_an_abort_before_its_rubbish_reaches_them(outputs):
+    first, second, _ = outputs("abort_spoils_a_peers_kernel", size=3)
+    assert first.startswith("gave notice: True\n")
+    assert second.startswith("HorovodInternalError") and "there was a network error" in second
+
+
+def test_a_gpu_that_an_abort_does_not_free_ends_the_process(outputs):
+    for text in outputs("gpu_never_comes_back", codes=[1, 1], HVDRUN_GPU_TIMEOUT="1"):
+        assert "The GPU is still stuck 1 s after the abort" in text and "used" not in text
+
+
+@pytest.mark.parametrize("blocking", ["0", "1"])
+def test_connecting_meets_the_deadline_even_if_the_library_blocks(outputs, blocking):
+    variables = {"HVDRUN_GPU_TIMEOUT": "1", "NCCL_COMM_BLOCKING": blocking}
+    for text in outputs("peer_stalls_in_connecting", **variables):
+        assert "HorovodInternalError" in text and "was still connecting after 1 s" in text
+
+
+def test_a_host_that_ran_ahead_ends_before_it_can_use_a_failed_result(outputs):
+    variables = {"HOROVOD_ENABLE_ASYNC_COMPLETION": "1"}
+    first, _ = outputs("runs_ahead_of_a_dying_peer", codes=[1, 9], **variables)
+    assert first.startswith("ran ahead\n") and "used" not in first
+    assert "lost rank 1" in first and "so this process ends" in first
+
+
+def test_a_full_gpu_means_host_memory_until_there_is_room(outputs):
+    first, second = outputs("memory_is_full_at_first")
+    assert "has no room for the fusion buffer" in first and "out of memory" in first
+    assert first.endswith("finished\n") and second == "finished\n"
+
+
+def test_sends_in_a_set_with_a_rank_that_uses_no_gpu_say_why_they_are_staged(outputs):
+    sender, *others = outputs("sends_beside_a_rank_without_a_gpu", size=3)
+    assert "has used no GPU" in sender and sender.endswith("finished\n")
+    assert others == ["finished\n"] * 2
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ ANY_ROUTE = ("tests.gpu.suites.collectives", "tests.gpu.suites.ordering", *AVERA
 LIBRARY = (*ANY_ROUTE, "tests.gpu.suites.library")
 TORCH = ("tests.gpu.suites.torch_gpu", "tests.gpu.suites.torch_other_device")
 VARIABLES = {"HOROVOD_LOG_LEVEL": "info", "HOROVOD_DYNAMIC_PROCESS_SETS": "1"}
+HARSHEST = {"DOUBLE_NCCL_SERIAL": "1", "HOROVOD_THREAD_AFFINITY": "0,0,0"}
 STAGED = "GPU tensors go through host memory, because "
 
 
@@ -24,9 +25,12 @@ class Setup:
 
 
 SETUPS = {
-    "nccl": Setup(LIBRARY, Layout("local", (3,)), "go through NCCL 2.27.7"),
-    # At this size the library's own average of the largest float64 overflows.
+    "nccl": Setup(LIBRARY, Layout("local", (3,)), "go through NCCL 2.27.7", HARSHEST),
+    # At this size the sum of the largest float64s, each times a rounded 1/n, overflows.
     "nccl-5": Setup(AVERAGES, Layout("local", (5,)), "go through NCCL"),
+    "bounded": Setup(
+        ("tests.gpu.suites.bounded",), Layout("local", (3,)), None, {"DOUBLE_GPU_MEMORY_MB": "130"}
+    ),
     "nccl-gloo": Setup(LIBRARY, Layout("gloo", (2, 2)), "go through NCCL", full=True),
     "rccl-mpi": Setup(LIBRARY, Layout("mpi", (1, 1)), "go through RCCL", {"GPU_VENDORS": "rocm"}),
     "alone": Setup(ANY_ROUTE, Layout("local", (1,)), None),

@@ -39,6 +39,23 @@ class CoordinatorTest : public testing::Test, public CoordinatorOutput {
     for (int rank = 0; rank < 3; ++rank) submit(rank, name, signature);
   }
 
+  static Signature on_gpu(Signature signature) {
+    signature.device = HVDRUN_CUDA;
+    return signature;
+  }
+  static Signature end_on_gpu(hvdrun_op_kind kind, int peer) {
+    Signature signature = on_gpu(floats(100, kind));
+    signature.peer = peer;
+    return signature;
+  }
+  void exchange_in_ring(int rank) {
+    for (const Signature& end :
+         {end_on_gpu(HVDRUN_SEND, (rank + 1) % 3), end_on_gpu(HVDRUN_RECV, (rank + 2) % 3)}) {
+      coordinator_.receive(
+          rank, Submit{.id = ++last_id_, .name = "ring", .signature = end, .exchange = true}, now_);
+    }
+  }
+
   /// How many operations each batch that rank 1 got since the last call holds.
   std::vector<size_t> batch_sizes() {
     std::vector<size_t> sizes;
@@ -72,6 +89,62 @@ TEST_F(CoordinatorTest, WhatIsAgreedWhileABatchRunsIsFusedUpToTheThreshold) {
   EXPECT_THAT(batch_sizes(), ElementsAre(1));
   coordinator_.receive(0, BatchDone{}, now_);
   EXPECT_THAT(batch_sizes(), ElementsAre(3, 2, 1));
+}
+
+TEST_F(CoordinatorTest, GpuOperationsGatherUntilABucketIsFullOrARankWaits) {
+  start();
+  const auto mebibytes = [](int64_t count) { return on_gpu(floats(count << 18)); };
+  for (const char* name : {"a", "b", "c"}) submit_all(name, mebibytes(10));
+  submit_all("on the CPU", floats(100));
+  coordinator_.receive(0, BatchDone{}, now_);
+  EXPECT_THAT(batch_sizes(), ElementsAre(1, 1));
+  for (const char* name : {"d", "e", "f"}) submit_all(name, mebibytes(10));
+  EXPECT_THAT(batch_sizes(), ElementsAre(3));
+  coordinator_.receive(2, Flush{}, now_);
+  EXPECT_THAT(batch_sizes(), ElementsAre(2));
+
+  submit_all("g", mebibytes(1));
+  for (int done = 0; done < 3; ++done) {
+    EXPECT_THAT(batch_sizes(), IsEmpty());
+    coordinator_.receive(0, BatchDone{.on_gpu = true}, now_);
+  }
+  EXPECT_THAT(batch_sizes(), ElementsAre(1));
+
+  Signature bucket = mebibytes(1);
+  bucket.tensors.push_back(bucket.tensors[0]);
+  submit_all("h", bucket);
+  EXPECT_THAT(batch_sizes(), ElementsAre(1));
+}
+
+TEST_F(CoordinatorTest, ARingOfExchangesOnGpusGoesOutTogetherAfterTheCommunicatorIsOpened) {
+  start();
+  for (int rank = 0; rank < 3; ++rank) exchange_in_ring(rank);
+  ASSERT_EQ(heard_.size(), 2);
+  EXPECT_TRUE(std::get<GpuSetup>(heard_[0]).open);
+  EXPECT_TRUE(last().runs_on_gpu());
+  EXPECT_EQ(std::get<Batch>(heard_[1]).ops.size(), 2);
+}
+
+TEST_F(CoordinatorTest, AnExchangeWaitsOnlyBrieflyForALateRank) {
+  start();
+  for (int rank = 0; rank < 2; ++rank) exchange_in_ring(rank);
+  EXPECT_EQ(coordinator_.deadline(), now_ + 5ms);
+  coordinator_.release_due(now_ + 4ms);
+  EXPECT_THAT(heard_, IsEmpty());
+  coordinator_.release_due(now_ + 5ms);
+  // Rank 2 has used no GPU yet, so the set can have no communicator.
+  EXPECT_TRUE(last().signature.staged);
+  EXPECT_THAT(batch_sizes(), ElementsAre(1));
+  EXPECT_EQ(coordinator_.deadline(), TimePoint::max());
+}
+
+TEST_F(CoordinatorTest, SendsLeaveTheCommunicatorAloneOnceAMemberHasLeft) {
+  start();
+  for (int rank = 0; rank < 3; ++rank) exchange_in_ring(rank);
+  coordinator_.receive(2, Leave{}, now_);
+  submit(0, "m", end_on_gpu(HVDRUN_SEND, 1));
+  submit(1, "m", end_on_gpu(HVDRUN_RECV, 0));
+  EXPECT_TRUE(last().signature.staged);
 }
 
 TEST_F(CoordinatorTest, ABarrierFollowsWhatWasHeldForFusion) {
@@ -110,10 +183,8 @@ TEST_F(CoordinatorTest, StagedCopiesMeetGpuTensorsInBatchesOfTheirOwn) {
   start();
   Signature staged = floats(100);
   staged.staged = true;
-  Signature on_gpu = floats(100);
-  on_gpu.device = HVDRUN_CUDA;
   for (const char* name : {"a", "b", "c"}) {
-    for (int rank = 0; rank < 3; ++rank) submit(rank, name, rank == 2 ? on_gpu : staged);
+    for (int rank = 0; rank < 3; ++rank) submit(rank, name, rank == 2 ? on_gpu(floats(100)) : staged);
   }
   EXPECT_TRUE(last().signature.staged);
   for (const char* name : {"d", "e"}) submit_all(name, staged);
@@ -123,7 +194,7 @@ TEST_F(CoordinatorTest, StagedCopiesMeetGpuTensorsInBatchesOfTheirOwn) {
 
   submit(0, "f", staged);
   submit(1, "f", floats(100));
-  submit(2, "f", on_gpu);
+  submit(2, "f", on_gpu(floats(100)));
   EXPECT_THAT(last().error, HasSubstr("GPU from rank 2"));
 }
 

@@ -22,7 +22,7 @@ ALL_TYPES = [np.dtype(name) for name in TYPES if name != "bfloat16"]
 REAL_TYPES = [dtype for dtype in ALL_TYPES if dtype.kind != "c"]
 NUMBER_TYPES = [dtype for dtype in ALL_TYPES if dtype.kind != "b"]
 FOLDS = {hvd.Sum: np.add, hvd.Product: np.multiply, hvd.Min: np.minimum, hvd.Max: np.maximum}
-LARGE = (8 << 20) // 8 + 3
+LARGE = (25 << 20) // 8 + 3
 
 
 def values(rank, dtype, shape):
@@ -87,6 +87,16 @@ def case_large_tensors_beside_small_ones():
         assert_array_equal(result, values(0, *spec))
     for spec, result in zip(specs, run(ALLGATHER, inputs), strict=True):
         assert_array_equal(result, np.concatenate(everyones(*spec)))
+
+
+def case_pieces_of_uneven_tensors_that_overflow_the_fusion_buffer():
+    # Among three ranks, the packs of both operations end in the middle of a tensor.
+    check_reductions(REDUCESCATTER, [("int16", (7, 1 << 20)), ("int16", (5, 2 << 20))], [hvd.Sum])
+    lengths = [[(2 << 20) + 1 if rank == big else rank for rank in range(hvd.size())] for big in (0, 1)]
+    inputs = [values(hvd.rank(), "int64", (each[hvd.rank()],)) for each in lengths]
+    for each, result in zip(lengths, run(ALLGATHER, inputs), strict=True):
+        parts = [values(rank, "int64", (length,)) for rank, length in enumerate(each)]
+        assert_array_equal(result, np.concatenate(parts))
 
 
 def case_tensors_at_odd_addresses():
@@ -186,6 +196,20 @@ def case_send_and_receive():
         sent = Started(SEND, [own], peer=(hvd.rank() + step) % hvd.size())
         assert_array_equal(run(RECV, [own], peer=source)[0], values(source, "int16", (40,)))
         sent.request.wait()
+
+
+def case_exchanges_beside_plain_sends():
+    """Rank 0 sends only after it has received, so the others' exchanges cannot all start at once."""
+    size, own = hvd.size(), np.full(9, hvd.rank(), np.int32)
+    dest, source = (hvd.rank() + 1) % size, (hvd.rank() - 1) % size
+    if hvd.rank() == 0 and size > 1:
+        (received,) = run(RECV, [own], peer=source)
+        Started(SEND, [own], peer=dest).request.wait()
+    else:
+        sent = Started(SEND, [own], peer=dest, exchange=True)
+        (received,) = run(RECV, [own], peer=source, exchange=True)
+        sent.request.wait()
+    assert_array_equal(received, source)
 
 
 def case_a_joined_rank_adds_zeros():
