@@ -1,7 +1,8 @@
 """Whose memory hvdrun.torch uses on a GPU, and for how long. It runs on the doubles only."""
 
+import contextlib
 import os
-import time
+from unittest import mock
 
 import hvdrun.torch as hvd
 import pytest
@@ -20,6 +21,10 @@ def ones(megabytes):
 
 def mallocs_of_the_runtime():
     return double.count("cudaMalloc") - allocator.mallocs
+
+
+def raises_out_of_memory():
+    return pytest.raises(torch.OutOfMemoryError, match="CUDA out of memory")
 
 
 def take_all_memory():
@@ -45,21 +50,38 @@ def case_results_come_from_pytorchs_allocator():
 
 def case_results_fit_while_pytorch_has_cached_all_memory():
     tensor = ones(64)
+    hvd.allgather(ones(1))
     take_all_memory()
     assert (hvd.allgather(tensor) == 1).all()
 
 
 def case_lack_of_memory_is_pytorchs_error_on_that_rank():
+    """PyTorch has reached a limit of its own, as with set_per_process_memory_fraction."""
     tensor = ones(2)
     for collective in (hvd.allgather, lambda t: hvd.synchronize(hvd.alltoall_async(t))[0]):
         if hvd.rank() == 0:
-            taken = take_all_memory()
-            with pytest.raises(torch.OutOfMemoryError, match="CUDA out of memory"):
+            allocator.empty_cache()
+            with mock.patch.object(allocator, "_malloc", return_value=None), raises_out_of_memory():
                 collective(tensor)
-            del taken
         else:
             assert (collective(tensor) == 1).all()
     assert (hvd.allgather(tensor) == 1).all()
+
+
+def case_a_full_gpu_gives_pytorchs_error_too():
+    """The job may end as well, if the runtime has no room to receive the result and drop it."""
+    tensor = ones(64)
+    if hvd.rank() == 0:
+        taken = take_all_memory()
+        with raises_out_of_memory():
+            hvd.allgather(tensor)
+        del taken
+        allocator.empty_cache()
+    else:
+        with contextlib.suppress(hvd.HorovodInternalError):
+            hvd.allgather(tensor)
+    hvd.shutdown()
+    hvd.init()
 
 
 def case_a_result_belongs_to_the_stream_of_its_call():
@@ -68,12 +90,14 @@ def case_a_result_belongs_to_the_stream_of_its_call():
         tensor = posing.to_gpu(torch.ones(1000))
         freed = tensor.new_empty(1000 * hvd.size())
         address = freed.data_ptr()
+        if hvd.rank() == 0:
+            handle = hvd.allgather_async(tensor)
+            # The block is freed after the submission, and overwritten much later.
+            side.sleep(300)
+            del freed
+        hvd.barrier()
         if hvd.rank() > 0:
-            time.sleep(0.1)
-        handle = hvd.allgather_async(tensor)
-        # On rank 0 the block is freed after the submission, and overwritten much later.
-        side.sleep(300)
-        del freed
+            handle = hvd.allgather_async(tensor)
     result = hvd.synchronize(handle)
     side.synchronize()
     assert (result == 1).all()
