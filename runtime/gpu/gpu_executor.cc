@@ -136,11 +136,11 @@ void GpuExecutor::run_on_device(std::vector<Item> items, const Members& members,
     const Request* request = item.task->request;
     if (request == nullptr || &request->on_gpu->device == device_) continue;
     if (item.in != nullptr) {
-      std::byte* const copy = request->on_gpu->allocate(*device_, item.info().bytes());
+      std::byte* const copy = request->on_gpu->allocate(device_->memory(), item.info().bytes());
       device_->transfer(copy, std::exchange(item.in, copy), item.info().bytes(), set.stream);
     }
     if (item.out != nullptr) {
-      std::byte* const result = request->on_gpu->allocate(*device_, item.out_bytes);
+      std::byte* const result = request->on_gpu->allocate(device_->memory(), item.out_bytes);
       returns.push_back({result, std::exchange(item.out, result), item.out_bytes});
     }
   }

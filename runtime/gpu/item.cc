@@ -14,15 +14,17 @@ std::byte* place_result(runtime::Request& request, size_t index, const runtime::
   const bool allocates = output == nullptr && request.allocate != nullptr;
   if (output == nullptr && !allocates) {
     // Even an empty result gets an address on the GPU.
-    output = state.allocate(state.device, std::max<size_t>(bytes, 1));
+    output = state.allocate(state.device.memory(), std::max<size_t>(bytes, 1));
   }
   request.prepare_output(index, shape);
   if (!allocates) return static_cast<std::byte*>(output);
   // A framework's allocator hands out memory that work still in its stream may be using.
   state.ready = state.device.record(request.stream);
-  // A rank whose allocator has refused still has to take part.
-  return request.refusal.empty() && output != nullptr ? static_cast<std::byte*>(output)
-                                                      : state.allocate(state.device, bytes);
+  // A rank whose allocator has refused still has to take part. Its GPU is probably full, but
+  // kernels can write to pinned host memory too.
+  return request.refusal.empty() && output != nullptr
+             ? static_cast<std::byte*>(output)
+             : state.allocate(state.device.pinned_memory(), bytes);
 }
 
 }  // namespace

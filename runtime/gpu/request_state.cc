@@ -35,8 +35,8 @@ RequestState::~RequestState() {
   }
 }
 
-std::byte* RequestState::allocate(Device& on, size_t bytes) {
-  return bytes == 0 ? nullptr : blocks_.emplace_back(on.memory().take(bytes)).data();
+std::byte* RequestState::allocate(MemoryPool& pool, size_t bytes) {
+  return bytes == 0 ? nullptr : blocks_.emplace_back(pool.take(bytes)).data();
 }
 
 void RequestState::order_stream(StreamHandle stream) {

@@ -26,7 +26,7 @@ class RequestState {
 
   // The executor's.
   /// Memory that lasts as long as this object. Null for no bytes.
-  std::byte* allocate(Device& on, size_t bytes);
+  std::byte* allocate(MemoryPool& pool, size_t bytes);
   Device& device;
   SharedEvent ready;
   std::shared_ptr<Completion> completion;

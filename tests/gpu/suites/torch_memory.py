@@ -1,6 +1,5 @@
 """Whose memory hvdrun.torch uses on a GPU, and for how long. It runs on the doubles only."""
 
-import contextlib
 import os
 from unittest import mock
 
@@ -68,8 +67,7 @@ def case_lack_of_memory_is_pytorchs_error_on_that_rank():
     assert (hvd.allgather(tensor) == 1).all()
 
 
-def case_a_full_gpu_gives_pytorchs_error_too():
-    """The job may end as well, if the runtime has no room to receive the result and drop it."""
+def case_a_full_gpu_gives_pytorchs_error_and_the_job_goes_on():
     tensor = ones(64)
     if hvd.rank() == 0:
         taken = take_all_memory()
@@ -78,10 +76,8 @@ def case_a_full_gpu_gives_pytorchs_error_too():
         del taken
         allocator.empty_cache()
     else:
-        with contextlib.suppress(hvd.HorovodInternalError):
-            hvd.allgather(tensor)
-    hvd.shutdown()
-    hvd.init()
+        assert (hvd.allgather(tensor) == 1).all()
+    assert (hvd.allgather(ones(1)) == 1).all()
 
 
 def case_a_result_belongs_to_the_stream_of_its_call():
