@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "device_probe/declarations/amd.h"
 #include "device_probe/pci.h"
 #include "device_probe/shared_library.h"
 #include "device_probe/vendor_probes.h"
@@ -31,6 +32,20 @@ std::string address_of(uint64_t domain, uint64_t location) {
 }
 
 std::string uuid_of(uint64_t id) { return id != 0 ? sformat("GPU-{:016x}", id) : ""; }
+
+/// KFD writes gfx90a, which is version 9.0.10, as 90010.
+std::string architecture_name(uint64_t version) {
+  return sformat("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
+}
+
+/// Users of consumer cards have the runtime treat theirs as a supported one.
+std::optional<uint64_t> overridden_version() {
+  const auto parts = split_at(variable("HSA_OVERRIDE_GFX_VERSION").value_or(""), '.');
+  if (parts.size() != 3) return std::nullopt;
+  uint64_t version = 0;
+  for (const std::string& part : parts) version = version * 100 + parse_integer(part).value_or(0);
+  return version;
+}
 
 uint64_t video_memory(const SystemFiles& files, const std::string& node) {
   uint64_t bytes = 0;
@@ -59,9 +74,9 @@ std::vector<Accelerator> read_kfd(const SystemFiles& files, const std::string& n
                     .uuid = uuid_of(properties["unique_id"]),
                     .pci_address = address_of(properties["domain"], properties["location_id"])};
     gpu.name = pci_attribute(files, gpu.pci_address, "product_name");
-    if (const uint64_t gfx = properties["gfx_target_version"]; gpu.name.empty()) {
-      gpu.name = sformat("gfx{}{:x}{:x}", gfx / 10000, gfx / 100 % 100, gfx % 100);
-    }
+    const uint64_t gfx = properties["gfx_target_version"];
+    if (gpu.name.empty()) gpu.name = architecture_name(gfx);
+    if (gfx != 0) gpu.architecture = architecture_name(overridden_version().value_or(gfx));
     gpus.push_back(gpu);
   }
   if (closed > 0) {
@@ -76,34 +91,34 @@ std::vector<Accelerator> read_rocm_smi(HostReport& report) {
   const SharedLibrary smi(rocm_library_names("librocm_smi64.so", {7, 6, 5, 1}));
   if (!smi) return gpus;
   uint32_t count = 0;
-  if (const int code = smi.call("rsmi_init", uint64_t{0}); code != 0) {
+  if (const int code = smi.call(rocm_smi::kInit, 0); code != 0) {
     report.notes.push_back(sformat("ROCm SMI does not start (error {})", code));
     return gpus;
   }
-  smi.call("rsmi_num_monitor_devices", &count);
+  smi.call(rocm_smi::kCount, &count);
   for (uint32_t index = 0; index < count; ++index) {
     char name[256] = {};
     uint64_t id = 0;
     uint64_t pci = 0;
     uint64_t memory = 0;
-    if (smi.call("rsmi_dev_pci_id_get", index, &pci) != 0) continue;
-    smi.call("rsmi_dev_name_get", index, name, sizeof name - 1);
-    smi.call("rsmi_dev_unique_id_get", index, &id);
-    smi.call("rsmi_dev_memory_total_get", index, 0, &memory);
+    if (smi.call(rocm_smi::kPciId, index, &pci) != 0) continue;
+    smi.call(rocm_smi::kName, index, name, sizeof name - 1);
+    smi.call(rocm_smi::kUniqueId, index, &id);
+    smi.call(rocm_smi::kMemory, index, rocm_smi::kVideoMemory, &memory);
     gpus.push_back({.vendor = Vendor::kAmd,
                     .name = name,
                     .memory_bytes = memory,
                     .uuid = uuid_of(id),
                     .pci_address = address_of(pci >> 32, pci)});
   }
-  smi.call("rsmi_shut_down");
+  smi.call(rocm_smi::kShutDown);
   return gpus;
 }
 
-template <typename... Owner>
-std::vector<void*> amd_smi_handles(const SharedLibrary& smi, const char* function, Owner... owner) {
+template <typename Lister, typename... Owner>
+std::vector<void*> amd_smi_handles(const SharedLibrary& smi, Lister function, Owner... owner) {
   uint32_t count = 0;
-  if (smi.call(function, owner..., &count, static_cast<void**>(nullptr)) != 0) return {};
+  if (smi.call(function, owner..., &count, nullptr) != 0) return {};
   std::vector<void*> handles(count);
   if (smi.call(function, owner..., &count, handles.data()) != 0) return {};
   return handles;
@@ -111,29 +126,27 @@ std::vector<void*> amd_smi_handles(const SharedLibrary& smi, const char* functio
 
 std::vector<Accelerator> read_amd_smi(HostReport& report) {
   std::vector<Accelerator> gpus;
-  const SharedLibrary smi(rocm_library_names("libamd_smi.so", {26, 25, 24}));
+  const SharedLibrary smi(rocm_library_names("libamd_smi.so", {26, 25, 24, 23}));
   if (!smi) return gpus;
-  constexpr uint64_t kGpus = 2;
-  if (const int code = smi.call("amdsmi_init", kGpus); code != 0) {
+  if (const int code = smi.call(amd_smi::kInit, amd_smi::kGpusOnly); code != 0) {
     report.notes.push_back(sformat("AMD SMI does not start (error {})", code));
     return gpus;
   }
-  for (void* socket : amd_smi_handles(smi, "amdsmi_get_socket_handles")) {
-    for (void* device : amd_smi_handles(smi, "amdsmi_get_processor_handles", socket)) {
+  for (void* socket : amd_smi_handles(smi, amd_smi::kSockets)) {
+    for (void* device : amd_smi_handles(smi, amd_smi::kDevices, socket)) {
       uint64_t bdf = 0;
-      if (smi.call("amdsmi_get_gpu_device_bdf", device, &bdf) != 0) continue;
-      // This struct grows between releases, but has always begun with the market name.
-      alignas(8) char asic_info[8192] = {};
+      if (smi.call(amd_smi::kPciAddress, device, &bdf) != 0) continue;
+      amd_smi::AsicInfo asic{};
       uint64_t memory = 0;
-      smi.try_call("amdsmi_get_gpu_asic_info", device, asic_info);
-      smi.try_call("amdsmi_get_gpu_memory_total", device, 0, &memory);
+      smi.try_call(amd_smi::kAsicInfo, device, &asic);
+      smi.try_call(amd_smi::kMemory, device, amd_smi::kVideoMemory, &memory);
       gpus.push_back({.vendor = Vendor::kAmd,
-                      .name = asic_info,
+                      .name = asic.name_and_rest,
                       .memory_bytes = memory,
-                      .pci_address = address_of(bdf >> 16, bdf)});
+                      .pci_address = address_of(bdf >> amd_smi::kDomainShift, bdf)});
     }
   }
-  smi.call("amdsmi_shut_down");
+  smi.call(amd_smi::kShutDown);
   return gpus;
 }
 

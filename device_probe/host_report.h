@@ -30,8 +30,10 @@ struct Accelerator {
   std::string selector;
   /// Graphics built into the processor.
   bool integrated = false;
+  /// What code is compiled for: "sm_90" or "gfx942". Empty where the driver does not tell.
+  std::string architecture;
   HVDRUN_WIRE_FIELDS(vendor, name, memory_bytes, uuid, pci_address, nearby_cpus, selector,
-                     integrated)
+                     integrated, architecture)
 };
 
 struct Driver {
@@ -46,7 +48,19 @@ struct Library {
   bool loaded = false;
   /// Its version, or why it could not be loaded.
   std::string detail;
-  HVDRUN_WIRE_FIELDS(name, loaded, detail)
+  /// For a loaded NCCL or RCCL: what ncclGetVersion gives, and the file that was loaded.
+  int version = 0;
+  std::string file;
+  HVDRUN_WIRE_FIELDS(name, loaded, detail, version, file)
+};
+
+/// Why hvdrun's kernels cannot be compiled for some of a host's GPUs.
+struct KernelFault {
+  Vendor vendor = Vendor::kNvidia;
+  /// Empty if it holds for all of the vendor's GPUs.
+  std::string architecture;
+  std::string reason;
+  HVDRUN_WIRE_FIELDS(vendor, architecture, reason)
 };
 
 struct HostReport {
@@ -58,13 +72,17 @@ struct HostReport {
   std::vector<std::string> problems;
   /// What explains a short list without being a fault, such as a mask.
   std::vector<std::string> notes;
-  /// Empty unless ProbeOptions::libraries was set.
+  /// These two are empty unless ProbeOptions::libraries was set.
   std::vector<Library> libraries;
+  std::vector<KernelFault> kernel_faults;
+  /// The text of HVDRUN_GPU_COLLECTIVES that ranks will find.
+  std::string route_preference;
   /// The CPUs that this process may run on.
   std::vector<int> cpus;
   /// The number of their cores, or the cgroup's CPU quota (rounded up) if that is lower.
   int usable_cores = 1;
-  HVDRUN_WIRE_FIELDS(accelerators, grant, drivers, problems, notes, libraries, cpus, usable_cores)
+  HVDRUN_WIRE_FIELDS(accelerators, grant, drivers, problems, notes, libraries, kernel_faults,
+                     route_preference, cpus, usable_cores)
 };
 
 /// The accelerators that a job would train on: those of the first vendor that has any, in the

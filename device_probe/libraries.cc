@@ -1,36 +1,20 @@
 #include "base/format.h"
+#include "device_probe/gpu_route.h"
+#include "device_probe/library_files.h"
 #include "device_probe/shared_library.h"
 #include "device_probe/vendor_probes.h"
 
 namespace hvdrun::device_probe {
-namespace {
 
-std::vector<std::string> chosen_or(const char* name, const std::vector<std::string>& usual) {
-  const std::string chosen = variable(name).value_or("");
-  return chosen.empty() ? usual : std::vector{chosen};
-}
-
-Library probe_collectives(const char* name, const std::vector<std::string>& files) {
-  const SharedLibrary library(files);
-  if (library.broken()) return {name, false, library.error()};
-  if (!library) return {name, false, library.error() + " (a framework may bring its own)"};
+Library probe_collectives(Vendor vendor, const std::vector<std::string>& packages) {
+  const char* name = collectives_name(vendor);
+  const SharedLibrary library(collectives_files(vendor, packages));
+  if (!library) return {name, false, library.error()};
   int version = 0;
   library.call("ncclGetVersion", &version);
-  // Up to 2.8 the major version counted thousands.
-  const int major_unit = version < 10000 ? 1000 : 10000;
-  return {name, true,
-          sformat("{}.{}.{}", version / major_unit, version % major_unit / 100, version % 100)};
-}
-
-}  // namespace
-
-Library probe_nccl() {
-  return probe_collectives("NCCL", chosen_or("HVDRUN_NCCL_LIBRARY", {"libnccl.so.2"}));
-}
-
-Library probe_rccl() {
-  return probe_collectives("RCCL",
-                           chosen_or("HVDRUN_RCCL_LIBRARY", rocm_library_names("librccl.so", {1})));
+  const std::string fault = version_fault(vendor, version);
+  if (!fault.empty()) return {name, false, fault};
+  return {name, true, collectives_version_text(version), version, library.name()};
 }
 
 Library probe_mpi() {

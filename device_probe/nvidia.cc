@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "device_probe/declarations/nvidia.h"
 #include "device_probe/pci.h"
 #include "device_probe/shared_library.h"
 #include "device_probe/vendor_probes.h"
@@ -12,10 +13,6 @@
 namespace hvdrun::device_probe {
 namespace {
 
-constexpr int kNvmlNoPermission = 4;
-constexpr int kNvmlDriverNotLoaded = 9;
-constexpr int kCudaStubLibrary = 34;
-constexpr int kCudaNoDevice = 100;
 constexpr const char* kMask = "CUDA_VISIBLE_DEVICES";
 
 struct NvmlView {
@@ -24,38 +21,43 @@ struct NvmlView {
   std::vector<Accelerator> mig_instances;
 };
 
+std::string architecture_name(int major, int minor) {
+  return major > 0 ? sformat("sm_{}{}", major, minor) : "";
+}
+
 Accelerator read_nvml_device(const SharedLibrary& nvml, void* device) {
-  char name[96] = {};
-  char uuid[96] = {};
-  unsigned long long memory[3] = {};
-  struct {
-    char legacy_bus_id[16];
-    unsigned numbers[5];
-    char bus_id[32];
-  } pci{};
-  nvml.call("nvmlDeviceGetName", device, name, unsigned{sizeof name});
-  nvml.call("nvmlDeviceGetUUID", device, uuid, unsigned{sizeof uuid});
-  nvml.call("nvmlDeviceGetMemoryInfo", device, memory);
-  nvml.call("nvmlDeviceGetPciInfo_v3", device, &pci);
+  char name[nvml::kNameSize] = {};
+  char uuid[nvml::kUuidSize] = {};
+  nvml::Memory memory{};
+  nvml::PciInfo pci{};
+  int major = 0;
+  int minor = 0;
+  nvml.call(nvml::kName, device, name, sizeof name);
+  nvml.call(nvml::kUuid, device, uuid, sizeof uuid);
+  nvml.call(nvml::kMemory, device, &memory);
+  nvml.call(nvml::kPciInfo, device, &pci);
+  nvml.try_call(nvml::kCapability, device, &major, &minor);
   return {.vendor = Vendor::kNvidia,
           .name = name,
-          .memory_bytes = memory[0],
+          .memory_bytes = memory.total,
           .uuid = uuid,
           .pci_address = normalize_pci_address(pci.bus_id),
-          .selector = uuid};
+          .selector = uuid,
+          .architecture = architecture_name(major, minor)};
 }
 
 void read_mig_instances(const SharedLibrary& nvml, void* device, NvmlView& view) {
   unsigned mode = 0;
   unsigned pending_mode = 0;
-  if (nvml.try_call("nvmlDeviceGetMigMode", device, &mode, &pending_mode) != 0 || mode == 0) return;
+  if (nvml.try_call(nvml::kMigMode, device, &mode, &pending_mode) != 0 || mode == 0) return;
   unsigned count = 0;
-  nvml.call("nvmlDeviceGetMaxMigDeviceCount", device, &count);
+  nvml.call(nvml::kMigCount, device, &count);
   for (unsigned index = 0; index < count; ++index) {
     void* instance = nullptr;
-    if (nvml.call("nvmlDeviceGetMigDeviceHandleByIndex", device, index, &instance) != 0) continue;
+    if (nvml.call(nvml::kMigHandle, device, index, &instance) != 0) continue;
     view.mig_instances.push_back(read_nvml_device(nvml, instance));
     view.mig_instances.back().pci_address = view.cards.back().pci_address;
+    view.mig_instances.back().architecture = view.cards.back().architecture;
   }
 }
 
@@ -65,71 +67,76 @@ NvmlView read_nvml(HostReport& report) {
   if (nvml.broken()) report.problems.push_back(nvml.error());
   if (!nvml) return view;
   const auto fail = [&](const std::string& what, int code) {
-    const char* text = nvml.require<const char*(int)>("nvmlErrorString")(code);
+    const char* text = nvml.call(nvml::kErrorString, code);
     report.problems.push_back(sformat("{}: {} (NVML error {})", what, text, code));
   };
 
   unsigned count = 0;
-  int code = nvml.call("nvmlInit_v2");
-  if (code == 0) code = nvml.call("nvmlDeviceGetCount_v2", &count);
+  int code = nvml.call(nvml::kInit);
+  if (code == 0) code = nvml.call(nvml::kCount, &count);
   if (code != 0) {
     // Many images carry the library to hosts that have no GPU.
-    if (code != kNvmlDriverNotLoaded) fail("the NVIDIA driver does not start", code);
+    if (code != nvml::kDriverNotLoaded) fail("the NVIDIA driver does not start", code);
     return view;
   }
   view.works = true;
-  char version[80] = {};
-  if (nvml.call("nvmlSystemGetDriverVersion", version, unsigned{sizeof version}) == 0) {
+  char version[nvml::kVersionSize] = {};
+  if (nvml.call(nvml::kDriverVersion, version, sizeof version) == 0) {
     report.drivers.push_back({Vendor::kNvidia, version});
   }
   for (unsigned index = 0; index < count; ++index) {
     void* device = nullptr;
-    code = nvml.call("nvmlDeviceGetHandleByIndex_v2", index, &device);
+    code = nvml.call(nvml::kHandle, index, &device);
     if (code == 0) {
       view.cards.push_back(read_nvml_device(nvml, device));
       read_mig_instances(nvml, device, view);
-    } else if (code != kNvmlNoPermission) {
+    } else if (code != nvml::kNoPermission) {
       fail(sformat("NVIDIA GPU {} does not answer", index), code);
     }
   }
-  nvml.call("nvmlShutdown");
+  nvml.call(nvml::kShutdown);
   return view;
 }
 
 std::vector<Accelerator> read_cuda(const SharedLibrary& cuda, HostReport& report) {
   int count = 0;
-  int code = cuda.call("cuInit", 0U);
-  if (code == 0) code = cuda.call("cuDeviceGetCount", &count);
-  if (code != 0 && code != kCudaNoDevice && code != kCudaStubLibrary) {
+  int code = cuda.call(cuda::kInit, 0U);
+  if (code == 0) code = cuda.call(cuda::kCount, &count);
+  if (code != 0 && code != cuda::kNoDevice && code != cuda::kStubLibrary) {
     const char* text = nullptr;
-    cuda.try_call("cuGetErrorString", code, &text);
+    cuda.try_call(cuda::kErrorString, code, &text);
     report.problems.push_back(sformat("CUDA does not start: {} (CUDA error {})",
                                       text != nullptr ? text : "unknown error", code));
   }
   std::vector<Accelerator> gpus;
   for (int index = 0; index < count; ++index) {
     int device = 0;
-    if (cuda.call("cuDeviceGet", &device, index) != 0) continue;
+    if (cuda.call(cuda::kDevice, &device, index) != 0) continue;
     char name[256] = {};
     char bus_id[32] = {};
     size_t memory = 0;
-    uint8_t bytes[16] = {};
-    cuda.call("cuDeviceGetName", name, int{sizeof name}, device);
-    cuda.call("cuDeviceTotalMem_v2", &memory, device);
-    cuda.call("cuDeviceGetPCIBusId", bus_id, int{sizeof bus_id}, device);
-    if (cuda.try_call("cuDeviceGetUuid_v2", bytes, device) != 0) {
-      cuda.call("cuDeviceGetUuid", bytes, device);
+    cuda::Uuid bytes = {};
+    int major = 0;
+    int minor = 0;
+    cuda.call(cuda::kName, name, sizeof name, device);
+    cuda.call(cuda::kMemory, &memory, device);
+    cuda.call(cuda::kPciBusId, bus_id, sizeof bus_id, device);
+    if (cuda.try_call(cuda::kUuid, &bytes, device) != 0) {
+      cuda.call(cuda::kCardUuid, &bytes, device);
     }
+    cuda.try_call(cuda::kAttribute, &major, cuda::kCapabilityMajor, device);
+    cuda.try_call(cuda::kAttribute, &minor, cuda::kCapabilityMinor, device);
     const std::string uuid = "GPU-" + format_uuid(bytes);
     gpus.push_back({.vendor = Vendor::kNvidia,
                     .name = name,
                     .memory_bytes = memory,
                     .uuid = uuid,
                     .pci_address = normalize_pci_address(bus_id),
-                    .selector = uuid});
+                    .selector = uuid,
+                    .architecture = architecture_name(major, minor)});
   }
   int version = 0;
-  if (!gpus.empty() && report.drivers.empty() && cuda.call("cuDriverGetVersion", &version) == 0) {
+  if (!gpus.empty() && report.drivers.empty() && cuda.call(cuda::kDriverVersion, &version) == 0) {
     report.drivers.push_back(
         {Vendor::kNvidia, sformat("for CUDA {}.{}", version / 1000, version % 1000 / 10)});
   }
@@ -165,7 +172,7 @@ void probe_nvidia(const SystemFiles& files, HostReport& report) {
   const NvmlView nvml = read_nvml(report);
   const SharedLibrary cuda({"libcuda.so.1"});
   if (cuda.broken()) report.problems.push_back(cuda.error());
-  const bool is_stub = cuda && cuda.call("cuInit", 0U) == kCudaStubLibrary;
+  const bool is_stub = cuda && cuda.call(cuda::kInit, 0U) == cuda::kStubLibrary;
   if ((is_stub || (!cuda && !cuda.broken())) && !nvml.cards.empty()) {
     report.problems.push_back(
         sformat("NVML sees GPUs but libcuda.so.1 {}; in a container, add 'compute' to "

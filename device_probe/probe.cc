@@ -11,7 +11,9 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/setting.h"
+#include "base/text.h"
 #include "device_probe/cores.h"
+#include "device_probe/gpu_route.h"
 #include "device_probe/pci.h"
 #include "device_probe/probe_child.h"
 #include "device_probe/vendor_probes.h"
@@ -22,40 +24,82 @@ namespace {
 /// A folder that stands for / when reading /sys, /proc and /dev.
 constexpr const char* kRootVariable = "HVDRUN_PROBE_ROOT";
 
+/// What one child looks at.
 struct Part {
+  enum Kind : uint8_t { kDriver, kCollectives, kCompiler, kMpi };
   const char* name;
-  void (*probe_vendor)(const SystemFiles&, HostReport&);
-  Library (*probe_library)();
+  Kind kind;
+  Vendor vendor = Vendor::kNvidia;
 };
 
-constexpr Part kParts[] = {{"NVIDIA", probe_nvidia, nullptr}, {"AMD", probe_amd, nullptr},
-                           {"Intel", probe_intel, nullptr},   {"NCCL", nullptr, probe_nccl},
-                           {"RCCL", nullptr, probe_rccl},     {"MPI", nullptr, probe_mpi}};
+constexpr Part kParts[] = {
+    {"NVIDIA", Part::kDriver, Vendor::kNvidia}, {"AMD", Part::kDriver, Vendor::kAmd},
+    {"Intel", Part::kDriver, Vendor::kIntel},   {"NCCL", Part::kCollectives, Vendor::kNvidia},
+    {"RCCL", Part::kCollectives, Vendor::kAmd}, {"NVRTC", Part::kCompiler, Vendor::kNvidia},
+    {"hipRTC", Part::kCompiler, Vendor::kAmd},  {"MPI", Part::kMpi}};
 
 void add_failure(HostReport& report, const Part& part, const std::string& what) {
-  if (part.probe_library != nullptr) {
-    report.libraries.push_back({part.name, false, "its probe " + what});
-  } else {
+  if (part.kind == Part::kDriver) {
     report.problems.push_back(sformat("the probe of the {} driver {}", part.name, what));
+  } else if (part.kind == Part::kCompiler) {
+    report.kernel_faults.push_back(
+        {part.vendor, "", sformat("the probe of {} {}", part.name, what)});
+  } else {
+    report.libraries.push_back({part.name, false, "its probe " + what});
   }
 }
 
-HostReport run_part(const Part& part) {
+void probe_driver(Vendor vendor, HostReport& report) {
+  const SystemFiles files(variable(kRootVariable).value_or(""));
+  if (vendor == Vendor::kNvidia) probe_nvidia(files, report);
+  if (vendor == Vendor::kAmd) probe_amd(files, report);
+  if (vendor == Vendor::kIntel) probe_intel(files, report);
+  for (Accelerator& gpu : report.accelerators) {
+    gpu.nearby_cpus = parse_cpu_list(pci_attribute(files, gpu.pci_address, "local_cpulist"));
+  }
+}
+
+HostReport run_part(const Part& part, const std::vector<std::string>& packages) {
   HostReport report;
   try {
-    if (part.probe_library != nullptr) {
-      report.libraries.push_back(part.probe_library());
-      return report;
-    }
-    const SystemFiles files(variable(kRootVariable).value_or(""));
-    part.probe_vendor(files, report);
-    for (Accelerator& gpu : report.accelerators) {
-      gpu.nearby_cpus = parse_cpu_list(pci_attribute(files, gpu.pci_address, "local_cpulist"));
+    switch (part.kind) {
+      case Part::kDriver:
+        probe_driver(part.vendor, report);
+        break;
+      case Part::kCollectives:
+        report.libraries.push_back(probe_collectives(part.vendor, packages));
+        break;
+      case Part::kCompiler: {
+        // All children run at once, so this one finds the GPUs for itself.
+        HostReport found;
+        probe_driver(part.vendor, found);
+        report.kernel_faults = probe_compiler(part.vendor, found.accelerators, packages);
+        break;
+      }
+      case Part::kMpi:
+        report.libraries.push_back(probe_mpi());
+        break;
     }
   } catch (const Error& error) {
     add_failure(report, part, std::string("failed: ") + error.what());
   }
   return report;
+}
+
+/// Only Python itself knows where it imports from, given shims, .pth files and PYTHONPATH.
+std::vector<std::string> package_folders(const ProbeOptions& options, Duration timeout,
+                                         HostReport& report) {
+  if (options.python.empty()) return {};
+  const std::string code =
+      sformat("import os, sys; os.write({}, b'\\0'.join(map(os.fsencode, sys.path)))", kAnswerFd);
+  try {
+    ProbeChild python(options.python, {options.python, "-c", code}, options.environment);
+    return split_copy(python.answer(Clock::now(), timeout), std::string_view("\0", 1));
+  } catch (const Error& error) {
+    report.notes.push_back(
+        sformat("Python's packages were not searched: {} {}", options.python, error.what()));
+    return {};
+  }
 }
 
 void merge(HostReport& whole, const HostReport& part) {
@@ -67,6 +111,7 @@ void merge(HostReport& whole, const HostReport& part) {
   append(whole.problems, part.problems);
   append(whole.notes, part.notes);
   append(whole.libraries, part.libraries);
+  append(whole.kernel_faults, part.kernel_faults);
 }
 
 Duration timeout_of(const ProbeOptions& options, HostReport& report) {
@@ -103,21 +148,36 @@ HostReport probe_host(const ProbeOptions& options) {
   const Duration timeout = timeout_of(options, report);
   const TimePoint started = Clock::now();
   std::vector<std::pair<const Part*, std::unique_ptr<ProbeChild>>> children;
-  for (const Part& part : kParts) {
-    if (part.probe_library != nullptr && !options.libraries) continue;
+  const auto start = [&](const Part& part, std::vector<std::string> words) {
+    words.insert(words.begin(), {"hvdrun-probe", kChildFlag, part.name});
     try {
-      children.emplace_back(&part, std::make_unique<ProbeChild>(part.name, options.environment));
+      children.emplace_back(&part, std::make_unique<ProbeChild>("/proc/self/exe", std::move(words),
+                                                                options.environment));
     } catch (const Error& error) {
       add_failure(report, part, error.what());
     }
+  };
+  for (const Part& part : kParts) {
+    if (part.kind == Part::kDriver) start(part, {});
+  }
+  if (options.libraries) {
+    // A Python that hangs leaves half of the time to the libraries.
+    const std::vector<std::string> packages = package_folders(options, timeout / 2, report);
+    for (const Part& part : kParts) {
+      if (part.kind != Part::kDriver) start(part, packages);
+    }
   }
 
+  if (const auto entry = options.environment.find(kPreferenceVariable);
+      entry != options.environment.end()) {
+    report.route_preference = entry->second;
+  }
   report.cpus = allowed_cpus();
   report.usable_cores = usable_cores(system_files_for(options.environment));
 
   for (const auto& [part, child] : children) {
     try {
-      merge(report, child->answer(started, timeout));
+      merge(report, wire::decode<HostReport>(child->answer(started, timeout)));
     } catch (const Error& error) {
       add_failure(report, *part, error.what());
     }
@@ -126,7 +186,7 @@ HostReport probe_host(const ProbeOptions& options) {
 }
 
 void run_probe_child(int argc, char** argv) {
-  if (argc != 3 || std::string_view(argv[1]) != kChildFlag) return;
+  if (argc < 3 || std::string_view(argv[1]) != kChildFlag) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core_file{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_file);
@@ -135,7 +195,7 @@ void run_probe_child(int argc, char** argv) {
   for (const Part& part : kParts) {
     if (std::string_view(argv[2]) != part.name) continue;
     // Not exit(): a driver's exit handlers can hang too.
-    _exit(write_all(kAnswerFd, wire::encode(run_part(part))) ? 0 : 1);
+    _exit(write_all(kAnswerFd, wire::encode(run_part(part, {argv + 3, argv + argc}))) ? 0 : 1);
   }
   _exit(2);
 }

@@ -22,8 +22,10 @@ struct ProbeOptions {
   /// HVDRUN_PROBE_TIMEOUT, in seconds, which replaces `timeout`.
   Environment environment;
   Duration timeout = std::chrono::seconds(30);
-  /// Also try to load NCCL, RCCL and MPI, which can take tenths of a second.
+  /// Also try NCCL, RCCL, MPI and the compilers of GPU kernels, which can take seconds.
   bool libraries = false;
+  /// The Python whose packages may bring those libraries; may be empty.
+  std::string python;
 };
 
 /// Looks at this host. Each vendor's driver is loaded in a child process of its own, all at once;

@@ -14,15 +14,22 @@
 #include "base/format.h"
 
 namespace hvdrun::device_probe {
+namespace {
 
-ProbeChild::ProbeChild(const std::string& part, const Environment& environment) {
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+ProbeChild::ProbeChild(const std::string& program, std::vector<std::string> words,
+                       const Environment& environment) {
   std::vector<std::string> entries;
   for (const auto& [name, value] : environment) entries.push_back(name + "=" + value);
-  std::vector<char*> envp;
-  envp.reserve(entries.size() + 1);
-  for (std::string& entry : entries) envp.push_back(entry.data());
-  envp.push_back(nullptr);
-  const char* argv[] = {"hvdrun-probe", kChildFlag, part.c_str(), nullptr};
 
   Pipe pipe = make_pipe();
   posix_spawn_file_actions_t actions;
@@ -31,8 +38,8 @@ ProbeChild::ProbeChild(const std::string& part, const Environment& environment) 
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
   }
-  const int code = posix_spawn(&pid_, "/proc/self/exe", &actions, nullptr,
-                               const_cast<char* const*>(argv), envp.data());
+  const int code = posix_spawn(&pid_, program.c_str(), &actions, nullptr, pointers_to(words).data(),
+                               pointers_to(entries).data());
   posix_spawn_file_actions_destroy(&actions);
   if (code != 0) throw_errno("could not start", code);
   answer_ = std::move(pipe.read);
@@ -40,7 +47,7 @@ ProbeChild::ProbeChild(const std::string& part, const Environment& environment) 
 
 ProbeChild::~ProbeChild() { end(); }
 
-HostReport ProbeChild::answer(TimePoint started, Duration timeout) {
+std::string ProbeChild::answer(TimePoint started, Duration timeout) {
   std::string bytes;
   for (;;) {
     using std::chrono::milliseconds;
@@ -54,14 +61,11 @@ HostReport ProbeChild::answer(TimePoint started, Duration timeout) {
     if (size <= 0) break;
     bytes.append(buffer, size);
   }
-  try {
-    return wire::decode<HostReport>(bytes);
-  } catch (const wire::Malformed&) {
-    const int status = end();
-    if (status < 0) throw Error("ended without an answer");
-    if (WIFSIGNALED(status)) throw Error(sformat("crashed ({})", strsignal(WTERMSIG(status))));
-    throw Error(sformat("exited with code {} and no answer", WEXITSTATUS(status)));
-  }
+  if (!bytes.empty()) return bytes;
+  const int status = end();
+  if (status < 0) throw Error("ended without an answer");
+  if (WIFSIGNALED(status)) throw Error(sformat("crashed ({})", strsignal(WTERMSIG(status))));
+  throw Error(sformat("exited with code {} and no answer", WEXITSTATUS(status)));
 }
 
 int ProbeChild::end() {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "base/error.h"
+#include "device_probe/declarations/function.h"
 
 namespace hvdrun::device_probe {
 
@@ -40,11 +42,17 @@ class SharedLibrary {
     return require<int(Args...)>(symbol)(args...);
   }
 
+  /// Throws Error if it is missing.
+  template <typename Result, typename... Args>
+  Result call(Function<Result(Args...)> function, std::type_identity_t<Args>... args) const {
+    return require<Result(Args...)>(function.name)(args...);
+  }
+
   /// As call(), but a missing function gives -1.
   template <typename... Args>
-  int try_call(const char* symbol, Args... args) const {
-    auto* function = find<int(Args...)>(symbol);
-    return function != nullptr ? function(args...) : -1;
+  int try_call(Function<int(Args...)> function, std::type_identity_t<Args>... args) const {
+    auto* found = find<int(Args...)>(function.name);
+    return found != nullptr ? found(args...) : -1;
   }
 
  private:

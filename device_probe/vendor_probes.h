@@ -16,8 +16,10 @@ void probe_nvidia(const SystemFiles& files, HostReport& report);
 void probe_amd(const SystemFiles& files, HostReport& report);
 void probe_intel(const SystemFiles& files, HostReport& report);
 
-Library probe_nccl();
-Library probe_rccl();
+/// These look in `packages`, the folders of a Python's packages, before the loader's path.
+Library probe_collectives(Vendor vendor, const std::vector<std::string>& packages);
+std::vector<KernelFault> probe_compiler(Vendor vendor, const std::vector<Accelerator>& gpus,
+                                        const std::vector<std::string>& packages);
 Library probe_mpi();
 
 std::optional<std::string> variable(const char* name);

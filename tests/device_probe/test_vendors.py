@@ -116,6 +116,13 @@ def test_amd_names_are_matched_by_address(probe, system, library, name):
     assert found["detail"][0].startswith(f"GPU 0: AMD Instinct 0 by {name} (64 GiB")
 
 
+def test_the_amd_smi_of_rocm_6_0_is_found_by_its_versioned_name(probe, system, build_dir, tmp_path):
+    system.add_amd_gpus(1)
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libamd_smi.so.23").symlink_to(build_dir / "doubles/amd_smi/libamd_smi.so.26")
+    assert "by AMD SMI" in probe(ROCM_PATH=tmp_path, DOUBLE_AMD_GPUS=1)["summary"][0]
+
+
 def test_a_partition_of_an_amd_gpu_is_near_that_gpus_cpus(probe, system):
     system.add_amd_gpus(1, function=3)
     assert probe(*NVIDIA, "rocm_smi")["detail"][0].endswith("0000:c0:00.3, near CPUs 8-15)")

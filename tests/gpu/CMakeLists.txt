@@ -1,4 +1,4 @@
-hvdrun_test(gpu_test SOURCES route_test.cc LINKS hvdrun_runtime_engine)
+hvdrun_test(gpu_test SOURCES nccl_library_test.cc route_test.cc LINKS hvdrun_runtime_engine)
 
 hvdrun_test(gpu_api_test SOURCES api_test.cc LINKS hvdrun_shared double_runtime)
 target_include_directories(gpu_api_test PRIVATE ../doubles/include)
@@ -11,11 +11,3 @@ add_executable(device_wait_worker device_wait_worker.cc)
 set_target_properties(device_wait_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_include_directories(device_wait_worker PRIVATE ../doubles/include)
 target_link_libraries(device_wait_worker PRIVATE hvdrun_shared double_runtime)
-
-find_path(HVDRUN_CUDA_INCLUDE cuda_runtime.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda
-          PATH_SUFFIXES include)
-find_path(HVDRUN_NCCL_INCLUDE nccl.h HINTS ${HVDRUN_CUDA_INCLUDE})
-if(HVDRUN_CUDA_INCLUDE AND HVDRUN_NCCL_INCLUDE)
-  target_sources(gpu_test PRIVATE nccl_header_test.cc)
-  target_include_directories(gpu_test SYSTEM PRIVATE ${HVDRUN_CUDA_INCLUDE} ${HVDRUN_NCCL_INCLUDE})
-endif()

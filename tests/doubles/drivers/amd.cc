@@ -1,5 +1,5 @@
-// A double of ROCm SMI and of AMD SMI, for the probe. GPU n is on PCI bus 0xc0 + n, and both list
-// the last one first, unlike KFD.
+// A double of ROCm SMI, AMD SMI and hipRTC, for the probe. GPU n is on PCI bus 0xc0 + n, and both
+// SMIs list the last one first, unlike KFD.
 
 #include <cstdint>
 #include <cstdio>
@@ -55,6 +55,11 @@ int amdsmi_get_gpu_device_bdf(uintptr_t device, uint64_t* bdf) {
 int amdsmi_get_gpu_asic_info(uintptr_t device, char* info) {
   std::snprintf(info, 256, "Instinct %u by AMD SMI", count() - 1 - static_cast<uint32_t>(device));
   return 0;
+}
+
+int hiprtcCreateProgram(void** /*program*/, ...) { return 0; }
+int hiprtcCompileProgram(void* /*program*/, int count, const char** options) {
+  return count == 1 && std::string(options[0]) == "--offload-arch=gfx90a" ? 0 : 6;
 }
 }
 #pragma GCC visibility pop

@@ -1,7 +1,7 @@
-// A double of Level Zero, for the probe. It is built against Intel's header, so it also checks the
-// probe's own declarations of these structs.
+// A double of Intel's GPU driver, for the probe, which reaches it through the real Level Zero
+// loader.
 
-#include <level_zero/ze_api.h>
+#include <level_zero/ze_ddi.h>
 
 #include <cstdio>
 #include <vector>
@@ -31,25 +31,23 @@ std::vector<ze_device_handle_t> visible() {
   return devices;
 }
 
-}  // namespace
-
-ze_result_t zeInit(ze_init_flags_t flags) {
+ze_result_t init(ze_init_flags_t flags) {
   if (flags != ZE_INIT_FLAG_GPU_ONLY || visible().empty()) return ZE_RESULT_ERROR_UNINITIALIZED;
   return static_cast<ze_result_t>(doubles::start_driver("DOUBLE_LEVEL_ZERO_START"));
 }
 
-ze_result_t zeDriverGet(uint32_t* count, ze_driver_handle_t* /*drivers*/) {
+ze_result_t get_drivers(uint32_t* count, ze_driver_handle_t* /*drivers*/) {
   *count = 1;
   return ZE_RESULT_SUCCESS;
 }
 
-ze_result_t zeDriverGetProperties(ze_driver_handle_t /*driver*/, ze_driver_properties_t* result) {
+ze_result_t describe_driver(ze_driver_handle_t /*driver*/, ze_driver_properties_t* result) {
   if (result->stype != ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES) return ZE_RESULT_ERROR_UNKNOWN;
   *result = {.stype = result->stype, .driverVersion = 1U << 24 | 3U << 16 | 27191U};
   return ZE_RESULT_SUCCESS;
 }
 
-ze_result_t zeDeviceGet(ze_driver_handle_t /*driver*/, uint32_t* count,
+ze_result_t get_devices(ze_driver_handle_t /*driver*/, uint32_t* count,
                         ze_device_handle_t* devices) {
   const auto all = visible();
   *count = all.size();
@@ -57,7 +55,7 @@ ze_result_t zeDeviceGet(ze_driver_handle_t /*driver*/, uint32_t* count,
   return ZE_RESULT_SUCCESS;
 }
 
-ze_result_t zeDeviceGetProperties(ze_device_handle_t device, ze_device_properties_t* result) {
+ze_result_t describe_device(ze_device_handle_t device, ze_device_properties_t* result) {
   if (result->stype != ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES) return ZE_RESULT_ERROR_UNKNOWN;
   *result = {.stype = result->stype, .type = ZE_DEVICE_TYPE_GPU, .vendorId = 0x8086};
   if (setting("DOUBLE_INTEL_INTEGRATED") != 0) result->flags = ZE_DEVICE_PROPERTY_FLAG_INTEGRATED;
@@ -66,8 +64,8 @@ ze_result_t zeDeviceGetProperties(ze_device_handle_t device, ze_device_propertie
   return ZE_RESULT_SUCCESS;
 }
 
-ze_result_t zeDeviceGetMemoryProperties(ze_device_handle_t /*device*/, uint32_t* count,
-                                        ze_device_memory_properties_t* result) {
+ze_result_t describe_memory(ze_device_handle_t /*device*/, uint32_t* count,
+                            ze_device_memory_properties_t* result) {
   *count = tiles() / devices_per_card();
   for (uint32_t index = 0; result != nullptr && index < *count; ++index) {
     if (result[index].stype != ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES) {
@@ -78,10 +76,35 @@ ze_result_t zeDeviceGetMemoryProperties(ze_device_handle_t /*device*/, uint32_t*
   return ZE_RESULT_SUCCESS;
 }
 
-ze_result_t zeDevicePciGetPropertiesExt(ze_device_handle_t device,
-                                        ze_pci_ext_properties_t* result) {
+ze_result_t describe_pci(ze_device_handle_t device, ze_pci_ext_properties_t* result) {
   if (result->stype != ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES) return ZE_RESULT_ERROR_UNKNOWN;
   *result = {.stype = result->stype,
              .address = {.bus = 0x29U + ordinal(device) / devices_per_card()}};
+  return ZE_RESULT_SUCCESS;
+}
+
+}  // namespace
+
+ze_result_t zeGetGlobalProcAddrTable(ze_api_version_t /*version*/, ze_global_dditable_t* table) {
+  table->pfnInit = init;
+  return ZE_RESULT_SUCCESS;
+}
+
+ze_result_t zeGetDriverProcAddrTable(ze_api_version_t /*version*/, ze_driver_dditable_t* table) {
+  table->pfnGet = get_drivers;
+  table->pfnGetProperties = describe_driver;
+  return ZE_RESULT_SUCCESS;
+}
+
+ze_result_t zeGetDeviceProcAddrTable(ze_api_version_t /*version*/, ze_device_dditable_t* table) {
+  table->pfnGet = get_devices;
+  table->pfnGetProperties = describe_device;
+  table->pfnGetMemoryProperties = describe_memory;
+  table->pfnPciGetPropertiesExt = describe_pci;
+  return ZE_RESULT_SUCCESS;
+}
+
+// The loader refuses a driver that lacks any of its other tables. CMake points their names here.
+extern "C" ZE_DLLEXPORT ze_result_t empty_table(ze_api_version_t /*version*/, void* /*table*/) {
   return ZE_RESULT_SUCCESS;
 }

@@ -1,5 +1,5 @@
-// A double of NVML and of the CUDA driver, for the probe. CUDA numbers the GPUs in the opposite
-// order to NVML, which real drivers are free to do.
+// A double of NVML, the CUDA driver and NVRTC's lists, for the probe. CUDA numbers the GPUs in the
+// opposite order to NVML, which real drivers are free to do.
 
 #include <cstdint>
 #include <cstdio>
@@ -14,6 +14,7 @@ using doubles::setting;
 namespace {
 
 int card_count() { return setting("DOUBLE_NVIDIA_GPUS"); }
+int architecture() { return setting("DOUBLE_CUDA_ARCH", 90); }
 
 /// An NVML handle is 100 * (MIG index + 1) + card, with a MIG index of -1 for the card itself.
 int card_of(intptr_t handle) { return static_cast<int>(handle % 100); }
@@ -93,6 +94,11 @@ int nvmlDeviceGetPciInfo_v3(intptr_t handle, char* info) {
   std::snprintf(info + 36, 32, "00000000:%02X:00.0", 0x1a + card_of(handle));
   return 0;
 }
+int nvmlDeviceGetCudaComputeCapability(intptr_t handle, int* major, int* minor) {
+  if (handle >= 100) return 2;
+  *major = architecture() / 10;
+  return put(minor, architecture() % 10);
+}
 int nvmlDeviceGetMigMode(intptr_t handle, unsigned* mode, unsigned* /*pending*/) {
   return handle == setting("DOUBLE_NVIDIA_MIG_CARD", -1) ? put(mode, 1) : 3;
 }
@@ -105,7 +111,7 @@ int cuInit(unsigned /*flags*/) {
   return visible_cards().empty() ? 100 : doubles::start_driver("DOUBLE_CUDA_START");
 }
 int cuGetErrorString(int /*code*/, const char** text) { return put(text, "driver mismatch"); }
-int cuDriverGetVersion(int* version) { return put(version, 12040); }
+int cuDriverGetVersion(int* version) { return put(version, setting("DOUBLE_CUDA_VERSION", 12040)); }
 int cuDeviceGetCount(int* count) { return put(count, visible_cards().size()); }
 int cuDeviceGet(int* device, int index) { return put(device, visible_cards().at(index)); }
 int cuDeviceGetName(char* text, int size, int /*device*/) {
@@ -119,6 +125,21 @@ int cuDeviceGetPCIBusId(char* text, int size, int device) {
 int cuDeviceGetUuid_v2(uint8_t* bytes, int device) {
   std::memset(bytes, 0, 16);
   return put(bytes, 0xa0 + device);
+}
+int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  if (attribute != 75 && attribute != 76) return 1;
+  return put(value, attribute == 75 ? architecture() / 10 : architecture() % 10);
+}
+
+int nvrtcVersion(int* major, int* minor) {
+  doubles::start_driver("DOUBLE_NVRTC_START");
+  *major = 12;
+  return put(minor, setting("DOUBLE_NVRTC_MINOR", 4));
+}
+int nvrtcGetNumSupportedArchs(int* count) { return put(count, 3); }
+int nvrtcGetSupportedArchs(int* architectures) {
+  for (const int known : {70, 80, 90}) *architectures++ = known;
+  return 0;
 }
 }
 #pragma GCC visibility pop
