@@ -89,13 +89,17 @@ int count_cores(const JobHost& host, const CpuList& cpus) {
   }));
 }
 
-Environment default_variables(const JobHost& host, const Placement& place, const CpuList& cpus) {
+Environment default_variables(const JobSpec& spec, const JobHost& host, const Placement& place,
+                              const CpuList& cpus) {
   int threads = std::max(host.report.devices.usable_cores / host.ranks, 1);
   if (!cpus.empty()) threads = std::min(threads, count_cores(host, cpus));
   Environment variables{{"OMP_NUM_THREADS", to_string(threads)},
                         {"PYTHONUNBUFFERED", "1"},
-                        {"GLOO_SOCKET_IFNAME", host.interface.name},
-                        {"NCCL_SOCKET_IFNAME", nccl_interface(host)}};
+                        {"GLOO_SOCKET_IFNAME", host.interface.name}};
+  // NCCL lets any variable override its configuration files, which only the user's flag may do.
+  if (host.report.nccl_interface_file.empty() || !spec.network.interfaces.empty()) {
+    variables["NCCL_SOCKET_IFNAME"] = nccl_interface(host);
+  }
   // Left alone, each JAX process would take every GPU of its host.
   if (host.ranks > 1 && host.ranks <= std::ssize(host.gpus)) {
     variables["JAX_LOCAL_DEVICE_IDS"] = to_string(place.local_rank);
@@ -126,7 +130,7 @@ protocol::Spawn spawn_of(const JobSpec& spec, const JobHost& host, const Placeme
   protocol::Spawn spawn{.id = protocol::ProcessId::rank(place.rank),
                         .command = program_words(spec),
                         .variables = gpu_variables(spec, host),
-                        .defaults = default_variables(host, place, cpus),
+                        .defaults = default_variables(spec, host, place, cpus),
                         .cpus = cpus,
                         .direct_addresses = {rendezvous::HttpFront::kAddress},
                         .takes_input = place.rank == 0};

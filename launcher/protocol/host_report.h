@@ -19,6 +19,8 @@ struct HostReport {
   /// The usable CPUs, grouped by core, with the cores of one socket together.
   std::vector<std::vector<int>> cores;
   std::vector<device_probe::Interface> interfaces;
+  /// The configuration file of NCCL or RCCL that sets NCCL_SOCKET_IFNAME; empty if none does.
+  std::string nccl_interface_file;
   /// Ports for the coordinators of torch.distributed and JAX; fewer than two in a tight range.
   std::vector<uint16_t> free_ports;
   PortCounts port_counts;  ///< Of --port-range, if it was given.
@@ -46,10 +48,11 @@ struct HostReport {
   /// Private to the job, made on request (Spawn::needs_scratch) and removed at the end.
   std::string scratch_directory;
 
-  HVDRUN_WIRE_FIELDS(identity, hostname, devices, cores, interfaces, free_ports, port_counts,
-                     directory, directory_error, directory_entries, limit_shortfalls, program_path,
-                     program_error, program_status, environment_note, leftovers, mpirun,
-                     mpi_only_horovod, agent_path, scratch_directory)
+  HVDRUN_WIRE_FIELDS(identity, hostname, devices, cores, interfaces, nccl_interface_file,
+                     free_ports, port_counts, directory, directory_error, directory_entries,
+                     limit_shortfalls, program_path, program_error, program_status,
+                     environment_note, leftovers, mpirun, mpi_only_horovod, agent_path,
+                     scratch_directory)
 };
 
 }  // namespace hvdrun::protocol

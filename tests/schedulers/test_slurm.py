@@ -81,6 +81,16 @@ def test_salloc_gives_a_rank_for_each_gpu(slurm, flags):
     assert by_rank(slurm.command(f"salloc -N2 {flags} hvdrun sh place")) == TWO_FULL_NODES
 
 
+@pytest.mark.parametrize("line", ["hvdrun", pytest.param("srun hvdrun", marks=pytest.mark.full)])
+def test_each_node_keeps_its_nccl_configuration(slurm, line):
+    slurm.cluster["node2"].write("/etc/site.conf", "NCCL_SOCKET_IFNAME=ib0\n")
+    show = "NCCL_CONF_FILE=/etc/site.conf sh -c 'echo ${NCCL_SOCKET_IFNAME-none}'"
+    assert by_rank(slurm.batch("-N2 -w node1,node2", f"{line} {show}")) == {
+        0: ["eth0"],
+        1: ["none"],
+    }
+
+
 def test_all_agents_start_in_one_step_whatever_the_fan_out(slurm):
     line = "salloc -N3 hvdrun --verbose --fan-out 1 printenv SLURM_STEP_ID"
     result = slurm.cluster.run(line, check=True)

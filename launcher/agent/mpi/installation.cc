@@ -51,25 +51,7 @@ bool file_contains(const std::string& path, std::string_view text) {
   return found;
 }
 
-/// The program if it is a Python, else its #! interpreter, else what a shell script would call.
-std::string find_python(const std::string& program, const Environment& environment) {
-  const auto is_python = [](const std::string& path) {
-    return path.substr(path.rfind('/') + 1).starts_with("python");
-  };
-  if (is_python(program)) return program;
-  char head[256] = {};
-  const Fd file(::open(program.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (::read(file.get(), head, sizeof head - 1) > 2 && std::string_view(head).starts_with("#!")) {
-    for (const auto& word :
-         split_copy(std::string(head + 2, std::strcspn(head + 2, "\n")), " \t\r")) {
-      if (is_python(word)) return find_on_path(word, environment);
-    }
-  }
-  const std::string python = find_on_path("python", environment);
-  return python.empty() ? find_on_path("python3", environment) : python;
-}
-
-/// Where that Python looks for packages, in its order.
+/// Where a Python looks for packages, in its order.
 std::vector<std::string> package_folders(const std::string& python,
                                          const Environment& environment) {
   std::vector<std::string> folders = split_copy(value_of(environment, "PYTHONPATH"), ":");
@@ -96,6 +78,26 @@ std::vector<std::string> package_folders(const std::string& python,
 }
 
 }  // namespace
+
+std::string find_python(const std::string& program, const Environment& environment) {
+  const auto is_python = [](const std::string& path) {
+    // `hvdrun check` runs the result, which must not be a script such as python_job.sh.
+    const std::string name = path.substr(path.rfind('/') + 1);
+    return protocol::matches_any(
+        name, "python python3 python3.[0-9] python3.[0-9][0-9] python3.[0-9][0-9][dt]");
+  };
+  if (is_python(program)) return program;
+  char head[256] = {};
+  const Fd file(::open(program.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (::read(file.get(), head, sizeof head - 1) > 2 && std::string_view(head).starts_with("#!")) {
+    for (const auto& word :
+         split_copy(std::string(head + 2, std::strcspn(head + 2, "\n")), " \t\r")) {
+      if (is_python(word)) return find_on_path(word, environment);
+    }
+  }
+  const std::string python = find_on_path("python", environment);
+  return python.empty() ? find_on_path("python3", environment) : python;
+}
 
 std::string find_mpirun(const std::string& program, const Environment& environment) {
   if (const std::string chosen = value_of(environment, "HVDRUN_MPIRUN"); !chosen.empty()) {

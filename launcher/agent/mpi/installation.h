@@ -8,6 +8,10 @@
 /// program, and `environment` is the job's.
 namespace hvdrun::mpi {
 
+/// The program if it is a Python, else its #! interpreter, else what a shell script would call.
+/// Empty if there is none.
+std::string find_python(const std::string& program, const protocol::Environment& environment);
+
 /// HVDRUN_MPIRUN if set; else the one beside a program from an environment that is not on the
 /// PATH; else the PATH's. Empty if there is none.
 std::string find_mpirun(const std::string& program, const protocol::Environment& environment);

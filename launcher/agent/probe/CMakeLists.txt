@@ -3,6 +3,7 @@ hvdrun_component(launcher/agent/probe
     container.cc
     host_environment.cc
     inspection.cc
+    nccl_config.cc
     probe.cc
     proxy_bypass.cc
   USES launcher/agent/mpi)

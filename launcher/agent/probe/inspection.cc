@@ -14,6 +14,7 @@
 #include "launcher/agent/mpi/installation.h"
 #include "launcher/agent/network/ports.h"
 #include "launcher/agent/probe/container.h"
+#include "launcher/agent/probe/nccl_config.h"
 #include "launcher/agent/processes/program_fault.h"
 #include "launcher/protocol/account.h"
 
@@ -86,9 +87,13 @@ HostReport inspect_host(const protocol::Setup& setup, const HostEnvironment& hos
   report.mpirun = mpi::find_mpirun(report.program_path, host.variables);
   report.mpi_only_horovod = mpi::has_mpi_only_horovod(report.program_path, host.variables);
 
-  report.devices = device_probe::probe_host({.environment = host.variables,
-                                             .timeout = from_seconds(setup.probe_seconds),
-                                             .libraries = setup.probe_libraries});
+  report.devices =
+      device_probe::probe_host({.environment = host.variables,
+                                .timeout = from_seconds(setup.probe_seconds),
+                                .libraries = setup.probe_libraries,
+                                .python = mpi::find_python(report.program_path, host.variables)});
+  report.nccl_interface_file =
+      nccl_file_setting("NCCL_SOCKET_IFNAME", host.variables, report.devices);
   const device_probe::SystemFiles files = device_probe::system_files_for(host.variables);
   report.cores = device_probe::group_by_core(files, report.devices.cpus);
   report.limit_shortfalls =
