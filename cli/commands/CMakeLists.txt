@@ -4,6 +4,7 @@ hvdrun_component(cli/commands
     check.cc
     check_build.cc
     dry_run.cc
+    gpu_routes.cc
     judge.cc
     launch.cc
     planning.cc

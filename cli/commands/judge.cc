@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "cli/commands/gpu_routes.h"
 #include "cli/commands/planning.h"
 #include "device_probe/device_demand.h"
 #include "launcher/hosts/batch_share.h"
@@ -21,11 +22,6 @@ namespace {
 
 using launcher::HostSurvey;
 using Machines = std::vector<const HostSurvey*>;
-
-void fail(Findings& findings, int status, std::string message) {
-  if (findings.status == 0) findings.status = status;
-  findings.errors.push_back(std::move(message));
-}
 
 void compare(const Machines& machines, const Trait& trait, Findings& findings) {
   std::map<std::string, std::vector<std::string>> hosts_by_value;
@@ -76,7 +72,7 @@ void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Finding
       }
     }
   }
-  for (const auto& [fact, names] : errors.groups()) fail(findings, status, names + ": " + fact);
+  for (const auto& [fact, names] : errors.groups()) findings.fail(status, names + ": " + fact);
   for (const auto& [fact, names] : warnings.groups())
     findings.warnings.push_back(names + ": " + fact);
 }
@@ -84,7 +80,8 @@ void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Finding
 void judge_placement(const launcher::JobSpec& job, const launcher::Survey& survey,
                      const Machines& machines, Findings& findings) try {
   findings.slots = surveyed_slots(job, survey);
-  for (std::string& warning : launcher::idle_gpu_warnings(job, surveyed_hosts(job, survey))) {
+  const std::vector<launcher::JobHost> hosts = surveyed_hosts(job, survey);
+  for (std::string& warning : launcher::idle_gpu_warnings(job, hosts)) {
     findings.warnings.push_back(std::move(warning));
   }
   std::vector<device_probe::PlannedHost> planned;
@@ -94,15 +91,19 @@ void judge_placement(const launcher::JobSpec& job, const launcher::Survey& surve
     ++planned[place.host].ranks;
   }
   device_probe::require_device(job.device, planned);
+  std::vector<int> ranks;
+  ranks.reserve(planned.size());
+  for (const device_probe::PlannedHost& host : planned) ranks.push_back(host.ranks);
+  predict_gpu_routes(hosts, ranks, findings);
   const auto used = std::ranges::count_if(planned, [](const auto& host) { return host.ranks > 0; });
   for (size_t i = 0; i < machines.size(); ++i) {
     launcher::require_enough_ports(job, used, planned[i].name, planned[i].ranks,
                                    machines[i]->report);
   }
 } catch (const launcher::StartFailure& failure) {
-  fail(findings, failure.status(), failure.what());
+  findings.fail(failure.status(), failure.what());
 } catch (const InputError& error) {
-  fail(findings, kBadInputStatus, error.what());
+  findings.fail(kBadInputStatus, error.what());
 }
 
 void judge_controller(const launcher::JobSpec& job, const Machines& machines,
@@ -115,9 +116,9 @@ void judge_controller(const launcher::JobSpec& job, const Machines& machines,
   }
   mpi::choose_controller(job, layout);
 } catch (const launcher::StartFailure& failure) {
-  fail(findings, failure.status(), failure.what());
+  findings.fail(failure.status(), failure.what());
 } catch (const InputError& error) {
-  fail(findings, kBadInputStatus, error.what());
+  findings.fail(kBadInputStatus, error.what());
 }
 
 }  // namespace
@@ -140,10 +141,10 @@ Findings judge(const launcher::JobSpec& job, const launcher::Survey& survey) {
     if (host.failure.empty() && host.same_as.empty()) machines.push_back(&host);
   }
   for (const std::string& message : unreached_hosts(survey)) {
-    fail(findings, launcher::kHostFailureStatus, message);
+    findings.fail(launcher::kHostFailureStatus, message);
   }
   if (findings.errors.empty()) judge_placement(job, survey, machines, findings);
-  if (survey.network_status != 0) fail(findings, survey.network_status, survey.network_failure);
+  if (survey.network_status != 0) findings.fail(survey.network_status, survey.network_failure);
   if (!survey.blocked_outside_range.empty()) {
     findings.warnings.push_back(
         "ports outside --port-range are closed, so NCCL, torch.distributed and Horovod's own Gloo "

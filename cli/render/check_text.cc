@@ -56,6 +56,31 @@ std::string difference_text(const Difference& difference) {
   return sformat("The hosts differ in their {}:\n{}", difference.trait, table_text(rows));
 }
 
+std::string route_text(const GpuRoute& route) {
+  return route.reason.empty() ? sformat("{} {}", route.way, route.version)
+                              : sformat("{}, because {}", route.way, route.reason);
+}
+
+/// The job's route, and then those within the hosts unless they are all the same as that.
+std::string routes_text(const launcher::Survey& survey, const Findings& findings) {
+  const std::string whole = findings.gpu_route ? route_text(*findings.gpu_route) : "";
+  std::string text = whole.empty() ? "" : sformat("GPU tensors: {}\n", whole);
+  launcher::HostFacts routes;
+  bool differs = false;
+  for (const HostSurvey& host : survey.hosts) {
+    const auto route = findings.host_gpu_routes.find(host.name);
+    if (route == findings.host_gpu_routes.end() || !host.same_as.empty()) continue;
+    routes.add(host.name, route_text(route->second));
+    differs |= route_text(route->second) != whole;
+  }
+  if (!differs || findings.slots.size() == 1) return text;
+  if (text.empty()) text = "GPU tensors:\n";
+  for (const auto& [route, names] : routes.groups()) {
+    text += sformat("  within {}: {}\n", names, route);
+  }
+  return text;
+}
+
 /// Why a back end is missing; for a vendor's library, only where there are GPUs, unless verbose.
 std::string missing_back_ends(const launcher::Survey& survey, bool verbose) {
   launcher::HostFacts facts;
@@ -90,6 +115,7 @@ std::string verdict(const Findings& findings) {
 std::string check_text(const launcher::Survey& survey, const Findings& findings, bool verbose) {
   std::string text = host_table(survey, findings) + '\n';
   for (const Difference& difference : findings.differences) text += difference_text(difference);
+  text += routes_text(survey, findings);
   text += missing_back_ends(survey, verbose);
   for (const std::string& warning : findings.warnings) text += sformat("warning: {}\n", warning);
   for (const std::string& error : findings.errors) text += sformat("error: {}\n", error);

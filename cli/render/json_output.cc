@@ -23,6 +23,7 @@ void add_devices(const device_probe::HostReport& report, Json& entry) {
                                 {"memory_bytes", gpu.memory_bytes},
                                 {"uuid", or_null(gpu.uuid)},
                                 {"pci_address", or_null(gpu.pci_address)},
+                                {"architecture", or_null(gpu.architecture)},
                                 {"integrated", gpu.integrated}});
   }
   entry["drivers"] = Json::object();
@@ -32,7 +33,12 @@ void add_devices(const device_probe::HostReport& report, Json& entry) {
   entry["notes"] = report.notes;
 }
 
-Json host_json(const launcher::HostSurvey& host) {
+Json route_json(const GpuRoute& route) {
+  return {
+      {"way", route.way}, {"version", or_null(route.version)}, {"reason", or_null(route.reason)}};
+}
+
+Json host_json(const launcher::HostSurvey& host, const Findings& findings) {
   Json entry = {{"name", host.name}, {"reached", host.failure.empty()}};
   if (!host.failure.empty()) {
     entry["error"] = host.failure;
@@ -56,8 +62,12 @@ Json host_json(const launcher::HostSurvey& host) {
   }
   entry["back_ends"] = Json::object();
   for (const device_probe::Library& back_end : back_ends(host.report)) {
-    entry["back_ends"][back_end.name] = {{"usable", back_end.loaded}, {"detail", back_end.detail}};
+    entry["back_ends"][back_end.name] = {
+        {"usable", back_end.loaded}, {"detail", back_end.detail}, {"file", or_null(back_end.file)}};
   }
+  const auto route = findings.host_gpu_routes.find(host.same_as.empty() ? host.name : host.same_as);
+  entry["gpu_route"] = route != findings.host_gpu_routes.end() ? route_json(route->second) : Json();
+  entry["nccl_interface_file"] = or_null(host.report.nccl_interface_file);
   return entry;
 }
 
@@ -94,6 +104,7 @@ std::string check_json(const launcher::Survey& survey, const Findings& findings)
                    {"errors", findings.errors},
                    {"warnings", findings.warnings},
                    {"differences", Json::array()},
+                   {"gpu_route", findings.gpu_route ? route_json(*findings.gpu_route) : Json()},
                    {"hosts", Json::array()}};
   for (const Difference& difference : findings.differences) {
     Json groups = Json::array();
@@ -103,7 +114,7 @@ std::string check_json(const launcher::Survey& survey, const Findings& findings)
     document["differences"].push_back({{"trait", difference.trait}, {"groups", groups}});
   }
   for (const launcher::HostSurvey& host : survey.hosts)
-    document["hosts"].push_back(host_json(host));
+    document["hosts"].push_back(host_json(host, findings));
   return text_of(document);
 }
 
