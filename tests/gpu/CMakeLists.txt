@@ -1,4 +1,5 @@
-hvdrun_test(gpu_test SOURCES nccl_library_test.cc route_test.cc LINKS hvdrun_runtime_engine)
+hvdrun_test(gpu_test SOURCES nccl_library_test.cc plan_test.cc route_test.cc
+            LINKS hvdrun_runtime_engine)
 
 hvdrun_test(gpu_api_test SOURCES api_test.cc LINKS hvdrun_shared double_runtime)
 target_include_directories(gpu_api_test PRIVATE ../doubles/include)
