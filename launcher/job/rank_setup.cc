@@ -100,6 +100,11 @@ Environment default_variables(const JobHost& host, const Placement& place, const
   if (host.ranks > 1 && host.ranks <= std::ssize(host.gpus)) {
     variables["JAX_LOCAL_DEVICE_IDS"] = to_string(place.local_rank);
   }
+  // Left alone, the first rank on a shared GPU would take most of its memory.
+  if (!host.gpus.empty() && host.ranks > std::ssize(host.gpus)) {
+    variables["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false";
+    variables["TF_FORCE_GPU_ALLOW_GROWTH"] = "true";
+  }
   return variables;
 }
 

@@ -53,6 +53,13 @@ def test_too_few_slots_are_refused_without_connecting(remote):
     assert "Accepted" not in remote["node1"].sshd_log()
 
 
+def test_ranks_that_share_a_gpu_do_not_take_its_memory_in_advance(gpu_hosts):
+    names = "XLA_PYTHON_CLIENT_PREALLOCATE", "TF_FORCE_GPU_ALLOW_GROWTH"
+    ranks = gpu_hosts.environments("-H", "node1:3,node2:3,node3:2")  # They have 3, 2 and 0 GPUs.
+    found = [[each.get(name) for name in names] for each in ranks]
+    assert found == [[None, None]] * 3 + [["false", "true"]] * 3 + [[None, None]] * 2
+
+
 def test_a_host_without_a_count_gets_a_slot_for_each_gpu(gpu_hosts):
     ranks = gpu_hosts.environments("--verbose", "-H", "node1,node2:1,node3")
     assert places(ranks) == ["node1:0", "node1:1", "node1:2", "node2:0", "node3:0"]

@@ -2,7 +2,7 @@
 
 from hvdrun.common.basics import *
 from hvdrun.common.exceptions import HorovodInternalError, ReplicaDriftError
-from hvdrun.jax import elastic
+from hvdrun.jax import _own_gpu, elastic
 from hvdrun.jax.collectives import (
     allgather,
     allreduce,
@@ -25,6 +25,8 @@ from hvdrun.jax.control import (
 from hvdrun.jax.mesh import Mesh
 from hvdrun.jax.optimizer import DistributedOptimizer
 from hvdrun.jax.statistics import batch_moments
+
+_own_gpu.choose()
 
 # A list is a pytree.
 grouped_allgather = allgather

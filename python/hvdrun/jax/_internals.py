@@ -1,4 +1,5 @@
-"""Every name outside JAX's public API that the binding uses: those of ordered effects."""
+"""Every name outside JAX's public API that the binding uses: those of ordered effects, and those
+that tell when the back ends start."""
 
 import jax
 
@@ -6,7 +7,7 @@ import jax
 def _missing(name: object) -> ImportError:
     return ImportError(
         f"hvdrun needs an internal name that JAX {jax.__version__} lacks: {name}\n"
-        "  Upgrade hvdrun, or use a JAX from 0.6 to 0.10."
+        "  Upgrade hvdrun, or use a JAX from 0.6 to 0.11."
     )
 
 
@@ -22,13 +23,15 @@ try:
         remat_allowed_effects,
     )
     from jax._src.interpreters.mlir import TokenSet
+    from jax._src.xla_bridge import _backend_factories as backend_factories
+    from jax._src.xla_bridge import backends_are_initialized, register_plugin_callbacks
 except ImportError as error:
     raise _missing(error) from error
 
 if not hasattr(runtime_tokens, "current_tokens"):
     raise _missing("runtime_tokens.current_tokens")
 
-__all__ = ["TokenSet", "abstract_token", "apply_primitive"]
+__all__ = ["TokenSet", "abstract_token", "apply_primitive", "backend_factories", "backends_are_initialized", "register_plugin_callbacks"]
 
 
 class _CollectiveEffect(Effect):

@@ -132,8 +132,13 @@ def _run_eagerly(*operands: Any, call: Call) -> list[Any]:
         results = [_padded(r, rows) for r, rows in zip(results, call.rows or (), strict=True)]
     if call.has_counts:
         results.append(np.array(request.splits(), np.int32))
-    is_default = not devices or devices[0] == jax.local_devices()[0]
+    is_default = not devices or devices[0] == _default_device()
     return list(jax.device_put(results, None if is_default else devices[0]))
+
+
+def _default_device() -> Any:
+    chosen = jax.config.jax_default_device  # A device, the name of a platform, or None.
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 
 def _is_on_host(devices: Sequence[Any]) -> bool:
