@@ -25,7 +25,7 @@ def loss_of(parameters: dict, images: jax.Array, labels: jax.Array) -> jax.Array
 
 def main() -> None:
     args = digits.parse_arguments(__doc__)
-    hvd.init()
+    hvd.init()  # Each rank gets a GPU of its own, if its host has any.
     train, (test_images, test_labels) = digits.load(hvd.rank(), hvd.size(), args.batch_size)
 
     # Each rank starts from weights of its own, and then takes those of rank 0.

@@ -8,9 +8,20 @@ import hvdrun.keras as hvd
 import keras
 
 
+def pick_tensorflow_gpu() -> None:
+    import tensorflow as tf
+
+    if gpus := tf.config.list_physical_devices("GPU"):
+        gpu = gpus[hvd.local_rank() % len(gpus)]
+        tf.config.set_visible_devices(gpu, "GPU")
+        tf.config.experimental.set_memory_growth(gpu, True)  # Ranks may have to share it.
+
+
 def main() -> None:
     args = digits.parse_arguments(__doc__)
     hvd.init()
+    if keras.backend.backend() == "tensorflow":  # On JAX, each rank has its GPU already.
+        pick_tensorflow_gpu()
     train, test = digits.load(hvd.rank(), hvd.size(), args.batch_size)
 
     keras.utils.set_random_seed(hvd.rank())

@@ -29,6 +29,12 @@ def main() -> None:
     args = parser.parse_args()
 
     hvd.init()
+    if gpus := tf.config.list_physical_devices("GPU"):
+        gpu = gpus[hvd.local_rank() % len(gpus)]
+        tf.config.set_visible_devices(gpu, "GPU")
+        tf.config.experimental.set_memory_growth(gpu, True)  # Ranks may have to share it.
+    # The check below needs all the digits of float32, which recent GPUs drop by default.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     lengths = map(int, args.mesh.split("x")) if args.mesh else (hvd.size(), 1)
     mesh = hvd.Mesh(dict(zip("xy", lengths, strict=True)))
     block = mesh.random(0, LAYOUT).normal(mesh.shard_shape([1, *[args.size] * 3, 2], LAYOUT))

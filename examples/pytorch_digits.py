@@ -18,6 +18,15 @@ def load_data() -> tuple[torch.Tensor, ...]:
     return images[360:], labels[360:], images[:360], labels[:360]
 
 
+def own_device() -> torch.device:
+    """This rank's GPU, which it shares if there are too few, or else the CPU."""
+    for kind, gpus in (("cuda", torch.cuda), ("xpu", torch.xpu)):  # "cuda" covers ROCm too.
+        if gpus.is_available():
+            gpus.set_device(hvd.local_rank() % gpus.device_count())
+            return torch.device(kind)
+    return torch.device("cpu")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--epochs", type=int, default=15)
@@ -27,11 +36,12 @@ def main() -> None:
 
     hvd.init()
     torch.set_num_threads(1)
-    train_images, train_labels, test_images, test_labels = load_data()
+    device = own_device()
+    train_images, train_labels, test_images, test_labels = (t.to(device) for t in load_data())
 
     # Each rank starts from weights of its own, and then takes those of rank 0.
     torch.manual_seed(hvd.rank())
-    model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10))
+    model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10)).to(device)
     hvd.broadcast_parameters(model.state_dict(), root_rank=0)
 
     optimizer = torch.optim.SGD(model.parameters(), lr=0.2, momentum=0.9)
@@ -44,8 +54,8 @@ def main() -> None:
         # All ranks shuffle alike, and each takes its own part of every batch.
         order = torch.randperm(len(train_labels), generator=shuffler)
         batches = order[: steps * hvd.size() * per_rank].view(steps, hvd.size(), per_rank)
-        total = torch.zeros(())
-        for batch in batches[:, hvd.rank()]:
+        total = torch.zeros((), device=device)
+        for batch in batches[:, hvd.rank()].to(device):
             optimizer.zero_grad()
             loss = nn.functional.cross_entropy(model(train_images[batch]), train_labels[batch])
             loss.backward()
@@ -62,7 +72,7 @@ def main() -> None:
     if hvd.rank() == 0:
         print(f"test accuracy: {accuracy:.2%} on {hvd.size()} ranks")
         if args.save:
-            torch.save(model.state_dict(), args.save)
+            torch.save(model.cpu().state_dict(), args.save)
 
 
 if __name__ == "__main__":

@@ -15,16 +15,28 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset, random_split
 
 
+def own_device() -> torch.device:
+    """This rank's GPU, which it shares if there are too few, or else the CPU."""
+    for kind, gpus in (("cuda", torch.cuda), ("xpu", torch.xpu)):  # "cuda" covers ROCm too.
+        if gpus.is_available():
+            gpus.set_device(hvd.local_rank() % gpus.device_count())
+            return torch.device(kind)
+    return torch.device("cpu")
+
+
 @hvd.elastic.run
 def train(state: hvd.elastic.TorchState, data: TensorDataset, args: argparse.Namespace) -> None:
     # This is called again after each change, so whatever depends on the size belongs here.
     print(f"process {os.getpid()} is rank {hvd.rank()} of {hvd.size()}")
     per_rank = max(1, args.batch_size // hvd.size())
     loader = DataLoader(data, per_rank, sampler=state.sampler)
+    device = own_device()
     while state.sampler.epoch < args.epochs:
         for index, (images, labels) in enumerate(loader):
             state.optimizer.zero_grad()
-            nn.functional.cross_entropy(state.model(images), labels).backward()
+            nn.functional.cross_entropy(
+                state.model(images.to(device)), labels.to(device)
+            ).backward()
             state.optimizer.step()
             state.sampler.record_batch(index, per_rank)
             state.commit()
@@ -46,13 +58,14 @@ def main() -> None:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
 
     hvd.init()
+    model.to(own_device())  # The parameters move in place, so the optimizer still has them.
     optimizer = hvd.DistributedOptimizer(optimizer, named_parameters=model.named_parameters())
     sampler = hvd.elastic.ElasticSampler(train_data)
     train(hvd.elastic.TorchState(model, optimizer, sampler=sampler), train_data, args)
 
     if hvd.rank() == 0:
         images, labels = data[test_data.indices]
-        accuracy = (model(images).argmax(1) == labels).float().mean()
+        accuracy = (model.cpu()(images).argmax(1) == labels).float().mean()
         print(f"test accuracy: {accuracy:.2%} on {hvd.size()} ranks")
 
 

@@ -13,7 +13,9 @@ def main() -> None:
     args = digits.parse_arguments(__doc__)
     hvd.init()
     if gpus := tf.config.list_physical_devices("GPU"):
-        tf.config.set_visible_devices(gpus[hvd.local_rank() % len(gpus)], "GPU")
+        gpu = gpus[hvd.local_rank() % len(gpus)]
+        tf.config.set_visible_devices(gpu, "GPU")
+        tf.config.experimental.set_memory_growth(gpu, True)  # Ranks may have to share it.
     train, (test_images, test_labels) = digits.load(hvd.rank(), hvd.size(), args.batch_size)
 
     # Each rank starts from weights of its own, and takes those of rank 0 in the first step.
