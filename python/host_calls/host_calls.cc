@@ -65,13 +65,11 @@ void copy(const ffi::CallFrame& frame, hvdrun_device device, void* to, const voi
     std::memcpy(to, from, bytes);
     return;
   }
-  const ffi::Api& api = *frame.api;
-  ffi::StreamArgs stream{.ctx = frame.ctx};
-  ffi::DeviceOrdinalArgs ordinal{.ctx = frame.ctx};
-  require(api.struct_size >= sizeof(ffi::Api) && api.get_stream(&stream) == nullptr &&
-              api.get_device_ordinal(&ordinal) == nullptr,
-          "this version of XLA does not tell a custom call which GPU it is on\n  Upgrade JAX.");
-  if (hvdrun_copy(device, ordinal.device_ordinal, stream.stream, to, from, bytes) != HVDRUN_OK) {
+  ffi::StreamArgs args{.ctx = frame.ctx};
+  require(frame.api->get_stream(&args) == nullptr, "XLA gave a custom call no stream");
+  int32_t index = 0;
+  if (hvdrun_stream_device(device, args.stream, &index) != HVDRUN_OK ||
+      hvdrun_copy(device, index, args.stream, to, from, bytes) != HVDRUN_OK) {
     throw std::runtime_error(std::string("hvdrun: ") + hvdrun_last_error());
   }
 }

@@ -11,7 +11,8 @@ target_link_libraries(hvdrun_xla PRIVATE hvdrun_xla_handler)
 hvdrun_python_library(hvdrun_xla)
 
 add_library(hvdrun_tensorflow MODULE
-  python_signals.cc tf_api.cc tf_kernels.cc tf_register.cc tf_request.cc)
+  device_waiter.cc python_signals.cc tf_api.cc tf_kernels.cc tf_register.cc tf_request.cc
+  tf_stream.cc)
 target_link_libraries(hvdrun_tensorflow PRIVATE hvdrun_xla_handler ${CMAKE_DL_LIBS})
 target_compile_definitions(hvdrun_tensorflow PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(hvdrun_tensorflow PRIVATE Python::Module)

@@ -8,6 +8,8 @@
 
 #include "python/xla/call_spec.h"
 
+struct SP_Stream_st;
+struct TF_AllocatorAttributes;
 struct TF_AsyncOpKernelDoneCallback;
 struct TF_KernelBuilder;
 struct TF_OpDefinitionBuilder;
@@ -71,6 +73,7 @@ using Deallocate = void(void*, size_t, void*);
   F(NewAsyncKernelBuilder, TF_KernelBuilder*, const char*, const char*, Create*, ComputeAsync*, \
     Destroy*)                                                                                   \
   F(KernelBuilder_HostMemory, void, TF_KernelBuilder*, const char*)                             \
+  F(KernelBuilder_Priority, void, TF_KernelBuilder*, int32_t) \
   F(RegisterKernelBuilder, void, const char*, TF_KernelBuilder*, TSL_Status*)                   \
   F(OpKernelConstruction_GetAttrSize, void, TF_OpKernelConstruction*, const char*, int32_t*,    \
     int32_t*, TSL_Status*)                                                                      \
@@ -79,6 +82,8 @@ using Deallocate = void(void*, size_t, void*);
   F(OpKernelConstruction_Failure, void, TF_OpKernelConstruction*, TSL_Status*)                  \
   F(NumInputs, int, TF_OpKernelContext*)                                                        \
   F(GetInput, void, TF_OpKernelContext*, int, TF_Tensor**, TSL_Status*)                         \
+  F(GetStream, SP_Stream_st*, TF_OpKernelContext*, TSL_Status*) \
+  F(AllocateTemp, TF_Tensor*, TF_OpKernelContext*, DataType, const int64_t*, int, TF_AllocatorAttributes*, TSL_Status*) \
   F(SetOutput, void, TF_OpKernelContext*, int, const TF_Tensor*, TSL_Status*)                   \
   F(OpKernelContext_Failure, void, TF_OpKernelContext*, TSL_Status*)
 

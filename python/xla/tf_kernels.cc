@@ -67,7 +67,62 @@ void forward(TF_OpKernelContext* context, int from, int to) {
   set_output(context, to, input(context, from));
 }
 
+struct {
+  hvdrun_device vendor = HVDRUN_CPU;
+  StreamFinder* find_stream = nullptr;
+} gpus;
+
+enum class Memory { kHost, kGpu };
+
+std::shared_ptr<Request> make_request(void* state, TF_OpKernelContext* context, int first,
+                                      Memory memory) {
+  const auto& spec = *static_cast<CallSpec*>(state);
+  if (memory == Memory::kHost) return std::make_shared<Request>(spec, context, first, Place{});
+  const Place place = Place::of_stream(gpus.vendor, gpus.find_stream(context), spec);
+  return std::make_shared<Request>(spec, context, first, place);
+}
+
+void run(void* spec, TF_OpKernelContext* context, Memory memory) {
+  guarded(context, [&] {
+    const auto request = make_request(spec, context, 0, memory);
+    request->run();
+    request->deliver(context);
+  });
+}
+
+void start(void* spec, TF_OpKernelContext* context, Memory memory) {
+  guarded(context, [&] {
+    auto request = make_request(spec, context, kStartArguments, memory);
+    request->start();
+    forward(context, kToken, kNextToken);
+    set_output(context, kTicket, Tickets::instance().issue(std::move(request)));
+    forward(context, kZero, kIsCompiled);
+  });
+}
+
+void finish(TF_OpKernelContext* context, TF_AsyncOpKernelDoneCallback* callback, Memory memory) {
+  // The callback points to a std::function on our caller's stack, so the C API's own way to call
+  // it works only until we return. require_known_callback_type() has checked the type.
+  const auto done = *reinterpret_cast<const std::function<void()>*>(callback);
+  std::shared_ptr<Request> request;
+  const bool is_started = guarded(context, [&] {
+    const Tensor ticket = input(context, 0);
+    request = Tickets::instance().take(*static_cast<int64_t*>(api().TensorData(ticket.get())));
+    if (!request) throw Failure(Code::kInternal, "hvdrun: a collective's done has no start");
+    if (request->is_on_gpu() != (memory == Memory::kGpu)) {
+      throw Failure(Code::kInternal, "hvdrun: a collective's start and done are on two devices");
+    }
+  });
+  if (!is_started) return done();
+  request->then([request, context, done] {
+    guarded(context, [&] { request->deliver(context); });
+    done();
+  });
+}
+
 }  // namespace
+
+void set_gpus(hvdrun_device vendor, StreamFinder* find_stream) { gpus = {vendor, find_stream}; }
 
 void* create_spec(TF_OpKernelConstruction* construction) {
   try {
@@ -89,24 +144,13 @@ void* create_spec(TF_OpKernelConstruction* construction) {
 
 void destroy_spec(void* spec) { delete static_cast<CallSpec*>(spec); }
 
-void compute_collective(void* spec, TF_OpKernelContext* context) {
-  guarded(context, [&] {
-    const auto request = std::make_shared<Request>(*static_cast<CallSpec*>(spec), context, 0);
-    request->run();
-    request->deliver(context);
-  });
-}
+void compute_collective(void* spec, TF_OpKernelContext* context) { run(spec, context, Memory::kHost); }
 
-void compute_start(void* spec, TF_OpKernelContext* context) {
-  guarded(context, [&] {
-    auto request =
-        std::make_shared<Request>(*static_cast<CallSpec*>(spec), context, kStartArguments);
-    request->start();
-    forward(context, kToken, kNextToken);
-    set_output(context, kTicket, Tickets::instance().issue(std::move(request)));
-    forward(context, kZero, kIsCompiled);
-  });
-}
+void compute_collective_on_gpu(void* spec, TF_OpKernelContext* context) { run(spec, context, Memory::kGpu); }
+
+void compute_start(void* spec, TF_OpKernelContext* context) { start(spec, context, Memory::kHost); }
+
+void compute_start_on_gpu(void* spec, TF_OpKernelContext* context) { start(spec, context, Memory::kGpu); }
 
 void require_known_callback_type() {
   // The names of TensorFlow's own asynchronous kernels end in the type of their callback, and each
@@ -124,20 +168,11 @@ void require_known_callback_type() {
 }
 
 void compute_done(void*, TF_OpKernelContext* context, TF_AsyncOpKernelDoneCallback* callback) {
-  // The callback points to a std::function on our caller's stack, so the C API's own way to call
-  // it works only until we return. require_known_callback_type() has checked the type.
-  const auto done = *reinterpret_cast<const std::function<void()>*>(callback);
-  std::shared_ptr<Request> request;
-  const bool is_started = guarded(context, [&] {
-    const Tensor ticket = input(context, 0);
-    request = Tickets::instance().take(*static_cast<int64_t*>(api().TensorData(ticket.get())));
-    if (!request) throw Failure(Code::kInternal, "hvdrun: a collective's done has no start");
-  });
-  if (!is_started) return done();
-  request->then([request, context, done] {
-    guarded(context, [&] { request->deliver(context); });
-    done();
-  });
+  finish(context, callback, Memory::kHost);
+}
+
+void compute_done_on_gpu(void*, TF_OpKernelContext* context, TF_AsyncOpKernelDoneCallback* callback) {
+  finish(context, callback, Memory::kGpu);
 }
 
 void compile_start(void* state, TF_OpKernelContext* context) {

@@ -1,7 +1,8 @@
-// The kernels of the three TensorFlow ops. tf_register.cc lists their inputs and outputs.
+// The kernels of the TensorFlow ops. tf_register.cc lists their inputs and outputs.
 #pragma once
 
 #include "python/xla/tf_api.h"
+#include "python/xla/tf_stream.h"
 
 namespace hvdrun::xla::tf {
 
@@ -9,9 +10,17 @@ namespace hvdrun::xla::tf {
 Create create_spec;
 Destroy destroy_spec;
 
+/// For tensors in host memory.
 Compute compute_collective;
 Compute compute_start;
 ComputeAsync compute_done;
+
+/// For tensors on a GPU. Call set_gpus() before any of them can run.
+Compute compute_collective_on_gpu;
+Compute compute_start_on_gpu;
+ComputeAsync compute_done_on_gpu;
+
+void set_gpus(hvdrun_device vendor, StreamFinder* find_stream);
 
 /// compute_done has to copy TensorFlow's callback, which is a C++ object. Throws Failure unless
 /// that is of the same type as a std::function<void()> of this library.

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "python/xla/device_waiter.h"
 #include "python/xla/host_function.h"
 #include "python/xla/python_signals.h"
 #include "python/xla/started_calls.h"
@@ -55,6 +56,20 @@ int32_t* integers(const Tensor& tensor) {
   return static_cast<int32_t*>(api().TensorData(tensor.get()));
 }
 
+/// This rank's share of the rows of a reducescatter. It is 0 if the runtime will refuse the call.
+int64_t scattered_rows(int64_t rows, int32_t process_set) {
+  int32_t rank = 0;
+  int32_t size = 0;
+  if (hvdrun_get(HVDRUN_RANK, &rank) != HVDRUN_OK || hvdrun_get(HVDRUN_SIZE, &size) != HVDRUN_OK) {
+    return 0;
+  }
+  std::vector<int32_t> members(size);
+  if (hvdrun_process_set_ranks(process_set, members.data(), size, &size) != HVDRUN_OK) return 0;
+  members.resize(size);
+  const auto position = std::ranges::find(members, rank) - members.begin();
+  return position == size ? 0 : (rows + size - 1 - position) / size;
+}
+
 constexpr int32_t kSignalCheckMs = 100;
 
 /// Keeps the tensors of the operations that nobody waits for any more. Thread-safe.
@@ -70,6 +85,9 @@ class InterruptedRequests {
     const std::lock_guard lock(mutex_);
     std::erase_if(requests_, [](const auto& entry) {
       if (hvdrun_has_ended(entry.first) == 0) return false;
+      if (entry.second->is_on_gpu() && hvdrun_device_wait(entry.first, 0) == HVDRUN_PENDING) {
+        return false;
+      }
       hvdrun_release(entry.first);
       return true;
     });
@@ -87,7 +105,8 @@ InterruptedRequests& interrupted_requests() {
 
 }  // namespace
 
-Request::Request(CallSpec spec, TF_OpKernelContext* context, int first) : spec_(std::move(spec)) {
+Request::Request(CallSpec spec, TF_OpKernelContext* context, int first, const Place& place)
+    : spec_(std::move(spec)), place_(place) {
   if (spec_.has_splits) {
     const Tensor splits = input(context, first);
     const std::vector<int64_t> shape = shape_of(splits);
@@ -105,6 +124,22 @@ Request::Request(CallSpec spec, TF_OpKernelContext* context, int first) : spec_(
                         runtime_type(api().TensorType(tensor.get()), spec_)});
   }
   results_.resize(inputs_.size());
+  if (is_on_gpu()) allocate_on_gpu(context);
+}
+
+// TensorFlow reuses memory in the order of its stream, so results are allocated before the
+// submission notes its place in that stream.
+void Request::allocate_on_gpu(TF_OpKernelContext* context) {
+  const bool keeps_shape = spec_.traits().keeps_shape();
+  for (int i = 0; i < std::ssize(inputs_); ++i) {
+    std::vector<int64_t> shape = shapes_[i];
+    if (!keeps_shape && !shape.empty()) shape[0] = scattered_rows(shape[0], spec_.process_set);
+    const Status status;
+    results_[i].reset(api().AllocateTemp(context, api().TensorType(inputs_[i].get()), shape.data(),
+                                         static_cast<int>(shape.size()), nullptr, status.get()));
+    status.check();
+    if (keeps_shape) tensors_[i].output = api().TensorData(results_[i].get());
+  }
 }
 
 hvdrun_op Request::op() {
@@ -119,6 +154,9 @@ hvdrun_op Request::op() {
   op.split_count = static_cast<int32_t>(splits_.size());
   // Only these come here from a CUDA or ROCm GPU. A compiled rank has its tensors on one.
   op.staged = spec_.traits().rows_may_differ();
+  op.device = place_.device;
+  op.device_index = place_.index;
+  op.stream = place_.stream;
   op.allocate = allocate;
   op.user = this;
   return op;
@@ -137,15 +175,19 @@ void Request::run() {
   const int32_t slice_ms = is_python_main_thread() ? kSignalCheckMs : -1;
   hvdrun_handle handle = nullptr;
   hvdrun_status status = hvdrun_run(&request, slice_ms, &handle);
-  for (; status == HVDRUN_PENDING; status = hvdrun_wait(handle, slice_ms)) {
+  if (status == HVDRUN_OK && is_on_gpu()) status = hvdrun_wait_for_use(handle, slice_ms);
+  for (; status == HVDRUN_PENDING; status = hvdrun_wait_for_use(handle, slice_ms)) {
     if (run_python_signal_handlers()) continue;
     interrupted_requests().add(handle, shared_from_this());
     throw spec_.failure(Code::kCancelled, "a signal handler has raised an exception");
   }
+  if (status == HVDRUN_OK && is_on_gpu()) status = hvdrun_stream_wait(handle, place_.stream);
   if (status == HVDRUN_OK) {
     collect(handle);
   } else {
     failure_ = spec_.failure(status, hvdrun_last_error());
+    // The tensors are about to be freed, and the stream has not waited for the operation.
+    if (handle != nullptr && is_on_gpu()) hvdrun_device_wait(handle, -1);
   }
   if (handle != nullptr) hvdrun_release(handle);
 }
@@ -176,17 +218,25 @@ void Request::start() {
 
 void Request::on_done(void* user, hvdrun_handle handle, hvdrun_status status, const char* error) {
   const auto self = std::move(static_cast<Request*>(user)->while_in_flight_);
+  if (!self->is_on_gpu()) return self->end(handle, status, error);
+  // So far it is only in a stream. TensorFlow goes on with other ops until the GPU has finished.
+  after_device(handle, [self, handle](hvdrun_status outcome, const char* cause) {
+    self->end(handle, outcome, cause);
+  });
+}
+
+void Request::end(hvdrun_handle handle, hvdrun_status status, const char* error) {
   if (status == HVDRUN_OK) {
-    self->collect(handle);
+    collect(handle);
   } else {
-    self->failure_ = self->spec_.failure(status, error);
+    failure_ = spec_.failure(status, error);
   }
   hvdrun_release(handle);
-  self->inputs_.clear();
+  inputs_.clear();
 
-  std::unique_lock lock(self->mutex_);
-  self->has_ended_ = true;
-  const auto action = std::exchange(self->action_, nullptr);
+  std::unique_lock lock(mutex_);
+  has_ended_ = true;
+  const auto action = std::exchange(action_, nullptr);
   lock.unlock();
   if (action) action();
 }
@@ -206,6 +256,10 @@ void* Request::allocate(void* user, int32_t index, const int64_t* shape, int32_t
 }
 
 void* Request::allocate_result(int index, std::span<const int64_t> shape) {
+  if (is_on_gpu()) {
+    const bool fits = std::ranges::equal(shape_of(results_[index]), shape);
+    return fits ? api().TensorData(results_[index].get()) : nullptr;
+  }
   const DataType type = api().TensorType(inputs_[index].get());
   std::vector<int64_t> padded(shape.begin(), shape.end());
   if (!padded.empty()) padded[0] = std::max(padded[0], padded_rows_);

@@ -8,26 +8,31 @@
 #include <vector>
 
 #include "python/xla/call_spec.h"
+#include "python/xla/place.h"
 #include "python/xla/tf_api.h"
 
 namespace hvdrun::xla::tf {
 
-/// One collective on tensors in host memory. It holds them for as long as the runtime needs them,
-/// whatever becomes of the step that asked for it.
+/// One collective on tensors in host memory or on a GPU. It holds them for as long as the runtime
+/// or the GPU needs them, whatever becomes of the step that asked for it.
 class Request : public std::enable_shared_from_this<Request> {
  public:
   /// The inputs from `first` on are the splits, the rows to pad a result to, and the tensors.
-  Request(CallSpec spec, TF_OpKernelContext* context, int first);
+  /// On a GPU it must be an allreduce, a broadcast or a reducescatter.
+  Request(CallSpec spec, TF_OpKernelContext* context, int first, const Place& place);
 
   /// Blocks until the collective has ended, or throws if a Python signal handler raises. The
   /// request must be owned by a shared_ptr.
   void run();
   /// Only a host call blocks. The request must be owned by a shared_ptr.
   void start();
-  /// Calls `action` once a started collective has ended: now, or on a thread of the runtime.
+  /// Calls `action` once a started collective has ended: now, or on another thread. On a GPU it
+  /// has ended once the device has finished it.
   void then(std::function<void()> action);
   /// After the end: outputs the splits received and the results, or throws the Failure.
   void deliver(TF_OpKernelContext* context) const;
+
+  [[nodiscard]] bool is_on_gpu() const { return place_.is_gpu(); }
 
  private:
   static void* allocate(void* user, int32_t index, const int64_t* shape, int32_t ndim);
@@ -35,10 +40,13 @@ class Request : public std::enable_shared_from_this<Request> {
 
   [[nodiscard]] hvdrun_op op();
   void* allocate_result(int index, std::span<const int64_t> shape);
+  void allocate_on_gpu(TF_OpKernelContext* context);
   void call_host();
+  void end(hvdrun_handle handle, hvdrun_status status, const char* error);
   void collect(hvdrun_handle handle);
 
   CallSpec spec_;
+  Place place_;
   std::vector<Tensor> inputs_;
   std::vector<std::vector<int64_t>> shapes_;
   std::vector<hvdrun_tensor> tensors_;

@@ -5,17 +5,11 @@
 #include <vector>
 
 #include "python/xla/call_spec.h"
+#include "python/xla/place.h"
 #include "python/xla/scratch.h"
 #include "python/xla/xla_ffi.h"
 
 namespace hvdrun::xla {
-
-/// Where a call's buffers are.
-struct Place {
-  hvdrun_device device = HVDRUN_CPU;
-  int32_t index = 0;
-  void* stream = nullptr;
-};
 
 size_t bytes_of(const ffi::Buffer& buffer);
 

@@ -7,7 +7,7 @@
 
 namespace hvdrun::xla::ffi {
 
-/// The oldest version there is. Everything that a CPU call needs has kept its place since.
+/// The oldest version there is. Everything that a call needs has kept its place since.
 inline constexpr int kMajorVersion = 0;
 inline constexpr int kMinorVersion = 1;
 
@@ -138,13 +138,6 @@ struct StreamArgs {
   void* stream = nullptr;
 };
 
-struct DeviceOrdinalArgs {
-  size_t struct_size = sizeof(DeviceOrdinalArgs);
-  Extension* extension_start = nullptr;
-  Context* ctx = nullptr;
-  int32_t device_ordinal = 0;
-};
-
 struct Api {
   size_t struct_size;
   Extension* extension_start;
@@ -155,8 +148,6 @@ struct Api {
   void* destroy_error;
   Error* (*register_handler)(RegisterArgs*);
   Error* (*get_stream)(StreamArgs*);
-  void* unused[12];
-  Error* (*get_device_ordinal)(DeviceOrdinalArgs*);  // only if struct_size reaches this far
 };
 
 }  // namespace hvdrun::xla::ffi

@@ -24,15 +24,11 @@ CallSpec spec_of(const ffi::CallFrame& frame) {
   return CallSpec::parse({text.ptr, text.len});
 }
 
-Place place_of(const ffi::CallFrame& frame, hvdrun_device device) {
+Place place_of(const ffi::CallFrame& frame, hvdrun_device device, const CallSpec& spec) {
   if (device == HVDRUN_CPU) return {};
-  const ffi::Api& api = *frame.api;
-  require_gpu_support(api);
-  ffi::StreamArgs stream{.ctx = frame.ctx};
-  ffi::DeviceOrdinalArgs ordinal{.ctx = frame.ctx};
-  check(api, api.get_stream(&stream));
-  check(api, api.get_device_ordinal(&ordinal));
-  return {device, ordinal.device_ordinal, stream.stream};
+  ffi::StreamArgs args{.ctx = frame.ctx};
+  check(*frame.api, frame.api->get_stream(&args));
+  return Place::of_stream(device, args.stream, spec);
 }
 
 /// Checks that the list has `before` buffers, then `groups` of one per tensor, then `after`.
@@ -79,7 +75,7 @@ ffi::Error* handler(ffi::CallFrame* frame) {
   CallSpec spec;
   try {
     spec = spec_of(*frame);
-    kStep(*frame, spec, place_of(*frame, kDevice));
+    kStep(*frame, spec, place_of(*frame, kDevice, spec));
     return nullptr;
   } catch (const std::exception& error) {
     StartedCalls::instance().abandon(spec.wave);
@@ -99,14 +95,6 @@ ffi::Handler* handler_for(hvdrun_device device) {
 }
 
 }  // namespace
-
-void require_gpu_support(const ffi::Api& api) {
-  if (api.struct_size < sizeof(ffi::Api)) {
-    throw Failure(Code::kUnimplemented,
-                  "hvdrun: this version of XLA does not tell a custom call which GPU it is on\n"
-                  "  Upgrade the framework.");
-  }
-}
 
 void register_handlers(const ffi::Api& api) {
   if (api.api_version.major_version != ffi::kMajorVersion) {

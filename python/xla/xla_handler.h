@@ -22,9 +22,6 @@ HVDRUN_API hvdrun::xla::ffi::Handler* hvdrun_xla_done_handler(hvdrun_device devi
 
 namespace hvdrun::xla {
 
-/// Throws Failure if this XLA is too old for the calls to run on a GPU.
-void require_gpu_support(const ffi::Api& api);
-
 /// Registers both calls for the host, CUDA and ROCm. Throws Failure.
 void register_handlers(const ffi::Api& api);
 

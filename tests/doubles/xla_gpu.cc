@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <atomic>
 #include <cstring>
 #include <vector>
 
@@ -15,9 +16,19 @@ namespace {
 struct Pose {
   ffi::Handler* start;
   ffi::Handler* done;
+  ffi::Handler* count;
+  ffi::Handler* call_python;
   int device;
   cudaStream_t stream;
 } pose;
+
+std::atomic<int> starts_until_hold = -1;
+
+/// The work that comes before a collective in the framework's stream.
+void compute() {
+  double_stream_sleep(pose.stream, 2);
+  if (starts_until_hold-- == 0) double_stream_hold(pose.stream);
+}
 
 size_t element_bytes(ffi::DataType type) {
   using enum ffi::DataType;
@@ -40,20 +51,34 @@ void make_late(const ffi::Buffer& buffer) {
   });
 }
 
+struct DeviceOrdinalArgs {
+  size_t struct_size;
+  ffi::Extension* extension_start;
+  ffi::Context* ctx;
+  int32_t device_ordinal;
+};
+
+/// XLA's table of functions, as far as the one that numbers the device.
+struct GpuApi {
+  ffi::Api api;
+  void* unused[12];
+  ffi::Error* (*get_device_ordinal)(DeviceOrdinalArgs*);
+};
+
 ffi::Error* call_with_stream(ffi::Handler* handler, ffi::CallFrame* frame) {
-  ffi::Api api{};
-  std::memcpy(static_cast<void*>(&api), frame->api, offsetof(ffi::Api, get_stream));
-  api.struct_size = sizeof api;
-  api.get_stream = [](ffi::StreamArgs* args) -> ffi::Error* {
+  GpuApi table{.api = *frame->api};
+  table.api.struct_size = sizeof table;
+  table.api.get_stream = [](ffi::StreamArgs* args) -> ffi::Error* {
     args->stream = pose.stream;
     return nullptr;
   };
-  api.get_device_ordinal = [](ffi::DeviceOrdinalArgs* args) -> ffi::Error* {
-    args->device_ordinal = pose.device;
+  // XLA gives the logical number, which is 0 for a framework's only GPU, whichever that is.
+  table.get_device_ordinal = [](DeviceOrdinalArgs* args) -> ffi::Error* {
+    args->device_ordinal = 0;
     return nullptr;
   };
   ffi::CallFrame on_gpu = *frame;
-  on_gpu.api = &api;
+  on_gpu.api = &table.api;
   return handler(&on_gpu);
 }
 
@@ -67,13 +92,38 @@ bool is_metadata_query(const ffi::CallFrame& frame) {
 extern "C" {
 
 void double_xla_pose(ffi::Handler* start, ffi::Handler* done, int device, cudaStream_t stream) {
-  pose = {start, done, device, stream};
+  pose = {.start = start, .done = done, .device = device, .stream = stream};
+}
+
+/// The handlers of python/host_calls, which only JAX uses.
+void double_xla_pose_host_calls(ffi::Handler* count, ffi::Handler* call_python) {
+  pose.count = count;
+  pose.call_python = call_python;
+}
+
+/// Lets this many collectives pass, and holds the stream in front of the next.
+void double_xla_hold_after(int starts) { starts_until_hold = starts; }
+
+/// For TensorFlow's uncompiled kernels, each of which asks once.
+void* double_tensorflow_stream(void* /*context*/) {
+  compute();
+  return pose.stream;
+}
+
+ffi::Error* double_xla_count(ffi::CallFrame* frame) {
+  return is_metadata_query(*frame) ? pose.count(frame) : call_with_stream(pose.count, frame);
+}
+
+ffi::Error* double_xla_call_python(ffi::CallFrame* frame) {
+  if (is_metadata_query(*frame)) return pose.call_python(frame);
+  return call_with_stream(pose.call_python, frame);
 }
 
 ffi::Error* double_xla_start(ffi::CallFrame* frame) {
   if (is_metadata_query(*frame)) return pose.start(frame);
+  double_call("xla_start");
   cudaSetDevice(pose.device);
-  double_stream_sleep(pose.stream, 2);
+  compute();
   // After the token and the ticket come the inputs, which are this call's own, and the results.
   for (int64_t i = 0; i < (frame->rets.size - 2) / 2; ++i) make_late(*frame->rets.buffers[2 + i]);
   ffi::Error* error = call_with_stream(pose.start, frame);

@@ -67,12 +67,6 @@ SAME_FIELD(Api, create_error, Api, XLA_FFI_Error_Create);
 SAME_FIELD(Api, get_error_message, Api, XLA_FFI_Error_GetMessage);
 SAME_FIELD(Api, register_handler, Api, XLA_FFI_Handler_Register);
 SAME_FIELD(Api, get_stream, Api, XLA_FFI_Stream_Get);
-#ifdef HAS_DEVICE_ORDINAL
-SAME_FIELD(DeviceOrdinalArgs, device_ordinal, DeviceOrdinal_Get_Args, device_ordinal);
-SAME_FIELD(Api, get_device_ordinal, Api, XLA_FFI_DeviceOrdinal_Get);
-#else
-static_assert(sizeof(XLA_FFI_Api) < sizeof(ffi::Api), "this is how the handler knows");
-#endif
 
 #if __has_include("tensorflow/c/kernels.h")
 #include "python/xla/tf_api.h"

@@ -9,6 +9,7 @@ import pytest
 
 from tests.frameworks.framework_suite import suite
 from tests.python.scripts import assert_ok
+from tests.support.doubles import gpu_environment
 from tests.support.jobs import ROOT, Layout, job_env, run_suite
 
 
@@ -24,9 +25,7 @@ def compile_against(package, *arguments):
 
 @pytest.mark.parametrize("package", ["jaxlib", "tensorflow"])
 def test_our_declarations_match_the_frameworks_headers(package):
-    header = (folder_of(package) / "include/xla/ffi/api/c_api.h").read_text()
-    defines = ["-DHAS_DEVICE_ORDINAL"] * ("XLA_FFI_DeviceOrdinal_Get" in header)
-    compile_against(package, "-fsyntax-only", *defines, Path(__file__).with_name("abi_check.cc"))
+    compile_against(package, "-fsyntax-only", Path(__file__).with_name("abi_check.cc"))
 
 
 @pytest.mark.parametrize(
@@ -59,10 +58,31 @@ print(error().decode())
 
 
 @pytest.mark.full
-def test_a_pluggable_device(tmp_path, clean_env):
+def test_our_declaration_of_eigens_gpu_device_finds_its_stream(tmp_path):
+    cuda = Path("/usr/local/cuda/include")
+    if not (cuda / "cuda_runtime.h").exists():
+        pytest.skip("Eigen declares its GPU device only with CUDA's headers")
+    program, source = tmp_path / "check", Path(__file__).with_name("eigen_gpu_check.cc")
+    compile_against("tensorflow", f"-I{cuda}", "-o", program, source)
+    assert subprocess.run([program], check=False).returncode == 0
+
+
+@pytest.mark.full
+def test_tensorflow_has_the_function_that_gives_a_gpu_kernel_its_stream(clean_env):
+    """A TensorFlow without GPUs has it too, and takes kernels for them."""
+    script = "from hvdrun.tensorflow import _library; _library.add_gpu_kernels('GPU', 1)"
+    command = [sys.executable, "-c", script]
+    assert_ok(subprocess.run(command, env=clean_env, capture_output=True, text=True, check=False))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["tf_other_device", "tests.gpu.suites.tf_device_memory"])
+def test_a_pluggable_device(tmp_path, clean_env, build_dir, name):
     plugin, source = tmp_path / "libdevice.so", ROOT / "tests/doubles/tensorflow_device.cc"
     library = folder_of("tensorflow") / "libtensorflow_framework.so.2"
     compile_against("tensorflow", "-shared", "-fPIC", "-o", plugin, source, library)
-    cases = suite("tensorflow", ["tf_other_device"], TF_PLUGGABLE_DEVICE_LIBRARY_PATH=str(plugin))
-    results = run_suite(cases, Layout("local", (2,)), job_env(clean_env), tmp_path)
+    variables = {"TF_PLUGGABLE_DEVICE_LIBRARY_PATH": str(plugin), "POSING_DEVICE": "XPU"}
+    cases = suite("tensorflow", [name], **variables)
+    env = job_env(clean_env, gpu_environment(build_dir, tmp_path))
+    results = run_suite(cases, Layout("local", (2,)), env, tmp_path)
     results.check(*cases.cases)

@@ -1,5 +1,7 @@
-"""Makes the CPU of JAX or TensorFlow pose as a GPU, so that the XLA handlers for CUDA and ROCm
-run on the doubles. tests/doubles/xla_gpu.cc does the work."""
+"""Makes the CPU of JAX or TensorFlow pose as a GPU, so that the XLA handlers and TensorFlow's
+kernels for CUDA and ROCm run on the doubles. tests/doubles/xla_gpu.cc does the work.
+
+POSING_DEVICE names another of TensorFlow's devices to get those kernels."""
 
 import ctypes
 import os
@@ -13,6 +15,11 @@ from tests.gpu import double
 
 _poser = ctypes.CDLL(Path(os.environ["DOUBLE_RUNTIME"]).parents[1] / "xla" / "libxla_gpu.so")
 _HANDLERS = {"posing_start": _poser.double_xla_start, "posing_done": _poser.double_xla_done}
+
+
+def hold_stream_after(collectives):
+    """Stops the framework's stream in front of the next collective but that many."""
+    _poser.double_xla_hold_after(collectives)
 
 
 def _result(function, *arguments):
@@ -30,16 +37,23 @@ def _pose(library_name):
 
 
 def _pose_jax():
-    from hvdrun.jax import _primitive
+    from hvdrun.jax import _host_calls, _primitive
 
     _pose("xla")
-    for name, handler in _HANDLERS.items():
+    finders = (
+        _host_calls._library.hvdrun_count_handler,
+        _host_calls._library.hvdrun_call_python_handler,
+    )
+    _poser.double_xla_pose_host_calls(*(_result(find, double.own_vendor()) for find in finders))
+    calls = {"posing_count": _poser.double_xla_count, "posing_call": _poser.double_xla_call_python}
+    _host_calls._COUNT_TARGET, _host_calls._CALL_TARGET = calls
+    for name, handler in (_HANDLERS | calls).items():
         fw.jax.ffi.register_ffi_target(name, fw.jax.ffi.pycapsule(handler))
     _primitive._is_on_host = lambda devices: False
 
 
 def _pose_tensorflow():
-    from hvdrun.tensorflow import _routes
+    from hvdrun.tensorflow import _library, _routes
 
     _pose("tensorflow")
     folder = Path(fw.tf.sysconfig.get_lib())
@@ -47,7 +61,9 @@ def _pose_tensorflow():
     _poser.double_xla_register.restype = ctypes.c_bool
     for name, handler in _HANDLERS.items():
         assert _poser.double_xla_register(api, name.encode(), handler)
-    _routes._is_on_xla_gpu = lambda tensors, state: True
+    device_type = os.environ.get("POSING_DEVICE", "CPU")
+    _library.add_gpu_kernels(device_type, double.own_vendor(), _poser.double_tensorflow_stream)
+    _routes._are_on_gpu = lambda tensors: True
 
 
 hvd.init()

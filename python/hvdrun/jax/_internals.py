@@ -31,7 +31,14 @@ except ImportError as error:
 if not hasattr(runtime_tokens, "current_tokens"):
     raise _missing("runtime_tokens.current_tokens")
 
-__all__ = ["TokenSet", "abstract_token", "apply_primitive", "backend_factories", "backends_are_initialized", "register_plugin_callbacks"]
+__all__ = [
+    "TokenSet",
+    "abstract_token",
+    "apply_primitive",
+    "backend_factories",
+    "backends_are_initialized",
+    "register_plugin_callbacks",
+]
 
 
 class _CollectiveEffect(Effect):

@@ -4,26 +4,36 @@ import ctypes
 
 import tensorflow as tf
 
+from hvdrun import _core
 from hvdrun.common import xla
 
 _path = xla.library_path("tensorflow")
 ops = tf.load_op_library(_path)
 
 
-def _error(part: str) -> str:
-    function = ctypes.CDLL(_path)[f"hvdrun_tensorflow_{part}_error"]
+def _error(name: str, *arguments: object) -> str:
+    function = ctypes.CDLL(_path)[f"hvdrun_tensorflow_{name}"]
     function.restype = ctypes.c_char_p
-    message = function().decode()
+    message = function(*arguments).decode()
     return message and f"{message}\n  This is TensorFlow {tf.__version__}."
 
 
-if _error("ops"):
-    raise ImportError(_error("ops"))
+def add_gpu_kernels(device_type: str, vendor: int, find_stream: object = None) -> None:
+    """The arguments are described in python/xla/tf_register.cc."""
+    if error := _error("add_gpu_kernels", device_type.encode(), vendor, find_stream):
+        raise ImportError(error)
+
+
+if _error("ops_error"):
+    raise ImportError(_error("ops_error"))
 
 # Without the handlers, everything but compiling still works.
-xla_error = _error("xla")
-# Without those for GPUs, uncompiled collectives go through host memory.
-gpu_error = xla_error or _error("gpu")
+xla_error = _error("xla_error")
+
+if tf.test.is_built_with_rocm():
+    add_gpu_kernels("GPU", _core.DEVICES["ROCm"])
+elif tf.test.is_built_with_cuda():
+    add_gpu_kernels("GPU", _core.DEVICES["CUDA"])
 
 
 def set_host_function(function: object) -> None:

@@ -1,7 +1,7 @@
 """Runs a collective in the way that suits its context: eager, a graph, or XLA."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -13,8 +13,9 @@ from hvdrun.tensorflow._call import Call, Fit, Outcome
 from hvdrun.tensorflow._order import Order, Wave
 from hvdrun.tensorflow._state import State
 
-# The kinds whose results have shapes that each rank can tell alone.
-_NEED_NO_BOUND = (ALLREDUCE, BROADCAST, REDUCESCATTER)
+# The kinds whose results have shapes that each rank can tell alone. Only these have
+# uncompiled kernels for GPUs, since the memory for a result is taken when the collective starts.
+_STAY_ON_GPU = (ALLREDUCE, BROADCAST, REDUCESCATTER)
 
 
 def run(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome:
@@ -22,8 +23,6 @@ def run(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome:
     is_eager = tf.executing_eagerly()
     if not is_eager and _internals.is_always_compiled(tf.compat.v1.get_default_graph()):
         outcome = _compiled(call, tensors, state)
-    elif call.operation.kind in _NEED_NO_BOUND and _is_on_xla_gpu(tensors, state):
-        outcome = _compiled_alone(call.operation)(tensors)
     elif is_eager:
         return _eager(call, tensors)
     else:
@@ -40,13 +39,21 @@ def run(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome:
 
 def _eager(call: Call, tensors: Sequence[tf.Tensor]) -> Outcome:
     spec = _eager_spec(call.operation, call.splits is not None)
+    op = _library.ops.hvdrun_collective
+    # TensorFlow would move even a CPU tensor to the GPU, if the op had a kernel there.
+    if call.operation.kind in _STAY_ON_GPU and _are_on_gpu(tensors):
+        op = _library.ops.hvdrun_gpu_collective
     try:
-        return Outcome(*_library.ops.hvdrun_collective(*_arguments(call), tensors, spec))
+        return Outcome(*op(*_arguments(call), tensors, spec))
     except tf.errors.CancelledError as error:
         cancelled = error
     # Outside the except block, so that the handler's exception is shown alone.
     _library.raise_from_signal_handler()
     raise cancelled
+
+
+def _are_on_gpu(tensors: Sequence[tf.Tensor]) -> bool:
+    return all("GPU" in tensor.device for tensor in tensors)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -91,10 +98,11 @@ def _in_graph(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome
         has_splits=call.splits is not None,
         compilable=is_compilable,
     )
+    start, done = _library.ops.hvdrun_start, _library.ops.hvdrun_done
+    if call.operation.kind in _STAY_ON_GPU:  # TensorFlow places these on a GPU if it has one.
+        start, done = _library.ops.hvdrun_gpu_start, _library.ops.hvdrun_gpu_done
     token = order.load(state) if is_ordered else 0
-    token, ticket, is_compiled = _library.ops.hvdrun_start(
-        token, 0, 1, *_arguments(call), tensors, spec
-    )
+    token, ticket, is_compiled = start(token, 0, 1, *_arguments(call), tensors, spec)
     token.set_shape([])
     is_compiled.set_shape([])
     stand_in = Outcome(tf.constant(0), [tf.zeros([], tensor.dtype) for tensor in tensors])
@@ -112,7 +120,7 @@ def _in_graph(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome
         branches = [lambda: (token, stand_in), compiled]
         next_token, from_xla = _internals.opaque_switch(is_compiled, branches)
     with tf.control_dependencies([order.store(state, next_token)] if is_ordered else []):
-        native = Outcome(*_library.ops.hvdrun_done(ticket, *stand_in))
+        native = Outcome(*done(ticket, *stand_in))
     for op in (ticket.op, native.received.op):
         _internals.run_independently(op)
         # In a cluster, an uneven allgather would need a bound that the user had no reason to give.
@@ -121,34 +129,3 @@ def _in_graph(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome
         return native
     outcome: Outcome = _internals.opaque_switch(is_compiled, [lambda: native, lambda: from_xla])
     return outcome
-
-
-@functools.cache
-def _has_xla_gpus() -> bool:
-    return not _library.gpu_error and (tf.test.is_built_with_cuda() or tf.test.is_built_with_rocm())
-
-
-def _is_on_xla_gpu(tensors: Sequence[tf.Tensor], state: State) -> bool:
-    """The C API gives a kernel no CUDA or ROCm stream, but XLA gives its custom calls one."""
-    if not _has_xla_gpus():
-        return False
-    if tf.executing_eagerly():
-        return all("GPU" in tensor.device for tensor in tensors)
-    is_pinned_to_cpu = "CPU" in tf.no_op().device.upper()
-    has_gpu = bool(tf.config.get_visible_devices("GPU"))
-    return state.token is not None and has_gpu and not is_pinned_to_cpu
-
-
-@functools.lru_cache(maxsize=1024)
-def _compiled_alone(operation: Operation) -> Callable[[Sequence[tf.Tensor]], Outcome]:
-    def collective(tensors: Sequence[tf.Tensor]) -> Outcome:
-        return _compiled(Call(operation), tensors, State(operation.process_set_id))
-
-    function = tf.function(collective, jit_compile=True, autograph=False)
-
-    def traced(tensors: Sequence[tf.Tensor]) -> Outcome:
-        # Asking for the trace keeps it compiled even under tf.config.run_functions_eagerly.
-        outcome: Outcome = function.get_concrete_function(list(tensors))(list(tensors))
-        return outcome
-
-    return traced

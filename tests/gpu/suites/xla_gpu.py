@@ -11,9 +11,11 @@ ON_DOUBLES = "DOUBLE_RUNTIME" in os.environ
 if ON_DOUBLES:
     from tests.gpu import double, posing_xla  # noqa: F401
 else:
-    hvd.init()
-    gpus = fw.jax.devices("gpu")
-    fw.jax.config.update("jax_default_device", gpus[hvd.local_rank() % len(gpus)])
+    from hvdrun.jax import _own_gpu
+
+
+def platform_of(device):
+    return "rocm" if "rocm" in device.client.platform_version.lower() else "cuda"
 
 
 def error_of(mode, function, *arguments):
@@ -37,6 +39,10 @@ def case_results_come_from_the_gpu(mode):
     else:
         (device,) = fw.MODES[mode](hvd.allreduce)(ones).devices()
         assert device.platform == "gpu"
+        # The binding has picked it. The ranks are on one host, and share only if they must.
+        gpus = hvd.allgather_object(device.local_hardware_id)
+        assert gpus == [rank % len(set(gpus)) for rank in range(hvd.size())]
+        assert len(set(gpus)) == min(hvd.size(), _own_gpu._gpu_count(platform_of(device)))
 
 
 def case_a_bound_that_is_exceeded_leaves_the_job_usable():
