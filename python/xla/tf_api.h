@@ -73,7 +73,7 @@ using Deallocate = void(void*, size_t, void*);
   F(NewAsyncKernelBuilder, TF_KernelBuilder*, const char*, const char*, Create*, ComputeAsync*, \
     Destroy*)                                                                                   \
   F(KernelBuilder_HostMemory, void, TF_KernelBuilder*, const char*)                             \
-  F(KernelBuilder_Priority, void, TF_KernelBuilder*, int32_t) \
+  F(KernelBuilder_Priority, void, TF_KernelBuilder*, int32_t)                                   \
   F(RegisterKernelBuilder, void, const char*, TF_KernelBuilder*, TSL_Status*)                   \
   F(OpKernelConstruction_GetAttrSize, void, TF_OpKernelConstruction*, const char*, int32_t*,    \
     int32_t*, TSL_Status*)                                                                      \
@@ -82,8 +82,9 @@ using Deallocate = void(void*, size_t, void*);
   F(OpKernelConstruction_Failure, void, TF_OpKernelConstruction*, TSL_Status*)                  \
   F(NumInputs, int, TF_OpKernelContext*)                                                        \
   F(GetInput, void, TF_OpKernelContext*, int, TF_Tensor**, TSL_Status*)                         \
-  F(GetStream, SP_Stream_st*, TF_OpKernelContext*, TSL_Status*) \
-  F(AllocateTemp, TF_Tensor*, TF_OpKernelContext*, DataType, const int64_t*, int, TF_AllocatorAttributes*, TSL_Status*) \
+  F(GetStream, SP_Stream_st*, TF_OpKernelContext*, TSL_Status*)                                 \
+  F(AllocateTemp, TF_Tensor*, TF_OpKernelContext*, DataType, const int64_t*, int,               \
+    TF_AllocatorAttributes*, TSL_Status*)                                                       \
   F(SetOutput, void, TF_OpKernelContext*, int, const TF_Tensor*, TSL_Status*)                   \
   F(OpKernelContext_Failure, void, TF_OpKernelContext*, TSL_Status*)
 

@@ -144,13 +144,19 @@ void* create_spec(TF_OpKernelConstruction* construction) {
 
 void destroy_spec(void* spec) { delete static_cast<CallSpec*>(spec); }
 
-void compute_collective(void* spec, TF_OpKernelContext* context) { run(spec, context, Memory::kHost); }
+void compute_collective(void* spec, TF_OpKernelContext* context) {
+  run(spec, context, Memory::kHost);
+}
 
-void compute_collective_on_gpu(void* spec, TF_OpKernelContext* context) { run(spec, context, Memory::kGpu); }
+void compute_collective_on_gpu(void* spec, TF_OpKernelContext* context) {
+  run(spec, context, Memory::kGpu);
+}
 
 void compute_start(void* spec, TF_OpKernelContext* context) { start(spec, context, Memory::kHost); }
 
-void compute_start_on_gpu(void* spec, TF_OpKernelContext* context) { start(spec, context, Memory::kGpu); }
+void compute_start_on_gpu(void* spec, TF_OpKernelContext* context) {
+  start(spec, context, Memory::kGpu);
+}
 
 void require_known_callback_type() {
   // The names of TensorFlow's own asynchronous kernels end in the type of their callback, and each
@@ -171,7 +177,8 @@ void compute_done(void*, TF_OpKernelContext* context, TF_AsyncOpKernelDoneCallba
   finish(context, callback, Memory::kHost);
 }
 
-void compute_done_on_gpu(void*, TF_OpKernelContext* context, TF_AsyncOpKernelDoneCallback* callback) {
+void compute_done_on_gpu(void*, TF_OpKernelContext* context,
+                         TF_AsyncOpKernelDoneCallback* callback) {
   finish(context, callback, Memory::kGpu);
 }
 

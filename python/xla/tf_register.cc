@@ -34,7 +34,8 @@ struct Op {
 /// What stays in a GPU's memory. The token is never read, and a copy would wait for the stream.
 /// "received" is empty. If it were a host output, an eager op would copy int32 tensors to the GPU
 /// and then read them as host memory: see IntArgsAndRetvalsOnDevice in TensorFlow's execute.cc.
-constexpr std::string_view kGpuArguments[] = {"token", "next_token", "tensors", "received", "results"};
+constexpr std::string_view kGpuArguments[] = {"token", "next_token", "tensors", "received",
+                                              "results"};
 
 std::vector<Op> ops() {
   return {
@@ -89,11 +90,13 @@ TF_KernelBuilder* new_kernel(const Op& op, const char* name, const char* device,
              : api().NewAsyncKernelBuilder(name, device, create, kernel.compute_async, destroy);
 }
 
-void keep_on_host(const Op& op, TF_KernelBuilder* builder, std::span<const std::string_view> except) {
+void keep_on_host(const Op& op, TF_KernelBuilder* builder,
+                  std::span<const std::string_view> except) {
   for (const auto* arguments : {&op.inputs, &op.outputs}) {
     for (const std::string& argument : *arguments) {
       const std::string name = argument.substr(0, argument.find(':'));
-      if (std::ranges::count(except, name) == 0) api().KernelBuilder_HostMemory(builder, name.c_str());
+      if (std::ranges::count(except, name) == 0)
+        api().KernelBuilder_HostMemory(builder, name.c_str());
     }
   }
 }
@@ -161,8 +164,8 @@ HVDRUN_API const char* hvdrun_tensorflow_xla_error() { return hvdrun::xla::tf::k
 
 /// Adds the kernels for GPUs, as those of TensorFlow's `device_type`. Only the first call counts.
 /// `find_stream` is null for TensorFlow's own GPUs. Returns why it failed, or an empty text.
-HVDRUN_API const char* hvdrun_tensorflow_add_gpu_kernels(const char* device_type, hvdrun_device vendor,
-                                                         hvdrun::xla::tf::StreamFinder* find_stream) {
+HVDRUN_API const char* hvdrun_tensorflow_add_gpu_kernels(
+    const char* device_type, hvdrun_device vendor, hvdrun::xla::tf::StreamFinder* find_stream) {
   using namespace hvdrun::xla::tf;
   static const std::string error = error_of([&] {
     set_gpus(vendor, find_stream != nullptr ? find_stream : builtin_stream_finder());
