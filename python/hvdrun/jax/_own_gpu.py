@@ -127,5 +127,14 @@ def _turn_preallocation_off() -> None:
     options = jax.config.values[_CLIENT_OPTIONS] or {}
     if isinstance(options, str):
         options = dict(option.split(":", 1) for option in options.split(";"))
-    if not os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE"):
+    if os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE"):
+        return
+    try:
         jax.config.update(_CLIENT_OPTIONS, {"preallocate": False, **options})
+    except ValueError:  # JAX 0.6.0 takes only text, which the plug-in would refuse for this option.
+        warnings.warn(
+            "ranks share a GPU, and the first will take most of its memory. Set "
+            "XLA_PYTHON_CLIENT_PREALLOCATE=false, or upgrade JAX",
+            RuntimeWarning,
+            stacklevel=2,
+        )
