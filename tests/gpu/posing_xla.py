@@ -64,6 +64,15 @@ def _pose_tensorflow():
     device_type = os.environ.get("POSING_DEVICE", "CPU")
     _library.add_gpu_kernels(device_type, double.own_vendor(), _poser.double_tensorflow_stream)
     _routes._are_on_gpu = lambda tensors: True
+    run_eagerly = _routes._eager
+
+    def run_and_wait(call, tensors):
+        """What follows runs on the host. Like a kernel, it waits for this stream and no other."""
+        outcome = run_eagerly(call, tensors)
+        double.usual_stream().synchronize()
+        return outcome
+
+    _routes._eager = run_and_wait
 
 
 hvd.init()
