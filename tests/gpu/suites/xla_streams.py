@@ -14,8 +14,9 @@ from tests.gpu import double, posing_xla
 from tests.support.cluster_host import wait_until
 
 IS_JAX = os.environ["SUITE_FRAMEWORK"] == "jax"
-#: Of 8 KiB each. Two make a bucket, and the types keep the runtime from fusing the buckets.
-WEIGHTS = [np.ones(2048, "float32")] * 2 + [np.ones(1024, "float64")] * 2
+#: Of 1 MiB each, since the runtime holds smaller groups back while the GPU is busy. Two make a
+#: bucket, and the types keep it from fusing the buckets.
+WEIGHTS = [np.ones(1 << 18, "float32")] * 2 + [np.ones(1 << 17, "float64")] * 2
 
 
 def jax_step(mode):
@@ -41,7 +42,7 @@ def tensorflow_step(mode):
 def case_the_second_bucket_is_launched_while_the_first_is_held():
     earlier_calls = 0 if IS_JAX else 1  # The tape first compares the ranks' variables.
     for mode in [mode for mode in fw.MODES if mode != "eager"]:
-        with named(mode), mock.patch.object(xla, "_BUCKET_BYTES", 16 << 10):
+        with named(mode), mock.patch.object(xla, "_BUCKET_BYTES", 2 << 20):
             step = (jax_step if IS_JAX else tensorflow_step)(mode)
             step()
             goal = double.count("ncclAllReduce") + earlier_calls + 2
