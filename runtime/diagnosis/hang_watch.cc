@@ -32,8 +32,11 @@ bool HangWatch::any_rank_waits() const {
 std::string HangWatch::stack_of(const Members& ranks) const { return stack_text(reports_, ranks); }
 
 void HangWatch::judge(TimePoint now) {
-  const bool quiet = std::ranges::all_of(
-      present_, [&](int rank) { return reports_[rank].blocked_in && !reports_[rank].busy; });
+  // A GPU that is still at work may release operations that are held back for fusion.
+  const bool quiet = std::ranges::all_of(present_, [&](int rank) {
+    const Report& report = reports_[rank];
+    return report.blocked_in && !report.busy && report.transfer.awaited.empty();
+  });
   const bool confirmed = quiet && !disturbed_ && quiet_round_ > 0 && quiet_round_ + 1 == round_;
   if (!quiet || disturbed_) standstill_since_ = certain_since_ = std::nullopt;
   quiet_round_ = quiet ? round_ : 0;

@@ -109,6 +109,12 @@ TEST_F(HangWatchTest, ATransferUnderWayIsNoDeadlock) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
+TEST_F(HangWatchTest, WorkOnAGpuIsNoDeadlock) {
+  reports_[5]->transfer.awaited = {6};
+  beat(5);
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
 TEST_F(HangWatchTest, SnapshotsThatDifferAreNoDeadlock) {
   beat(5, [&] { ++reports_[5]->events; });
   beat(5, [&] { watch_.on_submit(); });

@@ -18,7 +18,7 @@ MOVES_ROWS = tuple(_core.MOVES_ROWS)
 # Stands for a process set that is not registered, so that the runtime refuses the call.
 NO_PROCESS_SET = -1
 
-_BUCKET_BYTES = 16 << 20
+_BUCKET_BYTES = 25 << 20
 
 
 def library_path(name: str) -> str:
