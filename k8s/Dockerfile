@@ -2,28 +2,20 @@
 #   docker build -f k8s/Dockerfile --target launcher -t hvdrun-launcher .
 #   docker build -f k8s/Dockerfile --target worker --build-arg GPU=cuda -t hvdrun-worker .
 
-# The workers' GPUs: none, cuda, rocm or xpu. This chooses hvdrun's plug-in and PyTorch's build.
+# The workers' GPUs: none, cuda, rocm or xpu. This chooses PyTorch's build; hvdrun's serves all.
 ARG GPU=none
-# With GPU=rocm, the plug-in and PyTorch must be built for the same release.
+# With GPU=rocm, the release of ROCm that PyTorch is built for.
 ARG ROCM_VERSION=7.0
 
 FROM debian:bookworm-slim AS build
 COPY scripts/packages/apt-demo.txt /tmp/
 RUN apt-get update && grep -v '^#' /tmp/apt-demo.txt \
     | xargs apt-get install -y --no-install-recommends \
-      ca-certificates curl libboost1.81-dev libopenmpi-dev
+      ca-certificates libboost1.81-dev libopenmpi-dev
 # Debian's pip 23.0 discards some of the wheels on PyTorch's index.
 RUN python3 -m venv --upgrade-deps /opt/venv
-ARG GPU
-ARG ROCM_VERSION
-COPY k8s/install_gpu_compiler /tmp/
-RUN /tmp/install_gpu_compiler "$GPU" "$ROCM_VERSION"
 COPY . /src
-# A plug-in that was asked for must be built, so its option is ON and not AUTO.
-RUN on_for() { if [ "$GPU" = "$1" ]; then echo ON; else echo OFF; fi; } \
-    && CUDA_HOME=/opt/nvcc/nvidia/cu13 /opt/venv/bin/pip install --no-cache-dir /src \
-      -C cmake.define.HVDRUN_CUDA="$(on_for cuda)" -C cmake.define.HVDRUN_ROCM="$(on_for rocm)" \
-      -C cmake.define.HVDRUN_OPENMPI=ON \
+RUN /opt/venv/bin/pip install --no-cache-dir /src -C cmake.define.HVDRUN_OPENMPI=ON \
     && /opt/venv/bin/pip install --no-cache-dir /src/python/alias
 
 # No Python, framework, MPI or GPU library: the workers are probed, and run everything.
@@ -54,6 +46,7 @@ RUN case $GPU in \
       cuda) index=https://pypi.org/simple ;; \
       rocm) index=https://download.pytorch.org/whl/rocm$ROCM_VERSION ;; \
       xpu) index=https://download.pytorch.org/whl/xpu ;; \
+      *) echo "GPU is '$GPU'; it must be none, cuda, rocm or xpu" >&2; exit 2 ;; \
     esac \
     && pip install --no-cache-dir --index-url "${TORCH_INDEX:-$index}" torch \
     && pip install --no-cache-dir scikit-learn

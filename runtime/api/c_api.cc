@@ -7,7 +7,6 @@
 #include "runtime/api/job.h"
 #include "runtime/control/authentication.h"
 #include "runtime/gpu/nccl_library.h"
-#include "runtime/gpu/plugin_loader.h"
 #include "runtime/gpu/request_state.h"
 #include "runtime/network/mpi/mpi_loader.h"
 
@@ -104,9 +103,8 @@ int32_t value_of(hvdrun_property property) {
     case HVDRUN_MPI_BUILT:
       return has_mpi_shim() ? 1 : 0;
     case HVDRUN_CUDA_BUILT:
-      return gpu::has_plugin(HVDRUN_CUDA) ? 1 : 0;
     case HVDRUN_ROCM_BUILT:
-      return gpu::has_plugin(HVDRUN_ROCM) ? 1 : 0;
+      return 1;
     case HVDRUN_NCCL_VERSION:
       return gpu::nccl::available_version();
     default:

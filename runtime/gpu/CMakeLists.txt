@@ -12,6 +12,7 @@ hvdrun_component(runtime/gpu
     route.cc
     schedule.cc
     staging.cc
+    trace_range.cc
     watchdog.cc
   USES runtime/cpu
   LINKS ${CMAKE_DL_LIBS})

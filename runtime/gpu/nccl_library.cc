@@ -2,7 +2,6 @@
 
 #include "base/format.h"
 #include "device_probe/shared_library.h"
-#include "runtime/gpu/plugin_loader.h"
 #include "runtime/settings/settings.h"
 
 namespace hvdrun::gpu::nccl {
@@ -53,7 +52,7 @@ Library load(hvdrun_device kind) {
 int available_version() {
   for (const hvdrun_device kind : {HVDRUN_CUDA, HVDRUN_ROCM}) {
     try {
-      if (has_plugin(kind)) return load(kind).version;
+      return load(kind).version;
     } catch (const Error&) {
       continue;
     }

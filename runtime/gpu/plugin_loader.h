@@ -5,10 +5,8 @@
 
 namespace hvdrun::gpu {
 
-/// Whether this installation has the plug-in for HVDRUN_CUDA or HVDRUN_ROCM. Loads nothing.
-bool has_plugin(hvdrun_device kind);
-
-/// Throws StatusError, saying why it is missing.
+/// For HVDRUN_CUDA or HVDRUN_ROCM. Makes no context. Throws StatusError if the vendor's library is
+/// missing or does not start.
 Driver& load_driver(hvdrun_device kind);
 
 }  // namespace hvdrun::gpu

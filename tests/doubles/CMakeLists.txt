@@ -30,10 +30,23 @@ endif()
 hvdrun_double(runtime libdevice_runtime.so SOURCES device_runtime.cc)
 # Versioned symbols do not bind to a real CUDA runtime that a framework has loaded.
 target_link_options(double_runtime PRIVATE LINKER:--default-symver)
-hvdrun_double(cuda libhvdrun_cuda.so SOURCES plugin.cc LINKS double_runtime
-              DEFINES HVDRUN_VENDOR_CUDA)
-hvdrun_double(rocm libhvdrun_rocm.so SOURCES plugin.cc LINKS double_runtime
-              DEFINES HVDRUN_VENDOR_HIP)
+add_library(double_module_code OBJECT gpu/modules.cc)
+target_include_directories(double_module_code PRIVATE include)
+target_compile_options(double_module_code PRIVATE -Wno-unknown-pragmas)
+hvdrun_double(cuda libcuda.so.1 SOURCES gpu/cuda_driver.cc LINKS double_module_code double_runtime)
+hvdrun_double(rocm libamdhip64.so.7 SOURCES gpu/hip_runtime.cc DEFINES ROCM_MAJOR=7
+              LINKS double_module_code double_runtime)
+hvdrun_double(rocm5 libamdhip64.so.5 SOURCES gpu/hip_runtime.cc DEFINES ROCM_MAJOR=5
+              LINKS double_module_code double_compiler_code double_runtime)
+add_library(double_compiler_code OBJECT gpu/compiler.cc)
+hvdrun_double(nvrtc libnvrtc.so.13 LINKS double_compiler_code)
+hvdrun_double(hiprtc libhiprtc.so.7 LINKS double_compiler_code)
+hvdrun_double(roctx libroctx64.so.4 SOURCES gpu/roctx.cc)
+add_dependencies(double_cuda double_nvrtc)
+add_dependencies(double_rocm double_hiprtc)
+# Without a soname, a real framework that opens "libcuda.so.1" does not get the loaded double.
+set_target_properties(double_cuda double_nvrtc double_rocm double_rocm5 double_hiprtc
+                      PROPERTIES NO_SONAME ON)
 add_library(double_nccl_code OBJECT nccl.cc)
 target_include_directories(double_nccl_code PRIVATE include)
 hvdrun_double(nccl libnccl.so.2 LINKS double_nccl_code double_runtime)

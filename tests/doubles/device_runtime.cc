@@ -37,6 +37,7 @@ struct State {
   std::mutex mutex;
   std::vector<DoubleStream*> streams;
   std::map<int, DoubleStream*> default_streams;
+  std::map<int, DoubleContext> contexts;
   std::map<void*, size_t> allocations;
   size_t device_bytes = 0;
   std::vector<DoubleEvent> jam;
@@ -49,8 +50,16 @@ struct State {
 };
 // Never destroyed, since the streams' threads outlive main().
 State& state = *new State;
-thread_local int current_device = 0;
+thread_local DoubleContext* current_context = nullptr;
+thread_local std::map<int, DoubleStream*> per_thread_streams;
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+
+/// The caller holds the mutex. As the real runtime does, a thread that has selected no device
+/// makes a context on device 0.
+int current_device() {
+  if (current_context == nullptr) current_context = &state.contexts[0];
+  return current_context->device;
+}
 
 void await(const DoubleEvent& event) {
   if (event.stream == nullptr) return;
@@ -91,14 +100,17 @@ void serve(DoubleStream* stream) {
 
 /// The callers of these two hold the mutex.
 DoubleStream* new_stream() {
-  DoubleStream* stream = state.streams.emplace_back(new DoubleStream{.device = current_device});
+  DoubleStream* stream = state.streams.emplace_back(new DoubleStream{.device = current_device()});
   std::thread(serve, stream).detach();
   return stream;
 }
 
 DoubleStream* resolve(cudaStream_t stream) {
-  if (stream != nullptr) return stream;
-  DoubleStream*& standard = state.default_streams[current_device];
+  // 0 and 1 stand for the device's default stream, and 2 for the thread's own.
+  const auto number = reinterpret_cast<uintptr_t>(stream);
+  if (number > 2) return stream;
+  auto& streams = number == 2 ? per_thread_streams : state.default_streams;
+  DoubleStream*& standard = streams[current_device()];
   if (standard == nullptr) standard = new_stream();
   return standard;
 }
@@ -146,6 +158,20 @@ int double_call(const char* name) {
   return error;
 }
 
+int double_enter(const char* name) { return enter(name); }
+
+DoubleContext** double_current_context() { return &current_context; }
+
+DoubleContext* double_primary_context(int device) {
+  const std::lock_guard lock(state.mutex);
+  return &state.contexts.try_emplace(device, DoubleContext{device}).first->second;
+}
+
+bool double_has_context(int device) {
+  const std::lock_guard lock(state.mutex);
+  return state.contexts.contains(device);
+}
+
 int double_call_count(const char* name) {
   const std::lock_guard lock(state.mutex);
   return state.calls[name];
@@ -158,7 +184,9 @@ void double_inject(const char* name, int error, int times) {
 
 cudaError_t double_enqueue(const char* name, cudaStream_t stream, std::function<void()> work) {
   if (const cudaError_t error = enter(name)) return error;
-  if (end_of(stream).device != current_device) return cudaErrorInvalidResourceHandle;
+  if (const std::lock_guard lock(state.mutex); resolve(stream)->device != current_device()) {
+    return cudaErrorInvalidResourceHandle;
+  }
   static const std::chrono::microseconds delay(doubles::setting("DOUBLE_GPU_DELAY_US", 200));
   push(stream, [work = std::move(work)] {
     std::this_thread::sleep_for(delay);
@@ -215,7 +243,17 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 
 const char* cudaGetErrorString(cudaError_t error) {
-  switch (error) {
+  switch (static_cast<int>(error)) {
+    case 100:
+      return "no CUDA-capable device is detected";
+    case 201:
+      return "invalid device context";
+    case 209:
+      return "no kernel image is available for execution on the device";
+    case 222:
+      return "the provided PTX was compiled with an unsupported toolchain.";
+    case 709:
+      return "context is destroyed";
     case cudaErrorMemoryAllocation:
       return "out of memory";
     case cudaErrorInvalidDevice:
@@ -232,7 +270,7 @@ const char* cudaGetErrorString(cudaError_t error) {
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = current_device;
+  *device = current_context != nullptr ? current_context->device : 0;
   return enter(__func__);
 }
 
@@ -240,7 +278,7 @@ cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= doubles::setting("DOUBLE_GPU_COUNT", 8)) {
     return cudaErrorInvalidDevice;
   }
-  current_device = device;
+  current_context = double_primary_context(device);
   return enter(__func__);
 }
 
@@ -292,7 +330,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   if (const cudaError_t error = enter(__func__)) return error;
-  *event = new DoubleEvent{.device = current_device};
+  const std::lock_guard lock(state.mutex);
+  *event = new DoubleEvent{.device = current_device()};
   return cudaSuccess;
 }
 

@@ -7,7 +7,6 @@
 #include <string>
 #include <type_traits>
 
-#define HVDRUN_VENDOR_CUDA
 #include "../../runtime/gpu/plugin/scalars.h"
 
 namespace doubles {

@@ -2,10 +2,16 @@ hvdrun_test(gpu_test SOURCES route_test.cc LINKS hvdrun_runtime_engine)
 
 hvdrun_test(gpu_api_test SOURCES api_test.cc LINKS hvdrun_shared double_runtime)
 target_include_directories(gpu_api_test PRIVATE ../doubles/include)
-target_compile_definitions(gpu_api_test PRIVATE DOUBLE_PLUGIN="$<TARGET_FILE:double_cuda>")
+target_compile_definitions(gpu_api_test PRIVATE DOUBLE_CUDA="$<TARGET_FILE:double_cuda>"
+                           DOUBLE_NVRTC="$<TARGET_FILE:double_nvrtc>")
 add_dependencies(gpu_api_test double_cuda)
 # LeakSanitizer crashes where it misreads the thread-local storage of a library loaded at run time.
 set_tests_properties(gpu_api_test PROPERTIES ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)
+
+add_executable(driver_worker driver_worker.cc)
+set_target_properties(driver_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_include_directories(driver_worker PRIVATE ../doubles/include)
+target_link_libraries(driver_worker PRIVATE hvdrun_runtime_gpu double_runtime)
 
 add_executable(device_wait_worker device_wait_worker.cc)
 set_target_properties(device_wait_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -12,7 +12,8 @@ namespace {
 class GpuApi : public testing::Test {
  protected:
   void SetUp() override {
-    setenv("HVDRUN_CUDA_PLUGIN", DOUBLE_PLUGIN, 1);
+    setenv("HVDRUN_CUDA_LIBRARY", DOUBLE_CUDA, 1);
+    setenv("HVDRUN_NVRTC_LIBRARY", DOUBLE_NVRTC, 1);
     ASSERT_EQ(hvdrun_init(nullptr), HVDRUN_OK) << hvdrun_last_error();
     op.device = HVDRUN_CUDA;
     op.tensors = &tensor;
@@ -77,13 +78,12 @@ TEST_F(GpuApi, CopyFollowsTheStreamAndEndsBeforeItReturns) {
   EXPECT_THAT(output, testing::ElementsAre(3, 4));
 }
 
-TEST_F(GpuApi, BuiltMeansThatThePluginIsThere) {
-  int32_t built = -1;
-  ASSERT_EQ(hvdrun_get(HVDRUN_CUDA_BUILT, &built), HVDRUN_OK);
-  EXPECT_EQ(built, 1);
-  setenv("HVDRUN_CUDA_PLUGIN", "/no/plugin", 1);
-  ASSERT_EQ(hvdrun_get(HVDRUN_CUDA_BUILT, &built), HVDRUN_OK);
-  EXPECT_EQ(built, 0);
+TEST_F(GpuApi, EveryBuildServesBothVendors) {
+  for (const auto property : {HVDRUN_CUDA_BUILT, HVDRUN_ROCM_BUILT}) {
+    int32_t built = -1;
+    ASSERT_EQ(hvdrun_get(property, &built), HVDRUN_OK);
+    EXPECT_EQ(built, 1);
+  }
 }
 
 }  // namespace

@@ -22,8 +22,10 @@ def gpu_environment(build_dir, scratch):
     """
     doubles = build_dir / "doubles"
     return {
-        "HVDRUN_CUDA_PLUGIN": str(doubles / "cuda" / "libhvdrun_cuda.so"),
-        "HVDRUN_ROCM_PLUGIN": str(doubles / "rocm" / "libhvdrun_rocm.so"),
+        "HVDRUN_CUDA_LIBRARY": str(doubles / "cuda" / "libcuda.so.1"),
+        "HVDRUN_NVRTC_LIBRARY": str(doubles / "nvrtc" / "libnvrtc.so.13"),
+        "HVDRUN_HIP_LIBRARY": str(doubles / "rocm" / "libamdhip64.so.7"),
+        "HVDRUN_HIPRTC_LIBRARY": str(doubles / "hiprtc" / "libhiprtc.so.7"),
         "HVDRUN_NCCL_LIBRARY": str(doubles / "nccl" / "libnccl.so.2"),
         "HVDRUN_RCCL_LIBRARY": str(doubles / "rccl" / "librccl.so.1"),
         "DOUBLE_RUNTIME": str(doubles / "runtime" / "libdevice_runtime.so"),

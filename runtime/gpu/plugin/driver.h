@@ -1,10 +1,9 @@
 #pragma once
 
-// What libhvdrun.so and a GPU plug-in share. C++17 without the standard library, since nvcc and
-// hipcc compile it too.
+#include <cstddef>
+#include <cstdint>
 
-#include <stddef.h>
-#include <stdint.h>
+#include "runtime/gpu/plugin/segment.h"
 
 namespace hvdrun::gpu {
 
@@ -12,7 +11,7 @@ namespace hvdrun::gpu {
 using StreamHandle = void*;
 using EventHandle = void*;
 
-/// Null for success, or else the vendor's text, which is never freed.
+/// Null for success, or else the reason, which is never freed.
 using Failure = const char*;
 
 enum class Memory : uint8_t { kDevice, kPinnedHost };
@@ -41,21 +40,13 @@ inline size_t size_of(Scalar scalar) {
   return kSizes[static_cast<size_t>(scalar)];
 }
 
-/// `to` may equal `from` but must not overlap it otherwise. A null `from` reads as zeros, or
-/// as a conversion's `fill`.
-struct Segment {
-  const void* from;
-  void* to;
-  uint64_t count;
-};
-
 /// Each value becomes value * factor / divisor. Integers are cut towards zero and wrap. The types
 /// are equal, or one of these pairs in either direction:
 ///
 /// - A 16-bit integer and kInt32. The scaling is done in 16 bits.
-/// - For an average: kFloat16 and kFloat32, an integer of up to 32 bits and kInt64, or one of 64
-/// bits
-///   and kTwoInt64. The scaling is done in the wider type, and for integers `factor` must be 1.
+/// - For an average: kFloat16 and kFloat32, an integer of up to 32 bits and kInt64, or one of
+///   64 bits and kTwoInt64. The scaling is done in the wider type, and for integers `factor` must
+///   be 1.
 struct Conversion {
   Scalar from;
   Scalar to;
@@ -97,8 +88,5 @@ class Driver {
  protected:
   ~Driver() = default;
 };
-
-/// A plug-in exports `Driver* <this name>()`. The number changes whenever this file does.
-#define HVDRUN_GPU_ENTRY hvdrun_gpu_driver_4
 
 }  // namespace hvdrun::gpu

@@ -2,26 +2,14 @@
 
 // The pack, scale and unpack kernel. Each segment is cut into tiles, and a block does one tile, so
 // a launch suits any mix of sizes. Threads share nothing.
+//
+// NVRTC or hipRTC compiles this at run time, as C++17 without any library header. See
+// kernel_source.cc.in.
 
-#include "driver.h"
+#include "kernel_arguments.h"
 #include "scalars.h"
-#include "vendor.h"
 
 namespace hvdrun::gpu {
-
-constexpr unsigned kThreads = 256;
-/// As many as fit into the 4 KiB that a kernel's arguments may take.
-constexpr unsigned kSegmentsPerLaunch = 140;
-
-struct Work {
-  Segment segments[kSegmentsPerLaunch];
-  /// The number of tiles in this segment and those before it.
-  uint32_t tile_ends[kSegmentsPerLaunch];
-  uint32_t segment_count;
-  Scale scale;
-  uint64_t fill;
-};
-static_assert(sizeof(Work) <= 4096);
 
 struct CopyBytes {
   using From = uint8_t;
@@ -65,7 +53,7 @@ constexpr unsigned kLanes = 16 / (sizeof(typename Operation::From) > sizeof(type
                                       : sizeof(typename Operation::To));
 
 template <typename Operation>
-constexpr uint64_t kTileValues = uint64_t{kThreads} * 8 * kLanes<Operation>;
+constexpr uint64_t kTileValues = uint64_t{kTileBytes} / 16 * kLanes<Operation>;
 
 template <typename T, unsigned kCount>
 struct alignas(sizeof(T) * kCount) Vector {
@@ -74,20 +62,26 @@ struct alignas(sizeof(T) * kCount) Vector {
 
 /// Does the whole vectors in [begin, end) and returns where they end.
 template <typename Operation, unsigned kCount>
-__device__ uint64_t transform_vectors(const Segment& segment, uint64_t begin, uint64_t end,
-                                      const Scale& scale, uint64_t fill) {
+__device__ __forceinline__ uint64_t transform_vectors(const Segment& segment, uint64_t begin,
+                                                      uint64_t end, const Scale& scale,
+                                                      uint64_t fill) {
   using In = Vector<typename Operation::From, kCount>;
   using Out = Vector<typename Operation::To, kCount>;
   const auto* from = static_cast<const In*>(segment.from);
   auto* to = static_cast<Out*>(segment.to);
-  if (reinterpret_cast<uintptr_t>(from) % sizeof(In) != 0) return begin;
-  if (reinterpret_cast<uintptr_t>(to) % sizeof(Out) != 0) return begin;
+  if (reinterpret_cast<uint64_t>(from) % sizeof(In) != 0) return begin;
+  if (reinterpret_cast<uint64_t>(to) % sizeof(Out) != 0) return begin;
   In filled{};
   if constexpr (sizeof(typename Operation::From) <= sizeof fill) {
     for (auto& value : filled.values) value = reinterpret<typename Operation::From>(fill);
   }
-  for (uint64_t index = begin / kCount + threadIdx.x; index < end / kCount; index += kThreads) {
-    const In in = from != nullptr ? from[index] : filled;
+  // Unrolling would only lengthen the compilation: `to` may be `from`, so no load can move ahead.
+#pragma unroll 1
+  for (uint64_t index = begin / kCount + threadIdx.x; index < end / kCount;
+       index += kThreadsPerBlock) {
+    // A choice between the two objects would put `filled` on the stack.
+    In in = filled;
+    if (from != nullptr) in = from[index];
     Out out;
     for (unsigned lane = 0; lane < kCount; ++lane) {
       out.values[lane] = Operation::apply(in.values[lane], scale);
@@ -98,7 +92,7 @@ __device__ uint64_t transform_vectors(const Segment& segment, uint64_t begin, ui
 }
 
 template <typename Operation>
-__global__ void transform(const Work work) {
+__device__ __forceinline__ void transform(const KernelArguments& work) {
   uint32_t low = 0;
   for (uint32_t high = work.segment_count - 1; low < high;) {
     const uint32_t middle = (low + high) / 2;
@@ -123,26 +117,16 @@ __global__ void transform(const Work work) {
   transform_vectors<Operation, 1>(segment, begin, end, scale, fill);
 }
 
-template <typename Operation>
-GPU(Error_t)
-launch_transform(const Segment* segments, size_t count, const Scale& scale, uint64_t fill,
-                 GPU(Stream_t) stream) {
-  for (const Segment* end = segments + count; segments != end;) {
-    Work work{};
-    work.scale = scale;
-    work.fill = fill;
-    uint32_t tiles = 0;
-    for (; segments != end && work.segment_count < kSegmentsPerLaunch; ++segments) {
-      if (segments->count == 0) continue;
-      tiles += static_cast<uint32_t>((segments->count - 1) / kTileValues<Operation> + 1);
-      work.segments[work.segment_count] = *segments;
-      work.tile_ends[work.segment_count++] = tiles;
-    }
-    if (tiles == 0) break;
-    const GPU(Error_t) error = vendor::launch(transform<Operation>, tiles, kThreads, work, stream);
-    if (error != GPU(Success)) return error;
+#define HVDRUN_KERNEL(name, ...)                                 \
+  extern "C" __global__ void __launch_bounds__(kThreadsPerBlock) \
+      name(const KernelArguments work) {                         \
+    transform<__VA_ARGS__>(work);                                \
   }
-  return GPU(Success);
-}
+#define HVDRUN_CONVERSION_KERNEL(from, to, ...) HVDRUN_KERNEL(hvdrun_##from##_##to, __VA_ARGS__)
+
+// NOLINTBEGIN(misc-definitions-in-headers): this file is compiled only once in a module.
+HVDRUN_KERNEL(hvdrun_copy, CopyBytes)
+HVDRUN_CONVERSIONS(HVDRUN_CONVERSION_KERNEL)
+// NOLINTEND(misc-definitions-in-headers)
 
 }  // namespace hvdrun::gpu

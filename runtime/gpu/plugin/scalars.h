@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "vendor.h"
+#include "kernel_arguments.h"
 
 namespace hvdrun::gpu {
 
@@ -26,7 +26,11 @@ struct TwoInt64 {
 template <typename To, typename From>
 __device__ inline To reinterpret(From value) {
   To result;
+#ifdef __CUDACC_RTC__
+  memcpy(&result, &value, sizeof result);  // NVRTC has it built in under this name only.
+#else
   __builtin_memcpy(&result, &value, sizeof result);
+#endif
   return result;
 }
 
@@ -67,18 +71,6 @@ __device__ inline Bfloat16 to_bfloat16(float value) {
   const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
   return {static_cast<uint16_t>(is_nan ? bits >> 16 | 0x40 : shift_rounding(bits, 16))};
 }
-
-struct Scale {
-  /// For integers, which are divided exactly.
-  double factor;
-  int32_t divisor;
-  /// factor / divisor, for floats.
-  double ratio;
-  float short_ratio;
-  /// divisor / factor. A rounded ratio could carry an average of the largest floats to infinity.
-  double inverse;
-  float short_inverse;
-};
 
 template <typename Integer>
 __device__ inline Integer scaled(Integer value, const Scale& scale) {

@@ -1,22 +1,14 @@
 #pragma once
 
-// Stands in for CUDA's header, so that a host compiler builds the GPU plug-in against the double
-// in device_runtime.cc.
+// Stands in for CUDA's header. It declares the double in device_runtime.cc, which plays the runtime
+// that a framework has brought.
 
 #include <cstddef>
 #include <functional>
 
 #define __device__  // NOLINT(bugprone-reserved-identifier)
-#define __global__  // NOLINT(bugprone-reserved-identifier)
 
-struct dim3 {
-  constexpr explicit dim3(unsigned size = 0) : x(size) {}
-  unsigned x;
-};
-inline thread_local dim3 blockIdx;
-inline thread_local dim3 threadIdx;
-
-enum cudaError_t {
+enum cudaError_t : int {
   cudaSuccess = 0,
   cudaErrorInvalidValue = 1,
   cudaErrorMemoryAllocation = 2,
@@ -34,6 +26,10 @@ constexpr unsigned cudaEventDisableTiming = 2;
 
 using cudaStream_t = struct DoubleStream*;
 using cudaEvent_t = struct DoubleEvent*;
+
+struct DoubleContext {
+  int device = 0;
+};
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -62,6 +58,13 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 
 // The rest are the double's own.
 
+/// Where the thread's context is kept. It is null until the thread has used a device.
+DoubleContext** double_current_context();
+/// Makes the device's context if there is none. A real one takes hundreds of megabytes.
+DoubleContext* double_primary_context(int device);
+bool double_has_context(int device);
+/// As double_call(), but it also waits while the driver is jammed.
+int double_enter(const char* name);
 /// Adds work to a stream, as the call `name`.
 cudaError_t double_enqueue(const char* name, cudaStream_t stream, std::function<void()> work);
 /// Later work in the stream waits this long, as if a kernel were running.
@@ -84,15 +87,3 @@ int double_call_count(const char* name);
 void double_inject(const char* name, int error, int times);
 }
 #pragma GCC visibility pop
-
-template <typename Argument>
-cudaError_t cudaLaunchKernel(void (*kernel)(Argument), dim3 blocks, dim3 threads, void** arguments,
-                             size_t /*shared_bytes*/, cudaStream_t stream) {
-  if (blocks.x == 0 || threads.x == 0 || threads.x > 1024) return cudaErrorInvalidValue;
-  const Argument argument = *static_cast<Argument*>(arguments[0]);
-  return double_enqueue("cudaLaunchKernel", stream, [=] {
-    for (blockIdx.x = 0; blockIdx.x < blocks.x; ++blockIdx.x) {
-      for (threadIdx.x = 0; threadIdx.x < threads.x; ++threadIdx.x) kernel(argument);
-    }
-  });
-}

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "device_probe/shared_library.h"
+#include "runtime/gpu/plugin/driver.h"
+#include "runtime/gpu/plugin/vendor_calls.h"
+
+namespace hvdrun::gpu {
+
+/// Each is made at the first call that succeeds, and never destroyed. They throw Error.
+Driver& cuda_driver();
+Driver& hip_driver();
+
+/// The part of a Driver that is the same for CUDA and HIP.
+class VendorDriver : public Driver {
+ public:
+  Failure pci_address(int device, char (&address)[32]) override;
+  Failure create_stream(StreamHandle* stream) override;
+  Failure create_event(EventHandle* event) override;
+  Failure record(EventHandle event, StreamHandle stream) override;
+  Failure wait(StreamHandle stream, EventHandle event) override;
+  Failure query(EventHandle event, bool* reached) override;
+  Failure allocate(Memory memory, size_t bytes, void** address) override;
+  Failure free(Memory memory, void* address) override;
+  Failure load_kernels() override;
+  Failure copy(const Segment* segments, size_t count, StreamHandle stream) override;
+  Failure convert(const Segment* segments, size_t count, Conversion conversion,
+                  StreamHandle stream) override;
+
+ protected:
+  struct Calls {
+    const device_probe::SharedLibrary& library;
+    bool cuda;
+    HVDRUN_DEVICE_CALLS(HVDRUN_BIND_EITHER)
+  };
+
+  /// How to get the kernels for one device.
+  struct Recipe {
+    /// For messages, such as "NVRTC" and "sm_90".
+    std::string compiler;
+    std::string architecture;
+    /// What to install if none of the files serves.
+    std::string remedy;
+    std::vector<std::string> files;
+    /// Returns a module's image, or throws Error.
+    std::function<std::string(const device_probe::SharedLibrary&)> compile;
+  };
+
+  VendorDriver(device_probe::SharedLibrary library, bool cuda);
+  ~VendorDriver() = default;
+
+  virtual Failure check(int status) = 0;
+  /// Throws Error.
+  virtual Recipe recipe_for(int device) = 0;
+  /// The handle that the vendor's calls take for a stream of the framework.
+  virtual StreamHandle native(StreamHandle stream) { return stream; }
+
+  /// As check(), but throws Error.
+  void require(int status);
+
+  const device_probe::SharedLibrary library_;
+  const Calls calls_;
+
+ private:
+  class OutsideCapture;
+
+  /// Either the functions or the failure is set.
+  struct Kernels {
+    std::once_flag loaded;
+    std::vector<void*> functions;
+    std::string failure;
+  };
+
+  Failure current_kernels(const Kernels** kernels);
+  std::vector<void*> compile_and_load(const Recipe& recipe);
+  std::vector<void*> load(std::string image);
+  Failure launch(size_t kernel, const Segment* segments, size_t count, const Conversion& conversion,
+                 StreamHandle stream);
+
+  std::mutex kernels_mutex_;
+  std::map<int, Kernels> kernels_;
+  std::list<std::string> images_;
+};
+
+}  // namespace hvdrun::gpu
