@@ -73,6 +73,13 @@ def test_a_job_runs_with_nothing_but_the_frameworks_libraries(gpu_env, variables
     assert [rank.stdout for rank in run_bare(argv, 2, env, timeout=120)] == ["finished\n"] * 2
 
 
+def test_a_job_without_a_compiler_goes_through_host_memory(gpu_env):
+    argv = [sys.executable, "-m", "tests.gpu.fault_worker", "allreduce"]
+    first, second = run_bare(argv, 2, gpu_env | {"HVDRUN_NVRTC_LIBRARY": "/no/nvrtc"}, timeout=120)
+    assert "go through host memory" in first.stdout and "/no/nvrtc was not found" in first.stdout
+    assert first.stdout.endswith("finished\n") and second.stdout == "finished\n"
+
+
 @pytest.mark.parametrize(
     ("gpu", "driver", "nvrtc", "module"),
     [
