@@ -64,7 +64,7 @@ class SharedLibrary {
   bool broken_ = false;
 };
 
-/// The folder of libhvdrun.so, which also has the GPU plug-ins and MPI shims. For a program in
+/// The folder of libhvdrun.so, which also has the MPI shims. For a program in
 /// PREFIX/bin that links the runtime statically, such as hvdrun-bench, it is PREFIX/lib.
 std::string plugin_folder();
 

@@ -11,7 +11,6 @@ hvdrun_component(runtime/gpu
     plan.cc
     plan_moves.cc
     plan_reductions.cc
-    plugin_loader.cc
     request_state.cc
     route.cc
     schedule.cc
@@ -21,4 +20,4 @@ hvdrun_component(runtime/gpu
   USES runtime/cpu
   LINKS ${CMAKE_DL_LIBS})
 
-add_subdirectory(plugin)
+add_subdirectory(driver)

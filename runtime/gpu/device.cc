@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 #include "runtime/gpu/backoff.h"
-#include "runtime/gpu/plugin_loader.h"
+#include "runtime/gpu/driver/load_driver.h"
 #include "runtime/ops/types.h"
 
 namespace hvdrun::gpu {
@@ -119,7 +119,7 @@ std::string Device::load_kernels() {
   std::call_once(kernels_loaded_, [&] {
     const Scope scope(*this);
     if (const Failure failure = driver_.load_kernels()) {
-      kernel_trouble_ = sformat("hvdrun's kernels cannot be loaded: {}", failure);
+      kernel_trouble_ = failure;
     }
   });
   return kernel_trouble_;

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "hvdrun/hvdrun.h"
+#include "runtime/gpu/driver/driver.h"
 #include "runtime/gpu/fusion_buffer.h"
 #include "runtime/gpu/memory_pool.h"
-#include "runtime/gpu/plugin/driver.h"
 
 namespace hvdrun::gpu {
 

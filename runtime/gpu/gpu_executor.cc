@@ -1,11 +1,13 @@
 #include "runtime/gpu/gpu_executor.h"
 
 #include <cstdio>
+#include <optional>
 
 #include "base/log.h"
 #include "runtime/gpu/plan.h"
 #include "runtime/gpu/request_state.h"
 #include "runtime/gpu/staging.h"
+#include "runtime/gpu/trace_range.h"
 
 namespace hvdrun::gpu {
 
@@ -21,6 +23,16 @@ constexpr int kStagedPairsToWarnAt = 100;
 constexpr char kStaged[] = "GPU tensors go through host memory, because ";
 
 bool is_pair(const Work& work) { return runtime::is_pairwise(work.tasks.front().signature().kind); }
+
+/// "hvdrun allreduce.loss and 3 more"
+std::string range_name(const Work& work) {
+  const Task& first = work.tasks.front();
+  const std::string name = first.request != nullptr
+                               ? first.request->name
+                               : std::string(runtime::name_of(first.signature().kind));
+  const size_t more = work.tasks.size() - 1;
+  return more == 0 ? "hvdrun " + name : sformat("hvdrun {} and {} more", name, more);
+}
 
 }  // namespace
 
@@ -58,6 +70,10 @@ GpuExecutor::SetState& GpuExecutor::state_of(const Members& members) {
 void GpuExecutor::run(const Work& work) {
   SetState& set = state_of(work.members);
   const runtime::Signature& agreed = work.tasks.front().agreed->signature;
+  std::optional<TraceRange> range;
+  if (device_ != nullptr && TraceRange::wanted(device_->kind())) {
+    range.emplace(device_->kind(), range_name(work));
+  }
   const bool is_between_ranks = is_pair(work) && work.tasks.front().signature().peer != rank_;
   if (!is_between_ranks || (set.communicator && !agreed.staged)) return run_batch(work, set);
   // Host memory takes sends and receives one at a time. Both ends have them in the same order.
@@ -206,7 +222,7 @@ void GpuExecutor::connect(const Members& members, SetState& set, const nccl::Lib
   communicator->connect(id, runtime::index_in(members, rank_), static_cast<int>(members.size()));
   say_once(members, "library", LogLevel::kInfo,
            sformat("GPU tensors go through {} {}, as each rank has a GPU that it serves",
-                   library.name, nccl::version_text(library.version)));
+                   library.name, device_probe::collectives_version_text(library.version)));
 }
 
 void GpuExecutor::close(const Members& members) {

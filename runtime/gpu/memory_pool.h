@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/gpu/plugin/driver.h"
+#include "runtime/gpu/driver/driver.h"
 
 namespace hvdrun::gpu {
 

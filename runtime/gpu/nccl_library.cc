@@ -1,33 +1,21 @@
 #include "runtime/gpu/nccl_library.h"
 
-#include "base/format.h"
+#include "device_probe/library_files.h"
 #include "device_probe/shared_library.h"
 #include "runtime/settings/settings.h"
 
 namespace hvdrun::gpu::nccl {
-namespace {
-
-std::vector<std::string> file_names(hvdrun_device kind) {
-  const bool cuda = kind == HVDRUN_CUDA;
-  if (const auto chosen = runtime::variable(cuda ? "HVDRUN_NCCL_LIBRARY" : "HVDRUN_RCCL_LIBRARY")) {
-    return {*chosen};
-  }
-  if (!cuda) return device_probe::rocm_library_names("librccl.so", {1});
-  // JAX and TensorFlow install NVIDIA's wheel beside ours, but load it only when they need it.
-  return {"libnccl.so.2", device_probe::plugin_folder() + "/../nvidia/nccl/lib/libnccl.so.2"};
-}
-
-}  // namespace
 
 Library load(hvdrun_device kind) {
-  const device_probe::SharedLibrary file(file_names(kind));
+  const device_probe::Vendor vendor = vendor_of(kind);
+  // JAX and TensorFlow install NVIDIA's wheel beside ours, and may not have loaded it yet.
+  const device_probe::SharedLibrary file(
+      device_probe::collectives_files(vendor, {device_probe::plugin_folder() + "/.."}));
   if (!file) throw Error(file.error());
-  Library library{.name = kind == HVDRUN_CUDA ? "NCCL" : "RCCL"};
+  Library library{.name = device_probe::collectives_name(vendor)};
   file.call("ncclGetVersion", &library.version);
-  if (library.version < kOldestVersion) {
-    throw Error(sformat("{} {} is older than {}", library.name, version_text(library.version),
-                        version_text(kOldestVersion)));
-  }
+  const std::string fault = device_probe::version_fault(vendor, library.version);
+  if (!fault.empty()) throw Error(fault);
   const auto bind = [&]<typename Signature>(Signature*& function, const char* symbol) {
     function = file.require<Signature>(symbol);
   };
@@ -58,11 +46,6 @@ int available_version() {
     }
   }
   return 0;
-}
-
-std::string version_text(int version) {
-  const int major_unit = version < 10000 ? 1000 : 10000;
-  return sformat("{}.{}.{}", version / major_unit, version % major_unit / 100, version % 100);
 }
 
 }  // namespace hvdrun::gpu::nccl

@@ -4,8 +4,9 @@
 #include <cstddef>
 #include <string>
 
+#include "device_probe/gpu_route.h"
 #include "hvdrun/hvdrun.h"
-#include "runtime/gpu/plugin/driver.h"
+#include "runtime/gpu/driver/driver.h"
 
 /// The part of NCCL's interface that we use, which RCCL shares. It is declared here so that the
 /// build needs neither; a test holds it against nccl.h.
@@ -27,9 +28,6 @@ enum Type : int {
 };
 enum Op : int { kSum, kProduct, kMax, kMin, kAverage };
 
-/// The first with communicators that do not block, and so can be aborted.
-inline constexpr int kOldestVersion = 21400;
-
 struct UniqueId {
   char bytes[128];
 };
@@ -38,7 +36,7 @@ struct UniqueId {
 struct Config {
   size_t size = sizeof(Config);
   unsigned magic = 0xcafebeef;
-  unsigned version = kOldestVersion;
+  unsigned version = device_probe::kOldestCollectives;
   int blocking = 0;
   /// Padding in 2.14 and an option since: "not set".
   int cluster_size = INT_MIN;
@@ -72,7 +70,8 @@ Library load(hvdrun_device kind);
 /// Of whichever loads, or 0.
 int available_version();
 
-/// "2.27.7"
-std::string version_text(int version);
+inline device_probe::Vendor vendor_of(hvdrun_device kind) {
+  return kind == HVDRUN_CUDA ? device_probe::Vendor::kNvidia : device_probe::Vendor::kAmd;
+}
 
 }  // namespace hvdrun::gpu::nccl

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/clock.h"
+#include "device_probe/gpu_route.h"
 #include "hvdrun/hvdrun.h"
 #include "runtime/ops/roster.h"
 
@@ -12,7 +13,7 @@
 namespace hvdrun::gpu {
 
 /// HVDRUN_GPU_COLLECTIVES.
-enum class Preference : int32_t { kAuto, kVendor, kHost };
+using Preference = device_probe::RoutePreference;
 
 struct GpuSettings {
   Preference preference = Preference::kAuto;

@@ -6,7 +6,7 @@
 #include <iterator>
 
 #include "device_probe/shared_library.h"
-#include "runtime/gpu/plugin/loaded_libraries.h"
+#include "runtime/gpu/driver/loaded_libraries.h"
 #include "runtime/settings/environment.h"
 
 namespace hvdrun::gpu {
@@ -86,6 +86,10 @@ RangeCalls connect_roctx() {
 }
 
 const RangeCalls& calls_for(hvdrun_device kind) {
+  static const bool disabled =
+      runtime::switch_variable("HOROVOD_DISABLE_NVTX_RANGES").value_or(false);
+  static constexpr RangeCalls kNone;
+  if (disabled) return kNone;
   if (kind == HVDRUN_CUDA) {
     static const RangeCalls nvtx_calls = nvtx::connect();
     return nvtx_calls;

@@ -7,7 +7,7 @@
 #include <string>
 #include <type_traits>
 
-#include "../../runtime/gpu/plugin/scalars.h"
+#include "../../runtime/gpu/driver/scalars.h"
 
 namespace doubles {
 

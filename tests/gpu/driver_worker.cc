@@ -14,7 +14,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "runtime/gpu/plugin_loader.h"
+#include "runtime/gpu/driver/load_driver.h"
 #include "runtime/gpu/trace_range.h"
 
 namespace hvdrun::gpu {

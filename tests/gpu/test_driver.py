@@ -108,7 +108,7 @@ def test_kernels_suit_the_gpu_and_the_driver(worker, tmp_path, gpu, driver, nvrt
     ("vendor", "variables", "reason"),
     [
         ("cuda", {"HVDRUN_NVRTC_LIBRARY": "/no/nvrtc"}, "sm_90: /no/nvrtc was not found; install"),
-        ("cuda", V100, "does not support this GPU; install the package nvidia-cuda-nvrtc-cu12"),
+        ("cuda", V100, "does not support sm_70; install the package nvidia-cuda-nvrtc-cu12"),
         ("cuda", {"DOUBLE_CUDA_VERSION": 12040}, "13.0 is too new for a driver of CUDA 12.4"),
         ("cuda", {"DOUBLE_CUDA_ARCH": 130, "DOUBLE_NVRTC_VERSION": 13020}, "13.2 is too new"),
         ("cuda", {"HVDRUN_NVRTC_LIBRARY": "libm.so.6"}, "libm.so.6 has no nvrtcVersion"),
@@ -316,12 +316,17 @@ def test_our_declarations_agree_with_hip():
 RANGES = "wanted\npush allreduce\npush pack\npop\npop\n"
 
 
-def test_ranges_reach_a_profiler_that_attaches_by_nvtx(worker, tmp_path):
+def test_ranges_reach_a_profiler_that_attaches_by_nvtx(worker, gpu_env, tmp_path):
     profiler = tmp_path / "profiler.so"
     headers = cuda_13("include/nvtx3").parent
     build("nvtx_profiler.cc", f"-I{headers}", "-shared", "-fPIC", "-o", profiler)
     assert worker("cuda", "ranges", NVTX_INJECTION64_PATH=profiler).stdout == RANGES
     assert worker("rocm", "ranges", NVTX_INJECTION64_PATH=profiler).stdout == "not wanted\n"
+
+    argv = [sys.executable, "-m", "tests.gpu.fault_worker", "allreduce"]
+    env = gpu_env | {"NVTX_INJECTION64_PATH": str(profiler)}
+    assert "push hvdrun allreduce.noname.0\npop\n" in run_bare(argv, 1, env)[0].stdout
+    assert run_bare(argv, 1, env | {"HOROVOD_DISABLE_NVTX_RANGES": "1"})[0].stdout == "finished\n"
 
 
 def test_ranges_reach_a_loaded_roctx(worker, doubles):

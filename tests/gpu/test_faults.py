@@ -138,20 +138,10 @@ def test_ranks_on_one_gpu_can_use_nccl_where_it_allows_that(outputs):
     ("scenario", "variables", "words"),
     [
         ("names_a_missing_device", {}, "CUDA device 99 failed while selecting it"),
-        ("allreduce", {"HVDRUN_CUDA_PLUGIN": "/no/plugin"}, "/no/plugin was not found"),
+        ("allreduce", {"HVDRUN_CUDA_LIBRARY": "/no/driver"}, "/no/driver was not found"),
         ("allreduce", {"HVDRUN_GPU_COLLECTIVES": "nccl"}, "expected auto, vendor or host"),
         ("allreduce", {"HVDRUN_GPU_TIMEOUT": "-1"}, "HVDRUN_GPU_TIMEOUT"),
     ],
 )
 def test_bad_input_is_named(outputs, scenario, variables, words):
     assert words in outputs(scenario, size=1, **variables)[0]
-
-
-@pytest.mark.parametrize("vendor", ["cuda", "rocm"])
-def test_the_real_plugins_load_and_report_their_runtimes_error(outputs, build_dir, vendor):
-    plugin = build_dir / "lib" / f"libhvdrun_{vendor}.so"
-    if not plugin.exists():
-        pytest.skip(f"no compiler for {vendor} GPUs was found")
-    variables = {"GPU_VENDORS": vendor, f"HVDRUN_{vendor.upper()}_PLUGIN": str(plugin)}
-    (text,) = outputs("names_a_missing_device", size=1, **variables)
-    assert "device 99 failed while selecting it" in text

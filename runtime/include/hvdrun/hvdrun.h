@@ -206,7 +206,7 @@ typedef struct hvdrun_op {
   int32_t staged;
 
   /* Both callbacks run on any thread, perhaps before submit returns. They must not wait for
-   * another operation, nor for a lock that a waiting caller holds, such as Python's. */
+   * another operation, nor for a lock that a caller holds while it waits. */
   /* Memory for the result of tensor `index`. NULL, for a result that is not empty, fails the
    * operation on this rank alone with HVDRUN_INVALID_ARGUMENT. */
   void* (*allocate)(void* user, int32_t index, const int64_t* shape, int32_t ndim);
@@ -265,8 +265,8 @@ HVDRUN_API hvdrun_status hvdrun_stream_wait(hvdrun_handle handle, void* stream);
  * gives HVDRUN_ABORTED if the job ended between "done" and then. */
 HVDRUN_API hvdrun_status hvdrun_device_wait(hvdrun_handle handle, int32_t timeout_ms);
 
-/* For language bindings, before they hand a result to the program. It is hvdrun_device_wait, so
- * that the program never computes with the values of an operation that fails on the GPU. With
+/* For language bindings, before hvdrun_stream_wait. It is pending for as long as the operation can
+ * still fail on the GPU, so that the program never computes with the values of one that does. With
  * HOROVOD_ENABLE_ASYNC_COMPLETION=1 it is hvdrun_wait, and such a failure ends the process. */
 HVDRUN_API hvdrun_status hvdrun_wait_for_use(hvdrun_handle handle, int32_t timeout_ms);
 

@@ -25,7 +25,7 @@ thread_local Index threadIdx;
 
 }  // namespace
 
-#include "../../../runtime/gpu/plugin/kernels.h"
+#include "../../../runtime/gpu/driver/kernels.h"
 
 namespace doubles {
 

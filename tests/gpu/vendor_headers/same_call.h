@@ -5,7 +5,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "runtime/gpu/plugin/vendor_calls.h"
+#include "runtime/gpu/driver/vendor_calls.h"
 
 /// Whether a caller can pass one type for the other. A handle is a void* to us, and so is an
 /// address on the device, which CUDA holds in an integer.

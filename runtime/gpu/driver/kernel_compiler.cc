@@ -1,10 +1,13 @@
-#include "runtime/gpu/plugin/kernel_compiler.h"
+#include "runtime/gpu/driver/kernel_compiler.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/format.h"
-#include "runtime/gpu/plugin/loaded_libraries.h"
-#include "runtime/gpu/plugin/vendor_calls.h"
+#include "device_probe/library_files.h"
+#include "device_probe/nvrtc_target.h"
+#include "runtime/gpu/driver/loaded_libraries.h"
+#include "runtime/gpu/driver/vendor_calls.h"
 #include "runtime/settings/environment.h"
 
 namespace hvdrun::gpu {
@@ -63,35 +66,22 @@ class Program {
   void* handle_ = nullptr;
 };
 
-std::string cuda_version_text(int version) {
-  return sformat("{}.{}", version / 1000, version % 1000 / 10);
-}
-
 }  // namespace
 
 std::vector<std::string> nvrtc_files() {
   if (const auto chosen = runtime::variable("HVDRUN_NVRTC_LIBRARY")) return {*chosen};
-  // NVIDIA's wheels of CUDA 13 share one folder, and the earlier ones have a folder each.
-  std::vector<path> folders;
-  for (const path& cudart : loaded_libraries("libcudart")) {
-    folders.push_back(cudart.parent_path());
-    folders.push_back(cudart.parent_path() / "../../cuda_nvrtc/lib");
-  }
-  const path wheels = path(device_probe::plugin_folder()) / "../nvidia";
-  const path loader_path;
-  folders.insert(folders.end(), {wheels / "cu13/lib", wheels / "cuda_nvrtc/lib", loader_path});
-  for (const char* name : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const auto toolkit = runtime::variable(name)) folders.push_back(path(*toolkit) / "lib64");
-  }
-  folders.emplace_back("/usr/local/cuda/lib64");
-
   const std::vector<path> loaded = loaded_libraries("libnvrtc");
   std::vector<std::string> files(loaded.begin(), loaded.end());
-  for (const path& folder : folders) {
+  // NVIDIA's wheels of CUDA 13 share one folder, and the earlier ones have a folder each.
+  for (const path& cudart : loaded_libraries("libcudart")) {
     for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}) {
-      files.push_back(folder / name);
+      files.push_back(cudart.parent_path() / name);
+      files.push_back(cudart.parent_path() / "../../cuda_nvrtc/lib" / name);
     }
   }
+  std::ranges::move(device_probe::compiler_files(device_probe::Vendor::kNvidia,
+                                                 {device_probe::plugin_folder() + "/.."}),
+                    std::back_inserter(files));
   return files;
 }
 
@@ -118,29 +108,19 @@ std::string compile_for_cuda(const SharedLibrary& nvrtc, int architecture, int d
   std::vector<int> known(count);
   require(own.nvrtcGetSupportedArchs(known.data()), "listing its architectures");
 
-  const bool native = std::count(known.begin(), known.end(), architecture) > 0;
-  // PTX for the first GPU of a generation runs on every later GPU.
-  std::erase_if(known, [&](int other) { return other > architecture || other % 10 != 0; });
-  if (!native && known.empty()) {
-    throw Error(sformat("NVRTC {}.{} does not support this GPU", major, minor));
-  }
-  // A driver takes the cubins of its whole major version, but no PTX that is newer than itself.
-  if (major * 1000 + (native ? 0 : minor * 10) > driver_version) {
-    throw Error(sformat("NVRTC {}.{} is too new for a driver of CUDA {}", major, minor,
-                        cuda_version_text(driver_version)));
-  }
+  const device_probe::NvrtcTarget target = device_probe::choose_nvrtc_target(
+      major * 1000 + minor * 10, known, architecture, driver_version);
 
   // NVRTC opens this file by its bare name, and some wheels do not tell the loader where it is.
   const SharedLibrary builtins(
       {path(nvrtc.name()).parent_path() / sformat("libnvrtc-builtins.so.{}.{}", major, minor)});
   const CompilerCalls calls{nvrtc, true};
   Program program(calls);
-  if (native) {
+  if (target.native) {
     program.compile(sformat("--gpu-architecture=sm_{}", architecture));
     return program.read(calls.binary_size, calls.binary);
   }
-  program.compile(
-      sformat("--gpu-architecture=compute_{}", *std::max_element(known.begin(), known.end())));
+  program.compile(sformat("--gpu-architecture=compute_{}", target.architecture));
   return program.read(own.nvrtcGetPTXSize, own.nvrtcGetPTX);
 }
 

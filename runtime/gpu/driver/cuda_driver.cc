@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "runtime/gpu/plugin/kernel_compiler.h"
-#include "runtime/gpu/plugin/vendor_driver.h"
+#include "runtime/gpu/driver/kernel_compiler.h"
+#include "runtime/gpu/driver/vendor_driver.h"
 #include "runtime/settings/environment.h"
 
 namespace hvdrun::gpu {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "hvdrun/hvdrun.h"
-#include "runtime/gpu/plugin/driver.h"
+#include "runtime/gpu/driver/driver.h"
 
 namespace hvdrun::gpu {
 

@@ -1,7 +1,7 @@
-#include "runtime/gpu/plugin_loader.h"
+#include "runtime/gpu/driver/load_driver.h"
 
 #include "base/format.h"
-#include "runtime/gpu/plugin/vendor_driver.h"
+#include "runtime/gpu/driver/vendor_driver.h"
 #include "runtime/ops/types.h"
 
 namespace hvdrun::gpu {

@@ -1,4 +1,4 @@
-#include "runtime/gpu/plugin/vendor_driver.h"
+#include "runtime/gpu/driver/vendor_driver.h"
 
 #include <algorithm>
 #include <chrono>
@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 #include "base/log.h"
-#include "runtime/gpu/plugin/kernel_arguments.h"
+#include "runtime/gpu/driver/kernel_arguments.h"
 
 namespace hvdrun::gpu {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "runtime/gpu/plugin/kernel_compiler.h"
-#include "runtime/gpu/plugin/loaded_libraries.h"
-#include "runtime/gpu/plugin/vendor_driver.h"
+#include "runtime/gpu/driver/kernel_compiler.h"
+#include "runtime/gpu/driver/loaded_libraries.h"
+#include "runtime/gpu/driver/vendor_driver.h"
 #include "runtime/settings/environment.h"
 
 namespace hvdrun::gpu {

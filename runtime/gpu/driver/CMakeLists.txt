@@ -14,6 +14,7 @@ target_sources(hvdrun_runtime_gpu PRIVATE
   cuda_driver.cc
   hip_driver.cc
   kernel_compiler.cc
+  load_driver.cc
   loaded_libraries.cc
   vendor_driver.cc
   ${CMAKE_CURRENT_BINARY_DIR}/kernel_source.cc)

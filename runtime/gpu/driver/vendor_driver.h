@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "device_probe/shared_library.h"
-#include "runtime/gpu/plugin/driver.h"
-#include "runtime/gpu/plugin/vendor_calls.h"
+#include "runtime/gpu/driver/driver.h"
+#include "runtime/gpu/driver/vendor_calls.h"
 
 namespace hvdrun::gpu {
 

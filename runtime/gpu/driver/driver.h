@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/gpu/plugin/segment.h"
+#include "runtime/gpu/driver/segment.h"
 
 namespace hvdrun::gpu {
 

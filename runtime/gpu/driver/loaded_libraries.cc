@@ -1,4 +1,4 @@
-#include "runtime/gpu/plugin/loaded_libraries.h"
+#include "runtime/gpu/driver/loaded_libraries.h"
 
 #include <link.h>
 
