@@ -1,6 +1,6 @@
 hvdrun_component(runtime/bench
-  SOURCES calls.cc figures.cc link_trial.cc report.cc verdict.cc
-  USES runtime/control
+  SOURCES allreduce_trial.cc calls.cc figures.cc gpu_trial.cc link_trial.cc report.cc verdict.cc
+  USES runtime/control runtime/gpu
   LINKS nlohmann_json::nlohmann_json)
 
 # It holds a runtime of its own, so that it runs from wherever programs are installed.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,10 +11,18 @@
 /// The few calls of the C API that the program makes. Each throws Error.
 namespace hvdrun::bench {
 
+using Handle = std::unique_ptr<hvdrun_request, decltype(&hvdrun_release)>;
+
 void check(hvdrun_status status);
 int property(hvdrun_property which);
-void barrier();
-void allreduce(std::span<float> values, hvdrun_reduction reduction);
+
+/// On the CPU, and a sum if it reduces. `tensor` may be null.
+hvdrun_op operation(hvdrun_op_kind kind, const hvdrun_tensor* tensor, int32_t process_set = 0);
+Handle run(const hvdrun_op& op);
+
+void barrier(int32_t process_set = 0);
+void allreduce(std::span<float> values, hvdrun_reduction reduction, int32_t process_set = 0);
+int32_t add_process_set(std::span<const int32_t> ranks);
 std::vector<std::string> allgather_bytes(const std::string& own);
 
 /// The items of all ranks, in their order.

@@ -20,6 +20,10 @@ LinkFigures typical(std::vector<LinkFigures> links) {
   return {.round_trip = median(&LinkFigures::round_trip), .rate = median(&LinkFigures::rate)};
 }
 
+double bus_rate(const AllreduceFigures& allreduce, int ranks) {
+  return static_cast<double>(allreduce.bytes) / allreduce.time * 2 * (ranks - 1) / ranks;
+}
+
 std::string time_text(double seconds) {
   return seconds < 1e-3 ? sformat("{:.1f} us", seconds * 1e6) : sformat("{:.2f} ms", seconds * 1e3);
 }

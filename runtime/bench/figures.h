@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/wire.h"
@@ -27,6 +29,20 @@ struct LinkFigures {
 struct AllreduceFigures {
   int64_t bytes = 0;
   double time = 0;
+  HVDRUN_WIRE_FIELDS(bytes, time)
+};
+
+inline constexpr std::string_view kHostMemoryRoute = "host memory";
+
+struct GpuFigures {
+  int ranks = 0;
+  /// "NCCL", "RCCL" or kHostMemoryRoute. It is empty for one rank, and after an error.
+  std::string route;
+  std::vector<AllreduceFigures> allreduces;
+  /// The hosts that have no NVIDIA or AMD GPU.
+  std::vector<std::string> hosts_left_out;
+  /// Why there are no figures, or empty.
+  std::string error;
 };
 
 struct Figures {
@@ -35,7 +51,12 @@ struct Figures {
   std::vector<AllreduceFigures> allreduces;
   std::vector<HostFigures> hosts;
   std::vector<LinkFigures> links;
+  std::optional<GpuFigures> gpu;
 };
+
+/// What each rank's link carries in an ideal ring, as nccl-tests define it. Unlike the size over
+/// the time, it can be compared with the link's speed at any number of ranks.
+double bus_rate(const AllreduceFigures& allreduce, int ranks);
 
 std::vector<LinkFigures> links_of(int host, const Figures& figures);
 /// The median of each figure. There must be a link.

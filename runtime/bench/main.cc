@@ -8,7 +8,10 @@
 #include <random>
 
 #include "base/format.h"
+#include "device_probe/probe.h"
+#include "runtime/bench/allreduce_trial.h"
 #include "runtime/bench/calls.h"
+#include "runtime/bench/gpu_trial.h"
 #include "runtime/bench/link_trial.h"
 #include "runtime/bench/pairing.h"
 #include "runtime/bench/report.h"
@@ -30,43 +33,15 @@ struct Contact {
   HVDRUN_WIRE_FIELDS(host, address, port, token)
 };
 
-template <typename Work>
-double seconds_for(Work work) {
-  const TimePoint start = Clock::now();
-  work();
-  return to_seconds(Clock::now() - start);
-}
-
-/// The same on all ranks: that of the slowest.
-double time_per_allreduce(std::span<float> values, int calls) {
-  barrier();
-  auto time = static_cast<float>(seconds_for([&] {
-    for (int i = 0; i < calls; ++i) allreduce(values, HVDRUN_SUM);
-  }));
-  allreduce({&time, 1}, HVDRUN_MAX);
-  return static_cast<double>(time) / calls;
-}
-
-std::vector<AllreduceFigures> time_allreduces(int ranks) {
-  constexpr double kBatchSeconds = 0.05;
-  std::vector<AllreduceFigures> figures;
-  for (const int64_t bytes : {4, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20}) {
-    std::vector<float> values(bytes / sizeof(float), 1);
-    const double first = time_per_allreduce(values, 1);
-    if (std::count(values.begin(), values.end(), static_cast<float>(ranks)) != std::ssize(values)) {
-      throw Error(sformat("an allreduce of {} bytes gave a wrong result", bytes));
-    }
-    if (first > 0.5 && bytes >= 1 << 20) {  // On so slow a network, the rest would take minutes.
-      figures.push_back({bytes, first});
-      break;
-    }
-    const int calls = 1 + static_cast<int>(kBatchSeconds / time_per_allreduce(values, 1));
-    double times[5];
-    for (double& time : times) time = time_per_allreduce(values, calls);
-    std::ranges::sort(times);
-    figures.push_back({bytes, times[2]});
-  }
-  return figures;
+std::vector<AllreduceFigures> time_cpu(int ranks) {
+  static constexpr int64_t kSizes[] = {4, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20};
+  std::vector<float> values;
+  return time_allreduces({.sizes = kSizes, .long_enough = 0.5}, [&](size_t count) {
+    values.assign(count, 1);
+    return AllreduceTrial{
+        [&] { allreduce(values, HVDRUN_SUM); },
+        [&] { return std::ranges::count(values, static_cast<float>(ranks)) == std::ssize(values); }};
+  });
 }
 
 double copy_rate() {
@@ -151,9 +126,16 @@ int run(bool json) {
   if (first_on_host) figures.hosts.push_back({settings.host_name, copy_rate()});
   figures.hosts = allgather(figures.hosts);
   if (figures.hosts.size() > 1) figures.links = time_links(settings, first_on_host);
-  figures.allreduces = time_allreduces(figures.ranks);
-  if (property(HVDRUN_RANK) != 0) return 0;
-  return write_all(STDOUT_FILENO, json ? report_json(figures) : report_text(figures)) ? 0 : 1;
+  figures.allreduces = time_cpu(figures.ranks);
+  const bool reports = property(HVDRUN_RANK) == 0;
+  figures.gpu = time_gpus(settings.host_name);
+  // Only rank 0 ends with an error, since the launcher would stop it before it had reported.
+  if (!reports) return 0;
+  if (!write_all(STDOUT_FILENO, json ? report_json(figures) : report_text(figures))) return 1;
+  if (figures.gpu && !figures.gpu->error.empty()) {
+    throw Error("the GPUs could not be measured: " + figures.gpu->error);
+  }
+  return 0;
 }
 
 }  // namespace
@@ -161,6 +143,7 @@ int run(bool json) {
 
 int main(int argc, char** argv) {
   using namespace hvdrun;
+  device_probe::run_probe_child(argc, argv);
   try {
     return bench::run(argc > 1 && std::string_view(argv[1]) == "--json");
   } catch (const std::exception& error) {

@@ -1,89 +1,80 @@
-"""Runs the GPU suites on this machine's GPUs, by each route, and then the benchmark.
+"""Tests and measures hvdrun on this machine's GPUs, in named parts, the most telling first.
 
-Start it with scripts/test-gpu. It needs only PyTorch and NumPy, and JAX for the XLA handler. With
-DOUBLE_RUNTIME set it rehearses on the doubles instead.
+Start it with scripts/test-gpu. It needs PyTorch and NumPy, and uses JAX, TensorFlow and Keras where
+it finds them. With DOUBLE_RUNTIME set it rehearses on the doubles instead.
 """
 
-import importlib.util
-import json
+import argparse
+import dataclasses
 import os
-import subprocess
+import resource
+import signal
 import sys
 import tempfile
+import time
+from collections import Counter
 from pathlib import Path
 
-import torch
+from tests.gpu import hardware_parts
+from tests.gpu.part_runner import FAILED, PASSED, Attempt, Failed, run_parts, select
 
 ROOT = Path(__file__).resolve().parents[2]
-SUITES = {
-    "torch": ["tests.gpu.suites.torch_gpu"],
-    "jax": [
-        "tests.gpu.suites.xla_gpu",
-        "tests.frameworks.suites.matrix",
-        "tests.frameworks.suites.gradients",
-    ],
-}
-REHEARSAL = "DOUBLE_RUNTIME" in os.environ
-
-# NCCL 2.30 lets ranks share a GPU on request. An older one may if it takes them for two hosts.
-ONE_GPU_VARIABLES = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_SOCKET_IFNAME": "lo"}
-AS_SEPARATE_HOSTS = ["sh", "-c", 'NCCL_HOSTID=rank$HOROVOD_RANK exec "$@"', "sh"]
 
 
-def launch(ranks, route, gpus, arguments):
-    variables = {"HVDRUN_GPU_COLLECTIVES": route, "HOROVOD_DYNAMIC_PROCESS_SETS": "1"}
-    variables |= {"HVDRUN_GPU_TIMEOUT": "60", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    variables |= {"SUITE_FRAMEWORK": "jax"}
-    command = ["hvdrun", "-np", str(ranks)]
-    if route == "vendor" and gpus < ranks:
-        variables |= ONE_GPU_VARIABLES
-        command += AS_SEPARATE_HOSTS
-    command += [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | variables, cwd=ROOT, check=False).returncode
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="test-gpu", description=__doc__.splitlines()[0])
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help="a name, or a pattern such as 'jax-*'")
+    add("--list", action="store_true", help="show the parts and run nothing")
+    add("--log", type=Path, default="test-gpu.log", help="for all output (default: %(default)s)")
+    add("--budget", type=float, default=465, metavar="SECONDS", help="default: %(default)s")
+    add("--slow", type=float, default=1, metavar="FACTOR", help="multiplies limits and budget")
+    args = parser.parse_args()
+    try:
+        args.parts = select(hardware_parts.parts(hardware_parts.Machine()), args.parts)
+    except ValueError as error:
+        parser.error(str(error))
+    return args
 
 
-def run_suite(framework, ranks, route, gpus):
+def run(args: argparse.Namespace, folder: Path) -> int | str:
+    started = time.monotonic()
+    survey = Attempt(folder / "survey", 90 * args.slow)
+    try:
+        machine = hardware_parts.survey(survey)
+    except Failed as reason:
+        return f"{survey.log.read_text(errors='replace')}test-gpu: cannot start: {reason}"
+    print(machine, flush=True)
+
+    chosen = select(hardware_parts.parts(machine), [part.name for part in args.parts])
+    parts = [dataclasses.replace(part, seconds=part.seconds * args.slow) for part in chosen]
+    budget = args.budget * args.slow - (time.monotonic() - started)
+    # The other cores are for the launchers, the compilers and the libraries' threads.
+    cores = len(os.sched_getaffinity(0)) * 3 // 4
+    with args.log.open("w") as log:
+        results = run_parts(parts, folder, log, budget=budget, cores=cores)
+
+    counts = Counter(result.verdict for result in results)
+    totals = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    print(f"\n{machine}", *results, sep="\n")
+    print(f"{totals}, in {time.monotonic() - started:.0f} s. All output is in {args.log}")
+    return int(counts[FAILED] > 0 or counts[PASSED] == 0)
+
+
+def main() -> int | str:
+    args = parse_arguments()
+    if args.list:
+        for part in args.parts:
+            print(f"{part.name:<18} {part.seconds:4.0f} s  {part.about}")
+        return 0
+    args.log = args.log.resolve()
+    os.chdir(ROOT)
+    # An exception lets the parts end their processes.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A core file of a process that has used a GPU takes gigabytes.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with tempfile.TemporaryDirectory() as folder:
-        worker = ["-m", "tests.support.suite_worker", folder, *SUITES[framework]]
-        code = launch(ranks, route, gpus, worker)
-        reports = sorted(Path(folder).glob("rank*.jsonl"))
-        outcomes = [json.loads(line) for file in reports for line in file.read_text().splitlines()]
-    for case, failure in outcomes:
-        if failure:
-            print(f"FAILED {case}\n{failure}")
-    cases = len({case for case, _ in outcomes})
-    return code == 0 and cases > 0, f"{framework}, {ranks} rank(s), route {route}: {cases} cases"
-
-
-def jax_has_gpus():
-    if REHEARSAL:
-        return importlib.util.find_spec("jax") is not None
-    command = [sys.executable, "-c", "import jax; jax.devices('gpu')"]
-    return subprocess.run(command, capture_output=True, check=False).returncode == 0
-
-
-def main():
-    gpus = 1 if REHEARSAL else torch.cuda.device_count()
-    if gpus == 0:
-        return "PyTorch sees no GPU here; `hvdrun check` may say why"
-    print("A REHEARSAL on doubles" if REHEARSAL else f"{gpus} x {torch.cuda.get_device_name()}")
-    sys.stdout.flush()
-    ranks = max(2, min(gpus, 8))
-    frameworks = list(SUITES) if jax_has_gpus() else ["torch"]
-    results = [
-        run_suite(framework, size, route, gpus)
-        for framework in frameworks
-        for size, route in [(1, "auto"), (2, "host"), (ranks, "vendor")]
-    ]
-    benchmark = [ROOT / "benchmarks" / "gpu_allreduce.py", *["--rehearse"] * REHEARSAL]
-    results.append((launch(ranks, "vendor", gpus, benchmark) == 0, "the benchmark"))
-    if gpus == 1:
-        print("The ranks shared one GPU, so the figures show overheads and not a link's bandwidth.")
-    if "jax" not in frameworks:
-        print("NOT RUN: the XLA handler, since there is no JAX here that sees a GPU")
-    for passed, what in results:
-        print("passed:" if passed else "FAILED:", what)
-    return 0 if all(passed for passed, _ in results) else 1
+        return run(args, Path(folder))
 
 
 if __name__ == "__main__":

@@ -66,5 +66,12 @@ TEST(BenchVerdict, SlowMemoryNamesTheHost) {
   EXPECT_THAT(find_slow(figures), ElementsAre(Field(&Finding::hosts, ElementsAre("a"))));
 }
 
+TEST(BenchFigures, BusRateIsWhatALinkOfARingCarries) {
+  const AllreduceFigures allreduce{.bytes = 4000, .time = 2};
+  EXPECT_DOUBLE_EQ(bus_rate(allreduce, 1), 0);
+  EXPECT_DOUBLE_EQ(bus_rate(allreduce, 2), 2000);
+  EXPECT_DOUBLE_EQ(bus_rate(allreduce, 8), 3500);
+}
+
 }  // namespace
 }  // namespace hvdrun::bench
