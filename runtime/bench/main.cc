@@ -117,7 +117,7 @@ std::vector<LinkFigures> time_links(const runtime::Settings& settings, bool firs
   return links;
 }
 
-int run(bool json) {
+int measure_and_report(bool json) {
   const runtime::Settings settings = runtime::Settings::from_environment();
   check(hvdrun_init(nullptr));
   const bool first_on_host = property(HVDRUN_LOCAL_RANK) == 0;
@@ -145,7 +145,7 @@ int main(int argc, char** argv) {
   using namespace hvdrun;
   device_probe::run_probe_child(argc, argv);
   try {
-    return bench::run(argc > 1 && std::string_view(argv[1]) == "--json");
+    return bench::measure_and_report(argc > 1 && std::string_view(argv[1]) == "--json");
   } catch (const std::exception& error) {
     write_all(STDERR_FILENO, sformat("hvdrun bench: {}\n", error.what()));
     return 1;

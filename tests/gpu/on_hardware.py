@@ -49,8 +49,9 @@ def run(args: argparse.Namespace, folder: Path) -> int | str:
     chosen = select(hardware_parts.parts(machine), [part.name for part in args.parts])
     parts = [dataclasses.replace(part, seconds=part.seconds * args.slow) for part in chosen]
     budget = args.budget * args.slow - (time.monotonic() - started)
-    # The other cores are for the launchers, the compilers and the libraries' threads.
-    cores = len(os.sched_getaffinity(0)) * 3 // 4
+    # The other cores are for the launchers, the compilers and the libraries' threads. Each rank
+    # also takes a gigabyte or two of a GPU.
+    cores = min(len(os.sched_getaffinity(0)) * 3 // 4, 12 + 2 * machine.gpus)
     with args.log.open("w") as log:
         results = run_parts(parts, folder, log, budget=budget, cores=cores)
 

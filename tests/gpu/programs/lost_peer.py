@@ -57,7 +57,7 @@ class Training:
     def stall_and_die(self, _gradient: torch.Tensor) -> None:
         """The host goes on to submit the gradient, but its stream does not get that far."""
         threading.Timer(2, os.kill, [os.getpid(), signal.SIGKILL]).start()
-        for _ in range(100):
+        for _ in range(50):
             gpu.copy_late(*self.spare)
 
 
