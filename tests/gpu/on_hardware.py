@@ -70,6 +70,8 @@ def main() -> int | str:
         return 0
     args.log = args.log.resolve()
     os.chdir(ROOT)
+    # The machine's own setting would hide whether hvdrun makes room for JAX ranks that share a GPU.
+    os.environ.pop("XLA_PYTHON_CLIENT_PREALLOCATE", None)
     # An exception lets the parts end their processes.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # A core file of a process that has used a GPU takes gigabytes.

@@ -195,7 +195,9 @@ def run_parts(
                 left = end - time.monotonic()
                 # With much less than its limit, a sound part would be stopped and look broken.
                 if left < part.seconds / 2:
-                    reason = f"only {max(left, 0):.0f} s of the budget were left; ask for it by name"
+                    reason = (
+                        f"only {max(left, 0):.0f} s of the budget were left; ask for it by name"
+                    )
                     results[part.name] = Result(part.name, NOT_RUN, reason)
                     print(results[part.name], flush=True)
                     continue

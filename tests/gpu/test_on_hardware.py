@@ -11,7 +11,7 @@ from tests.gpu.hardware_parts import Machine, parts
 from tests.support.doubles import gpu_environment, library_path
 from tests.support.jobs import ROOT, job_env
 
-ON_ONE_GPU = [part.name for part in parts(Machine())]
+ON_ONE_GPU = [part.name for part in parts(Machine()) if part.name != "torch-hardware"]
 ON_THREE_GPUS = ["first", "torch-library", "killed-peer", "elastic", "memory", "bench"]
 
 

@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.gpu.part_runner import FAILED, NOT_RUN, PASSED, NotRun, Part, next_part, run_parts, select
+from tests.gpu.part_runner import (
+    FAILED,
+    NOT_RUN,
+    PASSED,
+    NotRun,
+    Part,
+    next_part,
+    run_parts,
+    select,
+)
 from tests.support.jobs import ROOT, job_env
 
 

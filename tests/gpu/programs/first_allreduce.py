@@ -20,7 +20,9 @@ def main() -> None:
 
     shares = [values[:count].half() for count in (1, 77, 5000)]
     group = [gpu.to_gpu(share + hvd.rank()) for share in shares]
-    for result, share in zip(hvd.grouped_allreduce(group, prescale_factor=2.0), shares, strict=True):
+    for result, share in zip(
+        hvd.grouped_allreduce(group, prescale_factor=2.0), shares, strict=True
+    ):
         check(result, 2 * (share + offsets / hvd.size()))
 
 

@@ -1,7 +1,7 @@
 """The last rank is killed in a training step, while the others' kernels wait for its gradient.
 
-    lost_peer checkpoints FOLDER    the others must raise, and keep the last good step's checkpoint
-    lost_peer elastic               the others must end at the weights of an undisturbed run
+lost_peer checkpoints FOLDER    the others must raise, and keep the last good step's checkpoint
+lost_peer elastic               the others must end at the weights of an undisturbed run
 """
 
 import os
@@ -30,46 +30,39 @@ def check_weights(weights: torch.Tensor, steps: int) -> None:
     torch.testing.assert_close(weights.detach().cpu(), expected)
 
 
-class Training:
+class Task:
     """Each rank's target is shifted, and the shifts average to zero at any number of ranks. So the
     weights do not depend on that number, but show any gradient that was not fully reduced."""
 
     def __init__(self) -> None:
-        self.weights = torch.nn.Parameter(gpu.to_gpu(torch.zeros(VALUES)))
-        self.model = torch.nn.ParameterList([self.weights])
-        self.optimizer = hvd.DistributedOptimizer(
-            torch.optim.SGD([self.weights], lr=RATE), self.model.named_parameters()
-        )
         self.is_victim = hvd.rank() == hvd.size() - 1
         # Copies to the GPU wait for it, so none is left for the steps.
         self.targets = [gpu.to_gpu(target(step)) for step in range(STEPS)]
         self.spare = [gpu.to_gpu(torch.zeros(1)) for _ in range(2)]
 
-    def step(self, number: int) -> None:
-        shift = hvd.rank() - (hvd.size() - 1) / 2
-        self.optimizer.zero_grad()
-        loss = (self.weights - self.targets[number] - shift).square().sum() / 2
-        if self.is_victim and number == FATAL_STEP:
-            self.weights.register_hook(self.stall_and_die)
-        loss.backward()
-        self.optimizer.step()
+    def error(self, weights: torch.Tensor, step: int) -> torch.Tensor:
+        """It is also the gradient of half its own square."""
+        return weights - self.targets[step] - (hvd.rank() - (hvd.size() - 1) / 2)
 
-    def stall_and_die(self, _gradient: torch.Tensor) -> None:
-        """The host goes on to submit the gradient, but its stream does not get that far."""
-        threading.Timer(2, os.kill, [os.getpid(), signal.SIGKILL]).start()
-        for _ in range(50):
-            gpu.copy_late(*self.spare)
+    def before_reducing(self, step: int) -> None:
+        """The victim's host goes on to submit the gradient, but its stream does not get that far."""
+        if self.is_victim and step == FATAL_STEP:
+            threading.Timer(2, os.kill, [os.getpid(), signal.SIGKILL]).start()
+            for _ in range(50):
+                gpu.copy_late(*self.spare)
 
 
 def checkpoints(folder: str) -> None:
     # The launcher asks the others to stop when a rank dies.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    training = Training()
+    task, weights = Task(), gpu.to_gpu(torch.zeros(VALUES))
     file = Path(folder, f"checkpoint{hvd.rank()}.pt")
     try:
-        for number in range(STEPS):
-            training.step(number)
-            torch.save((number + 1, training.weights.detach().cpu()), file)
+        for step in range(STEPS):
+            gradient = task.error(weights, step)
+            task.before_reducing(step)
+            weights -= RATE * hvd.allreduce(gradient)
+            torch.save((step + 1, weights.cpu()), file)
     except hvd.HorovodInternalError as error:
         print("raised:", error)
     else:
@@ -83,18 +76,26 @@ def checkpoints(folder: str) -> None:
 
 
 def elastic() -> None:
-    training, first_size = Training(), hvd.size()
+    task, first_size = Task(), hvd.size()
+    weights = torch.nn.Parameter(gpu.to_gpu(torch.zeros(VALUES)))
+    model = torch.nn.ParameterList([weights])
+    plain = torch.optim.SGD([weights], lr=RATE)
+    optimizer = hvd.DistributedOptimizer(plain, model.named_parameters())
+    state = hvd.elastic.TorchState(model, optimizer, step=0)
+    weights.register_hook(lambda _gradient: task.before_reducing(state.step))
 
     @hvd.elastic.run
     def train(state: hvd.elastic.TorchState) -> None:
         while state.step < STEPS:
-            training.step(state.step)
+            optimizer.zero_grad()
+            (task.error(weights, state.step).square().sum() / 2).backward()
+            optimizer.step()
             state.step += 1
             state.commit()
 
-    train(hvd.elastic.TorchState(training.model, training.optimizer, step=0))
+    train(state)
     assert hvd.size() == first_size - 1
-    check_weights(training.weights, STEPS)
+    check_weights(weights, STEPS)
     print("the weights are those of an undisturbed run")
 
 
