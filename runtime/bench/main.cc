@@ -38,9 +38,11 @@ std::vector<AllreduceFigures> time_cpu(int ranks) {
   std::vector<float> values;
   return time_allreduces({.sizes = kSizes, .long_enough = 0.5}, [&](size_t count) {
     values.assign(count, 1);
-    return AllreduceTrial{
-        [&] { allreduce(values, HVDRUN_SUM); },
-        [&] { return std::ranges::count(values, static_cast<float>(ranks)) == std::ssize(values); }};
+    return AllreduceTrial{[&] { allreduce(values, HVDRUN_SUM); },
+                          [&] {
+                            return std::ranges::count(values, static_cast<float>(ranks)) ==
+                                   std::ssize(values);
+                          }};
   });
 }
 

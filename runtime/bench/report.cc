@@ -40,9 +40,9 @@ std::string host_table(const Figures& figures) {
 
 std::string gpu_table(const GpuFigures& gpu) {
   if (!gpu.error.empty()) return "";
-  std::string text = sformat(
-      "Allreduce of float32 on GPUs: {}\n   SIZE        TIME        RATE    BUS RATE\n",
-      gpu.ranks == 1 ? "1 rank" : sformat("{} ranks, through {}", gpu.ranks, gpu.route));
+  std::string text =
+      sformat("Allreduce of float32 on GPUs: {}\n   SIZE        TIME        RATE    BUS RATE\n",
+              gpu.ranks == 1 ? "1 rank" : sformat("{} ranks, through {}", gpu.ranks, gpu.route));
   for (const AllreduceFigures& allreduce : gpu.allreduces) {
     text += sformat("{}  {:>10}\n", row_text(allreduce), rate_text(bus_rate(allreduce, gpu.ranks)));
   }

@@ -1,6 +1,7 @@
 """The selector, the order and the time limits of scripts/test-gpu, with parts that need no GPU."""
 
 import io
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -67,6 +68,13 @@ def test_parts_share_the_cores_unless_they_measure_or_fill_the_gpu():
     assert next_part([greedy, small], [greedy], 4) is small
     assert next_part([timed, small], [small], 4) is None
     assert next_part([small], [timed], 4) is None
+
+
+def test_parts_that_fit_run_at_the_same_time(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    parts = part("reads", f"cat {pipe}"), part("writes", f"echo hello > {pipe}")
+    results, _ = run(tmp_path, *parts, cores=2)
+    assert results[0].account == "hello"
 
 
 def test_a_result_is_printed_while_later_parts_still_run(tmp_path, capsys):

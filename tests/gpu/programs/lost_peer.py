@@ -45,7 +45,7 @@ class Task:
         return weights - self.targets[step] - (hvd.rank() - (hvd.size() - 1) / 2)
 
     def before_reducing(self, step: int) -> None:
-        """The victim's host goes on to submit the gradient, but its stream does not get that far."""
+        """The victim's host goes on to submit the gradient, but its stream never gets there."""
         if self.is_victim and step == FATAL_STEP:
             threading.Timer(2, os.kill, [os.getpid(), signal.SIGKILL]).start()
             for _ in range(50):
