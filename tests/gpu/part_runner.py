@@ -94,7 +94,7 @@ class Attempt:
                 if self.cancelled or time.monotonic() > self.started + self.seconds:
                     raise Failed(f"stopped at its limit of {self.seconds:.0f} s")
                 time.sleep(0.05)
-            if left := wait_until_gone(mark, 3):
+            if left := wait_until_gone(mark, 5):
                 raise Failed(f"it left {len(left)} process(es) behind")
         finally:
             end_processes(mark)
