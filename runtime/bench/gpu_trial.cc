@@ -49,7 +49,7 @@ std::vector<RankInfo> find_gpus(const std::string& host_name) {
 /// The library that carried a finished operation, or else "host memory". The C API does not tell.
 std::string route_of(hvdrun_handle handle) {
   const auto& request = *reinterpret_cast<const runtime::Request*>(handle);
-  const auto communicator = request.on_gpu->completion->communicator.lock();
+  const auto* communicator = request.on_gpu->completion->communicator();
   return communicator ? communicator->name() : std::string(kHostMemoryRoute);
 }
 

@@ -29,6 +29,8 @@ class Completion {
   /// Gives the verdict, unless there is one. True if the batch has now failed. Call it only once.
   bool fail(const std::string& reason);
 
+  /// Null if the batch did not go through NCCL or RCCL.
+  [[nodiscard]] const Communicator* communicator() const { return communicator_.get(); }
   [[nodiscard]] bool is_open() const { return verdict_ == Verdict::kOpen; }
   [[nodiscard]] bool is_sound() const { return verdict_ == Verdict::kSound; }
   /// Throws StatusError.
