@@ -23,7 +23,7 @@ def own(dtype, *shape):
     return torch.randint(0, 4, shape, generator=generator).to(dtype)
 
 
-def check(function, *tensors):
+def check(function, *tensors, **tolerances):
     """`function` gives the same on the GPU as on the CPU, and its results stay on the GPU."""
     results = function(*map(gpu.to_gpu, tensors))
     wanted = function(*[tensor.clone() for tensor in tensors])
@@ -31,7 +31,7 @@ def check(function, *tensors):
         results, wanted = [results], [wanted]
     for result, expected in zip(results, wanted, strict=True):
         assert result.is_cuda
-        torch.testing.assert_close(result.cpu(), expected)
+        torch.testing.assert_close(result.cpu(), expected, **tolerances)
 
 
 def case_reductions_of_each_type():
@@ -149,16 +149,19 @@ def case_buckets_with_any_layout_on_each_rank():
         optimizer = optimizer_of(parameters, compression=compression, drift_check=False)
         for step in range(3):
             optimizer.zero_grad()
-            used = parameters[: 2 if step == 2 and hvd.rank() == 0 else 3]
+            skips_one = step == 2 and hvd.rank() == 0 and hvd.size() > 1
+            used = parameters[: 2 if skips_one else 3]
             sum((each * each.detach().round()).sum() for each in used).backward()
             optimizer.step()
         return [each.grad for each in parameters]
 
     usual, last = torch.contiguous_format, torch.channels_last
     for layouts in ([last], [usual, last]):
-        for compression in (hvd.Compression.none, hvd.Compression.fp16):
-            tensors = [own(torch.float32, 2, 3, 3, width) for width in (3, 4, 5)]
-            check(functools.partial(train, layouts=layouts, compression=compression), *tensors)
+        tensors = [own(torch.float32, 2, 3, 3, width) for width in (3, 4, 5)]
+        run = functools.partial(train, layouts=layouts)
+        check(functools.partial(run, compression=hvd.Compression.none), *tensors)
+        # Rank 0's last gradients travel apart from the others' bucket, and each is rounded to half.
+        check(functools.partial(run, compression=hvd.Compression.fp16), *tensors, rtol=1e-3, atol=0)
 
 
 class LateOnes(torch.autograd.Function):
@@ -178,6 +181,8 @@ class LateOnes(torch.autograd.Function):
 
 
 def case_gradients_of_one_operation_may_come_from_several_streams():
+    if hvd.size() == 1:
+        return  # Nothing is sent.
     ones, usual, side = gpu.to_gpu(torch.ones(1000)), gpu.current_stream(), gpu.Stream()
     for groups in (1, None):
         first, second = (gpu.to_gpu(torch.zeros(1000)) for _ in range(2))
