@@ -165,6 +165,7 @@ PyObject* submit(PyObject*, PyObject* const* args, Py_ssize_t count) {
   if (!call.read(args, count)) return nullptr;
   PyObject* outputs = keep_outputs(call.op, args[2]);
   if (!outputs) return nullptr;
+  call.op.allocates_idle_memory = 1;
   // This never blocks, so it keeps the GIL: giving it up could cost a whole switch interval.
   hvdrun_handle handle = nullptr;
   const hvdrun_status status = hvdrun_submit(&call.op, &handle);

@@ -9,6 +9,7 @@ from hvdrun.common.operation import Operation
 _Tensors: TypeAlias = tuple[object, ...]
 # Or a function that is given a result's index and shape, and returns the address of memory for it.
 # It runs on a thread of the runtime. What it raises fails the operation on this rank alone.
+# With `submit`, work that enters the stream after that call must not be using the memory.
 _Outputs: TypeAlias = _Tensors | Callable[[int, list[int]], int] | None
 # The hvdrun_device, its index, and the stream whose work produces the inputs. None is the CPU.
 _Place: TypeAlias = tuple[int, int, int] | None

@@ -158,6 +158,7 @@ hvdrun_op Request::op() {
   op.device_index = place_.index;
   op.stream = place_.stream;
   op.allocate = allocate;
+  op.allocates_idle_memory = 1;  // On a GPU, the results were allocated before this call.
   op.user = this;
   return op;
 }

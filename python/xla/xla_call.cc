@@ -197,6 +197,7 @@ void XlaCall::submit() {
   op.device_index = place_.index;
   op.stream = place_.stream;
   op.allocate = allocate;
+  op.allocates_idle_memory = 1;  // On a GPU, the results were allocated before this call.
   op.user = this;
   spec_.check(hvdrun_submit(&op, &handle_));
 }

@@ -50,6 +50,10 @@ hvdrun_status status_of(const Request& request) {
   const hvdrun_status status = request.status;
   if (status == HVDRUN_PENDING) return status;
   if (request.tell_launcher) request.tell_launcher();
+  const gpu::RequestState* const on_gpu = request.on_gpu.get();
+  if (on_gpu != nullptr && on_gpu->completion && on_gpu->completion->communicator()) {
+    job::exit_before_the_gpu_library();
+  }
   return status == HVDRUN_OK ? status : failed(status, request.error);
 }
 

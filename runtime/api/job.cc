@@ -327,6 +327,11 @@ void exit_before_the_gpu() {
   static_cast<void>(once);
 }
 
+void exit_before_the_gpu_library() {
+  static const int once = ::on_exit([](int, void* owner) { leave(owner); }, state);
+  static_cast<void>(once);
+}
+
 bool is_dismissed() { return state->dismissed; }
 
 bool is_forked_child() { return forked; }

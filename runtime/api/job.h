@@ -34,6 +34,8 @@ std::shared_ptr<Engine> engine();
 /// Exit handlers run newest first, and a GPU's runtime adds its own when it starts. Call this after
 /// that, so that the job ends while the GPU still answers.
 void exit_before_the_gpu();
+/// The same once NCCL or RCCL has been used, which adds exit handlers of its own.
+void exit_before_the_gpu_library();
 
 /// Whether init has failed because an elastic job goes on without this process.
 [[nodiscard]] bool is_dismissed();

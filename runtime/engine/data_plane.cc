@@ -84,10 +84,10 @@ TransferState DataPlane::state() {
   return whole;
 }
 
-void DataPlane::abort(const std::string& reason) {
+void DataPlane::abort(const std::string& reason, Duration peer_timeout) {
   mailbox_.abort();
   cpu_.abort();
-  gpu_.watchdog().abort(reason);
+  gpu_.watchdog().abort(reason, peer_timeout);
 }
 
 }  // namespace hvdrun::runtime

@@ -44,8 +44,10 @@ class DataPlane {
   /// No hook is called after this.
   void close() { gpu_.watchdog().close(); }
 
-  /// From any thread, also under the engine's lock.
-  void abort(const std::string& reason);
+  // These may be called from any thread, also under the engine's lock.
+  /// The other ranks learn of the abort within `peer_timeout`, even if rank 0 cannot tell them.
+  void abort(const std::string& reason, Duration peer_timeout);
+  void note_all_told_of_abort() { gpu_.watchdog().note_all_told(); }
   [[nodiscard]] TransferState state();
   void deliver(Mail mail) { mailbox_.deliver(std::move(mail)); }
 

@@ -138,6 +138,7 @@ std::optional<Failure> Engine::wait_to_exit() {
 
 void Engine::interrupt(const std::string& reason) {
   const Lock lock(mutex_);
+  data_.note_all_told_of_abort();
   session_.abort({.kind = Failure::Kind::kRoundEnded, .witness = rank(), .text = reason});
 }
 
@@ -178,7 +179,7 @@ void Engine::throw_aborted(Lock& lock, const Failure& cause) {
 void Engine::send(ToCoordinator message) { control_->send(std::move(message)); }
 
 void Engine::abort_transfers(const std::string& reason) {
-  data_.abort(reason);
+  data_.abort(reason, std::chrono::seconds(session_.settings().peer_timeout_seconds));
   work_.notify_one();
   on_state_change();
 }
@@ -204,6 +205,9 @@ void Engine::deliver(ToRank message) {
     if (status_entry_) status_entry_->blame({}, std::move(awaited->ranks));
     return;
   }
+  // The coordinator tells every rank, also the one whose fault it was. So does the loss of its
+  // link.
+  if (std::holds_alternative<Abort>(message)) data_.note_all_told_of_abort();
   const State before = session_.state();
   session_.receive(std::move(message));
   if (session_.state() != before) on_state_change();

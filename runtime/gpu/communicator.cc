@@ -139,7 +139,7 @@ void Communicator::connect(const nccl::UniqueId& id, int index, int size) {
   run_on_own_thread(task, doing);
 }
 
-void Communicator::launch(std::span<const Call> calls, StreamHandle stream) {
+void Communicator::launch(std::span<const Call> calls, StreamHandle stream) try {
   complete(
       [&] {
         nccl::Result result = library_.group_start();
@@ -151,6 +151,10 @@ void Communicator::launch(std::span<const Call> calls, StreamHandle stream) {
         return failed(result) ? result : ended;
       },
       "launching");
+} catch (const Error&) {
+  // Until the abort is over, the library's own thread may still put a kernel into the stream.
+  if (must_abort_) static_cast<void>(wait_for_abort(Clock::now() + timeout_));
+  throw;
 }
 
 void Communicator::throw_if_failed() { poll("running"); }

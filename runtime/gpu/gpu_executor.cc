@@ -128,7 +128,9 @@ void GpuExecutor::run_batch(const Work& work, SetState& set) {
   try {
     for (const Task& task : work.tasks) {
       if (task.request == nullptr) continue;
-      device_->wait(set.stream, *std::exchange(task.request->on_gpu->ready, nullptr));
+      for (const SharedEvent& event : std::exchange(task.request->on_gpu->ready, {})) {
+        device_->wait(set.stream, *event);
+      }
     }
     if (on_device) {
       run_on_device(items, work.members, set, communicator.get());

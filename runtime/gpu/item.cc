@@ -19,7 +19,7 @@ std::byte* place_result(runtime::Request& request, size_t index, const runtime::
   request.prepare_output(index, shape);
   if (!allocates) return static_cast<std::byte*>(output);
   // A framework's allocator hands out memory that work still in its stream may be using.
-  state.ready = state.device.record(request.stream);
+  if (!request.allocates_idle_memory) state.ready.push_back(state.device.record(request.stream));
   // A rank whose allocator has refused still has to take part. Its GPU is probably full, but
   // kernels can write to pinned host memory too.
   return request.refusal.empty() && output != nullptr

@@ -13,7 +13,7 @@ using runtime::StatusError;
 RequestState::RequestState(hvdrun_device kind, int device_index, StreamHandle stream,
                            bool runs_ahead) try
     : device(Device::open(kind, device_index)),
-      ready(device.record(stream)),
+      ready{device.record(stream)},
       runs_ahead_(runs_ahead) {
 } catch (const StatusError&) {
   throw;

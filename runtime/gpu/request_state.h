@@ -28,7 +28,8 @@ class RequestState {
   /// Memory that lasts as long as this object. Null for no bytes.
   std::byte* allocate(MemoryPool& pool, size_t bytes);
   Device& device;
-  SharedEvent ready;
+  /// What the operation must wait for.
+  std::vector<SharedEvent> ready;
   std::shared_ptr<Completion> completion;
 
  private:

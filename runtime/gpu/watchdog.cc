@@ -18,10 +18,13 @@ constexpr Duration kPollInterval = 1ms;
 constexpr Duration kDeadlineInterval = 250ms;
 
 // An aborted kernel can pass rubbish to its peers, whose own kernels then finish with no error. So
-// a rank aborts its kernels only kNotice after it has heard that the job has ended. By then the
-// other ranks have heard too, and have stopped accepting results, which they do after kLastResults.
+// a rank stops accepting results kLastResults after it has heard that the job has ended, and aborts
+// its kernels only kNotice after all ranks have been told.
 constexpr Duration kLastResults = 100ms;
 constexpr Duration kNotice = 2s;
+
+/// Freeing an idle communicator can wait for ranks that still use theirs.
+constexpr Duration kLongestRelease = 5s;
 
 }  // namespace
 
@@ -98,7 +101,7 @@ bool Watchdog::release_all(TimePoint deadline) {
     return false;
   }
   if (reason_) return true;
-  if (!release_deadline_) release_deadline_ = Clock::now() + abort_limit();
+  if (!release_deadline_) release_deadline_ = Clock::now() + kLongestRelease;
   const TimePoint limit = *release_deadline_;
   const auto queues = queues_;
   lock.unlock();
@@ -114,11 +117,18 @@ bool Watchdog::release_all(TimePoint deadline) {
   return true;
 }
 
-void Watchdog::abort(const std::string& reason) {
+void Watchdog::abort(const std::string& reason, Duration patience) {
   const Lock lock(mutex_);
   if (reason_) return;
   reason_ = reason;
+  patience_ = patience;
   aborted_.notify_all();
+  progress_.notify_all();
+}
+
+void Watchdog::note_all_told() {
+  const Lock lock(mutex_);
+  if (!all_told_at_) all_told_at_ = Clock::now();
   progress_.notify_all();
 }
 
@@ -232,7 +242,8 @@ void Watchdog::end_kernels(Lock& lock) {
                           "\n  With HOROVOD_ENABLE_ASYNC_COMPLETION=1 the program has been given "
                           "results that will now never come, so this process ends.");
   }
-  progress_.wait_until(lock, heard_at + kNotice, idle);
+  progress_.wait_until(lock, heard_at + patience_, [&] { return all_told_at_ || is_idle(); });
+  progress_.wait_until(lock, all_told_at_.value_or(Clock::now()) + kNotice, idle);
 
   // Aborting one waits for its kernels, which may be queued behind another's: so all at once.
   const TimePoint deadline = Clock::now() + abort_limit();

@@ -52,8 +52,10 @@ class Watchdog {
   /// at the deadline: call it again then.
   [[nodiscard]] bool release_all(TimePoint deadline);
 
-  /// Does not block.
-  void abort(const std::string& reason);
+  /// Does not block. Kernels in flight are ended only after note_all_told(), or after `patience`.
+  void abort(const std::string& reason, Duration patience = {});
+  /// The other ranks are hearing now that the job has ended. It may come before abort().
+  void note_all_told();
   void throw_if_aborted();
   /// Aborts, and waits for the threads.
   void close();
@@ -92,6 +94,8 @@ class Watchdog {
   std::map<const Communicator*, Queue> queues_;
   uint64_t finished_ = 0;
   std::optional<std::string> reason_;
+  std::optional<TimePoint> all_told_at_;
+  Duration patience_{};
   std::optional<TimePoint> release_deadline_;
   bool has_ended_ = false;
   std::thread poller_;

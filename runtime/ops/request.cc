@@ -30,6 +30,7 @@ Request::Request(const hvdrun_op& op)
       device_index(op.device_index),
       stream(op.stream),
       allocate(op.allocate),
+      allocates_idle_memory(op.allocates_idle_memory != 0),
       done(op.done),
       user(op.user) {
   const hvdrun_op_kind kind = checked(op.kind, "kind of operation");

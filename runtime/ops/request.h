@@ -52,6 +52,7 @@ struct Request {
   int32_t device_index;
   void* stream;
   decltype(hvdrun_op::allocate) allocate;
+  bool allocates_idle_memory;
   decltype(hvdrun_op::done) done;
   void* user;
 

@@ -1,6 +1,7 @@
 """A rank that meets the fault named by its argument, and prints what it is told."""
 
 import os
+import signal
 import sys
 import time
 
@@ -31,6 +32,7 @@ def stuck_on_rank_1():
 
 def wait_for_abort():
     wait_until(lambda: count("ncclCommAbort") > 0, "the abort")
+    runtime.double_release_streams()
 
 
 def expect_abort(started):
@@ -73,31 +75,24 @@ def driver_is_jammed():
 
 
 def abort_spoils_a_peers_kernel():
-    """Rank 0 meets a fault. Rank 1 must hear of it before rank 0's aborted kernel sends rubbish."""
+    """Rank 1 meets a fault while rank 0, which would tell the others, is stopped. Rank 2 must hear
+    of it before the aborted kernel of rank 1 sends it rubbish."""
+    coordinator = hvd.allgather(np.array([os.getpid()]))[0]
     allreduce()
-    if hvd.rank() == 2:
+    if hvd.rank() == 0:
         usual_stream().hold()
     started = Started(ALLREDUCE, [ONES])
     started.request.wait()
     hvd.barrier()
     if hvd.rank() == 0:
+        os.kill(coordinator, signal.SIGSTOP)
+        wait_for_abort()
+        hvd.barrier()
+    if hvd.rank() == 1:
         inject("ncclCommGetAsyncError", 6, 1_000_000)
-        wait_until(job_has_ended, "the end of the job")
-        heard_at = time.monotonic()
-        wait_for_abort()
-        print(f"gave notice: {time.monotonic() - heard_at > 1}")
-    if hvd.rank() == 2:
-        wait_for_abort()
-    else:
-        print("used", started.results())
-
-
-def job_has_ended():
-    try:
-        Started(ALLREDUCE, [ONES])
-    except hvd.HorovodInternalError:
-        return True
-    return False
+        time.sleep(5)  # This is longer than a rank waits for a cause, and then gives notice.
+        os.kill(coordinator, signal.SIGCONT)
+    print("used", started.results())
 
 
 def gpu_never_comes_back():

@@ -145,6 +145,7 @@ def _to_dlpack(tensor):
 
 transfer.to_dlpack = _to_dlpack
 torch.cuda.current_stream, torch.cuda.set_stream = current_stream, set_stream
+torch.cuda.Stream = Stream
 torch._C._cuda_getCurrentRawStream = lambda _index: current_stream().cuda_stream
 torch.cuda.is_current_stream_capturing = lambda: False
 

@@ -67,9 +67,8 @@ def test_the_abort_does_not_need_a_driver_that_answers(outputs):
 
 
 def test_peers_hear_of_an_abort_before_its_rubbish_reaches_them(outputs):
-    first, second, _ = outputs("abort_spoils_a_peers_kernel", size=3)
-    assert first.startswith("gave notice: True\n")
-    assert second.startswith("HorovodInternalError") and "there was a network error" in second
+    for text in outputs("abort_spoils_a_peers_kernel", size=3):
+        assert "used" not in text and "there was a network error" in text
 
 
 def test_a_gpu_that_an_abort_does_not_free_ends_the_process(outputs):

@@ -66,6 +66,11 @@ CASES = {
     ),
 }
 FULL_CASES = {
+    "the script sets a mask for all ranks": (
+        LAUNCHER,
+        f"{IMPORT}; os.environ['CUDA_VISIBLE_DEVICES'] = '3,2,1,0'",
+        (2, [2], True),
+    ),
     "the only rank": ({}, f"{IMPORT}; hvd.init()", (0, ALL, True)),
     "srun": (SRUN, IMPORT, (3, [3], True)),
     "mpirun inside srun": (SRUN | MPIRUN, IMPORT, (1, [1], False)),

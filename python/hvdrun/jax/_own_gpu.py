@@ -99,7 +99,13 @@ def _ids_from_user(place: _local_place.LocalPlace) -> str:
 def _script_has_chosen(platform: str) -> bool:
     options = jax.config.values
     at_start = Path("/proc/self/environ").read_bytes().split(b"\0")
-    masks = [os.fsencode(f"{name}={os.environ[name]}") for name in _MASKS if name in os.environ]
+    # A mask with a GPU for each rank of the host is the job's share, and not this rank's.
+    ranks = _local_place.find().size
+    masks = [
+        os.fsencode(f"{name}={os.environ[name]}")
+        for name in _MASKS
+        if name in os.environ and len(os.environ[name].split(",")) < ranks
+    ]
     return (
         options[f"jax_{platform}_visible_devices"] != "all"
         or options["jax_default_device"] is not None

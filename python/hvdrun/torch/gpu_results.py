@@ -1,5 +1,6 @@
 """Results on a GPU whose shape is not their input's. They come from PyTorch's allocator."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -26,14 +27,24 @@ def own_shares(operation: Operation, tensors: Sequence[torch.Tensor]) -> list[to
     return results
 
 
+@functools.cache
+def _idle_stream(device_index: int) -> torch.cuda.Stream:
+    """We run nothing in it, so the blocks in its pool of memory are not in use."""
+    return torch.cuda.Stream(device_index)
+
+
 class LateResults:
-    """Allocates results once the ranks have agreed on their shapes, on a thread of the runtime."""
+    """Allocates results once the ranks have agreed on their shapes, on a thread of the runtime.
 
-    __slots__ = ("_likes", "_stream", "tensors")
+    Unless the program waits for them, its stream has moved on by then, and the operation would have
+    to wait for that later work before it could write to the stream's memory.
+    """
 
-    def __init__(self, likes: Sequence[torch.Tensor], device_index: int) -> None:
-        self._likes = likes
-        self._stream = devices.current_stream(device_index)
+    __slots__ = ("_is_awaited", "_likes", "stream", "tensors")
+
+    def __init__(self, likes: Sequence[torch.Tensor], device_index: int, is_awaited: bool) -> None:
+        self._likes, self._is_awaited = likes, is_awaited
+        self.stream = (devices.current_stream if is_awaited else _idle_stream)(device_index)
         self.tensors: list[torch.Tensor] = []
 
     def __call__(self, index: int, shape: list[int]) -> int:
@@ -41,10 +52,12 @@ class LateResults:
         # Leaving torch.cuda.stream() would select this thread's former device, and so make a
         # context on GPU 0.
         before = devices.current_stream(self._likes[index].get_device())
-        torch.cuda.set_stream(self._stream)
+        torch.cuda.set_stream(self.stream)
         try:
             self.tensors.append(self._likes[index].new_empty(shape))
         finally:
             torch.cuda.set_stream(before)
+        if not self._is_awaited:
+            self.stream.synchronize()  # PyTorch has 32 streams, and may have given it out again.
         address: int = self.tensors[-1].data_ptr()
         return address

@@ -14,7 +14,7 @@ from hvdrun.torch.gpu_results import LateResults, own_shares
 class Transfer:
     """A submitted operation. It keeps the tensors that `finish` needs."""
 
-    __slots__ = ("dense", "given", "kind", "place", "request", "results")
+    __slots__ = ("dense", "given", "kind", "late", "place", "request", "results")
 
     def __init__(
         self,
@@ -31,6 +31,7 @@ class Transfer:
         inputs = _export(self.dense)
         self.place = devices.place_of(self.dense)
         self.results: list[torch.Tensor] | None = None
+        self.late: LateResults | None = None
         outputs: tuple[object, ...] | LateResults | None = None
         if in_place:
             self.results, outputs = list(tensors), inputs
@@ -42,8 +43,9 @@ class Transfer:
                 self.results = self.dense = shares
                 outputs = _export(shares)
             else:
-                outputs = LateResults(self.dense, self.place[1])
+                outputs = LateResults(self.dense, self.place[1], call is _core.run)
                 self.results = self.dense = outputs.tensors
+                self.late = outputs
         self.request = call(operation, inputs, outputs, self.place)
 
     def finish(self) -> list[torch.Tensor]:
@@ -67,7 +69,8 @@ class Transfer:
     def _order_current_stream(self, index: int, submitted_in: int) -> None:
         stream = devices.current_stream(index)
         self.request.stream_wait(stream.cuda_stream)
-        if stream.cuda_stream != submitted_in:
+        allocated_in = submitted_in if self.late is None else self.late.stream.cuda_stream
+        if stream.cuda_stream != allocated_in:
             # PyTorch would give their memory out again as soon as the first stream allows.
             for tensor in self.dense:
                 tensor.record_stream(stream)

@@ -217,6 +217,9 @@ typedef struct hvdrun_op {
   /* Non-zero on a send and a receive that are submitted together. On a GPU the two then start
    * together where they can, so that all links of a ring are busy at once. */
   int32_t exchange;
+  /* Non-zero if no later work in `stream` uses the memory that `allocate` gives. Otherwise an
+   * operation on a GPU also waits for what has entered the stream by the time of that call. */
+  int32_t allocates_idle_memory;
 } hvdrun_op;
 
 /* An average on the CPU over the whole job, with scale factors of 1. */

@@ -92,7 +92,9 @@ def case_large_tensors_beside_small_ones():
 def case_pieces_of_uneven_tensors_that_overflow_the_fusion_buffer():
     # Among three ranks, the packs of both operations end in the middle of a tensor.
     check_reductions(REDUCESCATTER, [("int16", (7, 1 << 20)), ("int16", (5, 2 << 20))], [hvd.Sum])
-    lengths = [[(2 << 20) + 1 if rank == big else rank for rank in range(hvd.size())] for big in (0, 1)]
+    lengths = [
+        [(2 << 20) + 1 if rank == big else rank for rank in range(hvd.size())] for big in (0, 1)
+    ]
     inputs = [values(hvd.rank(), "int64", (each[hvd.rank()],)) for each in lengths]
     for each, result in zip(lengths, run(ALLGATHER, inputs), strict=True):
         parts = [values(rank, "int64", (length,)) for rank, length in enumerate(each)]
@@ -199,7 +201,7 @@ def case_send_and_receive():
 
 
 def case_exchanges_beside_plain_sends():
-    """Rank 0 sends only after it has received, so the others' exchanges cannot all start at once."""
+    """Rank 0 sends only after it has received, so the exchanges cannot all start at once."""
     size, own = hvd.size(), np.full(9, hvd.rank(), np.int32)
     dest, source = (hvd.rank() + 1) % size, (hvd.rank() - 1) % size
     if hvd.rank() == 0 and size > 1:

@@ -9,6 +9,7 @@ import torch
 
 from tests.gpu import double, posing
 from tests.gpu.posing import allocator
+from tests.support.cluster_host import wait_until
 
 MEGABYTE = 1 << 20
 ROW_MOVERS = (hvd.allgather, hvd.alltoall, hvd.reducescatter)
@@ -80,24 +81,44 @@ def case_a_full_gpu_gives_pytorchs_error_and_the_job_goes_on():
     assert (hvd.allgather(ones(1)) == 1).all()
 
 
-def case_a_result_belongs_to_the_stream_of_its_call():
-    side = posing.Stream()
-    with posing.use_stream(side):
-        tensor = posing.to_gpu(torch.ones(1000))
-        freed = tensor.new_empty(1000 * hvd.size())
-        address = freed.data_ptr()
-        if hvd.rank() == 0:
-            handle = hvd.allgather_async(tensor)
-            # The block is freed after the submission, and overwritten much later.
-            side.sleep(300)
-            del freed
-        hvd.barrier()
-        if hvd.rank() > 0:
-            handle = hvd.allgather_async(tensor)
-    result = hvd.synchronize(handle)
-    side.synchronize()
-    assert (result == 1).all()
-    assert hvd.rank() > 0 or result.data_ptr() == address
+def case_an_asynchronous_result_takes_no_block_that_later_work_still_uses():
+    tensor = posing.to_gpu(torch.ones(1000))
+    freed = tensor.new_empty(1000 * hvd.size())
+    if hvd.rank() == 0:
+        handle = hvd.allgather_async(tensor)
+        # The block is freed after the submission, and overwritten much later.
+        posing.current_stream().sleep(300)
+        del freed
+    hvd.barrier()
+    if hvd.rank() > 0:
+        handle = hvd.allgather_async(tensor)
+    assert (hvd.synchronize(handle) == 1).all()
+
+
+def case_an_asynchronous_allgather_does_not_wait_for_later_work():
+    tensor = posing.to_gpu(torch.ones(1000))
+    if hvd.rank() == 0:
+        handle = hvd.allgather_async(tensor)
+        posing.current_stream().hold()
+    hvd.barrier()
+    if hvd.rank() > 0:
+        handle = hvd.allgather_async(tensor)
+    try:
+        wait_until(lambda: hvd.poll(handle), "the allgather", timeout=20)
+    finally:
+        double.runtime.double_release_streams()
+    assert (hvd.synchronize(handle) == 1).all()
+
+
+def case_an_asynchronous_result_outlasts_its_use():
+    """The next operation would write to the same block at once."""
+    ones, twos = (posing.to_gpu(torch.full((1000,), value)) for value in (1.0, 2.0))
+    result = hvd.synchronize(hvd.allgather_async(ones))
+    copy = torch.zeros_like(result)
+    posing.copy_late(copy, result)
+    del result
+    hvd.synchronize(hvd.allgather_async(twos))
+    assert (copy == 1).all()
 
 
 def case_a_result_outlasts_its_use_in_another_stream():
