@@ -31,7 +31,8 @@ void Batcher::add(Decision decision) {
 
 void Batcher::on_batch_done(bool on_gpu) {
   Queue& queue = on_gpu ? gpu_ : cpu_;
-  if (queue.in_flight > 0 && --queue.in_flight == 0) flush(queue);
+  if (queue.in_flight == 0) return;
+  if (--queue.in_flight == 0) flush(queue);
 }
 
 void Batcher::flush() {

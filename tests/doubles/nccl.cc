@@ -1,7 +1,8 @@
 // A double of NCCL and RCCL, as awkward as the real ones are allowed to be: a collective blocks its
-// stream until every peer has launched it, and calls return ncclInProgress and reach the stream only
-// later. As in NCCL 2.25, a poll does not close the thread's last group. An aborted kernel leaves
-// rubbish, and passes rubbish to the peers that wait, whose kernels then end without an error.
+// stream until every peer has launched it, and calls return ncclInProgress and reach the stream
+// only later. As in NCCL 2.25, a poll does not close the thread's last group. An aborted kernel
+// leaves rubbish, and passes rubbish to the peers that wait, whose kernels then end without an
+// error.
 //
 //   DOUBLE_NCCL_SERIAL=1     A process's kernels run one at a time, whatever their streams.
 //   NCCL_COMM_BLOCKING=1     Connecting blocks, as it does in some versions of RCCL unasked.

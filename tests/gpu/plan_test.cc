@@ -27,7 +27,8 @@ TEST(CutIntoPacks, CoversEachTensorInOrderAndFitsTheBuffer) {
       ASSERT_GT(bytes, 0);
       ASSERT_LE(bytes, Schedule::kMostScratchBytes);
     }
-    for (size_t index = 0; index < items.size(); ++index) ASSERT_EQ(covered[index], whole[index].end);
+    for (size_t index = 0; index < items.size(); ++index)
+      ASSERT_EQ(covered[index], whole[index].end);
   }
 }
 

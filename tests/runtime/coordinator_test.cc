@@ -184,7 +184,8 @@ TEST_F(CoordinatorTest, StagedCopiesMeetGpuTensorsInBatchesOfTheirOwn) {
   Signature staged = floats(100);
   staged.staged = true;
   for (const char* name : {"a", "b", "c"}) {
-    for (int rank = 0; rank < 3; ++rank) submit(rank, name, rank == 2 ? on_gpu(floats(100)) : staged);
+    for (int rank = 0; rank < 3; ++rank)
+      submit(rank, name, rank == 2 ? on_gpu(floats(100)) : staged);
   }
   EXPECT_TRUE(last().signature.staged);
   for (const char* name : {"d", "e"}) submit_all(name, staged);
