@@ -100,9 +100,9 @@ TEST(Admission, NeitherSideAcceptsARecordingOfTheOther) {
 TEST(Admission, RanksOfDifferentVersionsBothNameBoth) {
   Root root({1});
   Credentials newer = credentials(1);
-  newer.version = "9.0 (wire protocol 2)";
+  newer.version = "9.0 (wire protocol 9)";
   const auto names_both = AllOf(HasSubstr("rank 0 on host0 runs hvdrun " + own_version()),
-                                HasSubstr("rank 1 on host1 runs 9.0 (wire protocol 2)"));
+                                HasSubstr("rank 1 on host1 runs 9.0 (wire protocol 9)"));
   EXPECT_THAT(root.ask(newer).refusal, names_both);
   const auto result = root.result.share();
   EXPECT_THAT([&] { result.get(); }, ThrowsMessage<Error>(names_both));
@@ -146,10 +146,10 @@ struct FixedBootstrap : Bootstrap {
 
 TEST(Handshake, AnInvitationOfAnotherVersionIsNotReadAnyFurther) {
   FixedBootstrap bootstrap;
-  bootstrap.bytes = wire::encode(std::string("9.0 (wire protocol 2)")) + "a new layout";
+  bootstrap.bytes = wire::encode(std::string("9.0 (wire protocol 9)")) + "a new layout";
   EXPECT_THAT([&] { connect_ranks(bootstrap, 1, 2, {}, {}); },
               ThrowsMessage<Error>(
-                  AllOf(HasSubstr("9.0 (wire protocol 2)"), HasSubstr("(wire protocol 1)"))));
+                  AllOf(HasSubstr("9.0 (wire protocol 9)"), HasSubstr("(wire protocol 2)"))));
 }
 
 TEST(Handshake, RankZeroGivesUpAtTheStallLimitAndItsInvitationTakesTheKey) {
