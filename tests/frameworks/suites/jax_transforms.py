@@ -111,7 +111,7 @@ def case_gradients_are_fused_and_travel_during_the_backward_pass():
         grads = jax.grad(lambda w: (batch @ w[0] @ w[1] @ w[2]).sum())(weights)
         return optimizer.update(grads, optax.EmptyState())[0]
 
-    arguments = overlap.WEIGHTS, np.full((2, 1536), hvd.rank(), "float32")
+    arguments = overlap.WEIGHTS, np.full((2, 2048), hvd.rank(), "float32")
     compiled = jax.jit(step).lower(*arguments).compile()
     overlap.assert_gradients_travel_during_the_backward_pass(compiled.as_text())
     for grad in (step if hvd.rank() == 0 else compiled)(*arguments):

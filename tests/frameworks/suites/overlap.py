@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-#: Of 9 MiB each, so that the last two share a bucket and the first has its own.
-WEIGHTS = [np.eye(1536, dtype="float32")] * 3
+#: Of 16 MiB each, so that the last two share a bucket and the first has its own.
+WEIGHTS = [np.eye(2048, dtype="float32")] * 3
 
 
 def assert_gradients_travel_during_the_backward_pass(hlo, earlier_calls=0):
@@ -16,4 +16,4 @@ def assert_gradients_travel_during_the_backward_pass(hlo, earlier_calls=0):
     calls = re.findall(r'custom_call_target="hvdrun_(\w+)".*output_to_operand_aliasing=\{\{', entry)
     assert calls == ["start", "start", "done", "done"]
     between = entry[entry.index('"hvdrun_start"') : entry.rindex('"hvdrun_start"')]
-    assert re.search(r"= f32\[1536,1536\]\S* (dot|fusion)\(", between), entry
+    assert re.search(r"= f32\[2048,2048\]\S* (dot|fusion)\(", between), entry

@@ -209,7 +209,7 @@ def case_gradients_are_fused_and_travel_during_the_backward_pass():
             loss = tf.reduce_sum(batch)
         return tape.gradient(loss, weights)
 
-    arguments = list(map(tf.constant, overlap.WEIGHTS)), tf.fill((2, 1536), float(hvd.rank()))
+    arguments = list(map(tf.constant, overlap.WEIGHTS)), tf.fill((2, 2048), float(hvd.rank()))
     function = compiled(step)
     hlo = function.experimental_get_compiler_ir(*arguments)("optimized_hlo")
     # The ranks first agree on which gradients there are.
