@@ -67,6 +67,8 @@ bool leave(void* owner) {
   return true;
 }
 
+void leave_at_exit(int /*status*/, void* owner) { leave(owner); }
+
 /// Rank 0 stays, since it coordinates the ranks that still work. Under MPI all ranks stay, because
 /// MPI_Finalize would wait for the others too, without being able to say for whom.
 void wait_for_other_ranks() {
@@ -323,12 +325,12 @@ std::shared_ptr<Engine> engine() {
 }
 
 void exit_before_the_gpu() {
-  static const int once = ::on_exit([](int, void* owner) { leave(owner); }, state);
+  static const int once = ::on_exit(leave_at_exit, state);
   static_cast<void>(once);
 }
 
 void exit_before_the_gpu_library() {
-  static const int once = ::on_exit([](int, void* owner) { leave(owner); }, state);
+  static const int once = ::on_exit(leave_at_exit, state);
   static_cast<void>(once);
 }
 

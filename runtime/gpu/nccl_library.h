@@ -26,7 +26,7 @@ enum Type : int {
   kFloat64,
   kBfloat16
 };
-enum Op : int { kSum, kProduct, kMax, kMin, kAverage };
+enum Op : int { kSum, kProduct, kMax, kMin };
 
 struct UniqueId {
   char bytes[128];
