@@ -168,13 +168,28 @@ void add_rank_flags(Command& command, JobSpec& job) {
       "auto, cpu, gpu, cuda, rocm or xpu. A host without that kind fails before any rank starts.");
   command.add(kNew, "--cpu-bind", into(job.binding, cpu_binding),
               "none, gpu (the cores near each rank's GPU) or cores (an equal share). Default: {}.");
-  command.add(kNew, "--max-restarts", into(job.max_restarts, whole_number(0, INT_MAX)),
-              "Start a failed job again, up to N times. Default: {}.");
   command.add(kNew, "--grace-time", into(job.grace_time, seconds(0)),
               "The time between asking ranks to stop and killing them. Default: 5 after a failure; "
               "after a signal 30, or as long as the scheduler or pod allows.");
   command.add(kNew, "--host-timeout", into(job.host_timeout, seconds(1)),
               "A host that is silent for this long is lost. Default: {}.");
+}
+
+void add_restart_flags(Command& command, launcher::RestartOptions& restarts) {
+  command.start_group("Restarts");
+  command.add(kNew, "--max-restarts", into(restarts.limit, whole_number(0, INT_MAX)),
+              "Start a failed job again, up to N times. Listed hosts that the job does not need "
+              "are spares. Default: {}.");
+  command.add(kNew, "--health-check", into(restarts.health_check, shell_command()),
+              "A shell command that runs on each host before each attempt. A host that fails it "
+              "is left out.");
+  command.add(kNew, "--health-check-timeout", into(restarts.health_check_timeout, seconds(0.1)),
+              "A check that takes longer has failed. Default: {}.");
+  command.add(kNew, "--standby", sets(restarts.standby, true),
+              "Keep a second Python process for each rank, with the slow imports done, for the "
+              "next restart.",
+              {.is_idle = [](const JobSpec& job) { return job.restarts.limit == 0; },
+               .idle_reason = " without --max-restarts"});
 }
 
 void add_elastic_flags(Command& command, Options& options) {
@@ -335,11 +350,13 @@ void add_subcommands(Command& root, Options& options) {
   Command& status =
       add(Subcommand::kStatus,
           {.name = "status",
-           .arguments = "[--json] [--watch] [--all] [PID]",
+           .arguments = "[--stacks] [--json] [--watch] [--all] [PID]",
            .summary = "shows what the ranks of a running job are waiting for.",
            .notes = "It shows the jobs that you have started from this machine, or the one whose\n"
                     "launcher has that process id.\n"});
   status.start_group("Flags of hvdrun status");
+  status.add(kNew, "--stacks", sets(options.status.stacks, true),
+             "Show where each rank is in its program, with like ranks together.");
   status.add(kNew, "--json", sets(options.json, true),
              "Print JSON; with --watch, one document to a line.");
   status.add(kNew, "--watch", sets(options.status.watch, true),
@@ -384,6 +401,7 @@ std::unique_ptr<Command> declare_command(Options& options) {
   add_host_flags(*root, options);
   add_join_flags(*root, options.join);
   add_rank_flags(*root, options.job);
+  add_restart_flags(*root, options.job.restarts);
   add_elastic_flags(*root, options);
   add_output_flags(*root, options);
   add_transport_flags(*root, options);

@@ -85,12 +85,8 @@ bool names_only_this_machine(const Options& options) {
 /// With hosts of its own, a copy runs a whole job. That is right for the first copy alone.
 void require_one_job(const Options& options, const JoinFlags& flags,
                      std::optional<int> slurm_task) {
-  const std::optional<NodeCount>& asked = options.join.nodes;
-  if (asked && asked->most > 1) {
-    throw InputError(
-        "give --nnodes or the hosts, not both\n  --nnodes is for a command that runs on each node. "
-        "With -H, --hostfile or a discovery script, run hvdrun once.");
-  }
+  // With the hosts, --nnodes alone only says how many of them to use.
+  if (options.join.nodes && !flags.node_rank && !flags.endpoint) return;
   const std::optional<int> number = flags.node_rank ? flags.node_rank : slurm_task;
   const bool is_first =
       number ? number == 0 : flags.endpoint && discovery::names_this_machine(flags.endpoint->host);

@@ -12,6 +12,7 @@ namespace hvdrun::cli {
 enum class Subcommand { kNone, kCheck, kBench, kStatus };
 
 struct StatusOptions {
+  bool stacks = false;
   bool watch = false;
   bool all_ranks = false;
   std::optional<int> pid;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/shell_words.h"
@@ -125,8 +126,13 @@ std::optional<std::vector<int>> shown_ranks(const Options& options,
 Request make_request(const Options& options) {
   std::optional<launcher::JoinOptions> join = choose_join(options);
   const ChosenHosts chosen = join ? hosts_of_copy(options, *join) : choose_hosts(options);
-  const auto elastic = elastic_options(options, chosen.list);
+  auto elastic = elastic_options(options, chosen.list);
   const bool has_script = elastic && !elastic->script.empty();
+  const std::optional<NodeCount> nodes = join ? std::nullopt : options.join.nodes;
+  // With --nnodes, a job follows the script by restarting, which any program can.
+  const auto discovery = has_script && nodes && !options.min_size
+                             ? std::exchange(elastic, std::nullopt)
+                             : std::nullopt;
   const LogLevel default_level = options.job.verbose ? LogLevel::kInfo : LogLevel::kWarning;
 
   Request request{.job = options.job,
@@ -137,6 +143,8 @@ Request make_request(const Options& options) {
   if (!has_script) job.hosts = chosen.list.hosts;
   job.hosts_source = has_script ? "the discovery script" : chosen.list.source;
   job.elastic = elastic;
+  job.restarts.discovery = discovery;
+  if (nodes) job.host_count = {nodes->least, nodes->most};
   if (join && join->max_copies > 1) job.join = std::move(join);
   // A script may name hosts outside the allocation, which srun cannot reach.
   job.transport = transport_options(options, has_script ? ChosenHosts{} : chosen);

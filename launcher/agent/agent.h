@@ -38,6 +38,8 @@ class Agent {
   void handle(const rendezvous::Reply& message);
   void handle(const protocol::Kill& message) { processes_.kill(message.id); }
   void handle(const protocol::Notice& message) { notices_.deliver(message); }
+  void handle(const protocol::CheckHealth&) {}
+  void handle(const protocol::Inspect&) {}
   void on_signal(int signal);
   void hear_from_keeper(int fd);
   void on_sigterm();

@@ -9,4 +9,4 @@ hvdrun_component(launcher/job
     roll_calls.cc
     shutdown.cc
     supervisor.cc
-  USES launcher/hosts launcher/output launcher/status)
+  USES launcher/hosts launcher/output launcher/stall launcher/status)

@@ -11,6 +11,8 @@ struct Outcome {
   std::string report;
   /// It failed, rather than succeeded or was told to stop.
   bool worth_retrying = false;
+  /// The host on which the failure began. Empty if that is not known, or was no single host.
+  std::string host;
 };
 
 }  // namespace hvdrun::launcher

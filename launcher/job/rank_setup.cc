@@ -53,7 +53,7 @@ Environment torchrun_variables(const JobSpec& spec, const Layout& layout, const 
                         {"MASTER_ADDR", first.interface.address},
                         {"TORCHELASTIC_RUN_ID", attempt.job_id},
                         {"TORCHELASTIC_RESTART_COUNT", to_string(attempt.restarts)},
-                        {"TORCHELASTIC_MAX_RESTARTS", to_string(spec.max_restarts)}};
+                        {"TORCHELASTIC_MAX_RESTARTS", to_string(spec.restarts.limit)}};
   if (!first.report.free_ports.empty()) {
     variables["MASTER_PORT"] = to_string(first.report.free_ports.front());
   }

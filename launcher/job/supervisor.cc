@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "contract/rank_status.h"
 #include "contract/roll_call.h"
 #include "discovery/schedulers/slurm.h"
 #include "launcher/job/exit_text.h"
@@ -13,6 +14,7 @@
 #include "launcher/spec/agent_setup.h"
 #include "launcher/spec/port_demand.h"
 #include "launcher/spec/start_failure.h"
+#include "launcher/status/status_server.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -46,6 +48,16 @@ Supervisor::Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy,
                   [this](auto blocked) { tell_soon(event::LinksChecked{std::move(blocked)}); }}),
       batch_job_(!batch_scheduler_of(spec).empty()),
       shutdown_(grace_of(spec)),
+      inspector_(pool.loop(),
+                 {[this] { return ranks(); },
+                  [this](int agent, const auto& question) { pool_.send(agent, question); }}),
+      stall_watch_(pool.loop(), spec, inspector_,
+                   {[this](int process) {
+                      return store_.find(contract::kStatusScope, std::to_string(process)) !=
+                             nullptr;
+                    },
+                    [this](const auto& report) { console_.announce(report); },
+                    [this](const auto& report, const auto& host) { end_stall(report, host); }}),
       teller_(pool.loop()),
       deadline_(pool.loop()),
       reminder_(pool.loop()),
@@ -53,8 +65,9 @@ Supervisor::Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy,
       sigterm_wait_(pool.loop()) {}
 
 Outcome Supervisor::run() {
-  const StatusServer status(pool_.loop(), store_,
-                            {program_words(spec_).front(), [this] { return ranks(); },
+  const StatusServer status(pool_.loop(), store_, inspector_,
+                            {program_words(spec_).front(),
+                             [this](const auto& now) { return stall_watch_.stragglers(now); },
                              [this](const auto& answers) { deliver(answers); }});
   tell(event::Tick{});
   pool_.run({.probed = [this](int agent) { admission_.probed(agent); },
@@ -270,6 +283,7 @@ void Supervisor::on_signal(int signal) {
     return suspension_.after(kSuspendDelay, [this] {
       std::raise(SIGSTOP);
       pool_.send_to_all(protocol::Suspend{false});
+      stall_watch_.resumed();
     });
   }
   if (spec_.verbose) console_.announce("got " + protocol::signal_name(signal));
@@ -293,19 +307,26 @@ void Supervisor::on_output_closed() {
   stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
 }
 
-std::vector<StatusServer::Rank> Supervisor::ranks() const {
-  std::vector<StatusServer::Rank> ranks;
+void Supervisor::end_stall(const std::string& report, const std::string& host) {
+  if (shutdown_.begun() || policy_.failure()) return;
+  interruption_ = {1, report, true, host};
+  stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
+}
+
+Inspection Supervisor::ranks() const {
+  Inspection ranks;
   for (std::string& host : policy_.hosts_by_rank()) {
     const int index = policy_.process_of(static_cast<int>(ranks.size()));
     const auto process = processes_.find(protocol::ProcessId::rank(index));
-    ranks.push_back(
-        {std::move(host), index, process != processes_.end() && process->second.running});
+    const bool running = process != processes_.end() && process->second.running;
+    ranks.push_back({std::move(host), index, running ? process->second.agent : -1, running});
   }
   return ranks;
 }
 
 void Supervisor::stop_hosts(const Shutdown::Order& order) {
   if (!order) return;
+  stall_watch_.stop();
   pool_.stop_all(*order);
   tell(event::Stopping{});
   remind();

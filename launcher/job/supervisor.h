@@ -11,7 +11,7 @@
 #include "launcher/job/start_method.h"
 #include "launcher/output/console.h"
 #include "launcher/output/input_relay.h"
-#include "launcher/status/status_server.h"
+#include "launcher/stall/stall_watch.h"
 #include "rendezvous_server/store.h"
 
 namespace hvdrun::launcher {
@@ -45,6 +45,7 @@ class Supervisor {
   void handle(int agent, protocol::Finished& message);
   void handle(int agent, protocol::Preempted& message);
   void handle(int agent, protocol::Blocked& message);
+  void handle(int agent, protocol::Inspected& message) { inspector_.receive(agent, message); }
   void handle(int agent, rendezvous::Request& message);
   void handle(int, auto&) {}
   void take_report(int agent, const rendezvous::Request& request);
@@ -53,6 +54,7 @@ class Supervisor {
   void await_other_sigterms();
   void settle_sigterms();
   void interrupt(int signal);
+  void end_stall(const std::string& report, const std::string& host);
 
   /// Tells the policy now, or from the loop. Either way events keep their order.
   void tell(Event event);
@@ -69,7 +71,7 @@ class Supervisor {
   void apply(action::Announce& action) { console_.announce(action.text); }
   void apply(action::StopJob& action);
 
-  [[nodiscard]] std::vector<StatusServer::Rank> ranks() const;
+  [[nodiscard]] Inspection ranks() const;
   void stop_hosts(const Shutdown::Order& order);
   void remind();
   void check_for_end();
@@ -86,6 +88,8 @@ class Supervisor {
   Shutdown shutdown_;
   RollCalls roll_calls_{store_};
   std::optional<InputRelay> input_;
+  Inspector inspector_;
+  StallWatch stall_watch_;
 
   std::deque<Event> events_;
   bool telling_ = false;
@@ -93,7 +97,7 @@ class Supervisor {
   int running_ranks_ = 0;
   std::set<int> killed_ranks_;
   bool helpers_released_ = false;
-  /// Set if the user or a firewall ended the job before it had failed.
+  /// Set if the user, a firewall or a stall ended the job before it had failed.
   std::optional<Outcome> interruption_;
 
   /// The SIGTERMs of a batch job that have arrived, and have not been acted on. Until they are,

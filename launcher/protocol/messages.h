@@ -83,8 +83,11 @@ struct Spawn {
   bool takes_input = false;
   bool needs_scratch = false;  ///< Creates HostReport::scratch_directory first.
   uint32_t output_window = 0;  ///< How many bytes of output may be on their way. See Credit.
+  /// Keep a second process for this rank, which does the slow imports and then waits to be the
+  /// rank of the next attempt.
+  bool standby = false;
   HVDRUN_WIRE_FIELDS(id, command, variables, defaults, cpus, direct_addresses, takes_input,
-                     needs_scratch, output_window)
+                     needs_scratch, output_window, standby)
 };
 
 enum class Stream : uint8_t { kStdout, kStderr };
@@ -123,9 +126,11 @@ struct Exit {
   bool stopped = false;  ///< The agent had told it to stop.
   bool out_of_memory = false;
   std::string stderr_tail;
+  /// The exception that a failed rank left in its TORCHELASTIC_ERROR_FILE, with the traceback.
+  std::string recorded_error;
 
   [[nodiscard]] int status() const { return signal != 0 ? 128 + signal : code; }
-  HVDRUN_WIRE_FIELDS(id, code, signal, stopped, out_of_memory, stderr_tail)
+  HVDRUN_WIRE_FIELDS(id, code, signal, stopped, out_of_memory, stderr_tail, recorded_error)
 };
 
 /// For each rank's program, not its wrappers or children, which may not expect it.
@@ -146,7 +151,10 @@ struct Suspend {
 struct Stop {
   int signal = 0;
   double grace_seconds = 0;
-  HVDRUN_WIRE_FIELDS(signal, grace_seconds)
+  /// Another attempt may follow, so the agent answers with Cleared and stays. A later Stop without
+  /// this ends it.
+  bool stay = false;
+  HVDRUN_WIRE_FIELDS(signal, grace_seconds, stay)
 };
 
 /// No rank is left on any host. Until then a stopping agent keeps its helpers, since the loss of
@@ -158,6 +166,44 @@ struct ReleaseHelpers {
 struct Finished {
   std::vector<int> survivors;  ///< Processes that even SIGKILL did not end.
   HVDRUN_WIRE_FIELDS(survivors)
+};
+
+/// Nothing of the last attempt runs on the host any more, and all of its messages have been sent.
+struct Cleared {
+  std::vector<int> survivors;        ///< As in Finished.
+  std::vector<uint16_t> free_ports;  ///< They replace those of the HostReport.
+  HVDRUN_WIRE_FIELDS(survivors, free_ports)
+};
+
+/// Runs a shell command in the ranks' folder and environment, while no rank runs. The agent
+/// answers with HealthChecked.
+struct CheckHealth {
+  std::string command;
+  double limit_seconds = 0;
+  HVDRUN_WIRE_FIELDS(command, limit_seconds)
+};
+
+struct HealthChecked {
+  int code = 0;
+  int signal = 0;  ///< Not 0 if a signal ended the command.
+  bool timed_out = false;
+  std::string output;  ///< The end of its stdout and stderr.
+  HVDRUN_WIRE_FIELDS(code, signal, timed_out, output)
+};
+
+/// Asks what the host's running ranks are doing. The agent answers with Inspected, within about
+/// kInspectionTime whatever state they are in.
+struct Inspect {
+  uint64_t question = 0;
+  /// Also every thread's stack and the latest collectives, which costs the ranks some time.
+  bool thorough = false;
+  HVDRUN_WIRE_FIELDS(question, thorough)
+};
+
+struct Inspected {
+  uint64_t question = 0;
+  std::string snapshots;  ///< An encoded std::vector<RankSnapshot>.
+  HVDRUN_WIRE_FIELDS(question, snapshots)
 };
 
 /// The agent cannot go on, and is stopping its ranks.
@@ -195,8 +241,9 @@ struct Preempted {
 };
 
 using ToAgent = std::variant<Setup, Listen, Dial, Spawn, Credit, Input, Signal, Suspend, Stop,
-                             ReleaseHelpers, rendezvous::Reply, Kill, Notice>;
-using ToLauncher = std::variant<HostReport, Listening, Dialed, Output, InputTaken, Exit, Finished,
-                                Fault, rendezvous::Request, Preempted, Blocked>;
+                             ReleaseHelpers, rendezvous::Reply, Kill, Notice, CheckHealth, Inspect>;
+using ToLauncher =
+    std::variant<HostReport, Listening, Dialed, Output, InputTaken, Exit, Finished, Fault,
+                 rendezvous::Request, Preempted, Blocked, Cleared, HealthChecked, Inspected>;
 
 }  // namespace hvdrun::protocol

@@ -69,11 +69,11 @@ class Job {
     const rendezvous::Store preset = store_;
     for (Attempt attempt{.job_id = protocol::make_token()};; ++attempt.restarts) {
       Outcome outcome = try_attempt(attempt);
-      const bool again = outcome.worth_retrying && attempt.restarts < spec_.max_restarts;
+      const bool again = outcome.worth_retrying && attempt.restarts < spec_.restarts.limit;
       console_.end_attempt();
       if (!outcome.report.empty()) console_.report(outcome.report);
       if (again && !told_to_stop_) {
-        console_.announce(sformat("restart {} of {}", attempt.restarts + 1, spec_.max_restarts));
+        console_.announce(sformat("restart {} of {}", attempt.restarts + 1, spec_.restarts.limit));
       }
       flush_output();
       if (again && !told_to_stop_) pause(kRestartPause);

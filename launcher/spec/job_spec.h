@@ -54,6 +54,39 @@ struct OutputOptions {
   std::optional<std::vector<int>> ranks;
 };
 
+/// How many hosts a job that is not elastic may run on.
+struct HostCount {
+  int least = 1;
+  int most = 1;
+};
+
+struct RestartOptions {
+  /// How often a failed job is started again.
+  int limit = 0;
+  /// A shell command that each host must pass before each attempt. Empty for none.
+  std::string health_check;
+  Duration health_check_timeout = std::chrono::minutes(5);
+  bool standby = false;
+  /// Set if a discovery script lists the hosts of a job that changes its size by restarting. Only
+  /// the fields about the script, the timeout and the cool-downs apply.
+  std::optional<elastic::Options> discovery;
+};
+
+/// From the stall flags, or their variables.
+struct StallLimits {
+  bool enabled = true;
+  Duration warning = std::chrono::seconds(60);
+  std::optional<Duration> shutdown;
+};
+
+/// What ranks see in torchrun's variables.
+struct TorchrunOptions {
+  std::string role = "default";
+  std::string run_id;          ///< Empty for the job's own id.
+  std::string master_address;  ///< Empty for the address that hvdrun finds for rank 0's host.
+  std::optional<int> master_port;
+};
+
 /// Everything that the user asked for, checked and typed. The launcher reads no flags, and takes
 /// what it forwards from here, not from its own environment.
 struct JobSpec {
@@ -70,6 +103,8 @@ struct JobSpec {
   std::vector<discovery::Host> hosts;
   std::string hosts_source;     ///< For messages: "hosts.txt", "-H".
   std::optional<int> num_proc;  ///< Nothing fills every slot.
+  /// --nnodes, where this one command reaches all hosts. Listed hosts beyond it are spares.
+  std::optional<HostCount> host_count;
   std::optional<elastic::Options> elastic;
   /// Set if this is one of several copies, which then are the hosts.
   std::optional<JoinOptions> join;
@@ -89,8 +124,9 @@ struct JobSpec {
   std::optional<Duration> grace_time;
   /// A host that is silent for this long is lost, and ends its ranks by itself.
   Duration host_timeout = std::chrono::seconds(25);
-  /// How often a failed job is started again.
-  int max_restarts = 0;
+  RestartOptions restarts;
+  StallLimits stall;
+  TorchrunOptions torchrun;
   bool verbose = false;
 };
 

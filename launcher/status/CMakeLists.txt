@@ -3,4 +3,4 @@ hvdrun_component(launcher/status
     job_status.cc
     status_server.cc
     status_socket.cc
-  USES contract rendezvous_server)
+  USES contract launcher/inspection rendezvous_server)

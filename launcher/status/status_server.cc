@@ -16,9 +16,10 @@ constexpr int kTries = 15;
 
 }  // namespace
 
-StatusServer::StatusServer(EventLoop& loop, rendezvous::Store& store, Job job)
+StatusServer::StatusServer(EventLoop& loop, rendezvous::Store& store, Inspector& inspector, Job job)
     : loop_(loop),
       store_(store),
+      inspector_(inspector),
       job_(std::move(job)),
       listener_(listen_for_status()),
       timer_(loop) {
@@ -58,7 +59,7 @@ JobStatus StatusServer::gather() const {
   JobStatus status{.pid = ::getpid(),
                    .program = job_.program,
                    .running_seconds = to_seconds(Clock::now() - started_)};
-  for (Rank& rank : job_.ranks()) {
+  for (InspectedRank& rank : inspector_.ranks()) {
     const std::string* bytes = store_.find(contract::kStatusScope, std::to_string(rank.process));
     RankRow& row = status.ranks.emplace_back(RankRow{std::move(rank.host)});
     if (!rank.running || bytes == nullptr) {

@@ -6,6 +6,7 @@
 
 #include "base/event_loop.h"
 #include "base/fd.h"
+#include "launcher/inspection/inspector.h"
 #include "launcher/status/job_status.h"
 #include "rendezvous_server/store.h"
 
@@ -15,19 +16,13 @@ namespace hvdrun::launcher {
 /// asked. Use it from the loop's thread.
 class StatusServer {
  public:
-  struct Rank {
-    std::string host;
-    int process = 0;  ///< The key of its answers.
-    bool running = true;
-  };
-
   struct Job {
     std::string program;
-    std::function<std::vector<Rank>()> ranks;
+    std::function<std::vector<int>(const Inspection&)> stragglers;
     std::function<void(const rendezvous::Store::Answers&)> deliver;
   };
 
-  StatusServer(EventLoop& loop, rendezvous::Store& store, Job job);
+  StatusServer(EventLoop& loop, rendezvous::Store& store, Inspector& inspector, Job job);
 
  private:
   struct Client {
@@ -45,6 +40,7 @@ class StatusServer {
 
   EventLoop& loop_;
   rendezvous::Store& store_;
+  Inspector& inspector_;
   Job job_;
   TimePoint started_ = Clock::now();
   Fd listener_;

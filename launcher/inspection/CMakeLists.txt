@@ -1,0 +1,4 @@
+hvdrun_component(launcher/inspection
+  SOURCES
+    inspector.cc
+  USES launcher/protocol)

@@ -1,0 +1,4 @@
+hvdrun_component(launcher/stall
+  SOURCES
+    stall_watch.cc
+  USES launcher/inspection launcher/spec)
