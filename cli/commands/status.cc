@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "cli/commands/commands.h"
 #include "cli/render/json_output.h"
+#include "cli/render/stacks_text.h"
 #include "cli/render/status_text.h"
 #include "launcher/spec/wording.h"
 #include "launcher/status/status_socket.h"
@@ -15,11 +16,14 @@ namespace hvdrun::cli {
 namespace {
 
 /// One launcher that does not answer hides no other.
-std::vector<launcher::JobStatus> query(const std::vector<int>& pids, bool& all_answered) {
+std::vector<launcher::JobStatus> query(const std::vector<int>& pids, const StatusOptions& options,
+                                       bool& all_answered) {
+  using enum launcher::StatusRequest;
   std::vector<launcher::JobStatus> jobs;
   for (const int pid : pids) {
     try {
-      if (auto job = launcher::query_status(pid)) jobs.push_back(std::move(*job));
+      if (auto job = launcher::query_status(pid, options.stacks ? kStacks : kTable))
+        jobs.push_back(std::move(*job));
     } catch (const Error& error) {
       launcher::announce(error.what());
       all_answered = false;
@@ -38,11 +42,11 @@ bool is_launcher(int pid) {
 
 std::string jobs_text(const std::vector<launcher::JobStatus>& jobs, const StatusOptions& options,
                       Format format) {
-  if (format == Format::kJson) return status_json(jobs, options.watch);
+  if (format == Format::kJson) return status_json(jobs, options);
   std::string text = options.watch && ::isatty(STDOUT_FILENO) != 0 ? "\033[H\033[J" : "";
   for (const launcher::JobStatus& job : jobs) {
-    text +=
-        status_text(job, options.all_ranks) + (options.watch || &job != &jobs.back() ? "\n" : "");
+    text += (options.stacks ? stacks_text : status_text)(job, options.all_ranks);
+    if (options.watch || &job != &jobs.back()) text += "\n";
   }
   return text;
 }
@@ -53,7 +57,7 @@ int show_status(const StatusOptions& options, Format format) {
   const std::vector<int> pids =
       options.pid ? std::vector{*options.pid} : launcher::running_launchers();
   bool all_answered = true;
-  std::vector<launcher::JobStatus> jobs = query(pids, all_answered);
+  std::vector<launcher::JobStatus> jobs = query(pids, options, all_answered);
   const auto some_run = [&] { return !jobs.empty() || std::ranges::any_of(pids, is_launcher); };
   if (!some_run() && all_answered) {
     throw Error(
@@ -64,7 +68,7 @@ int show_status(const StatusOptions& options, Format format) {
   if (jobs.empty() && all_answered && !options.watch) {
     throw Error(sformat("job {} has no ranks at the moment\n  --watch waits for them.", pids[0]));
   }
-  for (; some_run(); jobs = query(pids, all_answered)) {
+  for (; some_run(); jobs = query(pids, options, all_answered)) {
     if (!jobs.empty() && !write_all(STDOUT_FILENO, jobs_text(jobs, options, format))) break;
     if (!options.watch) break;
     std::this_thread::sleep_for(std::chrono::seconds(2));

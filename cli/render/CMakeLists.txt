@@ -5,6 +5,8 @@ hvdrun_component(cli/render
     check_text.cc
     help.cc
     json_output.cc
+    rank_text.cc
+    stacks_text.cc
     status_text.cc
     table.cc
     traits.cc

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/render/rank_text.h"
+
 namespace hvdrun::cli {
 namespace {
 
@@ -79,6 +81,52 @@ const char* stage_of(const launcher::RankRow& row) {
   return row.stage == kBeforeInit ? "before_init" : "exited";
 }
 
+Json frame_json(const protocol::Frame& frame) {
+  return {{"file", frame.file},
+          {"line", frame.line},
+          {"function", frame.function},
+          {"in_library", frame.in_library}};
+}
+
+Json frames_json(const std::vector<protocol::Frame>& frames) {
+  Json list = Json::array();
+  for (const protocol::Frame& frame : frames) list.push_back(frame_json(frame));
+  return list;
+}
+
+void add_snapshot(const protocol::RankSnapshot& snapshot, Json& entry) {
+  entry["pid"] = snapshot.pid;
+  entry["command"] = snapshot.command;
+  entry["state"] = std::string(1, snapshot.state);
+  entry["cpu_seconds"] = snapshot.cpu_seconds;
+  entry["memory_bytes"] = snapshot.resident_bytes;
+  entry["seconds_since_output"] =
+      snapshot.seconds_since_output ? Json(*snapshot.seconds_since_output) : Json();
+  entry["responsive"] = snapshot.responsive ? Json(*snapshot.responsive) : Json();
+  const protocol::Frame* place = place_of(snapshot);
+  entry["place"] = place ? frame_json(*place) : Json();
+  entry["groups"] = Json::array();
+  for (const protocol::GroupProgress& group : snapshot.groups) {
+    entry["groups"].push_back(
+        {{"name", group.name}, {"started", group.started}, {"finished", group.finished}});
+  }
+}
+
+void add_stacks(const protocol::RankSnapshot& snapshot, Json& entry) {
+  entry["threads"] = Json::array();
+  for (const protocol::ThreadStack& thread : snapshot.threads) {
+    entry["threads"].push_back({{"name", thread.name}, {"frames", frames_json(thread.frames)}});
+  }
+  entry["why_no_stack"] = or_null(snapshot.why_no_stack);
+  entry["children"] = Json::array();
+  for (const protocol::ChildSnapshot& child : snapshot.children) {
+    entry["children"].push_back({{"pid", child.pid},
+                                 {"command", child.command},
+                                 {"state", std::string(1, child.state)},
+                                 {"frames", frames_json(child.frames)}});
+  }
+}
+
 }  // namespace
 
 std::string plan_json(const std::vector<discovery::HostSlots>& hosts,
@@ -118,7 +166,8 @@ std::string check_json(const launcher::Survey& survey, const Findings& findings)
   return text_of(document);
 }
 
-std::string status_json(const std::vector<launcher::JobStatus>& jobs, bool on_one_line) {
+std::string status_json(const std::vector<launcher::JobStatus>& jobs,
+                        const StatusOptions& options) {
   Json document = {{"jobs", Json::array()}};
   for (const launcher::JobStatus& job : jobs) {
     Json ranks = Json::array();
@@ -138,6 +187,9 @@ std::string status_json(const std::vector<launcher::JobStatus>& jobs, bool on_on
         entry["waiting_in"] = or_null(status->waiting_in);
         entry["waiting_seconds"] = status->waiting_seconds;
       }
+      if (row.snapshot) add_snapshot(*row.snapshot, entry);
+      if (row.snapshot && options.stacks) add_stacks(*row.snapshot, entry);
+      if (row.busy_cores) entry["cpu_percent"] = 100 * *row.busy_cores;
       ranks.push_back(std::move(entry));
     }
     for (const int rank : launcher::stragglers_of(job)) ranks[rank]["straggler"] = true;
@@ -146,7 +198,7 @@ std::string status_json(const std::vector<launcher::JobStatus>& jobs, bool on_on
                                 {"running_seconds", job.running_seconds},
                                 {"ranks", ranks}});
   }
-  return text_of(document, on_one_line ? -1 : 2);
+  return text_of(document, options.watch ? -1 : 2);
 }
 
 }  // namespace hvdrun::cli

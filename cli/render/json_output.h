@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "cli/options/options.h"
 #include "cli/render/findings.h"
 #include "discovery/plan/rank_plan.h"
 #include "launcher/status/job_status.h"
@@ -14,6 +15,6 @@ std::string plan_json(const std::vector<discovery::HostSlots>& hosts,
 
 std::string check_json(const launcher::Survey& survey, const Findings& findings);
 
-std::string status_json(const std::vector<launcher::JobStatus>& jobs, bool on_one_line);
+std::string status_json(const std::vector<launcher::JobStatus>& jobs, const StatusOptions& options);
 
 }  // namespace hvdrun::cli

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "cli/render/rank_text.h"
 #include "cli/render/table.h"
 
 namespace hvdrun::cli {
@@ -13,35 +14,50 @@ using Stage = launcher::RankRow::Stage;
 
 constexpr size_t kMostRows = 24;
 
-std::string printable(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return text;
+/// For a rank that does not use our runtime.
+std::string whereabouts_of(const protocol::RankSnapshot& snapshot) {
+  const std::string condition = condition_of(snapshot);
+  const protocol::Frame* place = place_of(snapshot);
+  if (place == nullptr) return condition.empty() ? state_text(snapshot.state) : condition;
+  return sformat("{}{}at {}", condition, condition.empty() ? "" : " ", frame_text(*place, false));
 }
 
-std::string activity_of(const launcher::RankRow& row) {
-  if (row.stage == Stage::kBeforeInit) return "has not called hvdrun's init";
+std::string activity_of(const launcher::RankRow& row, bool job_uses_runtime) {
   if (row.stage == Stage::kExited) return "has exited";
+  if (!row.status && !row.snapshot) return "no answer from the host";
+  if (row.stage == Stage::kBeforeInit && job_uses_runtime) return "has not called hvdrun's init";
+  if (row.stage == Stage::kBeforeInit && row.snapshot) return whereabouts_of(*row.snapshot);
   if (!row.status) return "no answer: stopped, or its program has ended";
   const contract::RankStatus& status = *row.status;
   if (status.waiting_in.empty()) return status.initialized ? "running" : "running, after shutdown";
   return sformat("{:.1f} s in {}", status.waiting_seconds, printable(status.waiting_in));
 }
 
-Row row_of(int rank, const launcher::RankRow& row, bool straggles) {
-  const std::string name = sformat("{}{}", rank, straggles ? " *" : "");
-  if (!row.status || !row.status->initialized) {
-    return {name, row.host, "-", "-", "-", activity_of(row)};
-  }
+/// DEVICE, OPERATIONS and WAITED.
+Row runtime_cells(const launcher::RankRow& row) {
+  if (!row.status || !row.status->initialized) return {"-", "-", "-"};
   const contract::RankStatus& status = *row.status;
   const double share =
       status.running_seconds > 0 ? 100 * status.waited_seconds / status.running_seconds : 0;
-  return {name,
-          row.host,
-          status.device,
-          std::to_string(status.operations),
-          sformat("{:.1f} s ({:.0f}%)", status.waited_seconds, share),
-          activity_of(row)};
+  return {status.device, std::to_string(status.operations),
+          sformat("{:.1f} s ({:.0f}%)", status.waited_seconds, share)};
+}
+
+/// CPU, MEMORY and LAST OUTPUT.
+Row process_cells(const launcher::RankRow& row) {
+  if (!row.snapshot) return {"-", "-", "-"};
+  const double mebibytes = static_cast<double>(row.snapshot->resident_bytes) / (1 << 20);
+  const std::optional<double> quiet = row.snapshot->seconds_since_output;
+  return {
+      row.busy_cores ? sformat("{:.0f}%", 100 * *row.busy_cores) : "-",
+      mebibytes < 1024 ? sformat("{:.0f} MiB", mebibytes) : sformat("{:.1f} GiB", mebibytes / 1024),
+      quiet ? sformat("{:.0f} s ago", *quiet) : "none"};
+}
+
+Row joined(std::initializer_list<Row> parts) {
+  Row row;
+  for (const Row& part : parts) row.insert(row.end(), part.begin(), part.end());
+  return row;
 }
 
 /// Stragglers first, then the silent, then the first few.
@@ -53,7 +69,9 @@ std::vector<int> ranks_to_show(const launcher::JobStatus& job, const std::vector
     return std::binary_search(stragglers.begin(), stragglers.end(), rank);
   });
   std::stable_partition(rest, ranks.end(), [&](int rank) {
-    return !job.ranks[rank].status && job.ranks[rank].stage != Stage::kExited;
+    const launcher::RankRow& row = job.ranks[rank];
+    if (row.stage == Stage::kExited || row.status) return false;
+    return row.stage == Stage::kCalledInit || !row.snapshot || !condition_of(*row.snapshot).empty();
   });
   ranks.resize(std::min(most, ranks.size()));
   std::sort(ranks.begin(), ranks.end());
@@ -65,14 +83,20 @@ std::vector<int> ranks_to_show(const launcher::JobStatus& job, const std::vector
 std::string status_text(const launcher::JobStatus& job, bool all_ranks) {
   const std::vector<int> stragglers = launcher::stragglers_of(job);
   const std::vector<int> shown = ranks_to_show(job, stragglers, all_ranks ? SIZE_MAX : kMostRows);
-  std::vector<Row> rows{{"RANK", "HOST", "DEVICE", "OPERATIONS", "WAITED", "NOW"}};
+  const bool uses_runtime = std::ranges::any_of(
+      job.ranks, [](const launcher::RankRow& row) { return row.stage == Stage::kCalledInit; });
+  std::vector<Row> rows{joined({{"RANK", "HOST", "CPU", "MEMORY", "LAST OUTPUT"},
+                                uses_runtime ? Row{"DEVICE", "OPERATIONS", "WAITED"} : Row{},
+                                {"NOW"}})};
   for (const int rank : shown) {
-    rows.push_back(row_of(rank, job.ranks[rank],
-                          std::binary_search(stragglers.begin(), stragglers.end(), rank)));
+    const launcher::RankRow& row = job.ranks[rank];
+    const bool straggles = std::ranges::binary_search(stragglers, rank);
+    rows.push_back(joined({{sformat("{}{}", rank, straggles ? " *" : ""), row.host},
+                           process_cells(row),
+                           uses_runtime ? runtime_cells(row) : Row{},
+                           {activity_of(row, uses_runtime)}}));
   }
-  std::string text =
-      sformat("job {}: {}, {}, running for {:.0f} s\n{}", job.pid, printable(job.program),
-              count_of(job.ranks.size(), "rank"), job.running_seconds, table_text(rows));
+  std::string text = job_heading(job) + table_text(rows);
   if (shown.size() < job.ranks.size())
     text += sformat("and {} more; --all lists them\n", job.ranks.size() - shown.size());
   if (!stragglers.empty())

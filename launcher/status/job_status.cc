@@ -20,7 +20,8 @@ std::vector<int> stragglers_of(const JobStatus& job) {
 
   std::vector<int> ranks;
   for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
-    const auto& [host, status, stage] = job.ranks[rank];
+    const auto& status = job.ranks[rank].status;
+    const RankRow::Stage stage = job.ranks[rank].stage;
     if (stage == RankRow::Stage::kExited) continue;
     const bool absent_now = stage == RankRow::Stage::kBeforeInit
                                 ? held_up > 0
@@ -29,7 +30,7 @@ std::vector<int> stragglers_of(const JobStatus& job) {
                                 status->waited_seconds < usual / 2 &&
                                 usual - status->waited_seconds >=
                                     std::max(kNoticeableSeconds, status->running_seconds / 10);
-    if (absent_now || late_as_a_rule) ranks.push_back(rank);
+    if (absent_now || late_as_a_rule || job.ranks[rank].awaited) ranks.push_back(rank);
   }
   return ranks;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "contract/rank_status.h"
+#include "launcher/protocol/snapshot.h"
 
 namespace hvdrun::launcher {
 
@@ -19,8 +20,15 @@ struct RankRow {
   /// Only at kCalledInit, and not even then if the rank is stopped.
   std::optional<contract::RankStatus> status;
   Stage stage = Stage::kCalledInit;
-  HVDRUN_WIRE_FIELDS(host, status, stage)
+  /// What the rank's agent saw. Nothing if the rank has exited, or its host did not answer.
+  std::optional<protocol::RankSnapshot> snapshot;
+  std::optional<double> busy_cores;  ///< Its CPU use just now. Not measured along with stacks.
+  bool awaited = false;              ///< Other ranks wait for it in torch.distributed.
+  HVDRUN_WIRE_FIELDS(host, status, stage, snapshot, busy_cores, awaited)
 };
+
+/// What `hvdrun status` asks for. It is sent as one byte.
+enum class StatusRequest : char { kTable = 't', kStacks = 's' };
 
 /// A running job, as its launcher tells `hvdrun status`.
 struct JobStatus {
@@ -32,8 +40,8 @@ struct JobStatus {
 };
 
 /// The ranks that the others wait for: those that have waited far less than most, those that are
-/// elsewhere or silent while most have been waiting for some seconds, and those that have not
-/// called init while any has.
+/// elsewhere or silent while most have been waiting for some seconds, those that have not
+/// called init while any has, and those that are `awaited`.
 std::vector<int> stragglers_of(const JobStatus& job);
 
 }  // namespace hvdrun::launcher

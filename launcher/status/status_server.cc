@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "launcher/status/status_socket.h"
 
@@ -13,6 +14,26 @@ namespace {
 // A rank that is between two waits misses a question, so it is repeated until all have answered.
 constexpr auto kPause = std::chrono::milliseconds(100);
 constexpr int kTries = 15;
+constexpr auto kCpuInterval = std::chrono::milliseconds(250);
+
+std::optional<contract::RankStatus> answer_to(uint64_t question, const std::string& bytes) {
+  try {
+    auto answer = wire::decode<contract::RankStatus>(bytes);
+    if (answer.question != std::to_string(question)) return std::nullopt;
+    return answer;
+  } catch (const wire::Malformed&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<double> busy_cores(const Inspection& earlier, const InspectedRank& now, size_t rank) {
+  if (rank >= earlier.size() || earlier[rank].process != now.process) return std::nullopt;
+  const auto& before = earlier[rank].snapshot;
+  if (!before || !now.snapshot) return std::nullopt;
+  const double seconds = now.snapshot->running_seconds - before->running_seconds;
+  if (seconds <= 0) return std::nullopt;
+  return std::max(now.snapshot->cpu_seconds - before->cpu_seconds, 0.0) / seconds;
+}
 
 }  // namespace
 
@@ -29,58 +50,93 @@ StatusServer::StatusServer(EventLoop& loop, rendezvous::Store& store, Inspector&
 void StatusServer::accept() {
   Fd socket = accept_status_client(listener_);
   if (!socket) return;
-  waiting_.emplace_back(loop_, std::move(socket));
-  if (waiting_.size() > 1) return;
-  question_ = Clock::now().time_since_epoch().count();
-  ask(kTries);
+  const auto client = clients_.emplace(clients_.end(), loop_, std::move(socket));
+  client->watcher.on_readable([this, client] { read_request(client); });
 }
 
-void StatusServer::ask(int tries_left) {
-  const JobStatus status = gather();
-  const bool whole = std::ranges::all_of(status.ranks, [](const RankRow& row) {
-    return row.status || row.stage != RankRow::Stage::kCalledInit;
+void StatusServer::read_request(ClientRef client) {
+  using enum Inspector::Depth;
+  StatusRequest request{};
+  const ssize_t got = ::recv(client->socket.get(), &request, 1, 0);
+  if (got < 0 && (errno == EAGAIN || errno == EINTR)) return;
+  if (got <= 0) {
+    clients_.erase(client);
+    return;
+  }
+  client->watcher.on_readable(nullptr);
+  if (request == StatusRequest::kStacks) {
+    client->open_parts = 2;
+    inspect(client, kThorough, &Client::later);
+  } else {
+    client->open_parts = 3;
+    inspect(client, kQuick, &Client::earlier);
+    client->timer.after(kCpuInterval, [this, client] { inspect(client, kQuick, &Client::later); });
+  }
+  awaiting_runtimes_.push_back(client);
+  if (awaiting_runtimes_.size() > 1) return;
+  question_ = Clock::now().time_since_epoch().count();
+  ask_runtimes(kTries);
+}
+
+void StatusServer::inspect(ClientRef client, Inspector::Depth depth, Inspection Client::* result) {
+  inspector_.inspect(depth, [this, client, result](Inspection inspection) {
+    (*client).*result = std::move(inspection);
+    end_part(client);
   });
+}
+
+void StatusServer::ask_runtimes(int tries_left) {
+  RuntimeAnswers answers;
+  for (const InspectedRank& rank : inspector_.ranks()) {
+    const std::string* bytes = store_.find(contract::kStatusScope, std::to_string(rank.process));
+    if (rank.running && bytes != nullptr) answers[rank.process] = answer_to(question_, *bytes);
+  }
+  const bool whole =
+      std::ranges::all_of(answers, [](const auto& entry) { return entry.second.has_value(); });
   if (!whole && tries_left > 0) {
     job_.deliver(store_.announce(contract::kStatusScope, contract::kStatusQuestion,
                                  std::to_string(question_)));
-    timer_.after(kPause, [this, tries_left] { ask(tries_left - 1); });
+    timer_.after(kPause, [this, tries_left] { ask_runtimes(tries_left - 1); });
     return;
   }
-  const std::string bytes = wire::encode(status);
-  while (!waiting_.empty()) {
-    const auto client = waiting_.begin();
-    replying_.splice(replying_.end(), waiting_, client);
-    client->unsent = bytes;
-    client->watcher.on_writable([this, client] { reply(client); });
+  for (const ClientRef client : std::exchange(awaiting_runtimes_, {})) {
+    client->answers = answers;
+    end_part(client);
   }
 }
 
-JobStatus StatusServer::gather() const {
+void StatusServer::end_part(ClientRef client) {
+  if (--client->open_parts > 0) return;
+  client->unsent = wire::encode(gather(*client));
+  client->watcher.on_writable([this, client] { reply(client); });
+}
+
+JobStatus StatusServer::gather(const Client& client) const {
   JobStatus status{.pid = ::getpid(),
                    .program = job_.program,
                    .running_seconds = to_seconds(Clock::now() - started_)};
-  for (InspectedRank& rank : inspector_.ranks()) {
-    const std::string* bytes = store_.find(contract::kStatusScope, std::to_string(rank.process));
-    RankRow& row = status.ranks.emplace_back(RankRow{std::move(rank.host)});
-    if (!rank.running || bytes == nullptr) {
-      row.stage = rank.running ? RankRow::Stage::kBeforeInit : RankRow::Stage::kExited;
-      continue;
+  for (const InspectedRank& rank : client.later) {
+    RankRow row{.host = rank.host,
+                .snapshot = rank.snapshot,
+                .busy_cores = busy_cores(client.earlier, rank, status.ranks.size())};
+    if (!rank.running) {
+      row.stage = RankRow::Stage::kExited;
+    } else if (client.answers.contains(rank.process)) {
+      row.status = client.answers.at(rank.process);
+    } else {
+      row.stage = RankRow::Stage::kBeforeInit;
     }
-    try {
-      row.status = wire::decode<contract::RankStatus>(*bytes);
-    } catch (const wire::Malformed&) {
-      continue;
-    }
-    if (row.status && row.status->question != std::to_string(question_)) row.status.reset();
+    status.ranks.push_back(std::move(row));
   }
+  for (const int rank : job_.stragglers(client.later)) status.ranks.at(rank).awaited = true;
   return status;
 }
 
-void StatusServer::reply(std::list<Client>::iterator client) {
+void StatusServer::reply(ClientRef client) {
   const ssize_t sent =
       ::send(client->socket.get(), client->unsent.data(), client->unsent.size(), MSG_NOSIGNAL);
   if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;
-  if (sent < 0 || client->unsent.erase(0, sent).empty()) replying_.erase(client);
+  if (sent < 0 || client->unsent.erase(0, sent).empty()) clients_.erase(client);
 }
 
 }  // namespace hvdrun::launcher

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <list>
+#include <map>
 #include <optional>
 
 #include "base/event_loop.h"
@@ -12,8 +13,8 @@
 
 namespace hvdrun::launcher {
 
-/// Answers `hvdrun status` by asking the ranks through the rendezvous. It costs nothing until
-/// asked. Use it from the loop's thread.
+/// Answers `hvdrun status` by asking the agents, and through the rendezvous the ranks that use our
+/// runtime. It costs nothing until asked. Use it from the loop's thread.
 class StatusServer {
  public:
   struct Job {
@@ -25,18 +26,32 @@ class StatusServer {
   StatusServer(EventLoop& loop, rendezvous::Store& store, Inspector& inspector, Job job);
 
  private:
+  /// By process, for each rank that has called init. Empty for one that has not answered.
+  using RuntimeAnswers = std::map<int, std::optional<contract::RankStatus>>;
+
   struct Client {
     Client(EventLoop& loop, Fd connected)
-        : socket(std::move(connected)), watcher(loop, socket.get()) {}
+        : socket(std::move(connected)), watcher(loop, socket.get()), timer(loop) {}
     Fd socket;
     FdWatcher watcher;
+    Timer timer;
+    /// The inspections, and the question to the runtimes, that have yet to end.
+    int open_parts = 0;
+    /// The CPU use is the difference between these two. With stacks there is only the later one.
+    Inspection earlier;
+    Inspection later;
+    RuntimeAnswers answers;
     std::string unsent;
   };
+  using ClientRef = std::list<Client>::iterator;
 
   void accept();
-  void ask(int tries_left);
-  [[nodiscard]] JobStatus gather() const;
-  void reply(std::list<Client>::iterator client);
+  void read_request(ClientRef client);
+  void inspect(ClientRef client, Inspector::Depth depth, Inspection Client::* result);
+  void ask_runtimes(int tries_left);
+  void end_part(ClientRef client);
+  [[nodiscard]] JobStatus gather(const Client& client) const;
+  void reply(ClientRef client);
 
   EventLoop& loop_;
   rendezvous::Store& store_;
@@ -47,8 +62,8 @@ class StatusServer {
   std::optional<FdWatcher> accepting_;
   Timer timer_;
   uint64_t question_ = 0;
-  std::list<Client> waiting_;
-  std::list<Client> replying_;
+  std::list<Client> clients_;
+  std::vector<ClientRef> awaiting_runtimes_;
 };
 
 }  // namespace hvdrun::launcher

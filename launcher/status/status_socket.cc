@@ -50,9 +50,9 @@ std::vector<int> running_launchers() {
   return {pids.begin(), pids.end()};
 }
 
-std::optional<JobStatus> query_status(int pid) {
+std::optional<JobStatus> query_status(int pid, StatusRequest request) {
   const Fd socket = if_own_user(open_at(pid, 0, ::connect));
-  if (!socket) return std::nullopt;
+  if (!socket || ::send(socket.get(), &request, 1, MSG_NOSIGNAL) != 1) return std::nullopt;
   std::string bytes;
   char block[16384];
   for (ssize_t got = 0; (got = ::recv(socket.get(), block, sizeof block, 0)) != 0;) {

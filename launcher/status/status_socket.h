@@ -18,6 +18,6 @@ Fd accept_status_client(const Fd& listener);
 /// The process ids of this user's launchers on this host, ascending.
 std::vector<int> running_launchers();
 /// Nothing if there is no such job of this user. Throws Error if its launcher does not answer.
-std::optional<JobStatus> query_status(int pid);
+std::optional<JobStatus> query_status(int pid, StatusRequest request);
 
 }  // namespace hvdrun::launcher

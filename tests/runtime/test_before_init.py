@@ -47,8 +47,14 @@ def test_one_rank_reports_the_late_one_and_status_shows_it(start_job, cluster, l
     expected[late] = ("before_init", True, None)
     wait_until(lambda: rows() == expected, "the status to name the late rank")
     table = cluster.run(["hvdrun", "status"], check=True).stdout
-    assert re.search(rf"^{late} \* +node.[ -]+has not called hvdrun's init$", table, re.M)
-    assert re.search(rf"^1 +node1[ -]+[\d.]+ s in init, for {name}$", table, re.M)
+    assert re.search(
+        rf"^{late} \* +node. +\d+% +\d+ MiB +none[ -]+has not called hvdrun's init$", table, re.M
+    )
+    assert re.search(
+        rf"^1 +node1 +\d+% +\d+ MiB +(none|\d+ s ago)[ -]+[\d.]+ s in init, for {name}$",
+        table,
+        re.M,
+    )
     job.release("go")
     assert job.finish() == 0
     assert job.output.count("sum 4 of 4") == 4

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.cluster_host import wait_until
 
+PROCESS = r" +\d+% +[\d.]+ .iB +\d+ s ago"
 STRAGGLER = """
     hvd.init()
     for _ in range(3):
@@ -40,9 +41,11 @@ def test_shows_each_rank_and_marks_the_straggler(start_job, cluster, back_end):
     ]
     table = cluster.run(["hvdrun", "status"], check=True).stdout
     assert re.search(
-        rf"^0 +node1 +CPU +4 +[\d.]+ s \(\d+%\) +[\d.]+ s in {re.escape(waiting)}$", table, re.M
+        rf"^0 +node1 {PROCESS} +CPU +4 +[\d.]+ s \(\d+%\) +[\d.]+ s in {re.escape(waiting)}$",
+        table,
+        re.M,
     )
-    assert re.search(r"^2 \* +node2 +CPU +3 .* running$", table, re.M)
+    assert re.search(rf"^2 \* +node2 {PROCESS} +CPU +3 .* running$", table, re.M)
     job.release("go")
     assert job.finish() == 0
 

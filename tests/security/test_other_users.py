@@ -40,7 +40,11 @@ CALL = """
 import socket, sys
 caller = socket.socket(socket.AF_UNIX)
 caller.connect("\\0" + sys.argv[1])
-print("answered" if caller.recv(1) else "closed")
+try:
+    caller.sendall(b"t")  # What `hvdrun status` sends.
+    print("answered" if caller.recv(1) else "closed")
+except ConnectionError:
+    print("closed")
 """
 # Plays rank 1, with what it reads from the rendezvous. With rank 0's own host, it is a neighbour.
 ARRIVE = """
