@@ -63,7 +63,12 @@ void Agent::handle(protocol::Setup& message) {
   if (setup_.elastic) processes_.sweep_after_failures();
   channel_.expect_heartbeats(from_seconds(setup_.silence_seconds));
   host_ = enter_host_environment(setup_);
+  start_probe();
+}
+
+void Agent::start_probe() {
   probe_.emplace(loop_, setup_, host_, [this](protocol::HostReport report) {
+    reported_host_ = true;
     directory_ = report.directory;
     report.scratch_directory = scratch_.path();
     send(report);
@@ -92,11 +97,19 @@ void Agent::handle(const protocol::Spawn& message) {
                              .cpus = message.cpus});
 }
 
-protocol::Environment Agent::environment_for(const protocol::Spawn& request) {
-  protocol::Environment environment = process_variables(host_, request);
-  environment["PWD"] = directory_;
-  if (!setup_.launcher_id.empty()) environment[protocol::kLauncherVariable] = setup_.launcher_id;
+void Agent::handle(const protocol::CheckHealth& message) {
+  if (stopping_) return;
+  health_check_.emplace(loop_, message, in_job_folder(host_.variables), directory_, sender());
+}
 
+protocol::Environment Agent::in_job_folder(protocol::Environment variables) const {
+  variables["PWD"] = directory_;
+  if (!setup_.launcher_id.empty()) variables[protocol::kLauncherVariable] = setup_.launcher_id;
+  return variables;
+}
+
+protocol::Environment Agent::environment_for(const protocol::Spawn& request) {
+  protocol::Environment environment = in_job_folder(process_variables(host_, request));
   if (!rendezvous_) rendezvous_.emplace(loop_, sender());
   environment[contract::kRendezvousAddressVariable] = rendezvous::HttpFront::kAddress;
   environment[contract::kRendezvousPortVariable] = std::to_string(rendezvous_->port());
@@ -119,6 +132,7 @@ void Agent::handle(const protocol::Suspend& message) {
 }
 
 void Agent::handle(const protocol::Stop& message) {
+  leaving_ |= !message.stay;
   // The launcher knows better than the agent did how long the ranks should get.
   if (!std::exchange(ordered_to_stop_, true)) processes_.reopen_deadline();
   stop(message.signal, message.grace_seconds);
@@ -173,6 +187,9 @@ Send Agent::sender() {
 
 void Agent::stop(int signal, double grace_seconds) {
   stopping_ = true;
+  // The stop ends their processes, which is no fault of the host.
+  probe_.reset();
+  health_check_.reset();
   shield_mpi_ranks();
   processes_.stop(signal, from_seconds(grace_seconds));
 }
@@ -182,18 +199,35 @@ void Agent::shield_mpi_ranks() {
 }
 
 void Agent::stop_by_itself() {
+  leaving_ = true;
   if (!stopping_) stop(SIGTERM, setup_.grace_seconds);
 }
 
 void Agent::give_up(const std::string& reason) {
-  if (!stopping_) send(protocol::Fault{reason});
+  if (!leaving_) send(protocol::Fault{reason});
   stop_by_itself();
 }
 
 void Agent::finish(std::vector<int> survivors) {
   scratch_.remove();
+  if (!leaving_) {
+    prepare_next_attempt();
+    return send(
+        protocol::Cleared{std::move(survivors), find_free_ports(kPortsForRanks, setup_.ports)});
+  }
   send(protocol::Finished{std::move(survivors)});
   channel_.when_flushed([this] { loop_.stop(); });
+}
+
+void Agent::prepare_next_attempt() {
+  stopping_ = ordered_to_stop_ = got_sigterm_ = keeper_got_sigterm_ = false;
+  mpi_shield_.clear();
+  processes_.reset();
+  process_count_ = 0;
+  warnings_.forget();
+  address_check_.reset();
+  rendezvous_.reset();
+  if (!reported_host_) start_probe();
 }
 
 }  // namespace hvdrun::agent

@@ -7,6 +7,7 @@
 #include "launcher/agent/network/firewall_watch.h"
 #include "launcher/agent/network/notices.h"
 #include "launcher/agent/probe/probe.h"
+#include "launcher/agent/processes/health_check.h"
 #include "launcher/agent/processes/process_table.h"
 #include "launcher/agent/processes/scratch.h"
 #include "launcher/agent/processes/warning_signals.h"
@@ -38,7 +39,7 @@ class Agent {
   void handle(const rendezvous::Reply& message);
   void handle(const protocol::Kill& message) { processes_.kill(message.id); }
   void handle(const protocol::Notice& message) { notices_.deliver(message); }
-  void handle(const protocol::CheckHealth&) {}
+  void handle(const protocol::CheckHealth& message);
   void handle(const protocol::Inspect&) {}
   void on_signal(int signal);
   void hear_from_keeper(int fd);
@@ -46,12 +47,15 @@ class Agent {
 
   void send(const protocol::ToLauncher& message);
   Send sender();
+  void start_probe();
+  protocol::Environment in_job_folder(protocol::Environment variables) const;
   protocol::Environment environment_for(const protocol::Spawn& request);
   void stop(int signal, double grace_seconds);
   void shield_mpi_ranks();
   void stop_by_itself();
   void give_up(const std::string& reason);
   void finish(std::vector<int> survivors);
+  void prepare_next_attempt();
 
   EventLoop loop_;
   Scratch& scratch_;
@@ -60,6 +64,10 @@ class Agent {
   WarningSignals warnings_{loop_, [this](int signal) { processes_.warn_ranks(signal); }};
   FdWatcher keeper_;
   SignalWatcher signals_;
+  /// The agent exits once its processes have ended, instead of waiting for another attempt.
+  bool leaving_ = false;
+
+  /// These start afresh with each attempt.
   bool stopping_ = false;
   bool ordered_to_stop_ = false;
   bool got_sigterm_ = false;
@@ -70,6 +78,8 @@ class Agent {
   HostEnvironment host_;
   std::string directory_;
   std::optional<Probe> probe_;
+  bool reported_host_ = false;
+  std::optional<HealthCheck> health_check_;
   std::optional<AddressCheck> address_check_;
   std::optional<FirewallWatch> firewall_watch_;
   std::optional<rendezvous::HttpFront> rendezvous_;

@@ -99,7 +99,7 @@ HostReport inspect_host(const protocol::Setup& setup, const HostEnvironment& hos
   report.limit_shortfalls =
       protocol::limit_shortfalls(host.limits, !files.list("/sys/class/infiniband").empty());
   report.interfaces = device_probe::list_interfaces();
-  report.free_ports = find_free_ports(2, setup.ports);
+  report.free_ports = find_free_ports(kPortsForRanks, setup.ports);
   if (setup.ports) report.port_counts = count_free_ports(*setup.ports);
   return report;
 }

@@ -1,6 +1,8 @@
 hvdrun_component(launcher/agent/processes
   SOURCES
     descendants.cc
+    forked_call.cc
+    health_check.cc
     keeper.cc
     out_of_memory.cc
     process.cc

@@ -1,9 +1,11 @@
 #include "launcher/agent/processes/descendants.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <map>
+#include <thread>
 
 #include "base/fd.h"
 #include "base/format.h"
@@ -66,6 +68,16 @@ std::vector<ProcessEntry> processes_of_rank(const std::vector<ProcessEntry>& all
 
 void signal_descendants(int signal) {
   for (const ProcessEntry& entry : descendants_of(::getpid())) ::kill(entry.pid, signal);
+}
+
+void kill_descendants(Duration patience) {
+  for (const TimePoint give_up = Clock::now() + patience; Clock::now() < give_up;) {
+    pid_t reaped = 0;
+    while ((reaped = ::waitpid(-1, nullptr, WNOHANG)) > 0) continue;
+    if (reaped < 0) return;
+    signal_descendants(SIGKILL);
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
 }
 
 }  // namespace hvdrun::agent

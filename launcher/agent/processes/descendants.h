@@ -6,6 +6,8 @@
 #include <set>
 #include <vector>
 
+#include "base/clock.h"
+
 namespace hvdrun::agent {
 
 struct ProcessEntry {
@@ -31,5 +33,8 @@ std::vector<ProcessEntry> processes_of_rank(const std::vector<ProcessEntry>& all
                                             std::set<pid_t> known = {});
 
 void signal_descendants(int signal);
+
+/// For a subreaper. Kills and reaps its descendants until none is left or `patience` has passed.
+void kill_descendants(Duration patience);
 
 }  // namespace hvdrun::agent

@@ -52,18 +52,6 @@ int wait_for(pid_t agent, int stream, int to_agent, const sigset_t& signals) {
   }
 }
 
-void kill_orphans(const sigset_t& signals) {
-  const TimePoint give_up = Clock::now() + std::chrono::seconds(10);
-  while (Clock::now() < give_up) {
-    pid_t reaped = 0;
-    while ((reaped = ::waitpid(-1, nullptr, WNOHANG)) > 0) continue;
-    if (reaped < 0) return;
-    signal_descendants(SIGKILL);
-    const timespec pause{.tv_sec = 0, .tv_nsec = 50'000'000};
-    ::sigtimedwait(&signals, nullptr, &pause);
-  }
-}
-
 }  // namespace
 
 int run_with_keeper(char** argv, int stream, const std::function<int(Fd)>& agent) {
@@ -94,7 +82,7 @@ int run_with_keeper(char** argv, int stream, const std::function<int(Fd)>& agent
   std::strncpy(argv[0], kKeeperName, std::strlen(argv[0]));
   ::prctl(PR_SET_NAME, kKeeperName);
   const int status = wait_for(pid, stream, alive.write.get(), signals);
-  kill_orphans(signals);
+  kill_descendants(std::chrono::seconds(10));
   if (WIFEXITED(status)) return WEXITSTATUS(status);
   write_all(STDERR_FILENO,
             sformat("its agent was killed by {}\n", protocol::signal_name(WTERMSIG(status))));

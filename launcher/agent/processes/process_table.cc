@@ -39,6 +39,8 @@ ProcessTable::ProcessTable(EventLoop& loop, Send send,
 
 void ProcessTable::start(const protocol::Spawn& request, SpawnOptions options) {
   if (phase_ != Phase::kRunning) return;
+  // The order for the last attempt may have arrived after that attempt was over.
+  if (!request.id.is_rank()) helpers_released_ = false;
   auto process = std::make_unique<Process>(loop_, request, std::move(options), send_);
   processes_[request.id] = std::move(process);
 }
@@ -107,6 +109,12 @@ void ProcessTable::assume_terminated() {
 void ProcessTable::release_helpers() {
   helpers_released_ = true;
   reap();
+}
+
+void ProcessTable::reset() {
+  processes_.clear();
+  phase_ = Phase::kRunning;
+  deadline_ = {};
 }
 
 void ProcessTable::reap() {

@@ -12,7 +12,7 @@ namespace hvdrun::agent {
 /// Owns every descendant of the agent, and reaps all of its children.
 class ProcessTable {
  public:
-  /// `finished` is called once, after stop(), with the processes that could not be killed.
+  /// `finished` is called once after stop(), with the processes that could not be killed.
   ProcessTable(EventLoop& loop, Send send, std::function<void(std::vector<int>)> finished);
 
   /// Does nothing once stopping.
@@ -38,6 +38,8 @@ class ProcessTable {
   void assume_terminated();
   /// Until this, running helpers count as ranks do for stop().
   void release_helpers();
+  /// Forgets the processes that have ended, so that start() works again. `finished` may call it.
+  void reset();
 
  private:
   enum class Phase { kRunning, kStoppingRanks, kStoppingTheRest, kKilling, kFinished };

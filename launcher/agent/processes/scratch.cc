@@ -47,7 +47,8 @@ void Scratch::create() {
   }
 }
 
-void Scratch::remove() const {
+void Scratch::remove() {
+  created_ = false;
   remove_tree(path_);
   remove_tree(memory_path_);
 }

@@ -17,7 +17,8 @@ class Scratch {
   [[nodiscard]] bool exists() const { return created_; }
   /// Where possible, "shm" in it leads to a folder of the same kind in /dev/shm.
   void create();
-  void remove() const;
+  /// create() may follow.
+  void remove();
 
  private:
   std::string path_;

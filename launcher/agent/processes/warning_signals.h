@@ -24,6 +24,8 @@ class WarningSignals {
 
   /// In a batch job, delivery waits briefly for a broadcast.
   void arrived(int signal, Source source, bool in_batch_job);
+  /// Drops the signals that have yet to be delivered.
+  void forget() { latest_.clear(); }
 
  private:
   struct Warning {
