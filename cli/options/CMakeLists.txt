@@ -14,6 +14,7 @@ hvdrun_component(cli/options
     join_choice.cc
     request.cc
     spellings.cc
+    stall_limits.cc
     tuning.cc
     values.cc
   USES launcher/spec

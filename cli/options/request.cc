@@ -11,6 +11,7 @@
 #include "cli/options/batch_job.h"
 #include "cli/options/host_choice.h"
 #include "cli/options/join_choice.h"
+#include "cli/options/stall_limits.h"
 #include "discovery/plan/rank_plan.h"
 
 namespace hvdrun::cli {
@@ -152,6 +153,7 @@ Request make_request(const Options& options) {
                           ? options.job.start_timeout + job.transport.wait_for_hosts
                           : options.start_timeout;
   job.environment = rank_environment(options);
+  job.stall = stall_limits(job);
   job.output.ranks = shown_ranks(options, elastic);
   if (elastic) job.controller = launcher::Controller::kGloo;
   if (elastic && options.job.controller == launcher::Controller::kMpi) {

@@ -23,6 +23,18 @@ void require_present(const Host& host, const std::vector<int>& indices, int gpus
   }
 }
 
+int slots_by_rule(const Host& host, int gpus, int cpus) {
+  if (host.slot_rule == SlotRule::kCpus) return cpus;
+  if (gpus > 0) return gpus;
+  if (host.slot_rule == SlotRule::kGpus) {
+    throw InputError(
+        sformat("--nproc-per-node asks for a rank for each GPU, but {} has none\n  `hvdrun check` "
+                "shows what each host has. To run without GPUs, give a number.",
+                host.name));
+  }
+  return host.slot_rule == SlotRule::kGpusOrCpus ? cpus : host.slots_without_gpus;
+}
+
 }  // namespace
 
 bool restricts_gpus(const Host& host) {
@@ -40,12 +52,18 @@ std::vector<int> usable_gpus(const Host& host, int gpus_found) {
   return usable;
 }
 
-int slot_count(const Host& host, int gpus_found) {
+int slot_count(const Host& host, int gpus_found, int cpus_found) {
   if (!restricts_gpus(host)) {
-    return host.slots.value_or(gpus_found > 0 ? gpus_found : host.slots_without_gpus);
+    return host.slots ? *host.slots : slots_by_rule(host, gpus_found, cpus_found);
   }
   const int usable = static_cast<int>(usable_gpus(host, gpus_found).size());
   return std::min(host.slots.value_or(usable), usable);
+}
+
+void set_ranks(Host& host, const RanksPerHost& ranks) {
+  if (host.slots == 0) return;
+  host.slots = ranks.count;
+  host.slot_rule = ranks.rule;
 }
 
 void merge_into(Host& first, const Host& second) {

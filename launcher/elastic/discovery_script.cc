@@ -70,6 +70,7 @@ void DiscoveryScript::exited(int status) {
   }
   for (discovery::Host& host : list.hosts) {
     if (!host.slots) host.slots = options_.default_slots;
+    if (options_.ranks_per_host) discovery::set_ranks(host, *options_.ranks_per_host);
   }
   end_run();
   has_listed_ = true;

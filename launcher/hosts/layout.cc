@@ -73,7 +73,9 @@ JobHost job_host(const JobSpec& spec, const discovery::Host& listed,
   const auto found = std::exchange(host.gpus, {});
   const int gpu_count = static_cast<int>(found.size());
   for (const int gpu : discovery::usable_gpus(listed, gpu_count)) host.gpus.push_back(found[gpu]);
-  host.ranks = discovery::slot_count(listed, gpu_count);
+  const int cpu_count = std::max(static_cast<int>(report.devices.cpus.size()), 1);
+  host.ranks = discovery::slot_count(listed, gpu_count, cpu_count);
+  host.role = listed.role;
   return host;
 }
 

@@ -20,6 +20,7 @@ struct JobHost {
   std::vector<device_probe::Accelerator> gpus;
   bool gpus_restricted = false;
   int ranks = 0;
+  std::string role;  ///< As in discovery::Host.
   /// The address at which the other hosts reach it.
   device_probe::Interface interface;
 };

@@ -13,6 +13,8 @@ struct Outcome {
   bool worth_retrying = false;
   /// The host on which the failure began. Empty if that is not known, or was no single host.
   std::string host;
+  /// As in protocol::Exit, for the rank that failed first.
+  std::string recorded_error;
 };
 
 }  // namespace hvdrun::launcher

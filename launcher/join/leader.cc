@@ -16,7 +16,6 @@ namespace {
 using namespace std::chrono_literals;
 
 // With --nnodes MIN:MAX, how long the job waits for another copy once it has MIN.
-constexpr Duration kLastCall = 30s;
 // After a copy was refused or had another secret, the missing copies get this long to arrive. They
 // are then told why the job failed, or they complete it if that caller was only a stranger.
 constexpr Duration kWaitForTheRest = 15s;
@@ -215,7 +214,7 @@ void Leader::roster_changed() {
   last_call_.cancel();
   const int copies = 1 + static_cast<int>(members_.size());
   if (copies < spec_.join->min_copies) return;
-  last_call_.after(copies < spec_.join->max_copies ? kLastCall : Duration(),
+  last_call_.after(copies < spec_.join->max_copies ? spec_.join->last_call : Duration(),
                    [this] { loop_.stop(); });
 }
 

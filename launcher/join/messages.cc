@@ -12,6 +12,8 @@ Hello own_hello(const JobSpec& spec) {
               .node_rank = options.node_rank,
               .slots = options.slots,
               .slots_without_gpus = options.slots_without_gpus,
+              .slot_rule = options.slot_rule,
+              .role = spec.torchrun.role,
               .min_copies = options.min_copies,
               .max_copies = options.max_copies,
               .command = program_words(spec),

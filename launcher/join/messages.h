@@ -19,14 +19,16 @@ struct Hello {
   std::optional<int> node_rank;
   std::optional<int> slots;
   int slots_without_gpus = 1;
+  discovery::SlotRule slot_rule = discovery::SlotRule::kDefault;
+  std::string role;
   /// These must be the same in all copies.
   int min_copies = 0;
   int max_copies = 0;
   std::vector<std::string> command;
   /// For its agent, so that its ranks get its own variables and folder.
   protocol::Setup setup;
-  HVDRUN_WIRE_FIELDS(name, node_rank, slots, slots_without_gpus, min_copies, max_copies, command,
-                     setup)
+  HVDRUN_WIRE_FIELDS(name, node_rank, slots, slots_without_gpus, slot_rule, role, min_copies,
+                     max_copies, command, setup)
 };
 
 /// The leader's order to start an agent, and the first message of that agent's connection.

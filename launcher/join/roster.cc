@@ -62,8 +62,11 @@ std::string Roster::add(Hello hello) {
 std::vector<discovery::Host> Roster::hosts() const {
   discovery::HostList list{.source = "the nodes that joined"};
   for (const auto& [name, hello] : known_) {
-    list.hosts.push_back(
-        {.name = name, .slots = hello.slots, .slots_without_gpus = hello.slots_without_gpus});
+    list.hosts.push_back({.name = name,
+                          .slots = hello.slots,
+                          .slots_without_gpus = hello.slots_without_gpus,
+                          .slot_rule = hello.slot_rule,
+                          .role = hello.role});
   }
   std::ranges::stable_sort(list.hosts, {}, [this](const discovery::Host& host) {
     return std::pair(host.name != leader_, known_.at(host.name).node_rank);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/clock.h"
+#include "discovery/hostfile/host.h"
 
 namespace hvdrun::elastic {
 
@@ -13,6 +14,7 @@ struct Options {
   std::string script;
   Duration script_timeout = std::chrono::seconds(30);
   std::optional<int> default_slots;  ///< For the script's lines that give none.
+  std::optional<discovery::RanksPerHost> ranks_per_host;  ///< Replaces every line's count.
 
   int start_size = 1;
   int min_size = 1;

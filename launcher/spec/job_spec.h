@@ -14,6 +14,7 @@
 #include "launcher/spec/batch_job.h"
 #include "launcher/spec/elastic_options.h"
 #include "launcher/spec/join_options.h"
+#include "launcher/spec/torchrun_options.h"
 #include "launcher/transport/carrier/options.h"
 
 namespace hvdrun::launcher {
@@ -42,8 +43,9 @@ struct NetworkOptions {
 
 enum class CpuBinding {
   kNone,
-  kGpu,    ///< Each rank gets a share of the cores near its GPU, or of all cores without a GPU.
-  kCores,  ///< Each rank gets an equal share of the host's cores.
+  kGpu,      ///< Each rank gets a share of the cores near its GPU, or of all cores without a GPU.
+  kCores,    ///< Each rank gets an equal share of the host's cores.
+  kNearGpu,  ///< Each rank may use all cores near its GPU, or any core without a GPU.
 };
 
 struct OutputOptions {
@@ -75,16 +77,10 @@ struct RestartOptions {
 /// From the stall flags, or their variables.
 struct StallLimits {
   bool enabled = true;
-  Duration warning = std::chrono::seconds(60);
+  /// Nothing stands for never, which the user writes as 0.
+  std::optional<Duration> warning = std::chrono::seconds(60);
+  /// Nothing stands for never. It may be shorter than `warning`.
   std::optional<Duration> shutdown;
-};
-
-/// What ranks see in torchrun's variables.
-struct TorchrunOptions {
-  std::string role = "default";
-  std::string run_id;          ///< Empty for the job's own id.
-  std::string master_address;  ///< Empty for the address that hvdrun finds for rank 0's host.
-  std::optional<int> master_port;
 };
 
 /// Everything that the user asked for, checked and typed. The launcher reads no flags, and takes

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "discovery/hostfile/host.h"
 
 namespace hvdrun::launcher {
 
@@ -25,12 +26,15 @@ struct JoinOptions {
   /// As in discovery::Host.
   std::optional<int> slots;
   int slots_without_gpus = 1;
+  discovery::SlotRule slot_rule = discovery::SlotRule::kDefault;
   /// For the leader: --include and --exclude, which apply to the hosts that join.
   std::string include;
   std::string exclude;
 
   /// How long the copies wait for each other.
   Duration timeout{};
+  /// How long the leader waits for more copies, once it has enough.
+  Duration last_call = std::chrono::seconds(30);
   /// srun started the copies: they share one output, and one that has ended does not come back.
   bool started_by_srun = false;
   /// The leader reaches the nodes by itself, so the followers only wait for the job's status.
