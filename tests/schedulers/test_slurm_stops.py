@@ -171,8 +171,9 @@ def test_the_manuals_recipe_resumes_after_preemption(slurm):
         return slurm.command(f"squeue -hj {job} -o %T") == "PENDING"
 
     wait_until(is_requeued, "a requeue")
-    # Slurm would hold it for two minutes.
-    slurm.command(f"scontrol update JobId={job} StartTime=now")
+    # Slurm would hold it for two minutes. It kills a job that starts again within the second in
+    # which it ended, since the new credential then counts as revoked.
+    slurm.command(f"scontrol update JobId={job} StartTime=now+2")
     slurm.wait_for("resumed in run 1", 2)
 
 
