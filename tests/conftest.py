@@ -24,6 +24,9 @@ def pytest_addoption(parser):
     for name, kind in (("--horovod-gloo", "with Gloo"), ("--horovod-mpi", "with MPI only")):
         parser.addoption(name, type=Path, help=f"an environment that has Horovod 0.28.1 {kind}")
     parser.addoption(
+        "--trainers", type=Path, help="an environment with transformers, accelerate and lightning"
+    )
+    parser.addoption(
         "--other-mpi",
         type=Path,
         action="append",
