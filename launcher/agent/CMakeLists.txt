@@ -1,3 +1,5 @@
+add_subdirectory(hook)
+add_subdirectory(inspection)
 add_subdirectory(mpi)
 add_subdirectory(network)
 add_subdirectory(probe)
@@ -5,7 +7,7 @@ add_subdirectory(processes)
 
 add_executable(hvdrun-agent agent.cc main.cc)
 hvdrun_expose_headers(hvdrun-agent launcher/agent)
-target_link_libraries(hvdrun-agent PRIVATE hvdrun_launcher_agent_probe)
+target_link_libraries(hvdrun-agent PRIVATE hvdrun_launcher_agent_inspection hvdrun_launcher_agent_probe)
 
 # It is uploaded to hosts that have nothing installed, so it is small and needs only glibc.
 target_link_options(hvdrun-agent PRIVATE $<$<CONFIG:Release>:-s>)

@@ -3,6 +3,8 @@
 #include <memory>
 #include <optional>
 
+#include "launcher/agent/hook/python_hook.h"
+#include "launcher/agent/inspection/rank_inspector.h"
 #include "launcher/agent/network/address_check.h"
 #include "launcher/agent/network/firewall_watch.h"
 #include "launcher/agent/network/notices.h"
@@ -40,7 +42,7 @@ class Agent {
   void handle(const protocol::Kill& message) { processes_.kill(message.id); }
   void handle(const protocol::Notice& message) { notices_.deliver(message); }
   void handle(const protocol::CheckHealth& message);
-  void handle(const protocol::Inspect&) {}
+  void handle(const protocol::Inspect& message) { inspector_.inspect(message, processes_.ranks()); }
   void on_signal(int signal);
   void hear_from_keeper(int fd);
   void on_sigterm();
@@ -84,6 +86,7 @@ class Agent {
   std::optional<FirewallWatch> firewall_watch_;
   std::optional<rendezvous::HttpFront> rendezvous_;
   Notices notices_{loop_};
+  RankInspector inspector_{loop_, hook_socket_folder(scratch_), sender()};
   size_t process_count_ = 0;
 };
 

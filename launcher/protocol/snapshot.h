@@ -50,11 +50,15 @@ struct Collective {
 struct GroupProgress {
   std::string name;        ///< The same on all members.
   std::vector<int> ranks;  ///< The members; empty for all ranks.
-  /// How many operations this rank has begun in the group, and how many have ended.
+  /// How many operations this rank has begun in the group, and how many have ended. Sends and
+  /// receives count too, so healthy members may differ. In a quick inspection `finished` may lag,
+  /// if the last operations ended out of order.
   int64_t started = 0;
   int64_t finished = 0;
+  /// False without a Flight Recorder. Then `finished` is unknown, and repeats `started`.
+  bool recorded = true;
   std::vector<Collective> latest;  ///< The oldest first. Only in a thorough inspection.
-  HVDRUN_WIRE_FIELDS(name, ranks, started, finished, latest)
+  HVDRUN_WIRE_FIELDS(name, ranks, started, finished, recorded, latest)
 };
 
 /// A process that the rank's program has started, such as a worker of a data loader.
@@ -92,7 +96,7 @@ struct RankSnapshot {
   std::vector<ThreadStack> threads;
   std::string why_no_stack;  ///< For a Python program without `threads`, in a thorough inspection.
 
-  /// Empty before init_process_group, without a Flight Recorder, and if it is not responsive.
+  /// Empty before init_process_group, and if it is not responsive.
   std::vector<GroupProgress> groups;
   std::vector<ChildSnapshot> children;  ///< Only in a thorough inspection.
 

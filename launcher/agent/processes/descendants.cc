@@ -42,8 +42,12 @@ std::vector<ProcessEntry> list_processes() {
 }
 
 std::vector<ProcessEntry> descendants_of(pid_t root) {
+  return descendants_among(list_processes(), root);
+}
+
+std::vector<ProcessEntry> descendants_among(const std::vector<ProcessEntry>& all, pid_t root) {
   std::map<pid_t, std::vector<ProcessEntry>> children;
-  for (const ProcessEntry& entry : list_processes()) children[entry.parent].push_back(entry);
+  for (const ProcessEntry& entry : all) children[entry.parent].push_back(entry);
   std::vector<ProcessEntry> found = std::exchange(children[root], {});
   for (size_t i = 0; i < found.size(); ++i) {
     const std::vector<ProcessEntry> next = std::exchange(children[found[i].pid], {});

@@ -26,6 +26,7 @@ std::vector<ProcessEntry> list_processes();
 /// What descends from `root`, parents first. Under a subreaper, that is everything it ever started:
 /// neither setsid nor a double fork leaves the tree.
 std::vector<ProcessEntry> descendants_of(pid_t root);
+std::vector<ProcessEntry> descendants_among(const std::vector<ProcessEntry>& all, pid_t root);
 
 /// The live processes among `all` that are in the session of `leader`, are `known`, or descend from
 /// such a process. `all` and the result have parents first.

@@ -86,6 +86,7 @@ size_t Process::relay(Stream stream, size_t limit) {
     stderr_tail_.append(buffer, count);
     if (stderr_tail_.size() > kTailBytes) stderr_tail_.erase(0, stderr_tail_.size() - kTailBytes);
   }
+  last_output_ = Clock::now();
   credit_ -= count;
   send_(protocol::Output{id_, stream, std::string(buffer, count)});
   return count;

@@ -26,6 +26,9 @@ class Process {
   [[nodiscard]] bool running() const { return !exit_; }
   [[nodiscard]] bool told_to_stop() const { return stopped_; }
 
+  [[nodiscard]] TimePoint started() const { return started_; }
+  [[nodiscard]] std::optional<TimePoint> last_output() const { return last_output_; }
+
   /// Notes that its end, if still to come, was asked for.
   void mark_stopped() { stopped_ = true; }
 
@@ -56,6 +59,8 @@ class Process {
   protocol::ProcessId id_;
   Send send_;
   pid_t pid_ = 0;
+  TimePoint started_ = Clock::now();
+  std::optional<TimePoint> last_output_;
   std::optional<protocol::Exit> exit_;
   bool reported_ = false;
   bool stopped_ = false;

@@ -45,6 +45,15 @@ void ProcessTable::start(const protocol::Spawn& request, SpawnOptions options) {
   processes_[request.id] = std::move(process);
 }
 
+std::vector<RunningRank> ProcessTable::ranks() const {
+  std::vector<RunningRank> ranks;
+  for (const auto& [id, process] : processes_) {
+    if (!id.is_rank() || !(process->running() || stops_.contains(id))) continue;
+    ranks.push_back({id.index, process->pid(), process->started(), process->last_output()});
+  }
+  return ranks;
+}
+
 void ProcessTable::add_credit(protocol::ProcessId id, int64_t bytes) {
   if (phase_ == Phase::kFinished) return;
   if (const auto it = processes_.find(id); it != processes_.end()) it->second->add_credit(bytes);

@@ -9,6 +9,13 @@
 
 namespace hvdrun::agent {
 
+struct RunningRank {
+  int index = 0;  ///< Of its ProcessId.
+  pid_t pid = 0;
+  TimePoint started;
+  std::optional<TimePoint> last_output;
+};
+
 /// Owns every descendant of the agent, and reaps all of its children.
 class ProcessTable {
  public:
@@ -17,6 +24,8 @@ class ProcessTable {
 
   /// Does nothing once stopping.
   void start(const protocol::Spawn& request, SpawnOptions options);
+
+  [[nodiscard]] std::vector<RunningRank> ranks() const;
 
   void add_credit(protocol::ProcessId id, int64_t bytes);
   void give_input(const std::string& bytes);

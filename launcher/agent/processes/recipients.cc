@@ -197,6 +197,14 @@ bool runs_in_background(pid_t pid) {
   return ignores(pid, SIGQUIT) && (!is_shell(pid) || ignores(pid, SIGINT));
 }
 
+/// Leaves out the thread that our hook adds to a Python process.
+size_t own_thread_count(pid_t pid) {
+  const auto threads = device_probe::SystemFiles().list(proc_path(pid, "task"));
+  return std::ranges::count_if(threads, [&](const std::string& thread) {
+    return proc_text(pid, sformat("task/{}/comm", thread)) != "hvdrun-hook";
+  });
+}
+
 /// A wrapper that may be carrying the program's output, in a second thread too, has to run on.
 bool can_be_suspended(const Node& wrapper) {
   const auto captures = [&](const Node& child) {
@@ -204,8 +212,7 @@ bool can_be_suspended(const Node& wrapper) {
   };
   if (std::ranges::any_of(wrapper.wrapped, captures)) return false;
   return is_shell(wrapper.pid) ||
-         (waits_for_child(wrapper.pid) &&
-          device_probe::SystemFiles().list(proc_path(wrapper.pid, "task")).size() == 1);
+         (waits_for_child(wrapper.pid) && own_thread_count(wrapper.pid) == 1);
 }
 
 }  // namespace

@@ -43,6 +43,8 @@ void bind_to(const std::vector<int>& cpus) {
   }
   if (!options.cpus.empty()) bind_to(options.cpus);
   replace_environment(options.environment);
+  // Under Yama only ancestors may read a process. This admits py-spy, a child of the agent.
+  ::prctl(PR_SET_PTRACER, static_cast<unsigned long>(::getppid()), 0UL, 0UL, 0UL);
 
   std::vector<char*> argv;
   argv.reserve(options.command.size() + 1);

@@ -1,0 +1,20 @@
+"""What hvdrun runs inside each Python process of a rank, on Python 3.8 and later.
+
+Nothing here may raise, print or import a framework. At start-up, import only what Python has loaded
+already or has built in, since every process of the job pays for it.
+"""
+
+import os
+
+from . import recorder_default, server
+
+FOLDER = os.path.dirname(os.path.dirname(__file__))
+
+
+def start() -> None:
+    """Runs after any other sitecustomize, and before the script."""
+    for step in (recorder_default.apply, lambda: server.Server(FOLDER).start()):
+        try:  # noqa: SIM105 - contextlib is slow to import.
+            step()
+        except Exception:
+            pass

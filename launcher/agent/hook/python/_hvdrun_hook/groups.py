@@ -1,0 +1,183 @@
+"""How far this rank has come in each of torch.distributed's process groups.
+
+PyTorch has no public interface for this. There are three kinds of source:
+
+- One Flight Recorder for each back end, read with _dump_fr_trace. Gloo has it from 2.8 on.
+- The recorder of the older NCCL back end, read with _dump_nccl_trace. Reading its entries queries
+  CUDA events with the GIL held, so a quick answer reads only its counters.
+- The group's sequence number, which tells how many operations have begun and nothing more.
+"""
+
+from __future__ import annotations
+
+import pickle
+import sys
+import weakref
+from typing import Any
+
+from . import wire
+
+_LATEST = 64
+_MOST_ENTRIES = 256
+
+
+def _c10d() -> Any:
+    return sys.modules.get("torch.distributed.distributed_c10d")
+
+
+def is_initialized() -> bool:
+    return bool(getattr(getattr(_c10d(), "_world", None), "pg_names", None))
+
+
+class _Recorder:
+    """The Flight Recorder of one back end. It knows groups by numbers that differ between ranks."""
+
+    def __init__(self, backend: str) -> None:
+        self._backend = backend
+        self._seen_ids: set[str] = set()
+        self.ids: dict[str, str] = {}  # By the name of the group.
+        self.counters: dict[str, dict[str, int]] = {}  # By id.
+        self.entries: dict[str, list[dict[str, Any]]] = {}  # By id.
+        # Back ends that record by themselves count from 1, and the others from 0.
+        by_themselves = getattr(_c10d(), "_FR_SELF_RECORDING_BACKENDS", (backend,))
+        self.first_number = 1 if backend == "nccl" or backend in by_themselves else 0
+
+    def _dump(self, entries: bool, stacks: bool) -> dict[str, Any]:
+        native = sys.modules["torch"]._C._distributed_c10d
+        try:
+            if self._backend == "nccl":
+                data = native._dump_nccl_trace(entries, stacks, False)
+            elif self._backend == "gloo":
+                data = native._dump_fr_trace(entries, stacks, False)
+            else:
+                data = native._dump_fr_trace(entries, stacks, False, self._backend)
+        except (AttributeError, TypeError):
+            return {}  # This version has no such recorder.
+        dump: dict[str, Any] = pickle.loads(data)
+        return dump
+
+    def read(self, thorough: bool) -> None:
+        # PyTorch imports its compiler to resolve recorded stacks, which we must not cause.
+        dump = self._dump(thorough, thorough and "_inductor" in vars(sys.modules["torch"]))
+        has_new_group = not self._seen_ids.issuperset(dump.get("pg_status", {}))
+        if has_new_group and not thorough and self._backend != "nccl":
+            dump = self._dump(True, False)  # Only entries tell which group has which id.
+        self.counters = dump.get("pg_status", {})
+        self.entries = {}
+        for entry in dump.get("entries", ()):
+            group_id = str(entry["pg_id"])
+            if group_id not in self._seen_ids:
+                self.ids[entry["process_group"][0]] = group_id
+            if thorough:
+                self.entries.setdefault(group_id, []).append(entry)
+        self._seen_ids.update(self.counters)
+
+
+class _Member:
+    """What never changes about a group. It holds no reference that would keep the group alive."""
+
+    def __init__(self, group: Any, name: str) -> None:
+        self.name = name
+        ranks = sorted(_c10d()._world.pg_group_ranks[group])
+        everyone = len(ranks) == _c10d()._world.default_pg.size()
+        self.ranks = wire.vector([] if everyone else [wire.int32(rank) for rank in ranks])
+        self.backends: list[str] = []
+        # With one back end for GPUs and one for the CPU, the former comes first.
+        for device in sorted(group._device_types, key=lambda device: device.type == "cpu"):
+            backend = group._get_backend(device)
+            kind = backend.name()
+            if kind in self.backends:
+                continue
+            self.backends.append(kind)
+            recorder = _recorders.setdefault(kind, _Recorder(kind))
+            recorder.ids.pop(name, None)  # A destroyed group may have had this name.
+            if kind == "nccl" and hasattr(backend, "uid"):
+                recorder.ids[name] = str(backend.uid)
+
+
+_recorders: dict[str, _Recorder] = {}
+_members: weakref.WeakKeyDictionary[Any, _Member] = weakref.WeakKeyDictionary()
+
+
+def _is_finished(entry: dict[str, Any]) -> bool:
+    # Where Gloo records by itself, entries are retired without ever being called completed.
+    return bool(entry.get("retired")) or entry.get("state") == "completed"
+
+
+def _collective(entry: dict[str, Any]) -> bytes:
+    point_to_point = bool(entry.get("is_p2p"))
+    caller = wire.flag(False)
+    for frame in entry.get("frames", ()):
+        if not wire.in_library(frame["filename"]):
+            caller = wire.flag(True) + wire.frame(frame["filename"], frame["line"], frame["name"])
+            break
+    shapes = [wire.vector([wire.int64(size) for size in shape]) for shape in entry["input_sizes"]]
+    return (
+        wire.int64(entry["p2p_seq_id" if point_to_point else "collective_seq_id"])
+        + wire.flag(point_to_point)
+        + wire.text(entry["profiling_name"].split(":", 1)[-1])
+        + wire.vector(shapes)
+        + wire.vector([wire.text(name) for name in entry.get("input_dtypes", ())])
+        + wire.flag(_is_finished(entry))
+        + caller
+    )
+
+
+def _latest(entries: list[dict[str, Any]]) -> list[bytes]:
+    """Reaches back past the first unfinished entry, since a GPU may be far behind the program."""
+    unfinished = (at for at, entry in enumerate(entries) if not _is_finished(entry))
+    start = max(0, next(unfinished, len(entries)) - _LATEST, len(entries) - _MOST_ENTRIES)
+    return [_collective(entry) for entry in entries[start:]]
+
+
+def _recorded(recorder: _Recorder, name: str) -> bytes | None:
+    group_id = recorder.ids.get(name, "")
+    if group_id not in recorder.counters:
+        return None
+    started, finished = (
+        max(0, recorder.counters[group_id][f"last_{stage}_collective"] + 1 - recorder.first_number)
+        for stage in ("enqueued", "completed")
+    )
+    entries = recorder.entries.get(group_id, [])
+    if entries:
+        # The counter holds the operation that ended last, and they need not end in order.
+        finished = max(0, started - sum(not _is_finished(entry) for entry in entries))
+    counts = wire.int64(started) + wire.int64(min(started, finished))
+    return counts + wire.flag(True) + wire.vector(_latest(entries))
+
+
+def _counted(group: Any) -> bytes | None:
+    try:
+        started = group._get_sequence_number_for_group()
+    except Exception:
+        return None  # Only some back ends count.
+    return wire.int64(started) * 2 + wire.flag(False) + wire.vector([])
+
+
+def progress(thorough: bool) -> list[bytes]:
+    """An encoded protocol::GroupProgress for each group, and for each back end that it has used."""
+    if not is_initialized():
+        return []
+    members = {}
+    for group, name in list(_c10d()._world.pg_names.items()):
+        try:
+            if group not in _members:
+                _members[group] = _Member(group, name)
+            members[group] = _members[group]
+        except Exception:
+            continue  # It is just being made or destroyed.
+    for recorder in _recorders.values():
+        recorder.read(thorough)
+
+    encoded = []
+    for group, member in members.items():
+        for at, backend in enumerate(member.backends):
+            counts = _recorded(_recorders[backend], member.name)
+            if at == 0:
+                counts = counts or _counted(group)
+            if counts:
+                name = f"{member.name} ({backend})" if at else member.name
+                encoded.append(wire.text(name) + member.ranks + counts)
+    for recorder in _recorders.values():
+        recorder.entries = {}
+    return encoded

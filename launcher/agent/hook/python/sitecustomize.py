@@ -1,0 +1,68 @@
+"""hvdrun's start-up hook, which lets `hvdrun status` and the hang reports see into this process.
+
+The agent puts this folder first on PYTHONPATH. Any Python may run this file, so it keeps to syntax
+that Python 2 can read. HVDRUN_PYTHON_HOOK=0 turns the hook off.
+"""
+
+import os
+import sys
+
+# Python programs that start the real one with a copy of os.environ.
+_LAUNCHERS = (
+    "accelerate",
+    "conda",
+    "deepspeed",
+    "fabric",
+    "hatch",
+    "pdm",
+    "pipenv",
+    "poetry",
+    "torchrun",
+)
+
+
+def _is_hook_folder(path):
+    # type: (str) -> bool
+    """True also for the hook of an outer job, if hvdrun was started from one of its ranks."""
+    return os.path.basename(path) == "hvdrun-python-hook"
+
+
+def _hide_from_environ():
+    # type: () -> None
+    """Gives os.environ the user's PYTHONPATH. Children still inherit ours, from the C library."""
+    if os.path.basename(getattr(sys, "argv", [""])[0]) in _LAUNCHERS:
+        return
+    entries = os.environ["PYTHONPATH"].split(os.pathsep)
+    kept = [entry for entry in entries if not _is_hook_folder(entry)]
+    variables = os.environ._data  # type: ignore[attr-defined]
+    if kept:
+        variables[b"PYTHONPATH"] = os.fsencode(os.pathsep.join(kept))
+    else:
+        del variables[b"PYTHONPATH"]
+
+
+def _run():
+    # type: () -> None
+    hook = None
+    try:
+        if sys.version_info >= (3, 8):
+            import _hvdrun_hook as hook
+
+            _hide_from_environ()
+    except Exception:
+        pass
+    sys.path[:] = [entry for entry in sys.path if not _is_hook_folder(entry)]
+
+    # Python 2 clears the globals of a module that nothing refers to.
+    this_module = sys.modules.pop("sitecustomize")
+    try:
+        # The user's or the distribution's own. Python deals with an error from it as it would
+        # without us, and ignores the ImportError if there is none.
+        import sitecustomize  # noqa: F401
+    finally:
+        if hook is not None:
+            hook.start()
+        del this_module
+
+
+_run()

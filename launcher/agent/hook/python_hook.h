@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "launcher/agent/processes/scratch.h"
+#include "launcher/protocol/environment.h"
+
+/// Python files that every Python process of a rank runs before its script, as `sitecustomize`.
+namespace hvdrun::agent {
+
+/// Writes the files unless they are there, and puts their folder first on the PYTHONPATH of
+/// `environment`. Returns false, and changes nothing, if HVDRUN_PYTHON_HOOK turns the hook off or
+/// the files cannot be written. Throws InputError for a bad value of that variable.
+bool add_python_hook(Scratch& scratch, protocol::Environment& environment);
+
+/// Where each hooked process has a socket, named after its process id.
+std::string hook_socket_folder(const Scratch& scratch);
+
+}  // namespace hvdrun::agent

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace hvdrun::agent {
+
+/// What /proc says of one process. It comes from files that can be read even while the process is
+/// stuck in a driver, which rules out its command line and its memory map.
+struct ProcessFigures {
+  pid_t pid = 0;
+  pid_t parent = 0;
+  std::string command;
+  char state = '?';
+  std::string wait_channel;
+  bool is_python = false;
+  bool is_shell = false;
+  bool is_fork = false;    ///< It has not called exec, so it runs its parent's program.
+  double cpu_seconds = 0;  ///< With the children that it has waited for, as is `io_bytes`.
+  double main_thread_cpu_seconds = 0;
+  uint64_t resident_bytes = 0;
+  uint64_t io_bytes = 0;
+
+  [[nodiscard]] bool is_stopped() const { return state == 'T'; }
+};
+
+/// Nothing if the process is gone.
+std::optional<ProcessFigures> read_process_figures(pid_t pid);
+
+}  // namespace hvdrun::agent

@@ -1,0 +1,81 @@
+#include "launcher/agent/inspection/py_spy_output.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/format.h"
+#include "base/text.h"
+
+namespace hvdrun::agent {
+namespace {
+
+using nlohmann::json;
+
+protocol::ThreadStack thread_in(const json& thread) {
+  const json& name = thread.at("thread_name");
+  protocol::ThreadStack stack{name.is_string() ? name.get<std::string>() : "unnamed"};
+  for (const json& frame : thread.at("frames")) {
+    const auto file = frame.at("filename").get<std::string>();
+    stack.frames.push_back({file, frame.at("line").get<int>(), frame.at("name").get<std::string>(),
+                            is_library_file(file)});
+  }
+  return stack;
+}
+
+}  // namespace
+
+std::vector<protocol::ThreadStack> parse_py_spy_dump(std::string_view output, pid_t pid) {
+  std::vector<protocol::ThreadStack> threads;
+  size_t main = 0;
+  try {
+    bool found_main = false;
+    for (const json& thread : json::parse(output)) {
+      protocol::ThreadStack stack = thread_in(thread);
+      if (is_hook_thread(stack)) continue;
+      // Without a name or an id to go by, the main thread is the oldest, which comes last.
+      if (!found_main) main = threads.size();
+      found_main |= stack.name == "MainThread" || thread.value("os_thread_id", json()) == pid;
+      threads.push_back(std::move(stack));
+    }
+  } catch (const json::exception&) {
+    return {};
+  }
+  if (threads.empty()) return threads;
+  threads[main].name = "MainThread";
+  std::swap(threads[0], threads[main]);
+  return threads;
+}
+
+std::string explain_py_spy_failure(std::string_view errors, std::string_view ptrace_scope) {
+  if (contains(errors, kPySpyMissing)) {
+    return "py-spy is not installed on its host; run 'pip install py-spy' there";
+  }
+  const std::string text = lower(errors);
+  if (!contains(text, "permission denied") && !contains(text, "operation not permitted")) {
+    const auto lines = split(errors, "\n");
+    return lines.empty() ? "py-spy gave no stack" : "py-spy failed: " + last_line(lines.front());
+  }
+  if (ptrace_scope == "3") {
+    return "its host forbids reading other processes (kernel.yama.ptrace_scope is 3); the "
+           "administrator can change that, with a reboot";
+  }
+  if (ptrace_scope == "1" || ptrace_scope == "2") {
+    return sformat(
+        "its host does not let py-spy read it (kernel.yama.ptrace_scope is {}); lower that "
+        "setting, or give py-spy the capability CAP_SYS_PTRACE",
+        ptrace_scope);
+  }
+  return "py-spy is not allowed to read it; it needs the capability CAP_SYS_PTRACE, which a "
+         "container gets from --cap-add SYS_PTRACE";
+}
+
+bool is_library_file(std::string_view path) {
+  return path.starts_with("<frozen ") || contains(path, "/site-packages/") ||
+         contains(path, "/dist-packages/") || contains(path, "/lib/python3.") ||
+         contains(path, "/lib64/python3.");
+}
+
+bool is_hook_thread(const protocol::ThreadStack& thread) {
+  return !thread.frames.empty() && thread.frames.back().file.ends_with("/_hvdrun_hook/server.py");
+}
+
+}  // namespace hvdrun::agent
