@@ -12,9 +12,13 @@ hvdrun_component(cli/options
     flags.cc
     host_choice.cc
     join_choice.cc
+    python_program.cc
     request.cc
     spellings.cc
     stall_limits.cc
+    torchrun_defaults.cc
+    torchrun_flags.cc
+    torchrun_values.cc
     tuning.cc
     values.cc
   USES launcher/spec

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/net.h"
+#include "cli/options/host_choice.h"
 #include "discovery/hostfile/host_name.h"
 #include "discovery/schedulers/allocation.h"
 #include "discovery/schedulers/stray_variables.h"
@@ -65,9 +66,9 @@ void fit_to_batch_job(const Options& options, launcher::JobSpec& job) {
   auto allocation = readable_allocation(options);
   if (!allocation || discovery::is_mpijob_launcher(job.inherited_environment)) return;
   const HostOptions& given = options.hosts;
-  const bool has_script = job.elastic && !job.elastic->script.empty();
-  job.batch.counts_decide =
-      !has_script && !given.list && !given.file && !given.slots && !job.num_proc;
+  const bool has_script = job.restarts.discovery || (job.elastic && !job.elastic->script.empty());
+  job.batch.counts_decide = !has_script && !given.list && !given.file && !given.slots &&
+                            !job.num_proc && !asked_ranks_per_host(options);
   if (allocation->scheduler == Scheduler::kSlurm) return;
 
   job.batch.scheduler = allocation->scheduler == Scheduler::kPbs   ? "PBS"

@@ -21,9 +21,15 @@ struct JobSpec;
 /// and warnings. CLI11 is slow to compile, so only command.cc includes it.
 namespace hvdrun::cli {
 
-/// An abbreviation is looked up among horovodrun's flags first, so that a new flag never makes an
-/// old command line ambiguous.
-enum class Origin { kHorovod, kNew };
+/// An abbreviation is looked up among horovodrun's flags first, then among hvdrun's own, and then
+/// among torchrun's, so that a later flag never makes an old command line ambiguous. The flags that
+/// torchrun has may also be written with underscores.
+enum class Origin {
+  kHorovod,
+  kNew,
+  kShared,  ///< One of hvdrun's own, which torchrun has too.
+  kTorchrun,
+};
 
 /// Goes before each value that is passed to Command::parse(). CLI11 would otherwise give values
 /// such as "{}", "[[aa]]" and "--" a meaning of its own.

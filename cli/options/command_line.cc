@@ -1,11 +1,13 @@
 #include "cli/options/command_line.h"
 
+#include <algorithm>
 #include <map>
 
 #include "cli/options/batch_job.h"
 #include "cli/options/config_file.h"
 #include "cli/options/flags.h"
 #include "cli/options/spellings.h"
+#include "discovery/schedulers/slurm_task.h"
 
 namespace hvdrun::cli {
 
@@ -18,6 +20,8 @@ CommandLine::CommandLine(std::span<const std::string> words, launcher::Environme
   options_.job.command = line.program;
   root_->parse(line.words);
   if (words.empty() || options_.help || options_.version) return;
+  options_.job.torchrun.is_its_command = std::ranges::any_of(
+      flags_, [](const Flag* flag) { return flag->origin == Origin::kTorchrun && flag->given(); });
   read_variables();
   if (options_.config_file) {
     read_config_file();
@@ -29,8 +33,11 @@ CommandLine::CommandLine(std::span<const std::string> words, launcher::Environme
 
 void CommandLine::read_variables() {
   const launcher::Environment& environment = options_.job.inherited_environment;
+  const bool inside_a_rank = discovery::inside_a_rank(environment);
   for (const Flag* flag : flags_) {
     if (flag->extras.variable.empty() || flag->given()) continue;
+    // A rank of torchrun inherits the variables that were meant for torchrun.
+    if (inside_a_rank && flag->extras.variable.starts_with("PET_")) continue;
     const auto found = environment.find(flag->extras.variable);
     if (found == environment.end() || found->second.empty()) continue;
     flag->binding.assign({{Value{found->second, found->first}}});

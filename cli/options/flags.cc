@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/typed_text.h"
 #include "cli/options/host_choice.h"
-#include "cli/options/join_choice.h"
+#include "cli/options/torchrun_flags.h"
 #include "cli/options/tuning.h"
 #include "discovery/plan/rank_plan.h"
 
@@ -128,7 +128,7 @@ void add_host_flags(Command& command, Options& options) {
       {.exclusive_group = "hosts"});
   command.add(kHorovod, "--slots-per-host",
               into(hosts.slots, whole_number(1, discovery::kMaxSlots)),
-              "The slots of each host that gives no count.");
+              "The slots of each host that gives no count.", {.exclusive_group = kSlotFlags});
   command.add(kNew, "--include", each_into(hosts.include, text("LIST")),
               "Use only these hosts or GPUs, as in node1,node2:0-3.");
   command.add(kNew, "--exclude", each_into(hosts.exclude, text("LIST")),
@@ -138,19 +138,6 @@ void add_host_flags(Command& command, Options& options) {
                       "{}; {} for pods, Slurm's prolog and copies on other nodes.",
                       to_seconds(options.job.start_timeout), to_seconds(kPodStartTimeout)),
               {.variable = "HOROVOD_START_TIMEOUT", .zero_is_unset = true});
-}
-
-void add_join_flags(Command& command, JoinFlags& join) {
-  command.start_group("One hvdrun on each node");
-  command.add(kNew, "--nnodes", into(join.nodes, node_count()),
-              "This command runs on N nodes, or on MIN:MAX, and its copies make one job. Default: "
-              "$PET_NNODES, or srun's tasks.");
-  command.add(kNew, "--node-rank", into(join.node_rank, whole_number(0, discovery::kMaxHosts)),
-              "This node's number. Node 0 leads. Without numbers, the endpoint's host does.");
-  command.add(kNew, "--rdzv-endpoint", into(join.endpoint, endpoint()),
-              "Where the leading node listens for the others.");
-  command.add(kNew, "--rdzv-id", into(join.id, text("ID")),
-              "Only copies with the same id join each other.");
 }
 
 void add_rank_flags(Command& command, JobSpec& job) {
@@ -167,7 +154,8 @@ void add_rank_flags(Command& command, JobSpec& job) {
       kNew, "--device", into(job.device, device_kind()),
       "auto, cpu, gpu, cuda, rocm or xpu. A host without that kind fails before any rank starts.");
   command.add(kNew, "--cpu-bind", into(job.binding, cpu_binding),
-              "none, gpu (the cores near each rank's GPU) or cores (an equal share). Default: {}.");
+              "none, gpu (the cores near each rank's GPU) or cores (an equal share). Default: {}.",
+              {.exclusive_group = kBindingFlags});
   command.add(kNew, "--grace-time", into(job.grace_time, seconds(0)),
               "The time between asking ranks to stop and killing them. Default: 5 after a failure; "
               "after a signal 30, or as long as the scheduler or pod allows.");
@@ -177,9 +165,10 @@ void add_rank_flags(Command& command, JobSpec& job) {
 
 void add_restart_flags(Command& command, launcher::RestartOptions& restarts) {
   command.start_group("Restarts");
-  command.add(kNew, "--max-restarts", into(restarts.limit, whole_number(0, INT_MAX)),
+  command.add(kShared, "--max-restarts", into(restarts.limit, whole_number(0, INT_MAX)),
               "Start a failed job again, up to N times. Listed hosts that the job does not need "
-              "are spares. Default: {}.");
+              "are spares. Default: {}.",
+              {.variable = "PET_MAX_RESTARTS"});
   command.add(kNew, "--health-check", into(restarts.health_check, shell_command()),
               "A shell command that runs on each host before each attempt. A host that fails it "
               "is left out.");
@@ -196,6 +185,9 @@ void add_elastic_flags(Command& command, Options& options) {
   elastic::Options& elastic = options.elastic;
   const FlagExtras elastic_only{.is_idle = [](const JobSpec& job) { return !job.elastic; },
                                 .idle_reason = " on a job that is not elastic"};
+  const FlagExtras changing_hosts_only{
+      .is_idle = [](const JobSpec& job) { return !job.elastic && !job.restarts.discovery; },
+      .idle_reason = elastic_only.idle_reason};
   command.start_group("Elastic jobs");
   command.add(kHorovod, "--host-discovery-script", into(elastic.script, shell_command()),
               "A shell command that prints the hosts, as in a hostfile. It is run every second, "
@@ -210,16 +202,16 @@ void add_elastic_flags(Command& command, Options& options) {
       kHorovod, "--elastic-timeout", into(elastic.timeout, seconds(1)),
       "The limit on each wait for hosts or workers. Default: $HOROVOD_ELASTIC_TIMEOUT or {}.",
       {.variable = "HOROVOD_ELASTIC_TIMEOUT",
-       .is_idle = elastic_only.is_idle,
+       .is_idle = changing_hosts_only.is_idle,
        .idle_reason = elastic_only.idle_reason});
   command.add(kHorovod, "--reset-limit", into(elastic.reset_limit, whole_number(0, INT_MAX)),
               "Fail rather than change the ranks over N times.", elastic_only);
   command.add(
       kHorovod, "--blacklist-cooldown-range", cooldown_range(elastic),
       "The seconds before a failed host is tried again, which double each time. Default: {}.",
-      elastic_only);
+      changing_hosts_only);
   command.add(kNew, "--discovery-timeout", into(elastic.script_timeout, seconds(0.1)),
-              "The limit on one run of the script. Default: {}.", elastic_only);
+              "The limit on one run of the script. Default: {}.", changing_hosts_only);
 }
 
 void add_output_flags(Command& command, Options& options) {
@@ -375,6 +367,7 @@ constexpr char kExamples[] = R"(Examples:
   hvdrun -np 4 python train.py                     4 ranks on this machine
   hvdrun -np 8 -H node1:4,node2:4 python train.py  4 on each of two hosts
   hvdrun -H 'gpu[01-16]' python train.py           one rank for every GPU
+  hvdrun --nproc-per-node 8 train.py               as with torchrun
   hvdrun --mpi --hostfile hosts python train.py    through MPI
   hvdrun check --hostfile hosts                    are the hosts ready?
   hvdrun --dry-run -np 6 --hostfile hosts          where would each rank run?
@@ -383,6 +376,11 @@ constexpr char kExamples[] = R"(Examples:
 constexpr char kNotes[] =
     R"(A flag may be shortened to any unique prefix. Each on/off flag of the runtime
 has an opposite, such as --no-autotune or --stall-check.
+
+torchrun's flags may be written with underscores too, and take their defaults
+from its PET_ variables. A program that ends in .py is run by Python. If it is
+named that way and no flag gives ranks or hosts, a node has one rank, as under
+torchrun.
 
 Exit status: that of the first rank to fail, or 128 + its signal; 2 for bad
 usage or input; 255 for a host that was unreachable or lost.
@@ -409,6 +407,7 @@ std::unique_ptr<Command> declare_command(Options& options) {
   add_controller_flags(*root, options.job);
   add_runtime_flags(*root, options);
   add_information_flags(*root, options);
+  add_torchrun_flags(*root, options);
   add_horovod_only_flags(*root, options);
   add_flags_without_effect(*root);
   add_subcommands(*root, options);

@@ -15,8 +15,14 @@ struct ChosenHosts {
   discovery::SlurmNodes slurm;
 };
 
-/// The hosts of the flags or else of the scheduler, after --include, --exclude and
-/// --slots-per-host. Reads the hostfile. Throws InputError.
+/// Whether a flag gives the hosts, or a script that lists them.
+bool lists_hosts(const Options& options);
+
+/// What --nproc-per-node, its variable or torchrun's default ask for on every host.
+std::optional<discovery::RanksPerHost> asked_ranks_per_host(const Options& options);
+
+/// The hosts of the flags or else of the scheduler, after --include, --exclude,
+/// --slots-per-host and --nproc-per-node. Reads the hostfile. Throws InputError.
 ChosenHosts choose_hosts(const Options& options);
 
 /// The same for one of several copies of hvdrun, which is this machine unless the leader reaches

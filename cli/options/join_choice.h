@@ -1,20 +1,23 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "cli/options/options.h"
-#include "cli/options/values.h"
 
 /// Whether this hvdrun is one of several copies that make one job.
 namespace hvdrun::cli {
 
-/// N or MIN:MAX.
-Type<NodeCount> node_count();
-/// HOST, HOST:PORT or [ADDRESS]:PORT.
-Type<Endpoint> endpoint();
+struct JoinChoice {
+  /// Set if the copies are the hosts. One copy means this machine alone.
+  std::optional<launcher::JoinOptions> join;
+  /// Set if this command reaches the hosts by itself, and --nnodes says how many to use.
+  std::optional<launcher::HostCount> host_count;
+  std::vector<std::string> warnings;
+};
 
-/// From the flags, else the PET_ variables of Kubeflow's PyTorch jobs, else Slurm's tasks. Nothing
-/// if none of them applies. A result with one copy means this machine alone. Throws InputError.
-std::optional<launcher::JoinOptions> choose_join(const Options& options);
+/// From `options`, as with_torchrun_defaults() returns them, else Slurm's tasks. Throws InputError.
+JoinChoice choose_join(const Options& options);
 
 }  // namespace hvdrun::cli

@@ -18,10 +18,21 @@ struct StatusOptions {
   std::optional<int> pid;
 };
 
+/// Of each of these groups of flags, a command may have only one.
+inline constexpr char kSlotFlags[] = "slots";
+inline constexpr char kBindingFlags[] = "binding";
+
+struct NprocPerNode {
+  discovery::RanksPerHost ranks;
+  /// Set if the value names a kind of GPU.
+  std::optional<device_probe::DeviceKind> device;
+};
+
 struct HostOptions {
   std::optional<std::string> list;
   std::optional<std::string> file;
   std::optional<int> slots;
+  std::optional<NprocPerNode> ranks_per_host;
   std::vector<std::string> include;
   std::vector<std::string> exclude;
 };
@@ -36,12 +47,39 @@ struct Endpoint {
   std::optional<int> port;
 };
 
+enum class RendezvousBackend { kStatic, kC10d, kEtcd };
+
+struct RendezvousConfig {
+  std::optional<Duration> join_timeout;
+  std::optional<Duration> last_call;
+  bool is_host = false;
+  std::vector<std::string> unused_keys;
+};
+
 /// For a command that runs once on each node.
 struct JoinFlags {
   std::optional<NodeCount> nodes;
   std::optional<int> node_rank;
   std::optional<Endpoint> endpoint;
   std::optional<std::string> id;
+  bool standalone = false;
+  std::optional<RendezvousBackend> backend;
+  std::optional<RendezvousConfig> config;
+  std::optional<Endpoint> master;
+  std::optional<int> master_port;
+  std::optional<Endpoint> local_address;
+
+  /// Whether `nodes` came from a flag, rather than from a pod's variable.
+  bool nodes_from_flag = false;
+  /// The same for `node_rank` or `endpoint`.
+  bool meeting_from_flags = false;
+};
+
+/// How to run the program.
+struct ProgramFlags {
+  bool module = false;
+  bool no_python = false;
+  bool run_path = false;
 };
 
 struct ShownRanks {
@@ -74,6 +112,10 @@ struct Options {
 
   HostOptions hosts;
   JoinFlags join;
+  ProgramFlags program;
+  /// The defaults are torchrun's: one node, and one rank on each node.
+  bool places_as_torchrun = false;
+  std::optional<Duration> shutdown_timeout;
   /// Zero if it was not given.
   Duration start_timeout{};
   std::optional<Duration> wait_for_hosts;

@@ -6,12 +6,14 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/setting.h"
 #include "base/shell_words.h"
 #include "base/typed_text.h"
 #include "cli/options/batch_job.h"
 #include "cli/options/host_choice.h"
 #include "cli/options/join_choice.h"
 #include "cli/options/stall_limits.h"
+#include "cli/options/torchrun_defaults.h"
 #include "discovery/plan/rank_plan.h"
 
 namespace hvdrun::cli {
@@ -61,6 +63,7 @@ std::optional<elastic::Options> elastic_options(const Options& options,
         "the hosts to use, as with: --host-discovery-script './hosts.sh | grep -v node3'");
   }
   elastic.default_slots = options.hosts.slots;
+  elastic.ranks_per_host = asked_ranks_per_host(options);
   if (!elastic.default_slots && in_mpijob(options) && !hosts.hosts.empty()) {
     // Its script prints no counts, and its hostfile has the same for every worker.
     elastic.default_slots = hosts.hosts.back().slots;
@@ -122,31 +125,48 @@ std::optional<std::vector<int>> shown_ranks(const Options& options,
                            in_quotes(text), lowest >= *size ? "none of" : "more than", *size - 1));
 }
 
+std::vector<std::string> unused_key_warning(const std::optional<RendezvousConfig>& config) {
+  if (!config || config->unused_keys.empty()) return {};
+  return {sformat("in --rdzv-conf, {} {} no effect: hvdrun's nodes meet without torchrun's store",
+                  in_words(config->unused_keys, "and"),
+                  config->unused_keys.size() == 1 ? "has" : "have")};
+}
+
 }  // namespace
 
-Request make_request(const Options& options) {
-  std::optional<launcher::JoinOptions> join = choose_join(options);
+Request make_request(const Options& given) {
+  const Options options = with_torchrun_defaults(given);
+  auto [join, host_count, warnings] = choose_join(options);
   const ChosenHosts chosen = join ? hosts_of_copy(options, *join) : choose_hosts(options);
+  std::ranges::copy(chosen.list.warnings, std::back_inserter(warnings));
+  std::ranges::copy(unused_key_warning(given.join.config), std::back_inserter(warnings));
+  if (host_count && options.min_size) {
+    if (host_count->most > 1) {
+      throw InputError(
+          "give --nnodes or --min-np, not both\n  With --nnodes the job changes its size by "
+          "restarting. --min-np is for programs that use hvd.elastic.");
+    }
+    host_count.reset();
+  }
   auto elastic = elastic_options(options, chosen.list);
   const bool has_script = elastic && !elastic->script.empty();
-  const std::optional<NodeCount> nodes = join ? std::nullopt : options.join.nodes;
   // With --nnodes, a job follows the script by restarting, which any program can.
-  const auto discovery = has_script && nodes && !options.min_size
-                             ? std::exchange(elastic, std::nullopt)
-                             : std::nullopt;
+  const auto discovery = host_count ? std::exchange(elastic, std::nullopt) : std::nullopt;
   const LogLevel default_level = options.job.verbose ? LogLevel::kInfo : LogLevel::kWarning;
 
   Request request{.job = options.job,
                   .log_level = parse_log_level(tuned(options, "LOG_LEVEL")).value_or(default_level),
                   .log_with_time = tuned(options, "LOG_HIDE_TIME") == "0",
-                  .warnings = chosen.list.warnings};
+                  .warnings = std::move(warnings)};
   launcher::JobSpec& job = request.job;
   if (!has_script) job.hosts = chosen.list.hosts;
   job.hosts_source = has_script ? "the discovery script" : chosen.list.source;
   job.elastic = elastic;
   job.restarts.discovery = discovery;
-  if (nodes) job.host_count = {nodes->least, nodes->most};
+  job.host_count = host_count;
   if (join && join->max_copies > 1) job.join = std::move(join);
+  // Where copies meet, the leader listens on that port itself.
+  if (job.join) job.torchrun.master_port.reset();
   // A script may name hosts outside the allocation, which srun cannot reach.
   job.transport = transport_options(options, has_script ? ChosenHosts{} : chosen);
   job.start_timeout = options.start_timeout == Duration()

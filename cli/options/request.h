@@ -19,6 +19,6 @@ struct Request {
 
 /// Works out what depends on several options, or on the scheduler. Reads the hostfile, and connects
 /// to nothing. Throws InputError.
-Request make_request(const Options& options);
+Request make_request(const Options& given);
 
 }  // namespace hvdrun::cli

@@ -19,18 +19,30 @@ struct Match {
   std::optional<std::string> attached;
 };
 
+/// The flag's spellings, with the one in underscores if torchrun has the flag.
+std::vector<std::string> all_spellings(const Flag& flag) {
+  std::vector<std::string> spellings = flag.spellings;
+  if (flag.origin != Origin::kShared && flag.origin != Origin::kTorchrun) return spellings;
+  std::string& name = spellings.emplace_back(flag.long_name());
+  std::replace(name.begin() + 2, name.end(), '-', '_');
+  return spellings;
+}
+
 /// The flags that `word` may mean. An exact spelling wins over abbreviations and "-p22", and among
-/// those, horovodrun's flags win over ours.
+/// those, the flag's Origin decides.
 std::vector<Match> matches_of(const std::string& word, const Command& command) {
   const size_t equals = word.find('=');
   const std::string typed = word.substr(0, equals);
   const auto after_equals = equals == kNone ? std::nullopt : std::optional(word.substr(equals + 1));
   std::vector<Match> horovods;
   std::vector<Match> ours;
+  std::vector<Match> torchruns;
   for (const Flag* flag : command.flags()) {
-    std::vector<Match>& loose = flag->origin == Origin::kHorovod ? horovods : ours;
+    std::vector<Match>& loose = flag->origin == Origin::kHorovod    ? horovods
+                                : flag->origin == Origin::kTorchrun ? torchruns
+                                                                    : ours;
     const bool is_internal = flag->origin == Origin::kNew && flag->extras.hidden;
-    for (const std::string& spelling : flag->spellings) {
+    for (const std::string& spelling : all_spellings(*flag)) {
       if (spelling == typed) return {{flag, spelling, after_equals}};
       if (is_internal || (!loose.empty() && loose.back().flag == flag)) continue;
       if (spelling == word.substr(0, 2)) {
@@ -40,7 +52,8 @@ std::vector<Match> matches_of(const std::string& word, const Command& command) {
       }
     }
   }
-  return horovods.empty() ? ours : horovods;
+  if (!horovods.empty()) return horovods;
+  return ours.empty() ? torchruns : ours;
 }
 
 [[noreturn]] void unknown_flag(const std::string& word, const Command& command) {
