@@ -9,6 +9,7 @@
 #include "contract/variables.h"
 #include "launcher/agent/mpi/lifeline.h"
 #include "launcher/agent/processes/descendants.h"
+#include "launcher/agent/processes/error_file.h"
 #include "launcher/agent/processes/keeper.h"
 #include "launcher/protocol/signal_name.h"
 
@@ -110,6 +111,7 @@ protocol::Environment Agent::in_job_folder(protocol::Environment variables) cons
 
 protocol::Environment Agent::environment_for(const protocol::Spawn& request) {
   protocol::Environment environment = in_job_folder(process_variables(host_, request));
+  add_error_file(scratch_, request.id, environment);
   if (!rendezvous_) rendezvous_.emplace(loop_, sender());
   environment[contract::kRendezvousAddressVariable] = rendezvous::HttpFront::kAddress;
   environment[contract::kRendezvousPortVariable] = std::to_string(rendezvous_->port());

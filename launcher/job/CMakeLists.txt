@@ -1,6 +1,9 @@
+find_package(nlohmann_json REQUIRED)
+
 hvdrun_component(launcher/job
   SOURCES
     cpu_shares.cc
+    error_file.cc
     exit_text.cc
     first_cause.cc
     fixed_policy.cc
@@ -9,4 +12,5 @@ hvdrun_component(launcher/job
     roll_calls.cc
     shutdown.cc
     supervisor.cc
-  USES launcher/hosts launcher/output launcher/stall launcher/status)
+  USES launcher/hosts launcher/output launcher/stall launcher/status
+  LINKS nlohmann_json::nlohmann_json)

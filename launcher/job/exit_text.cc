@@ -1,33 +1,58 @@
 #include "launcher/job/exit_text.h"
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
 #include "base/format.h"
 #include "base/text.h"
+#include "launcher/job/error_file.h"
 #include "launcher/protocol/signal_name.h"
 
 namespace hvdrun::launcher {
 namespace {
 
 constexpr size_t kTailLines = 10;
+constexpr size_t kRecordedLines = 30;
 constexpr size_t kLineBytes = 400;
 
+using Lines = std::vector<std::string>;
+
 /// As a terminal would leave them: of a progress bar, only the last state.
-std::vector<std::string> last_lines(const std::string& text) {
-  std::vector<std::string> lines;
+Lines visible_lines(const std::string& text) {
+  Lines lines;
   for (std::string line : split_at(text, '\n')) {
     line.erase(line.find_last_not_of("\r ") + 1);
     line.erase(0, line.rfind('\r') + 1);
+    if (!line.empty()) lines.push_back(std::move(line));
+  }
+  return lines;
+}
+
+/// The last `limit` lines under a heading. Empty if there are no lines.
+std::string section(std::string_view heading, Lines lines, size_t limit) {
+  if (lines.size() > limit) lines.erase(lines.begin(), lines.end() - static_cast<int>(limit));
+  std::string text;
+  for (std::string& line : lines) {
     if (line.size() > kLineBytes) {
       size_t end = kLineBytes;
       while (end > kLineBytes - 4 && (line[end] & 0xC0) == 0x80) --end;  // Not inside a character.
       line = line.substr(0, end) + "...";
     }
-    if (!line.empty()) lines.push_back(std::move(line));
+    text += "\n    " + line;
   }
-  if (lines.size() > kTailLines) lines.erase(lines.begin(), lines.end() - kTailLines);
-  return lines;
+  return text.empty() ? "" : sformat("\n  {}:{}", heading, text);
+}
+
+/// The lines of stderr that follow Python's own print of the recorded error; all if it has none.
+Lines lines_after(Lines printed, const Lines& recorded) {
+  // PyTorch puts "[rank0]: " before each line, and the tail of stderr may begin within a line.
+  const auto found = std::find_if(printed.rbegin(), printed.rend(), [&](const std::string& line) {
+    return line.ends_with(recorded.back()) ||
+           (&line == &printed.front() && recorded.back().ends_with(line));
+  });
+  printed.erase(printed.begin(), found.base());
+  return printed;
 }
 
 }  // namespace
@@ -41,9 +66,11 @@ std::string describe_exit(const protocol::Exit& exit) {
 }
 
 std::string last_words(const protocol::Exit& exit) {
-  std::string text;
-  for (const std::string& line : last_lines(exit.stderr_tail)) text += "\n    " + line;
-  return text.empty() ? "" : "\n  Its last lines of stderr:" + text;
+  Lines printed = visible_lines(exit.stderr_tail);
+  const Lines recorded = visible_lines(recorded_text(exit.recorded_error));
+  if (!recorded.empty()) printed = lines_after(std::move(printed), recorded);
+  return section("The error that it recorded", recorded, kRecordedLines) +
+         section("Its last lines of stderr", std::move(printed), kTailLines);
 }
 
 std::string rank_list(const std::set<int>& ranks) {

@@ -168,7 +168,8 @@ Outcome FirstCause::outcome() const {
   if (origin.loss) return *origin.loss;
   if (speaks_for_itself(trace)) {
     return {origin.exit.status(),
-            describe(origin) + other_failures(origin, origin) + last_words(origin.exit), true};
+            describe(origin) + other_failures(origin, origin) + last_words(origin.exit), true, "",
+            origin.exit.recorded_error};
   }
   const Process& first = processes_.at(failures_.front());
   if (first.loss) return *first.loss;

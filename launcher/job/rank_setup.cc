@@ -1,9 +1,11 @@
 #include "launcher/job/rank_setup.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/format.h"
 #include "contract/variables.h"
+#include "discovery/hostfile/host_name.h"
 #include "launcher/job/cpu_shares.h"
 #include "launcher/spec/agent_setup.h"
 #include "rendezvous_server/http_front.h"
@@ -38,26 +40,77 @@ Environment own_variables(const JobSpec& spec, const JobHost& host, const Attemp
   return variables;
 }
 
-Environment torchrun_variables(const JobSpec& spec, const Layout& layout, const Placement& place,
-                               const Attempt& attempt) {
+const std::string& role_of(const JobSpec& spec, const JobHost& host) {
+  return host.role.empty() ? spec.torchrun.role : host.role;
+}
+
+/// The user's address is of use only if it leads to rank 0, which a restart may have moved.
+std::string master_address(const JobSpec& spec, const Layout& layout) {
   const JobHost& first = layout.hosts.front();
-  Environment variables{{"RANK", to_string(place.rank)},
-                        {"WORLD_SIZE", to_string(place.size)},
-                        {"LOCAL_RANK", to_string(place.local_rank)},
-                        {"LOCAL_WORLD_SIZE", to_string(place.local_size)},
-                        {"GROUP_RANK", to_string(place.host)},
-                        {"GROUP_WORLD_SIZE", to_string(layout.hosts.size())},
-                        {"ROLE_NAME", "default"},
-                        {"ROLE_RANK", to_string(place.rank)},
-                        {"ROLE_WORLD_SIZE", to_string(place.size)},
-                        {"MASTER_ADDR", first.interface.address},
-                        {"TORCHELASTIC_RUN_ID", attempt.job_id},
-                        {"TORCHELASTIC_RESTART_COUNT", to_string(attempt.restarts)},
-                        {"TORCHELASTIC_MAX_RESTARTS", to_string(spec.restarts.limit)}};
-  if (!first.report.free_ports.empty()) {
-    variables["MASTER_PORT"] = to_string(first.report.free_ports.front());
+  const std::string& asked = spec.torchrun.master_address;
+  const bool is_loopback = asked == "localhost" || asked == "::1" || asked.starts_with("127.");
+  const bool leads_there = is_loopback
+                               ? layout.hosts.size() == 1
+                               : discovery::same_host_name(asked, first.report.hostname) ||
+                                     discovery::same_host_name(asked, first.name) ||
+                                     std::ranges::count(first.report.interfaces, asked,
+                                                        &device_probe::Interface::address) > 0;
+  return !asked.empty() && leads_there ? asked : first.interface.address;
+}
+
+/// The variables of torchrun that are the same in all ranks.
+Environment torchrun_job_variables(const JobSpec& spec, const Layout& layout,
+                                   const Attempt& attempt) {
+  const TorchrunOptions& asked = spec.torchrun;
+  Environment variables{
+      {"WORLD_SIZE", to_string(layout.plan.size())},
+      {"GROUP_WORLD_SIZE", to_string(layout.hosts.size())},
+      {"MASTER_ADDR", master_address(spec, layout)},
+      {"TORCHELASTIC_RUN_ID", asked.run_id.empty() ? attempt.job_id : asked.run_id},
+      {"TORCHELASTIC_RESTART_COUNT", to_string(attempt.restarts)},
+      {"TORCHELASTIC_MAX_RESTARTS", to_string(spec.restarts.limit)}};
+  if (asked.master_port) {
+    variables["MASTER_PORT"] = to_string(*asked.master_port);
+  } else if (const auto& ports = layout.hosts.front().report.free_ports; !ports.empty()) {
+    variables["MASTER_PORT"] = to_string(ports.front());
+  }
+  if (asked.is_its_command) {
+    variables["TORCHELASTIC_USE_AGENT_STORE"] = "False";  // Rank 0 serves the store.
+    variables["TORCHELASTIC_SIGNALS_TO_HANDLE"] = "SIGTERM,SIGINT,SIGHUP,SIGQUIT";
   }
   return variables;
+}
+
+Environment torchrun_rank_variables(const JobSpec& spec, const Placement& place) {
+  return {{"RANK", to_string(place.rank)},
+          {"LOCAL_RANK", to_string(spec.torchrun.virtual_local_rank ? 0 : place.local_rank)},
+          {"LOCAL_WORLD_SIZE", to_string(place.local_size)},
+          {"GROUP_RANK", to_string(place.host)}};
+}
+
+/// For each rank, its place among the ranks that have its role.
+std::vector<Environment> role_variables(const JobSpec& spec, const Layout& layout) {
+  std::vector<Environment> ranks;
+  std::map<std::string, int> sizes;
+  for (const Placement& place : layout.plan) {
+    const std::string& role = role_of(spec, layout.hosts[place.host]);
+    ranks.push_back({{"ROLE_NAME", role}, {"ROLE_RANK", to_string(sizes[role]++)}});
+  }
+  for (Environment& rank : ranks) rank["ROLE_WORLD_SIZE"] = to_string(sizes[rank["ROLE_NAME"]]);
+  return ranks;
+}
+
+/// torchrun replaces this text in the arguments of its program.
+std::vector<std::string> command_of(const JobSpec& spec, const Placement& place) {
+  constexpr std::string_view kMacro = "${local_rank}";
+  std::vector<std::string> words = program_words(spec);
+  if (!spec.torchrun.names_program) return words;
+  for (std::string& word : words) {
+    for (size_t at = 0; (at = word.find(kMacro, at)) != std::string::npos;) {
+      word.replace(at, kMacro.size(), to_string(place.local_rank));
+    }
+  }
+  return words;
 }
 
 Environment jax_variables(const Layout& layout, const Placement& place) {
@@ -100,8 +153,9 @@ Environment default_variables(const JobSpec& spec, const JobHost& host, const Pl
   if (host.report.nccl_interface_file.empty() || !spec.network.interfaces.empty()) {
     variables["NCCL_SOCKET_IFNAME"] = nccl_interface(host);
   }
+  if (spec.torchrun.is_its_command) variables["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "1";
   // Left alone, each JAX process would take every GPU of its host.
-  if (host.ranks > 1 && host.ranks <= std::ssize(host.gpus)) {
+  if (!spec.torchrun.virtual_local_rank && host.ranks > 1 && host.ranks <= std::ssize(host.gpus)) {
     variables["JAX_LOCAL_DEVICE_IDS"] = to_string(place.local_rank);
   }
   // Left alone, the first rank on a shared GPU would take most of its memory.
@@ -112,9 +166,14 @@ Environment default_variables(const JobSpec& spec, const JobHost& host, const Pl
   return variables;
 }
 
-device_probe::VariableChanges gpu_variables(const JobSpec& spec, const JobHost& host) {
+device_probe::VariableChanges gpu_variables(const JobSpec& spec, const JobHost& host,
+                                            const Placement& place) {
   device_probe::VariableChanges changes;
-  if (host.gpus_restricted) changes = device_probe::visibility_variables(host.gpus);
+  if (spec.torchrun.virtual_local_rank && !host.gpus.empty()) {
+    changes = device_probe::visibility_variables({host.gpus[place.local_rank % host.gpus.size()]});
+  } else if (host.gpus_restricted) {
+    changes = device_probe::visibility_variables(host.gpus);
+  }
   changes.merge(device_probe::device_variables(spec.device, host.report.devices));
   return changes;
 }
@@ -122,19 +181,24 @@ device_probe::VariableChanges gpu_variables(const JobSpec& spec, const JobHost& 
 std::vector<CpuList> cpus_by_local_rank(CpuBinding binding, const JobHost& host) {
   std::vector<CpuList> nearby(host.ranks);
   if (binding == CpuBinding::kNone) return nearby;
-  if (binding == CpuBinding::kGpu && !host.gpus.empty()) {
+  if (binding != CpuBinding::kCores && !host.gpus.empty()) {
     for (size_t i = 0; i < nearby.size(); ++i) {
       nearby[i] = host.gpus[i % host.gpus.size()].nearby_cpus;
     }
   }
-  return share_cpus(host.report.cores, nearby);
+  if (binding != CpuBinding::kNearGpu) return share_cpus(host.report.cores, nearby);
+  for (CpuList& cpus : nearby) {
+    std::erase_if(cpus,
+                  [&](int cpu) { return std::ranges::count(host.report.devices.cpus, cpu) == 0; });
+  }
+  return nearby;
 }
 
 protocol::Spawn spawn_of(const JobSpec& spec, const JobHost& host, const Placement& place,
                          const Attempt& attempt, const CpuList& cpus, Environment variables) {
   protocol::Spawn spawn{.id = protocol::ProcessId::rank(place.rank),
-                        .command = program_words(spec),
-                        .variables = gpu_variables(spec, host),
+                        .command = command_of(spec, place),
+                        .variables = gpu_variables(spec, host, place),
                         .defaults = default_variables(spec, host, place, cpus),
                         .cpus = cpus,
                         .direct_addresses = {rendezvous::HttpFront::kAddress},
@@ -153,10 +217,14 @@ protocol::Spawn spawn_of(const JobSpec& spec, const JobHost& host, const Placeme
 std::vector<Task> rank_tasks(const JobSpec& spec, const Layout& layout, const Attempt& attempt) {
   std::vector<Task> tasks;
   std::vector<CpuList> cpus;
+  const Environment of_job = torchrun_job_variables(spec, layout, attempt);
+  std::vector<Environment> roles = role_variables(spec, layout);
   for (const Placement& place : layout.plan) {
     const JobHost& host = layout.hosts[place.host];
     if (place.local_rank == 0) cpus = cpus_by_local_rank(spec.binding, host);
-    Environment variables = torchrun_variables(spec, layout, place, attempt);
+    Environment variables = of_job;
+    variables.merge(torchrun_rank_variables(spec, place));
+    variables.merge(roles[place.rank]);
     variables.merge(jax_variables(layout, place));
     tasks.push_back({place.host, spawn_of(spec, host, place, attempt, cpus[place.local_rank],
                                           std::move(variables))});

@@ -111,6 +111,7 @@ void Supervisor::handle(int agent, protocol::Exit& message) {
   if (const auto rank = process.rank) {
     --running_ranks_;
     console_.end_lines(message.id, rank);
+    console_.exited(message);
     if (spec_.verbose) {
       console_.announce(
           sformat("rank {} on {} {}", *rank, pool_[agent].name, describe_exit(message)));
@@ -261,6 +262,7 @@ void Supervisor::apply(action::Start& action) {
   if (shutdown_.begun()) return;
   const int agent = action.agent;
   console_.open(action.size);
+  console_.starting(action.spawn, pool_[agent].name, pool_[agent].connection->report().hostname);
   processes_[action.spawn.id] = {agent, action.rank};
   if (action.rank) ++running_ranks_;
   admission_.pin(agent);

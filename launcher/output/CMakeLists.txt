@@ -5,5 +5,6 @@ hvdrun_component(launcher/output
     input_relay.cc
     line_merger.cc
     log_folder.cc
+    torchrun_logs.cc
   USES launcher/spec
   LINKS Threads::Threads)

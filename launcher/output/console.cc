@@ -51,6 +51,7 @@ std::string timestamp() {
 Console::Console(EventLoop& loop, const JobSpec& spec, std::function<void()> closed)
     : spec_(spec),
       closed_(std::move(closed)),
+      torchrun_logs_(spec.torchrun, writer_),
       writer_(loop, [this](int fd, int error) { write_failed(fd, error); }),
       ticker_(loop) {
   if (!spec.output.directory.empty()) folder_.emplace(spec.output.directory);
@@ -90,17 +91,20 @@ void Console::add_files(int rank) {
   }
 }
 
-std::array<Console::Destination*, 2> Console::destinations(std::optional<int> rank, Stream stream) {
+std::array<Console::Destination*, 2> Console::destinations(protocol::ProcessId id,
+                                                           std::optional<int> rank, Stream stream) {
   Destination* standard = stream == Stream::kStdout ? &streams_.front() : &streams_.back();
   if (!rank) return {standard, nullptr};
-  return {shown_.at(*rank) ? standard : nullptr,
+  return {shown_.at(*rank) && torchrun_logs_.shows(id, stream) ? standard : nullptr,
           files_.empty() ? nullptr : &files_[2 * *rank + static_cast<int>(stream)]};
 }
 
-std::string Console::prefix(std::optional<int> rank, Stream stream, bool colour) const {
+std::string Console::prefix(protocol::ProcessId id, std::optional<int> rank, Stream stream,
+                            bool colour) const {
   std::string text = spec_.output.timestamps ? timestamp() : "";
   if (!spec_.output.prefix || !rank) return text.empty() ? text : text + " ";
-  text += sformat("[{}]<{}>:", *rank, kStreamNames[static_cast<int>(stream)]);
+  text += torchrun_logs_.prefix(id, stream)
+              .value_or(sformat("[{}]<{}>:", *rank, kStreamNames[static_cast<int>(stream)]));
   if (!colour) return text;
   return sformat("\x1b[{}m{}\x1b[0m", kRankColours[*rank % std::size(kRankColours)], text);
 }
@@ -114,14 +118,15 @@ void Console::emit(Destination& destination, Step step) {
 
 void Console::write(const protocol::Output& output, std::optional<int> rank,
                     EventLoop::Callback written) {
-  for (Destination* destination : destinations(rank, output.stream)) {
+  for (Destination* destination : destinations(output.id, rank, output.stream)) {
     if (!destination) continue;
     emit(*destination, [&](LineMerger& merger, std::string& out) {
       out.reserve(output.bytes.size() * 3 / 2);
       merger.add(source_of(output.id, output.stream),
-                 prefix(rank, output.stream, destination->colour), output.bytes, out);
+                 prefix(output.id, rank, output.stream, destination->colour), output.bytes, out);
     });
   }
+  torchrun_logs_.write(output);
   writer_.then(std::move(written));
   tick_soon();
 }
@@ -145,7 +150,7 @@ void Console::tick() {
 
 void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
   for (const Stream stream : {Stream::kStdout, Stream::kStderr}) {
-    for (Destination* destination : destinations(rank, stream)) {
+    for (Destination* destination : destinations(id, rank, stream)) {
       if (!destination) continue;
       emit(*destination,
            [&](LineMerger& merger, std::string& out) { merger.flush(source_of(id, stream), out); });
@@ -165,6 +170,7 @@ void Console::announce(const std::string& message) {
 void Console::report(const std::string& block) { announce(block); }
 
 void Console::end_attempt() {
+  torchrun_logs_.end_attempt();
   for (auto* group : {&streams_, &files_}) {
     for (Destination& destination : *group) {
       emit(destination, [&](LineMerger& merger, std::string& out) {
@@ -180,8 +186,9 @@ void Console::write_failed(int fd, int error) {
   if (standard && error == EPIPE) return closed_();
   lost_output_ = true;
   const auto& group = standard ? streams_ : files_;
+  const auto own = std::ranges::find(group, fd, &Destination::fd);
   announce(sformat("warning: cannot write to {}: {}; the job goes on without it",
-                   std::ranges::find(group, fd, &Destination::fd)->name, errno_text(error)));
+                   own != group.end() ? own->name : torchrun_logs_.path_of(fd), errno_text(error)));
 }
 
 }  // namespace hvdrun::launcher

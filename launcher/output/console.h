@@ -11,22 +11,29 @@
 #include "launcher/output/async_writer.h"
 #include "launcher/output/line_merger.h"
 #include "launcher/output/log_folder.h"
+#include "launcher/output/torchrun_logs.h"
 #include "launcher/protocol/messages.h"
 #include "launcher/spec/job_spec.h"
 
 namespace hvdrun::launcher {
 
 /// Where the ranks' output goes: the launcher's stdout and stderr, and the files of
-/// --output-filename. No call blocks on a reader. Use it from the loop's thread.
+/// --output-filename and --log-dir. No call blocks on a reader. Use it from the loop's thread.
 class Console {
  public:
   /// `closed` is called when the reader of stdout or stderr has gone. Throws InputError if the
-  /// folder of --output-filename cannot be made.
+  /// folder of either flag cannot be made.
   Console(EventLoop& loop, const JobSpec& spec, std::function<void()> closed);
 
   /// Prepares for so many ranks. Call it again when the job grows or restarts. Throws InputError if
   /// the log files cannot be made.
   void open(int ranks);
+  /// As TorchrunLogs::start() and finish().
+  void starting(const protocol::Spawn& spawn, const std::string& host,
+                const std::string& host_name) {
+    torchrun_logs_.start(spawn, host, host_name);
+  }
+  void exited(const protocol::Exit& exit) { torchrun_logs_.finish(exit); }
 
   /// A helper has no `rank`. `written` is called once the bytes no longer take up room in the
   /// queue.
@@ -56,9 +63,10 @@ class Console {
 
   void add_files(int rank);
   /// Where a process's stream goes; null for none.
-  std::array<Destination*, 2> destinations(std::optional<int> rank, protocol::Stream stream);
-  [[nodiscard]] std::string prefix(std::optional<int> rank, protocol::Stream stream,
-                                   bool colour) const;
+  std::array<Destination*, 2> destinations(protocol::ProcessId id, std::optional<int> rank,
+                                           protocol::Stream stream);
+  [[nodiscard]] std::string prefix(protocol::ProcessId id, std::optional<int> rank,
+                                   protocol::Stream stream, bool colour) const;
   template <typename Step>
   void emit(Destination& destination, Step step);
   void tick_soon();
@@ -72,7 +80,8 @@ class Console {
   std::optional<LogFolder> folder_;
   std::deque<Destination> files_;  ///< Two per rank.
   std::vector<bool> shown_;
-  size_t digits_ = 0;  ///< Of the ranks in folder names. It stays when the job grows.
+  size_t digits_ = 0;           ///< Of the ranks in folder names. It stays when the job grows.
+  TorchrunLogs torchrun_logs_;  ///< Its files stay open until `writer_` has stopped.
   AsyncWriter writer_;
   Timer ticker_;
   bool ticking_ = false;

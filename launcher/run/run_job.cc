@@ -9,6 +9,7 @@
 #include "launcher/elastic/discovery_script.h"
 #include "launcher/elastic/elastic_policy.h"
 #include "launcher/hosts/fixed_hosts.h"
+#include "launcher/job/error_file.h"
 #include "launcher/job/fixed_policy.h"
 #include "launcher/job/supervisor.h"
 #include "launcher/join/follower.h"
@@ -234,10 +235,13 @@ int run_job(const JobSpec& spec, rendezvous::Store& store) {
   try {
     const Outcome outcome = run_own_part(spec, store);
     if (!outcome.report.empty()) leave_last_words(outcome.report);
+    write_error_file(spec, outcome);
     collect_children();
     return outcome.status;
   } catch (const Error& error) {
     leave_last_words(error.what());
+    const bool is_bad_input = dynamic_cast<const InputError*>(&error) != nullptr;
+    write_error_file(spec, {is_bad_input ? kBadInputStatus : 1, error.what()});
     collect_children();
     throw;
   }

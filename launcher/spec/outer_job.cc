@@ -6,14 +6,19 @@
 #include "base/format.h"
 #include "base/process_stat.h"
 #include "base/text.h"
+#include "contract/variables.h"
 
 namespace hvdrun::launcher {
 namespace {
 
 using protocol::Environment;
 
-// torchrun gives this to its workers, and hvdrun does not.
-constexpr char kTorchrunWorkerVariable[] = "TORCHELASTIC_USE_AGENT_STORE";
+/// torchrun gives this variable to its workers. Where hvdrun does, its value is "False".
+bool is_torchrun_worker(const Environment& variables) {
+  const auto found = variables.find("TORCHELASTIC_USE_AGENT_STORE");
+  return found != variables.end() &&
+         (found->second != "False" || !variables.contains(contract::kJobIdVariable));
+}
 
 /// Returns 0 if the process is gone or has no parent.
 int64_t parent_of(int64_t pid) {
@@ -27,13 +32,13 @@ Environment variables_before_torchrun() {
   for (int64_t pid = ::getppid(); pid > 0; pid = parent_of(pid)) {
     Environment variables =
         protocol::parse_environment(read_file(sformat("/proc/{}/environ", pid)).value_or(""));
-    if (!variables.contains(kTorchrunWorkerVariable)) return variables;
+    if (!is_torchrun_worker(variables)) return variables;
   }
   return {};
 }
 
 Environment torchrun_defaults(const Environment& inherited) {
-  if (!inherited.contains(kTorchrunWorkerVariable)) return {};
+  if (!is_torchrun_worker(inherited)) return {};
   Environment defaults{{"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"}};
   const auto workers = inherited.find("LOCAL_WORLD_SIZE");
   if (workers != inherited.end() && workers->second != "1") defaults["OMP_NUM_THREADS"] = "1";

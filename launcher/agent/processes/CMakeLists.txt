@@ -1,6 +1,7 @@
 hvdrun_component(launcher/agent/processes
   SOURCES
     descendants.cc
+    error_file.cc
     forked_call.cc
     health_check.cc
     keeper.cc

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "launcher/agent/processes/error_file.h"
 #include "launcher/agent/processes/out_of_memory.h"
 
 namespace hvdrun::agent {
@@ -35,6 +36,7 @@ Process::Process(EventLoop& loop, const protocol::Spawn& request, SpawnOptions o
     : id_(request.id),
       send_(std::move(send)),
       earlier_memory_kills_(out_of_memory_kills()),
+      error_file_(error_file_in(options.environment)),
       credit_(request.output_window) {
   Pipe input = request.takes_input ? make_pipe() : Pipe{};
   Pipe output = make_pipe();
@@ -139,7 +141,10 @@ void Process::reaped(int wait_status) {
 void Process::report_exit() {
   if (!exit_ || std::exchange(reported_, true)) return;
   drain();
-  if (exit_->status() != 0) exit_->stderr_tail = stderr_tail_;
+  if (exit_->status() != 0) {
+    exit_->stderr_tail = stderr_tail_;
+    exit_->recorded_error = read_error_file(error_file_);
+  }
   send_(*exit_);
 }
 

@@ -65,6 +65,7 @@ class Process {
   bool reported_ = false;
   bool stopped_ = false;
   uint64_t earlier_memory_kills_;
+  std::string error_file_;
 
   std::array<End, 2> outputs_;  // By protocol::Stream.
   int64_t credit_;
