@@ -130,7 +130,7 @@ void add_join_flags(Command& command, JoinFlags& join) {
               "Without, it runs on each, and its copies make one job. Default: $PET_NNODES, or "
               "srun's tasks.");
   command.add(kTorchrun, "--standalone", sets(join.standalone, true),
-              "This command is the only copy, and the flags below are ignored.");
+              "This command is the only copy, whatever endpoint is given.");
   command.add(kShared, "--node-rank", into(join.node_rank, node_rank()),
               "This node's number. Node 0 leads. Without numbers, the endpoint's host does.");
   command.add(kShared, "--rdzv-endpoint", into(join.endpoint, endpoint()),

@@ -38,6 +38,34 @@ def test_more_ranks_than_gpus_is_a_warning(hvdrun):
     assert "3 ranks but 2 GPUs" in job.stderr
 
 
+@pytest.mark.parametrize(
+    ("flags", "ranks"),
+    [
+        (["--no-python"], 1),
+        (["--standalone"], 3),
+        (["--no-python", "--nproc-per-node", "gpu"], 3),
+        (["--no-python", "--nproc-per-node", "auto"], 3),
+    ],
+)
+def test_a_command_of_torchruns_fills_the_gpus_only_if_it_asks_to(hvdrun, flags, ranks):
+    assert hvdrun(*flags, DOUBLE_NVIDIA_GPUS="3").stdout.count("mask=unset") == ranks
+
+
+def test_a_rank_for_each_xpu_does_not_take_other_gpus(hvdrun):
+    job = hvdrun("--nproc-per-node", "xpu", DOUBLE_NVIDIA_GPUS="2")
+    assert (job.returncode, job.stdout) == (2, "") and "localhost has none" in job.stderr
+
+
+def test_with_a_virtual_local_rank_each_rank_sees_its_own_gpu_as_the_first(hvdrun):
+    show = ["sh", "-c", "echo $LOCAL_RANK $CUDA_VISIBLE_DEVICES"]
+    job = hvdrun("--virtual-local-rank", *show, DOUBLE_NVIDIA_GPUS="3", CUDA_VISIBLE_DEVICES="2,0")
+    alone = [
+        hvdrun("--include", f"localhost:{gpu}", *show, DOUBLE_NVIDIA_GPUS="3").stdout
+        for gpu in "20"
+    ]
+    assert sorted(job.stdout.splitlines(True)) == [alone[0], alone[1].replace("[0]", "[1]")]
+
+
 def test_a_missing_kind_of_device_starts_no_rank(hvdrun):
     job = hvdrun("-np", "1", "--device", "rocm", DOUBLE_NVIDIA_GPUS="1")
     assert (job.returncode, job.stdout) == (2, "")

@@ -103,6 +103,33 @@ def test_a_range_of_nodes_starts_with_those_that_came(nodes):
     assert len(by_rank(finish(copies)[0].stdout)) == 2
 
 
+def test_torchruns_static_flags_with_a_count_and_a_role_for_each_node(nodes):
+    flags = ["--nnodes=2", "--master_addr=node1", "--master_port=7000", "--no-python"]
+    show = shell(
+        "echo $MASTER_ADDR $((MASTER_PORT != 7000)) $ROLE_NAME $ROLE_RANK/$ROLE_WORLD_SIZE"
+    )
+    leader, _ = finish(
+        [
+            nodes.on("node1", *flags, "--node_rank=0", "--role=a", *show),
+            nodes.on("node2", *flags, "--node_rank=1", "--role=b", "--nproc_per_node=2", *show),
+        ]
+    )
+    assert by_rank(leader.stdout) == {
+        rank: [f"node1 1 {place}"] for rank, place in enumerate(["a 0/1", "b 0/2", "b 1/2"])
+    }
+
+
+def test_with_c10d_node_ranks_are_ignored_and_the_last_call_can_be_set(nodes):
+    flags = ["--nnodes=2:3", "--node_rank=0", "--rdzv_backend=c10d", "--rdzv_id=7"]
+    flags += [f"--rdzv_endpoint={nodes['node2'].address}:7000", "--rdzv_conf=last_call_timeout=0"]
+    _, leader = finish([nodes.on(name, *flags, *PLACE) for name in ("node1", "node2")])
+    assert by_rank(leader.stdout) == {0: ["node2 0/2 0"], 1: ["node1 1/2 0"]}
+
+
+def test_torchruns_join_timeout_limits_the_wait_for_other_nodes(nodes):
+    assert "1 s" in nodes.copy(0, "--rdzv-conf", "join_timeout=1", "true").finish(255).stderr
+
+
 def test_two_copies_on_one_machine_are_two_hosts(nodes):
     flags = ["--nnodes", 2, "--rdzv-endpoint", "localhost", "python3", "-c", TRAIN]
     copies = finish([nodes.on("node1", *flags) for _ in range(2)])
@@ -276,7 +303,7 @@ def test_an_elastic_job_lets_a_node_go_and_takes_its_replacement(nodes):
         (["--nnodes", 2, "--node-rank", 2], {}, "node rank 2 is too high for 2 nodes"),
         (["--nnodes", "3:2"], {}, "--nnodes"),
         (["--nnodes", 2, "--rdzv-endpoint", "node1:http"], {}, "--rdzv-endpoint"),
-        (["--nnodes", 2, "-H", "node1,node2"], {}, "give --nnodes or the hosts, not both"),
+        (["--nnodes", 2, "--rdzv-endpoint", "node2", "-H", "node1,node2"], {}, "each would start"),
         ([], {"PET_NNODES": "two"}, "PET_NNODES"),
         (["-H", "node1"], {"PET_NNODES": 2, "PET_NODE_RANK": 1}, "each would start the whole job"),
         (["-H", "node1"], {"PET_NNODES": 2, "PET_RDZV_ENDPOINT": "node2"}, "each would start"),

@@ -122,7 +122,7 @@ def test_a_program_that_cannot_run_is_explained(local):
         ("./old.sh", 127, "the interpreter on its #! line"),
         ("ONLY=assignment", 2, "no program to run"),
     ]:
-        assert explanation in local.run("-np", 1, program, status=status).stderr
+        assert explanation in local.run("-np", 1, "--no-python", program, status=status).stderr
 
 
 def broken_programs():
@@ -138,7 +138,6 @@ def broken_programs():
         ("mark", b"\xef\xbb\xbf#!/bin/sh\n", 126, "a byte order mark hides its #! line"),
         ("folder", b"#!/tmp\n", 126, "'/tmp', cannot run: it is a folder"),
         ("loop", b"#!./loop\n", 126, "nested too deeply"),
-        ("bare.py", b"print(1)\n", 126, "it has no #! line"),
         ("bare", b"# Trains.\nimport os\n", 126, "it has no #! line"),
         ("loader", true.replace(b"/ld-linux", b"/no-linux"), 127, "its ELF loader '/lib"),
         ("vax", vax, 126, "it is built for ELF machine 75, but this host is"),
@@ -157,6 +156,8 @@ def test_a_file_that_cannot_start_gets_the_true_reason_before_any_rank_starts(lo
         program = write_program(local, name, content)
         headline = local.run("-np", 1, program, status=status).headline()
         assert headline.startswith(f"cannot run {program} on localhost: ") and reason in headline
+    bare = write_program(local, "bare.py", b"print(1)\n")
+    assert "it has no #! line" in local.run("--no-python", bare, status=126).headline()
     assert "(CRLF)" in local.run("check", "./dos", status=127).stdout
     (local.folder / "link").symlink_to("nowhere")
     assert "broken link to 'nowhere'" in local.run("-np", 1, "./link", status=127).stderr

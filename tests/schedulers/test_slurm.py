@@ -192,6 +192,25 @@ def test_tasks_that_hold_only_some_of_the_gpus_do_not_take_the_rest(slurm):
     assert output.count("their step has only some of the job's GPUs") == 1 and not by_rank(output)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "srun hvdrun --nnodes 2 --nproc_per_node gpu --rdzv_id $$ --rdzv_backend c10d"
+        " --rdzv_endpoint node1:29500 --node_rank $SLURM_PROCID",
+        pytest.param("hvdrun --nnodes 2 --nproc-per-node 4", marks=pytest.mark.full),
+        pytest.param(
+            "srun hvdrun --nnodes 2 --nproc_per_node 4 --master_addr node1 --master_port 6000",
+            marks=pytest.mark.full,
+        ),
+    ],
+)
+def test_a_batch_script_of_torchruns(slurm, line):
+    output = slurm.batch(
+        "-N2 --ntasks-per-node=1 --gpus-per-node=4", f"{line} --no-python sh place"
+    )
+    assert by_rank(output) == TWO_FULL_NODES, output
+
+
 def test_a_node_count_that_is_not_sruns_is_refused(slurm):
     output = slurm.batch("-N2 -n4", "srun hvdrun --nnodes 2 sh place", status=2)
     assert "srun has started 4 copies" in output and not by_rank(output)
