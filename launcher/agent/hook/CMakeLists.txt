@@ -13,5 +13,6 @@ hvdrun_component(launcher/agent/hook
   SOURCES
     hook_call.cc
     python_hook.cc
+    signal_dump.cc
     ${CMAKE_CURRENT_BINARY_DIR}/hook_files.cc
   USES launcher/agent/processes)

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/setting.h"
+#include "base/text.h"
 #include "launcher/agent/hook/hook_files.h"
 
 namespace hvdrun::agent {
@@ -15,7 +16,22 @@ namespace {
 constexpr char kSwitchVariable[] = "HVDRUN_PYTHON_HOOK";
 
 // sitecustomize.py knows its folder by this name.
-std::string hook_folder(const Scratch& scratch) { return scratch.path() + "/hvdrun-python-hook"; }
+constexpr char kFolderName[] = "/hvdrun-python-hook";
+
+std::string hook_folder(const Scratch& scratch) { return scratch.path() + kFolderName; }
+
+/// A launcher that runs inside a rank forwards that job's folder, which only exists on one host.
+void drop_outer_hook(protocol::Environment& environment) {
+  const auto path = environment.find("PYTHONPATH");
+  if (path == environment.end()) return;
+  std::vector<std::string> folders = split_at(path->second, ':');
+  if (std::erase_if(folders, [](const auto& folder) { return folder.ends_with(kFolderName); }) ==
+      0) {
+    return;
+  }
+  path->second = join(folders, ":");
+  if (folders.empty()) environment.erase(path);
+}
 
 void make_folder(const std::string& path) {
   if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw_errno("cannot create " + path);
@@ -44,6 +60,7 @@ void install(Scratch& scratch) {
 }  // namespace
 
 bool add_python_hook(Scratch& scratch, protocol::Environment& environment) {
+  drop_outer_hook(environment);
   const auto setting = environment.find(kSwitchVariable);
   if (setting != environment.end() && !setting->second.empty() &&
       !read_switch(kSwitchVariable, setting->second)) {

@@ -9,7 +9,7 @@
 namespace hvdrun::agent {
 
 /// Writes the files unless they are there, and puts their folder first on the PYTHONPATH of
-/// `environment`. Returns false, and changes nothing, if HVDRUN_PYTHON_HOOK turns the hook off or
+/// `environment`. Returns false, and adds nothing, if HVDRUN_PYTHON_HOOK turns the hook off or
 /// the files cannot be written. Throws InputError for a bad value of that variable.
 bool add_python_hook(Scratch& scratch, protocol::Environment& environment);
 

@@ -8,5 +8,6 @@ hvdrun_component(launcher/agent/inspection
     py_spy_output.cc
     rank_inspection.cc
     rank_inspector.cc
+    stack_sources.cc
   USES launcher/agent/hook
   LINKS nlohmann_json::nlohmann_json)

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/process_stat.h"
 #include "base/text.h"
@@ -19,29 +21,36 @@ constexpr size_t kFirstTime = 11;  // User and system time, then the same for re
 constexpr size_t kResidentPages = 21;
 constexpr int64_t kForkedWithoutExec = 0x40;
 
-template <typename Fields>
-int64_t number(const Fields& fields, size_t at) {
+int64_t number(const std::vector<std::string>& fields, size_t at) {
   return at < fields.size() ? parse_integer(fields[at]).value_or(0) : 0;
 }
 
-template <typename Fields>
-double sum_of_times(const Fields& fields, size_t count) {
+double sum_of_times(const std::vector<std::string>& fields, size_t count) {
   int64_t ticks = 0;
   for (size_t i = 0; i < count; ++i) ticks += number(fields, kFirstTime + i);
   return static_cast<double>(ticks) / static_cast<double>(::sysconf(_SC_CLK_TCK));
 }
 
+double thread_cpu_seconds(const device_probe::SystemFiles& files, pid_t thread) {
+  const std::string stat = files.text(sformat("/task/{}/stat", thread));
+  return sum_of_times(split_copy(std::string_view(stat).substr(stat.rfind(')') + 1), " "), 2);
+}
+
+/// From "rchar: N\nwchar: N\n...".
+int64_t bytes_moved(const std::string& io) {
+  const std::vector<std::string> words = split_copy(io, " \n");
+  return number(words, 1) + number(words, 3);
+}
+
 }  // namespace
 
-std::optional<ProcessFigures> read_process_figures(pid_t pid) {
+std::optional<ProcessFigures> read_process_figures(pid_t pid, std::optional<pid_t> hook_thread) {
+  const device_probe::SystemFiles files(sformat("/proc/{}", pid));
+  const double hook_seconds = hook_thread ? thread_cpu_seconds(files, *hook_thread) : 0;
+  const int64_t hook_bytes =
+      hook_thread ? bytes_moved(files.text(sformat("/task/{}/io", *hook_thread))) : 0;
   const std::vector<std::string> fields = process_stat_fields(pid);
   if (fields.size() <= kResidentPages) return std::nullopt;
-  const device_probe::SystemFiles files(sformat("/proc/{}", pid));
-  const std::string thread = files.text(sformat("/task/{}/stat", pid));
-  const auto thread_fields = split(std::string_view(thread).substr(thread.rfind(')') + 1));
-  // "rchar: N\nwchar: N\n...". They count read() and write(), but not the hook's send() and recv().
-  const std::string io = files.text("/io");
-  const auto io_words = split(io, " \n");
   const std::string wait_channel = files.text("/wchan");
   return ProcessFigures{
       .pid = pid,
@@ -52,10 +61,11 @@ std::optional<ProcessFigures> read_process_figures(pid_t pid) {
       .is_python = protocol::matches_any(files.link_name("/exe"), "python* platform-python*"),
       .is_shell = is_shell(pid),
       .is_fork = (number(fields, kFlags) & kForkedWithoutExec) != 0,
-      .cpu_seconds = sum_of_times(fields, 4),
-      .main_thread_cpu_seconds = sum_of_times(thread_fields, 2),
+      .cpu_seconds = std::max(0.0, sum_of_times(fields, 4) - hook_seconds),
+      .main_thread_cpu_seconds = thread_cpu_seconds(files, pid),
       .resident_bytes = static_cast<uint64_t>(number(fields, kResidentPages) * ::getpagesize()),
-      .io_bytes = static_cast<uint64_t>(number(io_words, 1) + number(io_words, 3))};
+      .io_bytes =
+          static_cast<uint64_t>(std::max<int64_t>(0, bytes_moved(files.text("/io")) - hook_bytes))};
 }
 
 }  // namespace hvdrun::agent

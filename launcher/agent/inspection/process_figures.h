@@ -27,7 +27,8 @@ struct ProcessFigures {
   [[nodiscard]] bool is_stopped() const { return state == 'T'; }
 };
 
-/// Nothing if the process is gone.
-std::optional<ProcessFigures> read_process_figures(pid_t pid);
+/// Nothing if the process is gone. The CPU time and I/O of `hook_thread` are left out, so that
+/// inspections do not make a stuck rank look busy.
+std::optional<ProcessFigures> read_process_figures(pid_t pid, std::optional<pid_t> hook_thread);
 
 }  // namespace hvdrun::agent

@@ -97,8 +97,11 @@ void PySpy::read(Stream& stream) {
   ended();
 }
 
+bool PySpy::worth_retrying() const {
+  return ended() && threads_.empty() && is_worth_retrying(errors_.text);
+}
+
 std::string PySpy::why_no_stack() const {
-  if (!ended()) return "py-spy did not finish in time; ask again";
   return explain_py_spy_failure(
       errors_.text, device_probe::SystemFiles().text("/proc/sys/kernel/yama/ptrace_scope"));
 }

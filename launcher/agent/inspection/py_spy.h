@@ -26,7 +26,10 @@ class PySpy {
   [[nodiscard]] bool ended() const { return !output_.watcher && !errors_.watcher; }
   /// The main thread first. Empty until it has ended, and if it failed.
   [[nodiscard]] const std::vector<protocol::ThreadStack>& threads() const { return threads_; }
+  /// For a run that has failed.
   [[nodiscard]] std::string why_no_stack() const;
+  /// It has failed, for a reason that may pass.
+  [[nodiscard]] bool worth_retrying() const;
 
  private:
   struct Stream {

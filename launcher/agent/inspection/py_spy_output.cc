@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "launcher/agent/hook/library_files.h"
 
 namespace hvdrun::agent {
 namespace {
@@ -19,6 +20,15 @@ protocol::ThreadStack thread_in(const json& thread) {
                             is_library_file(file)});
   }
   return stack;
+}
+
+bool is_hook_thread(const protocol::ThreadStack& thread) {
+  return !thread.frames.empty() && thread.frames.back().file.ends_with("/_hvdrun_hook/server.py");
+}
+
+bool was_forbidden(std::string_view errors) {
+  const std::string text = lower(errors);
+  return contains(text, "permission denied") || contains(text, "operation not permitted");
 }
 
 }  // namespace
@@ -49,8 +59,7 @@ std::string explain_py_spy_failure(std::string_view errors, std::string_view ptr
   if (contains(errors, kPySpyMissing)) {
     return "py-spy is not installed on its host; run 'pip install py-spy' there";
   }
-  const std::string text = lower(errors);
-  if (!contains(text, "permission denied") && !contains(text, "operation not permitted")) {
+  if (!was_forbidden(errors)) {
     const auto lines = split(errors, "\n");
     return lines.empty() ? "py-spy gave no stack" : "py-spy failed: " + last_line(lines.front());
   }
@@ -68,14 +77,8 @@ std::string explain_py_spy_failure(std::string_view errors, std::string_view ptr
          "container gets from --cap-add SYS_PTRACE";
 }
 
-bool is_library_file(std::string_view path) {
-  return path.starts_with("<frozen ") || contains(path, "/site-packages/") ||
-         contains(path, "/dist-packages/") || contains(path, "/lib/python3.") ||
-         contains(path, "/lib64/python3.");
-}
-
-bool is_hook_thread(const protocol::ThreadStack& thread) {
-  return !thread.frames.empty() && thread.frames.back().file.ends_with("/_hvdrun_hook/server.py");
+bool is_worth_retrying(std::string_view errors) {
+  return !contains(errors, kPySpyMissing) && !was_forbidden(errors);
 }
 
 }  // namespace hvdrun::agent

@@ -21,8 +21,7 @@ std::string explain_py_spy_failure(std::string_view errors, std::string_view ptr
 /// What the agent's child writes to stderr if it finds no py-spy to run.
 inline constexpr std::string_view kPySpyMissing = "py-spy was not found";
 
-/// Whether the file belongs to Python or to an installed package, judging by its path.
-bool is_library_file(std::string_view path);
-bool is_hook_thread(const protocol::ThreadStack& thread);
+/// Whether another try may succeed, as when the process changed while py-spy read it.
+bool is_worth_retrying(std::string_view errors);
 
 }  // namespace hvdrun::agent

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-
 namespace hvdrun::agent {
 namespace {
 
@@ -25,12 +23,14 @@ bool is_in_subprocess_call(const std::vector<protocol::ThreadStack>& threads) {
 
 RankInspection::RankInspection(EventLoop& loop, std::vector<RankProcess> processes, Options options,
                                EventLoop::Callback changed)
-    : loop_(loop),
-      processes_(std::move(processes)),
-      sources_(processes_.size()),
+    : processes_(std::move(processes)),
       options_(std::move(options)),
       changed_(std::move(changed)),
       patience_(loop) {
+  sources_.reserve(processes_.size());
+  for (const RankProcess& process : processes_) {
+    sources_.emplace_back(loop, options_.socket_folder, process.figures, [this] { on_change(); });
+  }
   ask_hooks();
   read_silent_processes();
   patience_.after(kHookPatience, [this] {
@@ -46,10 +46,7 @@ void RankInspection::ask_hooks() {
   for (size_t at = 0; at < processes_.size(); ++at) {
     if (at != likely && (calls >= kMostHookCalls || (is_certain && !options_.thorough))) continue;
     ProcessFigures& figures = processes_[at].figures;
-    if (figures.is_fork || figures.is_shell) continue;
-    sources_[at].hook = HookCall::start(loop_, options_.socket_folder, figures.pid,
-                                        options_.thorough, [this] { on_change(); });
-    if (!sources_[at].hook) continue;
+    if (figures.is_fork || figures.is_shell || !sources_[at].ask_hook(options_.thorough)) continue;
     figures.is_python = true;  // Also if it is a program of another name that embeds Python.
     ++calls;
   }
@@ -65,8 +62,9 @@ void RankInspection::on_change() {
 void RankInspection::note_answers() {
   for (size_t at = 0; at < processes_.size(); ++at) {
     RankProcess& process = processes_[at];
-    if (!sources_[at].answered()) continue;
-    const HookStacks& answer = *sources_[at].hook->stacks();
+    if (!sources_[at].hook_answered()) continue;
+    sources_[at].keep_to_hook();
+    const HookStacks& answer = *sources_[at].hook()->stacks();
     process.in_subprocess_call = is_in_subprocess_call(answer.threads);
     process.evidence = answer.distributed     ? Evidence::kDistributed
                        : answer.has_framework ? Evidence::kHasFramework
@@ -74,14 +72,10 @@ void RankInspection::note_answers() {
   }
 }
 
-bool RankInspection::may_still_answer(size_t at) const {
-  return sources_[at].awaits_hook() && !processes_[at].figures.is_stopped();
-}
-
 void RankInspection::read_silent_processes() {
   if (!options_.thorough) return;
   const auto read_if_silent = [this](size_t at) {
-    if (!sources_[at].answered() && (hooks_are_late_ || !may_still_answer(at))) start_py_spy(at);
+    if (hooks_are_late_ || !sources_[at].awaits_hook()) sources_[at].read_without_hook();
   };
   const size_t program = choose_program(processes_);
   if (processes_[program].figures.is_python) read_if_silent(program);
@@ -90,34 +84,16 @@ void RankInspection::read_silent_processes() {
   if (sources_[program].threads().empty()) return;
   size_t read = 0;
   for (const size_t at : descendants_in(processes_, program)) {
-    if (!processes_[at].figures.is_python || sources_[at].answered()) continue;
+    if (!processes_[at].figures.is_python || sources_[at].hook_answered()) continue;
     if (read++ < kMostChildrenRead) read_if_silent(at);
   }
-}
-
-void RankInspection::start_py_spy(size_t at) {
-  Sources& sources = sources_[at];
-  if (sources.py_spy || !sources.py_spy_error.empty()) return;
-  try {
-    sources.py_spy =
-        std::make_unique<PySpy>(loop_, processes_[at].figures.pid, [this] { on_change(); });
-  } catch (const Error& error) {
-    sources.py_spy_error = error.what();
-  }
-}
-
-std::vector<protocol::ThreadStack> RankInspection::Sources::threads() const {
-  if (answered()) return hook->stacks()->threads;
-  if (py_spy) return py_spy->threads();
-  return {};
 }
 
 bool RankInspection::complete() const {
   const size_t program = choose_program(processes_);
   for (size_t at = 0; at < processes_.size(); ++at) {
-    const Sources& sources = sources_[at];
-    if (may_still_answer(at) && (at == program || !hooks_are_late_)) return false;
-    if (sources.py_spy && !sources.py_spy->ended() && !sources.answered()) return false;
+    if (sources_[at].awaits_hook() && (at == program || !hooks_are_late_)) return false;
+    if (sources_[at].awaits_other_source()) return false;
   }
   return true;
 }
@@ -125,7 +101,7 @@ bool RankInspection::complete() const {
 protocol::RankSnapshot RankInspection::snapshot() const {
   const size_t program = choose_program(processes_);
   const ProcessFigures& figures = processes_[program].figures;
-  const Sources& sources = sources_[program];
+  const StackSources& sources = sources_[program];
   protocol::RankSnapshot snapshot{.pid = figures.pid,
                                   .command = figures.command,
                                   .state = figures.state,
@@ -138,15 +114,13 @@ protocol::RankSnapshot RankInspection::snapshot() const {
     snapshot.resident_bytes += process.figures.resident_bytes;
     snapshot.io_bytes += process.figures.io_bytes;
   }
-  if (sources.hook || (figures.is_python && figures.is_stopped())) {
-    snapshot.responsive = sources.answered();
+  if (sources.hook() || (figures.is_python && figures.is_stopped())) {
+    snapshot.responsive = sources.hook_answered();
   }
-  if (sources.hook) snapshot.groups = sources.hook->groups();
+  if (sources.hook()) snapshot.groups = sources.hook()->groups();
   if (!options_.thorough) return snapshot;
 
-  if (figures.is_python && snapshot.threads.empty()) {
-    snapshot.why_no_stack = sources.py_spy ? sources.py_spy->why_no_stack() : sources.py_spy_error;
-  }
+  if (figures.is_python && snapshot.threads.empty()) snapshot.why_no_stack = sources.why_no_stack();
   for (const size_t at : descendants_in(processes_, program)) {
     if (snapshot.children.size() == kMostChildrenListed) break;
     const ProcessFigures& child = processes_[at].figures;

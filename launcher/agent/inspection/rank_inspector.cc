@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "device_probe/system_files.h"
+#include "launcher/agent/hook/signal_dump.h"
 #include "launcher/agent/inspection/rank_inspection.h"
 
 namespace hvdrun::agent {
@@ -36,7 +37,9 @@ void RankInspector::inspect(const protocol::Inspect& request,
   for (const RunningRank& rank : ranks) {
     std::vector<RankProcess> processes;
     for (const ProcessEntry& entry : processes_of_rank(all, rank.pid)) {
-      auto figures = read_process_figures(entry.pid);
+      const auto offer = read_signal_offer(socket_folder_, entry.pid);
+      auto figures =
+          read_process_figures(entry.pid, offer ? std::optional(offer->hook_thread) : std::nullopt);
       if (!figures) continue;
       // A process that has outlived its parent may come before the one that the agent started.
       const auto place = entry.pid == rank.pid ? processes.begin() : processes.end();

@@ -14,7 +14,7 @@ FOLDER = os.path.dirname(os.path.dirname(__file__))
 def start() -> None:
     """Runs after any other sitecustomize, and before the script."""
     for step in (recorder_default.apply, lambda: server.Server(FOLDER).start()):
-        try:  # noqa: SIM105 - contextlib is slow to import.
+        try:
             step()
         except Exception:
             pass

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import _thread
 import sys
-from collections.abc import Iterator
-from types import FrameType
 
 from . import groups, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
 
 _FRAMEWORKS = ("torch", "tensorflow", "jax", "hvdrun")
 _MOST_FRAMES = 200
@@ -22,7 +24,7 @@ def _stack(name: str, frame: FrameType | None) -> bytes:
     return wire.text(name) + wire.vector(frames)
 
 
-def _stacks(main_thread: int, thorough: bool) -> list[bytes]:
+def _threads(main_thread: int, thorough: bool) -> list[bytes]:
     frames = sys._current_frames()
     del frames[_thread.get_ident()]
     stacks = [_stack("MainThread", frames.pop(main_thread, None))]
@@ -34,12 +36,16 @@ def _stacks(main_thread: int, thorough: bool) -> list[bytes]:
     return stacks
 
 
-def parts(main_thread: int, thorough: bool) -> Iterator[bytes]:
-    """The stacks go first and by themselves, so that they arrive even if PyTorch then blocks."""
+def stacks(main_thread: int, thorough: bool) -> bytes:
+    """The first part of an answer."""
     has_framework = any(name in sys.modules for name in _FRAMEWORKS)
-    yield wire.sized(
+    return wire.sized(
         wire.flag(has_framework)
         + wire.flag(groups.is_initialized())
-        + wire.vector(_stacks(main_thread, thorough))
+        + wire.vector(_threads(main_thread, thorough))
     )
-    yield wire.sized(wire.vector(groups.progress(thorough)))
+
+
+def progress(thorough: bool) -> bytes:
+    """The second part."""
+    return wire.sized(wire.vector(groups.progress(thorough)))

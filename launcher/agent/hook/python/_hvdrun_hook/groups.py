@@ -10,15 +10,19 @@ PyTorch has no public interface for this. There are three kinds of source:
 
 from __future__ import annotations
 
-import pickle
 import sys
-import weakref
-from typing import Any
 
 from . import wire
 
+# An import on the hook's thread could race with the program's, or find one of its files instead.
+# So pickle and weakref are taken from sys.modules, where PyTorch has put them.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _LATEST = 64
 _MOST_ENTRIES = 256
+_MOST_SEARCHES = 3
 
 
 def _c10d() -> Any:
@@ -34,7 +38,8 @@ class _Recorder:
 
     def __init__(self, backend: str) -> None:
         self._backend = backend
-        self._seen_ids: set[str] = set()
+        self._destroyed_ids: set[str] = set()
+        self._searches: dict[str, int] = {}  # By id: how often we looked for its group.
         self.ids: dict[str, str] = {}  # By the name of the group.
         self.counters: dict[str, dict[str, int]] = {}  # By id.
         self.entries: dict[str, list[dict[str, Any]]] = {}  # By id.
@@ -53,30 +58,43 @@ class _Recorder:
                 data = native._dump_fr_trace(entries, stacks, False, self._backend)
         except (AttributeError, TypeError):
             return {}  # This version has no such recorder.
-        dump: dict[str, Any] = pickle.loads(data)
+        dump: dict[str, Any] = sys.modules["pickle"].loads(data)
         return dump
+
+    def forget(self, name: str) -> None:
+        """A new group has this name, which a destroyed one may have had."""
+        if name in self.ids:
+            self._destroyed_ids.add(self.ids.pop(name))
+
+    def _should_search(self, counters: dict[str, dict[str, int]]) -> bool:
+        """Whether a group that we cannot name has new entries. Reading all entries is slow."""
+        unnamed = counters.keys() - self.ids.values() - self._destroyed_ids
+        active = [key for key in unnamed if counters[key] != self.counters.get(key)]
+        for key in active:
+            self._searches[key] = self._searches.get(key, 0) + 1
+        return any(self._searches[key] <= _MOST_SEARCHES for key in active)
 
     def read(self, thorough: bool) -> None:
         # PyTorch imports its compiler to resolve recorded stacks, which we must not cause.
         dump = self._dump(thorough, thorough and "_inductor" in vars(sys.modules["torch"]))
-        has_new_group = not self._seen_ids.issuperset(dump.get("pg_status", {}))
-        if has_new_group and not thorough and self._backend != "nccl":
+        counters = dump.get("pg_status", {})
+        if not thorough and self._backend != "nccl" and self._should_search(counters):
             dump = self._dump(True, False)  # Only entries tell which group has which id.
         self.counters = dump.get("pg_status", {})
         self.entries = {}
         for entry in dump.get("entries", ()):
             group_id = str(entry["pg_id"])
-            if group_id not in self._seen_ids:
+            if group_id not in self._destroyed_ids:
                 self.ids[entry["process_group"][0]] = group_id
             if thorough:
                 self.entries.setdefault(group_id, []).append(entry)
-        self._seen_ids.update(self.counters)
 
 
 class _Member:
-    """What never changes about a group. It holds no reference that would keep the group alive."""
+    """What never changes about a group. It does not keep the group alive."""
 
     def __init__(self, group: Any, name: str) -> None:
+        self.group = sys.modules["weakref"].ref(group)
         self.name = name
         ranks = sorted(_c10d()._world.pg_group_ranks[group])
         everyone = len(ranks) == _c10d()._world.default_pg.size()
@@ -90,13 +108,13 @@ class _Member:
                 continue
             self.backends.append(kind)
             recorder = _recorders.setdefault(kind, _Recorder(kind))
-            recorder.ids.pop(name, None)  # A destroyed group may have had this name.
+            recorder.forget(name)
             if kind == "nccl" and hasattr(backend, "uid"):
                 recorder.ids[name] = str(backend.uid)
 
 
 _recorders: dict[str, _Recorder] = {}
-_members: weakref.WeakKeyDictionary[Any, _Member] = weakref.WeakKeyDictionary()
+_members: dict[str, _Member] = {}  # By the name of the group.
 
 
 def _is_finished(entry: dict[str, Any]) -> bool:
@@ -151,7 +169,8 @@ def _counted(group: Any) -> bytes | None:
         started = group._get_sequence_number_for_group()
     except Exception:
         return None  # Only some back ends count.
-    return wire.int64(started) * 2 + wire.flag(False) + wire.vector([])
+    # The recorder learns of a group at its first operation, and until then nothing is unfinished.
+    return wire.int64(started) * 2 + wire.flag(started == 0) + wire.vector([])
 
 
 def progress(thorough: bool) -> list[bytes]:
@@ -161,9 +180,9 @@ def progress(thorough: bool) -> list[bytes]:
     members = {}
     for group, name in list(_c10d()._world.pg_names.items()):
         try:
-            if group not in _members:
-                _members[group] = _Member(group, name)
-            members[group] = _members[group]
+            if name not in _members or _members[name].group() is not group:
+                _members[name] = _Member(group, name)
+            members[group] = _members[name]
         except Exception:
             continue  # It is just being made or destroyed.
     for recorder in _recorders.values():

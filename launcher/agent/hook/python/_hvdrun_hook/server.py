@@ -9,8 +9,11 @@ import atexit
 import os
 import sys
 
+from .files import identity, remove
+from .signal_dump import SignalDump
+
 _THREAD_NAME = b"hvdrun-hook"
-_PATIENCE_SECONDS = 1.0
+_EXIT_PATIENCE_SECONDS = 2.0
 _FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded"
 _PR_SET_PTRACER = 0x59616D61
 
@@ -29,12 +32,21 @@ def _allow_tracing_by(pid: int) -> None:
         pass
 
 
-def _identity(descriptor: int) -> tuple[int, int] | None:
-    try:
-        status = os.fstat(descriptor)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
+def _load_answers() -> None:
+    """Loads the modules that answer, at the first question rather than at start-up.
+
+    It bypasses the import system, since the program may be iterating over sys.modules meanwhile.
+    """
+    package = sys.modules[__package__]
+    for name in ("wire", "groups", "answers"):
+        if hasattr(package, name):
+            continue
+        path = f"{os.path.dirname(__file__)}/{name}.py"
+        module = type(sys)(f"{__package__}.{name}")
+        module.__package__ = __package__
+        with open(path, "rb") as file:
+            exec(compile(file.read(), path, "exec"), vars(module))
+        setattr(package, name, module)
 
 
 class Server:
@@ -45,18 +57,19 @@ class Server:
     """
 
     def __init__(self, folder: str) -> None:
-        self._folder = folder
         self._path = f"{folder}/run/{os.getpid()}"
         self._agent = int(os.readlink(f"{folder}/agent"))
         self._main_thread = _thread.get_ident()
         self._answering = _thread.allocate_lock()
         self._listener = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
-        self._listener_identity = _identity(self._listener.fileno())
+        self._listener_identity = identity(self._listener.fileno())
+        self._signal_dump = SignalDump(self._path)
         self._serving = False
 
     def start(self) -> None:
         try:
             self._listen()
+            self._signal_dump.register()
             # The new thread inherits this mask.
             mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
             try:
@@ -65,6 +78,7 @@ class Server:
             finally:
                 _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
         except Exception:
+            self._remove_files()
             self._close()
             raise
         atexit.register(self._before_exit)
@@ -74,7 +88,7 @@ class Server:
             _allow_tracing_by(self._agent)
 
     def _listen(self) -> None:
-        self._remove_socket()  # It is left over if this process has called exec.
+        remove(self._path)  # It is left over if this process has called exec.
         # The path of a socket is limited to 107 bytes, and TMPDIR may be longer.
         folder = os.open(os.path.dirname(self._path), os.O_PATH)
         try:
@@ -84,15 +98,12 @@ class Server:
         self._listener.setblocking(True)
         self._listener.listen(8)
 
-    def _remove_socket(self) -> None:
-        try:  # noqa: SIM105 - contextlib is slow to import.
-            os.unlink(self._path)
-        except OSError:
-            pass
+    def _remove_files(self) -> None:
+        remove(self._path)
+        self._signal_dump.remove_files()
 
     def _owns_listener(self) -> bool:
-        """False if the program has closed all descriptors, after which the number may be its own."""
-        return _identity(self._listener.fileno()) == self._listener_identity
+        return identity(self._listener.fileno()) == self._listener_identity
 
     def _close(self) -> None:
         self._serving = False
@@ -105,30 +116,34 @@ class Server:
         try:
             with open("/proc/thread-self/comm", "wb", buffering=0) as name:
                 name.write(_THREAD_NAME)
-        except OSError:
+            self._signal_dump.offer(_thread.get_native_id(), self._main_thread)
+        except Exception:
             pass
         try:
             while self._serving and self._owns_listener():
                 descriptor, _ = self._listener._accept()  # type: ignore[attr-defined]
                 with self._answering:
-                    self._answer(
-                        _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, descriptor)
-                    )
+                    self._answer(descriptor)
         except BaseException:
             pass
         # From now on the agent must not take silence for a held GIL.
-        self._remove_socket()
+        self._remove_files()
 
-    def _answer(self, connection: _socket.socket) -> None:
+    def _answer(self, descriptor: int) -> None:
+        # The calls need no timeout, since the agent closes its end at its deadline.
+        connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, descriptor)
         try:
-            connection.settimeout(_PATIENCE_SECONDS)
             question = connection.recv(1)
             if not (self._serving and question):
                 return
+            self._signal_dump.withdraw_if_taken()
+            _load_answers()
             from . import answers
 
-            for part in answers.parts(self._main_thread, thorough=question == b"T"):
-                connection.sendall(part, _socket.MSG_NOSIGNAL)
+            thorough = question == b"T"
+            # The stacks go first, so that they arrive even if PyTorch then blocks.
+            connection.sendall(answers.stacks(self._main_thread, thorough), _socket.MSG_NOSIGNAL)
+            connection.sendall(answers.progress(thorough), _socket.MSG_NOSIGNAL)
         except Exception:
             pass  # Most likely the agent has stopped waiting.
         finally:
@@ -139,8 +154,8 @@ class Server:
         if not self._serving:
             return
         self._serving = False
-        self._remove_socket()
-        self._answering.acquire(timeout=_PATIENCE_SECONDS)
+        self._remove_files()
+        self._answering.acquire(timeout=_EXIT_PATIENCE_SECONDS)
         self._close()
 
     def _before_fork(self) -> None:
@@ -150,7 +165,7 @@ class Server:
         try:
             import warnings
 
-            filters: list[tuple[object, ...]] = warnings.filters  # type: ignore[assignment]
+            filters: list[tuple[object, ...]] = vars(warnings)["filters"]
             filters[:] = [f for f in filters if getattr(f[1], "pattern", "") != _FORK_WARNING]
             if len(os.listdir("/proc/self/task")) <= 2:
                 warnings.filterwarnings("ignore", _FORK_WARNING, DeprecationWarning)
@@ -159,4 +174,7 @@ class Server:
 
     def _in_forked_child(self) -> None:
         self._close()
-        _allow_tracing_by(self._agent)
+        self._signal_dump.unregister()
+        # An import could wait for a lock that another thread of the parent held.
+        if "ctypes" in sys.modules:
+            _allow_tracing_by(self._agent)

@@ -38,7 +38,7 @@ def in_library(file: str) -> bool:
         return True
     # PyTorch may have been built from source, and be used in place.
     torch_file = getattr(sys.modules.get("torch"), "__dict__", {}).get("__file__")
-    return bool(torch_file) and file.startswith(os.path.dirname(torch_file) + "/")
+    return isinstance(torch_file, str) and file.startswith(os.path.dirname(torch_file) + "/")
 
 
 def frame(file: str, line: int | None, function: str) -> bytes:
