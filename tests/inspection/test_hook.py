@@ -110,5 +110,4 @@ def test_any_python_forks_and_exits_without_a_warning(local, python):
         os.wait()
         print(len(os.listdir("/proc/self/task")) == (2 if sys.version_info >= (3, 8) else 1))
     """
-    env = {"PYTHONDEVMODE": "1"}
-    assert output_of(local, script, python, ["-W", "always"], env=env) == ["True"]
+    assert output_of(local, script, python, ["-W", "always"]) == ["True"]

@@ -52,13 +52,16 @@ std::optional<ProcessFigures> read_process_figures(pid_t pid, std::optional<pid_
   const std::vector<std::string> fields = process_stat_fields(pid);
   if (fields.size() <= kResidentPages) return std::nullopt;
   const std::string wait_channel = files.text("/wchan");
+  const std::string command = files.text("/comm");
+  const std::string program = files.link_name("/exe");  // Empty if we may not read the process.
   return ProcessFigures{
       .pid = pid,
       .parent = static_cast<pid_t>(number(fields, kParent)),
-      .command = files.text("/comm"),
+      .command = command,
       .state = fields[0] == "t" ? 'T' : fields[0][0],  // "t" is stopped by a debugger.
       .wait_channel = wait_channel == "0" ? "" : wait_channel,
-      .is_python = protocol::matches_any(files.link_name("/exe"), "python* platform-python*"),
+      .is_python =
+          protocol::matches_any(program.empty() ? command : program, "python* platform-python*"),
       .is_shell = is_shell(pid),
       .is_fork = (number(fields, kFlags) & kForkedWithoutExec) != 0,
       .cpu_seconds = std::max(0.0, sum_of_times(fields, 4) - hook_seconds),

@@ -13,7 +13,7 @@ from .files import identity, remove
 from .signal_dump import SignalDump
 
 _THREAD_NAME = b"hvdrun-hook"
-_EXIT_PATIENCE_SECONDS = 2.0
+_PATIENCE_SECONDS = 2.0
 _FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded"
 _PR_SET_PTRACER = 0x59616D61
 
@@ -60,7 +60,7 @@ class Server:
         self._path = f"{folder}/run/{os.getpid()}"
         self._agent = int(os.readlink(f"{folder}/agent"))
         self._main_thread = _thread.get_ident()
-        self._answering = _thread.allocate_lock()
+        self._busy = _thread.allocate_lock()
         self._listener = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
         self._listener_identity = identity(self._listener.fileno())
         self._signal_dump = SignalDump(self._path)
@@ -74,6 +74,7 @@ class Server:
             mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
             try:
                 self._serving = True
+                self._busy.acquire()
                 _thread.start_new_thread(self._serve, ())
             finally:
                 _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
@@ -81,6 +82,8 @@ class Server:
             self._remove_files()
             self._close()
             raise
+        # The thread needs the GIL to get ready, and the script might never let go of it.
+        self._wait_for_thread()
         atexit.register(self._before_exit)
         os.register_at_fork(before=self._before_fork, after_in_child=self._in_forked_child)
         # The agent has done this for its own children.
@@ -119,10 +122,11 @@ class Server:
             self._signal_dump.offer(_thread.get_native_id(), self._main_thread)
         except Exception:
             pass
+        self._busy.release()
         try:
             while self._serving and self._owns_listener():
                 descriptor, _ = self._listener._accept()  # type: ignore[attr-defined]
-                with self._answering:
+                with self._busy:
                     self._answer(descriptor)
         except BaseException:
             pass
@@ -155,8 +159,12 @@ class Server:
             return
         self._serving = False
         self._remove_files()
-        self._answering.acquire(timeout=_EXIT_PATIENCE_SECONDS)
+        self._wait_for_thread()
         self._close()
+
+    def _wait_for_thread(self) -> None:
+        if self._busy.acquire(timeout=_PATIENCE_SECONDS):
+            self._busy.release()
 
     def _before_fork(self) -> None:
         """Hides Python's warning about forking with threads, if our thread is the only cause."""
