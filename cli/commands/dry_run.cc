@@ -26,7 +26,11 @@ std::vector<discovery::HostSlots> slots_of(const launcher::JobSpec& job) {
 std::string plan_text(const launcher::JobSpec& job, const std::vector<discovery::HostSlots>& hosts,
                       const discovery::RankPlan& plan) {
   std::vector<Row> rows = {{"HOST", "SLOTS", "RANKS"}};
-  for (const auto& host : hosts) rows.push_back({host.name, std::to_string(host.slots), "none"});
+  const bool has_spares =
+      job.restarts.limit > 0 || !job.restarts.health_check.empty() || job.host_count;
+  for (const auto& [name, slots] : hosts) {
+    rows.push_back({name, std::to_string(slots), has_spares && slots > 0 ? "spare" : "none"});
+  }
   for (const discovery::Placement& place : plan) {
     if (place.local_rank != 0) continue;
     rows[place.host + 1].back() =
@@ -46,8 +50,7 @@ std::string plan_text(const launcher::JobSpec& job, const std::vector<discovery:
 
 Outcome dry_run(const launcher::JobSpec& job, Format format) {
   const std::vector<discovery::HostSlots> hosts = slots_of(job);
-  const discovery::RankPlan plan =
-      discovery::plan_ranks(hosts, ranks_to_start(job, hosts), job.hosts_source);
+  const discovery::RankPlan plan = first_plan(job, hosts);
   return {format == Format::kJson ? plan_json(hosts, plan) : plan_text(job, hosts, plan)};
 }
 

@@ -86,8 +86,7 @@ void judge_placement(const launcher::JobSpec& job, const launcher::Survey& surve
   }
   std::vector<device_probe::PlannedHost> planned;
   for (const HostSurvey* host : machines) planned.push_back({host->name, 0, host->report.devices});
-  for (const auto& place : discovery::plan_ranks(
-           findings.slots, ranks_to_start(job, findings.slots), job.hosts_source)) {
+  for (const auto& place : first_plan(job, findings.slots)) {
     ++planned[place.host].ranks;
   }
   device_probe::require_device(job.device, planned);

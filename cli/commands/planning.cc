@@ -13,6 +13,14 @@ std::vector<discovery::Host> hosts_of(const launcher::JobSpec& job) {
   return job.hosts;
 }
 
+/// For an elastic job.
+int ranks_to_start(const launcher::JobSpec& job, const std::vector<discovery::HostSlots>& slots) {
+  int64_t total = 0;
+  for (const discovery::HostSlots& host : slots) total += host.slots;
+  return static_cast<int>(
+      std::clamp<int64_t>(total, job.elastic->start_size, job.elastic->max_size));
+}
+
 }  // namespace
 
 std::optional<std::vector<discovery::HostSlots>> listed_slots(const launcher::JobSpec& job) {
@@ -57,21 +65,20 @@ std::vector<discovery::HostSlots> surveyed_slots(const launcher::JobSpec& job,
 }
 
 launcher::JobSpec as_it_starts(launcher::JobSpec job) {
+  if (const auto& discovery = job.restarts.discovery)
+    job.hosts = elastic::discover_once(*discovery).hosts;
   if (!job.elastic) return job;
   const elastic::Options& options = *job.elastic;
   if (!options.script.empty()) job.hosts = elastic::discover_once(options).hosts;
   const auto slots = listed_slots(job);
-  job.num_proc = slots ? ranks_to_start(job, *slots) : std::nullopt;
+  job.num_proc = slots ? std::optional(ranks_to_start(job, *slots)) : std::nullopt;
   return job;
 }
 
-std::optional<int> ranks_to_start(const launcher::JobSpec& job,
-                                  const std::vector<discovery::HostSlots>& slots) {
-  if (!job.elastic) return job.num_proc;
-  int64_t total = 0;
-  for (const discovery::HostSlots& host : slots) total += host.slots;
-  return static_cast<int>(
-      std::clamp<int64_t>(total, job.elastic->start_size, job.elastic->max_size));
+discovery::RankPlan first_plan(const launcher::JobSpec& job,
+                               const std::vector<discovery::HostSlots>& slots) {
+  return job.elastic ? discovery::plan_ranks(slots, ranks_to_start(job, slots), job.hosts_source)
+                     : launcher::plan_job(job, slots);
 }
 
 }  // namespace hvdrun::cli

@@ -23,11 +23,11 @@ std::vector<launcher::JobHost> surveyed_hosts(const launcher::JobSpec& job,
 std::vector<discovery::HostSlots> surveyed_slots(const launcher::JobSpec& job,
                                                  const launcher::Survey& survey);
 
-/// A job like the first round of `job`, if that is elastic. It runs the discovery script.
+/// A job like the first round of `job`, if its hosts can change. It runs the discovery script.
 launcher::JobSpec as_it_starts(launcher::JobSpec job);
 
-/// Nothing stands for one rank on each slot.
-std::optional<int> ranks_to_start(const launcher::JobSpec& job,
-                                  const std::vector<discovery::HostSlots>& slots);
+/// Where the ranks run when the job starts.
+discovery::RankPlan first_plan(const launcher::JobSpec& job,
+                               const std::vector<discovery::HostSlots>& slots);
 
 }  // namespace hvdrun::cli

@@ -6,10 +6,12 @@ hvdrun_component(launcher/hosts
     agent_connection.cc
     batch_share.cc
     fixed_hosts.cc
+    health_check.cc
     host_checks.cc
     host_names.cc
     host_pool.cc
     interface_filter.cc
     layout.cc
+    lineup.cc
     survey.cc
   USES launcher/spec launcher/transport/connector)

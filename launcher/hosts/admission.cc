@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "launcher/hosts/health_check.h"
 #include "launcher/hosts/host_checks.h"
 #include "launcher/spec/start_failure.h"
 
@@ -79,8 +80,17 @@ void Admission::probed(int agent) {
     check_hosts(spec_, {.hosts = {fullest}});
     host->probed = true;
     pool_.listen(agent);  // Now, before its ranks can take the last port.
-    try_next_peers(*host);
+    if (spec_.restarts.health_check.empty()) return try_next_peers(*host);
+    pool_.send(agent, health_check_of(spec_));
   });
+}
+
+void Admission::health_checked(int agent, const protocol::HealthChecked& result) {
+  Host* const host = find(agent);
+  if (!host || !host->probed) return;
+  const std::string problem = health_problem(spec_, result);
+  if (!problem.empty()) return callbacks_.refused(host->job.name, problem, 0);
+  or_refuse(*host, [&] { try_next_peers(*host); });
 }
 
 void Admission::describe(Host& host) {

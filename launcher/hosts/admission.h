@@ -37,8 +37,9 @@ class Admission {
   void list(const std::vector<discovery::Host>& hosts);
   /// However big the job is, the host's trial includes those in `must_reach`.
   void admit(const std::string& name, std::set<std::string> must_reach);
-  /// Pass on the HostPool's news of this.
+  /// Pass on the HostPool's news of these.
   void probed(int agent);
+  void health_checked(int agent, const protocol::HealthChecked& result);
   /// The host has processes, and so can no longer take another of its names.
   void pin(int agent) {
     if (Host* const host = find(agent)) host->pinned = true;

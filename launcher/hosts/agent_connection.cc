@@ -1,5 +1,7 @@
 #include "launcher/hosts/agent_connection.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/text.h"
 
@@ -12,6 +14,7 @@ using protocol::Channel;
 constexpr auto kProbeMargin = std::chrono::seconds(10);
 // The stream ends when the agent has exited, which is worth a short wait.
 constexpr auto kExitPatience = std::chrono::seconds(1);
+constexpr auto kTimeToKill = std::chrono::milliseconds(250);
 
 }  // namespace
 
@@ -35,13 +38,18 @@ void AgentConnection::connected(std::unique_ptr<transport::Link> link) {
       Channel::Callbacks{.frame = [this](std::string_view frame) { receive(frame); },
                          .ended =
                              [this](Channel::End how) {
-                               if (how == Channel::End::kSilent) link_->abort();
+                               if (how == Channel::End::kSilent) {
+                                 link_->abort();
+                                 silent_since_ = Clock::now() - from_seconds(silence_seconds_);
+                               }
+                               told_to_stop_at_.reset();
                                end({.message = explain(how)});
                              }});
 
   protocol::Setup setup =
       link_->own_setup() ? *link_->own_setup() : callbacks_.setup(link_->is_local());
   silence_seconds_ = setup.silence_seconds;
+  grace_seconds_ = setup.grace_seconds;
   timer_.after(from_seconds(setup.probe_seconds) + kProbeMargin, [this] {
     end({.cause = transport::Cause::kTimeout,
          .message = "its probe did not finish",
@@ -65,6 +73,10 @@ void AgentConnection::receive(std::string_view frame) {
     failure_.message = fault->message;
     if (state_ == State::kProbing) return end(failure_);
   }
+  if (const auto* cleared = std::get_if<protocol::Cleared>(&message)) {
+    report_.free_ports = cleared->free_ports;
+    told_to_stop_at_.reset();
+  }
   if (std::holds_alternative<protocol::Finished>(message)) {
     finished_ = true;
     timer_.after(kExitPatience, [this] { end(failure_); });
@@ -84,17 +96,32 @@ std::string AgentConnection::explain(Channel::End how) const {
 }
 
 void AgentConnection::send(const protocol::ToAgent& message) {
-  if (channel_) channel_->send(wire::encode(message));
+  if (!channel_) return;
+  if (std::holds_alternative<protocol::Stop>(message) && !told_to_stop_at_) {
+    told_to_stop_at_ = Clock::now();
+  }
+  channel_->send(wire::encode(message));
 }
 
 void AgentConnection::end(transport::Failure failure) {
   if (state_ == State::kEnded) return;
   failure_ = std::move(failure);
+  if (link_ && !link_->is_local() && !finished_) note_loss();
   timer_.cancel();
   channel_.reset();
   link_.reset();
   request_.reset();
   enter(State::kEnded);
+}
+
+// An agent notices a closed connection at once, and silence up to two heartbeats later than we do.
+void AgentConnection::note_loss() {
+  if (!silent_since_) silent_since_ = told_to_stop_at_;
+  const double heartbeat = std::min(silence_seconds_ / 8, 1.0);
+  const TimePoint noticed = silent_since_
+                                ? *silent_since_ + from_seconds(silence_seconds_ + 2 * heartbeat)
+                                : Clock::now();
+  processes_gone_by_ = noticed + from_seconds(grace_seconds_) + kTimeToKill;
 }
 
 void AgentConnection::enter(State state) {

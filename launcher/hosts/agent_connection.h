@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "discovery/hostfile/host.h"
@@ -34,6 +35,11 @@ class AgentConnection {
   [[nodiscard]] const std::string& transport_kind() const { return transport_kind_; }
   [[nodiscard]] Duration connect_time() const { return connect_time_; }
 
+  /// If it ended for lack of an answer, when the host was last known to be there.
+  [[nodiscard]] std::optional<TimePoint> silent_since() const { return silent_since_; }
+  /// Once ended: by this time an agent that still runs has killed its processes.
+  [[nodiscard]] TimePoint processes_gone_by() const { return processes_gone_by_; }
+
   /// Does nothing once ended.
   void send(const protocol::ToAgent& message);
   /// Ends it now, with a failure unless that is empty.
@@ -43,6 +49,7 @@ class AgentConnection {
   void connected(std::unique_ptr<transport::Link> link);
   void receive(std::string_view frame);
   [[nodiscard]] std::string explain(protocol::Channel::End how) const;
+  void note_loss();
   void enter(State state);
 
   EventLoop& loop_;
@@ -54,7 +61,11 @@ class AgentConnection {
   TimePoint started_ = Clock::now();
   Duration connect_time_{};
   double silence_seconds_ = 0;
+  double grace_seconds_ = 0;
   bool finished_ = false;
+  std::optional<TimePoint> told_to_stop_at_;
+  std::optional<TimePoint> silent_since_;
+  TimePoint processes_gone_by_;
 
   std::unique_ptr<transport::Request> request_;
   std::unique_ptr<transport::Link> link_;

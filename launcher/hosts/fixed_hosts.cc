@@ -18,18 +18,6 @@ using State = AgentConnection::State;
 constexpr Duration kSlow = 3s;
 constexpr size_t kPairsShown = 8;
 
-std::string describe_pending(HostPool& pool, const std::set<int>& pending) {
-  std::vector<std::string> waiting;
-  for (const int agent : pending) {
-    const AgentConnection& connection = *pool[agent].connection;
-    std::string step = connection.failure().message;
-    if (step.empty()) step = connection.state() == State::kProbing ? "probing" : "connecting";
-    waiting.push_back(sformat("{} ({})", pool[agent].name, step));
-  }
-  return sformat("waiting for {} of {}: {}", waiting.size(), count_of(pool.agents().size(), "host"),
-                 short_list(waiting));
-}
-
 std::string blocked_report(const JobSpec& spec, const std::vector<std::string>& pairs) {
   std::string report = "the hosts cannot all reach each other, so no rank was started";
   for (size_t i = 0; i < std::min(pairs.size(), kPairsShown); ++i) report += "\n  " + pairs[i];
@@ -51,6 +39,18 @@ bool set_addresses(const AddressChoice& choice, std::vector<JobHost>& hosts) {
 }
 
 }  // namespace
+
+std::string describe_pending(HostPool& pool, const std::set<int>& pending) {
+  std::vector<std::string> waiting;
+  for (const int agent : pending) {
+    const AgentConnection& connection = *pool[agent].connection;
+    std::string step = connection.failure().message;
+    if (step.empty()) step = connection.state() == State::kProbing ? "probing" : "connecting";
+    waiting.push_back(sformat("{} ({})", pool[agent].name, step));
+  }
+  return sformat("waiting for {} of {}: {}", waiting.size(), count_of(pool.agents().size(), "host"),
+                 short_list(waiting));
+}
 
 void connect_all(HostPool& pool, const std::vector<discovery::Host>& hosts) {
   std::set<int> pending;
@@ -90,7 +90,8 @@ void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>&
   std::vector<AddressChoice::Host> listed;
   for (const JobHost& host : hosts) {
     agents.push_back(host.agent);
-    listed.push_back({host.name, host.report.interfaces});
+    listed.push_back({host.name, host.interface.address.empty() ? host.report.interfaces
+                                                                : std::vector{host.interface}});
   }
   AddressChoice choice(listed, pool.filter());
   if (set_addresses(choice, hosts)) return;  // A host that is alone has nobody to call.
@@ -99,12 +100,15 @@ void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>&
     const bool chosen = set_addresses(trial.choice(), hosts);
     if (const auto lost = trial.lost_agent()) {
       const std::string& why = pool[*lost].connection->failure().message;
-      throw StartFailure(kHostFailureStatus,
-                         sformat("cannot use {}: {}", pool[*lost].name,
-                                 why.empty() ? "its agent stopped answering" : why));
+      TrialFailure failure(sformat("cannot use {}: {}", pool[*lost].name,
+                                   why.empty() ? "its agent stopped answering" : why));
+      failure.lost_agent = lost;
+      throw TrialFailure(failure);
     }
     if (chosen) return pool.loop().stop();
-    throw StartFailure(kHostFailureStatus, blocked_report(spec, trial.describe_blocked()));
+    TrialFailure failure(blocked_report(spec, trial.describe_blocked()));
+    failure.blocked = trial.choice().blocked_pairs();
+    throw TrialFailure(failure);
   };
   const AddressTrial& trial = pool.try_addresses(agents, std::move(choice),
                                                  std::min(kTrialLimit, spec.start_timeout), done);
@@ -128,7 +132,8 @@ std::vector<std::string> blocked_outside_range(HostPool& pool, const std::vector
     chosen.push_back({host.name, {host.interface}});
   }
   std::vector<std::string> blocked;
-  pool.leave_port_range();
+  const std::optional<PortRange> range = pool.trial_ports();
+  pool.set_trial_ports(std::nullopt);
   pool.try_addresses(agents, AddressChoice(chosen, pool.filter()), kLimit,
                      [&](const AddressTrial& trial) {
                        if (!trial.choice().choice(AddressChoice::Patience::kSettle))
@@ -136,6 +141,7 @@ std::vector<std::string> blocked_outside_range(HostPool& pool, const std::vector
                        pool.loop().stop();
                      });
   pool.run({});
+  pool.set_trial_ports(range);
   return blocked;
 }
 

@@ -1,13 +1,29 @@
 #pragma once
 
+#include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "launcher/hosts/host_pool.h"
 #include "launcher/hosts/layout.h"
+#include "launcher/spec/start_failure.h"
 
 /// The steps of a start that waits for all of its hosts. Each runs the loop until it is done, and
 /// says who is pending if that takes long.
 namespace hvdrun::launcher {
+
+/// The hosts have no addresses at which all reach each other.
+struct TrialFailure : StartFailure {
+  explicit TrialFailure(const std::string& message) : StartFailure(kHostFailureStatus, message) {}
+
+  std::optional<int> lost_agent;
+  /// The names of each caller and the host that it could not reach.
+  std::vector<std::pair<std::string, std::string>> blocked;
+};
+
+/// "waiting for 1 of 2 hosts: node2 (connecting)", for some agents of the pool.
+std::string describe_pending(HostPool& pool, const std::set<int>& pending);
 
 /// Reaches and probes the hosts, all at once, until each is ready or has failed.
 void connect_all(HostPool& pool, const std::vector<discovery::Host>& hosts);
@@ -15,8 +31,8 @@ void connect_all(HostPool& pool, const std::vector<discovery::Host>& hosts);
 /// Throws StartFailure, naming every host that failed.
 void require_all_ready(const HostPool& pool);
 
-/// Has the agents try each other's addresses, and sets each host's `interface`. Throws
-/// StartFailure naming the pairs that are blocked, having set the hosts that were reached.
+/// Has the agents try each other's addresses, and sets each host's `interface`. A host that has one
+/// already is tried only there. Throws TrialFailure, having set the hosts that were reached.
 void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>& hosts);
 
 /// Tries the chosen addresses again, on ports such as NCCL and torch.distributed would get. Returns

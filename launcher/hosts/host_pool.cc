@@ -41,9 +41,16 @@ void HostPool::run(Listener listener) {
   listener_ = {};
 }
 
+void HostPool::set_idle(int number, bool idle) {
+  Agent& agent = agents_.at(number);
+  if (std::exchange(agent.idle, idle) == idle || agent.connection->state() == State::kEnded) return;
+  busy_ += idle ? -1 : 1;
+}
+
 int HostPool::connect(const discovery::Host& host) {
   const int number = next_agent_++;
   reserve_descriptors(8 * ++live_);
+  ++busy_;
   const auto setup = [this](bool local) {
     if (!setups_.contains(local)) setups_.emplace(local, agent_setup(spec_, local));
     protocol::Setup setup = setups_.at(local);
@@ -89,13 +96,16 @@ void HostPool::state_changed(int number) {
     // The connection bounds the probe itself.
     if (!agent.released) agent.timer.cancel();
   } else if (state == State::kReady) {
-    if (listener_.probed && !agent.released) listener_.probed(number);
+    if (listener_.probed && !agent.released && !agent.idle) listener_.probed(number);
+    if (watcher_.probed && !agent.released) watcher_.probed(number);
   } else {
     agent.timer.cancel();
     --live_;
+    if (!agent.idle) --busy_;
     if (agent.released) forget_released();
     fail(number, agent.connection->failure());
-    if (listener_.ended) listener_.ended(number);
+    if (listener_.ended && !agent.idle) listener_.ended(number);
+    if (watcher_.ended) watcher_.ended(number);
   }
 }
 
@@ -109,16 +119,33 @@ void HostPool::receive(int number, protocol::ToLauncher& message) {
     if (trial != trials_.begin()) (--trial)->second.answered(number, *dialed);
   } else if (const auto* fault = std::get_if<protocol::Fault>(&message)) {
     fail(number, {.message = fault->message});
-  } else if (listener_.message) {
-    listener_.message(number, message);
-  } else if (std::holds_alternative<protocol::Preempted>(message)) {
-    agent.connection->end({.message = "its agent got SIGTERM"});
+  } else {
+    const bool is_heard = listener_.message && !agent.idle;
+    if (std::holds_alternative<protocol::Preempted>(message)) {
+      agent.preempted = true;
+      if (!is_heard) return agent.connection->end({.message = "its agent got SIGTERM"});
+    }
+    if (is_heard) listener_.message(number, message);
+    if (watcher_.message && !agent.released) watcher_.message(number, message);
+    if (std::holds_alternative<protocol::Cleared>(message)) cleared(number);
   }
+}
+
+void HostPool::cleared(int number) {
+  Agent& agent = agents_.at(number);
+  if (agent.preempted && agent.stays) stop(agent, {SIGTERM, 0});
+  if (!agent.stays) return;  // A later order has told it to exit after all.
+  agent.timer.cancel();
+  agent.port.reset();
+  set_idle(number, true);
+  if (listener_.ended) listener_.ended(number);
 }
 
 void HostPool::fail(int number, const transport::Failure& failure) {
   for (auto& [first_call, trial] : trials_) trial.lose(number);
-  if (listener_.failed && !agents_.at(number).released) listener_.failed(number, failure);
+  const Agent& agent = agents_.at(number);
+  if (listener_.failed && !agent.released && !agent.idle) listener_.failed(number, failure);
+  if (watcher_.failed && !agent.released) watcher_.failed(number, failure);
 }
 
 std::string HostPool::token_of(int agent) const {
@@ -147,14 +174,16 @@ const AddressTrial& HostPool::try_addresses(const std::vector<int>& agents, Addr
   return added.first->second;
 }
 
-void HostPool::leave_port_range() {
-  trial_ports_.reset();
+void HostPool::set_trial_ports(std::optional<PortRange> ports) {
+  trial_ports_ = ports;
   for (auto& [number, agent] : agents_) agent.port.reset();
 }
 
 void HostPool::stop_all(const protocol::Stop& order) {
   trials_.clear();
-  for (auto& [number, agent] : agents_) stop(agent, order);
+  for (auto& [number, agent] : agents_) {
+    if (!agent.idle) stop(agent, order);
+  }
 }
 
 void HostPool::release(int agent, const protocol::Stop& order) {
@@ -164,13 +193,14 @@ void HostPool::release(int agent, const protocol::Stop& order) {
   forget_released();
 }
 
-void HostPool::stop(Agent& agent, const protocol::Stop& order) {
+void HostPool::stop(Agent& agent, protocol::Stop order) {
   AgentConnection& connection = *agent.connection;
   if (connection.state() == State::kEnded) return;
   if (connection.state() != State::kReady) {
     agent.released = true;
     return agent.timer.after({}, [&connection] { connection.end(); });
   }
+  agent.stays = order.stay = order.stay && !agent.preempted;
   connection.send(order);
   agent.timer.after(
       order.signal == SIGKILL ? kWaitAfterKill
@@ -193,7 +223,13 @@ void HostPool::send(int agent, const protocol::ToAgent& message) {
 }
 
 void HostPool::send_to_all(const protocol::ToAgent& message) {
-  for (auto& [number, agent] : agents_) agent.connection->send(message);
+  for (auto& [number, agent] : agents_) {
+    if (!agent.idle) agent.connection->send(message);
+  }
+}
+
+void HostPool::suspend_all(bool suspended) {
+  for (auto& [number, agent] : agents_) agent.connection->send(protocol::Suspend{suspended});
 }
 
 }  // namespace hvdrun::launcher

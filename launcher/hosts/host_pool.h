@@ -13,7 +13,7 @@ namespace hvdrun::launcher {
 
 /// The agents of a job of any kind: it connects to hosts, has them probed, tries their addresses
 /// and stops them. Agents are numbered from 0, and a number is never used again. Each stage of the
-/// job takes its turn at listening to them. Use it from the loop's thread.
+/// job takes its turn at listening to those that are not idle. Use it from the loop's thread.
 class HostPool {
  public:
   /// Any of them may be empty.
@@ -23,6 +23,7 @@ class HostPool {
     /// failure is empty if the agent has ended in good order.
     std::function<void(int agent, const transport::Failure&)> failed;
     std::function<void(int agent, protocol::ToLauncher&)> message;
+    /// Nothing runs there any more: the agent has ended, or has stayed and is now idle.
     std::function<void(int agent)> ended;
   };
 
@@ -34,6 +35,9 @@ class HostPool {
     std::unique_ptr<AgentConnection> connection;
     std::optional<uint16_t> port;  ///< For address trials: 0 while it is being opened.
     bool released = false;
+    bool idle = false;       ///< See set_idle().
+    bool stays = false;      ///< Its last Stop told it to stay.
+    bool preempted = false;  ///< It got SIGTERM.
     Timer timer;
   };
 
@@ -46,6 +50,12 @@ class HostPool {
   /// Runs the loop, for `listener`, until someone stops it.
   void run(Listener listener);
 
+  /// From now on `watcher` hears of every agent, after the stage's listener.
+  void watch(Listener watcher) { watcher_ = std::move(watcher); }
+  /// An idle agent has no part in the present attempt. Only the watcher hears of it, and what is
+  /// done to all agents leaves it out.
+  void set_idle(int agent, bool idle);
+
   /// Starts to reach and probe the host, and returns the number of its agent.
   int connect(const discovery::Host& host);
 
@@ -56,10 +66,12 @@ class HostPool {
   const AddressTrial& try_addresses(const std::vector<int>& agents, AddressChoice&& choice,
                                     Duration limit, std::function<void(const AddressTrial&)> done);
 
-  /// Later trials use ports that the kernel chooses, whatever --port-range says.
-  void leave_port_range();
+  /// Later trials use these ports, or without any those that the kernel chooses.
+  void set_trial_ports(std::optional<PortRange> ports);
+  [[nodiscard]] std::optional<PortRange> trial_ports() const { return trial_ports_; }
 
-  /// Has every agent stop its processes and exit. One that takes too long is abandoned.
+  /// Has every agent stop its processes, and then exit or stay. One that takes too long is
+  /// abandoned.
   void stop_all(const protocol::Stop& order);
   /// The same for one agent, which is forgotten once it has ended.
   void release(int agent, const protocol::Stop& order);
@@ -67,10 +79,12 @@ class HostPool {
   /// Do nothing for an agent that has ended.
   void send(int agent, const protocol::ToAgent& message);
   void send_to_all(const protocol::ToAgent& message);
+  /// This includes idle agents, which would take a suspended launcher for lost.
+  void suspend_all(bool suspended);
 
   Agent& operator[](int agent) { return agents_.at(agent); }
   [[nodiscard]] const std::map<int, Agent>& agents() const { return agents_; }
-  [[nodiscard]] bool all_ended() const { return live_ == 0; }
+  [[nodiscard]] bool all_ended() const { return busy_ == 0; }
   [[nodiscard]] const InterfaceFilter& filter() const { return filter_; }
   EventLoop& loop() { return loop_; }
 
@@ -79,8 +93,9 @@ class HostPool {
   void state_changed(int number);
   void receive(int number, protocol::ToLauncher& message);
   [[nodiscard]] std::string token_of(int agent) const;
+  void cleared(int number);
   void fail(int number, const transport::Failure& failure);
-  void stop(Agent& agent, const protocol::Stop& order);
+  void stop(Agent& agent, protocol::Stop order);
   void forget_released();
 
   EventLoop& loop_;
@@ -94,11 +109,13 @@ class HostPool {
   std::map<int, Agent> agents_;
   int next_agent_ = 0;
   int live_ = 0;
+  int busy_ = 0;  ///< The live agents that are not idle.
   TimePoint last_connected_;
   std::map<int, AddressTrial> trials_;  ///< By the number of their first call.
   int next_call_ = 0;
   std::optional<PortRange> trial_ports_ = spec_.network.ports;
   Listener listener_;
+  Listener watcher_;
   Timer forgetter_;
 };
 

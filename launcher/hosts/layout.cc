@@ -4,10 +4,12 @@
 #include <map>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "launcher/hosts/batch_share.h"
 #include "launcher/hosts/host_checks.h"
 #include "launcher/hosts/host_names.h"
 #include "launcher/hosts/host_pool.h"
+#include "launcher/hosts/lineup.h"
 #include "launcher/spec/wording.h"
 
 namespace hvdrun::launcher {
@@ -39,7 +41,9 @@ std::vector<discovery::Host> hosts_to_reach(const JobSpec& spec) {
   bool all_known = true;
   int64_t certain_slots = 0;
   for (const discovery::Host& host : spec.hosts) {
-    if (spec.num_proc && certain_slots >= *spec.num_proc) break;
+    const bool has_enough = spec.host_count ? std::ssize(hosts) == spec.host_count->most
+                                            : spec.num_proc && certain_slots >= *spec.num_proc;
+    if (has_enough) break;
     listed.push_back({host.name, host.slots.value_or(0)});
     if (host.slots == 0) continue;
     hosts.push_back(host);
@@ -49,8 +53,40 @@ std::vector<discovery::Host> hosts_to_reach(const JobSpec& spec) {
       all_known = false;
     }
   }
-  if (all_known) discovery::plan_ranks(listed, spec.num_proc, source_of(spec));
+  if (all_known) plan_job(spec, listed);
   return hosts;
+}
+
+discovery::RankPlan plan_job(const JobSpec& spec, const std::vector<discovery::HostSlots>& hosts) {
+  if (!spec.host_count) return discovery::plan_ranks(hosts, spec.num_proc, source_of(spec));
+  const int least = spec.host_count->least;
+  if (spec.num_proc && *spec.num_proc < least) {
+    throw InputError(sformat("-np {} is too few for the {} of --nnodes", *spec.num_proc,
+                             count_of(least, "host")));
+  }
+  std::vector<Candidate> candidates;
+  std::vector<std::string> names;
+  for (const auto& [name, slots] : hosts) {
+    candidates.push_back({std::to_string(candidates.size()), slots});
+    if (slots > 0) names.push_back(name);
+  }
+  if (std::ssize(names) < least) {
+    throw InputError(
+        sformat("--nnodes asks for {}, but {} has {}{}\n  Add hosts, or lower --nnodes.",
+                count_of(least, "host"), source_of(spec), names.size(),
+                names.empty() ? "" : ": " + short_list(names)));
+  }
+  // Listed names need not differ, so the candidates go by their positions.
+  std::vector<discovery::HostSlots> used;
+  for (const auto& [position, ranks] :
+       fill_lineup({spec.num_proc, spec.host_count}, {}, candidates)) {
+    const size_t index = std::stoul(position);
+    while (used.size() <= index) used.push_back({hosts[used.size()].name, 0});
+    used[index].slots = ranks;
+  }
+  return discovery::plan_ranks(
+      used, spec.num_proc,
+      used.size() < hosts.size() ? "what --nnodes takes of " + source_of(spec) : source_of(spec));
 }
 
 std::vector<int> first_on_same_machine(const HostPool& pool) {
@@ -94,7 +130,7 @@ Layout lay_out(const JobSpec& spec, HostPool& pool) {
     layout.hosts.push_back(std::move(host));
   }
 
-  layout.plan = discovery::plan_ranks(slots, spec.num_proc, source_of(spec));
+  layout.plan = plan_job(spec, slots);
   layout.hosts.resize(layout.plan.back().host + 1);
   std::vector<bool> used(pool.agents().size());
   for (const discovery::Placement& place : layout.plan) {

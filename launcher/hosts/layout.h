@@ -34,6 +34,10 @@ struct Layout {
 /// the listed slots are sure to be too few.
 std::vector<discovery::Host> hosts_to_reach(const JobSpec& spec);
 
+/// Places the job's ranks on `hosts`, as -np and --nnodes ask. Throws InputError if they are too
+/// few.
+discovery::RankPlan plan_job(const JobSpec& spec, const std::vector<discovery::HostSlots>& hosts);
+
 /// For each agent, the first one on the same machine, which is usually itself.
 std::vector<int> first_on_same_machine(const HostPool& pool);
 

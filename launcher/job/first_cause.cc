@@ -1,6 +1,7 @@
 #include "launcher/job/first_cause.h"
 
 #include <algorithm>
+#include <cctype>
 #include <csignal>
 #include <set>
 
@@ -31,6 +32,13 @@ bool ended_as_asked(const protocol::Exit& exit) {
   const int signal = exit.status() - 128;
   return exit.stopped &&
          (signal == SIGTERM || signal == SIGINT || (signal == SIGKILL && !exit.out_of_memory));
+}
+
+/// The last line of stderr if it names an error, without the digits that differ between ranks.
+std::string last_error(const protocol::Exit& exit) {
+  std::string line = lower(last_line(exit.stderr_tail));
+  std::erase_if(line, [](unsigned char c) { return std::isdigit(c) != 0; });
+  return contains(line, "error") || contains(line, "exception") ? line : "";
 }
 
 }  // namespace
@@ -72,6 +80,7 @@ void FirstCause::exited(const protocol::Exit& exit) {
     process->reading = method_->read(exit);
     process->reading.secondary |= process->report ? process->report->kind == Kind::kRoundEnded
                                                   : tells_of_lost_peer(exit.stderr_tail);
+    process->timed_out = !process->report && tells_of_timeout(exit.stderr_tail);
   }
   failures_.push_back(exit.id);
   if (!process->report) witnesses_.push_back(exit.id);
@@ -131,6 +140,8 @@ FirstCause::Trace FirstCause::find() const {
     const Trace trace = witness.report ? trace_from(witness) : Trace{&witness};
     const Process& origin = *trace.origin;
     if (!trace.accusation) {
+      // A peer may time out long before a host is known to be lost.
+      if (const Process* const lost = origin.timed_out ? first_lost() : nullptr) return {lost};
       if (origin.failed && !origin.reading.secondary && !origin.exit.stopped) return trace;
     } else if (origin.reading.ended_by) {
       // The helper ends all ranks once one has failed, those that are slow to exit included.
@@ -162,7 +173,46 @@ std::optional<FirstCause::Wait> FirstCause::wait() const {
               sformat("the rank that {} lost to exit", name_of(*origin))};
 }
 
+const FirstCause::Process* FirstCause::first_lost() const {
+  const auto lost = std::ranges::find_if(
+      failures_, [this](ProcessId id) { return processes_.at(id).loss.has_value(); });
+  return lost != failures_.end() ? &processes_.at(*lost) : nullptr;
+}
+
+/// It names a host only if nothing suggests that the fault lies elsewhere.
+std::string FirstCause::host_to_blame() const {
+  if (const Process* const lost = first_lost()) return lost->host;
+  const Trace trace = find();
+  const Process& origin = *trace.origin;
+  if (!speaks_for_itself(trace)) {
+    // A link has two ends, and a rank that leaves early does what its program says.
+    const bool stalled = trace.accusation && trace.accusation->kind == Kind::kStalled;
+    const auto is_there = [&](int rank) {
+      const auto culprit = processes_.find(ProcessId::rank(rank));
+      return culprit != processes_.end() && culprit->second.host == origin.host;
+    };
+    return stalled && std::ranges::all_of(trace.accusation->culprits, is_there) ? origin.host : "";
+  }
+  if (origin.reading.secondary || origin.timed_out || origin.exit.stopped) return "";
+  const std::string error = origin.exit.signal == 0 ? last_error(origin.exit) : "";
+  for (const auto& [id, other] : processes_) {
+    if (other.host == origin.host || !id.is_rank()) continue;
+    if (!error.empty() && last_error(other.exit) == error) return "";
+    const bool failed_by_itself = other.failed && !other.exit.stopped && !other.report &&
+                                  !other.reading.secondary && !other.timed_out;
+    // Ranks exit with a code when they lose a peer, in words that may be unknown to us.
+    if (failed_by_itself && (origin.exit.signal == 0 || other.exit.signal != 0)) return "";
+  }
+  return origin.host;
+}
+
 Outcome FirstCause::outcome() const {
+  Outcome outcome = describe_cause();
+  outcome.host = host_to_blame();
+  return outcome;
+}
+
+Outcome FirstCause::describe_cause() const {
   const Trace trace = find();
   const Process& origin = *trace.origin;
   if (origin.loss) return *origin.loss;

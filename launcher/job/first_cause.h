@@ -57,6 +57,7 @@ class FirstCause {
     protocol::Exit exit;
     StartMethod::Reading reading;
     std::optional<Outcome> loss;
+    bool timed_out = false;  ///< It gave up waiting for a rank that it does not name.
   };
 
   /// Where the reports lead, and the last of them.
@@ -70,6 +71,9 @@ class FirstCause {
   [[nodiscard]] Trace trace_from(const Process& start) const;
   [[nodiscard]] Trace find() const;
   [[nodiscard]] bool speaks_for_itself(const Trace& trace) const;
+  [[nodiscard]] Outcome describe_cause() const;
+  [[nodiscard]] std::string host_to_blame() const;
+  [[nodiscard]] const Process* first_lost() const;
   [[nodiscard]] std::string name_of(const Process& process) const;
   [[nodiscard]] std::string describe(const Process& process) const;
   [[nodiscard]] std::string describe_accused(const Trace& trace) const;

@@ -80,7 +80,8 @@ bool FixedPolicy::lose_host(const std::string& name, const std::string& reason) 
   const std::string ranks = host->ranks == 1
                                 ? sformat("rank {}", first)
                                 : sformat("ranks {}-{}", first, first + host->ranks - 1);
-  const Outcome outcome{kHostFailureStatus, sformat("lost {} ({}): {}", name, ranks, reason), true};
+  const Outcome outcome{kHostFailureStatus, sformat("lost {} ({}): {}", name, ranks, reason), true,
+                        name};
   // Once all ranks have succeeded, or the user has stopped the job, a loss changes nothing.
   const bool counts = !stopping_ || cause_.any_failure();
   bool had_processes = false;

@@ -9,4 +9,7 @@ namespace hvdrun::launcher {
 /// go by.
 bool tells_of_lost_peer(std::string_view stderr_tail);
 
+/// Whether stderr has the words with which one of them gives up waiting for another rank.
+bool tells_of_timeout(std::string_view stderr_tail);
+
 }  // namespace hvdrun::launcher

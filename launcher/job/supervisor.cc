@@ -83,7 +83,11 @@ Outcome Supervisor::run() {
     const std::string reason = discovery::why_slurm_stops(spec_.inherited_environment);
     if (!reason.empty()) outcome.report += ": " + reason;
   }
-  if (!killed_ranks_.empty() && !outcome.report.empty()) {
+  if (!killed_ranks_.empty() && resizing_) {
+    console_.announce(
+        sformat("warning: killed {}, still running; --grace-time sets how long ranks get",
+                rank_list(killed_ranks_)));
+  } else if (!killed_ranks_.empty() && !outcome.report.empty()) {
     outcome.report.insert(
         std::min(outcome.report.find('\n'), outcome.report.size()),
         sformat("\n  Killed {}, still running; --grace-time sets how long ranks get.",
@@ -120,6 +124,7 @@ void Supervisor::handle(int agent, protocol::Exit& message) {
     const bool out_of_time = message.stopped && message.signal == SIGKILL && !message.out_of_memory;
     if (out_of_time && (interruption_ || shutdown_.saving())) killed_ranks_.insert(*rank);
   }
+  if (message.status() != 0 && !times_.failed && !spec_.elastic) times_.failed = Clock::now();
   // The scheduler's signal may reach a rank before its agent.
   if (batch_job_ && !message.stopped && message.status() == 128 + SIGTERM) await_other_sigterms();
   tell(event::Exited{std::move(message)});
@@ -129,11 +134,11 @@ void Supervisor::handle(int, protocol::InputTaken&) {
   if (input_) input_->read_more();
 }
 
-void Supervisor::handle(int agent, protocol::Finished& message) {
-  if (message.survivors.empty()) return;
+void Supervisor::warn_of(int agent, const std::vector<int>& survivors) {
+  if (survivors.empty()) return;
   std::vector<std::string> pids;
-  pids.reserve(message.survivors.size());
-  for (const int pid : message.survivors) pids.push_back(std::to_string(pid));
+  pids.reserve(survivors.size());
+  for (const int pid : survivors) pids.push_back(std::to_string(pid));
   console_.announce(sformat("warning: SIGKILL did not end these processes on {}: {}",
                             pool_[agent].name, short_list(pids, 8)));
 }
@@ -148,7 +153,7 @@ void Supervisor::handle(int agent, protocol::Preempted&) {
 void Supervisor::await_other_sigterms() {
   if (sigterms_) return;
   const auto in_job = [](const auto& entry) {
-    return !entry.second.released &&
+    return !entry.second.released && !entry.second.idle &&
            entry.second.connection->state() == AgentConnection::State::kReady;
   };
   sigterms_ = {.hosts_in_job = static_cast<size_t>(std::ranges::count_if(pool_.agents(), in_job))};
@@ -281,10 +286,10 @@ void Supervisor::apply(action::StopJob& action) {
 void Supervisor::on_signal(int signal) {
   if (signal == SIGUSR1 || signal == SIGUSR2) return pool_.send_to_all(protocol::Signal{signal});
   if (signal == SIGTSTP) {
-    pool_.send_to_all(protocol::Suspend{true});
+    pool_.suspend_all(true);
     return suspension_.after(kSuspendDelay, [this] {
       std::raise(SIGSTOP);
-      pool_.send_to_all(protocol::Suspend{false});
+      pool_.suspend_all(false);
       stall_watch_.resumed();
     });
   }
@@ -295,6 +300,7 @@ void Supervisor::on_signal(int signal) {
 }
 
 void Supervisor::interrupt(int signal) {
+  keeping_ = {};
   // A scheduler's SIGTERM may have reached an agent first.
   const bool is_cause =
       shutdown_.begun() ? shutdown_.begun_from_outside() && signal == SIGTERM : !policy_.failure();
@@ -312,7 +318,20 @@ void Supervisor::on_output_closed() {
 void Supervisor::end_stall(const std::string& report, const std::string& host) {
   if (shutdown_.begun() || policy_.failure()) return;
   interruption_ = {1, report, true, host};
+  times_.failed = Clock::now() - spec_.stall.shutdown.value_or(Duration());
   stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
+}
+
+bool Supervisor::stop_to_resize() {
+  // Once a rank has exited, the others are about to.
+  if (shutdown_.begun() || sigterms_ || policy_.failure() ||
+      running_ranks_ < std::ssize(policy_.hosts_by_rank())) {
+    return false;
+  }
+  resizing_ = true;
+  interruption_.emplace();
+  stop_hosts(shutdown_.stop(SIGTERM, true, Clock::now()));
+  return true;
 }
 
 Inspection Supervisor::ranks() const {
@@ -326,8 +345,11 @@ Inspection Supervisor::ranks() const {
   return ranks;
 }
 
-void Supervisor::stop_hosts(const Shutdown::Order& order) {
+void Supervisor::stop_hosts(Shutdown::Order order) {
   if (!order) return;
+  if (!times_.stopped) times_.stopped = Clock::now();
+  const bool failed = interruption_ ? interruption_->worth_retrying : policy_.failure().has_value();
+  order->stay = resizing_ ? keeping_.after_resize : failed && keeping_.after_failure;
   stall_watch_.stop();
   pool_.stop_all(*order);
   tell(event::Stopping{});

@@ -26,6 +26,20 @@ class Supervisor {
 
   /// Runs the loop until every host has cleaned up or is lost.
   Outcome run();
+  /// Call it before run(). If another attempt can follow this one, the agents stay.
+  void keep_agents(bool has_restarts_left) {
+    keeping_ = {.after_failure = has_restarts_left, .after_resize = true};
+  }
+  /// Ends the attempt without a failure, giving the ranks the time to save their work. Returns
+  /// false, and does nothing, if it is ending anyway.
+  bool stop_to_resize();
+
+  /// When the attempt had failed, as far as is known, and when its ranks were told to stop.
+  struct Times {
+    std::optional<TimePoint> failed;
+    std::optional<TimePoint> stopped;
+  };
+  [[nodiscard]] const Times& times() const { return times_; }
 
   /// Offers the policy hosts to admit.
   void list_hosts(const std::vector<discovery::Host>& hosts) { admission_.list(hosts); }
@@ -42,12 +56,17 @@ class Supervisor {
   void handle(int agent, protocol::Output& message);
   void handle(int agent, protocol::Exit& message);
   void handle(int agent, protocol::InputTaken& message);
-  void handle(int agent, protocol::Finished& message);
+  void handle(int agent, protocol::Finished& message) { warn_of(agent, message.survivors); }
+  void handle(int agent, protocol::Cleared& message) { warn_of(agent, message.survivors); }
+  void handle(int agent, protocol::HealthChecked& message) {
+    admission_.health_checked(agent, message);
+  }
   void handle(int agent, protocol::Preempted& message);
   void handle(int agent, protocol::Blocked& message);
   void handle(int agent, protocol::Inspected& message) { inspector_.receive(agent, message); }
   void handle(int agent, rendezvous::Request& message);
   void handle(int, auto&) {}
+  void warn_of(int agent, const std::vector<int>& survivors);
   void take_report(int agent, const rendezvous::Request& request);
   void host_failed(int agent, const transport::Failure& failure);
   void host_ended(int agent);
@@ -72,7 +91,7 @@ class Supervisor {
   void apply(action::StopJob& action);
 
   [[nodiscard]] Inspection ranks() const;
-  void stop_hosts(const Shutdown::Order& order);
+  void stop_hosts(Shutdown::Order order);
   void remind();
   void check_for_end();
   void deliver(const rendezvous::Store::Answers& answers);
@@ -99,6 +118,13 @@ class Supervisor {
   bool helpers_released_ = false;
   /// Set if the user, a firewall or a stall ended the job before it had failed.
   std::optional<Outcome> interruption_;
+  bool resizing_ = false;
+  struct Keeping {
+    bool after_failure = false;
+    bool after_resize = false;
+  };
+  Keeping keeping_;
+  Times times_;
 
   /// The SIGTERMs of a batch job that have arrived, and have not been acted on. Until they are,
   /// the policy is told nothing.

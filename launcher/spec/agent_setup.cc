@@ -116,6 +116,10 @@ protocol::Setup agent_setup(const JobSpec& spec, bool local) {
                         .probe_seconds = to_seconds(spec.start_timeout),
                         .elastic = spec.elastic.has_value(),
                         .batch_job = !batch_scheduler_of(spec).empty()};
+  // The next attempt must not overlap with the ranks of a host that is cut off, and waits for them.
+  if (spec.restarts.limit > 0 && !spec.elastic && (!local || spec.join)) {
+    setup.grace_seconds = to_seconds(grace_of(spec).after_failure);
+  }
   if (local) return setup;
   setup.silence_seconds = to_seconds(spec.host_timeout);
   setup.environment_programs = programs_to_match(spec);

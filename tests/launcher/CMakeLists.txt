@@ -5,7 +5,9 @@ hvdrun_test(launcher_test
     cpu_shares_test.cc
     fixed_policy_test.cc
     host_names_test.cc
+    host_selection_test.cc
     line_merger_test.cc
+    restart_rules_test.cc
     roll_calls_test.cc
     shutdown_test.cc
-  LINKS hvdrun_launcher_mpi)
+  LINKS hvdrun_launcher_mpi hvdrun_launcher_restart)

@@ -83,6 +83,35 @@ TEST(FixedPolicy, SuccessStopsTheHostsOnlyAfterTheLastRank) {
   EXPECT_EQ(job.outcome().status, 0);
 }
 
+TEST(FixedPolicy, BlamesTheHostOfTheFirstCauseThoughItsPeerExitsSooner) {
+  Job job;
+  job.exits(0, 1, kGlooError);
+  EXPECT_EQ(job.outcome().host, "");
+  job.dies(3, SIGSEGV);
+  EXPECT_TRUE(job.stop);
+  EXPECT_EQ(job.outcome().host, "b");
+}
+
+TEST(FixedPolicy, APeerThatTimesOutIsNotBlamedForAHostThatIsCutOff) {
+  Job job;
+  job.exits(0, 1, "RuntimeError: [gloo/unbound_buffer.cc:78] Timed out waiting 5000ms for recv");
+  EXPECT_EQ(job.outcome().host, "");
+  job.tell(event::HostFailed{"b", "it has been silent for 25 s"});
+  EXPECT_EQ(job.outcome().host, "b");
+  EXPECT_THAT(job.outcome().report, StartsWith("lost b (ranks 2-3)"));
+}
+
+TEST(FixedPolicy, AnErrorThatAnotherHostHasTooBlamesNoHost) {
+  Job job;
+  job.exits(0, 1, "[rank0]: NameError: name 'modle' is not defined");
+  EXPECT_EQ(job.outcome().host, "a");
+  job.tell(event::Exited{{.id = ProcessId::rank(2),
+                          .signal = SIGTERM,
+                          .stopped = true,
+                          .stderr_tail = "[rank2]: NameError: name 'modle' is not defined"}});
+  EXPECT_EQ(job.outcome().host, "");
+}
+
 TEST(FixedPolicy, TheFirstFailureStopsTheJobAndStaysTheCause) {
   Job job;
   job.exits(2, 7, "lost rank 1 on a\nConnectionResetError: Connection reset by peer");

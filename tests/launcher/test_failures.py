@@ -194,7 +194,7 @@ touch up$RANK.$HVDRUN_RESTART_COUNT
 until [ -e up0.0 ]; do sleep 0.02; done; exit 3"""
     job = site.run(*site.two, "--max-restarts", 2, "--output-filename", "logs", *shell(script))
     assert by_rank(job.stdout) == {rank: ["try 0 of 2", "try 1 of 2"] for rank in (0, 1)}
-    assert job.stderr.endswith("exited with code 3\nhvdrun: restart 1 of 2\n")
+    assert "exited with code 3\nhvdrun: restart 1 of 2\nhvdrun: lost at least " in job.stderr
     assert (site.folder / "logs/rank.0/stdout").read_text().count("try") == 2
 
 
@@ -203,7 +203,8 @@ def test_restarts_run_out_and_forget_the_rendezvous(local):
     script += 'print(ask("GET", "key")[0]); ask("PUT", "key", b"stale"); raise SystemExit(4)'
     job = local.run("-np", 1, "--max-restarts", 1, *python(script), status=4)
     assert by_rank(job.stdout) == {0: ["404", "404"]}
-    assert job.stderr.endswith("restart 1 of 1\nhvdrun: rank 0 on localhost exited with code 4\n")
+    assert job.stderr.count("hvdrun: restart ") == 1
+    assert job.stderr.endswith("\nhvdrun: rank 0 on localhost exited with code 4\n")
 
 
 TRAINING = """

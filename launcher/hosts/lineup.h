@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "discovery/plan/rank_plan.h"
+#include "launcher/spec/job_spec.h"
+
+/// Which hosts run an attempt, in which order, and with how many ranks each. No I/O.
+namespace hvdrun::launcher {
+
+/// The hosts of an attempt in the order of their ranks. Every slot gets a rank.
+using Lineup = std::vector<discovery::HostSlots>;
+
+/// The size that the user asked for. With both fields, the ranks are spread evenly over the hosts.
+struct Demand {
+  std::optional<int> ranks;
+  std::optional<HostCount> hosts;
+
+  /// The job may run on `lineup`.
+  [[nodiscard]] bool is_met_by(const Lineup& lineup) const;
+  /// It may, and has no use for another host.
+  [[nodiscard]] bool is_filled_by(const Lineup& lineup) const;
+};
+
+struct Candidate {
+  std::string name;
+  int slots = 0;
+  /// It has failed lately, so it gives up its place to a candidate that has not.
+  bool doubtful = false;
+};
+
+/// The best lineup from `candidates`, which come in order of preference. It may fall short of the
+/// demand. Hosts of `previous` keep their ranks where that is possible: a newcomer takes the place
+/// of a host that has gone, and without a newcomer the last host does.
+Lineup fill_lineup(const Demand& demand, const Lineup& previous,
+                   const std::vector<Candidate>& candidates);
+
+int rank_count(const Lineup& lineup);
+bool has_host(const Lineup& lineup, const std::string& name);
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,86 @@
+#include "launcher/restart/restart_rules.h"
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "base/format.h"
+
+namespace hvdrun::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A job stops restarting after so many failures in a row that each came this soon.
+constexpr int kMostQuickFailures = 6;
+constexpr Duration kQuick = 15s;
+// SIGKILL comes from outside, so it says little about the program unless it comes at once.
+constexpr Duration kQuickKill = 1s;
+// A program with slow imports takes longer to reach its bug, and then fails with the same words.
+constexpr int kMostEqualFailures = 12;
+constexpr Duration kSlowStart = 2min;
+
+constexpr Duration kFirstPause = 250ms;
+constexpr int kFailuresToSuspect = 2;
+// A failure after a run this long has nothing to do with the one before.
+constexpr Duration kLongRun = 1h;
+
+}  // namespace
+
+bool RestartRules::Streak::resembles(const FailedAttempt& attempt) const {
+  return attempt.status == status && attempt.ran <= 2 * longest + kQuick;
+}
+
+RestartRules::Verdict RestartRules::judge(const FailedAttempt& attempt) {
+  Verdict verdict;
+  assign_blame(attempt, verdict);
+  if (!has_restarts_left()) return verdict;
+
+  const bool killed = attempt.status == 128 + SIGKILL;
+  const bool is_quick = !attempt.lost_a_host && attempt.ran < (killed ? kQuickKill : kQuick);
+  quick_failures_ = is_quick ? quick_failures_ + 1 : 0;
+  if (std::exchange(last_line_, attempt.last_line) != attempt.last_line) equal_failures_ = 0;
+  const bool is_early = !attempt.lost_a_host && !killed && attempt.ran < kSlowStart;
+  equal_failures_ = is_early ? equal_failures_ + 1 : 0;
+
+  if (quick_failures_ >= kMostQuickFailures) {
+    verdict.refusal = sformat("it has failed {} times in a row within {:g} s of its start",
+                              quick_failures_, to_seconds(kQuick));
+  } else if (equal_failures_ >= kMostEqualFailures) {
+    verdict.refusal =
+        sformat("it has failed {} times in a row with the same error, within {:g} s of its start",
+                equal_failures_, to_seconds(kSlowStart));
+  } else {
+    verdict.restart = true;
+    ++restarts_;
+    if (quick_failures_ >= 2) verdict.pause = kFirstPause * (1 << (quick_failures_ - 2));
+  }
+  return verdict;
+}
+
+void RestartRules::assign_blame(const FailedAttempt& attempt, Verdict& verdict) {
+  if (attempt.ran >= kLongRun) {
+    streak_ = {};
+    programs_fault_.reset();
+  }
+  const bool ran_without_suspect =
+      streak_.count >= kFailuresToSuspect && std::ranges::count(attempt.hosts, streak_.host) == 0;
+  if (ran_without_suspect) {
+    if (!attempt.lost_a_host && streak_.resembles(attempt)) {
+      verdict.acquitted = streak_.host;
+      programs_fault_ = streak_;
+    }
+    streak_ = {};
+  }
+  if (attempt.host.empty()) return;
+  if (programs_fault_ && !attempt.lost_a_host && programs_fault_->resembles(attempt)) return;
+
+  if (streak_.host != attempt.host) streak_ = {.host = attempt.host};
+  streak_.status = attempt.status;
+  streak_.longest = std::max(streak_.longest, attempt.ran);
+  if (++streak_.count < kFailuresToSuspect) return;
+  verdict.suspect = attempt.host;
+  verdict.suspicion = sformat("the last {} failures began there", streak_.count);
+}
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "launcher/elastic/discovery_script.h"
+#include "launcher/job/rank_setup.h"
+#include "launcher/job/supervisor.h"
+#include "launcher/join/leader.h"
+#include "launcher/restart/host_supply.h"
+#include "launcher/restart/restart_rules.h"
+
+namespace hvdrun::launcher {
+
+/// A job from its first attempt to its last line of output.
+class Job {
+ public:
+  /// With `port`, it leads the other copies of hvdrun from there.
+  Job(JobSpec spec, rendezvous::Store& store, std::optional<net::Listener> port);
+
+  Outcome run();
+
+ private:
+  enum class Stage { kStarting, kRunning, kBetween };
+
+  /// What is known of the latest attempt, beside its outcome.
+  struct Record {
+    TimePoint began;
+    std::optional<TimePoint> started;  ///< Nothing if no rank was.
+    Supervisor::Times times;
+    std::vector<std::string> hosts;
+    bool resized = false;
+  };
+
+  Outcome try_attempt();
+  Outcome run_once();
+  Outcome run_healing();
+  Outcome run_elastic();
+  Outcome run_ranks(HostPool& pool, Layout layout);
+  Outcome supervise(Supervisor& supervisor);
+  void gather_copies();
+  void open_supply();
+  void resize(const std::string& reason);
+
+  /// Returns the pause before the next attempt, or nothing if there is none.
+  std::optional<Duration> plan_restart(const Outcome& outcome);
+  void note_downtime(const Outcome& outcome);
+  Outcome finish(Outcome outcome);
+
+  void on_signal(int signal);
+  void on_output_closed();
+  void flush_output();
+  void pause(Duration duration);
+
+  JobSpec spec_;
+  rendezvous::Store& store_;
+  EventLoop loop_;
+  SignalWatcher signals_;
+  Console console_;
+  Timer timer_;
+  std::optional<Leader> leader_;
+  /// Only for a job that can do without some of its hosts, or may restart, and is not elastic.
+  std::optional<HostSupply> supply_;
+  std::optional<elastic::DiscoveryScript> script_;
+
+  const TimePoint began_ = Clock::now();
+  RestartRules rules_;
+  Attempt attempt_;
+  Record record_;
+  std::vector<Downtime> downtimes_;
+  std::string refusal_;  ///< Why the job does not use the restarts that it has left.
+
+  Stage stage_ = Stage::kBetween;
+  Supervisor* supervisor_ = nullptr;  ///< Valid in Stage::kRunning.
+  int stop_signal_ = 0;               ///< Set once the user wants the job to end.
+  int late_status_ = 0;  ///< For a signal that cuts short the output of a job that succeeded.
+};
+
+}  // namespace hvdrun::launcher

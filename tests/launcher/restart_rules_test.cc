@@ -1,0 +1,86 @@
+#include "launcher/restart/restart_rules.h"
+
+#include <gmock/gmock.h>
+
+#include "launcher/restart/lost_time.h"
+
+namespace hvdrun::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+FailedAttempt failure(const std::string& host, Duration ran,
+                      std::vector<std::string> hosts = {"a", "b"}, int status = 1) {
+  return {
+      .status = status, .host = host, .last_line = "oops", .hosts = std::move(hosts), .ran = ran};
+}
+
+int restarts_granted(int limit, const FailedAttempt& attempt) {
+  RestartRules rules(limit);
+  while (rules.judge(attempt).restart) continue;
+  return rules.restarts();
+}
+
+TEST(RestartRules, OnlyAJobThatKeepsFailingEarlyLosesItsRestarts) {
+  EXPECT_EQ(restarts_granted(3, failure("", 10ms)), 3);
+  EXPECT_EQ(restarts_granted(1000, failure("", 10ms)), 5);
+  EXPECT_EQ(restarts_granted(1000, failure("", 40s)), 11);
+  EXPECT_EQ(restarts_granted(1000, failure("", 5min)), 1000);
+  EXPECT_EQ(restarts_granted(1000, failure("", 5s, {"a"}, 137)), 1000);
+  EXPECT_EQ(restarts_granted(1000, {.status = 255, .lost_a_host = true}), 1000);
+}
+
+TEST(RestartRules, PausesOnlyForQuickFailuresInARow) {
+  RestartRules rules(100);
+  EXPECT_EQ(rules.judge(failure("", 1s)).pause, 0s);
+  EXPECT_EQ(rules.judge(failure("", 1s)).pause, 250ms);
+  EXPECT_EQ(rules.judge(failure("", 1s)).pause, 500ms);
+  EXPECT_EQ(rules.judge(failure("", 1min)).pause, 0s);
+  EXPECT_EQ(rules.judge(failure("", 1s)).pause, 0s);
+}
+
+TEST(RestartRules, SuspectsAHostOnlyForFailuresInARow) {
+  RestartRules rules(100);
+  for (const char* host : {"a", "b", "a", "", "b"}) {
+    EXPECT_EQ(rules.judge(failure(host, 5min)).suspect, "");
+  }
+  EXPECT_EQ(rules.judge(failure("b", 2h)).suspect, "");
+  EXPECT_EQ(rules.judge(failure("b", 5min)).suspect, "b");
+}
+
+TEST(RestartRules, AFailureThatOutlivesItsSuspectBlamesNoHostAgain) {
+  RestartRules rules(100);
+  EXPECT_EQ(rules.judge(failure("a", 5min)).suspect, "");
+  EXPECT_EQ(rules.judge(failure("a", 5min)).suspect, "a");
+  EXPECT_EQ(rules.judge(failure("c", 5min, {"c", "b"})).acquitted, "a");
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(rules.judge(failure("c", 5min, {"c", "b"})).suspect, "");
+  // Another kind of failure is judged afresh.
+  EXPECT_EQ(rules.judge(failure("b", 5min, {"c", "b"}, 139)).suspect, "");
+  EXPECT_EQ(rules.judge(failure("b", 5min, {"c", "b"}, 139)).suspect, "b");
+}
+
+TEST(RestartRules, AMuchLaterFailureAcquitsNobody) {
+  RestartRules rules(100);
+  EXPECT_EQ(rules.judge(failure("a", 20s)).suspect, "");
+  EXPECT_EQ(rules.judge(failure("a", 20s)).suspect, "a");
+  EXPECT_EQ(rules.judge(failure("b", 30min, {"c", "b"})).acquitted, "");
+}
+
+TEST(LostTime, AddsUpByCauseAndByStep) {
+  const std::string text =
+      describe_lost_time({{.cause = "rank 1 on b exited with code 1", .stopping = 20ms},
+                          {.cause = "lost b", .noticing = 25s, .waiting_for_hosts = 7s},
+                          {.cause = "rank 1 on b exited with code 1", .stopping = 30ms},
+                          {.stopping = 2s}},
+                         1h);
+  EXPECT_THAT(text,
+              HasSubstr("of the job's 3600 s to 3 restarts and 1 change of size\n"
+                        "  32.0 s: lost b\n"
+                        "  2.0 s: the hosts on offer changed\n"
+                        "  50 ms, 2 times: rank 1 on b exited with code 1\n"
+                        "  By step: noticing 25.0 s, stopping 2.0 s, waiting for hosts 7.0 s."));
+}
+
+}  // namespace
+}  // namespace hvdrun::launcher
