@@ -62,19 +62,8 @@ size_t most_hosts(const Demand& demand) {
   return std::min(demand.hosts ? demand.hosts->most : INT_MAX, demand.ranks.value_or(INT_MAX));
 }
 
-}  // namespace
-
-bool Demand::is_met_by(const Lineup& lineup) const {
-  return std::ssize(lineup) >= (hosts ? hosts->least : 1) &&
-         (!ranks || rank_count(lineup) == *ranks);
-}
-
-bool Demand::is_filled_by(const Lineup& lineup) const {
-  return is_met_by(lineup) && (!hosts || lineup.size() >= most_hosts(*this));
-}
-
-Lineup fill_lineup(const Demand& demand, const Lineup& previous,
-                   const std::vector<Candidate>& candidates) {
+Lineup fill_once(const Demand& demand, const Lineup& previous,
+                 const std::vector<Candidate>& candidates) {
   std::map<std::string, const Candidate*> holders;
   for (const discovery::HostSlots& host : previous) holders[host.name] = nullptr;
   Spares spares;
@@ -116,6 +105,32 @@ Lineup fill_lineup(const Demand& demand, const Lineup& previous,
   lineup.reserve(places.size());
   for (const Place& place : places) lineup.push_back({place.host->name, place.ranks});
   return lineup;
+}
+
+}  // namespace
+
+bool Demand::is_met_by(const Lineup& lineup) const {
+  return std::ssize(lineup) >= (hosts ? hosts->least : 1) &&
+         (!ranks || rank_count(lineup) == *ranks);
+}
+
+bool Demand::is_filled_by(const Lineup& lineup) const {
+  return is_met_by(lineup) && (!hosts || lineup.size() >= most_hosts(*this));
+}
+
+Lineup fill_lineup(const Demand& demand, const Lineup& previous,
+                   std::vector<Candidate> candidates) {
+  for (;;) {
+    Lineup lineup = fill_once(demand, previous, candidates);
+    // A doubtful host that is needed anyway may as well keep its own place.
+    bool is_final = true;
+    for (Candidate& host : candidates) {
+      if (!host.doubtful || !has_host(previous, host.name) || !has_host(lineup, host.name))
+        continue;
+      host.doubtful = is_final = false;
+    }
+    if (is_final) return lineup;
+  }
 }
 
 int rank_count(const Lineup& lineup) {

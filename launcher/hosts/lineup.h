@@ -34,8 +34,7 @@ struct Candidate {
 /// The best lineup from `candidates`, which come in order of preference. It may fall short of the
 /// demand. Hosts of `previous` keep their ranks where that is possible: a newcomer takes the place
 /// of a host that has gone, and without a newcomer the last host does.
-Lineup fill_lineup(const Demand& demand, const Lineup& previous,
-                   const std::vector<Candidate>& candidates);
+Lineup fill_lineup(const Demand& demand, const Lineup& previous, std::vector<Candidate> candidates);
 
 int rank_count(const Lineup& lineup);
 bool has_host(const Lineup& lineup, const std::string& name);

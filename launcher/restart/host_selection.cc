@@ -236,7 +236,7 @@ Lineup HostSelection::lineup_of(Predicate is_candidate) {
   std::ranges::stable_partition(candidates, [&](const Candidate& each) {
     return hosts_.at(each.name).state >= State::kChecking;
   });
-  return fill_lineup(demand(), lineup_, candidates);
+  return fill_lineup(demand(), lineup_, std::move(candidates));
 }
 
 void HostSelection::choose() {
@@ -467,7 +467,7 @@ std::string HostSelection::objection(const std::string& name) const {
   if (!host.listed) return "it is no longer listed";
   if (cut_off_.contains(name)) return "it and another host cannot reach each other";
   if (now_ < host.suspect_until) return host.suspicion;
-  return "it was lost, and has only just come back";
+  return host.doubtful ? "it has failed lately" : "the job does not need it";
 }
 
 std::string HostSelection::describe_shortage(const Lineup& best) const {

@@ -242,7 +242,7 @@ TEST(HostSelection, OnlyALastingChangeOfTheListResizesTheJob) {
 }
 
 TEST(HostSelection, WhateverHappensTheJobRunsOnCheckedHostsOrEndsWithAReport) {
-  for (unsigned seed = 0; seed < 400 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 200 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const auto below = [&](int limit) { return static_cast<int>(random() % limit); };

@@ -180,6 +180,21 @@ def test_a_restart_waits_for_the_replacement_of_a_lost_copy(nodes):
     assert by_rank(leader.stdout) == {rank: ["run 0", "run 1"] for rank in range(2)}
 
 
+@pytest.mark.full
+def test_a_range_of_nodes_shrinks_for_a_lost_copy_and_grows_for_a_late_one(nodes):
+    script = "echo run $HVDRUN_RESTART_COUNT size $WORLD_SIZE; [ -e grown ] || exec sleep 1000"
+    words = ["--max-restarts", 1, "--grace-time", 1, *shell(script)]
+    leader, follower = (nodes.copy(rank, *words, count="1:2") for rank in range(2))
+    leader.wait_for("run 0 size 2", 2)
+    follower.signal(signal.SIGKILL).finish(-9)
+    leader.wait_for("run 1 size 1")
+    wait_until(lambda: nodes.named("sleep"), "the rank to sleep")
+    (nodes.folder / "grown").touch()
+    finish([nodes.copy(1, *words, count="1:2"), leader])
+    assert leader.stdout.count("run 1 size 2") == 2
+    assert "to 1 restart and 1 change of size" in leader.stderr
+
+
 def test_a_dry_run_and_hvdrun_run_do_not_wait_for_the_other_copies(nodes):
     assert "one of the job's 2 nodes" in nodes.copy(1, "--dry-run").finish().stderr
     pod = {"PET_NNODES": 2, "PET_NODE_RANK": 0, "PET_MASTER_ADDR": "node1"}
