@@ -10,6 +10,7 @@ from tests.support.jobs import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+PROGRAM = re.compile(r"python.*|build/.*|\S+\.py")
 
 
 def prose(page):
@@ -49,7 +50,8 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("words", list(launcher_commands()))
 def test_a_command_has_known_flags_and_existing_examples(words, clean_env, tmp_path):
     assert all((ROOT / word).exists() for word in words if word.startswith("examples/"))
-    program = next((i for i, w in enumerate(words) if w.startswith(("python", "build/"))), None)
+    # --version must come before the program, or the job would start.
+    program = next((i for i, word in enumerate(words) if PROGRAM.fullmatch(word)), None)
     command = ["hvdrun", *words[:program], "--version"]
     result = subprocess.run(command, env=clean_env, cwd=tmp_path, capture_output=True, text=True)
     assert re.fullmatch(r"[\d.]+\n", result.stdout), result.stderr
