@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from benchmarks import collectives, growth, launching, plot, training
+from benchmarks import collectives, growth, launching, plot, training, watching
 from benchmarks.setting import ROOT, Setting
 from benchmarks.table import Table
 
@@ -20,6 +20,7 @@ SUITES = {
     "delayed": collectives.delayed,
     "step": training.step,
     "idle": training.idle,
+    "watching": watching.watching,
     "hosts": growth.hosts,
     "ranks": growth.ranks,
 }

@@ -14,7 +14,7 @@ constexpr std::string_view kPySpyDump = R"([
   {"thread_name": null, "os_thread_id": null, "frames": [
     {"name": "_serve", "filename": "/tmp/x/_hvdrun_hook/server.py", "line": 3}]},
   {"thread_name": "saver", "os_thread_id": null, "frames": [
-    {"name": "run", "filename": "/usr/lib/python3.11/threading.py", "line": 9}]},
+    {"name": "Thread.run", "filename": "/usr/lib/python3.11/threading.py", "line": 9}]},
   {"thread_name": null, "os_thread_id": null, "frames": [
     {"name": "<module>", "filename": "train.py", "line": 6}]}])";
 

@@ -16,8 +16,10 @@ protocol::ThreadStack thread_in(const json& thread) {
   protocol::ThreadStack stack{name.is_string() ? name.get<std::string>() : "unnamed"};
   for (const json& frame : thread.at("frames")) {
     const auto file = frame.at("filename").get<std::string>();
-    stack.frames.push_back({file, frame.at("line").get<int>(), frame.at("name").get<std::string>(),
-                            is_library_file(file)});
+    // py-spy may put the class in front, and the other sources do not. Like stacks must be equal.
+    const auto function = frame.at("name").get<std::string>();
+    stack.frames.push_back({file, frame.at("line").get<int>(),
+                            function.substr(function.rfind('.') + 1), is_library_file(file)});
   }
   return stack;
 }
