@@ -18,6 +18,7 @@ launcher::StallLimits stall_limits(const launcher::JobSpec& job) {
   launcher::StallLimits limits;
   read_limit("HOROVOD_STALL_CHECK_TIME_SECONDS", limits.warning);
   read_limit(contract::kStallLimitVariable, limits.shutdown);
+  limits.ends_deadlocks = limits.shutdown || variables[contract::kStallLimitVariable].empty();
   const std::string& disabled = variables[contract::kNoStallCheckVariable];
   limits.enabled = disabled.empty() || !read_switch(contract::kNoStallCheckVariable, disabled);
   return limits;

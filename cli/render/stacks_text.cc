@@ -11,11 +11,10 @@
 namespace hvdrun::cli {
 namespace {
 
+using launcher::frames_text;
 using launcher::RankRow;
 using protocol::Frame;
 
-// Of a run of library frames, the call into the library and the innermost ones tell the most.
-constexpr size_t kInnerLibraryFrames = 2;
 constexpr size_t kMostSideLines = 8;
 
 /// Ranks that are at the same place.
@@ -25,21 +24,6 @@ struct RankGroup {
   bool is_unusual = false;  ///< Stopped, holding the GIL, or on a host that does not answer.
   bool has_exited = false;
 };
-
-/// The outermost frame first, as in a traceback.
-std::string frames_text(const std::vector<Frame>& frames, std::string_view indent, bool whole) {
-  std::string text;
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    text += sformat("{}{}\n", indent, frame_text(*frame, true));
-    if (whole || !frame->in_library) continue;
-    const auto run_end = std::ranges::find(frame, frames.rend(), false, &Frame::in_library);
-    const auto hidden = run_end - frame - 1 - static_cast<ptrdiff_t>(kInnerLibraryFrames);
-    if (hidden < 2) continue;
-    text += sformat("{}... {} more library frames\n", indent, hidden);
-    frame += hidden;
-  }
-  return text;
-}
 
 std::string condition_text(const RankRow& row) {
   if (row.stage == RankRow::Stage::kExited) return "exited";
@@ -87,23 +71,9 @@ std::string side_stacks_text(int rank, const protocol::RankSnapshot& snapshot, b
   return join(entries, "");
 }
 
-/// "ranks 0-2, 5 on node1, node2".
 std::string members_text(const launcher::JobStatus& job, const std::vector<int>& ranks,
                          bool whole) {
-  std::vector<std::string> runs;
-  std::vector<std::string> hosts;
-  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    runs.push_back(first == last ? std::to_string(ranks[first])
-                                 : sformat("{}-{}", ranks[first], ranks[last]));
-  }
-  for (const int rank : ranks) {
-    if (hosts.empty() || hosts.back() != job.ranks[rank].host)
-      hosts.push_back(job.ranks[rank].host);
-  }
-  return sformat("rank{} {} on {}", ranks.size() == 1 ? "" : "s",
-                 short_list(runs, whole ? runs.size() : 8),
-                 short_list(hosts, whole ? hosts.size() : 4));
+  return launcher::ranks_text(ranks, [&](int rank) { return job.ranks[rank].host; }, whole);
 }
 
 std::vector<RankGroup> group_ranks(const launcher::JobStatus& job) {

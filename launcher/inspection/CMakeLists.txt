@@ -1,4 +1,5 @@
 hvdrun_component(launcher/inspection
   SOURCES
     inspector.cc
+    place_text.cc
   USES launcher/protocol)

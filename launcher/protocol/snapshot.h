@@ -100,9 +100,15 @@ struct RankSnapshot {
   std::vector<GroupProgress> groups;
   std::vector<ChildSnapshot> children;  ///< Only in a thorough inspection.
 
+  /// Only in a thorough inspection: the local addresses of the program's TCP connections, and the
+  /// remote addresses of those on which nothing that it sends is acknowledged.
+  std::vector<std::string> addresses;
+  std::vector<std::string> silent_peers;
+
   HVDRUN_WIRE_FIELDS(process, pid, command, state, wait_channel, main_thread_cpu_seconds,
                      cpu_seconds, resident_bytes, io_bytes, running_seconds, seconds_since_output,
-                     is_python, responsive, threads, why_no_stack, groups, children)
+                     is_python, responsive, threads, why_no_stack, groups, children, addresses,
+                     silent_peers)
 };
 
 }  // namespace hvdrun::protocol

@@ -81,6 +81,8 @@ struct StallLimits {
   std::optional<Duration> warning = std::chrono::seconds(60);
   /// Nothing stands for never. It may be shorter than `warning`.
   std::optional<Duration> shutdown;
+  /// Whether a certain deadlock ends the job. False only if the user has set `shutdown` to 0.
+  bool ends_deadlocks = true;
 };
 
 /// Everything that the user asked for, checked and typed. The launcher reads no flags, and takes

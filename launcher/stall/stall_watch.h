@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,9 @@
 #include "launcher/spec/job_spec.h"
 
 namespace hvdrun::launcher {
+namespace stall {
+class StallDetector;
+}
 
 /// Notices that a job has stopped making progress and explains why, with no help from its program.
 /// Use it from the loop's thread.
@@ -33,8 +37,18 @@ class StallWatch {
   [[nodiscard]] std::vector<int> stragglers(const Inspection& now) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void poll_later(Duration time_spent);
+  void poll(Inspector::Depth depth);
+  void react(const Inspection& inspection, Inspector::Depth depth, TimePoint asked_at);
+
+  Inspector& inspector_;
+  Job job_;
+  std::unique_ptr<stall::StallDetector> detector_;
+  size_t ranks_ = 0;
+  std::minstd_rand random_{std::random_device()()};
+  Timer timer_;
+  /// Answers hold it weakly, and are dropped once the watch has stopped or is gone.
+  std::shared_ptr<StallWatch*> self_;
 };
 
 }  // namespace hvdrun::launcher

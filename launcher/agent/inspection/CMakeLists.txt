@@ -9,5 +9,6 @@ hvdrun_component(launcher/agent/inspection
     rank_inspection.cc
     rank_inspector.cc
     stack_sources.cc
+    tcp_connections.cc
   USES launcher/agent/hook
   LINKS nlohmann_json::nlohmann_json)

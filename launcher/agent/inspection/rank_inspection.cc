@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/format.h"
+#include "launcher/agent/inspection/tcp_connections.h"
+
 namespace hvdrun::agent {
 namespace {
 
@@ -121,6 +124,10 @@ protocol::RankSnapshot RankInspection::snapshot() const {
   if (!options_.thorough) return snapshot;
 
   if (figures.is_python && snapshot.threads.empty()) snapshot.why_no_stack = sources.why_no_stack();
+  const auto [addresses, silent_peers] =
+      read_tcp_connections(device_probe::SystemFiles(sformat("/proc/{}", figures.pid)));
+  snapshot.addresses.assign(addresses.begin(), addresses.end());
+  snapshot.silent_peers.assign(silent_peers.begin(), silent_peers.end());
   for (const size_t at : descendants_in(processes_, program)) {
     if (snapshot.children.size() == kMostChildrenListed) break;
     const ProcessFigures& child = processes_[at].figures;

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launcher/inspection/inspector.h"
+
+namespace hvdrun::launcher::stall {
+
+/// Ranks of one host have sent data to another machine, which acknowledges none of it.
+struct SilentLink {
+  std::string from;
+  std::string to;          ///< A host of the job, or an address that none is known to have.
+  std::vector<int> ranks;  ///< The senders.
+  bool is_inside_job = false;
+};
+
+/// Those inside the job first.
+std::vector<SilentLink> find_silent_links(const Inspection& inspection);
+
+/// The one host that all silent links inside the job have in common, or "". So a single link blames
+/// neither of its ends.
+std::string common_host(const std::vector<SilentLink>& links);
+
+}  // namespace hvdrun::launcher::stall
