@@ -91,7 +91,7 @@ void Agent::handle(const protocol::Spawn& message) {
   if (!setup_.elastic) address_check_.reset();  // Hosts that join later will call.
   // Three pipes, and a connection to the rendezvous.
   reserve_descriptors(4 * ++process_count_);
-  if (message.needs_scratch) scratch_.create();
+  if (message.needs_scratch) scratch_.create_with_memory();
   processes_.start(message, {.command = message.command,
                              .environment = environment_for(message),
                              .directory = directory_,

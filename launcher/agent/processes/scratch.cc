@@ -41,6 +41,10 @@ void Scratch::create() {
   if (created_) return;
   if (::mkdir(path_.c_str(), 0700) != 0) throw_errno("cannot create " + path_);
   created_ = true;
+}
+
+void Scratch::create_with_memory() {
+  create();
   if (::mkdir(memory_path_.c_str(), 0700) == 0 &&
       ::symlink(memory_path_.c_str(), (path_ + "/shm").c_str()) != 0) {
     throw_errno("cannot write to " + path_);

@@ -15,7 +15,8 @@ class Scratch {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] bool exists() const { return created_; }
-  /// Where possible, "shm" in it leads to a folder of the same kind in /dev/shm.
+  /// Also makes "shm" in it lead to a folder of the same kind in /dev/shm, where possible.
+  void create_with_memory();
   void create();
   /// create() may follow.
   void remove();
