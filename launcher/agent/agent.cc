@@ -88,14 +88,18 @@ void Agent::handle(const protocol::Dial& message) {
 }
 
 void Agent::handle(const protocol::Spawn& message) {
+  if (stopping_) return;
   if (!setup_.elastic) address_check_.reset();  // Hosts that join later will call.
-  // Three pipes, and a connection to the rendezvous.
-  reserve_descriptors(4 * ++process_count_);
+  // Three pipes and a connection to the rendezvous, and up to four pipes for each of two standbys.
+  descriptor_count_ += message.standby ? 12 : 4;
+  reserve_descriptors(descriptor_count_);
   if (message.needs_scratch) scratch_.create_with_memory();
-  processes_.start(message, {.command = message.command,
-                             .environment = environment_for(message),
-                             .directory = directory_,
-                             .cpus = message.cpus});
+  SpawnOptions options{.command = message.command,
+                       .environment = environment_for(message),
+                       .directory = directory_,
+                       .cpus = message.cpus};
+  if (!message.id.is_rank()) return processes_.start(message, options);
+  standbys_.start_rank(message, std::move(options));
 }
 
 void Agent::handle(const protocol::CheckHealth& message) {
@@ -135,7 +139,7 @@ void Agent::handle(const protocol::Suspend& message) {
 }
 
 void Agent::handle(const protocol::Stop& message) {
-  leaving_ |= !message.stay;
+  if (!message.stay) decide_to_leave();
   // The launcher knows better than the agent did how long the ranks should get.
   if (!std::exchange(ordered_to_stop_, true)) processes_.reopen_deadline();
   stop(message.signal, message.grace_seconds);
@@ -201,8 +205,13 @@ void Agent::shield_mpi_ranks() {
   if (mpi_shield_.empty() && scratch_.exists()) mpi_shield_ = mpi::shield_ranks(scratch_.path());
 }
 
-void Agent::stop_by_itself() {
+void Agent::decide_to_leave() {
   leaving_ = true;
+  standbys_.dismiss();
+}
+
+void Agent::stop_by_itself() {
+  decide_to_leave();
   if (!stopping_) stop(SIGTERM, setup_.grace_seconds);
 }
 
@@ -212,12 +221,12 @@ void Agent::give_up(const std::string& reason) {
 }
 
 void Agent::finish(std::vector<int> survivors) {
-  scratch_.remove();
   if (!leaving_) {
     prepare_next_attempt();
     return send(
         protocol::Cleared{std::move(survivors), find_free_ports(kPortsForRanks, setup_.ports)});
   }
+  scratch_.remove();
   send(protocol::Finished{std::move(survivors)});
   channel_.when_flushed([this] { loop_.stop(); });
 }
@@ -226,7 +235,9 @@ void Agent::prepare_next_attempt() {
   stopping_ = ordered_to_stop_ = got_sigterm_ = keeper_got_sigterm_ = false;
   mpi_shield_.clear();
   processes_.reset();
-  process_count_ = 0;
+  standbys_.end_attempt();
+  scratch_.clear(kHookFolderName);  // A standby may still be loading the hook.
+  descriptor_count_ = 0;
   warnings_.forget();
   address_check_.reset();
   rendezvous_.reset();

@@ -13,6 +13,7 @@
 #include "launcher/agent/processes/process_table.h"
 #include "launcher/agent/processes/scratch.h"
 #include "launcher/agent/processes/warning_signals.h"
+#include "launcher/agent/standby/standbys.h"
 #include "launcher/protocol/channel.h"
 #include "rendezvous_server/http_front.h"
 
@@ -54,6 +55,7 @@ class Agent {
   protocol::Environment environment_for(const protocol::Spawn& request);
   void stop(int signal, double grace_seconds);
   void shield_mpi_ranks();
+  void decide_to_leave();
   void stop_by_itself();
   void give_up(const std::string& reason);
   void finish(std::vector<int> survivors);
@@ -63,6 +65,7 @@ class Agent {
   Scratch& scratch_;
   protocol::Channel channel_;
   ProcessTable processes_;
+  Standbys standbys_{loop_, processes_, hook_standby_folder(scratch_), sender()};
   WarningSignals warnings_{loop_, [this](int signal) { processes_.warn_ranks(signal); }};
   FdWatcher keeper_;
   SignalWatcher signals_;
@@ -87,7 +90,7 @@ class Agent {
   std::optional<rendezvous::HttpFront> rendezvous_;
   Notices notices_{loop_};
   RankInspector inspector_{loop_, hook_socket_folder(scratch_), sender()};
-  size_t process_count_ = 0;
+  size_t descriptor_count_ = 0;
 };
 
 }  // namespace hvdrun::agent

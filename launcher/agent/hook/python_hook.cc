@@ -15,18 +15,15 @@ namespace {
 
 constexpr char kSwitchVariable[] = "HVDRUN_PYTHON_HOOK";
 
-// sitecustomize.py knows its folder by this name.
-constexpr char kFolderName[] = "/hvdrun-python-hook";
-
-std::string hook_folder(const Scratch& scratch) { return scratch.path() + kFolderName; }
+std::string hook_folder(const Scratch& scratch) { return scratch.path() + "/" + kHookFolderName; }
 
 /// A launcher that runs inside a rank forwards that job's folder, which only exists on one host.
 void drop_outer_hook(protocol::Environment& environment) {
   const auto path = environment.find("PYTHONPATH");
   if (path == environment.end()) return;
   std::vector<std::string> folders = split_at(path->second, ':');
-  if (std::erase_if(folders, [](const auto& folder) { return folder.ends_with(kFolderName); }) ==
-      0) {
+  if (std::erase_if(folders,
+                    [](const auto& folder) { return folder.ends_with(kHookFolderName); }) == 0) {
     return;
   }
   path->second = join(folders, ":");
@@ -79,5 +76,9 @@ bool add_python_hook(Scratch& scratch, protocol::Environment& environment) {
 }
 
 std::string hook_socket_folder(const Scratch& scratch) { return hook_folder(scratch) + "/run"; }
+
+std::string hook_standby_folder(const Scratch& scratch) {
+  return hook_folder(scratch) + "/standbys";
+}
 
 }  // namespace hvdrun::agent

@@ -8,6 +8,9 @@
 /// Python files that every Python process of a rank runs before its script, as `sitecustomize`.
 namespace hvdrun::agent {
 
+/// Its folder in the scratch folder. sitecustomize.py knows it by this name.
+inline constexpr char kHookFolderName[] = "hvdrun-python-hook";
+
 /// Writes the files unless they are there, and puts their folder first on the PYTHONPATH of
 /// `environment`. Returns false, and adds nothing, if HVDRUN_PYTHON_HOOK turns the hook off or
 /// the files cannot be written. Throws InputError for a bad value of that variable.
@@ -15,5 +18,7 @@ bool add_python_hook(Scratch& scratch, protocol::Environment& environment);
 
 /// Where each hooked process has a socket, named after its process id.
 std::string hook_socket_folder(const Scratch& scratch);
+/// Where ranks list their imports for their standbys.
+std::string hook_standby_folder(const Scratch& scratch);
 
 }  // namespace hvdrun::agent

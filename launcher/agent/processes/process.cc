@@ -32,23 +32,17 @@ void Process::End::close() {
   fd.reset();
 }
 
-Process::Process(EventLoop& loop, const protocol::Spawn& request, SpawnOptions options, Send send)
+Process::Process(EventLoop& loop, const protocol::Spawn& request, const SpawnOptions& options,
+                 PipedChild child, Send send)
     : id_(request.id),
       send_(std::move(send)),
+      pid_(child.pid),
       earlier_memory_kills_(out_of_memory_kills()),
       error_file_(error_file_in(options.environment)),
       credit_(request.output_window) {
-  Pipe input = request.takes_input ? make_pipe() : Pipe{};
-  Pipe output = make_pipe();
-  Pipe errors = make_pipe();
-  options.input = input.read.get();
-  options.output = output.write.get();
-  options.errors = errors.write.get();
-  pid_ = spawn(options);
-
-  if (input.write) input_.open(loop, std::move(input.write));
-  outputs_[0].open(loop, std::move(output.read));
-  outputs_[1].open(loop, std::move(errors.read));
+  if (child.input) input_.open(loop, std::move(child.input));
+  outputs_[0].open(loop, std::move(child.output));
+  outputs_[1].open(loop, std::move(child.errors));
   watch_output();
 }
 

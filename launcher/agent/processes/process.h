@@ -18,8 +18,9 @@ using Send = std::function<void(const protocol::ToLauncher&)>;
 /// exited, since its children may hold the pipes.
 class Process {
  public:
-  /// `options` leaves the streams unset.
-  Process(EventLoop& loop, const protocol::Spawn& request, SpawnOptions options, Send send);
+  /// `child` runs as `options` says.
+  Process(EventLoop& loop, const protocol::Spawn& request, const SpawnOptions& options,
+          PipedChild child, Send send);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   /// Whether waitpid() has yet to return it.

@@ -18,10 +18,8 @@ constexpr auto kKillInterval = std::chrono::milliseconds(50);
 // The end of a process that is not the agent's own child raises no SIGCHLD here.
 constexpr auto kPollInterval = std::chrono::milliseconds(20);
 
-std::vector<ProcessEntry> own_descendants() { return descendants_of(::getpid()); }
-
 void kill_processes_of(pid_t leader) {
-  const std::vector<ProcessEntry> found = processes_of_rank(own_descendants(), leader);
+  const std::vector<ProcessEntry> found = processes_of_rank(descendants_of(::getpid()), leader);
   ::kill(-leader, SIGKILL);
   for (const ProcessEntry& entry : found) ::kill(entry.pid, SIGKILL);
 }
@@ -37,11 +35,16 @@ ProcessTable::ProcessTable(EventLoop& loop, Send send,
       timer_(loop),
       children_(loop, {SIGCHLD}, [this](int) { reap(); }) {}
 
-void ProcessTable::start(const protocol::Spawn& request, SpawnOptions options) {
+void ProcessTable::start(const protocol::Spawn& request, const SpawnOptions& options) {
   if (phase_ != Phase::kRunning) return;
+  adopt(request, options, spawn_piped(options, request.takes_input));
+}
+
+void ProcessTable::adopt(const protocol::Spawn& request, const SpawnOptions& options,
+                         PipedChild child) {
   // The order for the last attempt may have arrived after that attempt was over.
   if (!request.id.is_rank()) helpers_released_ = false;
-  auto process = std::make_unique<Process>(loop_, request, std::move(options), send_);
+  auto process = std::make_unique<Process>(loop_, request, options, std::move(child), send_);
   processes_[request.id] = std::move(process);
 }
 
@@ -52,6 +55,29 @@ std::vector<RunningRank> ProcessTable::ranks() const {
     ranks.push_back({id.index, process->pid(), process->started(), process->last_output()});
   }
   return ranks;
+}
+
+bool ProcessTable::take_back(pid_t child) {
+  const auto entry = find_process(child);
+  return entry && !entry->ended && set_aside_.erase(child) > 0;
+}
+
+void ProcessTable::discard(pid_t child) {
+  if (set_aside_.erase(child) > 0) kill_processes_of(child);
+}
+
+std::vector<ProcessEntry> ProcessTable::own_descendants() const {
+  std::set<pid_t> left_out = set_aside_;
+  std::vector<ProcessEntry> found;
+  for (const ProcessEntry& entry : descendants_of(::getpid())) {  // Parents come first.
+    if (set_aside_.contains(entry.pid) || set_aside_.contains(entry.session) ||
+        left_out.contains(entry.parent)) {
+      left_out.insert(entry.pid);
+    } else {
+      found.push_back(entry);
+    }
+  }
+  return found;
 }
 
 void ProcessTable::add_credit(protocol::ProcessId id, int64_t bytes) {
@@ -130,6 +156,7 @@ void ProcessTable::reap() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
+    set_aside_.erase(pid);
     for (auto& [id, process] : processes_) {
       if (!process->running() || process->pid() != pid) continue;
       if (sweeps_ && status != 0 && !process->told_to_stop()) kill_processes_of(pid);
@@ -139,7 +166,7 @@ void ProcessTable::reap() {
   }
   advance_stops();
   if (phase_ == Phase::kRunning || phase_ == Phase::kFinished) return;
-  if (pid < 0) return finish();
+  if (pid < 0 || (!set_aside_.empty() && own_descendants().empty())) return finish();
   const bool must_wait = std::ranges::any_of(processes_, [&](const auto& entry) {
     return (entry.first.is_rank() || !helpers_released_) && entry.second->running();
   });
@@ -170,7 +197,7 @@ void ProcessTable::stop_the_rest() {
 void ProcessTable::kill_all(TimePoint give_up) {
   phase_ = Phase::kKilling;
   for (auto& [id, process] : processes_) process->mark_stopped();
-  signal_descendants(SIGKILL);
+  for (const ProcessEntry& entry : own_descendants()) ::kill(entry.pid, SIGKILL);
   if (Clock::now() >= give_up) return finish();
   // One pass can miss a process that was forked during it.
   timer_.after(kKillInterval, [this, give_up] { kill_all(give_up); });

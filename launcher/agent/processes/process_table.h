@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "base/event_loop.h"
 #include "launcher/agent/processes/process.h"
@@ -23,7 +24,16 @@ class ProcessTable {
   ProcessTable(EventLoop& loop, Send send, std::function<void(std::vector<int>)> finished);
 
   /// Does nothing once stopping.
-  void start(const protocol::Spawn& request, SpawnOptions options);
+  void start(const protocol::Spawn& request, const SpawnOptions& options);
+  /// The same for a child that runs already.
+  void adopt(const protocol::Spawn& request, const SpawnOptions& options, PipedChild child);
+
+  /// Until take_back() or discard(), stop() neither ends nor waits for this child and its own.
+  void set_aside(pid_t child) { set_aside_.insert(child); }
+  /// False if it has died meanwhile.
+  bool take_back(pid_t child);
+  /// Kills a child that was set aside, with its own.
+  void discard(pid_t child);
 
   [[nodiscard]] std::vector<RunningRank> ranks() const;
 
@@ -53,6 +63,8 @@ class ProcessTable {
  private:
   enum class Phase { kRunning, kStoppingRanks, kStoppingTheRest, kKilling, kFinished };
 
+  /// Every descendant of the agent, but for those that are set aside.
+  [[nodiscard]] std::vector<ProcessEntry> own_descendants() const;
   void reap();
   void advance_stops();
   void stop_the_rest();
@@ -63,6 +75,7 @@ class ProcessTable {
   Send send_;
   std::function<void(std::vector<int>)> finished_;
   std::map<protocol::ProcessId, std::unique_ptr<Process>> processes_;
+  std::set<pid_t> set_aside_;
   Phase phase_ = Phase::kRunning;
   bool helpers_released_ = false;
   bool sweeps_ = false;

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "device_probe/system_files.h"
 #include "launcher/protocol/token.h"
 
 namespace hvdrun::agent {
@@ -51,8 +52,17 @@ void Scratch::create_with_memory() {
   }
 }
 
-void Scratch::remove() {
-  created_ = false;
+void Scratch::clear(const std::string& kept) {
+  if (!created_) return;
+  for (const std::string& name : device_probe::SystemFiles().list(path_)) {
+    if (name != kept && name != "shm") remove_tree(path_ + "/" + name);
+  }
+  for (const std::string& name : device_probe::SystemFiles().list(memory_path_)) {
+    remove_tree(memory_path_ + "/" + name);
+  }
+}
+
+void Scratch::remove() const {
   remove_tree(path_);
   remove_tree(memory_path_);
 }

@@ -18,8 +18,9 @@ class Scratch {
   /// Also makes "shm" in it lead to a folder of the same kind in /dev/shm, where possible.
   void create_with_memory();
   void create();
-  /// create() may follow.
-  void remove();
+  /// Removes everything in it but the entry called `kept`.
+  void clear(const std::string& kept);
+  void remove() const;
 
  private:
   std::string path_;

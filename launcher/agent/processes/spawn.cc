@@ -95,6 +95,16 @@ pid_t spawn(const SpawnOptions& options) {
   return pid;
 }
 
+PipedChild spawn_piped(SpawnOptions options, bool takes_input) {
+  Pipe input = takes_input ? make_pipe() : Pipe{};
+  Pipe output = make_pipe();
+  Pipe errors = make_pipe();
+  options.input = input.read.get();
+  options.output = output.write.get();
+  options.errors = errors.write.get();
+  return {spawn(options), std::move(input.write), std::move(output.read), std::move(errors.read)};
+}
+
 void close_other_descriptors() {
 #ifdef SYS_close_range
   if (::syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) == 0) return;

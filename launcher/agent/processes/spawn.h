@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fd.h"
 #include "launcher/protocol/environment.h"
 
 namespace hvdrun::agent {
@@ -26,6 +27,17 @@ pid_t fork_child();
 /// Never waits for the program to load, which may be on a slow file system. A child that cannot
 /// run it says why on its stderr and exits with 127 or 126, as under a shell.
 pid_t spawn(const SpawnOptions& options);
+
+/// A child, and this process's ends of the pipes that are its standard streams.
+struct PipedChild {
+  pid_t pid = 0;
+  Fd input;  ///< Unset if it takes none.
+  Fd output;
+  Fd errors;
+};
+
+/// `options` leaves the streams unset.
+PipedChild spawn_piped(SpawnOptions options, bool takes_input);
 
 /// Leaves only the standard streams.
 void close_other_descriptors();

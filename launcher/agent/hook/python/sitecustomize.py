@@ -72,6 +72,8 @@ def _run():
     finally:
         if start is not None:
             start()
+        elif "HVDRUN_STANDBY" in os.environ:
+            os._exit(1)  # Nothing would keep this standby from running the script.
         del this_module
 
 
