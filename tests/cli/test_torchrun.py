@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -93,6 +94,8 @@ def test_variables_are_defaults_for_flags(local):
         ("--nproc-per-node 2 -H a,b --nnodes 2 --rdzv-backend c10d --rdzv-endpoint a:1", "aabb"),
         ("--nproc-per-node 2 -H a,b --nnodes 2 --node-rank 0 --master-addr a", "aabb"),
         ("--nproc-per-node 1 -H a,b --nnodes 2 --rdzv-endpoint localhost:0", "ab"),
+        ("--nproc-per-node 2 --host-discovery-script 'echo a; echo b:3' --nnodes 1:2", "aabb"),
+        ("--nproc-per-node 2 -H a,b,c --nnodes 2", "aabb"),
         ("-H a:2,b:1 train.py", "aab"),
     ],
 )
@@ -190,12 +193,11 @@ def test_master_flags_reach_the_ranks_unless_they_lead_elsewhere(local):
 
 
 def test_shutdown_timeout_is_the_grace_time(local):
-    script = "trap '' TERM; [ $RANK = 0 ] || { touch ready; sleep 1000; }"
-    script += "; until [ -e ready ]; do sleep 0.05; done; echo ready; sleep 1000"
-    job = local.start("--shutdown-timeout", 0, "--nproc-per-node", 2, *shell(script))
-    # Under a scheduler, ranks would otherwise get an hour.
-    job.wait_for("ready").signal(15).finish(143)
-    assert "Killed ranks 0, 1" in job.stderr
+    script = shell("trap '' TERM; echo ready; sleep 1000")
+    # In a pod, a rank would otherwise get an hour.
+    job = local.start("--shutdown-timeout", 0, *script, env={"KUBERNETES_SERVICE_HOST": "none"})
+    job.wait_for("ready").signal(signal.SIGTERM).finish(143)
+    assert "Killed rank 0" in job.stderr
 
 
 def test_abbreviations_keep_their_older_meaning(local):
@@ -222,8 +224,8 @@ def test_flags_without_effect_say_why(local):
         ("--rdzv-endpoint localhost:0 --nnodes 2", "port 0 is for one node"),
         ("--node-rank 1", "need --nnodes"),
         ("--nnodes 2 --rdzv-backend etcd-v2 --rdzv-endpoint a:2379", "does not use etcd"),
-        ("--nnodes 2 -H a,b --min-np 1", "give --nnodes or --min-np, not both"),
-        ("--nnodes 2 -H a,b --node-rank 1", "each would start the whole job"),
+        ("--nnodes 2 -H a:1,b:1 --min-np 1", "give --nnodes or --min-np, not both"),
+        ("--nnodes 2 -H a:1,b:1 --node-rank 1", "each would start the whole job"),
         ("--rdzv-backend zeus", "expected static, c10d, etcd or etcd-v2"),
         ("--rdzv-conf timeout", "expected KEY=VALUE, not 'timeout'"),
         ("--rdzv-conf join_timeout=soon", "--rdzv-conf: join_timeout: expected a number"),
@@ -233,11 +235,10 @@ def test_flags_without_effect_say_why(local):
         ("--signals-to-handle SIGTERM,SIGALRM", "not 'SIGALRM'"),
         ("--logs-specs mine", "cannot load this plug-in"),
         ("--print-completion zsh", "are installed with it"),
-        ("--log-dir /dev/zero/logs", "--log-dir: cannot create /dev/zero/logs"),
     ],
 )
 def test_bad_usage_is_explained(hvdrun, line, message):
-    assert message in hvdrun.refusal(*line.split(), "train.py")
+    assert message in hvdrun.refusal("--dry-run", *line.split(), "train.py")
 
 
 def test_a_bad_variable_is_named(hvdrun):

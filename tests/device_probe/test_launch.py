@@ -1,10 +1,12 @@
 """The probe's findings, as the hvdrun command acts on them."""
 
+import os
 import subprocess
 
 import pytest
 
 from tests.support.doubles import library_path
+from tests.support.launches import by_rank, python
 
 SHOW_MASK = ["sh", "-c", 'echo "mask=${CUDA_VISIBLE_DEVICES-unset}"']
 
@@ -64,6 +66,18 @@ def test_with_a_virtual_local_rank_each_rank_sees_its_own_gpu_as_the_first(hvdru
         for gpu in "20"
     ]
     assert sorted(job.stdout.splitlines(True)) == [alone[0], alone[1].replace("[0]", "[1]")]
+
+
+def test_numa_binding_to_a_node_gives_all_usable_cpus_near_the_gpu(hvdrun, system):
+    cpus = [str(cpu) for cpu in sorted(os.sched_getaffinity(0))[:2]]
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    system.add_pci("0000:1b:00.0", "0x10de", cpus=",".join([*cpus, "4000"]))
+    system.add_pci("0000:1a:00.0", "0x10de", cpus=cpus[1])
+
+    show = python("import os; print(*sorted(os.sched_getaffinity(0)))")
+    job = hvdrun("--numa-binding", "node", *show, DOUBLE_NVIDIA_GPUS="2")
+    assert by_rank(job.stdout) == {0: [" ".join(cpus)], 1: [cpus[1]]}
 
 
 def test_a_missing_kind_of_device_starts_no_rank(hvdrun):

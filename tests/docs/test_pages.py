@@ -10,7 +10,7 @@ from tests.support.jobs import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
-PROGRAM = re.compile(r"python.*|build/.*|\S+\.py")
+PROGRAM = re.compile(r"python.*|build/.*|-m|\S+\.py")
 
 
 def prose(page):
@@ -53,5 +53,7 @@ def test_a_command_has_known_flags_and_existing_examples(words, clean_env, tmp_p
     # --version must come before the program, or the job would start.
     program = next((i for i, word in enumerate(words) if PROGRAM.fullmatch(word)), None)
     command = ["hvdrun", *words[:program], "--version"]
-    result = subprocess.run(command, env=clean_env, cwd=tmp_path, capture_output=True, text=True)
+    result = subprocess.run(
+        command, env=clean_env, cwd=tmp_path, capture_output=True, text=True, timeout=60
+    )
     assert re.fullmatch(r"[\d.]+\n", result.stdout), result.stderr

@@ -45,6 +45,11 @@ def test_without_a_folder_redirected_output_can_still_be_found(local):
     assert by_rank(job.stdout) == {0: ["out 0"]}
 
 
+def test_a_folder_that_cannot_be_made_starts_no_rank(local):
+    job = local.run("--log-dir", "/dev/zero/logs", *TALK, status=2)
+    assert job.stdout == "" and "--log-dir: cannot create /dev/zero/logs" in job.stderr
+
+
 def test_a_prefix_template(local):
     template = "${role_name}$local_rank/${rank} $hostname $$ ${other} ${rank $"
     flags = [*TWO, "--tee", "1:1", "--role", "r", "--local-ranks-filter", 1]
