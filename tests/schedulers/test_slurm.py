@@ -195,7 +195,7 @@ def test_tasks_that_hold_only_some_of_the_gpus_do_not_take_the_rest(slurm):
 @pytest.mark.parametrize(
     "line",
     [
-        "srun hvdrun --nnodes 2 --nproc_per_node gpu --rdzv_id $$ --rdzv_backend c10d"
+        "srun hvdrun --nnodes 2 --nproc_per_node 4 --rdzv_id $$ --rdzv_backend c10d"
         " --rdzv_endpoint node1:29500 --node_rank $SLURM_PROCID",
         pytest.param("hvdrun --nnodes 2 --nproc-per-node 4", marks=pytest.mark.full),
         pytest.param(
