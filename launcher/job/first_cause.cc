@@ -34,11 +34,19 @@ bool ended_as_asked(const protocol::Exit& exit) {
          (signal == SIGTERM || signal == SIGINT || (signal == SIGKILL && !exit.out_of_memory));
 }
 
-/// The last line of stderr if it names an error, without the digits that differ between ranks.
-std::string last_error(const protocol::Exit& exit) {
+/// The last line of stderr, without the digits that differ between ranks.
+std::string last_words_of(const protocol::Exit& exit) {
   std::string line = lower(last_line(exit.stderr_tail));
   std::erase_if(line, [](unsigned char c) { return std::isdigit(c) != 0; });
-  return contains(line, "error") || contains(line, "exception") ? line : "";
+  return line;
+}
+
+/// `other` may have been stopped between printing its error and exiting.
+bool has_same_error(const protocol::Exit& first, const protocol::Exit& other) {
+  const std::string words = last_words_of(first);
+  if (first.signal != 0 || words != last_words_of(other)) return false;
+  return contains(words, "error") || contains(words, "exception") ||
+         (!other.stopped && other.status() == first.status());
 }
 
 }  // namespace
@@ -72,6 +80,7 @@ void FirstCause::exited(const protocol::Exit& exit) {
   Process* const process = end(exit.id);
   if (!process) return;
   process->exit = exit;
+  process->late = order_closed_;
   a_rank_succeeded_ |= exit.id.is_rank() && exit.status() == 0;
   if (exit.status() == 0 || ended_as_asked(exit)) return;
   process->failed = true;
@@ -194,12 +203,11 @@ std::string FirstCause::host_to_blame() const {
     return stalled && std::ranges::all_of(trace.accusation->culprits, is_there) ? origin.host : "";
   }
   if (origin.reading.secondary || origin.timed_out || origin.exit.stopped) return "";
-  const std::string error = origin.exit.signal == 0 ? last_error(origin.exit) : "";
   for (const auto& [id, other] : processes_) {
     if (other.host == origin.host || !id.is_rank()) continue;
-    if (!error.empty() && last_error(other.exit) == error) return "";
-    const bool failed_by_itself = other.failed && !other.exit.stopped && !other.report &&
-                                  !other.reading.secondary && !other.timed_out;
+    if (has_same_error(origin.exit, other.exit)) return "";
+    const bool failed_by_itself = other.failed && !other.late && !other.exit.stopped &&
+                                  !other.report && !other.reading.secondary && !other.timed_out;
     // Ranks exit with a code when they lose a peer, in words that may be unknown to us.
     if (failed_by_itself && (origin.exit.signal == 0 || other.exit.signal != 0)) return "";
   }

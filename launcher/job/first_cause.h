@@ -38,6 +38,8 @@ class FirstCause {
   void lost(protocol::ProcessId id, const Outcome& outcome);
   /// The process is gone for a reason that is no failure.
   void excuse(protocol::ProcessId id);
+  /// Ranks that fail from now on did so after the first cause, however they fail.
+  void close_order() { order_closed_ = true; }
 
   [[nodiscard]] bool is_running(protocol::ProcessId id) const;
   [[nodiscard]] bool ranks_running() const { return running_ranks_ > 0; }
@@ -57,6 +59,7 @@ class FirstCause {
     protocol::Exit exit;
     StartMethod::Reading reading;
     std::optional<Outcome> loss;
+    bool late = false;       ///< It ended after close_order().
     bool timed_out = false;  ///< It gave up waiting for a rank that it does not name.
   };
 
@@ -83,6 +86,7 @@ class FirstCause {
   std::map<protocol::ProcessId, Process> processes_;
   int running_ranks_ = 0;
   bool a_rank_succeeded_ = false;
+  bool order_closed_ = false;
   /// In the order seen: the processes that reported or failed, and those that failed.
   std::vector<protocol::ProcessId> witnesses_;
   std::vector<protocol::ProcessId> failures_;

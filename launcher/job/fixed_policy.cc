@@ -11,6 +11,7 @@ namespace hvdrun::launcher {
 namespace {
 
 constexpr Duration kSilentWait = std::chrono::seconds(3);
+constexpr Duration kWaitForSameError = std::chrono::seconds(2);
 
 }  // namespace
 
@@ -98,6 +99,7 @@ void FixedPolicy::decide(TimePoint now) {
   if (cause_.any_failure()) {
     failed_at_ = failed_at_.value_or(now);
     wait = cause_.wait();
+    if (!wait && awaits_same_error()) wait = {kWaitForSameError, "the same error on other hosts"};
   } else if (cause_.ranks_running()) {
     return;
   }
@@ -110,6 +112,15 @@ void FixedPolicy::decide(TimePoint now) {
         "the job has failed; waiting up to {:g} s for {}", to_seconds(wait->limit), wait->what)});
   }
   deadline_ = *failed_at_ + (wait_announced_ ? wait->limit : std::min(wait->limit, kSilentWait));
+}
+
+bool FixedPolicy::awaits_same_error() {
+  if (doubted_host_.empty() || !cause_.ranks_running()) return false;
+  const Outcome outcome = cause_.outcome();
+  // A signal or a lost host is no error of the program's.
+  if (outcome.host != doubted_host_ || outcome.status >= 128) return false;
+  cause_.close_order();
+  return true;
 }
 
 std::vector<std::string> FixedPolicy::hosts_by_rank() const {

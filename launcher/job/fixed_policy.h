@@ -12,6 +12,10 @@ class FixedPolicy : public Policy {
  public:
   FixedPolicy(Layout layout, std::vector<Task> tasks, const StartMethod& method);
 
+  /// If the job fails on `host`, the other hosts get a moment to show whether they have the same
+  /// error. That is worth the time only where this failure would have the host replaced.
+  void double_check(std::string host) { doubted_host_ = std::move(host); }
+
   Actions on(const Event& event, TimePoint now) override;
   [[nodiscard]] std::optional<TimePoint> deadline() const override { return deadline_; }
   [[nodiscard]] std::vector<std::string> hosts_by_rank() const override;
@@ -28,12 +32,14 @@ class FixedPolicy : public Policy {
   /// False if nothing was running there.
   bool lose_host(const std::string& name, const std::string& reason);
   void decide(TimePoint now);
+  bool awaits_same_error();
 
   Layout layout_;
   std::vector<Task> tasks_;
   FirstCause cause_;
   std::set<std::string> failed_hosts_;
   Actions actions_;
+  std::string doubted_host_;
   bool stopping_ = false;
   std::optional<TimePoint> failed_at_;
   bool wait_announced_ = false;

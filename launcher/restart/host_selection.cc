@@ -446,6 +446,11 @@ bool HostSelection::awaits_newcomer() {
   });
 }
 
+bool HostSelection::can_lose_a_host() const {
+  const auto range = demand().hosts;
+  return listed_.size() > lineup_.size() || (range && std::ssize(lineup_) > range->least);
+}
+
 Demand HostSelection::demand() const {
   if (options_.demand.ranks || options_.demand.hosts) return options_.demand;
   const int all = std::max(static_cast<int>(listed_.size()), 1);

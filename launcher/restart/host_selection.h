@@ -98,6 +98,8 @@ class HostSelection {
   [[nodiscard]] std::vector<Action> advance(TimePoint now);
   /// When to call advance() again if nothing happens.
   [[nodiscard]] std::optional<TimePoint> deadline() const { return deadline_; }
+  /// The job has a spare, or may run on fewer hosts.
+  [[nodiscard]] bool can_lose_a_host() const;
   /// The host is among those that the job would begin with if all were well, and it has not begun.
   [[nodiscard]] bool is_first_choice(const std::string& name) const {
     return !has_run_ && has_host(lineup_, name);

@@ -58,6 +58,10 @@ RestartRules::Verdict RestartRules::judge(const FailedAttempt& attempt) {
   return verdict;
 }
 
+std::string RestartRules::doubted_host() const {
+  return has_restarts_left() && streak_.count == kFailuresToSuspect - 1 ? streak_.host : "";
+}
+
 void RestartRules::assign_blame(const FailedAttempt& attempt, Verdict& verdict) {
   if (attempt.ran >= kLongRun) {
     streak_ = {};

@@ -39,6 +39,8 @@ class RestartRules {
   explicit RestartRules(int limit) : limit_(limit) {}
 
   [[nodiscard]] Verdict judge(const FailedAttempt& attempt);
+  /// The host that one more failure there would make a suspect. Empty if there is none.
+  [[nodiscard]] std::string doubted_host() const;
   [[nodiscard]] int restarts() const { return restarts_; }
   [[nodiscard]] bool has_restarts_left() const { return restarts_ < limit_; }
 

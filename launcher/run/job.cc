@@ -43,6 +43,10 @@ void describe_layout(HostPool& pool, const Layout& layout, const std::vector<Tas
   }
 }
 
+std::string acquittal(const std::string& host) {
+  return host + " was not at fault: the job has failed in the same way without it";
+}
+
 /// The other copies of hvdrun are the job's hosts.
 bool runs_on_copies(const JobSpec& spec) { return spec.join && !spec.join->followers_idle; }
 
@@ -188,6 +192,7 @@ Outcome Job::run_ranks(HostPool& pool, Layout layout) {
   for (const JobHost& host : layout.hosts) record_.hosts.push_back(host.name);
 
   FixedPolicy policy(std::move(layout), std::move(tasks), method);
+  if (supply_ && supply_->selection().can_lose_a_host()) policy.double_check(rules_.doubted_host());
   Supervisor supervisor(spec_, pool, policy, method, store_, console_);
   // MPI leaves its state in the agent's scratch folder, so each of its attempts gets new agents.
   if (supply_ && !uses_mpi) supervisor.keep_agents(rules_.has_restarts_left());
@@ -246,16 +251,16 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
                     .hosts = record_.hosts,
                     .ran = record_.times.stopped.value_or(Clock::now()) -
                            record_.started.value_or(record_.began)});
-  refusal_ = verdict.refusal;
-  if (!verdict.restart) return std::nullopt;
+  if (!verdict.restart) {
+    if (!verdict.acquitted.empty()) console_.announce(acquittal(verdict.acquitted));
+    refusal_ = verdict.refusal;
+    return std::nullopt;
+  }
 
   note_downtime(outcome);
   attempt_.restarts = rules_.restarts();
   console_.report(outcome.report);
-  if (!verdict.acquitted.empty()) {
-    console_.announce(sformat("{} was not at fault: the job has failed in the same way without it",
-                              verdict.acquitted));
-  }
+  if (!verdict.acquitted.empty()) console_.announce(acquittal(verdict.acquitted));
   console_.announce(sformat("restart {} of {}", attempt_.restarts, spec_.restarts.limit));
   if (supply_) {
     supply_->selection().acquit(verdict.acquitted);

@@ -64,6 +64,7 @@ class Job {
     return now_ - start;
   }
 
+  void double_check(const std::string& host) { policy_->double_check(host); }
   [[nodiscard]] Outcome outcome() const { return policy_->failure().value_or(Outcome{}); }
 
   std::optional<action::StopJob> stop;
@@ -110,6 +111,23 @@ TEST(FixedPolicy, AnErrorThatAnotherHostHasTooBlamesNoHost) {
                           .stopped = true,
                           .stderr_tail = "[rank2]: NameError: name 'modle' is not defined"}});
   EXPECT_EQ(job.outcome().host, "");
+}
+
+TEST(FixedPolicy, TheOthersGetAMomentToFailLikeAHostThatIsInDoubt) {
+  Job alike;
+  alike.double_check("a");
+  alike.exits(0, 3, "no such data set");
+  EXPECT_FALSE(alike.stop);
+  alike.exits(2, 3, "no such data set");
+  EXPECT_TRUE(alike.stop);
+  EXPECT_EQ(alike.outcome().host, "");
+
+  Job unlike;
+  unlike.double_check("a");
+  unlike.exits(0, 3, "the disk is full");
+  unlike.exits(2, 3, "my peer has gone");
+  EXPECT_EQ(unlike.wait(), 2s);
+  EXPECT_EQ(unlike.outcome().host, "a");
 }
 
 TEST(FixedPolicy, TheFirstFailureStopsTheJobAndStaysTheCause) {

@@ -141,6 +141,14 @@ until [ $(ls up.$HVDRUN_JOB_ID.$HVDRUN_RESTART_COUNT.* | wc -l) = 2 ]; do sleep 
     site.wait_until_idle()
 
 
+@full
+def test_a_hang_restarts_the_job(site):
+    script = f"{PLACE}; [ $HVDRUN_RESTART_COUNT = 1 ] || kill -STOP $$"
+    stall = ("--stall-check-warning-time-seconds", 1, "--stall-check-shutdown-time-seconds", 2)
+    job = site.run(*site.two, "--max-restarts", 1, *stall, *QUICK, *shell(script))
+    assert places(job)[-2:] == ["1:0/2@node1", "1:1/2@node2"] and "noticing" in job.stderr
+
+
 def test_the_health_check_runs_before_each_attempt_and_leaves_hosts_out(site):
     check = "hostname >>checked; if [ -e sick.$(hostname) ]; then echo 'GPU 3 is gone'; exit 4; fi"
     script = f"{PLACE}; [ $RANK = 0 ] || [ -e sick.node2 ] || {{ touch sick.node2; exit 1; }}"

@@ -30,6 +30,14 @@ def test_the_rank_that_failed_is_named(site, mpi, ending, status, verdict):
     assert f"hvdrun: rank 2 on node2 {verdict}\n" in job.stderr
 
 
+@pytest.mark.full
+def test_a_job_that_has_failed_restarts(site, mpi):
+    script = f"[ $HVDRUN_RESTART_COUNT = 1 ] && exec {mpi.program}; exec {mpi.program} kill"
+    job = site.run(*THREE, *mpi.flags, "--max-restarts", 1, *shell(script))
+    assert "hvdrun: rank 2 on node2 was killed by SIGKILL\n" in job.stderr
+    assert "restart 1 of 1" in job.stderr and job.stdout.count("sum 6") >= 3
+
+
 def test_mpi_abort_sets_the_status(site, mpi):
     job = site.run(*THREE, *mpi.flags, mpi.program, "abort", status=9)
     assert "exited with code 9" in job.stderr

@@ -188,6 +188,20 @@ def test_an_elastic_job_outlives_a_failed_node(slurm):
     assert "node3" in headline(output) and "cpu binding" not in output, output
 
 
+@pytest.mark.full
+def test_a_spare_of_the_allocation_replaces_a_failed_node(slurm):
+    (slurm.folder / "rank.sh").write_text(
+        "echo run $HVDRUN_RESTART_COUNT on $SLURMD_NODENAME\n"
+        "case $HVDRUN_RESTART_COUNT$RANK in 01) exit 1;; 2?) exit 0;; esac; exec sleep 1000\n"
+    )
+    line = "hvdrun -np 2 --max-restarts 2 sh rank.sh; echo status $?"
+    slurm.submit("-N3 --ntasks-per-node=1 --no-kill", line)
+    slurm.wait_for("run 1", 2)
+    slurm.command("scontrol update NodeName=node2 State=DOWN Reason=test")
+    slurm.wait_for("status 0")
+    assert by_rank(slurm.output.read_text())[1][-1] == "run 2 on node3"
+
+
 def test_a_failed_node_is_named_in_a_job_of_fixed_size(slurm):
     start_savers(slurm, 3, "#SBATCH --no-kill\nhvdrun {}; echo status $?")
     slurm.command("scontrol update NodeName=node3 State=DOWN Reason=test")
