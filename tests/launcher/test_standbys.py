@@ -247,6 +247,20 @@ def test_a_rank_that_has_met_its_peers_fails_rather_than_use_a_stale_import(loca
     assert "so it cannot start again by itself" in job.finish().stderr
 
 
+def test_a_cold_restart_collects_no_garbage_while_it_imports_and_as_usual_afterwards(local):
+    extra = """
+        import gc
+        before = gc.get_stats()
+        KEPT = [[] for _ in range(100_000)]
+        COLLECTED = gc.get_stats() != before
+    """
+    after = "print('collector', package.COLLECTED, gc.get_threshold() == usual, gc.isenabled())"
+    job = Job(local, "import gc; usual = gc.get_threshold()", after, textwrap.dedent(extra))
+    job.start("env", sys.executable, "train.py").restart()
+    lines = [line for line in by_rank(job.finish().stdout)[0] if line.startswith("collector")]
+    assert lines == ["collector True True True", "collector False True True"]
+
+
 PYTHON = f"{sys.executable} train.py"
 WRAPPERS = [
     pytest.param(["sh", "-c", f"echo 0 >>wrapped; exec {PYTHON}"], id="exec"),

@@ -14,9 +14,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Importing PyTorch creates a million objects that stay. At Python's usual threshold, a sixth of
-# the time goes to looking for garbage among them.
-_IMPORT_THRESHOLD = 200_000
+# Nearly all objects that an import creates stay. At Python's usual threshold, a sixth of PyTorch's
+# import time goes to looking for garbage among them.
+_IMPORT_THRESHOLD = 2_000_000
+_MANY_OBJECTS = 50_000
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
 
@@ -80,6 +81,7 @@ class ImportWatch:
         self._own_packages: set[str] = set()
         self._running: ModuleSpec | None = None
         self._usual_thresholds = gc.get_threshold()
+        self._frozen_at_start = gc.get_freeze_count()
 
     def install(self) -> None:
         _WatchedSpec._watch = self
@@ -120,6 +122,11 @@ class ImportWatch:
             return
         self._running = None
         if gc.get_threshold()[0] == _IMPORT_THRESHOLD:
+            # This moves all objects to the oldest generation without looking at them. It would
+            # also undo a gc.freeze() of the program's.
+            if gc.get_count()[0] > _MANY_OBJECTS and gc.get_freeze_count() <= self._frozen_at_start:
+                gc.freeze()
+                gc.unfreeze()
             gc.set_threshold(self._usual_thresholds[0])
         if self._recorder:
             self._recorder.end_import(succeeded=spec.name in sys.modules)
