@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "launcher/inspection/place_text.h"
 #include "launcher/job/exit_text.h"
 #include "launcher/job/foreign_runtimes.h"
 
@@ -20,8 +21,9 @@ using Kind = contract::Failure::Kind;
 // How long a job that has failed waits for an exit that would tell more.
 constexpr Duration kWaitForExitingRank = 60s;
 constexpr Duration kWaitForRunningRank = 30s;  // It may run on for ever.
-constexpr Duration kWaitForHelper = 5s;        // It has ended a rank.
-constexpr Duration kWaitJustInCase = 2s;       // A likely cause is known already.
+constexpr Duration kWaitForTracebacks = 10s;
+constexpr Duration kWaitForHelper = 5s;   // It has ended a rank.
+constexpr Duration kWaitJustInCase = 2s;  // A likely cause is known already.
 
 /// The accused is not expected to exit, and whatever it reports is a result of the same fault.
 bool is_final(const contract::Failure& accusation) {
@@ -90,6 +92,7 @@ void FirstCause::exited(const protocol::Exit& exit) {
     process->reading.secondary |= process->report ? process->report->kind == Kind::kRoundEnded
                                                   : tells_of_lost_peer(exit.stderr_tail);
     process->timed_out = !process->report && tells_of_timeout(exit.stderr_tail);
+    process->got_wrong_size = !process->report && tells_of_size_mismatch(exit.stderr_tail);
   }
   failures_.push_back(exit.id);
   if (!process->report) witnesses_.push_back(exit.id);
@@ -176,6 +179,9 @@ std::optional<FirstCause::Wait> FirstCause::wait() const {
   if (const auto helper = origin->reading.ended_by; helper && is_running(*helper)) {
     return Wait{kWaitForHelper, name_of(processes_.at(*helper)) + " to exit"};
   }
+  if (origin->got_wrong_size && ranks_running()) {
+    return Wait{kWaitForTracebacks, "the other ranks to say which collective they were in"};
+  }
   if (!origin->reading.secondary || !ranks_running()) return std::nullopt;
   const bool has_suspect = a_rank_succeeded_ || !origin->id.is_rank() || origin->reading.ended_by;
   return Wait{has_suspect ? kWaitJustInCase : kWaitForRunningRank,
@@ -202,6 +208,7 @@ std::string FirstCause::host_to_blame() const {
     };
     return stalled && std::ranges::all_of(trace.accusation->culprits, is_there) ? origin.host : "";
   }
+  if (origin.got_wrong_size) return "";
   if (origin.reading.secondary || origin.timed_out || origin.exit.stopped) return "";
   for (const auto& [id, other] : processes_) {
     if (other.host == origin.host || !id.is_rank()) continue;
@@ -225,8 +232,7 @@ Outcome FirstCause::describe_cause() const {
   const Process& origin = *trace.origin;
   if (origin.loss) return *origin.loss;
   if (speaks_for_itself(trace)) {
-    return {origin.exit.status(),
-            describe(origin) + other_failures(origin, origin) + last_words(origin.exit), true, "",
+    return {origin.exit.status(), describe_own_failure(origin) + last_words(origin.exit), true, "",
             origin.exit.recorded_error};
   }
   const Process& first = processes_.at(failures_.front());
@@ -271,6 +277,52 @@ std::string FirstCause::describe_accused(const Trace& trace) const {
                  kind == Kind::kShutDown  ? "called shutdown() while other ranks still needed it"
                  : kind == Kind::kExiting ? "began to exit first"
                                           : "failed first");
+}
+
+/// Foreign runtimes do not say whom they lost. If no rank has failed for another reason, it was one
+/// that exited with 0.
+std::string FirstCause::describe_own_failure(const Process& origin) const {
+  if (origin.got_wrong_size) return describe_mismatch(origin);
+  std::vector<int> early;
+  if (origin.reading.secondary && !origin.report && !origin.reading.ended_by) {
+    for (const auto& [id, other] : processes_) {
+      if (id.is_rank() && !other.running && !other.failed && !other.exit.stopped) {
+        early.push_back(id.index);
+      }
+    }
+  }
+  if (early.empty()) return describe(origin) + other_failures(origin, origin);
+  return sformat("{} exited with code 0 while other ranks still needed {}{}\n  As a result, {}.",
+                 ranks_on_hosts(early), early.size() == 1 ? "it" : "them",
+                 other_failures(origin, origin), describe(origin));
+}
+
+/// The other ranks fail as they lose the origin, and their tracebacks show who was elsewhere.
+std::string FirstCause::describe_mismatch(const Process& origin) const {
+  constexpr size_t kMostLines = 5;
+  std::map<std::string, std::vector<int>> by_place;
+  for (const auto& [id, process] : processes_) {
+    if (id.is_rank()) by_place[place_in_traceback(process.exit.stderr_tail)].push_back(id.index);
+  }
+  std::vector<std::pair<std::string, std::vector<int>>> places(by_place.begin(), by_place.end());
+  std::ranges::stable_sort(places, {}, [](const auto& entry) {
+    return std::pair(entry.first.empty(), entry.second.size());
+  });
+  if (places.size() > kMostLines) places.resize(kMostLines);
+  std::string text = describe(origin) +
+                     ": the ranks have called different collectives\n  A peer sent it more data "
+                     "than it expected, as after a skipped call or with another shape.";
+  for (const auto& [place, ranks] : places) {
+    text +=
+        sformat("\n  {} {}", ranks_on_hosts(ranks),
+                place.empty() ? "left no traceback; with PYTHONFAULTHANDLER=1 an aborted rank does"
+                              : sformat("{} at {}", ranks.size() == 1 ? "was" : "were", place));
+  }
+  return text;
+}
+
+std::string FirstCause::ranks_on_hosts(const std::vector<int>& ranks) const {
+  return ranks_text(ranks, [this](int rank) { return processes_.at(ProcessId::rank(rank)).host; });
 }
 
 std::string FirstCause::other_failures(const Process& origin, const Process& quoted) const {

@@ -59,8 +59,9 @@ class FirstCause {
     protocol::Exit exit;
     StartMethod::Reading reading;
     std::optional<Outcome> loss;
-    bool late = false;       ///< It ended after close_order().
-    bool timed_out = false;  ///< It gave up waiting for a rank that it does not name.
+    bool late = false;            ///< It ended after close_order().
+    bool timed_out = false;       ///< It gave up waiting for a rank that it does not name.
+    bool got_wrong_size = false;  ///< It and a peer called collectives of different sizes.
   };
 
   /// Where the reports lead, and the last of them.
@@ -80,6 +81,9 @@ class FirstCause {
   [[nodiscard]] std::string name_of(const Process& process) const;
   [[nodiscard]] std::string describe(const Process& process) const;
   [[nodiscard]] std::string describe_accused(const Trace& trace) const;
+  [[nodiscard]] std::string describe_own_failure(const Process& origin) const;
+  [[nodiscard]] std::string describe_mismatch(const Process& origin) const;
+  [[nodiscard]] std::string ranks_on_hosts(const std::vector<int>& ranks) const;
   [[nodiscard]] std::string other_failures(const Process& origin, const Process& quoted) const;
 
   const StartMethod* method_ = &kDirectStart;

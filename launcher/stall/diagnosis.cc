@@ -321,7 +321,7 @@ class Writer {
   [[nodiscard]] std::string link_lines() const {
     std::string text;
     for (size_t i = 0; i < std::min(links_.size(), kMostOtherLines); ++i) {
-      text += sformat("\n  {} no answer from {} to what TCP keeps sending again",
+      text += sformat("\n  {} no answer from {}: TCP keeps retransmitting",
                       sentence(links_[i].ranks, {"gets", "get", ""}, inspection_), links_[i].to);
     }
     if (links_.size() <= kMostOtherLines) return text;

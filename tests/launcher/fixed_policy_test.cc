@@ -254,6 +254,48 @@ TEST(FixedPolicy, TheWordsOfAForeignRuntimeWaitForAFailureWithoutThem) {
   EXPECT_EQ(job.outcome().status, 128 + SIGSEGV);
 }
 
+TEST(FixedPolicy, ARankThatExitedWithZeroIsWhatAForeignRuntimeLost) {
+  for (const bool exits_first : {true, false}) {
+    Job job;
+    if (exits_first) job.exits(3, 0);
+    job.exits(0, 1, kGlooError);
+    if (!exits_first) job.exits(3, 0);
+    job.wait();
+    job.tell(event::Exited{{.id = ProcessId::rank(2), .stopped = true}});
+    EXPECT_THAT(job.outcome().report,
+                StartsWith("rank 3 on b exited with code 0 while other ranks still needed it\n"
+                           "  As a result, rank 0 on a exited with code 1.\n"));
+    EXPECT_EQ(job.outcome().status, 1);
+    EXPECT_EQ(job.outcome().host, "");
+  }
+}
+
+TEST(FixedPolicy, WhenGlooAbortsOverASizeTheTracebacksShowTheOddRank) {
+  const auto traceback = [](int line) {
+    return "[rank]: Traceback (most recent call last):\n"
+           "[rank]:   File \"/w/train.py\", line 1, in <module>\n"
+           "[rank]:   File \"/w/train.py\", line " +
+           std::to_string(line) +
+           ", in main\n"
+           "[rank]:   File \"/env/site-packages/torch/_tensor.py\", line 647, in backward\n" +
+           kGlooError;
+  };
+  Job job;
+  job.tell(event::Exited{{.id = ProcessId::rank(0),
+                          .signal = SIGABRT,
+                          .stderr_tail = "op.preamble.length <= op.nbytes. 40 vs 4\n"
+                                         "Thread 0x7f (most recent call first):\n"
+                                         "  File \"/w/train.py\", line 9 in main\n"
+                                         "  File \"/w/train.py\", line 1 in <module>\n"}});
+  EXPECT_FALSE(job.stop);
+  for (const int rank : {1, 2, 3}) job.exits(rank, 1, traceback(rank == 2 ? 5 : 9));
+  EXPECT_TRUE(job.stop);
+  EXPECT_THAT(job.outcome().report,
+              HasSubstr("\n  rank 2 on b was at /w/train.py:5 in main\n"
+                        "  ranks 0-1, 3 on a, b were at /w/train.py:9 in main\n"));
+  EXPECT_EQ(job.outcome().host, "");
+}
+
 TEST(FixedPolicy, AHostLostAfterItsRanksSucceededDoesNoHarm) {
   Job job;
   job.exits(2, 0);

@@ -75,9 +75,9 @@ def site(cluster):
 # For each fault, what one line of the report says after the name of the rank and its host. A
 # collective that differs hangs or crashes Gloo, depending on the sizes, so both wordings are right.
 FAULTS = {
-    "skipped": f"(waits in .*|was) at .*{line('step')}",
+    "skipped": f"(waits in .*,|was) at .*{line('step')}",
     "wrong_order": f"waits in broadcast.*{line('wrong_order')}",
-    "wrong_shape": f"(waits in .*|was) at .*{line('wrong_shape')}",
+    "wrong_shape": f"(waits in .*,|was) at .*{line('wrong_shape')}",
     "stuck_loader": f"is stuck in the data loader, at .*{line('stuck_loader')}",
     "held_gil": f"holds the GIL, at .*{line('held_gil')}",
     "sigstop": f"is stopped, .*{line('sigstop')}",
