@@ -313,10 +313,10 @@ std::string FirstCause::describe_mismatch(const Process& origin) const {
                      ": the ranks have called different collectives\n  A peer sent it more data "
                      "than it expected, as after a skipped call or with another shape.";
   for (const auto& [place, ranks] : places) {
-    text +=
-        sformat("\n  {} {}", ranks_on_hosts(ranks),
-                place.empty() ? "left no traceback; with PYTHONFAULTHANDLER=1 an aborted rank does"
-                              : sformat("{} at {}", ranks.size() == 1 ? "was" : "were", place));
+    text += sformat("\n  {} {}", ranks_on_hosts(ranks),
+                    place.empty()
+                        ? "left no traceback; PYTHONFAULTHANDLER=1 makes an aborted rank write one"
+                        : sformat("{} at {}", ranks.size() == 1 ? "was" : "were", place));
   }
   return text;
 }

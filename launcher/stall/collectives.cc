@@ -54,6 +54,8 @@ std::vector<GroupRecords> gather_records(const Inspection& inspection) {
   for (int rank = 0; rank < std::ssize(inspection); ++rank) {
     if (!inspection[rank].snapshot) continue;
     for (const GroupProgress& group : inspection[rank].snapshot->groups) {
+      // Ranks that run independent jobs each have a group of one, all with the same name.
+      if (group.ranks.size() == 1) continue;
       GroupRecords& records = groups[{group.name, group.ranks}];
       records.group = &group;
       for (const Collective& entry : group.latest) {

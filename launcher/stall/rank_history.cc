@@ -80,7 +80,9 @@ void RankHistory::observe(const InspectedRank& rank, TimePoint now) {
 
 /// Returns whether the counts have changed.
 bool RankHistory::count_operations(const protocol::RankSnapshot& snapshot) {
-  if (snapshot.responsive != true) has_open_operation_.reset();
+  // The counters can miss one answer by being late. After that, the groups have been destroyed.
+  const bool had_counters = std::exchange(has_counters_, !snapshot.groups.empty());
+  if (snapshot.responsive != true || (!had_counters && !has_counters_)) has_open_operation_.reset();
   if (snapshot.groups.empty()) return false;
   int64_t started = 0;
   int64_t finished = 0;

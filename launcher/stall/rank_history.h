@@ -70,6 +70,7 @@ class RankHistory {
   bool has_used_distributed_ = false;
   std::optional<bool> responsive_;
   std::vector<protocol::Frame> stack_;
+  bool has_counters_ = false;
   std::optional<int64_t> started_;
   int64_t finished_ = 0;
   std::optional<bool> has_open_operation_;  ///< Nothing if no recorder tells.

@@ -12,6 +12,7 @@ namespace {
 constexpr double kWhenNotAwaited = -0.75;
 constexpr double kWhenWaitingForOthers = -3;
 constexpr int kMostPerWait = 4;
+constexpr double kWhenWaitIsLong = -2;
 constexpr double kSuspectScore = 5;
 constexpr double kClearScore = 12;
 constexpr double kHighestScore = 20;
@@ -39,7 +40,7 @@ void SlowRanks::observe(const Inspection& inspection, const std::vector<RankHist
     const auto& snapshot = inspection[rank].snapshot;
     if (tally.score <= 0) tally = {.since = now};
     ++tally.samples;
-    if (!snapshot || now - wait_began >= stall_time_) {
+    if (!snapshot) {
       tally.score = 0;
     } else if (histories[rank].state() == RankHistory::State::kWaiting) {
       tally.score += 2 * waiting <= answering ? kWhenWaitingForOthers : kWhenNotAwaited;
@@ -47,7 +48,13 @@ void SlowRanks::observe(const Inspection& inspection, const std::vector<RankHist
       tally.score += kWhenNotAwaited;
     } else {
       ++tally.times_awaited;
-      if (std::exchange(tally.wait_began, wait_began) != wait_began) tally.samples_of_wait = 0;
+      if (std::exchange(tally.wait_began, wait_began) != wait_began) {
+        tally.samples_of_wait = 0;
+        tally.wait_is_long = false;
+      }
+      if (now - wait_began >= stall_time_ && !std::exchange(tally.wait_is_long, true)) {
+        tally.score += kWhenWaitIsLong;
+      }
       if (++tally.samples_of_wait <= kMostPerWait) {
         tally.score = std::min(tally.score + 1, kHighestScore);
       }

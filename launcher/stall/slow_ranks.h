@@ -20,7 +20,7 @@ class SlowRanks {
     std::string place;  ///< Where it has most often been meanwhile. May be empty.
   };
 
-  /// A wait of `stall_time` is a stall or a pause such as a checkpoint, and clears the score.
+  /// A wait of `stall_time` is more likely a checkpoint or the like, and counts for less.
   SlowRanks(size_t ranks, Duration stall_time) : tallies_(ranks), stall_time_(stall_time) {}
 
   void observe(const Inspection& inspection, const std::vector<RankHistory>& histories,
@@ -40,6 +40,7 @@ class SlowRanks {
     int times_awaited = 0;
     TimePoint wait_began;  ///< Tells one wait from the next.
     int samples_of_wait = 0;
+    bool wait_is_long = false;
     std::map<std::string, int> places;
   };
 

@@ -93,7 +93,11 @@ void StallDetector::record(const Inspection& inspection, TimePoint now) {
 bool StallDetector::is_report_due(const Stall& stall, TimePoint now) const {
   const bool is_stuck = stall.kind == Stall::Kind::kStuck;
   if (!is_stuck && now - stall.since < patience_) return false;
-  if (!episode_) return true;
+  if (!episode_) {
+    const bool recurs =
+        stall.awaited == recovery_.awaited && now - stall.since < 2 * recovery_.length;
+    return !recurs || now >= recurrence_.next;
+  }
   return now >= episode_->next_report || (is_stuck && episode_->stall.kind != Stall::Kind::kStuck);
 }
 
@@ -152,7 +156,7 @@ void StallDetector::judge(const Stall& stall, const Inspection& inspection, Time
       is_stuck
           ? sformat("warning: the job has stalled for {:.0f} s: {}{}", to_seconds(length),
                     diagnosis.cause, diagnosis.details)
-          : sformat("note: for {:.0f} s now, {}{}\n  Work is going on, so this may be as meant.",
+          : sformat("note: for {:.0f} s now, {}{}\n  Work is going on, so this may be intended.",
                     to_seconds(length), diagnosis.cause, diagnosis.details);
   if (const std::optional<Duration> limit = time_limit(stall, diagnosis.is_deadlock)) {
     report += sformat(
@@ -190,6 +194,8 @@ void StallDetector::notice_recovery(TimePoint now, Reaction& reaction) {
   if (!has_begun_operation && now - moving_since < kProofOfRecovery) return;
   reaction.messages.push_back(
       sformat("the job is moving again, after {:.0f} s", to_seconds(moving_since - stall.since)));
+  recovery_ = {stall.awaited, moving_since - stall.since};
+  recurrence_.postpone(now, kLeastRepeat);
   episode_.reset();
 }
 

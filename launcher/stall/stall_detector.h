@@ -49,6 +49,12 @@ class StallDetector {
     std::optional<TimePoint> moving_since;
   };
 
+  /// The last stall that was reported and then ended by itself.
+  struct Recovery {
+    std::vector<int> awaited;
+    Duration length{};
+  };
+
   /// Something that is done at intervals which double.
   struct Backoff {
     TimePoint next;
@@ -77,6 +83,8 @@ class StallDetector {
   TimePoint observed_at_;
 
   std::optional<Episode> episode_;
+  Recovery recovery_;
+  Backoff recurrence_;  ///< Keeps a pause that comes in each step from being reported each time.
   /// When the stall began that has been examined and is no certain deadlock.
   std::optional<TimePoint> uncertain_stall_;
   TimePoint next_stall_look_;

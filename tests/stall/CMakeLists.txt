@@ -1,4 +1,5 @@
 hvdrun_test(stall_test
   SOURCES
     stall_detector_test.cc
-  LINKS hvdrun_launcher_stall)
+    tcp_connections_test.cc
+  LINKS hvdrun_launcher_stall hvdrun_launcher_agent_inspection)

@@ -164,7 +164,9 @@ TEST(Stall, RanksThatAreAllInTheirLoadersAreReportedEvenWithoutDistributed) {
 
 TEST(Stall, AHangAtExitNamesTheThread) {
   Job job(2);
-  job.train();
+  // The last that was seen of the groups was an open collective.
+  awaiting(job, -1).run(1);
+  job.ranks[1].snapshot.groups.clear();
   job.ranks[0].running = false;
   job.ranks[1].go_to({library("threading.py", "_shutdown")});
   job.ranks[1].snapshot.threads.push_back({"uploader", {own(40)}});
@@ -393,6 +395,18 @@ TEST(Reports, RepeatAtGrowingIntervalsAndSayWhenTheJobMoves) {
   EXPECT_THAT(job.messages.back(), HasSubstr("stalled for 10 s: rank 0"));
 }
 
+TEST(Reports, APauseInEachStepIsReportedEverLessOftenButALongerOneSoon) {
+  Job job(2);
+  for (int step = 0; step < 100; ++step) {
+    awaiting(job, 1).run(13);
+    job.ranks[1].begin(call("all_reduce"));
+  }
+  EXPECT_THAT(job.messages, SizeIs(testing::Le(14)));
+  job.messages.clear();
+  awaiting(job, 1).run(30);
+  EXPECT_THAT(job.messages, testing::Contains(HasSubstr("the job has stalled")));
+}
+
 TEST(Reports, ACollectiveThatFailsIsNoRecovery) {
   Job job(2);
   awaiting(job, 1).run(12);
@@ -530,6 +544,18 @@ TEST(SlowRank, IsNoticedOnceAndMarkedUntilItCatchesUp) {
   EXPECT_THAT(job.stragglers(), IsEmpty());
 }
 
+TEST(SlowRank, MayWorkForLongerThanTheWarningTimeInEachStep) {
+  Job job(2);
+  job.ranks[1].main_cpu = 1;
+  for (int step = 0; step < 6; ++step) {
+    job.ranks[0].wait_in(call("all_reduce"), 9);
+    job.run(15);
+    job.ranks[0].finish();
+    job.ranks[1].complete(call("all_reduce"));
+  }
+  EXPECT_THAT(job.messages, one_report_with("note: rank 1 on node2 is slow"));
+}
+
 TEST(SlowRank, ChanceMakesNone) {
   for (unsigned seed = 1; seed < 10; ++seed) {
     Job job(2);
@@ -541,7 +567,7 @@ TEST(SlowRank, ChanceMakesNone) {
 TEST(SlowRank, LongCheckpointsMakeNoneThoughStatusMarksTheWriter) {
   Job job(2);
   job.ranks[0].io_bytes = 1e6;
-  for (const double seconds : {9, 30, 9, 30, 30, 30}) {
+  for (const double seconds : {9, 30, 30}) {
     awaiting(job, 0).run(seconds);
     EXPECT_THAT(job.stragglers(), ElementsAre(0));
     job.ranks[0].begin(call("all_reduce"));

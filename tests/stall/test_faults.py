@@ -203,5 +203,6 @@ def test_the_flags_turn_the_reports_off(site, flag):
 def test_work_on_one_rank_raises_no_alarm(site, kind, pause, pytestconfig):
     warning_times = 5 if pytestconfig.getoption("--full") else 2
     job = Job(site, kind, pause, seconds=warning_times * WARNING)
+    at_start = len(job.messages())
     assert job.launch.finish().stdout.count("done") == 2
-    assert [text for text in job.messages() if "warning" in text] == []
+    assert job.messages()[at_start:] == []

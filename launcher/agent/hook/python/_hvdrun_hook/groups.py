@@ -97,7 +97,7 @@ class _Member:
         self.group = sys.modules["weakref"].ref(group)
         self.name = name
         ranks = sorted(_c10d()._world.pg_group_ranks[group])
-        everyone = len(ranks) == _c10d()._world.default_pg.size()
+        everyone = 1 < len(ranks) == _c10d()._world.default_pg.size()
         self.ranks = wire.vector([] if everyone else [wire.int32(rank) for rank in ranks])
         self.backends: list[str] = []
         # With one back end for GPUs and one for the CPU, the former comes first.
