@@ -362,7 +362,7 @@ Diagnosis diagnose(const Stall& stall, const Inspection& inspection,
 }
 
 std::string describe_mismatch(const Divergence& divergence, const Inspection& inspection) {
-  return sformat("the ranks differed at {}, so its result is wrong although the job goes on:{}",
+  return sformat("the ranks differed at {}, so results may be wrong although the job goes on:{}",
                  position_text(divergence, inspection), variants_text(divergence, inspection));
 }
 

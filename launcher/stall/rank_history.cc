@@ -97,9 +97,11 @@ bool RankHistory::count_operations(const protocol::RankSnapshot& snapshot) {
   bool changed = std::exchange(started_, started) != started;
   if (!has_entries) changed |= std::exchange(finished_, finished) != finished;
   if (has_entries && finished == started) settled_ = started;
-  if (std::ranges::any_of(snapshot.groups, &protocol::GroupProgress::recorded)) {
-    has_open_operation_ = finished < started && settled_ != started;
-  }
+  has_open_operation_ = finished < started && settled_ != started;
+  // A group without a recorder may have an open operation that no counter shows.
+  const bool all_recorded =
+      std::ranges::all_of(snapshot.groups, &protocol::GroupProgress::recorded);
+  if (has_open_operation_ == false && !all_recorded) has_open_operation_.reset();
   return changed;
 }
 

@@ -59,6 +59,9 @@ TEST(Stall, AnIdleRankIsNamedFirstAfterTheWarningTimeAndNotBefore) {
 
 TEST(Stall, WithoutARecorderTheStacksShowWhoWaits) {
   Job job(2);
+  // A group counts as recorded until its first operation.
+  for (Rank& rank : job.ranks) rank.snapshot.groups = {{.name = "0"}};
+  job.run(1);
   for (Rank& rank : job.ranks) rank.has_recorder = false;
   awaiting(job, 1).run(12);
   EXPECT_THAT(job.messages,
@@ -346,14 +349,12 @@ TEST(NoFalseAlarm, ASlowTransferIsNoStall) {
 
 TEST(NoFalseAlarm, ALongBackwardPassWithoutARecorderIsNoWait) {
   Job job(2);
-  for (Rank& rank : awaiting(job, -1).ranks) {
+  for (Rank& rank : job.ranks) {
     rank.has_recorder = false;
     rank.main_cpu = 1;
   }
-  Job fresh(2);
-  fresh.ranks = job.ranks;
-  fresh.run(50);
-  EXPECT_THAT(fresh.messages, IsEmpty());
+  awaiting(job, -1).run(50);
+  EXPECT_THAT(job.messages, IsEmpty());
 }
 
 TEST(NoFalseAlarm, ProgramsWithoutDistributedMaySleep) {
