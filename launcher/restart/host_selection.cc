@@ -17,6 +17,8 @@ using HostPairs = std::set<std::pair<std::string, std::string>>;
 constexpr int kConnectedSpares = 4;
 // How long a job that could start without a host waits for that host to answer.
 constexpr Duration kPatience = 3s;
+// The same before it falls back on a suspect, which is likely to cost it another restart.
+constexpr Duration kPatienceForReplacement = 10s;
 // A change of the list must last this long to change the job. The time doubles for a host that
 // keeps coming and going.
 constexpr Duration kSteadyAfter = 3s;
@@ -261,9 +263,10 @@ void HostSelection::choose() {
   if (awaits_member) return;
 
   Lineup best = hoped_for;
-  if (!demand().is_filled_by(best) && awaits_newcomer()) return;
+  if (!demand().is_filled_by(best) && awaits_newcomer(kPatience)) return;
   if (!demand().is_met_by(best)) {
     best = lineup_of([](const Host& host) { return host.is_connected(); });
+    if (demand().is_met_by(best) && awaits_newcomer(kPatienceForReplacement)) return;
   }
   if (!demand().is_met_by(best)) return wait_for_hosts(best);
   const bool is_held = !due(hold_until_);
@@ -364,7 +367,7 @@ void HostSelection::follow_list() {
     warned_of_withdrawal_ = false;
     return;
   }
-  if (awaits_newcomer()) return;
+  if (awaits_newcomer(kPatience)) return;
   if (!demand().is_met_by(next)) {
     if (std::exchange(warned_of_withdrawal_, true)) return;
     return actions_.push_back(
@@ -439,10 +442,10 @@ bool HostSelection::check(const Lineup& lineup) {
   return all_passed;
 }
 
-bool HostSelection::awaits_newcomer() {
-  return std::ranges::any_of(listed_, [this](const std::string& name) {
+bool HostSelection::awaits_newcomer(Duration patience) {
+  return std::ranges::any_of(listed_, [&](const std::string& name) {
     const Host& host = hosts_.at(name);
-    return host.is_expected() && !due(host.dialed_at + kPatience);
+    return host.is_expected() && !due(host.dialed_at + patience);
   });
 }
 

@@ -148,7 +148,7 @@ class HostSelection {
   void connect_to_all(bool urgent);
   /// Asks for the checks that are missing, and says whether all hosts have passed.
   bool check(const Lineup& lineup);
-  bool awaits_newcomer();
+  bool awaits_newcomer(Duration patience);
   void cool_down(Host& host, Duration at_least, TimePoint now) const;
 
   [[nodiscard]] Demand demand() const;

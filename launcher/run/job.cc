@@ -21,6 +21,7 @@ namespace {
 
 // How long output may wait for its reader once the user wants the launcher gone.
 constexpr auto kLastFlush = std::chrono::seconds(2);
+constexpr auto kHangLike = std::chrono::seconds(1);
 
 void describe_layout(HostPool& pool, const Layout& layout, const std::vector<Task>& tasks) {
   for (const JobHost& host : layout.hosts) {
@@ -265,7 +266,8 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
   if (supply_) {
     supply_->selection().acquit(verdict.acquitted);
     supply_->selection().suspect(verdict.suspect, verdict.suspicion, Clock::now());
-    if (outcome.host.empty()) supply_->doubt_links();
+    // A cut link shows as a hang, or as a timeout that blames no host.
+    if (outcome.host.empty() || downtimes_.back().noticing >= kHangLike) supply_->doubt_links();
   }
   return verdict.pause;
 }

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import sys
 
 import pytest
 
@@ -17,6 +18,16 @@ TRAIN = shell(f"""
 trap 'echo saved; exit' TERM
 {PLACE}
 until [ -e enough ]; do sleep 0.05 & wait; done""")
+HANGS_ON_NODE2 = """
+import os, time, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.barrier()
+if os.uname().nodename == "node2":
+    time.sleep(1000)
+dist.barrier()
+print("done on", os.uname().nodename)
+dist.destroy_process_group()
+"""
 THREE = ("-H", "node1:1,node2:1,node3:1")
 QUICK = ("--grace-time", 1)
 
@@ -142,11 +153,13 @@ until [ $(ls up.$HVDRUN_JOB_ID.$HVDRUN_RESTART_COUNT.* | wc -l) = 2 ]; do sleep 
 
 
 @full
-def test_a_hang_restarts_the_job(site):
-    script = f"{PLACE}; [ $HVDRUN_RESTART_COUNT = 1 ] || kill -STOP $$"
-    stall = ("--stall-check-warning-time-seconds", 1, "--stall-check-shutdown-time-seconds", 2)
-    job = site.run(*site.two, "--max-restarts", 1, *stall, *QUICK, *shell(script))
-    assert places(job)[-2:] == ["1:0/2@node1", "1:1/2@node2"] and "noticing" in job.stderr
+def test_a_host_on_which_the_job_keeps_hanging_is_replaced(site):
+    (site.folder / "hangs.py").write_text(HANGS_ON_NODE2)
+    stall = ("--stall-check-warning-time-seconds", 2, "--stall-check-shutdown-time-seconds", 4)
+    job = site.start("-np", 2, *THREE, "--max-restarts", 2, *stall, sys.executable, "hangs.py")
+    job.wait_for("restart 1 of 2").wait_for("restart 2 of 2").finish()
+    assert by_rank(job.stdout) == {0: ["done on node1"], 1: ["done on node3"]}
+    assert "Left out node2: the last 2 failures began there" in job.stderr
 
 
 def test_the_health_check_runs_before_each_attempt_and_leaves_hosts_out(site):
