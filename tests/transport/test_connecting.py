@@ -119,3 +119,12 @@ def test_thirty_two_hosts_that_share_a_home(make_cluster):
     assert rank_lines(launch(cluster)) == [host.name for host in cluster.hosts]
     assert len(list((cluster.home / ".cache" / "hvdrun").iterdir())) == 2
     cluster.wait_until_idle()
+
+
+@pytest.mark.full
+def test_a_login_can_be_cancelled_at_any_moment(make_cluster):
+    """The job ends while the launcher is logging in to its spare."""
+    cluster = make_cluster(3)
+    for number in range(100):
+        flags = ["-H", cluster.host_list(), "-np", "2", "--max-restarts", "1"]
+        cluster.run(["hvdrun", *flags, "sleep", f"0.0{number:02}"], check=True, timeout=30)

@@ -234,3 +234,17 @@ def test_bad_ssh_flags_are_usage_errors(cluster, flags, words):
     result = launch(cluster, *flags)
     assert result.returncode == 2
     assert words in result.stderr
+
+
+@pytest.mark.parametrize("only_in_agent", [False, True])
+def test_a_server_that_is_slow_to_accept_a_key_is_waited_for(cluster, key_agent, only_in_agent):
+    node = cluster["node1"]
+    node.write("/etc/slow-keys", f"#!/bin/sh\nsleep 0.4\necho {cluster.public_key}\n", mode="755")
+    (node.home / ".ssh" / "authorized_keys").unlink()
+    node.stop_sshd()
+    with open(node.folder / "sshd_config", "a") as config:
+        config.write("AuthorizedKeysCommand /etc/slow-keys\nAuthorizedKeysCommandUser root\n")
+    node.start_sshd()
+    if only_in_agent:
+        cluster.run(["ssh-add", move_key(cluster)], env=key_agent, check=True)
+    assert carriers(launch(cluster, hosts="node1:1", env=key_agent)) == {"node1": "libssh"}

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <tuple>
 
 #include "base/error.h"
@@ -14,6 +15,30 @@
 
 namespace hvdrun::transport {
 namespace {
+
+// The owner of the sockets keeps the time.
+constexpr std::chrono::hours kNoTimeout(24);
+constexpr std::chrono::milliseconds kLoginSlice(100);
+
+void set_timeout(ssh_session session, std::chrono::microseconds timeout) {
+  const long seconds = timeout.count() / 1'000'000;
+  const long microseconds = timeout.count() % 1'000'000;
+  ssh_options_set(session, SSH_OPTIONS_TIMEOUT, &seconds);
+  ssh_options_set(session, SSH_OPTIONS_TIMEOUT_USEC, &microseconds);
+}
+
+/// If the connection breaks just as libssh sends a request to log in, it waits for the answer until
+/// its timeout. So it gets a short one, and is called again for as long as the connection lasts.
+int authenticate(ssh_session session, const std::function<int()>& request) {
+  set_timeout(session, kLoginSlice);
+  int result = request();
+  while (result == SSH_AUTH_AGAIN && ssh_is_connected(session) &&
+         !(ssh_get_status(session) & SSH_CLOSED_ERROR)) {
+    result = request();
+  }
+  set_timeout(session, kNoTimeout);
+  return result;
+}
 
 int duplicate(int fd) { return ::fcntl(fd, F_DUPFD_CLOEXEC, 0); }
 
@@ -84,7 +109,6 @@ std::optional<Failure> LibsshSession::connect() {
   if (restrict_session(session, settings_)) return broken();
   const MemoryFile known_keys(settings_.known_keys.lines);
   const bool read_config = false;
-  const long no_timeout = 24L * 3600;  // The owner of the sockets keeps the time.
   const int socket = duplicate(server_);
   ssh_options_set(session, SSH_OPTIONS_PROCESS_CONFIG, &read_config);
   ssh_options_set(session, SSH_OPTIONS_HOST, "host");
@@ -92,7 +116,7 @@ std::optional<Failure> LibsshSession::connect() {
   ssh_options_set(session, SSH_OPTIONS_SSH_DIR, "/nonexistent");
   ssh_options_set(session, SSH_OPTIONS_KNOWNHOSTS, known_keys.path().c_str());
   ssh_options_set(session, SSH_OPTIONS_GLOBAL_KNOWNHOSTS, "/dev/null");
-  ssh_options_set(session, SSH_OPTIONS_TIMEOUT, &no_timeout);
+  set_timeout(session, kNoTimeout);
   ssh_options_set(session, SSH_OPTIONS_FD, &socket);
   if (ssh_connect(session) != SSH_OK) return broken();
   auto failure = check_host_key(session, settings_);
@@ -109,7 +133,8 @@ std::optional<Failure> LibsshSession::log_in() {
   }
   if (result == SSH_AUTH_DENIED && key_agent_ >= 0) {
     ssh_set_agent_socket(session_.get(), duplicate(key_agent_));
-    result = ssh_userauth_agent(session_.get(), nullptr);
+    result =
+        authenticate(session_.get(), [&] { return ssh_userauth_agent(session_.get(), nullptr); });
   }
   for (const auto& path : settings_.default_keys) {
     if (result == SSH_AUTH_DENIED) result = offer_key(path);
@@ -124,7 +149,9 @@ int LibsshSession::offer_key(const std::string& path) {
       SSH_OK) {
     return SSH_AUTH_DENIED;
   }
-  return ssh_userauth_publickey(session_.get(), nullptr, SshKey(key, ssh_key_free).get());
+  const SshKey owner(key, ssh_key_free);
+  return authenticate(session_.get(),
+                      [&] { return ssh_userauth_publickey(session_.get(), nullptr, key); });
 }
 
 Failure LibsshSession::broken() const {
