@@ -82,6 +82,10 @@ Activity read_stack(std::span<const Frame> frames) {
 
 }  // namespace
 
+bool Activity::is_send_or_receive() const {
+  return task == Task::kCollective && (contains(call, "send") || contains(call, "recv"));
+}
+
 Activity activity_of(const protocol::RankSnapshot& snapshot,
                      std::optional<bool> has_open_operation) {
   Activity activity = read_stack(main_stack(snapshot));

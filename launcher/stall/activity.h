@@ -28,6 +28,9 @@ struct Activity {
   std::string call;
   /// It needs other ranks in order to go on.
   bool waits = false;
+
+  /// Some versions of Gloo neither record nor count these calls.
+  [[nodiscard]] bool is_send_or_receive() const;
 };
 
 /// `has_open_operation` is whether the recorder shows one that has not finished, or nothing if

@@ -122,9 +122,8 @@ bool is_blocked_by_mismatch(const Inspection& inspection) {
 bool waits_only_for_absent_ranks(const protocol::RankSnapshot& snapshot,
                                  const Inspection& inspection) {
   const Activity activity = activity_of(snapshot, true);
-  // Gloo does not record sends and receives.
-  const bool may_be_transfer = contains(activity.call, "send") || contains(activity.call, "recv");
-  if (activity.task != Task::kCollective || may_be_transfer || has_other_caller(snapshot)) {
+  if (activity.task != Task::kCollective || activity.is_send_or_receive() ||
+      has_other_caller(snapshot)) {
     return false;
   }
   bool has_open_collective = false;

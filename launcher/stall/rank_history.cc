@@ -135,8 +135,9 @@ bool RankHistory::is_another_wait(const Usage& usage, bool stack_changed) const 
   const bool busy = is_busy(main_cpu, kBusyMainThread, to_seconds(usage.time - previous_->time));
   // A long backward pass on the CPU has the same stack as the wait at its end.
   if (busy && activity_.task == Task::kMayCommunicate && has_open_operation_ != true) return true;
+  const bool is_uncounted = activity_.is_send_or_receive() && has_open_operation_ != true;
   // The rank may be working while an asynchronous collective is open.
-  if (started_) return stack_changed && busy;
+  if (started_ && !is_uncounted) return stack_changed && busy;
   // Without counters each step can look like the last, but a blocked thread does not run.
   return stack_changed || main_cpu > 0;
 }

@@ -347,6 +347,17 @@ TEST(NoFalseAlarm, ASlowTransferIsNoStall) {
   EXPECT_THAT(job.messages, IsEmpty());
 }
 
+TEST(NoFalseAlarm, ReceivesThatNoCounterShowsAreProgress) {
+  Job job(2);
+  job.train();
+  for (Rank& rank : job.ranks) {
+    rank.go_to(in_c10d("recv", 8));
+    rank.main_cpu = 0.01;
+  }
+  job.run(100);
+  EXPECT_THAT(job.messages, IsEmpty());
+}
+
 TEST(NoFalseAlarm, ALongBackwardPassWithoutARecorderIsNoWait) {
   Job job(2);
   for (Rank& rank : job.ranks) {
