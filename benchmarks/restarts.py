@@ -12,9 +12,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.faults import HOSTS, Job
+from benchmarks.faults import HOSTS, PATIENCE, Job
 from benchmarks.setting import ROOT, Setting
 from benchmarks.table import Table
+from benchmarks.workers.restarting import STEPS_PER_CHECKPOINT
+from tests.support.cluster_host import wait_until
 
 WORKER = ["-m", "benchmarks.workers.restarting"]
 LAUNCHERS = ["hvdrun --standby", "hvdrun", "torchrun"]
@@ -52,12 +54,11 @@ def phase_times(log: str, killed: float, stepped: float) -> list[float]:
 def goodput(log: str, first_fault: float, end: float) -> float:
     """Steps since the last checkpoint are lost in a fault, since the count goes back."""
     steps = [(float(at), int(step)) for step, at in re.findall(r"PROGRESS (\d+) (\d+\.\d+)", log)]
-    before = [(at, step) for at, step in steps if at <= first_fault]
-    # Standbys are still warming up at first, which must not lower the bar.
-    calm = before[-max(len(before) // 4, 2) :]
-    steps_a_second = (calm[-1][1] - calm[0][1]) / (calm[-1][0] - calm[0][0])
-    kept = max(each for each in steps if each[0] <= end)[1] - before[-1][1]
-    return kept / (steps_a_second * (end - first_fault))
+    # The undisturbed rate is the median over the stretches from one checkpoint to the next.
+    stretches = itertools.pairwise(each for each in steps if each[1] % STEPS_PER_CHECKPOINT == 0)
+    steps_a_second = statistics.median((b[1] - a[1]) / (b[0] - a[0]) for a, b in stretches)
+    first, last = (max(each for each in steps if each[0] <= at)[1] for at in (first_fault, end))
+    return (last - first) / (steps_a_second * (end - first_fault))
 
 
 def run(setting: Setting, launcher: str, faults: int, interval: float) -> Run:
@@ -66,7 +67,10 @@ def run(setting: Setting, launcher: str, faults: int, interval: float) -> Run:
         job = Job(cluster)
         start(job, launcher)
         ranks = job.first_steps(0, HOSTS)
+        second_checkpoint = f"PROGRESS {2 * STEPS_PER_CHECKPOINT} "
         first_fault = time.monotonic() + interval
+        wait_until(lambda: second_checkpoint in job.log.read_text(), "two checkpoints", PATIENCE)
+        first_fault = max(first_fault, time.monotonic())
         phases = []
         for fault in range(faults):
             time.sleep(max(first_fault + fault * interval - time.monotonic(), 0))

@@ -11,10 +11,10 @@ from tests.support.jobs import ROOT
 
 
 def test_goodput_counts_neither_the_pause_nor_the_steps_that_are_done_again():
-    calm = [(step, step) for step in range(1, 21)]
-    resumed = [(step, step + 7) for step in range(16, 24)]
+    calm = [(step, step) for step in range(1, 66)]
+    resumed = [(step, step + 7) for step in range(61, 69)]
     log = "".join(f"PROGRESS {step} {time}.0\n" for step, time in calm + resumed)
-    assert goodput(log, first_fault=20, end=30) == pytest.approx(0.3)
+    assert goodput(log, first_fault=65, end=75) == pytest.approx(0.3)
 
 
 def test_a_phase_ends_when_its_last_rank_does():
