@@ -198,7 +198,7 @@ def test_the_flags_turn_the_reports_off(site, flag):
     [
         pytest.param(kind, pause, marks=[] if (kind, pause) == ("ddp", "checkpoint") else [full])
         for kind in KINDS
-        for pause in ("checkpoint", "evaluation", "compile", "child", "transfers")
+        for pause in ("checkpoint", "evaluation", "compile", "child")
     ],
 )
 def test_work_on_one_rank_raises_no_alarm(site, kind, pause, pytestconfig):
@@ -207,3 +207,12 @@ def test_work_on_one_rank_raises_no_alarm(site, kind, pause, pytestconfig):
     at_start = len(job.messages())
     assert job.launch.finish().stdout.count("done") == 2
     assert job.messages()[at_start:] == []
+
+
+@full
+def test_a_loop_of_receives_from_a_slow_sender_is_no_stall(site):
+    job = Job(site, "ddp", "transfers", seconds=5 * WARNING)
+    at_start = len(job.messages())
+    assert job.launch.finish().stdout.count("done") == 2
+    for text in job.messages()[at_start:]:
+        assert text.startswith("hvdrun: note: rank 0 on node1 is slow")
