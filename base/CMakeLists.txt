@@ -24,6 +24,7 @@ hvdrun_component(base
     message_file.cc
     net.cc
     paths.cc
+    plain_text.cc
     process_stat.cc
     setting.cc
     shell_words.cc

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/plain_text.h"
 
 namespace hvdrun {
 
@@ -89,7 +90,7 @@ std::string from_hex(std::string_view text) {
 
 std::string last_line(std::string_view text) {
   text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-  std::string line(text.substr(text.find_last_of("\r\n") + 1, 300));
+  std::string line = plain_text(text.substr(text.find_last_of("\r\n") + 1)).substr(0, 300);
   std::erase_if(line, [](unsigned char c) { return std::iscntrl(c) != 0; });
   return line;
 }

@@ -1,6 +1,7 @@
 #include "launcher/hosts/health_check.h"
 
 #include "base/format.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 #include "launcher/protocol/signal_name.h"
 
@@ -27,7 +28,10 @@ std::string health_problem(const JobSpec& spec, const protocol::HealthChecked& r
   } else {
     return "";
   }
-  const std::vector<std::string_view> lines = split(result.output, "\r\n");
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(result.output, "\r\n")) {
+    if (std::string plain = plain_text(line); !plain.empty()) lines.push_back(std::move(plain));
+  }
   for (size_t i = lines.size() - std::min(lines.size(), kLinesShown); i < lines.size(); ++i) {
     text += sformat("\n    {}", lines[i]);
   }

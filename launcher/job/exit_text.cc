@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 #include "launcher/job/error_file.h"
 #include "launcher/protocol/signal_name.h"
@@ -24,6 +25,7 @@ Lines visible_lines(const std::string& text) {
   for (std::string line : split_at(text, '\n')) {
     line.erase(line.find_last_not_of("\r ") + 1);
     line.erase(0, line.rfind('\r') + 1);
+    line = plain_text(line);
     if (!line.empty()) lines.push_back(std::move(line));
   }
   return lines;

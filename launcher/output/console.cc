@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/format.h"
 #include "base/message_file.h"
+#include "base/plain_text.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -159,7 +160,7 @@ void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
 }
 
 void Console::announce(const std::string& message) {
-  const std::string line = sformat("hvdrun: {}\n", message);
+  const std::string line = sformat("hvdrun: {}\n", plain_text(message));
   save_message(line);
   emit(streams_.back(), [&](LineMerger& merger, std::string& out) {
     merger.end_line(out);

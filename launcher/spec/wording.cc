@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/format.h"
 #include "base/message_file.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 
 namespace hvdrun::launcher {
@@ -26,7 +27,7 @@ std::vector<std::pair<std::string, std::string>> HostFacts::groups() const {
 }
 
 void announce(std::string_view message) {
-  const std::string line = sformat("hvdrun: {}\n", message);
+  const std::string line = sformat("hvdrun: {}\n", plain_text(message));
   save_message(line);
   write_all(STDERR_FILENO, line);
 }

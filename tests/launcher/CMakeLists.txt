@@ -7,6 +7,7 @@ hvdrun_test(launcher_test
     host_names_test.cc
     host_selection_test.cc
     line_merger_test.cc
+    plain_text_test.cc
     restart_rules_test.cc
     roll_calls_test.cc
     shutdown_test.cc
