@@ -77,6 +77,15 @@ void Agent::start_probe() {
 }
 
 void Agent::handle(const protocol::Listen& message) {
+  address_check_.reset();
+  if (spawned_ > 0 && message.ports) {
+    // The ranks may not have opened their ports yet: up to two each, and two for the whole job.
+    const int needed = std::min(2 * spawned_ + 3, protocol::PortCounts::kMost);
+    if (count_free_ports(*message.ports).reusable < needed) {
+      address_check_.emplace(loop_, sender());
+      return;
+    }
+  }
   address_check_.emplace(loop_, message.ports, message.token, sender());
 }
 
@@ -90,6 +99,7 @@ void Agent::handle(const protocol::Dial& message) {
 void Agent::handle(const protocol::Spawn& message) {
   if (stopping_) return;
   if (!setup_.elastic) address_check_.reset();  // Hosts that join later will call.
+  ++spawned_;
   // Three pipes and a connection to the rendezvous, and up to four pipes for each of two standbys.
   descriptor_count_ += message.standby ? 12 : 4;
   reserve_descriptors(descriptor_count_);
@@ -238,6 +248,7 @@ void Agent::prepare_next_attempt() {
   standbys_.end_attempt();
   scratch_.clear(kHookFolderName);  // A standby may still be loading the hook.
   descriptor_count_ = 0;
+  spawned_ = 0;
   warnings_.forget();
   address_check_.reset();
   rendezvous_.reset();

@@ -91,6 +91,7 @@ class Agent {
   Notices notices_{loop_};
   RankInspector inspector_{loop_, hook_socket_folder(scratch_), sender()};
   size_t descriptor_count_ = 0;
+  int spawned_ = 0;  ///< The processes that this attempt has started.
 };
 
 }  // namespace hvdrun::agent

@@ -38,6 +38,13 @@ void AddressTrial::listening(int agent, uint16_t port) {
 
 void AddressTrial::call_all() {
   for (int host = 0; host < std::ssize(parties_); ++host) {
+    if (parties_[host].port == 0) {
+      // Its ranks have left it no port, so only its own calls are tried.
+      for (int index = 0; index < std::ssize(choice_.candidates(host)); ++index) {
+        for (const int caller : choice_.callers(host)) choice_.record(caller, host, index, "");
+      }
+      continue;
+    }
     int index = 0;
     for (const device_probe::Interface& candidate : choice_.candidates(host)) {
       const protocol::Dial call{first_call_ + host, index++, candidate.address, parties_[host].port,
@@ -73,7 +80,7 @@ void AddressTrial::lose(int agent) {
 
 std::optional<int> AddressTrial::lost_agent() const {
   const auto mute = std::ranges::find(parties_, 0, &Party::port);
-  return lost_ || mute == parties_.end() ? lost_ : mute->agent;
+  return lost_ || not_listening_ == 0 || mute == parties_.end() ? lost_ : mute->agent;
 }
 
 std::vector<std::string> AddressTrial::describe_blocked() const {

@@ -4,6 +4,7 @@
 #include <climits>
 #include <deque>
 #include <map>
+#include <tuple>
 
 namespace hvdrun::launcher {
 namespace {
@@ -131,6 +132,16 @@ Lineup fill_lineup(const Demand& demand, const Lineup& previous,
     }
     if (is_final) return lineup;
   }
+}
+
+void move_host(Lineup& lineup, const std::string& name) {
+  const auto host = std::ranges::find(lineup, name, &discovery::HostSlots::name);
+  if (host == lineup.end()) return;
+  // Of equals it takes the last, since rank 0 often has work of its own.
+  const auto partner = std::ranges::max_element(lineup, {}, [&](const auto& other) {
+    return std::tuple(other.name != name, other.slots == host->slots, &other);
+  });
+  std::iter_swap(host, partner);
 }
 
 int rank_count(const Lineup& lineup) {

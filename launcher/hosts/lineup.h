@@ -36,6 +36,9 @@ struct Candidate {
 /// of a host that has gone, and without a newcomer the last host does.
 Lineup fill_lineup(const Demand& demand, const Lineup& previous, std::vector<Candidate> candidates);
 
+/// Has `name` change places with another host, if possible with one that has as many ranks.
+void move_host(Lineup& lineup, const std::string& name);
+
 int rank_count(const Lineup& lineup);
 bool has_host(const Lineup& lineup, const std::string& name);
 

@@ -48,6 +48,7 @@ class FirstCause {
   [[nodiscard]] Outcome outcome() const;
   [[nodiscard]] std::optional<Wait> wait() const;
   [[nodiscard]] const std::string& host_of_cause() const { return find().origin->host; }
+  [[nodiscard]] protocol::ProcessId process_of_cause() const { return find().origin->id; }
 
  private:
   struct Process {

@@ -130,6 +130,12 @@ std::vector<std::string> FixedPolicy::hosts_by_rank() const {
   return names;
 }
 
+std::optional<int> FixedPolicy::failed_rank() const {
+  if (!cause_.any_failure()) return std::nullopt;
+  const protocol::ProcessId id = cause_.process_of_cause();
+  return id.is_rank() ? std::optional(id.index) : std::nullopt;
+}
+
 std::optional<Outcome> FixedPolicy::failure() const {
   return cause_.any_failure() ? std::optional(cause_.outcome()) : std::nullopt;
 }

@@ -20,6 +20,8 @@ class FixedPolicy : public Policy {
   [[nodiscard]] std::optional<TimePoint> deadline() const override { return deadline_; }
   [[nodiscard]] std::vector<std::string> hosts_by_rank() const override;
   [[nodiscard]] std::optional<Outcome> failure() const override;
+  /// The rank at which the failure began, whether or not its host is to blame.
+  [[nodiscard]] std::optional<int> failed_rank() const;
 
  private:
   void handle(const event::HostFailed& failed);

@@ -32,6 +32,8 @@ constexpr Duration kRetrySpacing = 20ms;
 // A cloud's notice comes up to this long before the machine goes.
 constexpr Duration kPreemptionNotice = 2min;
 constexpr Duration kBlockedCooldown = 1min;
+// A new host's failure undoes the change of size for this long, which covers a slow start-up.
+constexpr Duration kProbation = 5min;
 constexpr Duration kReminderInterval = 30s;
 
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
@@ -86,6 +88,8 @@ void HostSelection::list(const std::vector<discovery::HostSlots>& hosts, TimePoi
       // The name may now stand for a new machine.
       host.problem.clear();
       host.cool_until = {};
+      host.barred_for.clear();
+      host.was_blocked = false;
     }
     host.slots = slots;
   }
@@ -138,10 +142,43 @@ void HostSelection::disconnected(const std::string& name) {
   hosts_.at(name).state = State::kAbsent;
 }
 
-void HostSelection::suspect(const std::string& name, const std::string& why, TimePoint now) {
+void HostSelection::links_tried(const std::vector<std::pair<std::string, std::string>>& blocked,
+                                const std::string& problem, TimePoint now) {
+  if (!on_trial_) return;
+  const Lineup tried = *std::exchange(on_trial_, std::nullopt);
+  const std::set<std::string> fresh = new_hosts(tried);
+  if (problem.empty()) {
+    linked_ = tried;
+    for (const std::string& name : fresh) hosts_.at(name).was_blocked = false;
+    return;
+  }
+  // A new host gives way to a running one. Among new hosts, as few as possible do.
+  std::set<std::string> culprits;
+  HostPairs among_new;
+  for (const auto& [one, other] : blocked) {
+    if (fresh.contains(one) != fresh.contains(other)) {
+      culprits.insert(fresh.contains(one) ? one : other);
+    } else if (fresh.contains(one)) {
+      among_new.insert(std::minmax(one, other));
+    }
+  }
+  if (culprits.empty()) culprits = among_new.empty() ? fresh : hosts_in_the_way(among_new, listed_);
+  for (const std::string& name : culprits) {
+    Host& host = hosts_.at(name);
+    if (!host.is_connected()) continue;
+    // Each trial has other ports, so the words alone do not show that the problem is old.
+    if (std::exchange(host.was_blocked, true)) host.announced_problem = problem;
+    disconnect(name);
+    failed(name, Fault::kRejected, problem, now);
+  }
+}
+
+void HostSelection::suspect(const std::string& name, const std::string& why, bool is_proven,
+                            TimePoint now) {
   const auto found = hosts_.find(name);
   if (found == hosts_.end()) return;
   found->second.suspicion = why;
+  found->second.is_proven = is_proven;
   found->second.suspect_until = now + options_.longest_cooldown;
 }
 
@@ -161,10 +198,29 @@ void HostSelection::started(TimePoint now) {
   for (const auto& [name, ranks] : lineup_) {
     if (has_host(proposed_, name)) continue;
     left_out.add(name, first_line(objection(name)));
-    disconnect(name);  // This ends its standbys.
+    if (!change_.reserve.contains(name)) disconnect(name);  // This ends its standbys.
   }
-  if (!same(lineup_, proposed_)) {
+  std::erase_if(change_.newcomers, [&](const std::string& name) {
+    if (has_host(proposed_, name)) return false;
+    const std::string why = first_line(objection(name));
+    left_out.add(name, why);
+    if (hosts_.at(name).listed) hosts_.at(name).barred_for = why;
+    return true;
+  });
+  change_.is_pending = false;
+  change_.started_at = now;
+  if (change_.newcomers.empty()) change_ = {};
+  if (!same(lineup_, proposed_) || !left_out.groups().empty()) {
     std::string text = "running " + describe(proposed_);
+    for (size_t i = 0; i < std::min(lineup_.size(), proposed_.size()); ++i) {
+      const std::string& name = lineup_[i].name;
+      const Host& host = hosts_.at(name);
+      if (now >= host.suspect_until || name == proposed_[i].name || !has_host(proposed_, name)) {
+        continue;
+      }
+      text += sformat("\n  Gave {} other ranks, to see whether it is at fault: {}", name,
+                      host.suspicion);
+    }
     for (const auto& [why, names] : left_out.groups()) {
       text += sformat("\n  Left out {}: {}", names, why);
     }
@@ -173,8 +229,15 @@ void HostSelection::started(TimePoint now) {
   set_lineup(proposed_);
   for (auto& [name, host] : hosts_) {
     if (host.ranks > 0 && host.is_connected()) host.doubtful = false;
+    if (host.ranks > 0 && !host.is_proven) host.suspect_until = {};
+    if (host.ranks > 0) {
+      host.barred_for.clear();
+      host.was_blocked = false;
+    }
     if (host.ranks == 0 && host.state == State::kPassed) host.state = State::kConnected;
-    if (cut_off_.contains(name)) cool_down(host, kBlockedCooldown, now);
+    if (!cut_off_.contains(name)) continue;
+    host.doubtful = true;
+    cool_down(host, kBlockedCooldown, now);
   }
   blocked_.clear();
   cut_off_.clear();
@@ -201,8 +264,34 @@ void HostSelection::attempt_ended() {
     if (host.state == State::kPassed && !is_fresh) host.state = State::kConnected;
     if (host.fault == Fault::kRejected) host.problem.clear();
   }
+  // Only the first attempt after a change of size can undo it.
+  if (change_.started_at) change_ = {};
+  on_trial_.reset();
+  linked_.clear();
   short_since_.reset();
   phase_ = Phase::kChoosing;
+}
+
+std::set<std::string> HostSelection::newcomers(TimePoint now) const {
+  if (change_.started_at && now >= *change_.started_at + kProbation) return {};
+  return change_.newcomers;
+}
+
+void HostSelection::turn_back(const std::set<std::string>& culprits, const std::string& why,
+                              TimePoint now) {
+  // The pause grows, so that a supply of bad hosts with new names does not keep stopping the job.
+  const Duration pause = kSteadyAfter * (1 << std::min(++changes_undone_, 20));
+  grow_after_ = now + std::min(pause, std::max(options_.longest_cooldown, kLongestSteadyAfter));
+  for (const std::string& name : std::exchange(change_.newcomers, {})) {
+    if (culprits.contains(name)) {
+      hosts_.at(name).barred_for = why;
+    } else {
+      suspect(name, "it came with a host that failed, and is tried again later", true, now);
+      hosts_.at(name).suspect_until = grow_after_;
+    }
+  }
+  change_.is_pending = true;
+  change_.started_at.reset();
 }
 
 std::vector<HostSelection::Action> HostSelection::advance(TimePoint now) {
@@ -212,6 +301,10 @@ std::vector<HostSelection::Action> HostSelection::advance(TimePoint now) {
     drop_withdrawn();
     choose();
   } else if (phase_ == Phase::kRunning) {
+    if (change_.started_at && due(*change_.started_at + kProbation)) {
+      change_ = {};
+      changes_undone_ = 0;
+    }
     drop_withdrawn();
     keep_spares();
     if (options_.follows_list) follow_list();
@@ -224,15 +317,19 @@ Lineup HostSelection::lineup_of(Predicate is_candidate) {
   std::vector<Candidate> candidates;
   const auto consider = [&](const std::string& name) {
     const Host& host = hosts_.at(name);
-    if (!is_offered(host) || cut_off_.contains(name) || !is_candidate(host)) return;
+    const bool is_reserve = phase_ == Phase::kChoosing && change_.reserve.contains(name);
+    if (!(is_offered(host) || is_reserve) || cut_off_.contains(name) || !is_candidate(host)) return;
     const bool stays = phase_ == Phase::kRunning && host.ranks > 0;
     const bool keeps_size = stays && !options_.demand.ranks && !is_steady(host);
     candidates.push_back({name, keeps_size ? host.ranks : host.slots,
-                          !stays && (host.doubtful || now_ < host.suspect_until)});
+                          !stays && (host.doubtful || !is_trusted(host))});
   };
   for (const std::string& name : listed_) consider(name);
   for (const auto& [name, ranks] : lineup_) {
     if (!hosts_.at(name).listed) consider(name);
+  }
+  for (const std::string& name : change_.reserve) {
+    if (!hosts_.at(name).listed && hosts_.at(name).ranks == 0) consider(name);
   }
   // A spare whose check has begun is not passed over for one that connects later.
   std::ranges::stable_partition(candidates, [&](const Candidate& each) {
@@ -255,15 +352,27 @@ void HostSelection::choose() {
     awaits_member |= host.is_expected();
   }
 
-  const auto is_trusted = [this](const Host& host) { return now_ >= host.suspect_until; };
+  std::set<const Host*> planned;
+  for (const std::string& name : change_.newcomers) planned.insert(&hosts_.at(name));
+  const auto is_planned = [&](const Host& host) {
+    return !change_.is_pending || host.ranks > 0 || planned.contains(&host);
+  };
   const Lineup hoped_for = lineup_of([&](const Host& host) {
-    return is_trusted(host) && (host.is_connected() || (host.ranks > 0 && host.is_expected()));
+    return is_offered(host) && is_trusted(host) && is_planned(host) &&
+           (host.is_connected() || (host.ranks > 0 && host.is_expected()));
   });
-  if (!demand().is_filled_by(hoped_for)) connect_to_all(false);
+  const bool wants_more =
+      change_.is_pending ? !demand().is_met_by(hoped_for) : !demand().is_filled_by(hoped_for);
+  if (wants_more) connect_to_all(false);
   if (awaits_member) return;
 
   Lineup best = hoped_for;
-  if (!demand().is_filled_by(best) && awaits_newcomer(kPatience)) return;
+  if (wants_more && awaits_newcomer(kPatience)) return;
+  if (demand().is_met_by(best)) {
+    keep_unproven_suspects(best);
+  } else if (change_.is_pending) {
+    best = lineup_of([this](const Host& host) { return host.is_connected() && is_trusted(host); });
+  }
   if (!demand().is_met_by(best)) {
     best = lineup_of([](const Host& host) { return host.is_connected(); });
     if (demand().is_met_by(best) && awaits_newcomer(kPatienceForReplacement)) return;
@@ -279,6 +388,23 @@ void HostSelection::choose() {
   phase_ = Phase::kStarting;
   proposed_ = best;
   actions_.emplace_back(Start{std::move(best)});
+}
+
+// A smaller job lacks the last ranks. If their bug was the cause, it would go unseen.
+void HostSelection::keep_unproven_suspects(Lineup& best) {
+  if (rank_count(best) >= rank_count(lineup_)) return;
+  const auto is_unproven = [this](const Host& host) {
+    return now_ < host.suspect_until && !host.is_proven && host.barred_for.empty();
+  };
+  Lineup kept = lineup_of([&](const Host& host) {
+    return host.is_connected() && is_offered(host) && (is_trusted(host) || is_unproven(host));
+  });
+  if (rank_count(kept) <= rank_count(best)) return;
+  for (size_t i = 0; i < std::min(kept.size(), lineup_.size()); ++i) {
+    const std::string& name = lineup_[i].name;
+    if (kept[i].name == name && is_unproven(hosts_.at(name))) move_host(kept, name);
+  }
+  best = std::move(kept);
 }
 
 void HostSelection::wait_for_hosts(const Lineup& best) {
@@ -339,7 +465,7 @@ void HostSelection::keep_spares() {
   for (const std::string& name : listed_) {
     const Host& host = hosts_.at(name);
     if (host.ranks > 0 || host.state == State::kAbsent) continue;
-    if (room == 0) {
+    if (room == 0 || !host.barred_for.empty()) {
       disconnect(name);
     } else if (host.is_connected() || (host.is_expected() && !due(host.dialed_at + kPatience))) {
       --room;
@@ -348,7 +474,7 @@ void HostSelection::keep_spares() {
   for (const std::string& name : listed_) {
     const Host& host = hosts_.at(name);
     if (room == 0 || host.ranks > 0 || host.state != State::kAbsent) continue;
-    if (!host.problem.empty() && !due(host.cool_until)) continue;
+    if (!host.barred_for.empty() || (!host.problem.empty() && !due(host.cool_until))) continue;
     connect(name);
     if (host.is_expected() && !due(host.dialed_at + kPatience)) --room;
   }
@@ -360,8 +486,8 @@ void HostSelection::follow_list() {
   };
   if (std::ranges::any_of(lineup_, is_lost)) return;
   const Lineup next = lineup_of([this](const Host& host) {
-    return host.ranks > 0 || (host.is_connected() && is_steady(host) &&
-                              due(std::max(host.cool_until, host.suspect_until)));
+    return host.ranks > 0 || (host.is_connected() && host.barred_for.empty() && is_steady(host) &&
+                              due(std::max({host.cool_until, host.suspect_until, grow_after_})));
   });
   if (same(next, lineup_)) {
     warned_of_withdrawal_ = false;
@@ -374,8 +500,24 @@ void HostSelection::follow_list() {
         Announce{sformat("warning: too few hosts are listed: {}\n  It goes on with {}.",
                          describe_shortage(next), describe(lineup_))});
   }
-  if (!check(next)) return;
+  if (check(next) && try_links(next)) resize(next);
+}
 
+bool HostSelection::try_links(const Lineup& next) {
+  if (on_trial_) return false;
+  if (new_hosts(next).empty() || same(next, linked_)) return true;
+  on_trial_ = next;
+  actions_.emplace_back(TryLinks{next});
+  return false;
+}
+
+void HostSelection::resize(const Lineup& next) {
+  change_ = {.newcomers = new_hosts(next), .is_pending = true};
+  if (!demand().is_met_by(lineup_of([](const Host& host) { return host.ranks > 0; }))) {
+    for (const auto& [name, ranks] : lineup_) {
+      if (!has_host(next, name)) change_.reserve.insert(name);
+    }
+  }
   for (auto& [name, host] : hosts_) {
     if ((host.ranks > 0) != has_host(next, name)) ++host.resizes;
   }
@@ -387,7 +529,10 @@ void HostSelection::follow_list() {
 void HostSelection::drop_withdrawn() {
   for (auto entry = hosts_.begin(); entry != hosts_.end();) {
     const auto& [name, host] = *entry;
-    const bool is_withdrawn = !host.listed && host.ranks == 0;
+    const bool is_needed = host.ranks > 0 || change_.reserve.contains(name) ||
+                           change_.newcomers.contains(name) ||
+                           (on_trial_ && has_host(*on_trial_, name));
+    const bool is_withdrawn = !host.listed && !is_needed;
     if (is_withdrawn && (!options_.follows_list || is_steady(host))) disconnect(name);
     const bool is_forgotten = is_withdrawn && host.state == State::kAbsent &&
                               now_ - host.listing_changed_at > kForgiveness;
@@ -460,6 +605,18 @@ Demand HostSelection::demand() const {
   return {.hosts = HostCount{all, all}};
 }
 
+bool HostSelection::is_trusted(const Host& host) const {
+  return now_ >= host.suspect_until && host.barred_for.empty() && !host.was_blocked;
+}
+
+std::set<std::string> HostSelection::new_hosts(const Lineup& lineup) const {
+  std::set<std::string> names;
+  for (const auto& [name, ranks] : lineup) {
+    if (hosts_.at(name).ranks == 0) names.insert(name);
+  }
+  return names;
+}
+
 bool HostSelection::is_steady(const Host& host) {
   const Duration time = kSteadyAfter * (1 << std::clamp(host.resizes - 1, 0, 10));
   return due(host.listing_changed_at + std::min(time, kLongestSteadyAfter));
@@ -472,10 +629,28 @@ bool HostSelection::is_offered(const Host& host) {
 std::string HostSelection::objection(const std::string& name) const {
   const Host& host = hosts_.at(name);
   if (!host.problem.empty()) return host.problem;
+  if (!host.barred_for.empty()) return host.barred_for;
   if (!host.listed) return "it is no longer listed";
-  if (cut_off_.contains(name)) return "it and another host cannot reach each other";
+  if (cut_off_.contains(name) || host.was_blocked)
+    return "it and another host cannot reach each other";
   if (now_ < host.suspect_until) return host.suspicion;
   return host.doubtful ? "it has failed lately" : "the job does not need it";
+}
+
+std::string HostSelection::describe_unused() const {
+  const bool has_ended_running = phase_ == Phase::kRunning || phase_ == Phase::kResizing;
+  if (!has_ended_running || demand().is_filled_by(lineup_)) return "";
+  HostFacts facts;
+  for (const std::string& name : listed_) {
+    const Host& host = hosts_.at(name);
+    if (host.ranks > 0 || (!host.doubtful && is_trusted(host))) continue;
+    facts.add(name, first_line(objection(name)));
+  }
+  std::string text;
+  for (const auto& [why, names] : facts.groups()) text += sformat("\n  Without {}: {}", names, why);
+  if (text.empty()) return "";
+  return sformat("the job ended on fewer hosts than it could have had, with {}{}",
+                 describe(lineup_), text);
 }
 
 std::string HostSelection::describe_shortage(const Lineup& best) const {

@@ -54,6 +54,11 @@ class HostSelection {
   struct Check {
     std::string host;
   };
+  /// Find out, while the job runs, whether these hosts can reach each other. Answer with
+  /// links_tried(), unless the attempt ends first.
+  struct TryLinks {
+    Lineup lineup;
+  };
   struct Announce {
     std::string text;
   };
@@ -68,7 +73,8 @@ class HostSelection {
   struct GiveUp {
     std::string report;
   };
-  using Action = std::variant<Connect, Disconnect, Check, Announce, Start, Resize, GiveUp>;
+  using Action =
+      std::variant<Connect, Disconnect, Check, TryLinks, Announce, Start, Resize, GiveUp>;
 
   explicit HostSelection(Options options) : options_(std::move(options)) {}
 
@@ -82,8 +88,16 @@ class HostSelection {
   /// Its agent has ended because it was told to.
   void disconnected(const std::string& name);
 
-  /// Leaves the host out for as long as the job can do without it.
-  void suspect(const std::string& name, const std::string& why, TimePoint now);
+  /// `problem` is empty if no link was blocked. Otherwise it counts against the new hosts among
+  /// `blocked`, or against all new hosts if there is none.
+  void links_tried(const std::vector<std::pair<std::string, std::string>>& blocked,
+                   const std::string& problem, TimePoint now);
+  /// The trial gave no result.
+  void cancel_trial() { on_trial_.reset(); }
+
+  /// Leaves the host out for as long as the job can do without it. For a fault that is not proven
+  /// to be the host's, the job does not shrink: it gives the host other ranks.
+  void suspect(const std::string& name, const std::string& why, bool is_proven, TimePoint now);
   void acquit(const std::string& name);
   /// No attempt starts before `time`.
   void hold_until(TimePoint time, const std::string& why);
@@ -95,9 +109,17 @@ class HostSelection {
                     const std::string& report, TimePoint now);
   void attempt_ended();
 
+  /// The hosts that the job has lately changed its size for, when it had no need to.
+  [[nodiscard]] std::set<std::string> newcomers(TimePoint now) const;
+  /// Undoes that change, because of `culprits` among the newcomers. They stay out until they are
+  /// listed anew. Call it before attempt_ended() or start_failed().
+  void turn_back(const std::set<std::string>& culprits, const std::string& why, TimePoint now);
+
   [[nodiscard]] std::vector<Action> advance(TimePoint now);
   /// When to call advance() again if nothing happens.
   [[nodiscard]] std::optional<TimePoint> deadline() const { return deadline_; }
+  /// Names the listed hosts that the last attempt had room for and went without. Empty if none.
+  [[nodiscard]] std::string describe_unused() const;
   /// The job has a spare, or may run on fewer hosts.
   [[nodiscard]] bool can_lose_a_host() const;
   /// The host is among those that the job would begin with if all were well, and it has not begun.
@@ -127,6 +149,10 @@ class HostSelection {
     bool doubtful = false;  ///< It has failed since it last ran ranks.
     std::string suspicion;
     TimePoint suspect_until;
+    bool is_proven = false;  ///< See suspect().
+    /// Why a change of size for this host came to nothing. The job makes no other for it.
+    std::string barred_for;
+    bool was_blocked = false;  ///< It failed its last trial of links.
 
     [[nodiscard]] bool is_connected() const { return state >= State::kConnected; }
     [[nodiscard]] bool is_expected() const {
@@ -134,10 +160,24 @@ class HostSelection {
     }
   };
 
+  /// A change of size that may yet be undone.
+  struct Change {
+    std::set<std::string> newcomers;
+    /// Withdrawn hosts that the job would need again without the newcomers. They stay connected.
+    std::set<std::string> reserve;
+    /// The next attempt has yet to start. It takes no other new host, unless it needs one.
+    bool is_pending = false;
+    std::optional<TimePoint> started_at;
+  };
+
   void choose();
+  void keep_unproven_suspects(Lineup& best);
   void wait_for_hosts(const Lineup& best);
   void keep_spares();
   void follow_list();
+  /// Asks for a trial if it is missing, and says whether the new hosts of `next` have passed one.
+  bool try_links(const Lineup& next);
+  void resize(const Lineup& next);
   void drop_withdrawn();
 
   template <typename Predicate>
@@ -152,6 +192,8 @@ class HostSelection {
   void cool_down(Host& host, Duration at_least, TimePoint now) const;
 
   [[nodiscard]] Demand demand() const;
+  [[nodiscard]] bool is_trusted(const Host& host) const;
+  [[nodiscard]] std::set<std::string> new_hosts(const Lineup& lineup) const;
   bool is_steady(const Host& host);
   bool is_offered(const Host& host);
   [[nodiscard]] std::string objection(const std::string& name) const;
@@ -175,6 +217,14 @@ class HostSelection {
   std::set<std::string> cut_off_;
   std::string blocked_report_;
   TimePoint blocked_at_;
+
+  /// The hosts whose links are being tried, and those that last passed.
+  std::optional<Lineup> on_trial_;
+  Lineup linked_;
+  Change change_;
+  /// How many changes in a row were undone. The job takes no new host before `grow_after_`.
+  int changes_undone_ = 0;
+  TimePoint grow_after_;
 
   std::optional<TimePoint> short_since_;
   TimePoint next_reminder_;

@@ -161,6 +161,7 @@ void HostSupply::end_check(const std::string& name) {
 }
 
 HostSupply::Host* HostSupply::find(int agent) {
+  if (!pool_.agents().contains(agent)) return nullptr;
   const auto found = hosts_.find(pool_[agent].name);
   return found != hosts_.end() && found->second.agent == agent ? &found->second : nullptr;
 }
@@ -207,6 +208,58 @@ void HostSupply::apply(const HostSelection::Check& action) {
   pool_.send(host.agent, health_check_of(spec_));
 }
 
+void HostSupply::apply(const HostSelection::TryLinks& action) {
+  std::vector<int> agents;
+  std::vector<int> members;
+  std::vector<AddressChoice::Host> addresses;
+  for (const auto& [name, ranks] : action.lineup) {
+    const Host& host = hosts_.at(name);
+    agents.push_back(host.agent);
+    addresses.push_back({name, host.probed->report.interfaces});
+    if (pool_[host.agent].idle) continue;
+    members.push_back(host.agent);
+    pool_[host.agent].port.reset();  // Its agent closed that port when it started the ranks.
+  }
+  const auto done = [this, members, attempt = attempts_ended_](const AddressTrial& trial) {
+    if (attempt == attempts_ended_) links_tried(members, trial);
+  };
+  try {
+    AddressChoice choice(addresses, pool_.filter());
+    if (agents.size() > 1) {
+      pool_.try_addresses(agents, std::move(choice), std::min(kTrialLimit, spec_.start_timeout),
+                          done);
+      return;
+    }
+    selection_.links_tried({}, "", Clock::now());
+  } catch (const InputError& error) {
+    selection_.links_tried({}, error.what(), Clock::now());
+  }
+  advance_soon();
+}
+
+void HostSupply::links_tried(const std::vector<int>& members, const AddressTrial& trial) {
+  // Calls that were cut short by the end of the attempt prove nothing.
+  const auto has_stopped = [this](int agent) { return !find(agent) || pool_[agent].idle; };
+  if (stage_ != Stage::kRunning || std::ranges::any_of(members, has_stopped)) return;
+  std::vector<std::pair<std::string, std::string>> blocked;
+  std::string problem;
+  if (const auto lost = trial.lost_agent()) {
+    // A new host has gone, so the trial is repeated for those that are left.
+    if (!find(*lost)) {
+      selection_.cancel_trial();
+      return advance_soon();
+    }
+    const std::string& name = pool_[*lost].name;
+    problem = sformat("the agent on {} did not answer when the links were tried", name);
+    for (const int member : members) blocked.emplace_back(pool_[member].name, name);
+  } else if (!trial.choice().choice(AddressChoice::Patience::kSettle)) {
+    blocked = trial.choice().blocked_pairs();
+    problem = short_list(trial.describe_blocked(), 2);
+  }
+  selection_.links_tried(blocked, problem, Clock::now());
+  advance_soon();
+}
+
 void HostSupply::apply(const HostSelection::Start& action) {
   chosen_ = action.lineup;
   stage_ = Stage::kPreparing;
@@ -221,6 +274,7 @@ void HostSupply::apply(const HostSelection::GiveUp& action) {
 
 Layout HostSupply::acquire(Downtime& downtime) {
   if (stage_ == Stage::kRunning) selection_.attempt_ended();
+  ++attempts_ended_;
   loss_.reset();
   for (;;) {
     for (const int agent : std::exchange(failed_agents_, {})) {
@@ -312,10 +366,14 @@ bool HostSupply::find_addresses(std::vector<JobHost>& hosts) {
   } catch (const TrialFailure& failure) {
     if (const auto agent = failure.lost_agent) {
       pool_[*agent].connection->end({.message = "its agent stopped answering"});
-    } else if (failure.blocked.empty()) {
+    } else if (failure.blocked.empty() && !turn_back(failure)) {
       throw;
     }
     selection_.start_failed(failure.blocked, failure.what(), Clock::now());
+    return false;
+  } catch (const StartFailure& failure) {
+    if (failure.status() != kHostFailureStatus || !turn_back(failure)) throw;
+    selection_.start_failed({}, "", Clock::now());
     return false;
   }
   if (!failed_agents_.empty()) {
@@ -323,6 +381,14 @@ bool HostSupply::find_addresses(std::vector<JobHost>& hosts) {
     return false;
   }
   for (const JobHost& host : hosts) addresses_[host.agent] = host.interface;
+  return true;
+}
+
+bool HostSupply::turn_back(const Error& failure) {
+  const std::set<std::string> newcomers = selection_.newcomers(Clock::now());
+  if (newcomers.empty()) return false;
+  callbacks_.announce(sformat("going back to the former hosts: {}", failure.what()));
+  selection_.turn_back(newcomers, "the job could not start with it", Clock::now());
   return true;
 }
 

@@ -67,16 +67,20 @@ class HostSupply {
   void apply(const HostSelection::Connect& action);
   void apply(const HostSelection::Disconnect& action) { disconnect(action.host); }
   void apply(const HostSelection::Check& action);
+  void apply(const HostSelection::TryLinks& action);
   void apply(const HostSelection::Announce& action) { callbacks_.announce(action.text); }
   void apply(const HostSelection::Start& action);
   void apply(const HostSelection::Resize& action) { callbacks_.resize(action.reason); }
   void apply(const HostSelection::GiveUp& action);
 
+  void links_tried(const std::vector<int>& members, const AddressTrial& trial);
   void disconnect(const std::string& name);
   void end_check(const std::string& name);
   void report_progress(Duration pause);
   std::optional<Layout> prepare(const Lineup& lineup);
   bool find_addresses(std::vector<JobHost>& hosts);
+  /// Undoes the change of size that has led to `failure`. False if there was none.
+  bool turn_back(const Error& failure);
   /// Null for an agent that is no longer its host's.
   Host* find(int agent);
   [[nodiscard]] std::vector<discovery::HostSlots> listed_slots() const;
@@ -92,6 +96,7 @@ class HostSupply {
   /// The agents that were last seen to reach each other, and their addresses.
   std::map<int, device_probe::Interface> addresses_;
   bool links_in_doubt_ = false;
+  int attempts_ended_ = 0;
 
   enum class Stage { kBeforeJob, kAcquiring, kPreparing, kRunning, kDismissing };
   Stage stage_ = Stage::kBeforeJob;

@@ -25,6 +25,12 @@ constexpr int kFailuresToSuspect = 2;
 // A failure after a run this long has nothing to do with the one before.
 constexpr Duration kLongRun = 1h;
 
+std::optional<size_t> place_of(const std::string& host, const FailedAttempt& attempt) {
+  const auto found = std::ranges::find(attempt.hosts, host);
+  if (found == attempt.hosts.end()) return std::nullopt;
+  return found - attempt.hosts.begin();
+}
+
 }  // namespace
 
 bool RestartRules::Streak::resembles(const FailedAttempt& attempt) const {
@@ -67,9 +73,10 @@ void RestartRules::assign_blame(const FailedAttempt& attempt, Verdict& verdict) 
     streak_ = {};
     programs_fault_.reset();
   }
-  const bool ran_without_suspect =
-      streak_.count >= kFailuresToSuspect && std::ranges::count(attempt.hosts, streak_.host) == 0;
-  if (ran_without_suspect) {
+  const std::optional<size_t> place = place_of(streak_.host, attempt);
+  const bool has_moved = place != streak_.place;
+  const bool failed_elsewhere = !attempt.host.empty() && attempt.host != streak_.host;
+  if (streak_.count >= kFailuresToSuspect && (!place || (has_moved && failed_elsewhere))) {
     if (!attempt.lost_a_host && streak_.resembles(attempt)) {
       verdict.acquitted = streak_.host;
       programs_fault_ = streak_;
@@ -80,10 +87,16 @@ void RestartRules::assign_blame(const FailedAttempt& attempt, Verdict& verdict) 
   if (programs_fault_ && !attempt.lost_a_host && programs_fault_->resembles(attempt)) return;
 
   if (streak_.host != attempt.host) streak_ = {.host = attempt.host};
+  const bool follows_host =
+      streak_.count > 0 && has_moved && (!attempt.rank || attempt.rank != streak_.rank);
+  streak_.is_proven |= attempt.lost_a_host || follows_host;
+  streak_.place = place_of(attempt.host, attempt);
+  streak_.rank = attempt.rank;
   streak_.status = attempt.status;
   streak_.longest = std::max(streak_.longest, attempt.ran);
   if (++streak_.count < kFailuresToSuspect) return;
   verdict.suspect = attempt.host;
+  verdict.is_proven = streak_.is_proven;
   verdict.suspicion = sformat("the last {} failures began there", streak_.count);
 }
 

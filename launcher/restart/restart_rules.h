@@ -15,9 +15,11 @@ struct FailedAttempt {
   /// The last line of the failure block, which is usually the program's own error.
   std::string last_line;
   bool lost_a_host = false;
-  /// The hosts that it ran on, and for how long.
+  /// The hosts that it ran on in the order of their ranks, and for how long.
   std::vector<std::string> hosts;
   Duration ran{};
+  /// The rank that failed first, if that is known.
+  std::optional<int> rank;
 };
 
 /// Decides from a job's failures whether it restarts, how soon, and whether a host is to blame.
@@ -32,7 +34,10 @@ class RestartRules {
     /// A host to do without if possible, and why.
     std::string suspect;
     std::string suspicion;
-    /// An earlier suspect, without which the job has failed in the same way.
+    /// The suspect was lost, or has failed with other ranks too. Otherwise the fault may be a
+    /// rank's.
+    bool is_proven = false;
+    /// An earlier suspect, whose ranks have failed in the same way on another host.
     std::string acquitted;
   };
 
@@ -51,6 +56,10 @@ class RestartRules {
     int count = 0;
     int status = 0;
     Duration longest{};
+    /// The host's place among the hosts, and the rank that failed, at the last failure.
+    std::optional<size_t> place;
+    std::optional<int> rank;
+    bool is_proven = false;
 
     /// Whether `attempt` failed in the same way, and about as soon.
     [[nodiscard]] bool resembles(const FailedAttempt& attempt) const;

@@ -45,7 +45,7 @@ void describe_layout(HostPool& pool, const Layout& layout, const std::vector<Tas
 }
 
 std::string acquittal(const std::string& host) {
-  return host + " was not at fault: the job has failed in the same way without it";
+  return host + " was not at fault: its ranks have failed in the same way on another host";
 }
 
 /// The other copies of hvdrun are the job's hosts.
@@ -122,7 +122,7 @@ Outcome Job::run() {
 Outcome Job::try_attempt() {
   Outcome outcome;
   stage_ = Stage::kStarting;
-  record_ = {.began = Clock::now()};
+  record_ = {.began = Clock::now(), .follows_resize = record_.resized};
   try {
     if (leader_ && !supply_) gather_copies();
     outcome = spec_.elastic ? run_elastic() : heals(spec_) ? run_healing() : run_once();
@@ -196,8 +196,13 @@ Outcome Job::run_ranks(HostPool& pool, Layout layout) {
   if (supply_ && supply_->selection().can_lose_a_host()) policy.double_check(rules_.doubted_host());
   Supervisor supervisor(spec_, pool, policy, method, store_, console_);
   // MPI leaves its state in the agent's scratch folder, so each of its attempts gets new agents.
-  if (supply_ && !uses_mpi) supervisor.keep_agents(rules_.has_restarts_left());
-  return supervise(supervisor);
+  if (supply_ && !uses_mpi) {
+    supervisor.keep_agents(rules_.has_restarts_left() || record_.follows_resize);
+  }
+  Outcome outcome = supervise(supervisor);
+  record_.failed_rank = policy.failed_rank();
+  if (record_.failed_rank) record_.failed_host = policy.hosts_by_rank().at(*record_.failed_rank);
+  return outcome;
 }
 
 Outcome Job::run_elastic() {
@@ -242,6 +247,7 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
     return Duration();
   }
   if (!outcome.worth_retrying || stop_signal_ != 0) return std::nullopt;
+  if (turn_back(outcome)) return Duration();
   const bool lost_a_host =
       supply_ ? supply_->loss().has_value() : outcome.status == kHostFailureStatus;
   const RestartRules::Verdict verdict =
@@ -251,7 +257,8 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
                     .lost_a_host = lost_a_host && record_.started,
                     .hosts = record_.hosts,
                     .ran = record_.times.stopped.value_or(Clock::now()) -
-                           record_.started.value_or(record_.began)});
+                           record_.started.value_or(record_.began),
+                    .rank = record_.failed_rank});
   if (!verdict.restart) {
     if (!verdict.acquitted.empty()) console_.announce(acquittal(verdict.acquitted));
     refusal_ = verdict.refusal;
@@ -265,11 +272,28 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
   console_.announce(sformat("restart {} of {}", attempt_.restarts, spec_.restarts.limit));
   if (supply_) {
     supply_->selection().acquit(verdict.acquitted);
-    supply_->selection().suspect(verdict.suspect, verdict.suspicion, Clock::now());
+    supply_->selection().suspect(verdict.suspect, verdict.suspicion, verdict.is_proven,
+                                 Clock::now());
     // A cut link shows as a hang, or as a timeout that blames no host.
     if (outcome.host.empty() || downtimes_.back().noticing >= kHangLike) supply_->doubt_links();
   }
   return verdict.pause;
+}
+
+bool Job::turn_back(const Outcome& outcome) {
+  if (!supply_ || !record_.follows_resize || !record_.started) return false;
+  // Several new hosts may have the same fault, in which case the outcome blames none of them.
+  const std::string host = supply_->loss()         ? supply_->loss()->host
+                           : !outcome.host.empty() ? outcome.host
+                                                   : record_.failed_host;
+  HostSelection& selection = supply_->selection();
+  if (!selection.newcomers(Clock::now()).contains(host)) return false;
+  selection.turn_back({host}, "the job failed there as soon as it had joined", Clock::now());
+  note_downtime(outcome);
+  console_.report(outcome.report);
+  console_.announce(sformat(
+      "going back to the former hosts, since {} had only just joined; this uses no restart", host));
+  return true;
 }
 
 void Job::note_downtime(const Outcome& outcome) {
@@ -292,6 +316,10 @@ Outcome Job::finish(Outcome outcome) {
   if (leader_) leader_->watch(nullptr);
   if (supply_) supply_->dismiss_all();
   if (!downtimes_.empty()) console_.announce(describe_lost_time(downtimes_, Clock::now() - began_));
+  if (const std::string unused = supply_ ? supply_->selection().describe_unused() : "";
+      !unused.empty()) {
+    console_.announce("warning: " + unused);
+  }
   if (!refusal_.empty()) console_.announce("not restarting the job again, since " + refusal_);
   if (!outcome.report.empty()) console_.report(outcome.report);
   flush_output();

@@ -29,6 +29,10 @@ class Job {
     std::optional<TimePoint> started;  ///< Nothing if no rank was.
     Supervisor::Times times;
     std::vector<std::string> hosts;
+    std::optional<int> failed_rank;
+    std::string failed_host;  ///< That rank's host.
+    /// The job changed its size for this attempt, when it could have gone on as it was.
+    bool follows_resize = false;
     bool resized = false;
   };
 
@@ -44,6 +48,8 @@ class Job {
 
   /// Returns the pause before the next attempt, or nothing if there is none.
   std::optional<Duration> plan_restart(const Outcome& outcome);
+  /// Goes back to the former hosts, if the attempt has failed on a host that the job changed for.
+  bool turn_back(const Outcome& outcome);
   void note_downtime(const Outcome& outcome);
   Outcome finish(Outcome outcome);
 

@@ -117,7 +117,8 @@ protocol::Setup agent_setup(const JobSpec& spec, bool local) {
                         .elastic = spec.elastic.has_value(),
                         .batch_job = !batch_scheduler_of(spec).empty()};
   // The next attempt must not overlap with the ranks of a host that is cut off, and waits for them.
-  if (spec.restarts.limit > 0 && !spec.elastic && (!local || spec.join)) {
+  const bool may_restart = spec.restarts.limit > 0 || spec.restarts.discovery;
+  if (may_restart && !spec.elastic && (!local || spec.join)) {
     setup.grace_seconds = to_seconds(grace_of(spec).after_failure);
   }
   if (local) return setup;

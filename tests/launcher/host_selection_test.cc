@@ -91,6 +91,9 @@ class World {
   TimePoint now = TimePoint() + 100h;
   std::set<char> dead;  ///< A call to one of these times out.
   std::set<char> sick;
+  std::set<char> blocked;           ///< These cannot reach the other hosts.
+  std::set<char> blocked_at_start;  ///< The same, but it shows only when an attempt starts.
+  bool may_move_hosts = false;
   bool running = false;
   Lineup lineup;
   TimePoint started_at;
@@ -103,6 +106,18 @@ class World {
     if (!dead.contains(name)) return selection_.connected({name});
     drop(name);
     selection_.failed({name}, Fault::kUnreachable, "timed out", now);
+  }
+
+  static std::vector<std::pair<std::string, std::string>> pairs_with(const std::set<char>& names,
+                                                                     const Lineup& hosts) {
+    std::vector<std::pair<std::string, std::string>> pairs;
+    for (const auto& one : hosts) {
+      for (const auto& other : hosts) {
+        if (!names.contains(one.name[0]) || one.name == other.name) continue;
+        pairs.emplace_back(one.name, other.name);
+      }
+    }
+    return pairs;
   }
 
   void drop(char name) {
@@ -132,17 +147,25 @@ class World {
     passed_.insert(name);
     selection_.passed(action.host);
   }
+  void apply(const HostSelection::TryLinks& action) {
+    EXPECT_TRUE(running);
+    const auto pairs = pairs_with(blocked, action.lineup);
+    selection_.links_tried(pairs, pairs.empty() ? "" : sformat("port {} is closed", ++port_), now);
+  }
   void apply(const HostSelection::Announce& action) { said += action.text + "\n"; }
   void apply(const HostSelection::Start& action) {
     EXPECT_FALSE(running);
     EXPECT_TRUE(demand_.is_met_by(action.lineup));
     EXPECT_LE(std::ssize(action.lineup), demand_.hosts ? demand_.hosts->most : INT_MAX);
+    if (const auto pairs = pairs_with(blocked_at_start, action.lineup); !pairs.empty()) {
+      return selection_.start_failed(pairs, "a port is closed", now);
+    }
     std::set<std::string> names;
     for (size_t i = 0; i < action.lineup.size(); ++i) {
       const std::string& name = action.lineup[i].name;
       EXPECT_TRUE(names.insert(name).second) << name << " is there twice";
       EXPECT_TRUE(passed_.contains(name[0])) << name << " was not checked for this attempt";
-      if (i < lineup.size() && has_host(action.lineup, lineup[i].name)) {
+      if (!may_move_hosts && i < lineup.size() && has_host(action.lineup, lineup[i].name)) {
         EXPECT_EQ(name, lineup[i].name) << text_of(lineup) << " became " << text_of(action.lineup);
       }
     }
@@ -164,6 +187,7 @@ class World {
   Demand demand_;
   HostSelection selection_;
   std::string listed_;
+  int port_ = 0;
   std::set<char> agents_;
   std::set<char> passed_;
   std::map<char, TimePoint> dials_;
@@ -199,7 +223,7 @@ TEST(HostSelection, WaitsForALostHostButNotForEver) {
 TEST(HostSelection, ASuspectRunsOnlyIfTheJobCannotDoWithoutIt) {
   World world({.demand = {.hosts = {{1, 2}}}}, "ab");
   world.pass(1s);
-  world.selection().suspect("a", "it keeps failing", world.now);
+  world.selection().suspect("a", "it keeps failing", true, world.now);
   world.fail();
   world.pass(1s);
   EXPECT_EQ(text_of(world.lineup), "b1");
@@ -241,6 +265,88 @@ TEST(HostSelection, OnlyALastingChangeOfTheListResizesTheJob) {
   EXPECT_EQ(world.resizes, 2);
 }
 
+TEST(HostSelection, AHostWithBlockedLinksNeverStopsTheJob) {
+  World world({.demand = {.hosts = {{2, 4}}}, .follows_list = true}, "ab");
+  world.pass(1s);
+  world.blocked = {'c'};
+  world.list("cab");
+  world.pass(1h);
+  EXPECT_EQ(world.resizes, 0);
+  EXPECT_EQ(world.said, "warning: cannot use c: port 1 is closed\n");
+  EXPECT_THAT(world.selection().describe_unused(), HasSubstr("Without c: port"));
+  world.list("cabd");
+  world.pass(1min);
+  EXPECT_EQ(text_of(world.lineup), "a1 b1 d1");
+  world.blocked.clear();
+  world.pass(2h);
+  EXPECT_EQ(text_of(world.lineup), "a1 b1 d1 c1");
+  EXPECT_EQ(world.selection().describe_unused(), "");
+}
+
+TEST(HostSelection, AChangeThatCameToNothingIsRepeatedOnlyForAHostThatIsListedAnew) {
+  for (const char* offer : {"abc", "ac"}) {
+    World world({.demand = {.hosts = {{2, 3}}}, .follows_list = true}, "ab");
+    world.pass(1s);
+    world.blocked_at_start = {'c'};
+    world.list(offer);
+    world.pass(5h);
+    EXPECT_EQ(world.resizes, 1);
+    EXPECT_TRUE(world.running);
+    EXPECT_THAT(world.said, HasSubstr("on a, b\n  Left out c: it and another host cannot reach"));
+    world.blocked_at_start.clear();
+    world.list("ab");
+    world.list(offer);
+    world.pass(1min);
+    EXPECT_TRUE(has_host(world.lineup, "c"));
+  }
+}
+
+TEST(HostSelection, GoesBackToTheFormerHostsWhenANewcomerFails) {
+  for (const char* offer : {"abc", "ac"}) {
+    World world({.demand = {.hosts = {{2, 3}}}, .follows_list = true}, "ab");
+    world.pass(1s);
+    EXPECT_THAT(world.selection().newcomers(world.now), testing::IsEmpty());
+    world.list(offer);
+    world.pass(1min);
+    EXPECT_THAT(world.selection().newcomers(world.now), testing::ElementsAre("c"));
+    EXPECT_THAT(world.selection().newcomers(world.now + 5min), testing::IsEmpty());
+    world.selection().turn_back({"c"}, "it failed", world.now);
+    world.fail();
+    world.pass(5h);
+    EXPECT_EQ(text_of(world.lineup), "a1 b1");
+    EXPECT_TRUE(world.running && world.resizes == 1);
+    EXPECT_THAT(world.selection().newcomers(world.now), testing::IsEmpty());
+  }
+}
+
+TEST(HostSelection, BadHostsWithNewNamesStopTheJobEverMoreRarely) {
+  World world({.demand = {.hosts = {{1, 2}}}, .follows_list = true}, "a");
+  world.pass(1s);
+  char offered = 'b';
+  for (int second = 0; second < 3600; ++second) {
+    world.list({'a', offered});
+    world.pass(1s);
+    if (world.selection().newcomers(world.now).empty()) continue;
+    world.selection().turn_back({{offered++}}, "it failed", world.now);
+    world.fail();
+  }
+  EXPECT_EQ(world.resizes, 10);
+}
+
+TEST(HostSelection, AnUnprovenSuspectGetsOtherRanksUnlessThereIsASpare) {
+  for (const auto& [hosts, expected] : {std::pair("abc", "a1 c1 b1"), {"abcd", "a1 d1 c1"}}) {
+    World world({.demand = {.hosts = {{1, 3}}}}, hosts);
+    world.may_move_hosts = true;
+    world.pass(1s);
+    world.selection().suspect("b", "it keeps failing", false, world.now);
+    for (int restart = 0; restart < 2; ++restart) {
+      world.fail();
+      world.pass(1s);
+      EXPECT_EQ(text_of(world.lineup), expected);
+    }
+  }
+}
+
 TEST(HostSelection, WhateverHappensTheJobRunsOnCheckedHostsOrEndsWithAReport) {
   for (unsigned seed = 0; seed < 200 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
@@ -254,14 +360,19 @@ TEST(HostSelection, WhateverHappensTheJobRunsOnCheckedHostsOrEndsWithAReport) {
     World world({.demand = demand, .follows_list = follows, .keeps_spares = below(2) == 0}, all);
     for (int step = 0; step < 40 && !world.report; ++step) {
       const char host = all[below(8)];
-      const int kind = below(8);
+      const int kind = below(10);
       if (kind == 0) world.lose(host);
       if (kind == 1) world.dead.erase(host);
       if (kind == 2) world.sick.insert(host);
       if (kind == 3) world.sick.erase(host);
-      if (kind == 4) world.selection().suspect({host}, "it keeps failing", world.now);
+      if (kind == 4) world.selection().suspect({host}, "it keeps failing", true, world.now);
       if (kind == 5 && world.running) world.fail();
       if (kind == 6 && follows) world.list(all.substr(below(4), below(8)));
+      if (kind == 7) world.blocked = {host};
+      if (kind == 8 && world.running && world.selection().newcomers(world.now).contains({host})) {
+        world.selection().turn_back({{host}}, "it failed", world.now);
+        world.fail();
+      }
       world.pass(below(4) == 0 ? 20s : 50ms * below(20));
     }
     world.pass(2min);
@@ -273,6 +384,8 @@ TEST(HostSelection, WhateverHappensTheJobRunsOnCheckedHostsOrEndsWithAReport) {
     // Once all is well again, a job that follows its list grows to its full size and stays there.
     world.dead.clear();
     world.sick.clear();
+    world.blocked.clear();
+    world.list("");
     world.list(all);
     world.pass(2h);
     const int resizes = world.resizes;

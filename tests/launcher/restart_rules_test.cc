@@ -60,6 +60,27 @@ TEST(RestartRules, AFailureThatOutlivesItsSuspectBlamesNoHostAgain) {
   EXPECT_EQ(rules.judge(failure("b", 5min, {"c", "b"}, 139)).suspect, "b");
 }
 
+TEST(RestartRules, ASuspectIsProvenOnlyIfTheFailureFollowsItToOtherRanks) {
+  const auto after_swap = [](const std::string& host, int rank) {
+    RestartRules rules(100);
+    FailedAttempt attempt = failure("b", 5min);
+    attempt.rank = 1;
+    for (int i = 0; i < 3; ++i) EXPECT_FALSE(rules.judge(attempt).is_proven);
+    attempt = failure(host, 5min, {"b", "a"});
+    attempt.rank = rank;
+    return rules.judge(attempt);
+  };
+  EXPECT_TRUE(after_swap("b", 0).is_proven);
+  EXPECT_EQ(after_swap("a", 1).acquitted, "b");
+  // A host with most of the ranks keeps some of them when it moves.
+  EXPECT_FALSE(after_swap("b", 1).is_proven);
+
+  RestartRules rules(100);
+  const FailedAttempt loss{.status = 255, .host = "b", .lost_a_host = true, .hosts = {"a", "b"}};
+  EXPECT_EQ(rules.judge(loss).suspect, "");
+  EXPECT_TRUE(rules.judge(loss).is_proven);
+}
+
 TEST(RestartRules, AMuchLaterFailureAcquitsNobody) {
   RestartRules rules(100);
   EXPECT_EQ(rules.judge(failure("a", 20s)).suspect, "");

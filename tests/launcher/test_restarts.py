@@ -153,6 +153,23 @@ until [ $(ls up.$HVDRUN_JOB_ID.$HVDRUN_RESTART_COUNT.* | wc -l) = 2 ]; do sleep 
 
 
 @full
+def test_a_job_shrinks_only_if_the_failure_follows_the_host(site):
+    def run(fails, status):
+        script = shell(f"if [ {fails} ]; then {PLACE}; exit 1; fi")
+        return site.run("--nnodes", "1:2", *site.two, "--max-restarts", 4, *script, status=status)
+
+    job = run("$RANK = 1", 1)
+    assert places(job) == ["0:1/2@node2", "1:1/2@node2", *(f"{n}:1/2@node1" for n in (2, 3, 4))]
+    assert "node2 was not at fault" in job.stderr and "Left out" not in job.stderr
+    job = run("$(hostname) = node2", 0)
+    assert places(job) == ["0:1/2@node2", "1:1/2@node2", "2:0/2@node2"]
+    assert job.stderr.endswith(
+        "the job ended on fewer hosts than it could have had, with 1 rank on node1\n"
+        "  Without node2: the last 3 failures began there\n"
+    )
+
+
+@full
 def test_a_host_on_which_the_job_keeps_hanging_is_replaced(site):
     (site.folder / "hangs.py").write_text(HANGS_ON_NODE2)
     stall = ("--stall-check-warning-time-seconds", 2, "--stall-check-shutdown-time-seconds", 4)
@@ -177,6 +194,13 @@ def test_the_health_check_runs_before_each_attempt_and_leaves_hosts_out(site):
     assert job.headline().startswith("too few hosts to start") and "GPU 3" in job.stderr
     assert not (site.folder / "ran").exists()
     site.wait_until_idle()
+
+
+def test_a_report_quotes_other_programs_as_plain_text(local):
+    red = r"printf '\033]0;title\007\033[31mtoo hot\033[0m\n' >&2; exit 1"
+    assert "\n    too hot\n" in local.run("-np", 1, *shell(red), status=1).stderr
+    job = local.run("-np", 1, "--health-check", red, "true", status=255)
+    assert "\n    too hot\n" in job.stderr and "\x1b" not in job.stderr
 
 
 def test_an_elastic_job_checks_each_host_that_it_admits(site):
@@ -218,6 +242,47 @@ def test_a_job_follows_its_discovery_script_without_using_restarts(site):
     offer(site, "node2")
     finish(site, job.wait_for("0:0/1@node2"))
     assert job.stdout.count("saved") == 3 and "to 2 changes of size" in job.stderr
+    site.wait_until_idle()
+
+
+@full
+@pytest.mark.parametrize("ports", [(), ("--port-range", "21000-21002")], ids=["any", "few"])
+def test_a_job_is_not_stopped_for_a_host_that_it_cannot_reach(site, ports):
+    site["node2"].ignore(site["node1"])
+    offer(site, "node1")
+    job = site.start("--nnodes", "1:3", "--host-discovery-script", "cat offer", *ports, *TRAIN)
+    job.wait_for("0:0/1@node1")
+    offer(site, "node1", "node2")
+    job.wait_for("cannot use node2: ").wait_for("node1 cannot reach node2")
+    assert "saved" not in job.stdout
+    offer(site, "node1", "node2", "node3")
+    finish(site, job.wait_for("0:0/2@node1").wait_for("0:1/2@node3"))
+    assert job.stdout.count("saved") == 1 and "\n  Without node2: " in job.stderr
+    site.wait_until_idle()
+
+
+@full
+@pytest.mark.parametrize("offered", [("node1", "node2", "node3"), ("node1", "node3")])
+@pytest.mark.parametrize("fault", ["rank", "host"])
+def test_a_job_goes_back_to_its_former_hosts_if_a_new_one_fails(site, offered, fault):
+    script = f"""
+trap exit TERM
+{PLACE}
+until [ -e enough ]; do [ -e fail.$(hostname) ] && exit 9; sleep 0.05 & wait; done"""
+    offer(site, "node1", "node2")
+    flags = ("--nnodes", "2:3", "--host-discovery-script", "cat offer", *QUICK)
+    job = site.start(*flags, *shell(script)).wait_for("@node", 2)
+    offer(site, *offered)
+    job.wait_for("@node", 2 + len(offered))
+    if fault == "host":
+        lose(site, "node3")
+    else:
+        (site.folder / "fail.node3").touch()
+    job.wait_for("going back to the former hosts").wait_for("@node", 4 + len(offered))
+    assert job.stdout.count("0:1/2@node2") == 2
+    (site.folder / "fail.node1").touch()
+    assert job.finish(9).headline() == "rank 0 on node1 exited with code 9"
+    assert ("lost node3" if fault == "host" else "on node3 exited with code 9") in job.stderr
     site.wait_until_idle()
 
 

@@ -18,6 +18,10 @@ AddressCheck::AddressCheck(EventLoop& loop, std::optional<protocol::PortRange> p
   send_(protocol::Listening{static_cast<uint16_t>(acceptor_->port())});
 }
 
+AddressCheck::AddressCheck(EventLoop& loop, Send send) : loop_(loop), send_(std::move(send)) {
+  send_(protocol::Listening{0});
+}
+
 void AddressCheck::dial(const protocol::Dial& request) {
   const auto wants_more = [token = request.token](const std::string& greeting) {
     return greeting != token && token.starts_with(greeting);

@@ -15,6 +15,8 @@ class AddressCheck {
  public:
   AddressCheck(EventLoop& loop, std::optional<protocol::PortRange> ports, std::string token,
                Send send);
+  /// For a host with no port to spare. It only calls, and reports that it listens on port 0.
+  AddressCheck(EventLoop& loop, Send send);
 
   void dial(const protocol::Dial& request);
 
