@@ -106,6 +106,9 @@ def _may_submit(frames: list[FrameType]) -> bool:
             return False
         if frame.f_code.co_name == "_shutdown":
             return False
+    # The launcher starts a thread in every Python process, which only answers its inspections.
+    if _package(frames[-1]) == "_hvdrun_hook":
+        return False
     packages = {_package(frame) for frame in frames}
     foreign = packages - set(_HOUSEKEEPERS) - sys.stdlib_module_names
     keeps_house = not foreign and not packages.isdisjoint(_HOUSEKEEPERS)
