@@ -27,9 +27,8 @@ void Inspector::inspect(Depth depth, std::function<void(Inspection)> done) {
 void Inspector::receive(int agent, const protocol::Inspected& answer) {
   const auto found = questions_.find(answer.question);
   if (found == questions_.end() || found->second.awaited_agents.erase(agent) == 0) return;
-  for (auto& snapshot : wire::decode<std::vector<protocol::RankSnapshot>>(answer.snapshots)) {
-    const int process = snapshot.process;
-    found->second.snapshots[process] = std::move(snapshot);
+  for (const protocol::RankSnapshot& snapshot : answer.snapshots) {
+    found->second.snapshots[snapshot.process] = snapshot;
   }
   if (found->second.awaited_agents.empty()) finish(answer.question);
 }

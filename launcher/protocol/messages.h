@@ -14,6 +14,7 @@
 #include "launcher/protocol/limits.h"
 #include "launcher/protocol/port_range.h"
 #include "launcher/protocol/process_id.h"
+#include "launcher/protocol/snapshot.h"
 #include "rendezvous_server/message.h"
 
 /// What the launcher and an agent tell each other. Both ends are the same build.
@@ -202,7 +203,7 @@ struct Inspect {
 
 struct Inspected {
   uint64_t question = 0;
-  std::string snapshots;  ///< An encoded std::vector<RankSnapshot>.
+  std::vector<RankSnapshot> snapshots;
   HVDRUN_WIRE_FIELDS(question, snapshots)
 };
 

@@ -60,11 +60,13 @@ std::optional<Stall> find_standstill(const std::vector<RankHistory>& histories,
                                      TimePoint threshold) {
   Stall stall;
   bool trains = false;
+  bool is_stopped = false;
   bool answers = false;
   TimePoint last_work;
   for (int rank = 0; rank < std::ssize(histories); ++rank) {
     const RankHistory& history = histories[rank];
     trains |= history.has_used_distributed() || history.activity().task == Task::kLoadingData;
+    is_stopped |= history.state() == State::kStopped;
     stall.awaited.push_back(rank);
     if (history.state() == State::kExited) continue;
     answers |= history.state() != State::kSilent;
@@ -73,7 +75,7 @@ std::optional<Stall> find_standstill(const std::vector<RankHistory>& histories,
     if (has_worked_since(history, threshold)) stall.kind = Stall::Kind::kWorking;
   }
   if (stall.kind == Stall::Kind::kStuck) stall.since = last_work;
-  if (!trains || !answers || stall.since > threshold) return std::nullopt;
+  if (!(trains || is_stopped) || !answers || stall.since > threshold) return std::nullopt;
   return stall;
 }
 

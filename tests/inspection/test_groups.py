@@ -42,3 +42,15 @@ def test_each_group_shows_what_has_begun_and_ended(start, local):
     job.ranks_when(lambda rank: counters(rank) == {"0": (1, 1)})
     (local.folder / "third").touch()
     job.launch.finish()
+
+
+def test_worlds_that_are_not_the_job_are_not_compared(start):
+    script = """
+        import time, torch, torch.distributed as dist
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        dist.all_reduce(torch.ones(3))
+        print("ready", flush=True)
+        time.sleep(999)
+    """
+    ranks = start(script, ranks=2).ranks_when(lambda rank: rank["responsive"])
+    assert [rank["groups"] for rank in ranks] == [[], []]

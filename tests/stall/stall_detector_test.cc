@@ -131,6 +131,14 @@ TEST(Stall, ARankThatIsStoppedInsideACollectiveIsTheCause) {
   EXPECT_THAT(job.messages, one_report_with("rank 1 on node2 keeps", "rank 1 on node2 is stopped"));
 }
 
+TEST(Stall, AStoppedRankIsReportedWhateverItsProgram) {
+  Job job(2);
+  job.ranks[0].snapshot = {.state = 'S'};
+  job.ranks[1].snapshot = {.state = 'T'};
+  job.run(12);
+  EXPECT_THAT(job.messages, one_report_with("has stalled", "rank 1 on node2 is stopped"));
+}
+
 TEST(Stall, ARankThatPollsBeforeInitIsMissingFromIt) {
   Job job(2);
   job.ranks[0].go_to(in_c10d("init_process_group", 3));

@@ -90,7 +90,7 @@ void RankInspector::answer(uint64_t number) {
       evidence_[process.figures.pid] = process.evidence;
     }
   }
-  send_(protocol::Inspected{number, wire::encode(snapshots)});
+  send_(protocol::Inspected{number, std::move(snapshots)});
 }
 
 }  // namespace hvdrun::agent

@@ -4,13 +4,16 @@ PyTorch has no public interface for this. There are three kinds of source:
 
 - One Flight Recorder for each back end, read with _dump_fr_trace. Gloo has it from 2.8 on.
 - The recorder of the older NCCL back end, read with _dump_nccl_trace. Reading its entries queries
-  CUDA events with the GIL held, so a quick answer reads only its counters.
+  the CUDA events of unfinished operations, which can break the capture of a CUDA graph. So they are
+  read only while nothing is unfinished, or something is stuck.
 - The group's sequence number, which tells how many operations have begun and nothing more.
 """
 
 from __future__ import annotations
 
+import os
 import sys
+import time
 
 from . import wire
 
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
 _LATEST = 64
 _MOST_ENTRIES = 256
 _MOST_SEARCHES = 3
+_STUCK_SECONDS = 0.9
+_PLACE_IN_JOB = os.environ.get("HOROVOD_RANK"), os.environ.get("HOROVOD_SIZE")
 
 
 def _c10d() -> Any:
@@ -33,6 +38,12 @@ def is_initialized() -> bool:
     return bool(getattr(getattr(_c10d(), "_world", None), "pg_names", None))
 
 
+def _world_is_the_job() -> bool:
+    """False for a rank that has made a world of its own, as in a sweep, or has another number."""
+    world = _c10d()._world.default_pg
+    return world is not None and (str(world.rank()), str(world.size())) == _PLACE_IN_JOB
+
+
 class _Recorder:
     """The Flight Recorder of one back end. It knows groups by numbers that differ between ranks."""
 
@@ -40,6 +51,7 @@ class _Recorder:
         self._backend = backend
         self._destroyed_ids: set[str] = set()
         self._searches: dict[str, int] = {}  # By id: how often we looked for its group.
+        self._moved_at: dict[str, float] = {}  # By id: when its counters were seen to change.
         self.ids: dict[str, str] = {}  # By the name of the group.
         self.counters: dict[str, dict[str, int]] = {}  # By id.
         self.entries: dict[str, list[dict[str, Any]]] = {}  # By id.
@@ -74,7 +86,19 @@ class _Recorder:
             self._searches[key] = self._searches.get(key, 0) + 1
         return any(self._searches[key] <= _MOST_SEARCHES for key in active)
 
+    def _is_at_rest(self) -> bool:
+        """Whether no operation is unfinished, or one has been for some time."""
+        now, waits = time.monotonic(), []
+        for key, counts in self._dump(False, False).get("pg_status", {}).items():
+            if counts != self.counters.get(key):
+                self._moved_at[key] = now
+            if counts["last_enqueued_collective"] > counts["last_completed_collective"]:
+                waits.append(now - self._moved_at.get(key, now))
+        return not waits or max(waits) >= _STUCK_SECONDS
+
     def read(self, thorough: bool) -> None:
+        if self._backend == "nccl":
+            thorough = self._is_at_rest() and thorough
         # PyTorch imports its compiler to resolve recorded stacks, which we must not cause.
         dump = self._dump(thorough, thorough and "_inductor" in vars(sys.modules["torch"]))
         counters = dump.get("pg_status", {})
@@ -175,7 +199,7 @@ def _counted(group: Any) -> bytes | None:
 
 def progress(thorough: bool) -> list[bytes]:
     """An encoded protocol::GroupProgress for each group, and for each back end that it has used."""
-    if not is_initialized():
+    if not is_initialized() or not _world_is_the_job():
         return []
     members = {}
     for group, name in list(_c10d()._world.pg_names.items()):
