@@ -102,13 +102,11 @@ void require_one_job(const Options& options, const JoinFlags& flags,
                      std::optional<int> slurm_task) {
   if (flags.nodes->most == 1 || names_only_this_machine(options)) return;
   const std::optional<int> number = flags.node_rank ? flags.node_rank : slurm_task;
-  if (number) {
-    if (number == 0) return;
-  } else if (flags.endpoint && discovery::names_this_machine(flags.endpoint->host)) {
-    return;
-  } else if (flags.nodes_from_flag && (!flags.endpoint || !may_run_on_each_host(options))) {
-    return;
-  }
+  const bool is_on_endpoint =
+      !number && flags.endpoint && discovery::names_this_machine(flags.endpoint->host);
+  const bool is_only_copy =
+      !number && flags.nodes_from_flag && (!flags.endpoint || !may_run_on_each_host(options));
+  if (number == 0 || is_on_endpoint || is_only_copy) return;
   throw InputError(sformat(
       "this is one of {} copies, and each would start the whole job on the hosts that it was "
       "given\n  Leave the hosts out, and the copies make one job. For separate jobs, add --nnodes "

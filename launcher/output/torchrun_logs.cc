@@ -45,9 +45,9 @@ std::string as_file_name(std::string text) {
   return text.substr(0, 100);
 }
 
-std::string variable_of(const protocol::Spawn& spawn, const char* name, std::string unset) {
+std::string variable_of(const protocol::Spawn& spawn, const char* name, const std::string& unset) {
   const auto found = spawn.variables.find(name);
-  return found != spawn.variables.end() && found->second ? *found->second : std::move(unset);
+  return found != spawn.variables.end() && found->second ? *found->second : unset;
 }
 
 /// Replaces $name and ${name}, and $$ with $. An unknown name stays as it is.

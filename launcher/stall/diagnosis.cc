@@ -372,9 +372,9 @@ std::string describe_slow_ranks(const std::vector<SlowRanks::Finding>& findings,
   ranks.reserve(findings.size());
   for (const SlowRanks::Finding& finding : findings) ranks.push_back(finding.rank);
   const auto& longest = *std::ranges::max_element(findings, {}, &SlowRanks::Finding::duration);
-  const std::string text = sformat("{}: other ranks have waited for {:.0f}% of the last {:.0f} s",
-                                   sentence(ranks, is("slow"), inspection), 100 * longest.share,
-                                   to_seconds(longest.duration));
+  std::string text = sformat("{}: other ranks have waited for {:.0f}% of the last {:.0f} s",
+                             sentence(ranks, is("slow"), inspection), 100 * longest.share,
+                             to_seconds(longest.duration));
   if (longest.place.empty()) return text;
   return sformat("{}\n  Meanwhile {} was most often at {}", text,
                  name_of({longest.rank}, inspection), longest.place);

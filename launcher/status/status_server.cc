@@ -56,7 +56,7 @@ void StatusServer::accept() {
 
 void StatusServer::read_request(ClientRef client) {
   using enum Inspector::Depth;
-  StatusRequest request{};
+  StatusRequest request = StatusRequest::kTable;
   const ssize_t got = ::recv(client->socket.get(), &request, 1, 0);
   if (got < 0 && (errno == EAGAIN || errno == EINTR)) return;
   if (got <= 0) {
