@@ -341,6 +341,7 @@ Lineup HostSelection::lineup_of(Predicate is_candidate) {
 void HostSelection::choose() {
   if (!has_run_) {
     std::vector<Candidate> all;
+    all.reserve(listed_.size());
     for (const std::string& name : listed_) all.push_back({name, hosts_.at(name).slots});
     set_lineup(fill_lineup(demand(), {}, all));
   }
