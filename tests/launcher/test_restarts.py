@@ -81,7 +81,7 @@ def test_a_spare_takes_the_ranks_of_a_lost_host(site):
 def test_a_job_restarts_smaller_once_the_ranks_of_a_cut_host_are_gone(site):
     # On node2 the rank ignores SIGTERM. The next attempt fails if that rank still has its lock.
     script = f"""
-if [ $HVDRUN_RESTART_COUNT = 1 ]; then flock -n lock true && {PLACE}; exit; fi
+if [ $HVDRUN_RESTART_COUNT = 1 ]; then flock -sn lock true && {PLACE}; exit; fi
 if [ $RANK = 1 ]; then trap '' TERM; exec 9>lock; flock 9; fi
 {PLACE}; exec sleep 1000"""
     job = site.start(
