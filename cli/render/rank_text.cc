@@ -21,8 +21,6 @@ std::string state_text(char state) {
       return "waiting for a disk or driver";
     case 'T':
       return "stopped";
-    case 't':
-      return "stopped by a debugger";
     case 'Z':
       return "ended";
     default:
@@ -31,7 +29,7 @@ std::string state_text(char state) {
 }
 
 std::string condition_of(const protocol::RankSnapshot& snapshot) {
-  if (snapshot.state == 'T' || snapshot.state == 't' || snapshot.state == 'D') {
+  if (snapshot.state == 'T' || snapshot.state == 'D') {
     return state_text(snapshot.state);
   }
   return snapshot.responsive == false ? "holding the GIL" : "";

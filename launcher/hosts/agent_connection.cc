@@ -117,9 +117,9 @@ void AgentConnection::end(transport::Failure failure) {
 // An agent notices a closed connection at once, and silence up to two heartbeats later than we do.
 void AgentConnection::note_loss() {
   if (!silent_since_) silent_since_ = told_to_stop_at_;
-  const double heartbeat = std::min(silence_seconds_ / 8, 1.0);
+  const Duration limit = from_seconds(silence_seconds_);
   const TimePoint noticed = silent_since_
-                                ? *silent_since_ + from_seconds(silence_seconds_ + 2 * heartbeat)
+                                ? *silent_since_ + limit + 2 * Channel::heartbeat_interval(limit)
                                 : Clock::now();
   processes_gone_by_ = noticed + from_seconds(grace_seconds_) + kTimeToKill;
 }

@@ -15,7 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// With --nnodes MIN:MAX, how long the job waits for another copy once it has MIN.
 // After a copy was refused or had another secret, the missing copies get this long to arrive. They
 // are then told why the job failed, or they complete it if that caller was only a stranger.
 constexpr Duration kWaitForTheRest = 15s;

@@ -99,10 +99,14 @@ void Channel::expect_heartbeats(Duration limit) {
   if (limit > Duration::zero()) beat();
 }
 
+Duration Channel::heartbeat_interval(Duration limit) {
+  return std::min<Duration>(limit / 8, std::chrono::seconds(1));
+}
+
 void Channel::beat() {
   if (silence_ > silence_limit_) return end(End::kSilent);
   if (outgoing_.empty()) send({});
-  const Duration interval = std::min<Duration>(silence_limit_ / 8, std::chrono::seconds(1));
+  const Duration interval = heartbeat_interval(silence_limit_);
   heartbeat_.after(interval, [this, interval] {
     silence_ += interval;
     beat();

@@ -32,6 +32,7 @@ class Channel {
   /// Exchanges heartbeats, and ends the channel when nothing arrives for `limit`; zero turns both
   /// off. Time that this process spends stopped does not count.
   void expect_heartbeats(Duration limit);
+  static Duration heartbeat_interval(Duration limit);
 
   /// Calls back when everything sent has left, or never can.
   void when_flushed(EventLoop::Callback callback);

@@ -36,8 +36,6 @@ constexpr Duration kBlockedCooldown = 1min;
 constexpr Duration kProbation = 5min;
 constexpr Duration kReminderInterval = 30s;
 
-std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
-
 std::string describe(const Lineup& lineup) {
   std::vector<std::string> names;
   for (const auto& host : lineup) names.push_back(host.name);

@@ -299,7 +299,7 @@ bool Job::turn_back(const Outcome& outcome) {
 void Job::note_downtime(const Outcome& outcome) {
   const TimePoint now = Clock::now();
   Downtime& downtime = downtimes_.emplace_back();
-  downtime.cause = outcome.report.substr(0, outcome.report.find('\n'));
+  downtime.cause = first_line(outcome.report);
   if (!record_.started) {
     downtime.waiting_for_hosts = now - record_.began;
     return;

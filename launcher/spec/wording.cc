@@ -26,6 +26,8 @@ std::vector<std::pair<std::string, std::string>> HostFacts::groups() const {
   return groups;
 }
 
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
 void announce(std::string_view message) {
   const std::string line = sformat("hvdrun: {}\n", plain_text(message));
   save_message(line);

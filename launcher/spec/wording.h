@@ -19,6 +19,9 @@ class HostFacts {
   std::vector<std::pair<std::string, std::vector<std::string>>> groups_;
 };
 
+/// The first line of a report, which says what happened.
+std::string first_line(const std::string& text);
+
 /// Writes "hvdrun: <message>" to stderr, whatever the log level. While ranks run, use the Console.
 void announce(std::string_view message);
 

@@ -105,9 +105,7 @@ bool is_slow_by_nature(Task task) {
   return task == Task::kCompiling || task == Task::kSaving || task == Task::kImporting;
 }
 
-bool is_stopped(const protocol::RankSnapshot& snapshot) {
-  return snapshot.state == 'T' || snapshot.state == 't';
-}
+bool is_stopped(const protocol::RankSnapshot& snapshot) { return snapshot.state == 'T'; }
 
 const std::vector<Frame>& main_stack(const protocol::RankSnapshot& snapshot) {
   static const std::vector<Frame> kNone;

@@ -10,5 +10,5 @@ hvdrun_component(launcher/agent/inspection
     rank_inspector.cc
     stack_sources.cc
     tcp_connections.cc
-  USES launcher/agent/hook
+  USES launcher/agent/hook launcher/agent/network
   LINKS nlohmann_json::nlohmann_json)

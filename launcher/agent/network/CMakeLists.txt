@@ -7,4 +7,5 @@ hvdrun_component(launcher/agent/network
     notices.cc
     pending_connects.cc
     ports.cc
+    tcp_table.cc
   USES launcher/agent/processes)

@@ -7,11 +7,13 @@
 #include "base/text.h"
 #include "launcher/job/exit_text.h"
 #include "launcher/spec/start_failure.h"
+#include "launcher/spec/wording.h"
 
 namespace hvdrun::elastic {
 namespace {
 
 using namespace std::chrono_literals;
+using launcher::first_line;
 using protocol::ProcessId;
 
 // How long those that are ready wait for others that are on their way, to save a reset.
@@ -21,8 +23,6 @@ constexpr Duration kSilentStart = 3s;
 constexpr Duration kSilentWait = 15s;
 // Rounds in a row that end in an error, with no commit.
 constexpr int kRoundsBeforeGivingUp = 5;
-
-std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 }  // namespace
 
