@@ -4,15 +4,23 @@ import importlib.util
 import json
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 
+from tests.gpu import launcher_parts
+from tests.gpu.hardware_jobs import (
+    HOST_MEMORY,
+    LIBRARY,
+    REHEARSAL,
+    Machine,
+    expect,
+    launch,
+    launch_on_library,
+    program,
+)
 from tests.gpu.part_runner import Attempt, Failed, NotRun, Part
 
-REHEARSAL = "DOUBLE_RUNTIME" in os.environ
 SHARED_SUITES = ["tests.frameworks.suites.matrix", "tests.frameworks.suites.gradients"]
 SUITES = {
     "torch": ["tests.gpu.suites.torch_gpu"],
@@ -23,83 +31,8 @@ FINDS_A_GPU = {
     "jax": "import jax; jax.devices('gpu')",
     "tensorflow": "import tensorflow as tf; assert tf.config.list_physical_devices('GPU')",
 }
-LIBRARY, HOST_MEMORY = r"go through ([NR]CCL [\d.]+)", "go through (host memory), because"
-# NCCL refuses two ranks on one GPU unless it takes them for two hosts.
-AS_SEPARATE_HOSTS = ["sh", "-c", 'NCCL_HOSTID=process$$ exec "$@"', "sh"]
-# From this version on, NCCL_MULTI_RANK_GPU_ENABLE allows it too.
+# From this version on, NCCL_MULTI_RANK_GPU_ENABLE lets ranks share a GPU.
 MULTI_RANK_VERSION = 23000
-
-
-@dataclass(frozen=True)
-class Machine:
-    gpus: int = 1
-    name: str = ""
-    is_nvidia: bool = True
-    #: The version code of NCCL or RCCL.
-    library_version: int = 0
-    #: Variables that name PyTorch's libraries, for a program that does not load PyTorch.
-    libraries: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def ranks(self) -> int:
-        return max(2, min(self.gpus, 8))
-
-    def __str__(self) -> str:
-        if REHEARSAL:
-            return f"A REHEARSAL on {self.gpus} double(s) of a GPU"
-        shared = ". Ranks share it, so timings show overheads and not a link" * (self.gpus == 1)
-        return f"{self.gpus} x {self.name}{shared}"
-
-
-def program(name: str, *arguments: object) -> list[object]:
-    return ["-m", f"tests.gpu.programs.{name}", *arguments]
-
-
-def survey(attempt: Attempt) -> Machine:
-    """In a process of its own, since a broken driver can hang or crash."""
-    answer = attempt.folder / "machine.json"
-    attempt.run([sys.executable, *program("survey", answer)])
-    return Machine(**json.loads(answer.read_text()))
-
-
-def launch(
-    attempt: Attempt,
-    ranks: int,
-    arguments: Sequence[object],
-    variables: Mapping[str, str] = {},
-    before: Sequence[str] = (),
-    *,
-    check: bool = True,
-) -> subprocess.CompletedProcess[str]:
-    """`before` holds the launcher's flags, and then any wrapper of the program."""
-    command = ["hvdrun", "-np", ranks, *before, sys.executable, *arguments]
-    usual = {"HOROVOD_LOG_LEVEL": "info", "HOROVOD_DYNAMIC_PROCESS_SETS": "1", "NCCL_DEBUG": "WARN"}
-    return attempt.run(command, {**usual, **variables}, check=check)
-
-
-def expect(pattern: str, output: str, otherwise: str) -> str:
-    """Returns the pattern's last group, or all of it."""
-    if found := re.search(pattern, output):
-        return found[found.lastindex or 0]
-    raise Failed(otherwise)
-
-
-def launch_on_library(
-    machine: Machine,
-    attempt: Attempt,
-    ranks: int,
-    arguments: Sequence[object],
-    variables: Mapping[str, str] = {},
-    flags: Sequence[str] = (),
-    *,
-    check: bool = True,
-) -> tuple[str, str]:
-    """Returns the output and the name of the library. With a GPU each, no variable asks for it."""
-    if machine.gpus < ranks:
-        variables = {**variables, "HVDRUN_GPU_COLLECTIVES": "vendor", "NCCL_SOCKET_IFNAME": "lo"}
-        flags = [*flags, *AS_SEPARATE_HOSTS]
-    output = launch(attempt, ranks, arguments, variables, flags, check=check).stdout
-    return output, expect(LIBRARY, output, "the tensors did not go through NCCL or RCCL")
 
 
 def need_modules(*names: str) -> None:
@@ -231,12 +164,15 @@ def example(
     return f"accuracy {accuracy}%, {machine.ranks} ranks through {route}"
 
 
-def benchmark(machine: Machine, name: str, variables: Mapping[str, str], attempt: Attempt) -> str:
-    arguments = ["-m", f"benchmarks.{name}"]
-    if REHEARSAL:  # torch.distributed does not run on the doubles.
-        output = launch(attempt, machine.ranks, [*arguments, "--rehearse"], variables).stdout
+def benchmark(
+    machine: Machine, name: str, ranks: int, variables: Mapping[str, str], attempt: Attempt
+) -> str:
+    # torch.distributed does not run on the doubles.
+    arguments = ["-m", f"benchmarks.{name}", *(["--rehearse"] if REHEARSAL else [])]
+    if REHEARSAL or ranks == 1:
+        output = launch(attempt, ranks, arguments, variables).stdout
     else:
-        output, _ = launch_on_library(machine, attempt, machine.ranks, arguments, variables)
+        output, _ = launch_on_library(machine, attempt, ranks, arguments, variables)
     attempt.details = "\n".join(re.findall(r"\| .* \|", output))
     ratios = re.findall(r"\| ([^|]+) \|[^|]+\|[^|]+\| ([\d.]+ \([^|]+\)) \|", output)
     if not ratios:
@@ -275,10 +211,11 @@ def parts(machine: Machine) -> list[Part]:
         """On a GPU of its own, JAX reserves three quarters of the memory."""
         return framework == "jax" and size <= machine.gpus
 
-    def timed(name: str, about: str, module: str, seconds: float, **variables: str) -> Part:
-        return Part(
-            name, about, partial(benchmark, machine, module, variables), seconds, alone=True
-        )
+    def timed(
+        name: str, about: str, module: str, seconds: float, size: int = ranks, **variables: str
+    ) -> Part:
+        run = partial(benchmark, machine, module, size, variables)
+        return Part(name, about, run, seconds, alone=True)
 
     return [
         Part(
@@ -297,6 +234,7 @@ def parts(machine: Machine) -> list[Part]:
             120,
             ranks,
         ),
+        *launcher_parts.parts(machine),
         suite("torch", "single", 60),
         suite("jax", "single", 120),
         suite("torch", "host", 80),
@@ -322,6 +260,7 @@ def parts(machine: Machine) -> list[Part]:
             90,
             HOROVOD_ENABLE_ASYNC_COMPLETION="1",
         ),
+        timed("step-single", "the training step on one rank", "gpu_training_step", 70, 1),
         timed("allreduce", "allreduce beside torch.distributed", "gpu_allreduce", 60),
         Part("bench", "hvdrun bench", partial(bench_command, machine), 40, alone=True),
         suite("jax", "host", 120),

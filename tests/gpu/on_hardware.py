@@ -15,7 +15,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tests.gpu import hardware_parts
+from tests.gpu import hardware_jobs, hardware_parts
 from tests.gpu.part_runner import FAILED, PASSED, Attempt, Failed, run_parts, select
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--slow", type=float, default=1, metavar="FACTOR", help="multiplies limits and budget")
     args = parser.parse_args()
     try:
-        args.parts = select(hardware_parts.parts(hardware_parts.Machine()), args.parts)
+        args.parts = select(hardware_parts.parts(hardware_jobs.Machine()), args.parts)
     except ValueError as error:
         parser.error(str(error))
     return args
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace, folder: Path) -> int | str:
     started = time.monotonic()
     survey = Attempt(folder / "survey", 90 * args.slow)
     try:
-        machine = hardware_parts.survey(survey)
+        machine = hardware_jobs.survey(survey)
     except Failed as reason:
         return f"{survey.log.read_text(errors='replace')}test-gpu: cannot start: {reason}"
     print(machine, flush=True)

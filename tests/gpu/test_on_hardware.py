@@ -7,11 +7,13 @@ import tarfile
 
 import pytest
 
-from tests.gpu.hardware_parts import Machine, parts
+from tests.gpu.hardware_jobs import Machine
+from tests.gpu.hardware_parts import parts
 from tests.support.doubles import gpu_environment, library_path
 from tests.support.jobs import ROOT, job_env
 
-ON_ONE_GPU = [part.name for part in parts(Machine()) if part.name != "torch-hardware"]
+NEED_A_REAL_GPU = ["torch-hardware", "standby"]
+ON_ONE_GPU = [part.name for part in parts(Machine()) if part.name not in NEED_A_REAL_GPU]
 ON_THREE_GPUS = ["first", "torch-library", "killed-peer", "elastic", "memory", "bench"]
 
 
@@ -63,7 +65,7 @@ def test_a_part_passes_on_the_doubles(bundle, build_dir, tmp_path, gpus, name):
         env["GPU_SHARED"] = "1"
     if name == "multi-rank-gpu":
         env["DOUBLE_NCCL_VERSION"] = "23007"
-    if name == "bench":
+    if name in ("bench", "check"):
         env["LD_LIBRARY_PATH"] = library_path(build_dir, "nvml", "cuda_driver")
         env["DOUBLE_NVIDIA_GPUS"] = str(gpus)
     job = run([bundle / "scripts" / "test-gpu", "--slow", "3", name], env, cwd=tmp_path)

@@ -1,4 +1,4 @@
-"""Writes the fields of hardware_parts.Machine to the file that its argument names."""
+"""Writes the fields of hardware_jobs.Machine to the file that its argument names."""
 
 import json
 import os
