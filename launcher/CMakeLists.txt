@@ -1,4 +1,5 @@
 add_subdirectory(agent)
+add_subdirectory(debug)
 add_subdirectory(elastic)
 add_subdirectory(hosts)
 add_subdirectory(inspection)

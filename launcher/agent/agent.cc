@@ -129,7 +129,7 @@ protocol::Environment Agent::environment_for(const protocol::Spawn& request) {
   if (!rendezvous_) rendezvous_.emplace(loop_, sender());
   environment[contract::kRendezvousAddressVariable] = rendezvous::HttpFront::kAddress;
   environment[contract::kRendezvousPortVariable] = std::to_string(rendezvous_->port());
-  if (request.id.is_rank()) add_python_hook(scratch_, environment);
+  if (request.id.is_rank() && add_python_hook(scratch_, environment)) debuggers_.listen();
   return environment;
 }
 

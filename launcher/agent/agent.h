@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "launcher/agent/debug/debug_relay.h"
 #include "launcher/agent/hook/python_hook.h"
 #include "launcher/agent/inspection/rank_inspector.h"
 #include "launcher/agent/network/address_check.h"
@@ -44,6 +45,8 @@ class Agent {
   void handle(const protocol::Notice& message) { notices_.deliver(message); }
   void handle(const protocol::CheckHealth& message);
   void handle(const protocol::Inspect& message) { inspector_.inspect(message, processes_.ranks()); }
+  void handle(const protocol::ToDebugger& message) { debuggers_.handle(message); }
+  void handle(const protocol::Debugging& message) { debuggers_.handle(message); }
   void on_signal(int signal);
   void hear_from_keeper(int fd);
   void on_sigterm();
@@ -90,6 +93,7 @@ class Agent {
   std::optional<rendezvous::HttpFront> rendezvous_;
   Notices notices_{loop_};
   RankInspector inspector_{loop_, hook_socket_folder(scratch_), sender()};
+  DebugRelay debuggers_{loop_, scratch_, processes_, sender()};
   size_t descriptor_count_ = 0;
   int spawned_ = 0;  ///< The processes that this attempt has started.
 };

@@ -12,5 +12,5 @@ hvdrun_component(launcher/job
     roll_calls.cc
     shutdown.cc
     supervisor.cc
-  USES launcher/hosts launcher/output launcher/stall launcher/status
+  USES launcher/debug launcher/hosts launcher/output launcher/stall launcher/status
   LINKS nlohmann_json::nlohmann_json)

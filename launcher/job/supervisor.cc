@@ -1,5 +1,7 @@
 #include "launcher/job/supervisor.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <utility>
@@ -27,6 +29,11 @@ constexpr Duration kSigtermSpread = std::chrono::seconds(1);
 
 uint32_t output_window(size_t ranks) {
   return std::clamp<size_t>((size_t{16} << 20) / ranks, 16 << 10, 512 << 10);
+}
+
+std::string terminal_type(const JobSpec& spec) {
+  const auto found = spec.inherited_environment.find("TERM");
+  return found == spec.inherited_environment.end() ? "" : found->second;
 }
 
 }  // namespace
@@ -58,6 +65,10 @@ Supervisor::Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy,
                     },
                     [this](const auto& report) { console_.announce(report); },
                     [this](const auto& report, const auto& host) { end_stall(report, host); }}),
+      debuggers_(pool.loop(), job_for_debuggers()),
+      prompt_(pool.loop(), {[this] { return debuggers_.connect(); },
+                            [this](const auto& drawing) { return console_.draw(drawing); },
+                            terminal_type(spec)}),
       teller_(pool.loop()),
       deadline_(pool.loop()),
       reminder_(pool.loop()),
@@ -219,6 +230,7 @@ void Supervisor::host_failed(int agent, const transport::Failure& failure) {
 
 void Supervisor::host_ended(int agent) {
   store_.drop_front(agent);
+  debuggers_.host_ended(agent);
   std::erase_if(processes_, [&](const auto& entry) {
     const Process& process = entry.second;
     if (process.agent == agent && process.rank && process.running) --running_ranks_;
@@ -231,13 +243,14 @@ void Supervisor::tell(Event event) {
   events_.push_back(std::move(event));
   if (sigterms_ || std::exchange(telling_, true)) return;
   for (; !events_.empty(); events_.pop_front()) {
-    for (Action& action : policy_.on(events_.front(), Clock::now())) {
+    for (Action& action : policy_.on(events_.front(), policy_time())) {
       std::visit([this](auto& held) { apply(held); }, action);
     }
   }
   telling_ = false;
-  if (const auto deadline = policy_.deadline()) {
-    deadline_.after(*deadline - Clock::now(), [this] { tell(event::Tick{}); });
+  const std::optional<TimePoint> deadline = policy_.deadline();
+  if (deadline && (!policy_paused_at_ || *deadline <= policy_time())) {
+    deadline_.after(*deadline - policy_time(), [this] { tell(event::Tick{}); });
   }
   check_for_end();
 }
@@ -273,6 +286,7 @@ void Supervisor::apply(action::Start& action) {
   admission_.pin(agent);
   action.spawn.output_window = output_window(action.size);
   pool_.send(agent, action.spawn);
+  if (debuggers_.paused()) pool_.send(agent, protocol::Debugging{true});
   if (!action.spawn.takes_input) return;
   input_.emplace(pool_.loop(), [this, agent](std::string bytes) {
     pool_.send(agent, protocol::Input{std::move(bytes)});
@@ -287,8 +301,11 @@ void Supervisor::on_signal(int signal) {
   if (signal == SIGUSR1 || signal == SIGUSR2) return pool_.send_to_all(protocol::Signal{signal});
   if (signal == SIGTSTP) {
     pool_.suspend_all(true);
+    prompt_.suspend();
+    console_.draw([](Screen& screen, std::string& out) { screen.hide_bars(true, out); });
     return suspension_.after(kSuspendDelay, [this] {
       std::raise(SIGSTOP);
+      console_.draw([](Screen& screen, std::string& out) { screen.hide_bars(false, out); });
       pool_.suspend_all(false);
       stall_watch_.resumed();
     });
@@ -322,6 +339,39 @@ void Supervisor::end_stall(const std::string& report, const std::string& host) {
   stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
 }
 
+debug::DebugServer::Job Supervisor::job_for_debuggers() {
+  return {.rank_of =
+              [this](int index) {
+                const auto process = processes_.find(protocol::ProcessId::rank(index));
+                return process == processes_.end() ? std::nullopt : process->second.rank;
+              },
+          .host_of = [this](int agent) { return pool_[agent].name; },
+          .send = [this](int agent, const auto& message) { pool_.send(agent, message); },
+          .announce = [this](const auto& message) { console_.announce(message); },
+          .pause = [this](bool paused) { pause_limits(paused); },
+          .quit = [this](const auto& report) { quit_from_debugger(report); },
+          .attach_command = [] { return sformat("hvdrun attach {}", ::getpid()); }};
+}
+
+void Supervisor::pause_limits(bool paused) {
+  stall_watch_.pause(paused);
+  pool_.send_to_all(protocol::Debugging{paused});
+  if (!spec_.elastic) return;
+  if (policy_paused_at_) policy_paused_for_ += Clock::now() - *policy_paused_at_;
+  policy_paused_at_ = paused ? std::optional(Clock::now()) : std::nullopt;
+  tell_soon(event::Tick{});
+}
+
+TimePoint Supervisor::policy_time() const {
+  return policy_paused_at_.value_or(Clock::now()) - policy_paused_for_;
+}
+
+void Supervisor::quit_from_debugger(const std::string& report) {
+  keeping_ = {};
+  interruption_ = {1, report};
+  stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
+}
+
 bool Supervisor::stop_to_resize() {
   // Once a rank has exited, the others are about to.
   if (shutdown_.begun() || sigterms_ || policy_.failure() ||
@@ -352,6 +402,7 @@ void Supervisor::stop_hosts(Shutdown::Order order) {
   order->stay = resizing_ ? keeping_.after_resize : failed && keeping_.after_failure;
   stall_watch_.stop();
   pool_.stop_all(*order);
+  debuggers_.end(order->signal == SIGTERM && shutdown_.saving());
   tell(event::Stopping{});
   remind();
 }

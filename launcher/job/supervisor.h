@@ -5,6 +5,8 @@
 #include <optional>
 #include <set>
 
+#include "launcher/debug/debug_server.h"
+#include "launcher/debug/prompt_client.h"
 #include "launcher/job/policy.h"
 #include "launcher/job/roll_calls.h"
 #include "launcher/job/shutdown.h"
@@ -43,6 +45,8 @@ class Supervisor {
 
   /// Offers the policy hosts to admit.
   void list_hosts(const std::vector<discovery::Host>& hosts) { admission_.list(hosts); }
+  /// Whether a debugger's prompt has used this Ctrl-C, which then does not concern the job.
+  bool prompt_takes_interrupt() { return prompt_.interrupt(); }
   void on_signal(int signal);
   void on_output_closed();
 
@@ -64,6 +68,7 @@ class Supervisor {
   void handle(int agent, protocol::Preempted& message);
   void handle(int agent, protocol::Blocked& message);
   void handle(int agent, protocol::Inspected& message) { inspector_.receive(agent, message); }
+  void handle(int agent, protocol::FromDebugger& message) { debuggers_.receive(agent, message); }
   void handle(int agent, rendezvous::Request& message);
   void handle(int, auto&) {}
   void warn_of(int agent, const std::vector<int>& survivors);
@@ -74,6 +79,12 @@ class Supervisor {
   void settle_sigterms();
   void interrupt(int signal);
   void end_stall(const std::string& report, const std::string& host);
+  debug::DebugServer::Job job_for_debuggers();
+  void pause_limits(bool paused);
+  void quit_from_debugger(const std::string& report);
+  /// An elastic policy's time stands still while a rank is at a breakpoint, since its limits would
+  /// take that rank for hung.
+  [[nodiscard]] TimePoint policy_time() const;
 
   /// Tells the policy now, or from the loop. Either way events keep their order.
   void tell(Event event);
@@ -109,6 +120,10 @@ class Supervisor {
   std::optional<InputRelay> input_;
   Inspector inspector_;
   StallWatch stall_watch_;
+  debug::DebugServer debuggers_;
+  debug::PromptClient prompt_;
+  std::optional<TimePoint> policy_paused_at_;
+  Duration policy_paused_for_{};
 
   std::deque<Event> events_;
   bool telling_ = false;

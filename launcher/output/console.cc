@@ -56,12 +56,14 @@ Console::Console(EventLoop& loop, const JobSpec& spec, std::function<void()> clo
       writer_(loop, [this](int fd, int error) { write_failed(fd, error); }),
       ticker_(loop) {
   if (!spec.output.directory.empty()) folder_.emplace(spec.output.directory);
+  const Environment& environment = spec.inherited_environment;
+  const std::string term = environment.contains("TERM") ? environment.at("TERM") : "";
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
     if (fd == STDERR_FILENO && same_file(STDOUT_FILENO, fd)) break;
     const bool terminal = ::isatty(fd) != 0;
     streams_.push_back({.name = kStreamNames[fd - STDOUT_FILENO],
                         .fd = fd,
-                        .merger = LineMerger({.terminal = terminal}),
+                        .merger = Screen({.terminal = terminal}, window_of(fd, term)),
                         .colour = terminal && wants_colour(spec.inherited_environment)});
   }
 }
@@ -72,6 +74,9 @@ void Console::open(int ranks) {
     throw InputError(
         sformat("cannot show the output of rank {}: the job's last rank is {}", rank, ranks - 1));
   }
+  // A single rank's bytes pass unchanged without a prefix.
+  const bool shares_screen = spec_.output.prefix || ranks > 1 || shown_.size() > 1;
+  for (Destination& stream : streams_) stream.merger.separate_bars(shares_screen);
   if (digits_ == 0) digits_ = std::to_string(ranks - 1).size();
   for (int rank = static_cast<int>(shown_.size()); rank < ranks; ++rank) {
     const auto& chosen = spec_.output.ranks;
@@ -87,7 +92,7 @@ void Console::add_files(int rank) {
     auto [path, file] = folder_->open(rank, digits_, stream);
     files_.push_back({.name = path,
                       .fd = file.get(),
-                      .merger = LineMerger({.single_source = true}),
+                      .merger = Screen({.single_source = true}),
                       .owned = std::move(file)});
   }
 }
@@ -121,7 +126,7 @@ void Console::write(const protocol::Output& output, std::optional<int> rank,
                     EventLoop::Callback written) {
   for (Destination* destination : destinations(output.id, rank, output.stream)) {
     if (!destination) continue;
-    emit(*destination, [&](LineMerger& merger, std::string& out) {
+    emit(*destination, [&](Screen& merger, std::string& out) {
       out.reserve(output.bytes.size() * 3 / 2);
       merger.add(source_of(output.id, output.stream),
                  prefix(output.id, rank, output.stream, destination->colour), output.bytes, out);
@@ -142,7 +147,7 @@ void Console::tick() {
   ticking_ = false;
   for (auto* group : {&streams_, &files_}) {
     for (Destination& destination : *group) {
-      emit(destination, [this](LineMerger& merger, std::string& out) {
+      emit(destination, [this](Screen& merger, std::string& out) {
         if (merger.tick(out)) tick_soon();
       });
     }
@@ -154,7 +159,7 @@ void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
     for (Destination* destination : destinations(id, rank, stream)) {
       if (!destination) continue;
       emit(*destination,
-           [&](LineMerger& merger, std::string& out) { merger.flush(source_of(id, stream), out); });
+           [&](Screen& merger, std::string& out) { merger.flush(source_of(id, stream), out); });
     }
   }
 }
@@ -162,10 +167,16 @@ void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
 void Console::announce(const std::string& message) {
   const std::string line = sformat("hvdrun: {}\n", plain_text(message));
   save_message(line);
-  emit(streams_.back(), [&](LineMerger& merger, std::string& out) {
-    merger.end_line(out);
-    out += line;
-  });
+  emit(streams_.back(), [&](Screen& merger, std::string& out) { merger.add_lines(line, out); });
+}
+
+bool Console::draw(const std::function<void(Screen&, std::string&)>& drawing) {
+  for (Destination* stream : {&streams_.back(), &streams_.front()}) {
+    if (::isatty(stream->fd) == 0) continue;
+    emit(*stream, drawing);
+    return true;
+  }
+  return false;
 }
 
 void Console::report(const std::string& block) { announce(block); }
@@ -174,7 +185,7 @@ void Console::end_attempt() {
   torchrun_logs_.end_attempt();
   for (auto* group : {&streams_, &files_}) {
     for (Destination& destination : *group) {
-      emit(destination, [&](LineMerger& merger, std::string& out) {
+      emit(destination, [&](Screen& merger, std::string& out) {
         merger.flush_all(out);
         if (::isatty(destination.fd)) merger.end_line(out);
       });

@@ -9,8 +9,8 @@
 
 #include "base/fd.h"
 #include "launcher/output/async_writer.h"
-#include "launcher/output/line_merger.h"
 #include "launcher/output/log_folder.h"
+#include "launcher/output/screen.h"
 #include "launcher/output/torchrun_logs.h"
 #include "launcher/protocol/messages.h"
 #include "launcher/spec/job_spec.h"
@@ -49,6 +49,9 @@ class Console {
   /// Calls back once everything so far has been written.
   void flush(EventLoop::Callback callback) { writer_.then(std::move(callback)); }
 
+  /// Draws on the terminal that shows the output. Returns false if there is none.
+  bool draw(const std::function<void(Screen& screen, std::string& out)>& drawing);
+
   /// Whether something could not be written, other than for lack of a reader.
   [[nodiscard]] bool lost_output() const { return lost_output_; }
 
@@ -56,7 +59,7 @@ class Console {
   struct Destination {
     std::string name;
     int fd = -1;
-    LineMerger merger;
+    Screen merger;
     bool colour = false;
     Fd owned;
   };

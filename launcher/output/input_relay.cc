@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <thread>
 
@@ -13,18 +14,25 @@ namespace {
 constexpr int kBackgroundPauseMs = 250;
 constexpr size_t kPieceBytes = 65536;
 
+std::atomic<bool> terminal_is_lent = false;
+
 bool in_background() {
   const pid_t foreground = ::tcgetpgrp(STDIN_FILENO);
   return foreground > 0 && foreground != ::getpgrp();
 }
 
+/// What is typed while the job is in the background, or at a debugger's prompt, is not for rank 0.
+bool is_for_others() {
+  return (terminal_is_lent && ::isatty(STDIN_FILENO) != 0) || in_background();
+}
+
 void copy_input(const Fd& socket) {
   for (;;) {
     pollfd fds[] = {{socket.get(), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
-    // What is typed while the job is in the background is for someone else.
-    const bool ours = !in_background();
+    const bool ours = !is_for_others();
     if (::poll(fds, ours ? 2 : 1, ours ? -1 : kBackgroundPauseMs) <= 0) continue;
     if (fds[0].revents != 0) return;
+    if (is_for_others()) continue;
     char buffer[kPieceBytes];
     const ssize_t count = ::read(STDIN_FILENO, buffer, sizeof buffer);
     if (count < 0 && (errno == EAGAIN || errno == EINTR || in_background())) continue;
@@ -43,6 +51,8 @@ InputRelay::InputRelay(EventLoop& loop, std::function<void(std::string)> piece)
   std::thread(copy_input, std::move(theirs)).detach();
   read_more();
 }
+
+void InputRelay::leave_terminal_alone(bool on) { terminal_is_lent = on; }
 
 void InputRelay::read_more() {
   watcher_->on_readable([this] {

@@ -20,6 +20,9 @@ class InputRelay {
   /// The last piece has been used.
   void read_more();
 
+  /// While this is on, no relay reads from a terminal, whose keys are then a debugger's.
+  static void leave_terminal_alone(bool on);
+
  private:
   std::function<void(std::string)> piece_;
   /// The thread's only tie to this object. It ends when this closes.

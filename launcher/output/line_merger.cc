@@ -90,6 +90,15 @@ void LineMerger::flush_all(std::string& out) {
   sources_.clear();
 }
 
+std::string LineMerger::take_back(int source, std::string& out) {
+  Source& state = sources_[source];
+  if (open_ == &state) {
+    out += "\r\x1b[K";
+    open_ = nullptr;
+  }
+  return std::exchange(state, {.prefix = state.prefix}).held;
+}
+
 void LineMerger::end_line(std::string& out) {
   if (std::exchange(open_, nullptr)) out += '\n';
 }

@@ -38,6 +38,9 @@ class LineMerger {
   /// The same for every source. What they add afterwards starts a new line.
   void flush_all(std::string& out);
 
+  /// Returns the source's unfinished line, and erases it from the terminal if it stands last.
+  std::string take_back(int source, std::string& out);
+
   /// Makes sure that what follows starts on a new line.
   void end_line(std::string& out);
 

@@ -9,6 +9,7 @@
 
 #include "base/wire.h"
 #include "device_probe/visibility.h"
+#include "launcher/protocol/breakpoints.h"
 #include "launcher/protocol/environment.h"
 #include "launcher/protocol/host_report.h"
 #include "launcher/protocol/limits.h"
@@ -241,10 +242,11 @@ struct Preempted {
   HVDRUN_WIRE_FIELDS()
 };
 
-using ToAgent = std::variant<Setup, Listen, Dial, Spawn, Credit, Input, Signal, Suspend, Stop,
-                             ReleaseHelpers, rendezvous::Reply, Kill, Notice, CheckHealth, Inspect>;
-using ToLauncher =
-    std::variant<HostReport, Listening, Dialed, Output, InputTaken, Exit, Finished, Fault,
-                 rendezvous::Request, Preempted, Blocked, Cleared, HealthChecked, Inspected>;
+using ToAgent =
+    std::variant<Setup, Listen, Dial, Spawn, Credit, Input, Signal, Suspend, Stop, ReleaseHelpers,
+                 rendezvous::Reply, Kill, Notice, CheckHealth, Inspect, ToDebugger, Debugging>;
+using ToLauncher = std::variant<HostReport, Listening, Dialed, Output, InputTaken, Exit, Finished,
+                                Fault, rendezvous::Request, Preempted, Blocked, Cleared,
+                                HealthChecked, Inspected, FromDebugger>;
 
 }  // namespace hvdrun::protocol

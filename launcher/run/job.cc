@@ -329,6 +329,8 @@ Outcome Job::finish(Outcome outcome) {
 }
 
 void Job::on_signal(int signal) {
+  if (signal == SIGINT && stage_ == Stage::kRunning && supervisor_->prompt_takes_interrupt())
+    return;
   const bool ends_job = signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGTSTP;
   if (ends_job) stop_signal_ = signal;
   if (stage_ == Stage::kRunning) return supervisor_->on_signal(signal);

@@ -28,6 +28,11 @@ void StallWatch::stop() {
 
 void StallWatch::resumed() { detector_->forget(); }
 
+void StallWatch::pause(bool paused) {
+  paused_ = paused;
+  detector_->forget();
+}
+
 std::vector<int> StallWatch::stragglers(const Inspection& now) const {
   return detector_->stragglers(now, Clock::now());
 }
@@ -42,7 +47,7 @@ void StallWatch::poll_later(Duration time_spent) {
 void StallWatch::poll(Depth depth) {
   const Inspection ranks = inspector_.ranks();
   ranks_ = ranks.size();
-  if (std::ranges::any_of(ranks, job_.uses_runtime, &InspectedRank::process)) {
+  if (paused_ || std::ranges::any_of(ranks, job_.uses_runtime, &InspectedRank::process)) {
     detector_->forget();
     return poll_later({});
   }
@@ -53,6 +58,7 @@ void StallWatch::poll(Depth depth) {
 }
 
 void StallWatch::react(const Inspection& inspection, Depth depth, TimePoint asked_at) {
+  if (paused_) return poll_later({});
   const TimePoint now = Clock::now();
   const StallDetector::Reaction reaction = detector_->observe(inspection, depth, now);
   for (const std::string& message : reaction.messages) job_.announce(message);

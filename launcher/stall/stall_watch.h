@@ -33,6 +33,8 @@ class StallWatch {
   void stop();
   /// The user has suspended and resumed the job. The time between does not count.
   void resumed();
+  /// While a rank is at a breakpoint, nothing is reported and the time does not count.
+  void pause(bool paused);
   /// The ranks that the others have been waiting for, now or as a rule, ascending.
   [[nodiscard]] std::vector<int> stragglers(const Inspection& now) const;
 
@@ -45,6 +47,7 @@ class StallWatch {
   Job job_;
   std::unique_ptr<stall::StallDetector> detector_;
   size_t ranks_ = 0;
+  bool paused_ = false;
   std::minstd_rand random_{std::random_device()()};
   Timer timer_;
   /// Answers hold it weakly, and are dropped once the watch has stopped or is gone.

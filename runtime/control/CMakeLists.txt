@@ -2,6 +2,7 @@ hvdrun_component(runtime/control
   SOURCES
     addresses.cc
     authentication.cc
+    debugging.cc
     fiber.cc
     frames.cc
     link.cc

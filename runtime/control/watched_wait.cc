@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/log.h"
+#include "runtime/control/debugging.h"
 #include "runtime/ops/failure.h"
 
 namespace hvdrun::runtime {
@@ -45,12 +46,12 @@ std::string WatchedWait::text() const {
 
 bool WatchedWait::is_past_limit(TimePoint now) const {
   return settings_.stall_check && settings_.stall_shutdown &&
-         now - since_ >= *settings_.stall_shutdown;
+         now - std::max(since_, last_debugged()) >= *settings_.stall_shutdown;
 }
 
 bool WatchedWait::is_past_warning_time(TimePoint now) const {
   return settings_.stall_check && settings_.stall_warning &&
-         now - warned_at_ >= *settings_.stall_warning;
+         now - std::max(warned_at_, last_debugged()) >= *settings_.stall_warning;
 }
 
 bool WatchedWait::is_due() const {

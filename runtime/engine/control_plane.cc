@@ -20,28 +20,30 @@ void ControlPlane::configure(const Settings& settings) {
 
 void ControlPlane::send(ToCoordinator message) {
   if (!coordinator_) return links_.send(0, message);
-  coordinator_->receive(0, std::move(message), Clock::now());
+  coordinator_->receive(0, std::move(message), Clock::now() - paused_);
   deliver_own();
 }
 
-void ControlPlane::tick(TimePoint now) {
+void ControlPlane::tick(TimePoint now, bool paused) {
   links_.check_silence();
-  if (!coordinator_) return;
-  coordinator_->tick(now);
+  const Duration elapsed = now - std::exchange(last_tick_, now);
+  if (paused) paused_ += elapsed;
+  if (!coordinator_ || paused) return;
+  coordinator_->tick(now - paused_);
   deliver_own();
 }
 
 TimePoint ControlPlane::release_due(TimePoint now) {
   if (!coordinator_) return TimePoint::max();
-  coordinator_->release_due(now);
+  coordinator_->release_due(now - paused_);
   next_release_ = coordinator_->deadline();
   deliver_own();
-  return next_release_;
+  return next_release_ == TimePoint::max() ? next_release_ : next_release_ + paused_;
 }
 
 void ControlPlane::on_message(int rank, std::string_view bytes) {
   if (!coordinator_) return deliver_(wire::decode<ToRank>(bytes));
-  coordinator_->receive(rank, wire::decode<ToCoordinator>(bytes), Clock::now());
+  coordinator_->receive(rank, wire::decode<ToCoordinator>(bytes), Clock::now() - paused_);
   deliver_own();
 }
 

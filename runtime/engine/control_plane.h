@@ -23,8 +23,8 @@ class ControlPlane : private Switchboard::Listener, private CoordinatorOutput {
 
   void configure(const Settings& settings);
   void send(ToCoordinator message);
-  /// At each heartbeat.
-  void tick(TimePoint now);
+  /// At each heartbeat. While `paused`, the coordinator's time stands still.
+  void tick(TimePoint now, bool paused);
   /// Sends what the coordinator has held for long enough, and gives the time for the next call. If
   /// that time comes closer, wait() returns.
   TimePoint release_due(TimePoint now);
@@ -56,6 +56,8 @@ class ControlPlane : private Switchboard::Listener, private CoordinatorOutput {
   std::optional<Coordinator> coordinator_;
   std::deque<ToRank> own_messages_;
   TimePoint next_release_ = TimePoint::max();
+  TimePoint last_tick_ = Clock::now();
+  Duration paused_{};  ///< How far the coordinator's time is behind the clock.
   bool delivering_ = false;
 };
 

@@ -1,4 +1,5 @@
 #include "runtime/engine/engine.h"
+#include "runtime/control/debugging.h"
 
 #include <sched.h>
 
@@ -249,6 +250,8 @@ void Engine::serve_links() {
 }
 
 void Engine::heartbeat(TimePoint now) {
+  // The peer timeout goes on, since the kernel answers for a rank that is at a breakpoint.
+  const bool paused = is_being_debugged();
   if (session_.state() != State::kAborted) {
     // A fixed job outlasts a cut on a link that it is not using. An elastic job replaces the host.
     const Settings& settings = session_.settings();
@@ -262,9 +265,9 @@ void Engine::heartbeat(TimePoint now) {
                            roster_.describe(silence->ranks), silence->address,
                            settings.peer_timeout_seconds)});
     }
-    hangs_.heartbeat({data_.state(), cpu_time()}, now);
+    if (!paused) hangs_.heartbeat({data_.state(), cpu_time()}, now);
   }
-  control_->tick(now);
+  control_->tick(now, paused);
 }
 
 void Engine::run_steps() {

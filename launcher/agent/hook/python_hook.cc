@@ -8,14 +8,13 @@
 #include "base/fd.h"
 #include "base/setting.h"
 #include "base/text.h"
+#include "contract/debugging.h"
 #include "launcher/agent/hook/hook_files.h"
 
 namespace hvdrun::agent {
 namespace {
 
 constexpr char kSwitchVariable[] = "HVDRUN_PYTHON_HOOK";
-
-std::string hook_folder(const Scratch& scratch) { return scratch.path() + "/" + kHookFolderName; }
 
 /// A launcher that runs inside a rank forwards that job's folder, which only exists on one host.
 void drop_outer_hook(protocol::Environment& environment) {
@@ -58,6 +57,7 @@ void install(Scratch& scratch) {
 
 bool add_python_hook(Scratch& scratch, protocol::Environment& environment) {
   drop_outer_hook(environment);
+  environment.erase(contract::kDebugMarkerVariable);
   const auto setting = environment.find(kSwitchVariable);
   if (setting != environment.end() && !setting->second.empty() &&
       !read_switch(kSwitchVariable, setting->second)) {
@@ -72,8 +72,13 @@ bool add_python_hook(Scratch& scratch, protocol::Environment& environment) {
   }
   std::string& path = environment["PYTHONPATH"];
   path = path.empty() ? folder : folder + ":" + path;
+  environment[contract::kDebugMarkerVariable] = debugging_marker(scratch);
   return true;
 }
+
+std::string hook_folder(const Scratch& scratch) { return scratch.path() + "/" + kHookFolderName; }
+
+std::string debugging_marker(const Scratch& scratch) { return scratch.path() + "/debugging"; }
 
 std::string hook_socket_folder(const Scratch& scratch) { return hook_folder(scratch) + "/run"; }
 

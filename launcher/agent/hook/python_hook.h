@@ -16,6 +16,9 @@ inline constexpr char kHookFolderName[] = "hvdrun-python-hook";
 /// the files cannot be written. Throws InputError for a bad value of that variable.
 bool add_python_hook(Scratch& scratch, protocol::Environment& environment);
 
+std::string hook_folder(const Scratch& scratch);
+/// The file that contract::kDebugMarkerVariable names. The end of an attempt removes it.
+std::string debugging_marker(const Scratch& scratch);
 /// Where each hooked process has a socket, named after its process id.
 std::string hook_socket_folder(const Scratch& scratch);
 /// Where ranks list their imports for their standbys.

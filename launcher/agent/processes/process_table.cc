@@ -85,6 +85,11 @@ void ProcessTable::add_credit(protocol::ProcessId id, int64_t bytes) {
   if (const auto it = processes_.find(id); it != processes_.end()) it->second->add_credit(bytes);
 }
 
+void ProcessTable::drain_output(protocol::ProcessId id) {
+  if (phase_ == Phase::kFinished) return;
+  if (const auto it = processes_.find(id); it != processes_.end()) it->second->drain();
+}
+
 void ProcessTable::give_input(const std::string& bytes) {
   for (auto& [id, process] : processes_) process->give_input(bytes);
 }

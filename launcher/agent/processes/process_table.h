@@ -38,6 +38,8 @@ class ProcessTable {
   [[nodiscard]] std::vector<RunningRank> ranks() const;
 
   void add_credit(protocol::ProcessId id, int64_t bytes);
+  /// Relays what the process has written so far, whatever its credit.
+  void drain_output(protocol::ProcessId id);
   void give_input(const std::string& bytes);
   /// For SIGUSR1 and SIGUSR2. See recipients.h.
   void warn_ranks(int signal);

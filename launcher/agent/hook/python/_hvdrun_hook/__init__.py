@@ -6,14 +6,19 @@ already or has built in, since every process of the job pays for it.
 
 import os
 
-from . import recorder_default, server, standby
+from . import debug, recorder_default, server, standby
 
 FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 
 def start() -> None:
     """Runs after any other sitecustomize, and before the script."""
-    for step in (recorder_default.apply, standby.start, lambda: server.Server(FOLDER).start()):
+    for step in (
+        recorder_default.apply,
+        debug.install,
+        standby.start,
+        lambda: server.Server(FOLDER).start(),
+    ):
         try:
             step()
         except Exception:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-_LIBRARY_MARKS = ("/site-packages/", "/dist-packages/")
+_LIBRARY_MARKS = ("/site-packages/", "/dist-packages/", "/_hvdrun_hook/")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
 

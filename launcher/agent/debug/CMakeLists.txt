@@ -1,0 +1,3 @@
+hvdrun_component(launcher/agent/debug
+  SOURCES debug_relay.cc
+  USES launcher/agent/hook)

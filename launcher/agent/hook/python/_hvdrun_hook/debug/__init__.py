@@ -1,0 +1,76 @@
+"""Sends pdb's prompt to the launcher's terminal. launcher/debug/messages.h has the other end.
+
+debugger    the subclass of Pdb
+session     its input and output, through the agent
+
+Python's own `breakpoint()` reads PYTHONBREAKPOINT, and by default calls `pdb.set_trace`. So only
+that function and `pdb.post_mortem` are replaced, once something imports pdb.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from _frozen_importlib_external import PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+
+def install() -> None:
+    if "pdb" in sys.modules:
+        _redirect(sys.modules["pdb"])
+    else:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _PdbFinder())
+
+
+class _PdbFinder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name == "pdb" else None
+        if spec is None or spec.loader is None:
+            return None
+        loader = spec.loader
+
+        def exec_module(module: ModuleType) -> None:
+            del vars(loader)["exec_module"]
+            loader.exec_module(module)
+            _redirect(module)
+
+        vars(loader)["exec_module"] = exec_module
+        return spec
+
+
+def _redirect(pdb: ModuleType) -> None:
+    # Another module of this name is the user's own, or a debugger that they have chosen.
+    if os.path.dirname(getattr(pdb, "__file__", "")) != os.path.dirname(os.__file__):
+        return
+    plain_post_mortem = pdb.post_mortem
+
+    def set_trace(*, header: str | None = None, **options: Any) -> None:
+        """Stops at the caller, with a prompt in hvdrun's terminal."""
+        from .debugger import Debugger
+
+        debugger = Debugger.of_this_thread()
+        if debugger.interacting:
+            return  # A command at the prompt has run into another breakpoint.
+        chosen = debugger if debugger.session.open() else pdb.Pdb()
+        if header is not None:
+            chosen.message(header)
+        # This must come last, or the debugger would stop in the next call.
+        chosen.set_trace(sys._getframe(1), **options)
+
+    def post_mortem(t: Any = None) -> None:
+        """Examines a traceback or an exception, with a prompt in hvdrun's terminal."""
+        from .debugger import Debugger
+
+        traceback = sys.exc_info()[2] if t is None else getattr(t, "__traceback__", t)
+        debugger = Debugger.of_this_thread()
+        if traceback is None or debugger.interacting or not debugger.session.open():
+            plain_post_mortem(t)
+        else:
+            debugger.examine(traceback)
+
+    vars(pdb).update(set_trace=set_trace, post_mortem=post_mortem)

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "launcher/debug/keyboard.h"
+#include "launcher/debug/line_editor.h"
+#include "launcher/debug/messages.h"
+#include "launcher/output/async_writer.h"
+#include "launcher/output/screen.h"
+#include "launcher/protocol/channel.h"
+
+namespace hvdrun::debug {
+
+/// Takes over this process's terminal while a rank has the turn at the debugger's prompt. It does
+/// nothing if there is no terminal. The process must ignore SIGPIPE. Use it from the loop's thread.
+class PromptClient {
+ public:
+  using Drawing = std::function<void(launcher::Screen& screen, std::string& out)>;
+
+  struct Options {
+    /// Opens a connection to the DebugServer. It is called again and again while there is none.
+    std::function<Fd()> connect;
+    /// Draws on the Screen through which the job's output reaches the terminal, and writes the
+    /// result. Returns false if no output goes there, as under `| tee`.
+    std::function<bool(const Drawing&)> draw;
+    std::string term;  ///< The value of TERM.
+  };
+
+  PromptClient(EventLoop& loop, Options options);
+  ~PromptClient();
+
+  /// Call it on SIGINT. Returns whether the debugger has used the key. It leaves a second Ctrl-C
+  /// in quick succession to the caller.
+  bool interrupt();
+  /// Gives the terminal back, since the process is about to be suspended.
+  void suspend();
+
+ private:
+  void check();
+  void connect();
+  void set_available(bool available);
+  void send(const FromViewer& message);
+  void handle(const Take& message);
+  void handle(const Text& message);
+  void handle(const Prompt& message);
+  void handle(const Release& message);
+  void read_keys();
+  void edit();
+  void drop_prompt();
+  void draw(const Drawing& drawing);
+
+  EventLoop& loop_;
+  Options options_;
+  Keyboard keyboard_;
+  const launcher::Window window_;
+  std::optional<FdWatcher> key_watcher_;
+  /// For a terminal that shows none of the job's output.
+  launcher::Screen own_screen_;
+  std::optional<launcher::AsyncWriter> own_writer_;
+
+  Fd socket_;
+  std::optional<protocol::Channel> channel_;
+  bool available_ = false;
+
+  std::optional<uint64_t> turn_;
+  bool prompting_ = false;
+  LineEditor editor_;
+  std::string typed_ahead_;
+  TimePoint released_at_;
+  std::optional<TimePoint> interrupted_at_;
+  Timer checker_;
+};
+
+}  // namespace hvdrun::debug

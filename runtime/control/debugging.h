@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/clock.h"
+
+/// While a rank is at a breakpoint, each agent of the job keeps a marker file, and stall limits
+/// pause. Both functions may be called from any thread, and cost a system call.
+namespace hvdrun::runtime {
+
+bool is_being_debugged();
+
+/// The latest time at which either function found the marker, this call included.
+TimePoint last_debugged();
+
+}  // namespace hvdrun::runtime
