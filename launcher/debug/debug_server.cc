@@ -53,8 +53,6 @@ void DebugServer::receive(int agent, const protocol::FromDebugger& message) {
 
 void DebugServer::handle(Position session, Stopped& message) {
   session->stop = std::move(message);
-  session->introduction.clear();
-  session->introduced = false;
   if (&*session == holder_) {
     step_timer_.cancel();
     step_is_long_ = false;
@@ -80,6 +78,8 @@ void DebugServer::handle(Position session, const Prompt& message) {
 void DebugServer::handle(Position session, const Running&) {
   session->stop.reset();
   session->prompt.reset();
+  session->introduction.clear();
+  session->introduced = false;
   if (&*session == holder_) {
     step_timer_.after(kLongStep, [this] {
       step_is_long_ = true;

@@ -10,5 +10,6 @@ hvdrun_test(launcher_test
     plain_text_test.cc
     restart_rules_test.cc
     roll_calls_test.cc
+    screen_test.cc
     shutdown_test.cc
   LINKS hvdrun_launcher_mpi hvdrun_launcher_restart)

@@ -56,6 +56,8 @@ def _redirect(pdb: ModuleType) -> None:
         debugger = Debugger.of_this_thread()
         if debugger.interacting:
             return  # A command at the prompt has run into another breakpoint.
+        # It may still be tracing, and would then stop inside its own set_trace.
+        sys.settrace(None)
         chosen = debugger if debugger.session.open() else pdb.Pdb()
         if header is not None:
             chosen.message(header)

@@ -18,7 +18,7 @@ _STOPPED, _TEXT, _PROMPT, _RUNNING, _SWITCH, _QUIT = range(6)
 _LINE, _LEAVE = range(2)
 
 # Nothing slows a debugger's output down on its way, so an endless command must not fill memory.
-_MOST_CHARACTERS = 4 << 20
+_MOST_CHARACTERS = 1 << 20
 
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
