@@ -7,7 +7,7 @@ from tests.support.terminal import Terminal
 
 PRELUDE = """\
 import os, sys, time
-rank = int(os.environ["RANK"])
+rank = int(os.environ["HOROVOD_RANK"])
 def wait_for(name):
     while not os.path.exists(name):
         time.sleep(0.01)
