@@ -12,6 +12,7 @@ namespace {
 struct MessageFile {
   std::mutex mutex;
   std::string path;
+  std::function<void(std::string_view)> listener;
 };
 
 /// It is never destroyed, since another thread may log while the process exits.
@@ -27,8 +28,14 @@ void save_messages_in(std::string path) {
   message_file().path = std::move(path);
 }
 
+void copy_messages_to(std::function<void(std::string_view)> listener) {
+  const std::lock_guard lock(message_file().mutex);
+  message_file().listener = std::move(listener);
+}
+
 void save_message(std::string_view text) {
   std::unique_lock lock(message_file().mutex);
+  if (message_file().listener) message_file().listener(text);
   const std::string path = message_file().path;
   lock.unlock();
   if (path.empty()) return;

@@ -10,7 +10,7 @@
 #include "cli/options/command_line.h"
 #include "cli/render/help.h"
 #include "launcher/protocol/environment.h"
-#include "launcher/spec/start_failure.h"
+#include "launcher/run/run_job.h"
 #include "launcher/spec/wording.h"
 
 namespace hvdrun::cli {
@@ -55,13 +55,11 @@ int run_on_job(const CommandLine& line, Format format) {
   }
   if (options.dry_run) return print(dry_run(as_it_starts(job), format));
   if (options.subcommand == Subcommand::kCheck) return print(check(as_it_starts(job), format));
-  if (options.subcommand == Subcommand::kBench) {
-    return launch(bench_job(job, format), options.python_call);
-  }
+  if (options.subcommand == Subcommand::kBench) return launch(bench_job(job, format), options);
   if (format == Format::kJson) {
     throw InputError("--json goes with `hvdrun check`, `hvdrun bench` or --dry-run");
   }
-  return launch(job, options.python_call);
+  return launch(job, options);
 }
 
 int run(std::span<const std::string> words) {
@@ -74,15 +72,11 @@ int run(std::span<const std::string> words) {
   if (options.help) return print({help_text(line.command())});
   if (options.version) return print({HVDRUN_VERSION "\n"});
   const Format format = options.json ? Format::kJson : Format::kText;
-  if (options.subcommand == Subcommand::kStatus) return show_status(options.status, format);
+  if (options.subcommand == Subcommand::kStatus) return show_status(options, format);
+  if (options.subcommand == Subcommand::kAttach) return attach(options);
+  if (options.subcommand == Subcommand::kLogs) return show_logs(options);
+  if (options.subcommand == Subcommand::kStop) return stop_job(options);
   return run_on_job(line, format);
-}
-
-int status_for(const std::exception& error) {
-  if (const auto* failure = dynamic_cast<const launcher::StartFailure*>(&error)) {
-    return failure->status();
-  }
-  return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInputStatus : 1;
 }
 
 }  // namespace
@@ -94,6 +88,6 @@ int main(int argc, char** argv) {
     return cli::run(std::vector<std::string>(argv + (argc > 0), argv + argc));
   } catch (const std::exception& error) {
     launcher::announce(error.what());
-    return cli::status_for(error);
+    return launcher::status_for(error);
   }
 }

@@ -54,6 +54,14 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(wanted, items)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def records_outside_the_real_home(tmp_path_factory):
+    """For jobs that inherit this process's environment. `clean_env` has a home of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def full(pytestconfig):
     """Whether to run whole matrices instead of a slice."""

@@ -7,7 +7,10 @@ hvdrun_component(cli/commands
     gpu_routes.cc
     judge.cc
     launch.cc
+    log_view.cc
     planning.cc
     python_call.cc
     status.cc
+    stop.cc
+    view.cc
   USES cli/render launcher/run)

@@ -15,11 +15,14 @@ struct Outcome {
   int status = 0;
 };
 
-/// Runs the job and returns its exit status. `python_call` is the folder of hvdrun.run(), if any.
-int launch(const launcher::JobSpec& job, const std::optional<std::string>& python_call);
+/// Runs the job and returns its exit status.
+int launch(const launcher::JobSpec& job, const Options& options);
 
-/// Prints as it goes, and returns the exit status.
-int show_status(const StatusOptions& options, Format format);
+/// These four print as they go, and return the exit status.
+int show_status(const Options& options, Format format);
+int attach(const Options& options);
+int show_logs(const Options& options);
+int stop_job(const Options& options);
 
 /// Connects to the hosts only if their slots depend on their GPUs.
 Outcome dry_run(const launcher::JobSpec& job, Format format);

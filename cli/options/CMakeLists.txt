@@ -11,6 +11,7 @@ hvdrun_component(cli/options
     config_file.cc
     flags.cc
     host_choice.cc
+    job_commands.cc
     join_choice.cc
     python_program.cc
     request.cc

@@ -29,6 +29,7 @@ enum class Origin {
   kNew,
   kShared,  ///< One of hvdrun's own, which torchrun has too.
   kTorchrun,
+  kLater,  ///< One of hvdrun's own that is looked up last, as it starts like an earlier one.
 };
 
 /// Goes before each value that is passed to Command::parse(). CLI11 would otherwise give values

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/typed_text.h"
 #include "cli/options/host_choice.h"
+#include "cli/options/job_commands.h"
 #include "cli/options/torchrun_flags.h"
 #include "cli/options/tuning.h"
 #include "discovery/plan/rank_plan.h"
@@ -291,11 +292,6 @@ void add_controller_flags(Command& command, JobSpec& job) {
               "Replaces mpirun's binding options.", mpi_only);
 }
 
-void add_help_flag(Command& command, Options& options) {
-  command.add(kHorovod, "-h --help", sets(options.help, true), "Print this text.",
-              {.stands_alone = true});
-}
-
 void add_information_flags(Command& command, Options& options) {
   command.start_group("Information");
   command.add(kNew, "--dry-run", sets(options.dry_run, true),
@@ -338,29 +334,7 @@ void add_subcommands(Command& root, Options& options) {
                            .arguments = "[flags]",
                            .summary = "measures them and names a slow host or link.",
                            .describes_job = true});
-
-  Command& status =
-      add(Subcommand::kStatus,
-          {.name = "status",
-           .arguments = "[--stacks] [--json] [--watch] [--all] [PID]",
-           .summary = "shows what the ranks of a running job are waiting for.",
-           .notes = "It shows the jobs that you have started from this machine, or the one whose\n"
-                    "launcher has that process id.\n"});
-  status.start_group("Flags of hvdrun status");
-  status.add(kNew, "--stacks", sets(options.status.stacks, true),
-             "Show where each rank is in its program, with like ranks together.");
-  status.add(kNew, "--json", sets(options.json, true),
-             "Print JSON; with --watch, one document to a line.");
-  status.add(kNew, "--watch", sets(options.status.watch, true),
-             "Repeat every 2 seconds, until the jobs have ended.");
-  status.add(kNew, "--all", sets(options.status.all_ranks, true),
-             "List every rank of a large job.");
-  add_help_flag(status, options);
-  const auto process_id = [&status](const Value& value) {
-    if (!is_digits(value.text) || value.text.size() > 9) status.refuse(value.text);
-    return whole_number(0, INT_MAX).read(value);
-  };
-  status.add_operand(into(options.status.pid, Type<int>{"PID", process_id}));
+  add_job_commands(root, options);
 }
 
 constexpr char kExamples[] = R"(Examples:
@@ -369,6 +343,7 @@ constexpr char kExamples[] = R"(Examples:
   hvdrun -H 'gpu[01-16]' python train.py           one rank for every GPU
   hvdrun --nproc-per-node 8 train.py               as with torchrun
   hvdrun --mpi --hostfile hosts python train.py    through MPI
+  hvdrun --detach --name big python train.py       go on without this terminal
   hvdrun check --hostfile hosts                    are the hosts ready?
   hvdrun --dry-run -np 6 --hostfile hosts          where would each rank run?
 )";
@@ -402,6 +377,7 @@ std::unique_ptr<Command> declare_command(Options& options) {
   add_restart_flags(*root, options.job.restarts);
   add_elastic_flags(*root, options);
   add_output_flags(*root, options);
+  add_detach_flags(*root, options);
   add_transport_flags(*root, options);
   add_network_flags(*root, options.job);
   add_controller_flags(*root, options.job);

@@ -9,13 +9,24 @@
 
 namespace hvdrun::cli {
 
-enum class Subcommand { kNone, kCheck, kBench, kStatus };
+enum class Subcommand { kNone, kCheck, kBench, kStatus, kAttach, kLogs, kStop };
 
 struct StatusOptions {
   bool stacks = false;
   bool watch = false;
   bool all_ranks = false;
-  std::optional<int> pid;
+  bool recent = false;
+};
+
+/// For `hvdrun attach` and `hvdrun logs`.
+struct ViewOptions {
+  bool follow = false;
+  /// Nothing stands for all ranks, with the launcher's own messages.
+  std::optional<std::vector<int>> ranks;
+  /// How many of the lines so far to show. Nothing stands for the command's default.
+  std::optional<int64_t> tail;
+  bool no_prefix = false;
+  bool timestamps = false;
 };
 
 /// Of each of these groups of flags, a command may have only one.
@@ -108,7 +119,14 @@ struct Options {
   bool json = false;
   /// The folder through which hvdrun.run() passes its function and results.
   std::optional<std::string> python_call;
+  bool detach = false;
+  std::string name;
+
+  /// The id, name or process id that status, attach, logs or stop was given.
+  std::optional<std::string> chosen_job;
   StatusOptions status;
+  ViewOptions view;
+  bool kill = false;
 
   HostOptions hosts;
   JoinFlags join;

@@ -36,11 +36,12 @@ std::vector<Match> matches_of(const std::string& word, const Command& command) {
   const auto after_equals = equals == kNone ? std::nullopt : std::optional(word.substr(equals + 1));
   std::vector<Match> horovods;
   std::vector<Match> ours;
-  std::vector<Match> torchruns;
+  std::vector<Match> last;
   for (const Flag* flag : command.flags()) {
-    std::vector<Match>& loose = flag->origin == Origin::kHorovod    ? horovods
-                                : flag->origin == Origin::kTorchrun ? torchruns
-                                                                    : ours;
+    const bool comes_last = flag->origin == Origin::kTorchrun || flag->origin == Origin::kLater;
+    std::vector<Match>& loose = flag->origin == Origin::kHorovod ? horovods
+                                : comes_last                     ? last
+                                                                 : ours;
     const bool is_internal = flag->origin == Origin::kNew && flag->extras.hidden;
     for (const std::string& spelling : all_spellings(*flag)) {
       if (spelling == typed) return {{flag, spelling, after_equals}};
@@ -53,7 +54,7 @@ std::vector<Match> matches_of(const std::string& word, const Command& command) {
     }
   }
   if (!horovods.empty()) return horovods;
-  return ours.empty() ? torchruns : ours;
+  return ours.empty() ? last : ours;
 }
 
 [[noreturn]] void unknown_flag(const std::string& word, const Command& command) {

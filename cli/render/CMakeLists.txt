@@ -6,9 +6,10 @@ hvdrun_component(cli/render
     help.cc
     json_output.cc
     rank_text.cc
+    record_text.cc
     stacks_text.cc
     status_text.cc
     table.cc
     traits.cc
-  USES cli/options launcher/hosts launcher/status
+  USES cli/options launcher/hosts launcher/record launcher/status
   LINKS nlohmann_json::nlohmann_json)

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/render/rank_text.h"
+#include "cli/render/record_text.h"
 
 namespace hvdrun::cli {
 namespace {
@@ -193,12 +194,40 @@ std::string status_json(const std::vector<launcher::JobStatus>& jobs,
       ranks.push_back(std::move(entry));
     }
     for (const int rank : launcher::stragglers_of(job)) ranks[rank]["straggler"] = true;
-    document["jobs"].push_back({{"pid", job.pid},
+    document["jobs"].push_back({{"id", job.label.id},
+                                {"name", or_null(job.label.name)},
+                                {"pid", job.pid},
                                 {"program", job.program},
                                 {"running_seconds", job.running_seconds},
                                 {"ranks", ranks}});
   }
   return text_of(document, options.watch ? -1 : 2);
+}
+
+std::string records_json(const std::vector<record::FoundJob>& jobs) {
+  const auto time = [](std::optional<double> when) { return when ? Json(*when) : Json(); };
+  Json document = {{"jobs", Json::array()}};
+  for (const record::FoundJob& job : jobs) {
+    const record::JobRecord& record = job.record;
+    document["jobs"].push_back({{"id", record.id},
+                                {"name", or_null(record.name)},
+                                {"state", state_word(job)},
+                                {"status", record.ended ? Json(record.status) : Json()},
+                                {"failure", or_null(record.failure)},
+                                {"command", record.command},
+                                {"directory", record.directory},
+                                {"hosts", record.hosts},
+                                {"size", record.ranks},
+                                {"restarts", record.restarts},
+                                {"detached", record.detached},
+                                {"launcher_host", record.launcher.host},
+                                {"pid", record.launcher.pid},
+                                {"launched", record.launched},
+                                {"started", time(record.started)},
+                                {"ended", time(record.ended)},
+                                {"folder", job.folder.path()}});
+  }
+  return text_of(document);
 }
 
 }  // namespace hvdrun::cli

@@ -6,7 +6,10 @@
 namespace hvdrun::cli {
 
 std::string job_heading(const launcher::JobStatus& job) {
-  return sformat("job {}: {}, {}, running for {:.0f} s\n", job.pid, printable(job.program),
+  const auto& [id, name] = job.label;
+  const std::string label =
+      id.empty() ? "" : sformat("{}{}, process ", id, name.empty() ? "" : " (" + name + ")");
+  return sformat("job {}{}: {}, {}, running for {:.0f} s\n", label, job.pid, printable(job.program),
                  count_of(job.ranks.size(), "rank"), job.running_seconds);
 }
 

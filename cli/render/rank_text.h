@@ -12,7 +12,7 @@ using launcher::frame_text;
 using launcher::place_of;
 using launcher::printable;
 
-/// "job 23: python, 4 ranks, running for 5 s", as a line.
+/// "job c41d7be09a3f5e12 (big), process 23: python, 4 ranks, running for 5 s", as a line.
 std::string job_heading(const launcher::JobStatus& job);
 
 /// "running", "sleeping" or "stopped", for a state letter of ps.

@@ -39,8 +39,7 @@ bool wants_colour(const Environment& environment) {
 }
 
 /// In the form of asctime(), as horovodrun has it.
-std::string timestamp() {
-  const std::time_t now = std::time(nullptr);
+std::string timestamp(std::time_t now) {
   std::tm parts{};
   ::localtime_r(&now, &parts);
   char text[64];
@@ -102,7 +101,7 @@ std::array<Console::Destination*, 2> Console::destinations(protocol::ProcessId i
 
 std::string Console::prefix(protocol::ProcessId id, std::optional<int> rank, Stream stream,
                             bool colour) const {
-  std::string text = spec_.output.timestamps ? timestamp() : "";
+  std::string text = spec_.output.timestamps ? timestamp(time_.value_or(std::time(nullptr))) : "";
   if (!spec_.output.prefix || !rank) return text.empty() ? text : text + " ";
   text += torchrun_logs_.prefix(id, stream)
               .value_or(sformat("[{}]<{}>:", *rank, kStreamNames[static_cast<int>(stream)]));
@@ -119,6 +118,7 @@ void Console::emit(Destination& destination, Step step) {
 
 void Console::write(const protocol::Output& output, std::optional<int> rank,
                     EventLoop::Callback written) {
+  if (copy_) copy_->write(output, rank, destinations(output.id, rank, output.stream)[0] != nullptr);
   for (Destination* destination : destinations(output.id, rank, output.stream)) {
     if (!destination) continue;
     emit(*destination, [&](LineMerger& merger, std::string& out) {
@@ -150,6 +150,7 @@ void Console::tick() {
 }
 
 void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
+  if (copy_) copy_->end_lines(id, rank);
   for (const Stream stream : {Stream::kStdout, Stream::kStderr}) {
     for (Destination* destination : destinations(id, rank, stream)) {
       if (!destination) continue;

@@ -11,6 +11,7 @@
 #include "launcher/output/async_writer.h"
 #include "launcher/output/line_merger.h"
 #include "launcher/output/log_folder.h"
+#include "launcher/output/output_copy.h"
 #include "launcher/output/torchrun_logs.h"
 #include "launcher/protocol/messages.h"
 #include "launcher/spec/job_spec.h"
@@ -25,6 +26,10 @@ class Console {
   /// folder of either flag cannot be made.
   Console(EventLoop& loop, const JobSpec& spec, std::function<void()> closed);
 
+  void copy_to(OutputCopy& copy) { copy_ = &copy; }
+  /// For showing a log: the time that timestamps give from now on.
+  void set_time(time_t time) { time_ = time; }
+
   /// Prepares for so many ranks. Call it again when the job grows or restarts. Throws InputError if
   /// the log files cannot be made.
   void open(int ranks);
@@ -32,6 +37,7 @@ class Console {
   void starting(const protocol::Spawn& spawn, const std::string& host,
                 const std::string& host_name) {
     torchrun_logs_.start(spawn, host, host_name);
+    if (copy_) copy_->starting(spawn, host);
   }
   void exited(const protocol::Exit& exit) { torchrun_logs_.finish(exit); }
 
@@ -75,6 +81,8 @@ class Console {
 
   const JobSpec& spec_;
   std::function<void()> closed_;
+  OutputCopy* copy_ = nullptr;
+  std::optional<time_t> time_;
   /// One if stdout and stderr are the same file, whose lines must then take turns.
   std::deque<Destination> streams_;
   std::optional<LogFolder> folder_;

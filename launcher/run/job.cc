@@ -11,7 +11,6 @@
 #include "launcher/job/fixed_policy.h"
 #include "launcher/mpi/tasks.h"
 #include "launcher/protocol/signal_name.h"
-#include "launcher/protocol/token.h"
 #include "launcher/run/own_process.h"
 #include "launcher/spec/start_failure.h"
 #include "launcher/spec/wording.h"
@@ -88,14 +87,17 @@ HostSelection::Options selection_options(const JobSpec& spec) {
 
 }  // namespace
 
-Job::Job(JobSpec spec, rendezvous::Store& store, std::optional<net::Listener> port)
+Job::Job(JobSpec spec, rendezvous::Store& store, History& history,
+         std::optional<net::Listener> port)
     : spec_(std::move(spec)),
       store_(store),
+      history_(history),
       signals_(loop_, handled_signals(), [this](int signal) { on_signal(signal); }),
       console_(loop_, spec_, [this] { on_output_closed(); }),
       timer_(loop_),
       rules_(spec_.restarts.limit),
-      attempt_{.job_id = protocol::make_token()} {
+      attempt_{.job_id = history.id()} {
+  console_.copy_to(history_);
   if (!port) return;
   leader_.emplace(loop_, spec_, std::move(*port));
   if (runs_on_copies(spec_)) spec_.transport.route = &*leader_;
@@ -106,6 +108,7 @@ Outcome Job::run() {
   for (;; store_ = preset) {
     const Outcome outcome = try_attempt();
     console_.end_attempt();
+    history_.end_attempt();
     const std::optional<Duration> delay = plan_restart(outcome);
     if (!delay) return finish(outcome);
     flush_output();
@@ -191,6 +194,7 @@ Outcome Job::run_ranks(HostPool& pool, Layout layout) {
   }
   if (spec_.verbose) describe_layout(pool, layout, tasks);
   for (const JobHost& host : layout.hosts) record_.hosts.push_back(host.name);
+  history_.grow_to(static_cast<int>(layout.plan.size()));
 
   FixedPolicy policy(std::move(layout), std::move(tasks), method);
   if (supply_ && supply_->selection().can_lose_a_host()) policy.double_check(rules_.doubted_host());
@@ -208,6 +212,7 @@ Outcome Job::run_ranks(HostPool& pool, Layout layout) {
 Outcome Job::run_elastic() {
   HostPool pool(loop_, spec_, HostPool::Purpose::kJob);
   console_.open(spec_.elastic->start_size);
+  history_.grow_to(spec_.elastic->start_size);
   elastic::ElasticPolicy policy(spec_, attempt_, Clock::now(), std::random_device()());
   Supervisor supervisor(spec_, pool, policy, kDirectStart, store_, console_);
   std::optional<elastic::DiscoveryScript> script;
@@ -267,6 +272,7 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
 
   note_downtime(outcome);
   attempt_.restarts = rules_.restarts();
+  history_.restarted(attempt_.restarts);
   console_.report(outcome.report);
   if (!verdict.acquitted.empty()) console_.announce(acquittal(verdict.acquitted));
   console_.announce(sformat("restart {} of {}", attempt_.restarts, spec_.restarts.limit));
@@ -325,6 +331,8 @@ Outcome Job::finish(Outcome outcome) {
   flush_output();
   if (outcome.status == 0) outcome.status = console_.lost_output() ? 1 : late_status_;
   if (leader_) leader_->dismiss_all(outcome);
+  // Signals are still handled here, so none can end the launcher before its status is saved.
+  history_.finish(outcome, stop_signal_);
   return outcome;
 }
 

@@ -9,6 +9,7 @@
 #include "launcher/join/leader.h"
 #include "launcher/restart/host_supply.h"
 #include "launcher/restart/restart_rules.h"
+#include "launcher/run/history.h"
 
 namespace hvdrun::launcher {
 
@@ -16,7 +17,7 @@ namespace hvdrun::launcher {
 class Job {
  public:
   /// With `port`, it leads the other copies of hvdrun from there.
-  Job(JobSpec spec, rendezvous::Store& store, std::optional<net::Listener> port);
+  Job(JobSpec spec, rendezvous::Store& store, History& history, std::optional<net::Listener> port);
 
   Outcome run();
 
@@ -60,6 +61,7 @@ class Job {
 
   JobSpec spec_;
   rendezvous::Store& store_;
+  History& history_;
   EventLoop loop_;
   SignalWatcher signals_;
   Console console_;

@@ -30,13 +30,21 @@ struct RankRow {
 /// What `hvdrun status` asks for. It is sent as one byte.
 enum class StatusRequest : char { kTable = 't', kStacks = 's' };
 
+/// What the job's record knows it by.
+struct JobLabel {
+  std::string id;
+  std::string name;  ///< May be empty.
+  HVDRUN_WIRE_FIELDS(id, name)
+};
+
 /// A running job, as its launcher tells `hvdrun status`.
 struct JobStatus {
   int pid = 0;
   std::string program;  ///< Without its arguments, which may hold secrets.
   double running_seconds = 0;
   std::vector<RankRow> ranks;
-  HVDRUN_WIRE_FIELDS(pid, program, running_seconds, ranks)
+  JobLabel label;
+  HVDRUN_WIRE_FIELDS(pid, program, running_seconds, ranks, label)
 };
 
 /// The ranks that the others wait for: those that have waited far less than most, those that are

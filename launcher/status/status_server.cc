@@ -114,7 +114,8 @@ void StatusServer::end_part(ClientRef client) {
 JobStatus StatusServer::gather(const Client& client) const {
   JobStatus status{.pid = ::getpid(),
                    .program = job_.program,
-                   .running_seconds = to_seconds(Clock::now() - started_)};
+                   .running_seconds = to_seconds(Clock::now() - started_),
+                   .label = own_label()};
   for (const InspectedRank& rank : client.later) {
     RankRow row{.host = rank.host,
                 .snapshot = rank.snapshot,

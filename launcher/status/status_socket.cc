@@ -14,6 +14,8 @@ namespace {
 
 constexpr int kAnswerSeconds = 10;
 
+JobLabel label_of_process;
+
 /// The version keeps apart releases whose encodings may differ.
 std::string name_prefix() { return sformat("hvdrun-status/{}/{}/", HVDRUN_VERSION, ::geteuid()); }
 
@@ -29,6 +31,9 @@ Fd open_at(int pid, int flags, decltype(::connect) call) {
 Fd if_own_user(Fd socket) { return is_own_user(socket) ? std::move(socket) : Fd(); }
 
 }  // namespace
+
+void set_own_label(JobLabel label) { label_of_process = std::move(label); }
+const JobLabel& own_label() { return label_of_process; }
 
 Fd listen_for_status() {
   Fd socket = open_at(::getpid(), SOCK_NONBLOCK, ::bind);

@@ -10,6 +10,10 @@
 /// leaves no file, and both ends talk only to their own user.
 namespace hvdrun::launcher {
 
+/// A process runs one job, so the label belongs to the process as its socket does.
+void set_own_label(JobLabel label);
+const JobLabel& own_label();
+
 /// Non-blocking. Empty if the name is taken.
 Fd listen_for_status();
 /// Non-blocking. Empty if nobody, or another user, was there.

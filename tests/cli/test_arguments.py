@@ -48,6 +48,7 @@ def test_a_value_arrives_as_it_was_typed(hvdrun, value):
 def test_an_abbreviation_means_horovodruns_flag_before_ours(hvdrun):
     assert "--elastic-timeout has no effect" in hvdrun("-np", 1, "--e", 5, "true").stderr
     assert hvdrun.variables("--en", "A=1")["A"] == "1"
+    assert hvdrun.plan("-np", 1, "--de", "cpu") == ["localhost"]
 
 
 def test_a_variable_is_read_only_without_its_flag(hvdrun):
@@ -105,7 +106,14 @@ def test_check_is_a_subcommand_only_as_the_first_word(hvdrun):
         ("--watch true", "unknown flag '--watch'"),
         ("status --verbose", "status does not take '--verbose'"),
         ("status 1 --all 2", "status does not take '2'"),
-        ("status check", "status does not take 'check'"),
+        ("status a/b", "status does not take 'a/b'"),
+        ("status --recent --watch", "--recent shows records"),
+        ("stop a b", "stop does not take 'b'"),
+        ("attach --follow", "attach does not take '--follow'"),
+        ("logs --rank x", "--rank: expected ranks as in 0,4-7"),
+        ("logs --tail -1", "--tail: expected a whole number"),
+        ("--name 123 true", "'123' cannot name a job"),
+        ("--name ../a true", "'../a' cannot name a job"),
         ("--blacklist-cooldown-range 1 true", "expected a whole number"),
     ],
 )

@@ -25,6 +25,7 @@ def test_the_man_page_renders_without_warnings(run, prefix):
     assert run("sh", "-c", f"groff -man -ww -z {page} 2>&1") == ""
     text = run("groff", "-man", "-Tascii", "-P-cbou", page)
     assert "-np, --num-proc N" in text
+    assert "hvdrun attach [" in text and "Flags of hvdrun logs" in text
     assert "255 for a host" in " ".join(text.split())
 
 
@@ -35,6 +36,9 @@ def test_the_man_page_renders_without_warnings(run, prefix):
         ("hvdrun check -H a:1,b:2 --dry", ["--dry-run"]),
         ("hvdrun benc", ["bench"]),
         ("hvdrun status --wa", ["--watch"]),
+        ("hvdrun logs --fol", ["--follow"]),
+        ("hvdrun stop --k", ["--kill"]),
+        ("hvdrun atta", ["attach"]),
         ("hvdrun --hostfile ", []),
         ("hvdrun -np 2 python --hostf", []),
     ],

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/options/command.h"
+#include "cli/options/options.h"
+
+/// The flags and subcommands with which a user leaves a job and comes back to it.
+namespace hvdrun::cli {
+
+/// --detach and --name.
+void add_detach_flags(Command& command, Options& options);
+
+/// status, attach, logs and stop.
+void add_job_commands(Command& root, Options& options);
+
+/// Each subcommand with flags of its own needs this too.
+void add_help_flag(Command& command, Options& options);
+
+}  // namespace hvdrun::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/wire.h"
+
+/// A segment of a log is a line with kLogMagic and the version, and then frames of base/framing.h
+/// that each hold a LogEntry. Any change to these bytes needs a new version.
+namespace hvdrun::record {
+
+inline constexpr std::string_view kLogMagic = "hvdrun-log ";
+inline constexpr int kLogVersion = 1;
+/// Longer output is split into several entries.
+inline constexpr size_t kLongestEntryText = 32 << 10;
+
+/// Which process and stream an entry is from.
+struct LogSource {
+  bool is_helper = false;  ///< As for protocol::ProcessId, with `process`.
+  int32_t process = 0;
+  std::optional<int32_t> rank;
+  bool is_stderr = false;
+  bool hidden = false;  ///< A flag such as --show-ranks kept it off the terminal.
+  HVDRUN_WIRE_FIELDS(is_helper, process, rank, is_stderr, hidden)
+};
+
+struct LogEntry {
+  enum class Kind : uint8_t {
+    kOutput = 0,        ///< What a process wrote, which need not be whole lines.
+    kMessage = 1,       ///< What the launcher printed itself.
+    kProcessEnded = 2,  ///< Its unfinished lines will get no more text.
+    kAttemptEnded = 3,  ///< The same for all processes.
+  };
+
+  Kind kind = Kind::kOutput;
+  /// How many bytes of text the job had logged before. A jump shows that some were dropped.
+  uint64_t position = 0;
+  int64_t time = 0;  ///< Seconds since 1970.
+  LogSource source;
+  std::string text;
+  HVDRUN_WIRE_FIELDS(kind, position, time, source, text)
+};
+
+}  // namespace hvdrun::record

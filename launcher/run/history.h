@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "launcher/job/outcome.h"
+#include "launcher/output/output_copy.h"
+#include "launcher/record/recorder.h"
+#include "launcher/run/detachment.h"
+#include "launcher/run/run_job.h"
+
+namespace hvdrun::launcher {
+
+/// Gives the Recorder what happens in this process's job, the launcher's own messages included.
+/// A process has one at most. Use it from the loop's thread.
+class History : public OutputCopy {
+ public:
+  /// With `options.detach` it forks as Detachment does. Throws InputError for a bad log limit.
+  History(const JobSpec& spec, const RunOptions& options);
+  ~History() override;
+
+  /// Creates the record. A copy of hvdrun that only follows another never calls this.
+  void begin();
+  /// Ranks get it as HVDRUN_JOB_ID.
+  [[nodiscard]] const std::string& id() const { return first_record_.id; }
+
+  void starting(const protocol::Spawn& spawn, const std::string& host) override;
+  void write(const protocol::Output& output, std::optional<int> rank, bool shown) override;
+  void end_lines(protocol::ProcessId id, std::optional<int> rank) override;
+  void end_attempt();
+  void grow_to(int ranks);
+  void restarted(int restarts);
+  /// Waits for the disk, within limits. Only the first call counts. `stop_signal` is the one that
+  /// told the launcher to end the job, or 0.
+  void finish(const Outcome& outcome, int stop_signal);
+
+ private:
+  record::JobRecord first_record_;
+  const record::Places places_;
+  const record::LogLimits limits_;
+  std::optional<Detachment> detachment_;
+  std::optional<record::Recorder> recorder_;
+  /// What --detach prints: the id, or the process id if there is no record to find the job by.
+  std::string handle_;
+  std::set<std::string> hosts_;
+  int ranks_ = 0;
+};
+
+}  // namespace hvdrun::launcher
