@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/log_view.h"
+#include "launcher/debug/attached_prompt.h"
 #include "launcher/record/job_choice.h"
 #include "launcher/run/own_process.h"
 #include "launcher/spec/start_failure.h"
@@ -56,6 +57,8 @@ class Viewer {
         console_(loop_, spec_, [this] { leave(attached_ ? 128 + SIGPIPE : 0); }) {
     view_.emplace(loop_, console_, job, std::move(choice),
                   [this](const FoundJob& last) { on_end(last); });
+    if (attached_ && job.record.launcher.is_alive())
+      prompt_.emplace(loop_, console_, job.record.launcher.pid);
   }
 
   int run() {
@@ -65,6 +68,7 @@ class Viewer {
 
  private:
   void on_end(const FoundJob& job) {
+    prompt_.reset();
     int status = attached_ ? job.record.status : 0;
     if (job.state != JobState::kRunning && job.state != JobState::kEnded) {
       console_.announce(sformat("job {} is lost: {}", id_, record::describe_loss(job)));
@@ -75,6 +79,8 @@ class Viewer {
   }
 
   void on_interrupt() {
+    if (prompt_ && prompt_->interrupt()) return;
+    prompt_.reset();
     view_.reset();
     console_.end_attempt();
     if (attached_ && !ended_) {
@@ -98,6 +104,7 @@ class Viewer {
   launcher::Console console_;
   Timer timer_{loop_};
   std::optional<LogView> view_;
+  std::optional<debug::AttachedPrompt> prompt_;
   bool ended_ = false;
   int status_ = 0;
 };

@@ -1,5 +1,6 @@
 hvdrun_component(launcher/debug
   SOURCES
+    attached_prompt.cc
     debug_server.cc
     debug_socket.cc
     keyboard.cc

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "base/net.h"
 #include "base/plain_text.h"
 #include "launcher/inspection/place_text.h"
 
@@ -229,9 +230,10 @@ void DebugServer::remind(Duration wait) {
   const Session* const first = next_waiting();
   if (!first || viewers_.any()) return;
   const std::string others = others_than(*first);
-  job_.announce(sformat("{}{}\n  For the debugger's prompt, run this in a terminal: {}",
-                        headline(*first), others.empty() ? "" : "\n  Also stopped: " + others + ".",
-                        job_.attach_command()));
+  job_.announce(
+      sformat("{}{}\n  For the debugger's prompt, run this in a terminal on {}: hvdrun attach {}",
+              headline(*first), others.empty() ? "" : "\n  Also stopped: " + others + ".",
+              net::own_host_name(), job_.job_id()));
   reminder_.after(wait, [this, wait] { remind(std::min(2 * wait, kLongestReminder)); });
 }
 

@@ -24,8 +24,7 @@ class DebugServer {
     std::function<void(bool paused)> pause;
     /// Must lead to end().
     std::function<void(const std::string& report)> quit;
-    /// The command that brings the prompt to a terminal.
-    std::function<std::string()> attach_command;
+    std::function<std::string()> job_id;
   };
 
   DebugServer(EventLoop& loop, Job job);

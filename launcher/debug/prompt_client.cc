@@ -16,13 +16,14 @@ constexpr Duration kDoublePress = 1s;
 
 }  // namespace
 
-PromptClient::PromptClient(EventLoop& loop, Options options)
+PromptClient::PromptClient(EventLoop& loop, launcher::Console& console, std::function<Fd()> connect)
     : loop_(loop),
-      options_(std::move(options)),
-      window_(launcher::window_of(keyboard_.fd(), options_.term)),
+      console_(console),
+      connect_(std::move(connect)),
+      window_(launcher::window_of(keyboard_.fd(), console.terminal_type())),
       own_screen_({.terminal = true}, window_),
       checker_(loop) {
-  if (keyboard_.fd() < 0) return;
+  if (!has_terminal()) return;
   key_watcher_.emplace(loop, keyboard_.fd());
   check();
 }
@@ -38,7 +39,7 @@ void PromptClient::check() {
 }
 
 void PromptClient::connect() {
-  socket_ = options_.connect();
+  socket_ = connect_();
   if (!socket_) return;
   const auto frame = [this](std::string_view bytes) {
     std::visit([this](const auto& held) { handle(held); }, wire::decode<ToViewer>(bytes));
@@ -141,8 +142,8 @@ bool PromptClient::interrupt() {
   return true;
 }
 
-void PromptClient::draw(const Drawing& drawing) {
-  if (options_.draw(drawing)) return;
+void PromptClient::draw(const launcher::Drawing& drawing) {
+  if (console_.draw(drawing)) return;
   std::string out;
   drawing(own_screen_, out);
   if (!own_writer_) own_writer_.emplace(loop_, [](int, int) {});

@@ -8,7 +8,7 @@
 #include "launcher/debug/line_editor.h"
 #include "launcher/debug/messages.h"
 #include "launcher/output/async_writer.h"
-#include "launcher/output/screen.h"
+#include "launcher/output/console.h"
 #include "launcher/protocol/channel.h"
 
 namespace hvdrun::debug {
@@ -17,20 +17,12 @@ namespace hvdrun::debug {
 /// nothing if there is no terminal. The process must ignore SIGPIPE. Use it from the loop's thread.
 class PromptClient {
  public:
-  using Drawing = std::function<void(launcher::Screen& screen, std::string& out)>;
-
-  struct Options {
-    /// Opens a connection to the DebugServer. It is called again and again while there is none.
-    std::function<Fd()> connect;
-    /// Draws on the Screen through which the job's output reaches the terminal, and writes the
-    /// result. Returns false if no output goes there, as under `| tee`.
-    std::function<bool(const Drawing&)> draw;
-    std::string term;  ///< The value of TERM.
-  };
-
-  PromptClient(EventLoop& loop, Options options);
+  /// `console` shows the job's output. `connect` opens a connection to the DebugServer, and is
+  /// called again and again while there is none.
+  PromptClient(EventLoop& loop, launcher::Console& console, std::function<Fd()> connect);
   ~PromptClient();
 
+  [[nodiscard]] bool has_terminal() const { return keyboard_.fd() >= 0; }
   /// Call it on SIGINT. Returns whether the debugger has used the key. It leaves a second Ctrl-C
   /// in quick succession to the caller.
   bool interrupt();
@@ -49,14 +41,15 @@ class PromptClient {
   void read_keys();
   void edit();
   void drop_prompt();
-  void draw(const Drawing& drawing);
+  void draw(const launcher::Drawing& drawing);
 
   EventLoop& loop_;
-  Options options_;
+  launcher::Console& console_;
+  std::function<Fd()> connect_;
   Keyboard keyboard_;
   const launcher::Window window_;
   std::optional<FdWatcher> key_watcher_;
-  /// For a terminal that shows none of the job's output.
+  /// For a terminal that shows none of the job's output, as under `| tee`.
   launcher::Screen own_screen_;
   std::optional<launcher::AsyncWriter> own_writer_;
 

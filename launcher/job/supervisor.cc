@@ -1,7 +1,5 @@
 #include "launcher/job/supervisor.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <csignal>
 #include <utility>
@@ -29,11 +27,6 @@ constexpr Duration kSigtermSpread = std::chrono::seconds(1);
 
 uint32_t output_window(size_t ranks) {
   return std::clamp<size_t>((size_t{16} << 20) / ranks, 16 << 10, 512 << 10);
-}
-
-std::string terminal_type(const JobSpec& spec) {
-  const auto found = spec.inherited_environment.find("TERM");
-  return found == spec.inherited_environment.end() ? "" : found->second;
 }
 
 }  // namespace
@@ -66,9 +59,7 @@ Supervisor::Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy,
                     [this](const auto& report) { console_.announce(report); },
                     [this](const auto& report, const auto& host) { end_stall(report, host); }}),
       debuggers_(pool.loop(), job_for_debuggers()),
-      prompt_(pool.loop(), {[this] { return debuggers_.connect(); },
-                            [this](const auto& drawing) { return console_.draw(drawing); },
-                            terminal_type(spec)}),
+      prompt_(pool.loop(), console, [this] { return debuggers_.connect(); }),
       teller_(pool.loop()),
       deadline_(pool.loop()),
       reminder_(pool.loop()),
@@ -350,7 +341,7 @@ debug::DebugServer::Job Supervisor::job_for_debuggers() {
           .announce = [this](const auto& message) { console_.announce(message); },
           .pause = [this](bool paused) { pause_limits(paused); },
           .quit = [this](const auto& report) { quit_from_debugger(report); },
-          .attach_command = [] { return sformat("hvdrun attach {}", ::getpid()); }};
+          .job_id = [this] { return job_id_; }};
 }
 
 void Supervisor::pause_limits(bool paused) {

@@ -32,6 +32,8 @@ class Supervisor {
   void keep_agents(bool has_restarts_left) {
     keeping_ = {.after_failure = has_restarts_left, .after_resize = true};
   }
+  /// Call it before run(), with what `hvdrun attach` finds the job by.
+  void set_job_id(std::string id) { job_id_ = std::move(id); }
   /// Ends the attempt without a failure, giving the ranks the time to save their work. Returns
   /// false, and does nothing, if it is ending anyway.
   bool stop_to_resize();
@@ -120,6 +122,7 @@ class Supervisor {
   std::optional<InputRelay> input_;
   Inspector inspector_;
   StallWatch stall_watch_;
+  std::string job_id_;
   debug::DebugServer debuggers_;
   debug::PromptClient prompt_;
   std::optional<TimePoint> policy_paused_at_;

@@ -55,14 +55,12 @@ Console::Console(EventLoop& loop, const JobSpec& spec, std::function<void()> clo
       writer_(loop, [this](int fd, int error) { write_failed(fd, error); }),
       ticker_(loop) {
   if (!spec.output.directory.empty()) folder_.emplace(spec.output.directory);
-  const Environment& environment = spec.inherited_environment;
-  const std::string term = environment.contains("TERM") ? environment.at("TERM") : "";
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
     if (fd == STDERR_FILENO && same_file(STDOUT_FILENO, fd)) break;
     const bool terminal = ::isatty(fd) != 0;
     streams_.push_back({.name = kStreamNames[fd - STDOUT_FILENO],
                         .fd = fd,
-                        .merger = Screen({.terminal = terminal}, window_of(fd, term)),
+                        .merger = Screen({.terminal = terminal}, window_of(fd, terminal_type())),
                         .colour = terminal && wants_colour(spec.inherited_environment)});
   }
 }
@@ -171,13 +169,18 @@ void Console::announce(const std::string& message) {
   emit(streams_.back(), [&](Screen& merger, std::string& out) { merger.add_lines(line, out); });
 }
 
-bool Console::draw(const std::function<void(Screen&, std::string&)>& drawing) {
+bool Console::draw(const Drawing& drawing) {
   for (Destination* stream : {&streams_.back(), &streams_.front()}) {
     if (::isatty(stream->fd) == 0) continue;
     emit(*stream, drawing);
     return true;
   }
   return false;
+}
+
+std::string Console::terminal_type() const {
+  const Environment& environment = spec_.inherited_environment;
+  return environment.contains("TERM") ? environment.at("TERM") : "";
 }
 
 void Console::report(const std::string& block) { announce(block); }

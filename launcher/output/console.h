@@ -56,7 +56,9 @@ class Console {
   void flush(EventLoop::Callback callback) { writer_.then(std::move(callback)); }
 
   /// Draws on the terminal that shows the output. Returns false if there is none.
-  bool draw(const std::function<void(Screen& screen, std::string& out)>& drawing);
+  bool draw(const Drawing& drawing);
+  /// The value of TERM.
+  [[nodiscard]] std::string terminal_type() const;
 
   /// Whether something could not be written, other than for lack of a reader.
   [[nodiscard]] bool lost_output() const { return lost_output_; }

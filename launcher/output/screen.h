@@ -88,4 +88,7 @@ class Screen {
   std::optional<std::string> drawn_input_;
 };
 
+/// Calls a Screen, for its owner to write `out`.
+using Drawing = std::function<void(Screen& screen, std::string& out)>;
+
 }  // namespace hvdrun::launcher

@@ -233,6 +233,7 @@ Outcome Job::run_elastic() {
 
 Outcome Job::supervise(Supervisor& supervisor) {
   supervisor_ = &supervisor;
+  supervisor.set_job_id(attempt_.job_id);
   stage_ = Stage::kRunning;
   record_.started = Clock::now();
   Outcome outcome = supervisor.run();

@@ -8,7 +8,7 @@ from tests.debug.prompts import debug, line_of
 
 LIMITS = ("--stall-check-warning-time-seconds", 2, "--stall-check-shutdown-time-seconds", 3)
 # Longer than the limit and the heartbeats that it takes to act on it.
-LINGER = "!time.sleep(7)"
+LINGER = "!time.sleep(6)"
 
 
 def messages(text):

@@ -92,7 +92,7 @@ TEST(Screen, NoOrdinaryLineIsLostWhereverTheBytesAreCut) {
 }
 
 TEST(Screen, RandomControlCodesLeaveNoBarBehind) {
-  const std::string pieces[] = {"\r", "\n", "\b",    "\x1b",  "[",      "A",      "B",   "K", "J",
+  const std::string pieces[] = {"\r", "\n", "\b",    "\x1b",   "[",      "A",      "B",    "K", "J",
                                 "9",  "m",  "\x1b[", "\x1b[A", "\x1b[B", "\x1b[J", "\xe5", "字"};
   std::minstd_rand random(2);
   for (int round = 0; round < 200; ++round) {

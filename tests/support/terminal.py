@@ -19,7 +19,7 @@ from tests.support.launches import DEADLINE, Launch
 class Terminal:
     """The command's controlling terminal, and its standard streams unless `options` differ."""
 
-    def __init__(self, site, argv, rows=24, columns=120, env=None, **options):
+    def __init__(self, site, argv, rows=24, columns=250, env=None, **options):
         self._fd, self._theirs = pty.openpty()
         self._lock = threading.Lock()
         self._screen = pyte.HistoryScreen(columns, rows, history=100_000)
@@ -73,7 +73,7 @@ class Terminal:
             return result
 
         try:
-            return wait_until(holds, what, 15)
+            return wait_until(holds, what, DEADLINE)
         except AssertionError as error:
             raise AssertionError(f"{error}; the screen:\n{self.text}") from None
 
