@@ -14,6 +14,7 @@ from benchmarks.table import Table
 SUITES = {
     "launch": launching.launch,
     "output": launching.output,
+    "records": launching.records,
     "one-host": collectives.one_host,
     "two-hosts": collectives.two_hosts,
     "crowded": collectives.crowded,

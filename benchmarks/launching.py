@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.setting import Command, Figures, Setting, hvdrun, installed, mpirun
+from benchmarks.setting import Command, Figures, Setting, hvdrun, installed, mpirun, placement
 from benchmarks.table import Table
 from tests.support.cluster import Cluster
 
@@ -95,6 +95,34 @@ def launch(setting: Setting) -> Iterator[Table]:
         ("Bare logins", ["hvdrun", *logins]),
     ]:
         yield Table(title, figures={name: figures[name] for name in names if name in figures})
+
+
+def records(setting: Setting) -> Iterator[Table]:
+    """What a job's record and log cost. A launcher without a home keeps neither."""
+    lines, launches = (10_000, 2) if setting.rehearsal else (1_000_000, 30)
+    with setting.cluster(2) as cluster:
+        sample, log = cluster.work / "lines", cluster.work / "log"
+        sample.write_text(f"{LINE}\n" * lines)
+        remote = placement({"node1": 1, "node2": 1})
+
+        def measure(command: Command) -> Figures:
+            local = [*command, "-np", "2", "true"]
+            return {
+                "`true`, 2 local ranks": min(seconds_for(cluster, local) for _ in range(launches)),
+                "`true`, 2 hosts": min(
+                    seconds_for(cluster, [*command, *remote, "true"]) for _ in range(launches)
+                ),
+                f"{lines * 2 // 10_000} MB of output, 2 hosts": seconds_of_output(
+                    cluster, [*command, *remote, "cat", str(sample)], log
+                ),
+            }
+
+        contenders = {
+            "record and log": ["env", "hvdrun"],
+            "record alone": ["env", "HVDRUN_JOB_LOG_SIZE=0", "hvdrun"],
+            "neither": ["env", "HOME=", "hvdrun"],
+        }
+        yield Table("Cost of a job's record", figures=setting.in_turns(contenders, measure))
 
 
 def output(setting: Setting) -> Iterator[Table]:

@@ -368,7 +368,7 @@ std::unique_ptr<Command> declare_command(Options& options) {
       .arguments = "[flags] program [arguments...]",
       .summary = "Starts a program once for each rank, on this machine or on many.",
       .examples = kExamples,
-      .notes = kNotes,
+      .notes = sformat("{}\n{}", kJobNotes, kNotes),
       .describes_job = true});
   // The help lists the flags in this order. Nothing else depends on it.
   add_host_flags(*root, options);

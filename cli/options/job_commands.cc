@@ -12,12 +12,6 @@ namespace {
 
 using enum Origin;
 
-constexpr char kJobNotes[] =
-    R"(JOB is a job's name, its id or the first digits of that, or its launcher's
-process id. Without it, attach, logs and stop take the one job that is running,
-and attach and logs the latest if none is.
-)";
-
 bool could_name_a_job(std::string_view word) {
   const auto is_allowed = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '.' || c == '_' || c == '-';

@@ -6,6 +6,13 @@
 /// The flags and subcommands with which a user leaves a job and comes back to it.
 namespace hvdrun::cli {
 
+inline constexpr char kJobNotes[] =
+    R"(JOB is a job's name, its id or the first digits of that, or its launcher's
+process id. Without it, attach, logs and stop take the one job that is running,
+and attach and logs the latest if none is. Records and logs are kept in
+~/.local/state/hvdrun/jobs, or under $XDG_STATE_HOME.
+)";
+
 /// --detach and --name.
 void add_detach_flags(Command& command, Options& options);
 

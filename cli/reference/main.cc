@@ -13,6 +13,10 @@
 namespace hvdrun::cli {
 namespace {
 
+/// Prints the ids and names of the user's recent jobs, in each of the shells.
+constexpr char kListJobs[] =
+    R"(hvdrun status --recent 2>/dev/null | awk 'length($1) == 16 { print $1; if ($2 != "-") print $2 }')";
+
 std::vector<const Flag*> shown_flags(const Command& command) {
   std::vector<const Flag*> flags = command.flags();
   std::erase_if(flags, [](const Flag* flag) { return flag->heading().empty(); });
@@ -87,12 +91,13 @@ std::string bash_flags(const Command& command) {
     all += join(flag->spellings, " ") + ' ';
     if (!flag->value_names().empty()) with_value += join(flag->spellings, " ") + ' ';
   }
-  return sformat("flags='{}' with_value=' {}'", all, with_value);
+  return sformat("flags='{}' with_value=' {}' takes_job={}", all, with_value,
+                 command.operand_count());
 }
 
 std::string bash_completion(const Command& root) {
   return sformat(R"sh(_hvdrun() {{
-  local i word words current=${{COMP_WORDS[COMP_CWORD]}} before flags with_value
+  local i word words current=${{COMP_WORDS[COMP_CWORD]}} before flags with_value takes_job
   read -ra words <<<"${{COMP_LINE:0:COMP_POINT}}"
   before=$((${{#words[@]}} - (${{#current}} > 0)))
   case ${{words[1]}} in
@@ -108,6 +113,8 @@ std::string bash_completion(const Command& root) {
   done
   if [[ $current == -* ]]; then
     mapfile -t COMPREPLY < <(compgen -W "$flags" -- "$current")
+  elif ((takes_job && before > 1)); then
+    mapfile -t COMPREPLY < <(compgen -W "$({})" -- "$current")
   else
     ((before == 1)) && word="{}" || word=
     mapfile -t COMPREPLY < <(compgen -c -W "$word" -- "$current")
@@ -115,7 +122,7 @@ std::string bash_completion(const Command& root) {
 }}
 complete -o default -F _hvdrun hvdrun
 )sh",
-                 shell_cases(root, bash_flags), subcommand_names(root, "|"),
+                 shell_cases(root, bash_flags), subcommand_names(root, "|"), kListJobs,
                  subcommand_names(root));
 }
 
@@ -132,17 +139,23 @@ std::string zsh_flags(const Command& command) {
       list += sformat("      '*{}[{}]{}'\n", spelling, help, values);
     }
   }
-  return list + "    )";
+  return list + sformat("    ) takes_job={}", command.operand_count());
 }
 
 std::string zsh_completion(const Command& root) {
   return sformat(R"sh(#compdef hvdrun
 local -a flags
+local takes_job
 case $words[2] in
 {}esac
+if ((takes_job && CURRENT > 2)); then
+  local -a known=($({}))
+  _arguments -S $flags '1:subcommand:' '2:job:compadd -a known'
+  return
+fi
 _arguments -S $flags '(-)1:program:{{compadd {}; _command_names -e}}' '*:argument:_files'
 )sh",
-                 shell_cases(root, zsh_flags), subcommand_names(root));
+                 shell_cases(root, zsh_flags), kListJobs, subcommand_names(root));
 }
 
 std::string fish_flags(const Command& command, const std::string& condition) {
@@ -168,6 +181,8 @@ std::string fish_completion(const Command& root) {
     script += fish_flags(*command, first_word_is + command->description().name);
     names += command->description().name + ' ';
   }
+  script += sformat("function __hvdrun_jobs\n  {}\nend\n", kListJobs);
+  script += sformat("complete -c hvdrun -n '{}{}' -f -a '(__hvdrun_jobs)'\n", first_word_is, names);
   return script + fish_flags(root, "not " + first_word_is + names);
 }
 

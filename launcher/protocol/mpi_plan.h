@@ -10,6 +10,8 @@ namespace hvdrun::mpi {
 
 /// The variable that carries an encoded HostPlan to one host's helper and ranks.
 constexpr const char* kPlanVariable = "HVDRUN_MPI_PLAN";
+/// The name in `ps` of a rank that mpirun has yet to start.
+constexpr const char* kWaitingRankName = "awaits-mpirun";
 
 /// One host's part in an MPI job.
 struct HostPlan {

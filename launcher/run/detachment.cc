@@ -1,17 +1,20 @@
 #include "launcher/run/detachment.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "launcher/protocol/mpi_plan.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/run/own_process.h"
 #include "launcher/spec/wording.h"
@@ -19,6 +22,12 @@
 
 namespace hvdrun::launcher {
 namespace {
+
+/// The child's first message. With mpirun, the text of Detachment::settle() follows.
+struct Release {
+  char id[32] = {};  ///< Empty if the launcher has exited without sending this.
+  bool through_mpirun = false;
+};
 
 volatile sig_atomic_t launcher_pid = 0;
 volatile sig_atomic_t passed_signal = 0;
@@ -37,22 +46,35 @@ void pass_on_stop_signals(pid_t launcher) {
   }
 }
 
-/// Empty if the launcher has exited without sending it.
-std::string read_id(const Fd& pipe) {
-  char id[64];
-  ssize_t got = 0;
-  while ((got = ::read(pipe.get(), id, sizeof id)) < 0 && errno == EINTR) {
+/// Returns 0 at the pipe's end.
+size_t read_some(const Fd& pipe, void* buffer, size_t size) {
+  for (;;) {
+    const ssize_t got = ::read(pipe.get(), buffer, size);
+    if (got >= 0 || errno != EINTR) return std::max<ssize_t>(got, 0);
   }
-  return {id, static_cast<size_t>(std::max<ssize_t>(got, 0))};
 }
 
 /// An agent answers in order, so one that has described its ranks has started them.
-void await_agents(pid_t launcher) {
-  try {
-    query_status(launcher, StatusRequest::kTable);
-  } catch (const Error&) {
-    return;  // The launcher is busy, and it has sent the orders all the same.
+std::vector<RankRow> ask_agents(pid_t launcher) try {
+  return query_status(launcher, StatusRequest::kTable).value_or(JobStatus{}).ranks;
+} catch (const Error&) {
+  return {};  // The launcher is busy, and it has sent the orders all the same.
+}
+
+/// Returns why mpirun did not start the ranks, or nothing if it did.
+std::string await_mpirun(pid_t launcher, const Fd& pipe) {
+  const auto is_seen = [](const RankRow& row) { return row.snapshot.has_value(); };
+  const auto waits = [](const RankRow& row) {
+    return row.snapshot && row.snapshot->command == mpi::kWaitingRankName;
+  };
+  for (pollfd settled{.fd = pipe.get(), .events = POLLIN}; ::poll(&settled, 1, 10) <= 0;) {
+    const std::vector<RankRow> ranks = ask_agents(launcher);
+    if (std::ranges::any_of(ranks, is_seen) && std::ranges::none_of(ranks, waits)) return "";
   }
+  std::string failure;
+  char block[4096];
+  while (const size_t got = read_some(pipe, block, sizeof block)) failure.append(block, got);
+  return failure;
 }
 
 int await_exit(pid_t launcher) {
@@ -66,9 +88,16 @@ int await_exit(pid_t launcher) {
 
 int stand_in_for(pid_t launcher, const Fd& pipe) {
   pass_on_stop_signals(launcher);
-  const std::string id = read_id(pipe);
+  Release release;
+  read_some(pipe, &release, sizeof release);
+  const std::string id = release.id;
   if (id.empty()) return await_exit(launcher);
-  await_agents(launcher);
+  if (!release.through_mpirun) {
+    ask_agents(launcher);
+  } else if (const std::string failure = await_mpirun(launcher, pipe); !failure.empty()) {
+    announce(failure);
+    return await_exit(launcher);
+  }
   if (passed_signal != 0) {
     announce(sformat("stopping job {}, which had just started, for {}", id,
                      protocol::signal_name(passed_signal)));
@@ -137,12 +166,20 @@ void Detachment::show(std::string_view line) {
   if (callers_stderr_) write_all(callers_stderr_.get(), line);
 }
 
-void Detachment::release(const std::string& id) {
+void Detachment::release(const std::string& id, bool through_mpirun) {
   const std::lock_guard lock(mutex_);
-  if (!to_parent_) return;
+  if (std::exchange(released_, true)) return;
   callers_stderr_.reset();
   inherited_.clear();
-  write_all(to_parent_.get(), id);
+  Release release{.through_mpirun = through_mpirun};
+  id.copy(release.id, sizeof release.id - 1);
+  write_all(to_parent_.get(), {reinterpret_cast<const char*>(&release), sizeof release});
+  if (!through_mpirun) to_parent_.reset();
+}
+
+void Detachment::settle(const std::string& failure) {
+  if (!released_ || !to_parent_) return;
+  write_all(to_parent_.get(), failure);
   to_parent_.reset();
 }
 

@@ -20,12 +20,17 @@ class Detachment {
 
   /// Shows the caller one of the launcher's messages, until release(). Thread-safe.
   void show(std::string_view line);
-  /// Lets the parent return `id`, and closes what is left of the caller's descriptors.
-  void release(const std::string& id);
+  /// Closes what is left of the caller's descriptors, and lets the parent return `id` once the
+  /// ranks run. Only the first call counts.
+  void release(const std::string& id, bool through_mpirun);
+  /// For a parent that has not seen mpirun start the ranks before they were gone. `failure` is the
+  /// job's last block if mpirun never did, or else empty. Only the first call counts.
+  void settle(const std::string& failure);
 
  private:
   std::mutex mutex_;
   Fd to_parent_;
+  bool released_ = false;
   Fd callers_stderr_;
   /// The start may still need these, as for `--agent-key /dev/fd/3`.
   std::vector<Fd> inherited_;

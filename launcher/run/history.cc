@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/message_file.h"
+#include "launcher/protocol/mpi_plan.h"
 #include "launcher/spec/agent_setup.h"
 #include "launcher/spec/wording.h"
 #include "launcher/status/status_socket.h"
@@ -66,7 +67,7 @@ void History::begin() {
               problem, handle_));
 }
 
-void History::starting(const protocol::Spawn&, const std::string& host) {
+void History::starting(const protocol::Spawn& spawn, const std::string& host) {
   if (!hosts_.insert(host).second) return;
   recorder_->update([&](record::JobRecord& record) {
     if (!record.started) {
@@ -75,7 +76,7 @@ void History::starting(const protocol::Spawn&, const std::string& host) {
     }
     record.hosts.push_back(host);
   });
-  if (detachment_) detachment_->release(handle_);
+  if (detachment_) detachment_->release(handle_, spawn.variables.contains(mpi::kPlanVariable));
 }
 
 void History::write(const protocol::Output& output, std::optional<int> rank, bool shown) {
@@ -92,6 +93,10 @@ void History::end_lines(protocol::ProcessId id, std::optional<int> rank) {
 
 void History::end_attempt() { recorder_->log(Kind::kAttemptEnded); }
 
+void History::ranks_have_run() {
+  if (detachment_) detachment_->settle("");
+}
+
 void History::grow_to(int ranks) {
   if (ranks <= ranks_) return;
   ranks_ = ranks;
@@ -105,6 +110,7 @@ void History::restarted(int restarts) {
 void History::finish(const Outcome& outcome, int stop_signal) {
   const bool stopped = stop_signal != 0 && outcome.status == 128 + stop_signal;
   if (recorder_) recorder_->finish(outcome.status, stopped, outcome.report);
+  if (detachment_) detachment_->settle(outcome.report);
 }
 
 }  // namespace hvdrun::launcher

@@ -29,6 +29,8 @@ class History : public OutputCopy {
   void write(const protocol::Output& output, std::optional<int> rank, bool shown) override;
   void end_lines(protocol::ProcessId id, std::optional<int> rank) override;
   void end_attempt();
+  /// An attempt is over in which the ranks did run, rather than only wait for mpirun.
+  void ranks_have_run();
   void grow_to(int ranks);
   void restarted(int restarts);
   /// Waits for the disk, within limits. Only the first call counts. `stop_signal` is the one that

@@ -205,6 +205,7 @@ Outcome Job::run_ranks(HostPool& pool, Layout layout) {
   }
   Outcome outcome = supervise(supervisor);
   record_.failed_rank = policy.failed_rank();
+  if (record_.failed_rank || !outcome.worth_retrying) history_.ranks_have_run();
   if (record_.failed_rank) record_.failed_host = policy.hosts_by_rank().at(*record_.failed_rank);
   return outcome;
 }

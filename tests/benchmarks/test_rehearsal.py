@@ -9,7 +9,7 @@ import pytest
 from benchmarks.table import Table
 from tests.support.jobs import ROOT
 
-SLOW = ["output", "one-host", "two-hosts", "crowded", "delayed", "step", "idle", "watching"]
+SLOW = ["output", "records", "one-host", "two-hosts", "crowded", "delayed", "step", "idle", "watching"]
 
 
 @pytest.mark.cluster

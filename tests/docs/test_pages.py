@@ -52,6 +52,9 @@ def test_a_command_has_known_flags_and_existing_examples(words, clean_env, tmp_p
     assert all((ROOT / word).exists() for word in words if word.startswith("examples/"))
     # --version must come before the program, or the job would start.
     program = next((i for i, word in enumerate(words) if PROGRAM.fullmatch(word)), None)
+    if words[0] in ("attach", "logs", "stop"):
+        subprocess.run(["hvdrun", *words, "--help"], env=clean_env, check=True, timeout=60)
+        return
     command = ["hvdrun", *words[:program], "--version"]
     result = subprocess.run(
         command, env=clean_env, cwd=tmp_path, capture_output=True, text=True, timeout=60

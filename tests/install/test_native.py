@@ -52,6 +52,31 @@ def test_bash_completes_flags_up_to_the_program(run, prefix, line, expected):
     assert run("bash", "-c", script, "bash", file, line).split() == expected
 
 
+@pytest.mark.parametrize("shell", ["bash", "fish", "zsh"])
+def test_the_shells_complete_a_jobs_name(run, prefix, tmp_path, shell):
+    env = {"HOME": str(tmp_path), "PATH": f"{prefix}/bin:/usr/bin:/bin"}
+    run(prefix / "bin/hvdrun", "--name", "nightly", "-np", 1, "true", env=env)
+    scripts = {
+        "bash": f"""
+            source {prefix}/share/bash-completion/completions/hvdrun
+            COMP_LINE='hvdrun logs -f nig' COMP_POINT=18 COMP_WORDS=(hvdrun nig) COMP_CWORD=1
+            _hvdrun; echo "${{COMPREPLY[@]}}"
+        """,
+        "fish": f"""
+            source {prefix}/share/fish/vendor_completions.d/hvdrun.fish
+            complete -C 'hvdrun logs -f nig'
+        """,
+        "zsh": f"""
+            zmodload zsh/zpty; zpty shell zsh -f
+            zpty -w shell 'fpath+=({prefix}/share/zsh/vendor-completions)'
+            zpty -w shell 'autoload compinit; compinit -u'
+            zpty -w shell $'hvdrun status --recent nig\\t; echo end$?'
+            zpty -r shell output '*end[0-9]*'; print -r $output
+        """,
+    }
+    assert "nightly" in run("timeout", 60, shell, "-c", scripts[shell], env=env)
+
+
 def test_fish_completes_flags(run, prefix):
     file = prefix / "share/fish/vendor_completions.d/hvdrun.fish"
     script = f"set PATH {prefix}/bin $PATH; source {file}; complete -C 'hvdrun --max-rest'"

@@ -224,7 +224,6 @@ def test_another_login_node_that_shares_the_home_follows_and_stops_the_job(make_
 @pytest.mark.parametrize(
     "flags",
     [
-        ["--mpi"],
         ["--min-np", 2],
         ["--max-restarts", 1],
         ["--remote-exec", "ssh {host}"],
@@ -238,6 +237,20 @@ def test_each_kind_of_job_can_be_detached(make_cluster_jobs, flags):
     jobs.release()
     assert by_rank(viewer.finish().stdout) == {0: ["ready"], 1: ["ready"]}
     assert sorted(jobs.record(job)["hosts"]) == ["node1", "node2"]
+    jobs.site.wait_until_idle()
+
+
+@pytest.mark.cluster
+def test_an_mpi_job_has_started_only_once_mpirun_has_started_its_ranks(make_cluster_jobs):
+    jobs = make_cluster_jobs(2)
+    flags = [*jobs.site.two, "--mpi"]
+    failed = jobs.start("--detach", *flags, "--mpi-args=--no-such-option", "sleep", 900)
+    assert failed.process.wait(120) != 0 and failed.stdout == ""
+    assert failed.headline().startswith("mpirun on node1 exited")
+    jobs.run("attach", jobs.detach(*flags, *shell("exit 7")), status=7)
+    jobs.detach(*flags, "sleep", 900)
+    assert len(jobs.site.named("sleep")) == 2
+    jobs.run("stop")
     jobs.site.wait_until_idle()
 
 

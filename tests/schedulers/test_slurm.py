@@ -69,6 +69,11 @@ def test_ranks_get_all_of_the_allocation(slurm, flags, line, expected):
     assert by_rank(output) == expected and output.count("\n") == len(expected), output
 
 
+def test_a_job_can_be_detached_inside_an_allocation(slurm):
+    line = 'job=$(hvdrun --detach sh place) && hvdrun attach "$job"'
+    assert by_rank(slurm.batch("-N2 --gpus=8", line)) == TWO_FULL_NODES
+
+
 def test_a_first_node_with_fewer_gpus_does_not_keep_the_others_from_theirs(slurm):
     other = slurm.command("sbatch --parsable -w node1 --gres=gpu:2 -o /dev/null --wrap 'sleep 999'")
     wait_until(lambda: slurm.command(f"squeue -hj {other} -o %T") == "RUNNING", "the other job")

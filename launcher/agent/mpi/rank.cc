@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -113,6 +114,7 @@ int run_slot() {
 }
 
 int run_rank(const std::vector<std::string>& command) {
+  ::prctl(PR_SET_NAME, kWaitingRankName);
   Environment environment = protocol::own_environment();
   const HostPlan plan = plan_in(environment);
   environment.erase(kPlanVariable);
