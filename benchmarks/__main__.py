@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from benchmarks import collectives, growth, launching, plot, training, watching
+from benchmarks import collectives, debugging, growth, launching, plot, training, watching
 from benchmarks.setting import ROOT, Setting
 from benchmarks.table import Table
 
@@ -22,6 +22,7 @@ SUITES = {
     "step": training.step,
     "idle": training.idle,
     "watching": watching.watching,
+    "debugging": debugging.debugging,
     "hosts": growth.hosts,
     "ranks": growth.ranks,
 }

@@ -9,6 +9,7 @@ hvdrun_component(cli/commands
     launch.cc
     log_view.cc
     planning.cc
+    prompt_only.cc
     python_call.cc
     status.cc
     stop.cc

@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/log_view.h"
+#include "cli/commands/prompt_only.h"
 #include "launcher/debug/attached_prompt.h"
 #include "launcher/record/job_choice.h"
 #include "launcher/run/own_process.h"
@@ -118,6 +119,7 @@ int view(const Options& options, LogView::Choice choice) {
 }  // namespace
 
 int attach(const Options& options) {
+  if (const auto status = attach_to_prompt_only(options)) return *status;
   const ViewOptions& asked = options.view;
   const bool shortens = !asked.tail && ::isatty(STDOUT_FILENO) != 0;
   return view(options, {.ranks = asked.ranks,

@@ -10,6 +10,7 @@ from benchmarks.table import Table
 from tests.support.jobs import ROOT
 
 SLOW = ["output", "records", "one-host", "two-hosts", "crowded", "delayed", "step", "idle", "watching"]
+SLOW += ["debugging"]
 
 
 @pytest.mark.cluster

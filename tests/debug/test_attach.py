@@ -120,6 +120,16 @@ def test_bars_keep_their_lines_and_a_later_breakpoint_finds_the_viewer(local):
     assert re.findall(r"<stderr>:step (\d)", user.finish()) == ["9", "9"]
 
 
+def test_a_job_without_a_record_still_gives_its_prompt(local):
+    write_script(local, RANK_1_STOPS)
+    job = local.start(*local.two, "python", "train.py", env={"XDG_STATE_HOME": "/dev/null/none"})
+    user = attach(local, re.search(r"attach (\w+)", job.wait_for("hvdrun attach ").stderr)[1])
+    assert user.ask("p rate") == "0.1"
+    user.enter("c")
+    assert "its status is not known" in user.finish(255)
+    assert job.finish().stdout == "[1]<stdout>:rate 0.1\n"
+
+
 @pytest.mark.cluster
 def test_another_user_gets_no_prompt(remote):
     write_script(remote, RANK_1_STOPS)

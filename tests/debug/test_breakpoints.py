@@ -235,6 +235,41 @@ def test_the_prompt_reaches_the_terminal_when_the_output_is_piped(local):
     assert (local.folder / "log").read_text() == "[1]<stdout>:rate 0.1\n"
 
 
+def test_a_terminal_that_is_not_the_controlling_one_gets_the_prompt(local):
+    write_script(local, RANK_1_STOPS)
+    user = Prompt(local, ["setsid", "--wait", "hvdrun", "-np", 2, "python", "train.py"])
+    user.enter("c", rank=1)
+    assert "rate 0.1" in user.finish()
+
+
+@pytest.mark.full
+def test_breakpoints_in_a_compiled_function_and_a_data_loaders_worker(local):
+    body = """
+        import torch
+        class Data(torch.utils.data.Dataset):
+            def __len__(self):
+                return 1
+            def __getitem__(self, index):
+                breakpoint()
+                return torch.ones(1)
+
+        @torch.compile(backend="eager")
+        def step(x):
+            y = x + 1
+            breakpoint()
+            return y * 2
+
+        for batch in torch.utils.data.DataLoader(Data(), num_workers=1):
+            print("result", step(batch).item())
+    """
+    user = debug(local, body, "-np", 1)
+    assert user.ask("p index") == "0"
+    user.enter("c")
+    assert user.ask("p y") == "tensor([[2.]])"
+    user.enter("c")
+    assert "result 4.0" in user.finish()
+
+
 def test_a_dumb_terminal_gets_a_prompt_without_control_codes(local):
     user = debug(local, RANK_1_STOPS, env={"TERM": "dumb"})
     assert user.ask("p rate") == "0.1"
