@@ -45,7 +45,8 @@ std::optional<int> attach_to_prompt_only(const Options& options) {
   EventLoop loop;
   int status = launcher::kHostFailureStatus;
   launcher::Console console(loop, spec, [&] { loop.stop(); });
-  console.announce(sformat("job {} has no record here, so only its debugger's prompt is shown", *word));
+  console.announce(
+      sformat("job {} has no record here, so only its debugger's prompt is shown", *word));
   debug::AttachedPrompt prompt(loop, console, process->pid);
   const SignalWatcher signals(loop, {SIGINT}, [&](int) {
     if (prompt.interrupt()) return;

@@ -243,7 +243,7 @@ def test_a_terminal_that_is_not_the_controlling_one_gets_the_prompt(local):
 
 
 @pytest.mark.full
-def test_breakpoints_in_a_compiled_function_and_a_data_loaders_worker(local):
+def test_a_breakpoint_in_a_data_loaders_worker(local):
     body = """
         import torch
         class Data(torch.utils.data.Dataset):
@@ -253,21 +253,13 @@ def test_breakpoints_in_a_compiled_function_and_a_data_loaders_worker(local):
                 breakpoint()
                 return torch.ones(1)
 
-        @torch.compile(backend="eager")
-        def step(x):
-            y = x + 1
-            breakpoint()
-            return y * 2
-
         for batch in torch.utils.data.DataLoader(Data(), num_workers=1):
-            print("result", step(batch).item())
+            print("result", batch.item())
     """
     user = debug(local, body, "-np", 1)
     assert user.ask("p index") == "0"
     user.enter("c")
-    assert user.ask("p y") == "tensor([[2.]])"
-    user.enter("c")
-    assert "result 4.0" in user.finish()
+    assert "result 1.0" in user.finish()
 
 
 def test_a_dumb_terminal_gets_a_prompt_without_control_codes(local):

@@ -151,4 +151,6 @@ def test_bars_make_way_for_the_debugger(local):
 def test_files_keep_every_state_of_a_bar(local):
     write_script(local, r"sys.stderr.write('\r1%\r2%\n')")
     local.run("-np", 1, "python", "train.py")
-    assert local.launches[0].files[1].read_bytes() == b"[0]<stderr>:\r[0]<stderr>:1%\r[0]<stderr>:2%\n"
+    assert (
+        local.launches[0].files[1].read_bytes() == b"[0]<stderr>:\r[0]<stderr>:1%\r[0]<stderr>:2%\n"
+    )

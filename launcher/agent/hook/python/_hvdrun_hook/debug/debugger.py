@@ -86,7 +86,7 @@ class Debugger(pdb.Pdb):
         """
         self.session.quit()
 
-    do_q = do_exit = do_EOF = do_quit  # noqa: N815
+    do_q = do_exit = do_EOF = do_quit
 
     def do_switch(self, arg: str) -> None:
         """switch [rank]
