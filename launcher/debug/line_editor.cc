@@ -105,8 +105,8 @@ void LineEditor::erase(size_t from, size_t to) {
 }
 
 size_t LineEditor::previous() const {
-  size_t at = line_.cursor;
-  while (at > 0 && (line_.text[--at] & 0xc0) == 0x80) continue;
+  size_t at = std::max<size_t>(line_.cursor, 1) - 1;
+  while (at > 0 && (line_.text[at] & 0xc0) == 0x80) --at;
   return at;
 }
 

@@ -78,7 +78,8 @@ std::string fit_to_width(std::string_view text, int columns) {
     const std::string plain = plain_text(text.substr(0, colour));
     for (std::string_view rest = plain; !rest.empty();) {
       const std::string_view character = rest.substr(0, character_length(rest));
-      if ((columns -= character_width(character)) < 0) break;
+      columns -= character_width(character);
+      if (columns < 0) break;
       fitted += character == "\t" ? " " : character;
       rest.remove_prefix(character.size());
     }

@@ -69,7 +69,17 @@ def test_a_detached_job_says_how_to_attach_and_gives_its_prompt_there(remote):
     remote.wait_until_idle()
 
 
-@pytest.mark.parametrize("how", ["hang-up", "SIGKILL", "SIGTERM", "Ctrl-C"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "hang-up",
+        "Ctrl-C",
+        "SIGTERM",
+        "SIGKILL",
+        "SIGTSTP",
+        pytest.param("SIGSTOP", marks=pytest.mark.full),
+    ],
+)
 def test_a_viewer_that_goes_leaves_the_rank_stopped_for_the_next(local, how):
     job = detach(local, RANK_1_STOPS)
     wait_for_advice(local, job)
@@ -77,11 +87,11 @@ def test_a_viewer_that_goes_leaves_the_rank_stopped_for_the_next(local, how):
     first.ask("rate = 0.5")
     if how == "hang-up":
         first.hang_up()
-    elif how == "SIGKILL":
-        first.launch.signal(signal.SIGKILL)
     elif how == "SIGTERM":
         first.launch.signal(signal.SIGTERM)
         first.finish(-signal.SIGTERM)
+    elif how.startswith("SIG"):
+        first.launch.signal(signal.Signals[how])
     else:
         wait_until(lambda: first.type("\x03") or first.is_in_line_mode(), "the prompt to end")
     wait_for_advice(local, job, count=2)
@@ -90,6 +100,7 @@ def test_a_viewer_that_goes_leaves_the_rank_stopped_for_the_next(local, how):
     assert '-> print("rate", rate)' in second.text
     second.enter("q")
     assert "stopped by quitting the debugger of rank 1" in second.finish(1)
+    first.launch.process.kill()
     local.wait_until_idle()
 
 

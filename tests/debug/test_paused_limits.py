@@ -61,7 +61,8 @@ def test_the_runtimes_limits_on_every_host(remote, stopped):
     assert re.search(r"stalled for over 3 s:\n.*third", text)
 
 
-@pytest.mark.parametrize("place", ["before init", pytest.param("at exit", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("place", ["before init", "at exit"])
 def test_the_runtimes_waits_outside_operations(local, place):
     body = f"""
         import hvdrun.numpy as hvd
