@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ inline constexpr std::string_view kLogMagic = "hvdrun-log ";
 inline constexpr int kLogVersion = 1;
 /// Longer output is split into several entries.
 inline constexpr size_t kLongestEntryText = 32 << 10;
+/// A frame is at most so much longer than its text.
+inline constexpr size_t kFrameOverhead = 64;
 
 /// Which process and stream an entry is from.
 struct LogSource {
@@ -42,5 +45,15 @@ struct LogEntry {
   std::string text;
   HVDRUN_WIRE_FIELDS(kind, position, time, source, text)
 };
+
+/// Appends the frame of an entry that is `head` with `text`, which is copied only once.
+inline void append_frame(std::string& out, const LogEntry& head, std::string_view text) {
+  const size_t start = out.size();
+  wire::Writer{out}(uint32_t{0}, head.kind, head.position, head.time, head.source,
+                    static_cast<uint32_t>(text.size()));
+  out += text;
+  const auto length = static_cast<uint32_t>(out.size() - start - sizeof(uint32_t));
+  std::memcpy(out.data() + start, &length, sizeof length);
+}
 
 }  // namespace hvdrun::record

@@ -57,7 +57,7 @@ std::vector<LogEntry> LogReader::read_segment() {
   }
 
   std::vector<LogEntry> entries;
-  wire::FrameReader frames(2 * kLongestEntryText);
+  wire::FrameReader frames(kLongestEntryText + kFrameOverhead);
   frames.append(bytes);
   try {
     while (const auto frame = frames.next()) {

@@ -12,7 +12,7 @@ namespace hvdrun::record {
 class LogWriter {
  public:
   /// No batch may be longer.
-  static constexpr size_t kLongestBatch = 96 << 10;
+  static constexpr size_t kLongestBatch = 100 << 10;
 
   /// `limit` is in bytes, and at least 1 MiB.
   LogWriter(JobFolder folder, uint64_t limit);

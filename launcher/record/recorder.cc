@@ -201,25 +201,26 @@ void Recorder::log(LogEntry::Kind kind, const LogSource& source, std::string_vie
   LogEntry entry{.kind = kind, .time = std::time(nullptr), .source = source};
   do {
     entry.position = worker.record.output_bytes;
-    entry.text = text.substr(0, kLongestEntryText);
-    text.remove_prefix(entry.text.size());
-    worker.record.output_bytes += entry.text.size();
+    const std::string_view piece = text.substr(0, kLongestEntryText);
+    text.remove_prefix(piece.size());
+    worker.record.output_bytes += piece.size();
     if (worker.limits.job_bytes == 0) continue;
 
-    // A frame has the form of an encoded string.
-    const std::string frame = wire::encode(wire::encode(entry));
     if (worker.batches.empty() ||
-        worker.batches.back().size() + frame.size() > LogWriter::kLongestBatch) {
-      worker.batches.emplace_back();
+        worker.batches.back().size() + piece.size() + kFrameOverhead > LogWriter::kLongestBatch) {
+      worker.batches.emplace_back().reserve(LogWriter::kLongestBatch);
     }
-    worker.batches.back() += frame;
-    worker.queued_bytes += frame.size();
+    std::string& batch = worker.batches.back();
+    const size_t before = batch.size();
+    append_frame(batch, entry, piece);
+    worker.queued_bytes += batch.size() - before;
   } while (!text.empty());
   for (; worker.queued_bytes > kQueueBytes; worker.batches.pop_front()) {
     worker.queued_bytes -= worker.batches.front().size();
   }
+  const bool has_batch = !worker.batches.empty();
   lock.unlock();
-  worker.has_work.notify_one();
+  if (has_batch) worker.has_work.notify_one();
 }
 
 void Recorder::update(const std::function<void(JobRecord&)>& change) {
