@@ -7,13 +7,14 @@ import os
 import re
 from pathlib import Path
 
-from benchmarks import collectives, growth, launching, plot, training, watching
+from benchmarks import collectives, debugging, growth, launching, plot, training, watching
 from benchmarks.setting import ROOT, Setting
 from benchmarks.table import Table
 
 SUITES = {
     "launch": launching.launch,
     "output": launching.output,
+    "records": launching.records,
     "one-host": collectives.one_host,
     "two-hosts": collectives.two_hosts,
     "crowded": collectives.crowded,
@@ -21,6 +22,7 @@ SUITES = {
     "step": training.step,
     "idle": training.idle,
     "watching": watching.watching,
+    "debugging": debugging.debugging,
     "hosts": growth.hosts,
     "ranks": growth.ranks,
 }

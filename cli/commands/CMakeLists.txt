@@ -7,7 +7,11 @@ hvdrun_component(cli/commands
     gpu_routes.cc
     judge.cc
     launch.cc
+    log_view.cc
     planning.cc
+    prompt_only.cc
     python_call.cc
     status.cc
+    stop.cc
+    view.cc
   USES cli/render launcher/run)

@@ -39,8 +39,7 @@ bool wants_colour(const Environment& environment) {
 }
 
 /// In the form of asctime(), as horovodrun has it.
-std::string timestamp() {
-  const std::time_t now = std::time(nullptr);
+std::string timestamp(std::time_t now) {
   std::tm parts{};
   ::localtime_r(&now, &parts);
   char text[64];
@@ -61,7 +60,7 @@ Console::Console(EventLoop& loop, const JobSpec& spec, std::function<void()> clo
     const bool terminal = ::isatty(fd) != 0;
     streams_.push_back({.name = kStreamNames[fd - STDOUT_FILENO],
                         .fd = fd,
-                        .merger = LineMerger({.terminal = terminal}),
+                        .merger = Screen({.terminal = terminal}, window_of(fd, terminal_type())),
                         .colour = terminal && wants_colour(spec.inherited_environment)});
   }
 }
@@ -72,6 +71,9 @@ void Console::open(int ranks) {
     throw InputError(
         sformat("cannot show the output of rank {}: the job's last rank is {}", rank, ranks - 1));
   }
+  // A single rank's bytes pass unchanged without a prefix.
+  const bool shares_screen = spec_.output.prefix || ranks > 1 || shown_.size() > 1;
+  for (Destination& stream : streams_) stream.merger.separate_bars(shares_screen);
   if (digits_ == 0) digits_ = std::to_string(ranks - 1).size();
   for (int rank = static_cast<int>(shown_.size()); rank < ranks; ++rank) {
     const auto& chosen = spec_.output.ranks;
@@ -87,7 +89,7 @@ void Console::add_files(int rank) {
     auto [path, file] = folder_->open(rank, digits_, stream);
     files_.push_back({.name = path,
                       .fd = file.get(),
-                      .merger = LineMerger({.single_source = true}),
+                      .merger = Screen({.single_source = true}),
                       .owned = std::move(file)});
   }
 }
@@ -102,7 +104,7 @@ std::array<Console::Destination*, 2> Console::destinations(protocol::ProcessId i
 
 std::string Console::prefix(protocol::ProcessId id, std::optional<int> rank, Stream stream,
                             bool colour) const {
-  std::string text = spec_.output.timestamps ? timestamp() : "";
+  std::string text = spec_.output.timestamps ? timestamp(time_.value_or(std::time(nullptr))) : "";
   if (!spec_.output.prefix || !rank) return text.empty() ? text : text + " ";
   text += torchrun_logs_.prefix(id, stream)
               .value_or(sformat("[{}]<{}>:", *rank, kStreamNames[static_cast<int>(stream)]));
@@ -119,9 +121,10 @@ void Console::emit(Destination& destination, Step step) {
 
 void Console::write(const protocol::Output& output, std::optional<int> rank,
                     EventLoop::Callback written) {
+  if (copy_) copy_->write(output, rank, destinations(output.id, rank, output.stream)[0] != nullptr);
   for (Destination* destination : destinations(output.id, rank, output.stream)) {
     if (!destination) continue;
-    emit(*destination, [&](LineMerger& merger, std::string& out) {
+    emit(*destination, [&](Screen& merger, std::string& out) {
       out.reserve(output.bytes.size() * 3 / 2);
       merger.add(source_of(output.id, output.stream),
                  prefix(output.id, rank, output.stream, destination->colour), output.bytes, out);
@@ -142,7 +145,7 @@ void Console::tick() {
   ticking_ = false;
   for (auto* group : {&streams_, &files_}) {
     for (Destination& destination : *group) {
-      emit(destination, [this](LineMerger& merger, std::string& out) {
+      emit(destination, [this](Screen& merger, std::string& out) {
         if (merger.tick(out)) tick_soon();
       });
     }
@@ -150,11 +153,12 @@ void Console::tick() {
 }
 
 void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
+  if (copy_) copy_->end_lines(id, rank);
   for (const Stream stream : {Stream::kStdout, Stream::kStderr}) {
     for (Destination* destination : destinations(id, rank, stream)) {
       if (!destination) continue;
       emit(*destination,
-           [&](LineMerger& merger, std::string& out) { merger.flush(source_of(id, stream), out); });
+           [&](Screen& merger, std::string& out) { merger.flush(source_of(id, stream), out); });
     }
   }
 }
@@ -162,10 +166,21 @@ void Console::end_lines(protocol::ProcessId id, std::optional<int> rank) {
 void Console::announce(const std::string& message) {
   const std::string line = sformat("hvdrun: {}\n", plain_text(message));
   save_message(line);
-  emit(streams_.back(), [&](LineMerger& merger, std::string& out) {
-    merger.end_line(out);
-    out += line;
-  });
+  emit(streams_.back(), [&](Screen& merger, std::string& out) { merger.add_lines(line, out); });
+}
+
+bool Console::draw(const Drawing& drawing) {
+  for (Destination* stream : {&streams_.back(), &streams_.front()}) {
+    if (::isatty(stream->fd) == 0) continue;
+    emit(*stream, drawing);
+    return true;
+  }
+  return false;
+}
+
+std::string Console::terminal_type() const {
+  const Environment& environment = spec_.inherited_environment;
+  return environment.contains("TERM") ? environment.at("TERM") : "";
 }
 
 void Console::report(const std::string& block) { announce(block); }
@@ -174,7 +189,7 @@ void Console::end_attempt() {
   torchrun_logs_.end_attempt();
   for (auto* group : {&streams_, &files_}) {
     for (Destination& destination : *group) {
-      emit(destination, [&](LineMerger& merger, std::string& out) {
+      emit(destination, [&](Screen& merger, std::string& out) {
         merger.flush_all(out);
         if (::isatty(destination.fd)) merger.end_line(out);
       });

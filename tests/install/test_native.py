@@ -25,6 +25,7 @@ def test_the_man_page_renders_without_warnings(run, prefix):
     assert run("sh", "-c", f"groff -man -ww -z {page} 2>&1") == ""
     text = run("groff", "-man", "-Tascii", "-P-cbou", page)
     assert "-np, --num-proc N" in text
+    assert "hvdrun attach [" in text and "Flags of hvdrun logs" in text
     assert "255 for a host" in " ".join(text.split())
 
 
@@ -35,6 +36,9 @@ def test_the_man_page_renders_without_warnings(run, prefix):
         ("hvdrun check -H a:1,b:2 --dry", ["--dry-run"]),
         ("hvdrun benc", ["bench"]),
         ("hvdrun status --wa", ["--watch"]),
+        ("hvdrun logs --fol", ["--follow"]),
+        ("hvdrun stop --k", ["--kill"]),
+        ("hvdrun atta", ["attach"]),
         ("hvdrun --hostfile ", []),
         ("hvdrun -np 2 python --hostf", []),
     ],
@@ -46,6 +50,31 @@ def test_bash_completes_flags_up_to_the_program(run, prefix, line, expected):
     """
     file = prefix / "share/bash-completion/completions/hvdrun"
     assert run("bash", "-c", script, "bash", file, line).split() == expected
+
+
+@pytest.mark.parametrize("shell", ["bash", "fish", "zsh"])
+def test_the_shells_complete_a_jobs_name(run, prefix, tmp_path, shell):
+    env = {"HOME": str(tmp_path), "PATH": f"{prefix}/bin:/usr/bin:/bin"}
+    run(prefix / "bin/hvdrun", "--name", "nightly", "-np", 1, "true", env=env)
+    scripts = {
+        "bash": f"""
+            source {prefix}/share/bash-completion/completions/hvdrun
+            COMP_LINE='hvdrun logs -f nig' COMP_POINT=18 COMP_WORDS=(hvdrun nig) COMP_CWORD=1
+            _hvdrun; echo "${{COMPREPLY[@]}}"
+        """,
+        "fish": f"""
+            source {prefix}/share/fish/vendor_completions.d/hvdrun.fish
+            complete -C 'hvdrun logs -f nig'
+        """,
+        "zsh": f"""
+            zmodload zsh/zpty; zpty shell zsh -f
+            zpty -w shell 'fpath+=({prefix}/share/zsh/vendor-completions)'
+            zpty -w shell 'autoload compinit; compinit -u'
+            zpty -w shell $'hvdrun status --recent nig\\t; echo end$?'
+            zpty -r shell output '*end[0-9]*'; print -r $output
+        """,
+    }
+    assert "nightly" in run("timeout", 60, shell, "-c", scripts[shell], env=env)
 
 
 def test_fish_completes_flags(run, prefix):
