@@ -254,6 +254,23 @@ def test_an_mpi_job_has_started_only_once_mpirun_has_started_its_ranks(make_clus
     jobs.site.wait_until_idle()
 
 
+@pytest.mark.full
+@pytest.mark.cluster
+def test_stop_kill_reaches_a_launcher_on_another_login_node(make_cluster_jobs):
+    jobs = make_cluster_jobs(1, shared_home=True)
+    command = ["hvdrun", "--detach", "-np", 1, "--grace-time", 900, *STUBBORN]
+    jobs.await_log(jobs.site["node1"].run(command, check=True).stdout.strip(), "ready")
+    assert "with status 143" in jobs.run("stop", "--kill").stderr
+    jobs.site.wait_until_idle()
+
+
+@pytest.mark.cluster
+def test_process_1_of_a_container_is_not_detached(make_cluster_jobs):
+    container = ["unshare", "--pid", "--fork", "--mount-proc"]
+    refused = make_cluster_jobs(0).run("--detach", "-np", 1, "true", prefix=container, status=2)
+    assert "would end this container" in refused.stderr
+
+
 @pytest.mark.cluster
 def test_copies_on_each_node_leave_one_record(make_cluster_jobs):
     jobs = make_cluster_jobs(2, shared_home=True)
