@@ -9,7 +9,17 @@ import pytest
 from benchmarks.table import Table
 from tests.support.jobs import ROOT
 
-SLOW = ["output", "records", "one-host", "two-hosts", "crowded", "delayed", "step", "idle", "watching"]
+SLOW = [
+    "output",
+    "records",
+    "one-host",
+    "two-hosts",
+    "crowded",
+    "delayed",
+    "step",
+    "idle",
+    "watching",
+]
 
 
 @pytest.mark.cluster
