@@ -19,8 +19,8 @@ SLOW = [
     "step",
     "idle",
     "watching",
+    "debugging",
 ]
-SLOW += ["debugging"]
 
 
 @pytest.mark.cluster
