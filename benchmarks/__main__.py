@@ -7,13 +7,14 @@ import os
 import re
 from pathlib import Path
 
-from benchmarks import collectives, growth, launching, plot, training, watching
+from benchmarks import collectives, growth, launching, plot, syncing, training, watching
 from benchmarks.setting import ROOT, Setting
 from benchmarks.table import Table
 
 SUITES = {
     "launch": launching.launch,
     "output": launching.output,
+    "sync": syncing.sync,
     "one-host": collectives.one_host,
     "two-hosts": collectives.two_hosts,
     "crowded": collectives.crowded,

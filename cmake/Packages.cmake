@@ -3,7 +3,7 @@
 install(FILES LICENSE README.md TYPE DOC COMPONENT programs)
 install(DIRECTORY docs TYPE DOC COMPONENT programs)
 # The licences of the libraries that are compiled into the programs.
-foreach(package libcli11-dev libmbedtls-dev)
+foreach(package libcli11-dev libmbedtls-dev libxxhash-dev libzstd-dev)
   install(FILES /usr/share/doc/${package}/copyright TYPE DOC RENAME copyright.${package}
           COMPONENT programs OPTIONAL)
 endforeach()

@@ -2,10 +2,14 @@
 #include "cli/commands/judge.h"
 #include "cli/render/check_text.h"
 #include "cli/render/json_output.h"
+#include "launcher/spec/wording.h"
+#include "launcher/sync/job_code.h"
 
 namespace hvdrun::cli {
 
-Outcome check(const launcher::JobSpec& job, Format format) {
+Outcome check(const launcher::JobSpec& asked, Format format) {
+  launcher::JobSpec job = asked;
+  launcher::JobCode code(job, launcher::announce);
   const launcher::Survey survey = launcher::survey_hosts(job);
   const Findings findings = judge(job, survey);
   return {format == Format::kJson ? check_json(survey, findings)

@@ -1,7 +1,9 @@
 #include "cli/commands/judge.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -23,10 +25,12 @@ namespace {
 using launcher::HostSurvey;
 using Machines = std::vector<const HostSurvey*>;
 
-void compare(const Machines& machines, const Trait& trait, Findings& findings) {
+void compare(const Machines& machines, std::string_view trait,
+             const std::function<std::string(const protocol::HostReport&)>& value_of,
+             Findings& findings) {
   std::map<std::string, std::vector<std::string>> hosts_by_value;
   for (const HostSurvey* host : machines) {
-    hosts_by_value[trait.value(host->report)].push_back(host->name);
+    hosts_by_value[value_of(host->report)].push_back(host->name);
   }
   if (hosts_by_value.size() < 2) return;
   std::vector<Difference::Group> groups;
@@ -35,7 +39,35 @@ void compare(const Machines& machines, const Trait& trait, Findings& findings) {
   std::stable_sort(groups.begin(), groups.end(),
                    [](const auto& a, const auto& b) { return a.hosts.size() < b.hosts.size(); });
   groups.back().odd = groups.back().hosts.size() == groups[groups.size() - 2].hosts.size();
-  findings.differences.push_back({std::string(trait.name), std::move(groups)});
+  findings.differences.push_back({std::string(trait), std::move(groups)});
+}
+
+void compare_versions(const Machines& machines, Findings& findings) {
+  std::set<std::string> names;
+  for (const HostSurvey* host : machines) {
+    for (const auto& [name, version] : host->report.versions) names.insert(name);
+  }
+  for (const std::string& name : names) {
+    const auto version_on = [&](const protocol::HostReport& report) {
+      const auto found = report.versions.find(name);
+      return found == report.versions.end() ? "none" : found->second;
+    };
+    compare(machines, name + " version", version_on, findings);
+  }
+}
+
+/// Leaves out the hosts that lack the folder or the program, of which the user hears anyway.
+void judge_scripts(const launcher::JobSpec& job, const Machines& machines, Findings& findings) {
+  std::vector<launcher::JobHost> hosts;
+  for (const HostSurvey* host : machines) {
+    const protocol::HostReport& report = host->report;
+    const bool lacks_folder =
+        !report.directory_error.empty() && !launcher::directory_refusal(job, report).empty();
+    if (lacks_folder || report.program_status != 0) continue;
+    hosts.push_back({.name = host->name, .report = report});
+  }
+  const std::string refusal = launcher::script_refusal(job, hosts);
+  if (!refusal.empty()) findings.fail(kBadInputStatus, refusal);
 }
 
 void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Findings& findings) {
@@ -58,7 +90,8 @@ void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Finding
       }
     }
     if (report.program_status != 0) {
-      error(report.program_status, "cannot run the program: " + report.program_error);
+      error(report.program_status,
+            "cannot run the program: " + launcher::program_problem(job, report));
     }
     for (const std::string& line : report.limit_shortfalls) {
       error(kBadInputStatus, line + "\n  " + launcher::kLimitsHint);
@@ -151,8 +184,10 @@ Findings judge(const launcher::JobSpec& job, const launcher::Survey& survey) {
         survey.blocked_outside_range.front());
   }
   judge_hosts(job, machines, findings);
+  judge_scripts(job, machines, findings);
   judge_controller(job, machines, findings);
-  for (const Trait& trait : all_traits()) compare(machines, trait, findings);
+  for (const Trait& trait : all_traits()) compare(machines, trait.name, trait.value, findings);
+  compare_versions(machines, findings);
   return findings;
 }
 

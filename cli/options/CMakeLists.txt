@@ -16,6 +16,7 @@ hvdrun_component(cli/options
     request.cc
     spellings.cc
     stall_limits.cc
+    sync_flags.cc
     torchrun_defaults.cc
     torchrun_flags.cc
     torchrun_values.cc

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/typed_text.h"
 #include "cli/options/host_choice.h"
+#include "cli/options/sync_flags.h"
 #include "cli/options/torchrun_flags.h"
 #include "cli/options/tuning.h"
 #include "discovery/plan/rank_plan.h"
@@ -399,6 +400,7 @@ std::unique_ptr<Command> declare_command(Options& options) {
   add_host_flags(*root, options);
   add_join_flags(*root, options.join);
   add_rank_flags(*root, options.job);
+  add_sync_flags(*root, options.job);
   add_restart_flags(*root, options.job.restarts);
   add_elastic_flags(*root, options);
   add_output_flags(*root, options);

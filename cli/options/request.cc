@@ -15,6 +15,7 @@
 #include "cli/options/stall_limits.h"
 #include "cli/options/torchrun_defaults.h"
 #include "discovery/plan/rank_plan.h"
+#include "launcher/spec/sync_options.h"
 
 namespace hvdrun::cli {
 namespace {
@@ -180,6 +181,7 @@ Request make_request(const Options& given) {
     request.warnings.emplace_back("an elastic job always uses Gloo, since MPI survives no loss");
   }
   fit_to_batch_job(options, job);
+  launcher::fit_to_sync(job);
   return request;
 }
 

@@ -69,6 +69,7 @@ Json host_json(const launcher::HostSurvey& host, const Findings& findings) {
   }
   const auto route = findings.host_gpu_routes.find(host.same_as.empty() ? host.name : host.same_as);
   entry["gpu_route"] = route != findings.host_gpu_routes.end() ? route_json(route->second) : Json();
+  entry["versions"] = host.report.versions;
   entry["nccl_interface_file"] = or_null(host.report.nccl_interface_file);
   return entry;
 }

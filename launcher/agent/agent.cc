@@ -12,6 +12,7 @@
 #include "launcher/agent/processes/error_file.h"
 #include "launcher/agent/processes/keeper.h"
 #include "launcher/protocol/signal_name.h"
+#include "launcher/protocol/sync/fingerprint.h"
 
 namespace hvdrun::agent {
 
@@ -37,6 +38,7 @@ Agent::Agent(int read_fd, int write_fd, int keeper_fd, Scratch& scratch)
                       }
                       processes_.discard_output();
                       processes_.release_helpers();
+                      if (sync_) sync_->cancel();
                       stop_by_itself();
                     }}),
       processes_(loop_, sender(), [this](std::vector<int> left) { finish(std::move(left)); }),
@@ -64,7 +66,27 @@ void Agent::handle(protocol::Setup& message) {
   if (setup_.elastic) processes_.sweep_after_failures();
   channel_.expect_heartbeats(from_seconds(setup_.silence_seconds));
   host_ = enter_host_environment(setup_);
-  start_probe();
+  if (!setup_.syncs) return start_probe();
+  sync_.emplace(loop_, sender(), host_.variables, [this](FolderSync::Place place) {
+    setup_.directory = std::move(place.directory);
+    sync_copy_ = std::move(place.copy);
+    host_.variables = std::move(place.variables);
+    if (!stopping_) start_probe();
+  });
+}
+
+void Agent::handle(const protocol::SyncFrame& message) {
+  if (sync_) sync_->receive(message);
+}
+
+void Agent::handle(const protocol::ReadScripts&) {
+  if (stopping_) return;
+  script_reading_.emplace(
+      loop_, [this] { return wire::encode(sync::fingerprints(setup_.scripts, directory_)); },
+      [this](const std::string& answer) {
+        if (answer.empty()) throw Error("its scripts could not be read");
+        send(protocol::ScriptsRead{wire::decode<std::vector<std::string>>(answer)});
+      });
 }
 
 void Agent::start_probe() {
@@ -72,6 +94,7 @@ void Agent::start_probe() {
     reported_host_ = true;
     directory_ = report.directory;
     report.scratch_directory = scratch_.path();
+    report.sync_copy = sync_copy_;
     send(report);
   });
 }
@@ -97,6 +120,7 @@ void Agent::handle(const protocol::Dial& message) {
 }
 
 void Agent::handle(const protocol::Spawn& message) {
+  has_spawned_ = true;
   if (stopping_) return;
   if (!setup_.elastic) address_check_.reset();  // Hosts that join later will call.
   ++spawned_;
@@ -149,6 +173,7 @@ void Agent::handle(const protocol::Suspend& message) {
 }
 
 void Agent::handle(const protocol::Stop& message) {
+  if (message.signal == SIGKILL && sync_ && sync_->is_wrapping_up()) return sync_->cancel();
   if (!message.stay) decide_to_leave();
   // The launcher knows better than the agent did how long the ranks should get.
   if (!std::exchange(ordered_to_stop_, true)) processes_.reopen_deadline();
@@ -206,6 +231,7 @@ void Agent::stop(int signal, double grace_seconds) {
   stopping_ = true;
   // The stop ends their processes, which is no fault of the host.
   probe_.reset();
+  script_reading_.reset();
   health_check_.reset();
   shield_mpi_ranks();
   processes_.stop(signal, from_seconds(grace_seconds));
@@ -237,6 +263,11 @@ void Agent::finish(std::vector<int> survivors) {
         protocol::Cleared{std::move(survivors), find_free_ports(kPortsForRanks, setup_.ports)});
   }
   scratch_.remove();
+  if (!sync_ || !has_spawned_) return leave(std::move(survivors));
+  sync_->wrap_up([this, survivors = std::move(survivors)] { leave(survivors); });
+}
+
+void Agent::leave(std::vector<int> survivors) {
   send(protocol::Finished{std::move(survivors)});
   channel_.when_flushed([this] { loop_.stop(); });
 }

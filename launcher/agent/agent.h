@@ -14,6 +14,7 @@
 #include "launcher/agent/processes/scratch.h"
 #include "launcher/agent/processes/warning_signals.h"
 #include "launcher/agent/standby/standbys.h"
+#include "launcher/agent/sync/folder_sync.h"
 #include "launcher/protocol/channel.h"
 #include "rendezvous_server/http_front.h"
 
@@ -44,6 +45,8 @@ class Agent {
   void handle(const protocol::Notice& message) { notices_.deliver(message); }
   void handle(const protocol::CheckHealth& message);
   void handle(const protocol::Inspect& message) { inspector_.inspect(message, processes_.ranks()); }
+  void handle(const protocol::SyncFrame& message);
+  void handle(const protocol::ReadScripts& message);
   void on_signal(int signal);
   void hear_from_keeper(int fd);
   void on_sigterm();
@@ -59,6 +62,7 @@ class Agent {
   void stop_by_itself();
   void give_up(const std::string& reason);
   void finish(std::vector<int> survivors);
+  void leave(std::vector<int> survivors);
   void prepare_next_attempt();
 
   EventLoop loop_;
@@ -82,7 +86,11 @@ class Agent {
   protocol::Setup setup_;
   HostEnvironment host_;
   std::string directory_;
+  std::optional<FolderSync> sync_;
+  std::string sync_copy_;
+  bool has_spawned_ = false;  ///< In any attempt.
   std::optional<Probe> probe_;
+  std::optional<ForkedCall> script_reading_;
   bool reported_host_ = false;
   std::optional<HealthCheck> health_check_;
   std::optional<AddressCheck> address_check_;

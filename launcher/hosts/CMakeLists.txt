@@ -14,4 +14,4 @@ hvdrun_component(launcher/hosts
     layout.cc
     lineup.cc
     survey.cc
-  USES launcher/spec launcher/transport/connector)
+  USES launcher/sync launcher/transport/connector)

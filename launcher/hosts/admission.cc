@@ -6,6 +6,7 @@
 #include "launcher/hosts/health_check.h"
 #include "launcher/hosts/host_checks.h"
 #include "launcher/spec/start_failure.h"
+#include "launcher/sync/job_code.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -78,6 +79,8 @@ void Admission::probed(int agent) {
     JobHost fullest = host->job;
     fullest.ranks = std::min(fullest.ranks, spec_.elastic->max_size);
     check_hosts(spec_, {.hosts = {fullest}});
+    follow_scripts(spec_, {fullest});
+    if (spec_.code) spec_.code->scripts().set_ranks_running(true);
     host->probed = true;
     pool_.listen(agent);  // Now, before its ranks can take the last port.
     if (spec_.restarts.health_check.empty()) return try_next_peers(*host);

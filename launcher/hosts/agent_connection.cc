@@ -16,6 +16,9 @@ constexpr auto kProbeMargin = std::chrono::seconds(10);
 constexpr auto kExitPatience = std::chrono::seconds(1);
 constexpr auto kTimeToKill = std::chrono::milliseconds(250);
 
+constexpr char kProbeStands[] = "its probe did not finish";
+constexpr char kSyncStands[] = "--sync, or the probe after it, made no progress";
+
 }  // namespace
 
 AgentConnection::AgentConnection(EventLoop& loop, transport::Connector& connector,
@@ -46,18 +49,22 @@ void AgentConnection::connected(std::unique_ptr<transport::Link> link) {
                                end({.message = explain(how)});
                              }});
 
-  protocol::Setup setup =
-      link_->own_setup() ? *link_->own_setup() : callbacks_.setup(link_->is_local());
+  protocol::Setup setup = callbacks_.setup(link_->is_local(), link_->own_setup());
   silence_seconds_ = setup.silence_seconds;
   grace_seconds_ = setup.grace_seconds;
-  timer_.after(from_seconds(setup.probe_seconds) + kProbeMargin, [this] {
-    end({.cause = transport::Cause::kTimeout,
-         .message = "its probe did not finish",
-         .hint = "Look for a hung file system or driver there, or raise --start-timeout."});
-  });
+  probe_seconds_ = setup.probe_seconds;
+  limit_probe(setup.syncs ? kSyncStands : kProbeStands);
   send(std::move(setup));
   channel_->expect_heartbeats(from_seconds(silence_seconds_));
   enter(State::kProbing);
+}
+
+void AgentConnection::limit_probe(std::string failure) {
+  timer_.after(from_seconds(probe_seconds_) + kProbeMargin, [this, failure = std::move(failure)] {
+    end({.cause = transport::Cause::kTimeout,
+         .message = failure,
+         .hint = "Look for a hung file system or driver there, or raise --start-timeout."});
+  });
 }
 
 void AgentConnection::receive(std::string_view frame) {
@@ -68,6 +75,13 @@ void AgentConnection::receive(std::string_view frame) {
     if (link_->own_setup()) report_.identity.clear();
     timer_.cancel();
     return enter(State::kReady);
+  }
+  // However long sending takes, it is only a standstill that counts.
+  if (state_ == State::kProbing && std::holds_alternative<protocol::SyncFrame>(message)) {
+    limit_probe(kSyncStands);
+  }
+  if (const auto* read = std::get_if<protocol::ScriptsRead>(&message)) {
+    report_.scripts = read->scripts;
   }
   if (auto* fault = std::get_if<protocol::Fault>(&message)) {
     failure_.message = fault->message;

@@ -19,7 +19,8 @@ class AgentConnection {
   enum class State { kConnecting, kProbing, kReady, kEnded };
 
   struct Callbacks {
-    std::function<protocol::Setup(bool local)> setup;
+    /// `own` is the Setup of a host that runs a copy of hvdrun, and otherwise null.
+    std::function<protocol::Setup(bool local, const protocol::Setup* own)> setup;
     std::function<void()> state_changed;
     /// Everything but the HostReport.
     std::function<void(protocol::ToLauncher&)> message;
@@ -33,6 +34,7 @@ class AgentConnection {
   [[nodiscard]] const transport::Failure& failure() const { return failure_; }
   [[nodiscard]] const protocol::HostReport& report() const { return report_; }
   [[nodiscard]] const std::string& transport_kind() const { return transport_kind_; }
+  [[nodiscard]] bool is_local() const { return link_ && link_->is_local(); }
   [[nodiscard]] Duration connect_time() const { return connect_time_; }
 
   /// If it ended for lack of an answer, when the host was last known to be there.
@@ -49,6 +51,7 @@ class AgentConnection {
   void connected(std::unique_ptr<transport::Link> link);
   void receive(std::string_view frame);
   [[nodiscard]] std::string explain(protocol::Channel::End how) const;
+  void limit_probe(std::string failure);
   void note_loss();
   void enter(State state);
 
@@ -62,6 +65,7 @@ class AgentConnection {
   Duration connect_time_{};
   double silence_seconds_ = 0;
   double grace_seconds_ = 0;
+  double probe_seconds_ = 0;
   bool finished_ = false;
   std::optional<TimePoint> told_to_stop_at_;
   std::optional<TimePoint> silent_since_;

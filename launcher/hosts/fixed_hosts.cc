@@ -85,6 +85,30 @@ void require_all_ready(const HostPool& pool) {
   throw StartFailure(kHostFailureStatus, message);
 }
 
+void read_scripts_again(const JobSpec& spec, HostPool& pool, const std::vector<JobHost>& hosts) {
+  std::set<int> pending;
+  for (const JobHost& host : hosts) {
+    if (pool[host.agent].connection->state() != State::kReady) continue;
+    pending.insert(host.agent);
+    pool.send(host.agent, protocol::ReadScripts{});
+  }
+  if (pending.empty()) return;
+  Timer limit(pool.loop());
+  limit.after(spec.start_timeout, [&] {
+    for (const int agent : std::set(pending)) {
+      pool[agent].connection->end({.message = "it could not read the job's scripts in time"});
+    }
+  });
+  const auto settled = [&](int agent) {
+    if (pending.erase(agent) > 0 && pending.empty()) pool.loop().stop();
+  };
+  pool.run({.message =
+                [&](int agent, const protocol::ToLauncher& message) {
+                  if (std::holds_alternative<protocol::ScriptsRead>(message)) settled(agent);
+                },
+            .ended = settled});
+}
+
 void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>& hosts) {
   std::vector<int> agents;
   std::vector<AddressChoice::Host> listed;

@@ -31,6 +31,10 @@ void connect_all(HostPool& pool, const std::vector<discovery::Host>& hosts);
 /// Throws StartFailure, naming every host that failed.
 void require_all_ready(const HostPool& pool);
 
+/// Has the hosts read the command's scripts again, for their connections' reports. A host that does
+/// not answer is ended.
+void read_scripts_again(const JobSpec& spec, HostPool& pool, const std::vector<JobHost>& hosts);
+
 /// Has the agents try each other's addresses, and sets each host's `interface`. A host that has one
 /// already is tried only there. Throws TrialFailure, having set the hosts that were reached.
 void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>& hosts);

@@ -11,6 +11,7 @@
 #include "launcher/spec/port_demand.h"
 #include "launcher/spec/start_failure.h"
 #include "launcher/spec/wording.h"
+#include "launcher/sync/job_code.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -75,7 +76,7 @@ void check_program(const JobSpec& spec, const Layout& layout) {
   for (const JobHost& host : layout.hosts) {
     if (host.report.program_status == 0) continue;
     const std::string& note = host.report.environment_note;
-    faults.add(host.name, host.report.program_error + (note.empty() ? "" : "\n  " + note));
+    faults.add(host.name, program_problem(spec, host.report) + (note.empty() ? "" : "\n  " + note));
     status = std::max(status, host.report.program_status);
   }
   std::string message;
@@ -98,15 +99,37 @@ void check_devices(const JobSpec& spec, const Layout& layout) {
   }
 }
 
+std::vector<ScriptCheck::Host> reports_of(const std::vector<JobHost>& hosts) {
+  std::vector<ScriptCheck::Host> reports;
+  reports.reserve(hosts.size());
+  for (const JobHost& host : hosts) reports.push_back({host.name, &host.report});
+  return reports;
+}
+
 }  // namespace
 
+std::string script_refusal(const JobSpec& spec, const std::vector<JobHost>& hosts) {
+  return spec.code ? spec.code->scripts().refusal(reports_of(hosts)) : "";
+}
+
+void follow_scripts(const JobSpec& spec, const std::vector<JobHost>& hosts) {
+  if (spec.code) spec.code->scripts().follow(reports_of(hosts));
+}
+
+std::string program_problem(const JobSpec& spec, const protocol::HostReport& report) {
+  const std::string advice =
+      spec.code ? spec.code->scripts().advice_for_program({"", &report}) : "";
+  return report.program_error + (advice.empty() ? "" : "\n  " + advice);
+}
+
 std::string directory_refusal(const JobSpec& spec, const protocol::HostReport& report) {
+  if (spec.sync.enabled) return "--cwd must name a folder that --sync sends.";
   if (!spec.working_directory.empty()) return "--cwd must name a folder that every host has.";
   const std::string file = expects_launchers_files(spec) ? file_at_stake(spec, report) : "";
   if (file.empty()) return "";
   return sformat(
-      "Ranks would run in {}, where {} is not the launcher's. Share or copy the folder, or name "
-      "another with --cwd; --cwd '~' is each host's home.",
+      "Ranks would run in {}, where {} is not the launcher's. Send the folder with --sync, share "
+      "it, or name another with --cwd; --cwd '~' is each host's home.",
       report.directory, in_quotes(file));
 }
 
@@ -114,6 +137,9 @@ void check_hosts(const JobSpec& spec, const Layout& layout) {
   report_leftovers(layout);
   check_directory(spec, layout);
   check_program(spec, layout);
+  if (const std::string refusal = script_refusal(spec, layout.hosts); !refusal.empty()) {
+    throw InputError(refusal);
+  }
   check_limits(layout);
   check_devices(spec, layout);
   for (const auto& line : idle_gpu_warnings(spec, layout.hosts)) log_line(LogLevel::kWarning, line);

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "launcher/protocol/token.h"
 #include "launcher/spec/agent_setup.h"
+#include "launcher/sync/host_sync.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -28,7 +29,9 @@ HostPool::HostPool(EventLoop& loop, const JobSpec& spec, Purpose purpose)
       filter_(spec.network.interfaces),
       connector_(loop, spec.transport),
       secret_(protocol::make_token()),
-      forgetter_(loop) {}
+      forgetter_(loop) {
+  if (spec.code) spec.code->prepare();
+}
 
 void HostPool::run(Listener listener) {
   listener_ = std::move(listener);
@@ -51,11 +54,12 @@ int HostPool::connect(const discovery::Host& host) {
   const int number = next_agent_++;
   reserve_descriptors(8 * ++live_);
   ++busy_;
-  const auto setup = [this](bool local) {
-    if (!setups_.contains(local)) setups_.emplace(local, agent_setup(spec_, local));
-    protocol::Setup setup = setups_.at(local);
+  const auto setup = [this](bool local, const protocol::Setup* own) {
+    if (!own && !setups_.contains(local)) setups_.emplace(local, agent_setup(spec_, local));
+    protocol::Setup setup = own ? *own : setups_.at(local);
     setup.probe_libraries = purpose_ == Purpose::kSurvey;
     if (purpose_ == Purpose::kSurvey) setup.launcher_id.clear();
+    if (spec_.code) spec_.code->add_to(setup);
     return setup;
   };
   Agent& agent = agents_.try_emplace(number, loop_).first->second;
@@ -95,11 +99,17 @@ void HostPool::state_changed(int number) {
     last_connected_ = Clock::now();
     // The connection bounds the probe itself.
     if (!agent.released) agent.timer.cancel();
+    if (spec_.code && spec_.code->syncs()) {
+      agent.sync = std::make_shared<HostSync>(
+          *spec_.code, agent.name, agent.connection->is_local(),
+          [&agent](const protocol::SyncFrame& frame) { agent.connection->send(frame); });
+    }
   } else if (state == State::kReady) {
     if (listener_.probed && !agent.released && !agent.idle) listener_.probed(number);
     if (watcher_.probed && !agent.released) watcher_.probed(number);
   } else {
     agent.timer.cancel();
+    agent.sync.reset();
     --live_;
     if (!agent.idle) --busy_;
     if (agent.released) forget_released();
@@ -117,6 +127,8 @@ void HostPool::receive(int number, protocol::ToLauncher& message) {
   } else if (const auto* dialed = std::get_if<protocol::Dialed>(&message)) {
     auto trial = trials_.upper_bound(dialed->host);
     if (trial != trials_.begin()) (--trial)->second.answered(number, *dialed);
+  } else if (const auto* frame = std::get_if<protocol::SyncFrame>(&message)) {
+    receive_sync(agent, *frame);
   } else if (const auto* fault = std::get_if<protocol::Fault>(&message)) {
     fail(number, {.message = fault->message});
   } else {
@@ -129,6 +141,16 @@ void HostPool::receive(int number, protocol::ToLauncher& message) {
     if (watcher_.message && !agent.released) watcher_.message(number, message);
     if (std::holds_alternative<protocol::Cleared>(message)) cleared(number);
   }
+}
+
+void HostPool::receive_sync(Agent& agent, const protocol::SyncFrame& frame) {
+  if (!agent.sync) throw wire::Malformed();
+  agent.sync->receive(frame);
+  if (agent.connection->state() != State::kReady) return;
+  // The agent is on its way out, and may take any time to send back files while it gets on.
+  agent.timer.after(std::max(kWaitAfterGrace, spec_.host_timeout), [&agent] {
+    agent.connection->end({.message = "it did not finish with the files that its ranks wrote"});
+  });
 }
 
 void HostPool::cleared(int number) {
@@ -219,7 +241,12 @@ void HostPool::forget_released() {
 
 void HostPool::send(int agent, const protocol::ToAgent& message) {
   const auto found = agents_.find(agent);
-  if (found != agents_.end()) found->second.connection->send(message);
+  if (found == agents_.end()) return;
+  Agent& receiver = found->second;
+  if (receiver.sync && std::holds_alternative<protocol::Spawn>(message)) {
+    receiver.sync->note_spawn(receiver.name);
+  }
+  receiver.connection->send(message);
 }
 
 void HostPool::send_to_all(const protocol::ToAgent& message) {

@@ -11,6 +11,8 @@
 
 namespace hvdrun::launcher {
 
+class HostSync;
+
 /// The agents of a job of any kind: it connects to hosts, has them probed, tries their addresses
 /// and stops them. Agents are numbered from 0, and a number is never used again. Each stage of the
 /// job takes its turn at listening to those that are not idle. Use it from the loop's thread.
@@ -33,7 +35,8 @@ class HostPool {
     discovery::Host listed;
     std::string name;  ///< In the job. It starts as the listed name.
     std::unique_ptr<AgentConnection> connection;
-    std::optional<uint16_t> port;  ///< For address trials: 0 while it is being opened.
+    std::shared_ptr<HostSync> sync;  ///< Set under --sync, while it is connected.
+    std::optional<uint16_t> port;    ///< For address trials: 0 while it is being opened.
     bool released = false;
     bool idle = false;       ///< See set_idle().
     bool stays = false;      ///< Its last Stop told it to stay.
@@ -93,6 +96,7 @@ class HostPool {
   void state_changed(int number);
   void receive(int number, protocol::ToLauncher& message);
   [[nodiscard]] std::string token_of(int agent) const;
+  void receive_sync(Agent& agent, const protocol::SyncFrame& frame);
   void cleared(int number);
   void fail(int number, const transport::Failure& failure);
   void stop(Agent& agent, protocol::Stop order);

@@ -1,3 +1,5 @@
+add_subdirectory(sync)
+
 hvdrun_component(launcher/protocol
   SOURCES
     account.cc

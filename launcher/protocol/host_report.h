@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,12 @@ struct HostReport {
   std::string program_path;
   std::string program_error;
   int program_status = 0;
+  /// The fingerprint of each of Setup::scripts. See sync/fingerprint.h.
+  std::vector<std::string> scripts;
+  /// The copy that --sync has made on the host; empty if the host runs in the folder itself.
+  std::string sync_copy;
+  /// Of Python and the frameworks that it has, by name. Only a survey fills this.
+  std::map<std::string, std::string> versions;
 
   std::string mpirun;  ///< Empty if there is none.
   bool mpi_only_horovod = false;
@@ -52,7 +59,7 @@ struct HostReport {
                      free_ports, port_counts, directory, directory_error, directory_entries,
                      limit_shortfalls, program_path, program_error, program_status,
                      environment_note, leftovers, mpirun, mpi_only_horovod, agent_path,
-                     scratch_directory)
+                     scratch_directory, scripts, sync_copy, versions)
 };
 
 }  // namespace hvdrun::protocol

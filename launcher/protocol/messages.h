@@ -39,9 +39,13 @@ struct Setup {
   bool elastic = false;
   /// The job runs under a batch scheduler, which may send SIGTERM to each of its processes.
   bool batch_job = false;
+  /// The command's scripts, for HostReport::scripts.
+  std::vector<std::string> scripts;
+  /// SyncFrames follow, and the host is probed once it has the launcher's folder.
+  bool syncs = false;
   HVDRUN_WIRE_FIELDS(program, environment, environment_programs, limits, directory, ports,
                      grace_seconds, silence_seconds, probe_seconds, probe_libraries, launcher_id,
-                     elastic, batch_job)
+                     elastic, batch_job, scripts, syncs)
 };
 
 /// Asks the agent to greet whoever connects with `token`. It answers with Listening.
@@ -241,10 +245,27 @@ struct Preempted {
   HVDRUN_WIRE_FIELDS()
 };
 
-using ToAgent = std::variant<Setup, Listen, Dial, Spawn, Credit, Input, Signal, Suspend, Stop,
-                             ReleaseHelpers, rendezvous::Reply, Kill, Notice, CheckHealth, Inspect>;
-using ToLauncher =
-    std::variant<HostReport, Listening, Dialed, Output, InputTaken, Exit, Finished, Fault,
-                 rendezvous::Request, Preempted, Blocked, Cleared, HealthChecked, Inspected>;
+/// Carries one message of sync/messages.h, in either direction.
+struct SyncFrame {
+  std::string bytes;
+  HVDRUN_WIRE_FIELDS(bytes)
+};
+
+/// Asks what Setup::scripts hold by now, while no rank runs. The agent answers with ScriptsRead.
+struct ReadScripts {
+  HVDRUN_WIRE_FIELDS()
+};
+
+struct ScriptsRead {
+  std::vector<std::string> scripts;  ///< They replace those of the HostReport.
+  HVDRUN_WIRE_FIELDS(scripts)
+};
+
+using ToAgent =
+    std::variant<Setup, Listen, Dial, Spawn, Credit, Input, Signal, Suspend, Stop, ReleaseHelpers,
+                 rendezvous::Reply, Kill, Notice, CheckHealth, Inspect, SyncFrame, ReadScripts>;
+using ToLauncher = std::variant<HostReport, Listening, Dialed, Output, InputTaken, Exit, Finished,
+                                Fault, rendezvous::Request, Preempted, Blocked, Cleared,
+                                HealthChecked, Inspected, SyncFrame, ScriptsRead>;
 
 }  // namespace hvdrun::protocol

@@ -10,6 +10,7 @@
 #include "launcher/hosts/health_check.h"
 #include "launcher/hosts/host_checks.h"
 #include "launcher/spec/start_failure.h"
+#include "launcher/sync/job_code.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -343,12 +344,58 @@ std::optional<Layout> HostSupply::prepare(const Lineup& lineup) {
   if (!unvetted.hosts.empty()) check_hosts(spec_, unvetted);
 
   for (const JobHost& host : layout.hosts) pool_.set_idle(host.agent, false);
+  if (!have_same_code(layout.hosts)) {
+    for (const JobHost& host : layout.hosts) {
+      if (pool_.agents().contains(host.agent)) pool_.set_idle(host.agent, true);
+    }
+    selection_.start_failed({}, "", Clock::now());
+    return std::nullopt;
+  }
   const bool is_ready = find_addresses(layout.hosts);
   for (const JobHost& host : layout.hosts) {
     if (is_ready) hosts_.at(host.name).has_run = true;
     if (!is_ready) pool_.set_idle(host.agent, true);
   }
   return is_ready ? std::optional(std::move(layout)) : std::nullopt;
+}
+
+bool HostSupply::have_same_code(const std::vector<JobHost>& hosts) {
+  if (!spec_.code) return true;
+  std::vector<JobHost> now = hosts;
+  const bool is_restart = attempts_ended_ > 1;
+  if (is_restart && !spec_.code->scripts().scripts().empty()) {
+    read_scripts_again(spec_, pool_, hosts);
+    if (!failed_agents_.empty()) return false;
+    for (JobHost& host : now) host.report = pool_[host.agent].connection->report();
+  }
+
+  const auto has_copy = [](const JobHost& host) { return !host.report.sync_copy.empty(); };
+  if (is_restart && std::ranges::any_of(now, has_copy) && !std::ranges::all_of(now, has_copy) &&
+      !spec_.code->edited_code().empty()) {
+    // The hosts that share the folder are connected anew, and then get a copy too.
+    spec_.code->hold_to_first_version();
+    for (const JobHost& host : now) {
+      if (has_copy(host)) continue;
+      disconnect(host.name);
+      selection_.disconnected(host.name);
+    }
+    return false;
+  }
+
+  std::vector<JobHost> veterans;
+  std::ranges::copy_if(now, std::back_inserter(veterans),
+                       [this](const JobHost& host) { return hosts_.at(host.name).has_run; });
+  follow_scripts(spec_, veterans.empty() ? now : veterans);
+  // From here on the attempt's version is settled, so the launcher's own no longer counts.
+  spec_.code->scripts().set_ranks_running(true);
+  bool are_same = true;
+  for (const JobHost& host : now) {
+    const std::string refusal = script_refusal(spec_, {host});
+    if (!refusal.empty()) reject(host.name, refusal);
+    are_same &= refusal.empty();
+  }
+  spec_.code->scripts().set_ranks_running(false);
+  return are_same;
 }
 
 bool HostSupply::find_addresses(std::vector<JobHost>& hosts) {
@@ -408,13 +455,17 @@ void HostSupply::dismiss_all() {
   if (live.empty()) return;
 
   Timer limit(pool_.loop());
-  const auto set_limit = [&] {
+  const std::function<void()> set_limit = [&] {
     const bool has_member =
         std::ranges::any_of(members, [&](int agent) { return live.contains(agent); });
     limit.after(live.empty() ? Duration()
                 : has_member ? kWaitForMembers
                              : kWaitForSpares,
-                [this] { pool_.loop().stop(); });
+                [&] {
+                  // The pool limits the time of an agent that sees to the files of its ranks.
+                  const bool has_files = spec_.code && spec_.code->awaits_hosts();
+                  has_files && !live.empty() ? set_limit() : pool_.loop().stop();
+                });
   };
   pool_.watch({.ended = [&](int agent) {
     live.erase(agent);

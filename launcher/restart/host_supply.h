@@ -78,6 +78,8 @@ class HostSupply {
   void end_check(const std::string& name);
   void report_progress(Duration pause);
   std::optional<Layout> prepare(const Lineup& lineup);
+  /// Before a later attempt. False if hosts were rejected or lost, so that others must be chosen.
+  bool have_same_code(const std::vector<JobHost>& hosts);
   bool find_addresses(std::vector<JobHost>& hosts);
   /// Undoes the change of size that has led to `failure`. False if there was none.
   bool turn_back(const Error& failure);

@@ -9,6 +9,7 @@
 #include "launcher/join/leader.h"
 #include "launcher/restart/host_supply.h"
 #include "launcher/restart/restart_rules.h"
+#include "launcher/sync/job_code.h"
 
 namespace hvdrun::launcher {
 
@@ -63,6 +64,7 @@ class Job {
   EventLoop loop_;
   SignalWatcher signals_;
   Console console_;
+  JobCode code_{spec_, [this](const std::string& news) { console_.announce(news); }};
   Timer timer_;
   std::optional<Leader> leader_;
   /// Only for a job that can do without some of its hosts, or may restart, and is not elastic.

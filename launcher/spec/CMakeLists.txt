@@ -6,5 +6,6 @@ hvdrun_component(launcher/spec
     outer_job.cc
     own_container.cc
     port_demand.cc
+    sync_options.cc
     wording.cc
   USES discovery/schedulers launcher/transport/carrier)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "base/fd.h"
@@ -16,12 +17,21 @@ namespace {
 
 using protocol::matches_any;
 using Words = std::vector<std::string>;
+using Rest = std::span<const std::string>;
 
 // These run a later word as a command, and look for it on the same PATH.
 constexpr std::string_view kWrappers =
     "env exec time nice ionice nohup setsid stdbuf timeout taskset numactl chrt prlimit nsys ncu "
     "rocprof* gdb strace valgrind if then else do while until { ! export";
 constexpr std::string_view kShells = "sh bash dash zsh ksh";
+constexpr std::string_view kPythons = "python python[0-9] python[0-9].[0-9]* pypy pypy[0-9]*";
+// These run the first script among their arguments, after options of their own.
+constexpr std::string_view kRunners =
+    "torchrun accelerate deepspeed uv poetry pipenv pixi *conda *mamba ipython py-spy coverage "
+    "compute-sanitizer perl ruby julia Rscript node";
+constexpr std::string_view kRunnerModules =
+    "torch.distributed.* accelerate.* deepspeed.* mpi4py pdb cProfile profile trace coverage "
+    "debugpy";
 // A script with one of these commands may choose an environment of its own.
 constexpr std::string_view kPathChangingCommands = "source . module ml eval spack *conda *mamba";
 
@@ -144,7 +154,157 @@ class ProgramSearch {
   std::map<std::string, std::string> found_;
 };
 
+/// Follows a command to the files that it runs as code. Where it cannot tell, it finds no more.
+class ScriptSearch {
+ public:
+  ScriptSearch(const std::string& python_path, std::string directory)
+      : python_path_(split_copy(python_path, ":")), directory_(std::move(directory)) {}
+
+  void read_command(Rest words) {
+    const auto program = std::ranges::find_if(words, [&](const std::string& word) {
+      has_moved_ |= matches_any(word, "-C --chdir*");
+      return !matches_any(base_name(word), kWrappers) &&
+             !matches_any(word, "-* *=* [0-9]* profile");
+    });
+    if (program == words.end()) return;
+    const std::string name = base_name(*program);
+    const Rest arguments(program + 1, words.end());
+    if (matches_any(name, kPythons)) return read_python_arguments(arguments);
+    if (matches_any(name, kShells)) return read_shell_arguments(arguments);
+    if (program != words.begin() && !contains(*program, "/") && !is_script_name(*program)) {
+      // This may be the value of a wrapper's option, as in `nsys profile -o out python x.py`.
+      if (program[-1].starts_with('-')) return read_command(arguments);
+    }
+    if (matches_any(name, kRunners)) return read_runner_arguments(arguments);
+    if (!contains(*program, "/") || is_installed(*program)) return;
+    add(*program);
+    read_script_arguments(arguments);
+  }
+
+  Words found;
+
+ private:
+  static bool is_script_name(const std::string& word) {
+    return !word.starts_with('-') && matches_any(word, "*.py *.sh *.bash *.pl *.rb *.jl *.R *.js");
+  }
+
+  [[nodiscard]] bool is_installed(const std::string& program) const {
+    return protocol::is_system_folder(program.substr(0, program.rfind('/'))) ||
+           is_in_python_environment(whole_path(program));
+  }
+
+  [[nodiscard]] std::string whole_path(const std::string& path) const {
+    return path.starts_with('/') ? path : directory_ + "/" + path;
+  }
+
+  void add(const std::string& path) {
+    if (path.empty() || (has_moved_ && !path.starts_with('/'))) return;
+    if (matches_any(path, "/dev/std* /dev/fd/* /proc/*")) return;
+    if (std::ranges::find(found, path) == found.end()) found.push_back(path);
+  }
+
+  void read_python_arguments(Rest words) {
+    for (size_t i = 0; i < words.size(); ++i) {
+      const std::string& word = words[i];
+      if (!word.starts_with('-')) {
+        add(word);
+        if (!word.ends_with(".py")) add(word + "/__main__.py");
+        return;
+      }
+      if (word == "-") return;
+      if (word == "--check-hash-based-pycs") ++i;
+      // Of the letters in one word, only the last can take a value, which may follow at once.
+      const size_t letter = word.starts_with("--") ? word.npos : word.find_first_of("cmWX");
+      if (letter == word.npos) continue;
+      std::string value = word.substr(letter + 1);
+      if (value.empty() && ++i < words.size()) value = words[i];
+      if (word[letter] == 'c' || value.empty()) return;
+      if (word[letter] != 'm') continue;
+      add_module(value);
+      if (matches_any(value, kRunnerModules)) read_runner_arguments(words.subspan(i + 1));
+      return;
+    }
+  }
+
+  void add_module(std::string name) {
+    std::ranges::replace(name, '.', '/');
+    const Words files{name + ".py", name + "/__main__.py"};
+    const auto holds_it = [&](const std::string& folder) {
+      return exists(whole_path(folder + files[0])) || exists(whole_path(folder + files[1]));
+    };
+    std::string home;
+    for (const std::string& folder : python_path_) {
+      if (!holds_it(home) && holds_it(folder + "/")) home = folder + "/";
+    }
+    for (const std::string& file : files) add(home + file);
+  }
+
+  void read_shell_arguments(Rest words) {
+    bool is_text = false;
+    for (size_t i = 0; i < words.size(); ++i) {
+      const std::string& word = words[i];
+      if (word.starts_with('-') || word.starts_with('+')) {
+        const bool is_long = word.starts_with("--");
+        if (!is_long && contains(word, "s")) return;  // The commands come from stdin.
+        is_text |= !is_long && contains(word, "c");
+        if (is_long ? matches_any(word, "--rcfile --init-file") : matches_any(word, "*[oO]")) ++i;
+      } else if (is_text) {
+        return read_shell_text(word);
+      } else {
+        add(word);
+        return read_script_arguments(words.subspan(i + 1));
+      }
+    }
+  }
+
+  /// Any other command may enter another folder, or fetch or write the scripts that follow.
+  void read_shell_text(std::string_view text) {
+    constexpr std::string_view kHarmless =
+        "export unset set ulimit umask echo printf true sleep date hostname source . module ml "
+        "spack *conda *mamba *=*";
+    for (const Words& words : simple_commands(text)) {
+      if (words.empty()) continue;
+      if (matches_any(words[0], "if while until")) return;
+      const bool writes =
+          std::ranges::any_of(words, [](auto& word) { return contains(word, ">"); });
+      const size_t known = found.size();
+      read_command(words);
+      if (found.size() > known || writes || !matches_any(words[0], kHarmless)) return;
+    }
+  }
+
+  /// A script may be a wrapper, as in `./bind.sh python train.py`.
+  void read_script_arguments(Rest words) {
+    const auto python = std::ranges::find_if(
+        words, [](const std::string& word) { return matches_any(base_name(word), kPythons); });
+    if (python != words.end() && (python == words.begin() || python[-1] == "--")) {
+      read_command({python, words.end()});
+    }
+  }
+
+  void read_runner_arguments(Rest words) {
+    for (size_t i = 0; i < words.size(); ++i) {
+      if (matches_any(words[i], "--cwd* --directory*")) has_moved_ = true;
+      if (is_script_name(words[i])) return add(words[i]);
+      if (matches_any(base_name(words[i]), kPythons) || matches_any(words[i], kShells)) {
+        return read_command(words.subspan(i));
+      }
+    }
+  }
+
+  const Words python_path_;
+  const std::string directory_;
+  bool has_moved_ = false;  ///< Relative paths no longer start at the job's folder.
+};
+
 }  // namespace
+
+Words named_scripts(const Words& words, const std::string& python_path,
+                    const std::string& directory) {
+  ScriptSearch search(python_path, directory);
+  search.read_command(words);
+  return search.found;
+}
 
 std::map<std::string, std::string> environment_programs(const Words& words,
                                                         const std::string& search_path,

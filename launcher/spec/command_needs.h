@@ -15,6 +15,13 @@ std::map<std::string, std::string> environment_programs(const std::vector<std::s
                                                         const std::string& search_path,
                                                         const std::string& directory);
 
+/// The files that the command runs as code, as it names them: the program if it is given by a path,
+/// the script or module of an interpreter, and the same behind wrappers and in the text of `sh -c`.
+/// Other arguments may be data, and are left out. Some of the results may not exist.
+std::vector<std::string> named_scripts(const std::vector<std::string>& words,
+                                       const std::string& python_path,
+                                       const std::string& directory);
+
 /// The first file or folder that the command names by a relative path, or as a Python module, and
 /// that exists in `directory`. Empty if there is none.
 std::string named_relative_file(const std::vector<std::string>& words,

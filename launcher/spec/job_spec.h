@@ -19,6 +19,8 @@
 
 namespace hvdrun::launcher {
 
+class JobCode;
+
 using Environment = std::map<std::string, std::string>;
 
 enum class Controller {
@@ -85,6 +87,14 @@ struct StallLimits {
   bool ends_deadlocks = true;
 };
 
+struct SyncOptions {
+  bool enabled = false;
+  /// --sync-limit, in bytes. Nothing stands for the default.
+  std::optional<uint64_t> limit;
+  /// --sync-back: paths inside the current folder.
+  std::vector<std::string> back;
+};
+
 /// Everything that the user asked for, checked and typed. The launcher reads no flags, and takes
 /// what it forwards from here, not from its own environment.
 struct JobSpec {
@@ -96,6 +106,11 @@ struct JobSpec {
   Environment environment;
   /// --cwd, which must exist on every host. Empty for the launcher's own folder.
   std::string working_directory;
+  SyncOptions sync;
+  /// Whether the command's scripts must be the same on all hosts.
+  bool checks_scripts = true;
+  /// Set by whoever runs or checks the job. Without it, no script is compared and no file is sent.
+  JobCode* code = nullptr;
 
   /// Empty for this machine alone, with as many slots as `num_proc` asks for.
   std::vector<discovery::Host> hosts;

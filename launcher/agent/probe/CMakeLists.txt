@@ -6,4 +6,5 @@ hvdrun_component(launcher/agent/probe
     nccl_config.cc
     probe.cc
     proxy_bypass.cc
-  USES launcher/agent/mpi)
+    python_versions.cc
+  USES launcher/agent/mpi launcher/protocol/sync)

@@ -15,8 +15,10 @@
 #include "launcher/agent/network/ports.h"
 #include "launcher/agent/probe/container.h"
 #include "launcher/agent/probe/nccl_config.h"
+#include "launcher/agent/probe/python_versions.h"
 #include "launcher/agent/processes/program_fault.h"
 #include "launcher/protocol/account.h"
+#include "launcher/protocol/sync/fingerprint.h"
 
 namespace hvdrun::agent {
 namespace {
@@ -84,14 +86,19 @@ HostReport inspect_host(const protocol::Setup& setup, const HostEnvironment& hos
   enter_directory(setup.directory, host.fallback_directory, report);
   if (!setup.program.empty()) check_program(setup.program, host.variables, report);
   check_python_environment(setup, host.variables, report);
+  report.scripts = sync::fingerprints(setup.scripts, report.directory);
   report.mpirun = mpi::find_mpirun(report.program_path, host.variables);
   report.mpi_only_horovod = mpi::has_mpi_only_horovod(report.program_path, host.variables);
 
-  report.devices =
-      device_probe::probe_host({.environment = host.variables,
-                                .timeout = from_seconds(setup.probe_seconds),
-                                .libraries = setup.probe_libraries,
-                                .python = mpi::find_python(report.program_path, host.variables)});
+  const std::string python = mpi::find_python(report.program_path, host.variables);
+  if (setup.probe_libraries) {
+    // The launcher allows ten seconds beyond the deadline of the device probe.
+    report.versions = python_versions(python, host.variables, std::chrono::seconds(8));
+  }
+  report.devices = device_probe::probe_host({.environment = host.variables,
+                                             .timeout = from_seconds(setup.probe_seconds),
+                                             .libraries = setup.probe_libraries,
+                                             .python = python});
   report.nccl_interface_file =
       nccl_file_setting("NCCL_SOCKET_IFNAME", host.variables, report.devices);
   const device_probe::SystemFiles files = device_probe::system_files_for(host.variables);

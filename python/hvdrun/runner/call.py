@@ -49,6 +49,8 @@ def run(
     min_np: int | None = None,
     max_np: int | None = None,
     *,
+    sync: bool = False,
+    sync_back: Sequence[PathText] = (),
     flags: Sequence[str] = (),
 ) -> list[Result]:
     """Calls `func(*args, **kwargs)` on every rank and returns the results, by rank.
@@ -63,6 +65,8 @@ def run(
         raise ValueError("give use_gloo or use_mpi, not both")
     if isinstance(flags, str):
         raise TypeError('flags is a list of words, such as ["--exclude", "node3"]')
+    if isinstance(sync_back, str | os.PathLike):
+        raise TypeError('sync_back is a list of paths, such as ["checkpoints"]')
     interfaces = _renamed(
         "network_interface", network_interface, "network_interfaces", network_interfaces
     )
@@ -90,9 +94,11 @@ def run(
         "--verbose": verbose,
         "--gloo": use_gloo,
         "--mpi": use_mpi,
+        "--sync": sync,
     }
     words = [f"{flag}={value}" for flag, value in values.items() if value is not None]
     words += [flag for flag, on in switches.items() if on]
+    words += [f"--sync-back={os.fspath(each)}" for each in sync_back]
     if cooldown_range is not None:
         words += ["--blacklist-cooldown-range", *map(str, cooldown_range)]
 
@@ -100,7 +106,22 @@ def run(
     # gets only that folder, since the rest is this one's library.
     path = sys.path if executable is None else sys.path[:1]
     call = cloudpickle.dumps((func, tuple(args), dict(kwargs or {})))
-    return _launch([*words, *flags], executable or sys.executable, pickle.dumps((path, call)))
+    function = pickle.dumps((path, _places_in_current_folder(path), call))
+    return _launch([*words, *flags], executable or sys.executable, function)
+
+
+def _places_in_current_folder(folders: list[str]) -> dict[str, str]:
+    """The relative path of each folder that --sync may send."""
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        return {}
+    real = {folder: Path(os.path.realpath(folder)) for folder in folders if folder}
+    return {
+        name: str(path.relative_to(here))
+        for name, path in real.items()
+        if path.is_relative_to(here)
+    }
 
 
 def _renamed(old_name: str, old: Any, new_name: str, new: Any) -> Any:

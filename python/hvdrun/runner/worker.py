@@ -73,8 +73,12 @@ def main() -> None:
         import cloudpickle
 
         key = os.environ.pop(KEY_VARIABLE)
-        callers_path, call = load_signed(key, "the function", download("/call/function"))
+        callers_path, places, call = load_signed(key, "the function", download("/call/function"))
         sys.path += [folder for folder in callers_path if folder not in sys.path]
+        if copy := os.environ.get("HVDRUN_SYNC_COPY"):
+            sent = {folder: os.path.join(copy, place) for folder, place in places.items()}
+            sent = {folder: path for folder, path in sent.items() if os.path.exists(path)}
+            sys.path[:] = [sent.get(folder, folder) for folder in sys.path]
         func, args, kwargs = pickle.loads(call)
         if rank == "0":
             upload("/result/size", size.encode())

@@ -1,0 +1,9 @@
+hvdrun_component(launcher/agent/sync
+  SOURCES
+    changes.cc
+    exchange.cc
+    folder_sync.cc
+    receiving.cc
+    returning.cc
+    store.cc
+  USES launcher/protocol/sync)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "launcher/spec/job_spec.h"
+
+/// What --sync and the comparison of scripts make of a job's flags and command.
+namespace hvdrun::launcher {
+
+inline constexpr uint64_t kDefaultSyncLimit = uint64_t{256} << 20;
+
+/// Reads such as "500M", "1.5GiB" or "2 gb", all in powers of 1024. Throws InputError that starts
+/// with `place`.
+uint64_t read_size(std::string_view place, std::string_view text);
+/// Such as "1.5 MiB".
+std::string size_text(uint64_t bytes);
+
+/// Checks --cwd and --sync-back against --sync, and makes their paths, and those of the command's
+/// scripts, relative so that they hold in a copy. Throws InputError.
+void fit_to_sync(JobSpec& spec);
+
+/// False if the job is sure to run on this machine alone.
+bool may_use_other_hosts(const JobSpec& spec);
+
+/// See named_scripts().
+std::vector<std::string> scripts_of(const JobSpec& spec);
+
+/// The folder that --sync sends.
+std::string synced_folder(const JobSpec& spec);
+/// `path`, which starts at `base` unless it is absolute, as a path from that folder: empty for the
+/// folder itself, and nothing if it lies outside.
+std::optional<std::string> path_in_synced_folder(const JobSpec& spec, const std::string& path,
+                                                 const std::string& base);
+
+}  // namespace hvdrun::launcher

@@ -1,0 +1,12 @@
+hvdrun_component(launcher/sync
+  SOURCES
+    host_sync.cc
+    ignore_rules.cc
+    job_code.cc
+    outputs.cc
+    returned_files.cc
+    script_check.cc
+    send_progress.cc
+    snapshot.cc
+    spool.cc
+  USES launcher/protocol/sync launcher/spec)
