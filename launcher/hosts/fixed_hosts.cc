@@ -72,15 +72,18 @@ void connect_all(HostPool& pool, const std::vector<discovery::Host>& hosts) {
 void require_all_ready(const HostPool& pool) {
   HostFacts causes;
   int failed = 0;
+  bool were_reached = true;
   for (const auto& [number, agent] : pool.agents()) {
     const auto& [cause, message, hint] = agent.connection->failure();
     if (agent.connection->state() == State::kReady && message.empty()) continue;
     causes.add(agent.name, message + (hint.empty() ? "" : "\n    " + hint));
     ++failed;
+    were_reached &= !agent.connection->transport_kind().empty();
   }
   if (failed == 0) return;
-  std::string message = sformat("cannot reach {} of {}, so no rank was started", failed,
-                                count_of(pool.agents().size(), "host"));
+  std::string message =
+      sformat("cannot {} {} of {}, so no rank was started", were_reached ? "use" : "reach", failed,
+              count_of(pool.agents().size(), "host"));
   for (const auto& [cause, names] : causes.groups()) message += sformat("\n  {}: {}", names, cause);
   throw StartFailure(kHostFailureStatus, message);
 }

@@ -10,6 +10,7 @@ from benchmarks.table import Table
 from tests.support.jobs import ROOT
 
 SLOW = ["output", "one-host", "two-hosts", "crowded", "delayed", "step", "idle", "watching"]
+SLOW += ["sync"]
 
 
 @pytest.mark.cluster

@@ -28,6 +28,39 @@ def test_old_copies_lose_only_what_was_sent(project):
     ]
 
 
+def test_every_kind_of_change_is_seen_at_any_depth(project):
+    project.write({"a/b/file": "sent"})
+    through_mmap = "import mmap; f = open('file', 'r+b'); mmap.mmap(f.fileno(), 0)[:] = b'SENT'"
+    for script in [
+        "touch new",
+        "mkdir new",
+        "mv file new",
+        "ln -s file new",
+        "touch -r file /run/time; printf SENT 1<>file; touch -r /run/time file",
+        f'python -c "{through_mmap}"',
+    ]:
+        job = project.sync(*shell(f"cd a/b; test ! -e new && grep sent file && {script}"))
+        assert " (a/)\n" in job.stderr, script
+
+
+def test_a_copy_that_was_edited_between_jobs_is_kept_and_not_run(project):
+    project.write({"a/file": "sent"})
+    project.sync("true", hosts="node1")
+    (copy,) = project.copies("node1")
+    (copy / "a/file").write_text("edit")
+    assert project.lines(project.sync("cat", "a/file", hosts="node1")) == ["sent"]
+    assert files_in(copy) == {"a/file": "edit"}
+
+
+@pytest.mark.full
+def test_files_come_back_when_a_job_gives_up_restarting(project):
+    script = "echo $TORCHELASTIC_RESTART_COUNT >count; exit 3"
+    words = ["--max-restarts", 20, "--sync-back=count", *shell(script)]
+    job = project.sync(*words, hosts="node1", status=3)
+    assert "not restarting the job again" in job.stderr
+    assert int((project.own / "count").read_text()) == job.stderr.count("hvdrun: restart ")
+
+
 def test_unchanged_copies_of_many_projects_are_bounded(project):
     for number in range(10):
         project.write({f"{number}/file": "code"})
@@ -88,7 +121,9 @@ def test_a_job_that_is_stopped_brings_back_what_it_saved(project, flags):
 
 
 def test_a_full_disk_on_the_launcher_fails_the_job_and_loses_nothing(project):
-    project.cluster.run("mkdir /run/small && mount -t tmpfs -o size=1m tmpfs /run/small", check=True)
+    project.cluster.run(
+        "mkdir /run/small && mount -t tmpfs -o size=1m tmpfs /run/small", check=True
+    )
     words = ["--sync-back", "big", *shell("head -c 9000000 /dev/zero >big")]
     job = project.sync(*words, hosts="node1", cwd="/run/small", status=1)
     assert "No space left on device" in job.stderr

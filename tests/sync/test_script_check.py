@@ -90,13 +90,12 @@ def test_hosts_are_compared_with_each_other_if_the_launcher_lacks_the_script(pro
 
 
 def test_a_stale_spare_never_runs(project):
-    script = 'echo "$(hostname) $TORCHELASTIC_RESTART_COUNT"; [ "$(hostname)" != node1 ]'
-    everywhere(project, {"x.sh": script})
+    everywhere(project, {"x.sh": "echo new"})
     project.write({"x.sh": "echo stale"}, "node2")
-    check = ("--health-check", '[ "$(hostname)" != node1 ]')
-    job = project.run("-np", 1, "--max-restarts", 1, *check, *ALL, "sh", "x.sh")
-    assert project.lines(job) == ["node3 0"]
-    assert "cannot use node2: x.sh differs from the launcher's on node2" in job.stderr
+    flags = ("-np", 1, "--health-check", '[ "$(hostname)" != node1 ]')
+    assert project.lines(project.run(*flags, *ALL, "sh", "x.sh")) == ["new"]
+    job = project.run(*flags, "-H", "node1,node2", "sh", "x.sh", status=255)
+    assert "node2: x.sh differs from the launcher's on node2" in job.stderr
 
 
 def test_a_restart_drops_a_host_whose_script_has_changed_but_follows_a_change_on_all(project):

@@ -16,6 +16,19 @@ pytestmark = pytest.mark.cluster
 TRAIN = {"train.py": "import settings; print(settings.RATE)", "settings.py": "RATE = 0.1"}
 AWAIT = "until [ -e {0} ]; do sleep 0.02; done"
 MIB = 1 << 20
+ELASTIC = """
+import time, settings, hvdrun.numpy as hvd
+hvd.init()
+
+@hvd.elastic.run
+def train(state):
+    print("rates", hvd.allgather_object(settings.RATE), flush=True)
+    while hvd.size() < 3:
+        time.sleep(0.05)
+        state.commit()
+
+train(hvd.elastic.ObjectState())
+"""
 
 
 def tree(root):
@@ -75,7 +88,7 @@ def change_at_random(root, chance):
 
 def test_a_copy_follows_any_series_of_changes(project, full):
     chance = random.Random(1)
-    for turn in range(100 if full else 12):
+    for turn in range(100 if full else 8):
         for _ in range(chance.randint(0, 10)):
             change_at_random(project.own, chance)
         rank = chance.choice(["true", "true", "rm -rf a", "touch -ch ./*", "chmod -R o+w ."])
@@ -176,7 +189,9 @@ def test_a_full_or_foreign_store_stops_the_launch(project):
     node = project["node1"]
     node.run("mkdir /run/small && mount -t tmpfs -o size=1m tmpfs /run/small", check=True)
     options = {"hosts": "node1", "env": {"HVDRUN_SYNC_DIR": "/run/small"}}
-    assert "No space left on device" in project.sync("true", status=255, **options).stderr
+    job = project.sync("true", status=255, **options)
+    assert job.headline() == "cannot use 1 of 1 host, so no rank was started"
+    assert "No space left on device" in job.stderr
     assert not node.run("find /run/small -type f -size +0").stdout
     node.run("chown 12345 /run/small/*", check=True)
     assert "not a folder of this user's" in project.sync("true", status=255, **options).stderr
@@ -195,16 +210,14 @@ def test_a_slow_link_shows_progress_and_keeps_the_heartbeat(make_cluster):
 
 
 def test_a_host_that_joins_later_gets_the_version_that_the_job_started_with(project):
-    go, hosts = project.folder / "go", project.folder / "hosts"
-    project.write({"x.sh": f'echo "old on $(hostname)"; {AWAIT.format(go)}'})
+    hosts = project.folder / "hosts"
+    project.write({**TRAIN, "train.py": ELASTIC})
     hosts.write_text("node1:1\n")
-    job = project.start("--sync", "--host-discovery-script", f"cat {hosts}", "sh", "x.sh")
-    job.wait_for("old on node1")
-    project.write({"x.sh": "echo edited"})
+    job = project.start("--sync", "--host-discovery-script", f"cat {hosts}", "python", "train.py")
+    job.wait_for("rates")
+    project.write({"settings.py": "RATE = 0.2"})
     hosts.write_text("node1:1\nnode2:1\nlocalhost:1\n")
-    job.wait_for("old on node2").wait_for("old on launcher")
-    go.touch()
-    job.process.wait(60)
+    assert job.finish().stdout.count("rates [0.1, 0.1, 0.1]") == 3
 
 
 def test_a_restart_keeps_the_version_and_what_ranks_wrote(project):

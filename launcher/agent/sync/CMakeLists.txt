@@ -6,4 +6,5 @@ hvdrun_component(launcher/agent/sync
     receiving.cc
     returning.cc
     store.cc
+    write_watch.cc
   USES launcher/protocol/sync)

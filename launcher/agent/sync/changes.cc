@@ -1,5 +1,6 @@
 #include "launcher/agent/sync/changes.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <unordered_map>
@@ -17,7 +18,13 @@ class Comparison {
   Comparison(const std::string& copy, const Record& record, Search search, Exchange& exchange)
       : copy_(copy), record_(record), search_(search), exchange_(exchange) {
     places_.reserve(record.entries.size());
-    for (const Entry& entry : record.entries) places_.emplace(entry.path, places_.size());
+    children_.resize(record.entries.size());
+    for (size_t place = 0; place < record.entries.size(); ++place) {
+      const std::string& path = record.entries[place].path;
+      places_.emplace(path, place);
+      const auto parent = places_.find(parent_of(path));
+      if (parent != places_.end()) children_[parent->second].push_back(place);
+    }
     changes_.states.resize(record.entries.size(), State::kGone);
   }
 
@@ -40,26 +47,48 @@ class Comparison {
       changes_.written.push_back({.path = folder, .kind = Kind::kOther});  // It may hold anything.
     }
     for (const auto& [name, status] : listed) {
-      if (search_ == Search::kUntilWritten && !changes_.written.empty()) return;
-      exchange_.keep_alive();
-      const Entry found = entry_for(joined(folder, name), status);
-      if (found.kind == Kind::kFolder && name == kPythonCache) {
-        changes_.caches.push_back(found.path);
-        continue;
-      }
-      const auto place = places_.find(found.path);
-      const State state =
-          place == places_.end() ? State::kGone : state_of(place->second, found, status);
-      if (state == State::kGone) {
-        changes_.written.push_back(found);
+      std::string path = joined(folder, name);
+      if (S_ISDIR(status.st_mode) && name == kPythonCache) {
+        changes_.caches.push_back(std::move(path));
       } else {
-        changes_.states[place->second] = state;
+        const auto place = places_.find(path);
+        judge(path, status, place == places_.end() ? std::nullopt : std::optional(place->second));
       }
-      if (found.kind == Kind::kFolder) visit(found.path);
     }
   }
 
-  State state_of(size_t place, const Entry& found, const struct stat& status) {
+  /// For a folder whose stamp shows that its names are those of the record, so that it need not be
+  /// listed.
+  void visit_recorded(size_t folder) {
+    const std::string& path = record_.entries[folder].path;
+    const Fd open(::open(joined(copy_, path).c_str(), O_PATH | O_CLOEXEC));
+    if (!open) return visit(path);
+    for (const size_t child : children_[folder]) {
+      const std::string& name = record_.entries[child].path;
+      struct stat status{};
+      if (::fstatat(open.get(), &name[path.size() + 1], &status, AT_SYMLINK_NOFOLLOW) == 0) {
+        judge(name, status, child);
+      }
+    }
+  }
+
+  void judge(const std::string& path, const struct stat& status, std::optional<size_t> place) {
+    if (search_ == Search::kUntilWritten && !changes_.written.empty()) return;
+    exchange_.keep_alive();
+    const bool has_stamp = place && Stamp::of(status) == record_.stamps[*place];
+    const State state = !place                                 ? State::kGone
+                        : has_stamp && S_ISREG(status.st_mode) ? State::kIntact
+                                                               : state_of(*place, path, status);
+    if (state == State::kGone) {
+      changes_.written.push_back(entry_for(path, status));
+    } else {
+      changes_.states[*place] = state;
+    }
+    if (S_ISDIR(status.st_mode)) has_stamp ? visit_recorded(*place) : visit(path);
+  }
+
+  State state_of(size_t place, const std::string& path, const struct stat& status) {
+    const Entry found = entry_for(path, status);
     const Entry& sent = record_.entries[place];
     if (found.kind != sent.kind || found.size != sent.size) return State::kGone;
     if (found.kind == Kind::kFolder) {
@@ -68,7 +97,6 @@ class Comparison {
     if (found.kind == Kind::kLink) {
       return link_target(joined(copy_, found.path)) == sent.content ? State::kIntact : State::kGone;
     }
-    if (Stamp::of(status) == record_.stamps[place]) return State::kIntact;
     Digest digest;
     const bool is_read = read_in_parts(joined(copy_, found.path), [&](std::string_view part) {
       digest.add(part);
@@ -82,6 +110,7 @@ class Comparison {
   Search search_;
   Exchange& exchange_;
   std::unordered_map<std::string_view, size_t> places_;
+  std::vector<std::vector<size_t>> children_;  ///< By the place of their folder.
   Changes changes_;
 };
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <ctime>
 #include <map>
 #include <set>
 #include <thread>
@@ -68,6 +69,7 @@ class Assembly {
     } else {
       fetch_manifest();
       fill(clear_what_differs());
+      if (store_.is_on_own_disk()) stamp_folders();
     }
     store_.write(copy, record_);
     move_path(tree_, store_.path_of(copy));
@@ -91,7 +93,7 @@ class Assembly {
         old_ = std::move(*record);
         changes_ = std::move(changes);
       } else if (record) {
-        others_.push_back({path, std::move(*record)});
+        others_.emplace_back(path, std::move(*record));
       }
       if (is_free) store_.unlock(copy.name);
       if (is_taken) return;
@@ -124,7 +126,7 @@ class Assembly {
       if (wanted && (is_folder ? wanted->kind == Kind::kFolder
                                : state == State::kIntact && *wanted == entry)) {
         present[place->second] = true;
-        record_.stamps[place->second] = old_.stamps[old];
+        if (!is_folder) record_.stamps[place->second] = old_.stamps[old];
         continue;
       }
       changed_folders.insert({parent_of(entry.path), entry.path});
@@ -173,6 +175,22 @@ class Assembly {
     for (const Entry* link : links) {
       const std::string path = joined(tree_, link->path);
       if (::symlink(link->content.c_str(), path.c_str()) != 0) throw_errno("cannot create " + path);
+    }
+  }
+
+  void stamp_folders() {
+    // File times move in steps, so a change that comes soon shows only against an earlier time.
+    const timespec earlier[] = {{0, UTIME_OMIT}, {std::time(nullptr) - 2, 0}};
+    for (size_t place = 0; place < record_.entries.size(); ++place) {
+      if (record_.entries[place].kind != Kind::kFolder) continue;
+      exchange_.keep_alive();
+      const std::string path = joined(tree_, record_.entries[place].path);
+      struct stat status{};
+      if (!exists(joined(path, kPythonCache)) &&
+          ::utimensat(AT_FDCWD, path.c_str(), earlier, 0) == 0 &&
+          ::lstat(path.c_str(), &status) == 0) {
+        record_.stamps[place] = Stamp::of(status);
+      }
     }
   }
 
@@ -242,7 +260,7 @@ class Assembly {
   /// Of the copy that was taken over, if any.
   Record old_;
   Changes changes_;
-  std::vector<Copy> others_;
+  std::vector<std::pair<std::string, Record>> others_;  ///< Earlier copies, with their paths.
   std::unordered_multimap<std::string, std::string> sources_;  ///< Paths, by digest.
 
   Record record_;
@@ -275,11 +293,13 @@ Copy receive_copy(Store& store, const Offer& offer, Exchange& exchange) {
     const std::string path = store.path_of(copy);
     // Another agent of this job may have made it: in an earlier attempt, or on a host with the same
     // home. Without a record, that copy has been pruned since.
+    const bool is_new = !exists(path);
     std::optional<Record> record =
-        exists(path) ? store.read(copy) : Assembly(store, offer, exchange).make(copy);
+        is_new ? Assembly(store, offer, exchange).make(copy) : store.read(copy);
     if (!record) continue;
+    WriteWatch watch = is_new && store.is_on_own_disk() ? WriteWatch(path, *record) : WriteWatch();
     store.unlock(offer.project);
-    return {path, std::move(*record)};
+    return {path, std::move(*record), std::move(watch)};
   }
 }
 

@@ -4,12 +4,14 @@
 
 #include "launcher/agent/sync/exchange.h"
 #include "launcher/agent/sync/store.h"
+#include "launcher/agent/sync/write_watch.h"
 
 namespace hvdrun::sync {
 
 struct Copy {
   std::string path;
   Record record;
+  WriteWatch watch;
 };
 
 /// Gives the job a copy of its own, which stays locked in `store`. An earlier copy that no job uses

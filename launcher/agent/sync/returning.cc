@@ -75,8 +75,10 @@ std::string send_entry(const std::string& copy, Entry entry, PieceSender& sender
 void return_written(const Copy& copy, Exchange& exchange) {
   Returned result;
   try {
-    const std::vector<Entry> written =
-        find_changes(copy.path, copy.record, Search::kWhole, exchange).written;
+    std::vector<Entry> written;
+    if (!copy.watch.is_surely_unchanged()) {
+      written = find_changes(copy.path, copy.record, Search::kWhole, exchange).written;
+    }
     exchange.send(summary_of(written));
     const std::vector<std::string> paths = exchange.receive<Fetch>().paths;
     PieceSender sender(exchange);

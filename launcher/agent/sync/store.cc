@@ -1,6 +1,8 @@
 #include "launcher/agent/sync/store.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -55,8 +57,9 @@ void make_private(const std::string& path) {
 }  // namespace
 
 Stamp Stamp::of(const struct stat& status) {
-  return {status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
-          entry_for("", status).modified_ns};
+  return {status.st_ino,         status.st_ctim.tv_sec,  status.st_ctim.tv_nsec,
+          status.st_mtim.tv_sec, status.st_mtim.tv_nsec, static_cast<uint64_t>(status.st_size),
+          status.st_mode};
 }
 
 Store::Store(const protocol::Environment& variables) {
@@ -70,6 +73,14 @@ Store::Store(const protocol::Environment& variables) {
 
 std::string Store::incoming(const std::string& project) const {
   return joined(root_ + "/.incoming", project);
+}
+
+bool Store::is_on_own_disk() const {
+  constexpr uint32_t kKinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC,
+                                 OVERLAYFS_SUPER_MAGIC};
+  struct statfs status{};
+  return ::fstatfs(lock_.get(), &status) == 0 &&
+         std::ranges::count(kKinds, static_cast<uint32_t>(status.f_type)) > 0;
 }
 
 bool Store::try_lock(const std::string& name, Lock kind) {

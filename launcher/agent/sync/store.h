@@ -10,16 +10,20 @@
 
 namespace hvdrun::sync {
 
-/// While these stay the same, so does the content of a file.
+/// While these stay the same, so do the content of a file and the names in a folder.
 struct Stamp {
   uint64_t inode = 0;
   int64_t changed_seconds = 0;
   int64_t changed_nanoseconds = 0;
+  int64_t modified_seconds = 0;
   int64_t modified_nanoseconds = 0;
+  uint64_t size = 0;
+  uint32_t mode = 0;
 
   static Stamp of(const struct stat& status);
   bool operator==(const Stamp&) const = default;
-  HVDRUN_WIRE_FIELDS(inode, changed_seconds, changed_nanoseconds, modified_nanoseconds)
+  HVDRUN_WIRE_FIELDS(inode, changed_seconds, changed_nanoseconds, modified_seconds,
+                     modified_nanoseconds, size, mode)
 };
 
 /// What was put into a copy. Nothing else is ever removed from it, but for Python's caches.
@@ -27,7 +31,8 @@ struct Record {
   std::string id;       ///< See Placed::copy_id.
   std::string version;  ///< See Offer::version.
   std::vector<Entry> entries;
-  std::vector<Stamp> stamps;  ///< One for each entry. Only those of files are set.
+  /// One for each entry. It is set for files, and for folders that hold just their entries.
+  std::vector<Stamp> stamps;
   HVDRUN_WIRE_FIELDS(id, version, entries, stamps)
 };
 
@@ -51,6 +56,9 @@ class Store {
 
   [[nodiscard]] std::string path_of(const CopyName& copy) const { return joined(root_, copy.name); }
   [[nodiscard]] std::string incoming(const std::string& project = "") const;
+
+  /// False if other hosts may write to it, whose changes this one would see late.
+  [[nodiscard]] bool is_on_own_disk() const;
 
   enum class Lock { kShared, kExclusive };
   /// `name` is that of a project or a copy. False if another agent is in the way.
