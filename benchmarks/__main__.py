@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from benchmarks import collectives, debugging, growth, launching, plot, training, watching
+from benchmarks import collectives, debugging, growth, launching, plot, syncing, training, watching
 from benchmarks.setting import ROOT, Setting
 from benchmarks.table import Table
 
@@ -15,6 +15,7 @@ SUITES = {
     "launch": launching.launch,
     "output": launching.output,
     "records": launching.records,
+    "sync": syncing.sync,
     "one-host": collectives.one_host,
     "two-hosts": collectives.two_hosts,
     "crowded": collectives.crowded,

@@ -72,17 +72,44 @@ void connect_all(HostPool& pool, const std::vector<discovery::Host>& hosts) {
 void require_all_ready(const HostPool& pool) {
   HostFacts causes;
   int failed = 0;
+  bool were_reached = true;
   for (const auto& [number, agent] : pool.agents()) {
     const auto& [cause, message, hint] = agent.connection->failure();
     if (agent.connection->state() == State::kReady && message.empty()) continue;
     causes.add(agent.name, message + (hint.empty() ? "" : "\n    " + hint));
     ++failed;
+    were_reached &= !agent.connection->transport_kind().empty();
   }
   if (failed == 0) return;
-  std::string message = sformat("cannot reach {} of {}, so no rank was started", failed,
-                                count_of(pool.agents().size(), "host"));
+  std::string message =
+      sformat("cannot {} {} of {}, so no rank was started", were_reached ? "use" : "reach", failed,
+              count_of(pool.agents().size(), "host"));
   for (const auto& [cause, names] : causes.groups()) message += sformat("\n  {}: {}", names, cause);
   throw StartFailure(kHostFailureStatus, message);
+}
+
+void read_scripts_again(const JobSpec& spec, HostPool& pool, const std::vector<JobHost>& hosts) {
+  std::set<int> pending;
+  for (const JobHost& host : hosts) {
+    if (pool[host.agent].connection->state() != State::kReady) continue;
+    pending.insert(host.agent);
+    pool.send(host.agent, protocol::ReadScripts{});
+  }
+  if (pending.empty()) return;
+  Timer limit(pool.loop());
+  limit.after(spec.start_timeout, [&] {
+    for (const int agent : std::set(pending)) {
+      pool[agent].connection->end({.message = "it could not read the job's scripts in time"});
+    }
+  });
+  const auto settled = [&](int agent) {
+    if (pending.erase(agent) > 0 && pending.empty()) pool.loop().stop();
+  };
+  pool.run({.message =
+                [&](int agent, const protocol::ToLauncher& message) {
+                  if (std::holds_alternative<protocol::ScriptsRead>(message)) settled(agent);
+                },
+            .ended = settled});
 }
 
 void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>& hosts) {

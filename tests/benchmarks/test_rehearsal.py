@@ -20,6 +20,7 @@ SLOW = [
     "idle",
     "watching",
     "debugging",
+    "sync",
 ]
 
 
