@@ -188,6 +188,20 @@ def test_the_users_own_pythonbreakpoint_is_respected(local):
         assert (job.stdout, job.stderr) == (expected + "[1]<stdout>:rate 0.1\n", "")
 
 
+def test_with_breakpoints_turned_off_no_rank_waits_for_a_terminal(local):
+    body = """
+        import pdb
+        try:
+            1 / 0
+        except ZeroDivisionError:
+            pdb.post_mortem()
+        print("went on")
+        """
+    write_script(local, body)
+    job = local.run("-np", 2, "python", "train.py", env={"PYTHONBREAKPOINT": "0"})
+    assert job.stdout.count("went on") == 2
+
+
 def test_a_program_without_breakpoints_loads_no_debugger(local):
     write_script(local, "print([m for m in sys.modules if m == 'pdb' or '.debug.' in m])")
     assert local.run("-np", 1, "python", "train.py").stdout == "[0]<stdout>:[]\n"

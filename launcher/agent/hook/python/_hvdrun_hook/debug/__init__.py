@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 def install() -> None:
+    if os.environ.get("PYTHONBREAKPOINT") == "0":
+        return  # The job must not wait for anyone, not even in pdb.post_mortem().
     if "pdb" in sys.modules:
         _redirect(sys.modules["pdb"])
     else:
