@@ -11,11 +11,10 @@ from benchmarks.table import Table
 from tests.support.cluster import Cluster
 
 FIRST, UNCHANGED, ONE_EDIT = "first copy", "nothing changed", "one file changed"
-#: Copies the project to all hosts at once, and then runs the rest of its arguments.
+#: Copies the project to all hosts at once, and then runs its arguments.
 RSYNC = """
-for host in $0; do rsync $1 --delete ./ "$host:copy/" & copies="$copies $!"; done
+for host in $0; do rsync -a --delete ./ "$host:copy/" & copies="$copies $!"; done
 for copy in $copies; do wait "$copy" || exit; done
-shift
 exec "$@"
 """
 
@@ -50,10 +49,9 @@ def sync(setting: Setting) -> Iterator[Table]:
 
         jobs = {"hvdrun --sync": in_project(*hvdrun(slots, "--sync"))}
         if installed("rsync"):
-            for options in ("-a", "-az"):
-                rsync = in_project("sh", "-c", RSYNC, " ".join(slots), options)
-                jobs[f"rsync {options}, no launch"] = [*rsync, "sh", "-c", "true"]
-                jobs[f"rsync {options}, then hvdrun"] = [*rsync, *hvdrun(slots, "--cwd", "~/copy")]
+            rsync = in_project("sh", "-c", RSYNC, " ".join(slots))
+            jobs["rsync alone"] = rsync
+            jobs["rsync, then hvdrun"] = [*rsync, *hvdrun(slots, "--cwd", "~/copy")]
         plain = hvdrun(slots)
         jobs["plain launch"] = plain
         # This also gives the hosts their agent, which no contender should pay for.

@@ -66,6 +66,7 @@ void Agent::handle(protocol::Setup& message) {
   if (setup_.elastic) processes_.sweep_after_failures();
   channel_.expect_heartbeats(from_seconds(setup_.silence_seconds));
   host_ = enter_host_environment(setup_);
+  host_.variables.erase(kCopyVariable);  // It may be that of a job above this one.
   if (!setup_.syncs) return start_probe();
   sync_.emplace(loop_, sender(), host_.variables, [this](FolderSync::Place place) {
     setup_.directory = std::move(place.directory);

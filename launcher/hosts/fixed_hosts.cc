@@ -45,6 +45,7 @@ std::string describe_pending(HostPool& pool, const std::set<int>& pending) {
   for (const int agent : pending) {
     const AgentConnection& connection = *pool[agent].connection;
     std::string step = connection.failure().message;
+    if (step.empty() && pool[agent].sync) step = "syncing";
     if (step.empty()) step = connection.state() == State::kProbing ? "probing" : "connecting";
     waiting.push_back(sformat("{} ({})", pool[agent].name, step));
   }

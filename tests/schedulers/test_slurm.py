@@ -91,6 +91,13 @@ def test_each_node_keeps_its_nccl_configuration(slurm, line):
     }
 
 
+def test_sync_sends_a_folder_that_only_the_submitting_host_has(slurm):
+    slurm.cluster.launcher.write("/run/project/x.sh", "echo sent; echo $RANK >out$RANK")
+    line = "cd /run/project && salloc -N2 hvdrun --sync --sync-back . sh x.sh"
+    assert by_rank(slurm.command(line)) == {0: ["sent"], 1: ["sent"]}
+    assert slurm.command("cat /run/project/out*").split() == ["0", "1"]
+
+
 def test_all_agents_start_in_one_step_whatever_the_fan_out(slurm):
     line = "salloc -N3 hvdrun --verbose --fan-out 1 printenv SLURM_STEP_ID"
     result = slurm.cluster.run(line, check=True)

@@ -89,6 +89,16 @@ def test_hosts_are_compared_with_each_other_if_the_launcher_lacks_the_script(pro
     assert job.headline() == "train.py on node1 differs from that on node2"
 
 
+def test_the_image_of_an_mpijobs_launcher_sets_no_standard(project):
+    everywhere(project, {"x.sh": "echo worker"})
+    project.write({"x.sh": "echo launcher"})
+    words, env = [*ALL, "sh", "x.sh"], {"K_MPI_JOB_ROLE": "launcher"}
+    assert project.lines(project.run(*words, env=env)) == ["worker"] * 3
+    project.write({"x.sh": "echo stale"}, "node3")
+    job = project.run(*words, env=env, status=2)
+    assert job.headline() == "x.sh on node3 differs from that on node1"
+
+
 def test_a_stale_spare_never_runs(project):
     everywhere(project, {"x.sh": "echo new"})
     project.write({"x.sh": "echo stale"}, "node2")

@@ -4,11 +4,14 @@ import os
 import random
 import re
 import shutil
+import signal
 import stat
+import subprocess
 import sys
 
 import pytest
 
+from tests.support.cluster_host import wait_until
 from tests.support.launches import ClusterSite, Launch, by_rank, shell
 
 pytestmark = pytest.mark.cluster
@@ -197,16 +200,22 @@ def test_a_full_or_foreign_store_stops_the_launch(project):
     assert "not a folder of this user's" in project.sync("true", status=255, **options).stderr
 
 
-def test_a_slow_link_shows_progress_and_keeps_the_heartbeat(make_cluster):
+def test_a_slow_transfer_can_be_stopped_shows_progress_and_keeps_the_heartbeat(make_cluster):
     site = ClusterSite(make_cluster(1))
     site.run("-H", "node1", "true")
     folder = site.cluster.home / "project"
     folder.mkdir()
     (folder / "big").write_bytes(noise(6 * MIB))
     site.cluster.run("tc qdisc add dev eth0 root tbf rate 10mbit burst 32k latency 1s", check=True)
+    store = site["node1"].home / ".hvdrun/sync/v1"
+    cut_short = site.start("--sync", "-H", "node1", "true", cwd=folder)
+    wait_until(lambda: list(store.rglob("big")), "the transfer to begin")
+    cut_short.signal(signal.SIGINT).finish(130)
+    assert os.listdir(folder) == ["big"]
     job = site.run("--sync", "--host-timeout", 4, "-H", "node1", "wc", "-c", "big", cwd=folder)
     assert by_rank(job.stdout) == {0: [f"{6 * MIB} big"]}
     assert re.search(r"sync: \d+% of 6.0 MiB sent to 1 host", job.stderr)
+    assert len(list(store.rglob("big"))) == 1
 
 
 def test_a_host_that_joins_later_gets_the_version_that_the_job_started_with(project):
@@ -240,6 +249,27 @@ def test_other_ways_to_start(project, flags):
     job = project.sync(*flags, "--sync-back", ".", "./x")
     assert project.lines(job) == ["0.1", "0.1"]
     assert {"out.node1", "out.node2"} < set(os.listdir(project.own))
+
+
+def test_an_agent_that_listens_takes_and_returns_files(make_cluster):
+    site = ClusterSite(make_cluster(1, sshd=False))
+    key, folder = site.folder / "key", site.cluster.home / "project"
+    key.write_bytes(noise(32))
+    folder.mkdir()
+    (folder / "in").write_bytes(noise(6 * MIB))
+    agent = site["node1"].popen(["hvdrun-agent", "listen", "--key", key], stderr=subprocess.PIPE)
+    assert b"listening" in agent.stderr.readline()
+    flags = ["-H", "node1", "--agent-port", 7433, "--agent-key", key]
+    site.run("--sync", "--sync-back=out", *flags, "cp", "in", "out", cwd=folder)
+    assert (folder / "out").read_bytes() == noise(6 * MIB)
+
+
+def test_jobs_that_start_together_get_a_copy_each(project):
+    project.write({"sub/file": "sent\n"})
+    script = shell("cat sub/file; echo rewritten >sub/file")
+    jobs = [project.start("--sync", "-H", "node1", *script) for _ in range(4)]
+    assert [project.lines(job.finish()) for job in jobs] == [["sent"]] * 4
+    assert len(project.copies("node1")) == 4
 
 
 def test_copies_on_each_node_run_the_leaders_folder(project):

@@ -8,8 +8,6 @@
 namespace hvdrun::agent {
 namespace {
 
-constexpr char kCopyVariable[] = "HVDRUN_SYNC_COPY";
-
 /// Python must not import from a stale folder that the host has at the launcher's path.
 void lead_into_copy(protocol::Environment& variables, const std::string& folder,
                     const std::string& copy) {
@@ -32,7 +30,6 @@ struct FolderSync::State {
 
   Place take_offer(protocol::Environment variables) {
     const auto offer = exchange.receive<sync::Offer>();
-    variables.erase(kCopyVariable);
     if (!offer.proof.empty() && sync::exists(offer.proof)) {
       exchange.send(sync::Placed{});
       return {sync::joined(offer.folder, offer.subfolder), "", std::move(variables)};

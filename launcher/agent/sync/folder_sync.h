@@ -9,6 +9,9 @@
 
 namespace hvdrun::agent {
 
+/// Gives ranks the path of their copy.
+inline constexpr char kCopyVariable[] = "HVDRUN_SYNC_COPY";
+
 /// The agent's side of --sync. Files are handled on a thread, so that a slow or hung file system
 /// cannot silence the agent. Use it from the loop's thread.
 class FolderSync {
