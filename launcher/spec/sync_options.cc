@@ -1,6 +1,7 @@
 #include "launcher/spec/sync_options.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <filesystem>
@@ -64,10 +65,8 @@ uint64_t read_size(std::string_view place, std::string_view text) {
 
 std::string size_text(uint64_t bytes) {
   if (bytes < 1024) return count_of(bytes, "byte");
-  auto size = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGTPE";
-  for (; size >= 1024; size /= 1024) ++unit;
-  return sformat("{:.1f} {}iB", size, *unit);
+  const int power = static_cast<int>(std::bit_width(bytes) - 1) / 10;
+  return sformat("{:.1f} {}iB", std::ldexp(bytes, -10 * power), "KMGTPE"[power - 1]);
 }
 
 void fit_to_sync(JobSpec& spec) {

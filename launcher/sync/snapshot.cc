@@ -71,7 +71,7 @@ std::string biggest_of(const std::map<std::string, uint64_t>& sizes) {
   std::vector<std::pair<uint64_t, std::string>> biggest;
   biggest.reserve(sizes.size());
   for (const auto& [path, size] : sizes) biggest.emplace_back(size, path);
-  std::ranges::stable_sort(biggest, std::greater(), [](const auto& each) { return each.first; });
+  std::ranges::sort(biggest, std::greater());
   biggest.resize(std::min(biggest.size(), kBiggestShown));
   std::string text;
   for (const auto& [size, path] : biggest) {

@@ -56,6 +56,8 @@ def noise(size, seed=0):
 def test_ranks_run_the_current_version_and_never_touch_the_hosts_own_folder(project):
     project.write(TRAIN)
     project.write({"train.py": "print('stale')"}, "node2")
+    project.run("check", *project.two, "python", "train.py", status=2)
+    project.run("check", "--sync", *project.two, "python", "train.py")
     before = tree(project.at("node2", project.path))
     job = project.sync("python", "train.py")
     assert (project.lines(job), job.stderr) == (["0.1", "0.1"], "")
