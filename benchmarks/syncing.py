@@ -1,5 +1,7 @@
 """--sync beside rsync, on hosts that each have a home of their own and lack the project."""
 
+import dataclasses
+import os
 import random
 import sysconfig
 from collections.abc import Iterator
@@ -60,16 +62,29 @@ def sync(setting: Setting) -> Iterator[Table]:
         ).stdout
         assert counted.count(f":{files}\n") == counted.count("/.hvdrun/sync/") == count, counted
 
-        def measure(command: Command) -> Figures:
-            def seconds() -> float:
-                return seconds_for(cluster, [*command, "true"])
-
-            if command is plain:
-                return {UNCHANGED: sorted(seconds() for _ in range(3))[1]}
+        def first_copy(command: Command) -> Figures:
             empty_the_hosts(cluster)
-            figures = {FIRST: seconds(), UNCHANGED: sorted(seconds() for _ in range(3))[1]}
-            edited.write_bytes(edited.read_bytes() + b"\n")
-            return {**figures, ONE_EDIT: seconds()}
+            return {FIRST: seconds_for(cluster, [*command, "true"])}
 
-        figures = setting.in_turns(jobs, measure)
+        def unchanged(command: Command) -> Figures:
+            return {UNCHANGED: seconds_for(cluster, [*command, "true"])}
+
+        def one_edit(command: Command) -> Figures:
+            edited.write_bytes(edited.read_bytes() + b"\n")
+            return {ONE_EDIT: seconds_for(cluster, [*command, "true"])}
+
+        senders = {name: command for name, command in jobs.items() if command is not plain}
+        first = setting.in_turns(senders, first_copy)
+        for command in senders.values():
+            unchanged(command)
+        # All hosts share one disk, and writing back their first copies would slow what follows.
+        os.sync()
+        often = dataclasses.replace(
+            setting, rounds=setting.rounds * (1 if setting.rehearsal else 5)
+        )
+        rows = [first, often.in_turns(jobs, unchanged), setting.in_turns(senders, one_edit)]
+    figures: dict[str, Figures] = {}
+    for row in rows:
+        for name, figure in row.items():
+            figures.setdefault(name, {}).update(figure)
     yield Table(f"Sending {files:,} files to {count} hosts, and running `true`", figures=figures)
