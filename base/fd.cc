@@ -4,7 +4,10 @@
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "base/error.h"
 
@@ -67,6 +70,9 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
   std::string content;
+  if (struct stat status{}; ::fstat(file.get(), &status) == 0) {
+    content.reserve(std::min<size_t>(status.st_size, limit));
+  }
   char block[16384];
   while (content.size() <= limit) {
     const ssize_t got = ::read(file.get(), block, sizeof block);

@@ -50,55 +50,64 @@ class Assembly {
         offer_(offer),
         exchange_(exchange),
         work_(store.incoming(offer.project)),
-        tree_(work_ + "/tree") {
-    remove_tree(work_);
-    if (::mkdir(work_.c_str(), 0700) != 0) throw_errno("cannot create " + work_);
-  }
+        tree_(work_ + "/tree") {}
   ~Assembly() { remove_tree(work_); }
   Assembly(const Assembly&) = delete;
   Assembly& operator=(const Assembly&) = delete;
 
   Record make(const CopyName& copy) {
-    take_over_a_copy();
+    const std::optional<CopyName> former = find_free_copy();
     record_.id = protocol::make_token();
     record_.version = offer_.version;
-    if (old_.version == offer_.version &&
+    if (former && old_.version == offer_.version &&
         std::ranges::count(changes_.states, State::kIntact) == std::ssize(old_.entries)) {
       record_.entries = std::move(old_.entries);
       record_.stamps = std::move(old_.stamps);
+      store_.hand_over(*former, copy, record_.id);
     } else {
+      take_tree_of(former);
       fetch_manifest();
       fill(clear_what_differs());
       if (store_.is_on_own_disk()) stamp_folders();
+      store_.write(copy, record_);
+      move_path(tree_, store_.path_of(copy));
     }
-    store_.write(copy, record_);
-    move_path(tree_, store_.path_of(copy));
+    if (former) store_.unlock(former->name);
     return std::move(record_);
   }
 
  private:
-  void take_over_a_copy() {
+  /// An earlier copy that no job uses and no rank has written to. It stays locked.
+  std::optional<CopyName> find_free_copy() {
     for (const CopyName& copy : store_.copies()) {
       if (copy.project != offer_.project || std::ssize(others_) == kCopiesSearched) continue;
       const bool is_free = store_.try_lock(copy.name, Lock::kExclusive);
       std::optional<Record> record = store_.read(copy);
       const std::string path = store_.path_of(copy);
-      Changes changes;
-      if (is_free && record)
-        changes = find_changes(path, *record, Search::kUntilWritten, exchange_);
-      const bool is_taken = is_free && record && changes.written.empty();
-      if (is_taken) {
-        move_path(path, tree_);
-        store_.forget(copy);
-        old_ = std::move(*record);
-        changes_ = std::move(changes);
-      } else if (record) {
-        others_.emplace_back(path, std::move(*record));
+      if (is_free && record) {
+        Changes changes = find_changes(path, *record, Search::kUntilWritten, exchange_);
+        if (changes.written.empty()) {
+          old_ = std::move(*record);
+          changes_ = std::move(changes);
+          return copy;
+        }
       }
+      if (record) others_.emplace_back(path, std::move(*record));
       if (is_free) store_.unlock(copy.name);
-      if (is_taken) return;
     }
-    if (::mkdir(tree_.c_str(), 0700) != 0) throw_errno("cannot create " + tree_);
+    return std::nullopt;
+  }
+
+  /// Without a former copy, the tree starts empty.
+  void take_tree_of(const std::optional<CopyName>& former) {
+    remove_tree(work_);
+    if (::mkdir(work_.c_str(), 0700) != 0) throw_errno("cannot create " + work_);
+    if (former) {
+      move_path(store_.path_of(*former), tree_);
+      store_.forget(*former);
+    } else if (::mkdir(tree_.c_str(), 0700) != 0) {
+      throw_errno("cannot create " + tree_);
+    }
   }
 
   void fetch_manifest() {

@@ -133,6 +133,17 @@ void Store::write(const CopyName& copy, const Record& record) const {
   }
 }
 
+void Store::hand_over(const CopyName& from, const CopyName& to, const std::string& id) const {
+  // The id is the record's first field. Writing it also makes this the latest record.
+  Fd file(::open(record_path(from).c_str(), O_WRONLY | O_CLOEXEC));
+  if (!file || !write_all(file.get(), std::string(kRecordHeader) + wire::encode(id)) ||
+      ::close(file.release()) != 0 ||
+      std::rename(record_path(from).c_str(), record_path(to).c_str()) != 0 ||
+      std::rename(path_of(from).c_str(), path_of(to).c_str()) != 0) {
+    throw_errno("cannot take over " + path_of(from));
+  }
+}
+
 void Store::forget(const CopyName& copy) const { ::unlink(record_path(copy).c_str()); }
 
 std::string Store::record_path(const CopyName& copy) const {

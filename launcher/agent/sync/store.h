@@ -71,6 +71,8 @@ class Store {
   [[nodiscard]] std::optional<Record> read(const CopyName& copy) const;
   /// Needs the project's incoming folder.
   void write(const CopyName& copy, const Record& record) const;
+  /// Gives a copy another name, and its record another id of the same length.
+  void hand_over(const CopyName& from, const CopyName& to, const std::string& id) const;
   void forget(const CopyName& copy) const;
 
  private:
