@@ -72,8 +72,12 @@ bool stop_unrecorded(int pid, bool kills) {
 int report(const FoundJob& job, bool was_running) {
   const std::string label = record::job_label(job.record);
   if (job.state == JobState::kEnded) {
-    announce(sformat("job {} {} ended, with status {}", label, was_running ? "has" : "had already",
-                     job.record.status));
+    // The first line of the failure block only says that the job was stopped.
+    const std::string& failure = job.record.failure;
+    announce(
+        sformat("job {} {} ended, with status {}{}", label, was_running ? "has" : "had already",
+                job.record.status,
+                job.record.stopped ? failure.substr(launcher::first_line(failure).size()) : ""));
     return 0;
   }
   announce(sformat("job {} is lost: {}", label, record::describe_loss(job)));

@@ -407,8 +407,9 @@ void Supervisor::remind() {
       if (!process.rank || !process.running) continue;
       ranks.push_back(sformat("rank {} on {}", *process.rank, pool_[process.agent].name));
     }
-    console_.announce(
-        shutdown_.remind(ranks.empty() ? "the ranks' children" : short_list(ranks), Clock::now()));
+    const std::string others =
+        spec_.sync.back.empty() ? "the ranks' children" : "the ranks' children and --sync-back";
+    console_.announce(shutdown_.remind(ranks.empty() ? others : short_list(ranks), Clock::now()));
     remind();
   });
 }

@@ -8,6 +8,7 @@ hvdrun_component(launcher/record
     launcher_process.cc
     log_reader.cc
     log_writer.cc
+    masked_command.cc
     pruning.cc
     recorder.cc
   USES base

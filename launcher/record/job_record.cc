@@ -11,7 +11,6 @@ namespace {
 using nlohmann::json;
 
 constexpr size_t kIdLength = 16;
-constexpr size_t kLongestCommand = 16 << 10;
 
 /// Calls `visit` with the key and the member of each field that every record has.
 template <typename Record, typename Visit>
@@ -44,11 +43,6 @@ void each_final_field(Record& record, Visit visit) {
   visit("output_bytes", record.output_bytes);
 }
 
-bool sets_name_in_capitals(const std::string& word) {
-  const size_t end = word.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
-  return end != 0 && end != std::string::npos && word[end] == '=';
-}
-
 }  // namespace
 
 NewerFormat::NewerFormat(const std::string& path, int64_t version, int known)
@@ -63,22 +57,6 @@ std::string make_job_id() {
 
 bool is_job_id(std::string_view word) {
   return word.size() == kIdLength && word.find_first_not_of("0123456789abcdef") == word.npos;
-}
-
-std::vector<std::string> without_values(const std::vector<std::string>& command,
-                                        size_t assignments) {
-  std::vector<std::string> words;
-  size_t room = kLongestCommand;
-  for (const std::string& word : command) {
-    const bool hidden = words.size() < assignments || sets_name_in_capitals(word);
-    std::string& kept = words.emplace_back(hidden ? word.substr(0, word.find('=')) + "=..." : word);
-    if (kept.size() >= room) {
-      kept.replace(room, kept.npos, "...");
-      break;
-    }
-    room -= kept.size() + 1;
-  }
-  return words;
 }
 
 std::string encode_record(const JobRecord& record) {

@@ -22,7 +22,7 @@ class NewerFormat : public Error {
 struct JobRecord {
   std::string id;
   std::string name;
-  std::vector<std::string> command;  ///< See without_values().
+  std::vector<std::string> command;  ///< See masked_command().
   std::string directory;
   /// Every host that has run a rank. Until one has, the hosts that were asked for.
   std::vector<std::string> hosts;
@@ -49,11 +49,6 @@ struct JobRecord {
 /// Sixteen random hexadecimal digits. The first is a letter, so no prefix reads as a process id.
 std::string make_job_id();
 bool is_job_id(std::string_view word);
-
-/// The command with "..." for the value of each word that sets a variable: the first `assignments`
-/// words, and any later one with a name in capitals, as after `env`. A very long command is cut.
-std::vector<std::string> without_values(const std::vector<std::string>& command,
-                                        size_t assignments);
 
 std::string encode_record(const JobRecord& record);
 /// Returns nothing for text that is not a whole record. Throws NewerFormat, which names `path`.

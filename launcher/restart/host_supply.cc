@@ -359,6 +359,34 @@ std::optional<Layout> HostSupply::prepare(const Lineup& lineup) {
   return is_ready ? std::optional(std::move(layout)) : std::nullopt;
 }
 
+bool HostSupply::settle_copies(const std::vector<JobHost>& hosts) {
+  std::vector<std::string> sharing;
+  for (const JobHost& host : hosts) {
+    if (host.report.sync_copy.empty()) sharing.push_back(host.name);
+  }
+  const bool can_restart = spec_.restarts.limit > 0 || spec_.restarts.discovery;
+  if (sharing.empty() || sharing.size() == hosts.size() || !can_restart) return true;
+
+  // Moving ranks into a copy later would part them from their checkpoints.
+  if (std::ranges::any_of(sharing, [this](const auto& name) { return hosts_.at(name).has_run; })) {
+    const std::string edited = spec_.code->edited_code();
+    if (edited.empty()) return true;
+    throw StartFailure(
+        kBadInputStatus,
+        sformat("{} has been edited since the job started, so {} would run other code "
+                "than the hosts with a copy\n  Start the job again.",
+                edited, short_list(sharing)));
+  }
+  callbacks_.announce(sformat("--sync makes a copy on {} too, so that no edit reaches a restart",
+                              short_list(sharing)));
+  spec_.code->copy_to_all();
+  for (const std::string& name : sharing) {
+    disconnect(name);
+    selection_.disconnected(name);
+  }
+  return false;
+}
+
 bool HostSupply::have_same_code(const std::vector<JobHost>& hosts) {
   if (!spec_.code) return true;
   std::vector<JobHost> now = hosts;
@@ -369,18 +397,7 @@ bool HostSupply::have_same_code(const std::vector<JobHost>& hosts) {
     for (JobHost& host : now) host.report = pool_[host.agent].connection->report();
   }
 
-  const auto has_copy = [](const JobHost& host) { return !host.report.sync_copy.empty(); };
-  if (is_restart && std::ranges::any_of(now, has_copy) && !std::ranges::all_of(now, has_copy) &&
-      !spec_.code->edited_code().empty()) {
-    // The hosts that share the folder are connected anew, and then get a copy too.
-    spec_.code->hold_to_first_version();
-    for (const JobHost& host : now) {
-      if (has_copy(host)) continue;
-      disconnect(host.name);
-      selection_.disconnected(host.name);
-    }
-    return false;
-  }
+  if (!settle_copies(now)) return false;
 
   std::vector<JobHost> veterans;
   std::ranges::copy_if(now, std::back_inserter(veterans),

@@ -80,6 +80,9 @@ class HostSupply {
   std::optional<Layout> prepare(const Lineup& lineup);
   /// Before a later attempt. False if hosts were rejected or lost, so that others must be chosen.
   bool have_same_code(const std::vector<JobHost>& hosts);
+  /// Under --sync, where some hosts share the folder and others have a copy. False if the former
+  /// must be connected anew, to get a copy too.
+  bool settle_copies(const std::vector<JobHost>& hosts);
   bool find_addresses(std::vector<JobHost>& hosts);
   /// Undoes the change of size that has led to `failure`. False if there was none.
   bool turn_back(const Error& failure);

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/message_file.h"
 #include "launcher/protocol/mpi_plan.h"
-#include "launcher/spec/agent_setup.h"
+#include "launcher/record/masked_command.h"
 #include "launcher/spec/wording.h"
 #include "launcher/status/status_socket.h"
 
@@ -17,11 +17,10 @@ namespace {
 using Kind = record::LogEntry::Kind;
 
 record::JobRecord first_record(const JobSpec& spec, const RunOptions& options) {
-  const size_t assignments = spec.command.size() - program_words(spec).size();
   std::error_code ignored;
   record::JobRecord record{.id = record::make_job_id(),
                            .name = options.name,
-                           .command = record::without_values(spec.command, assignments),
+                           .command = record::masked_command(spec.command),
                            .directory = std::filesystem::current_path(ignored),
                            .detached = options.detach,
                            .prefix = spec.output.prefix,

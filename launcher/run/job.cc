@@ -323,7 +323,10 @@ Outcome Job::finish(Outcome outcome) {
   script_.reset();
   if (leader_) leader_->watch(nullptr);
   if (supply_) supply_->dismiss_all();
-  outcome.status = code_.finish(outcome.status);
+  if (const std::string failure = code_.finish(); !failure.empty()) {
+    outcome.report += (outcome.report.empty() ? "" : "\n  ") + failure;
+    if (outcome.status == 0) outcome.status = 1;
+  }
   if (!downtimes_.empty()) console_.announce(describe_lost_time(downtimes_, Clock::now() - began_));
   if (const std::string unused = supply_ ? supply_->selection().describe_unused() : "";
       !unused.empty()) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <span>
 #include <utility>
 
@@ -171,7 +172,7 @@ class ScriptSearch {
     const Rest arguments(program + 1, words.end());
     if (matches_any(name, kPythons)) return read_python_arguments(arguments);
     if (matches_any(name, kShells)) return read_shell_arguments(arguments);
-    if (program != words.begin() && !contains(*program, "/") && !is_script_name(*program)) {
+    if (program != words.begin() && !is_script_name(*program) && !is_executable(*program)) {
       // This may be the value of a wrapper's option, as in `nsys profile -o out python x.py`.
       if (program[-1].starts_with('-')) return read_command(arguments);
     }
@@ -186,6 +187,12 @@ class ScriptSearch {
  private:
   static bool is_script_name(const std::string& word) {
     return !word.starts_with('-') && matches_any(word, "*.py *.sh *.bash *.pl *.rb *.jl *.R *.js");
+  }
+
+  [[nodiscard]] bool is_executable(const std::string& word) const {
+    std::error_code ignored;
+    return contains(word, "/") && std::filesystem::is_regular_file(whole_path(word), ignored) &&
+           ::access(whole_path(word).c_str(), X_OK) == 0;
   }
 
   [[nodiscard]] bool is_installed(const std::string& program) const {
@@ -261,7 +268,7 @@ class ScriptSearch {
   void read_shell_text(std::string_view text) {
     constexpr std::string_view kHarmless =
         "export unset set ulimit umask echo printf true sleep date hostname source . module ml "
-        "spack *conda *mamba *=*";
+        "spack *conda *mamba *=* mkdir ls pwd which whoami id uname df free nvidia-smi rocm-smi";
     for (const Words& words : simple_commands(text)) {
       if (words.empty()) continue;
       if (matches_any(words[0], "if while until")) return;
@@ -298,6 +305,15 @@ class ScriptSearch {
 };
 
 }  // namespace
+
+bool runs_directly(const Words& words, const std::string& script) {
+  const auto operand = std::find_if(words.begin() + 1, words.end(),
+                                    [](const std::string& word) { return !word.starts_with('-'); });
+  if (operand == words.end() || *operand != script) return false;
+  return matches_any(base_name(words[0]), kPythons)
+             ? script.ends_with(".py")
+             : matches_any(base_name(words[0]), kShells) && script.ends_with(".sh");
+}
 
 Words named_scripts(const Words& words, const std::string& python_path,
                     const std::string& directory) {

@@ -27,4 +27,8 @@ std::vector<std::string> named_scripts(const std::vector<std::string>& words,
 std::string named_relative_file(const std::vector<std::string>& words,
                                 const std::string& directory);
 
+/// Whether `words`, which are not empty, are Python or a shell with this script. Other commands may
+/// find a script in another place than named_scripts() expects.
+bool runs_directly(const std::vector<std::string>& words, const std::string& script);
+
 }  // namespace hvdrun::launcher

@@ -22,7 +22,11 @@ namespace fs = std::filesystem;
 std::vector<std::string> paths_to_bring_back(const JobSpec& spec) {
   std::vector<std::string> paths;
   for (const std::string& given : spec.sync.back) {
-    const auto path = path_in_synced_folder(spec, given, synced_folder(spec));
+    // What ranks write through a link lies where the link leads.
+    std::error_code error;
+    const fs::path resolved = fs::weakly_canonical(fs::path(synced_folder(spec)) / given, error);
+    const auto path =
+        path_in_synced_folder(spec, error ? given : resolved.string(), synced_folder(spec));
     if (!path || given.empty()) {
       throw InputError(sformat(
           "--sync-back: {} is not in the current folder\n  Only what ranks write into their copy "

@@ -1,5 +1,6 @@
 hvdrun_component(launcher/sync
   SOURCES
+    absolute_paths.cc
     host_sync.cc
     ignore_rules.cc
     job_code.cc

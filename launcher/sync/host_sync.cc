@@ -15,8 +15,11 @@ HostSync::HostSync(JobCode& code, const std::string& host, bool is_local, Send s
   sync::Offer offer = code_.offer_;
   // Ranks that keep running, and copies, hold the code as it was. Without either, all hosts of the
   // next attempt read the shared folder as it is then.
-  const bool must_match = code_.needs_first_version_ || (code_.has_run_ && code_.spec_.elastic);
-  if (const std::string edited = must_match ? code_.edited_code() : ""; !edited.empty()) {
+  const bool must_match =
+      code_.has_run_in_copy_ || (code_.has_run_in_folder_ && code_.spec_.elastic);
+  if (code_.copies_to_all_) {
+    offer.proof.clear();
+  } else if (const std::string edited = must_match ? code_.edited_code() : ""; !edited.empty()) {
     code_.announce_(
         sformat("{} has been edited, so {} gets a copy of the job's own version", edited, host));
   } else if (is_local) {
@@ -113,9 +116,9 @@ void HostSync::handle(sync::Placed& message) {
 }
 
 void HostSync::note_spawn(const std::string& host) {
-  code_.has_run_ = true;
-  if (stage_ != Stage::kPlaced || placed_.copy.empty()) return;
-  code_.hold_to_first_version();
+  if (stage_ != Stage::kPlaced) return;
+  (placed_.copy.empty() ? code_.has_run_in_folder_ : code_.has_run_in_copy_) = true;
+  if (placed_.copy.empty()) return;
   code_.outputs_->used(placed_, host);
   stage_ = Stage::kUsed;
 }

@@ -11,6 +11,7 @@
 #include "launcher/protocol/token.h"
 #include "launcher/spec/agent_setup.h"
 #include "launcher/spec/sync_options.h"
+#include "launcher/sync/absolute_paths.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -49,6 +50,7 @@ void JobCode::prepare() {
     throw InputError(sformat("--sync-back cannot write to {}: {}", folder, errno_text()));
   }
   snapshot_.emplace(folder, spec_.sync.limit.value_or(kDefaultSyncLimit));
+  refuse_absolute_paths(spec_, *snapshot_);
   const std::string job = time_and_token();
   // The launcher's name is left out, since a pod has a new one each time.
   offer_ = {.folder = folder,
@@ -75,10 +77,17 @@ std::string JobCode::edited_code() const {
   return snapshot_->edited_code(named);
 }
 
-int JobCode::finish(int status) {
+std::string JobCode::finish() {
+  if (!outputs_) return "";
+  const bool is_mixed = has_run_in_folder_ && has_run_in_copy_;
+  if (const std::string edited = is_mixed ? edited_code() : ""; !edited.empty()) {
+    announce_(sformat(
+        "warning: {} was edited while the job ran, and only the ranks that ran in this folder "
+        "itself could see that",
+        edited));
+  }
   const bool may_lose_hosts = spec_.elastic || spec_.restarts.limit > 0 || spec_.restarts.discovery;
-  const bool is_complete = !outputs_ || outputs_->finish(may_lose_hosts);
-  return status == 0 && !is_complete ? 1 : status;
+  return outputs_->finish({may_lose_hosts, has_run_in_folder_});
 }
 
 }  // namespace hvdrun::launcher

@@ -31,14 +31,14 @@ class JobCode {
   /// A file of the job's code that has been edited since --sync read the folder; empty if none.
   /// Hosts that share the folder would then run other code than those that have a copy.
   [[nodiscard]] std::string edited_code() const;
-  /// From now on, a host that shares the folder gets a copy if the code has been edited.
-  void hold_to_first_version() { needs_first_version_ = true; }
+  /// From now on, a host that shares the folder gets a copy too.
+  void copy_to_all() { copies_to_all_ = true; }
 
   /// Some agent has yet to say what its ranks wrote, or to send it back.
   [[nodiscard]] bool awaits_hosts() const { return outputs_ && outputs_->awaits_hosts(); }
   /// Once the agents have ended: says where ranks' files are, and completes --sync-back. Returns
-  /// the job's status, which is not 0 if that has failed.
-  int finish(int status);
+  /// why that has failed, or nothing.
+  std::string finish();
 
  private:
   friend class HostSync;
@@ -52,8 +52,9 @@ class JobCode {
   sync::Offer offer_;  ///< Without a proof.
   sync::SendProgress progress_;
   std::optional<sync::Outputs> outputs_;
-  bool has_run_ = false;
-  bool needs_first_version_ = false;
+  bool has_run_in_folder_ = false;
+  bool has_run_in_copy_ = false;
+  bool copies_to_all_ = false;
 };
 
 }  // namespace hvdrun::launcher

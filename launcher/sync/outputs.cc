@@ -138,9 +138,9 @@ void Outputs::say_where() const {
   }
 }
 
-bool Outputs::finish(bool may_lose_hosts) {
+std::string Outputs::finish(Ending ending) {
   say_where();
-  if (paths_.empty() || copies_.empty()) return true;
+  if (paths_.empty() || copies_.empty()) return "";
   HostFacts failures;
   std::vector<ReturnedFiles*> sources;
   bool has_lost_a_host = false;
@@ -150,17 +150,16 @@ bool Outputs::finish(bool may_lose_hosts) {
     if (!copy.error.empty()) failures.add(copy.hosts.front(), copy.error);
     has_lost_a_host |= !copy.written;
   }
-  if (failures.empty() && fetching_ == 0 && (may_lose_hosts || !has_lost_a_host)) {
-    put_in_place(sources);
-    return true;
+  if (failures.empty() && fetching_ == 0 && (ending.may_lose_hosts || !has_lost_a_host)) {
+    put_in_place(sources, ending.some_ran_in_folder);
+    return "";
   }
   for (ReturnedFiles* source : sources) source->drop_unfinished();
-  announce_(sformat("--sync-back did not get everything{}{}", lines_of(failures),
-                    exists(waiting_folder_) ? "\n  What did come is in " + waiting_folder_ : ""));
-  return false;
+  return sformat("--sync-back did not get everything{}{}", lines_of(failures),
+                 exists(waiting_folder_) ? "\n  What did come is in " + waiting_folder_ : "");
 }
 
-void Outputs::put_in_place(const std::vector<ReturnedFiles*>& sources) {
+void Outputs::put_in_place(const std::vector<ReturnedFiles*>& sources, bool some_ran_in_folder) {
   bool is_any_left = false;
   for (const std::string& path : paths_) {
     const std::string name = path.empty() ? "what ranks wrote" : path;
@@ -170,7 +169,7 @@ void Outputs::put_in_place(const std::vector<ReturnedFiles*>& sources) {
     });
     if (!has_come) {
       // Ranks on a host that shares the folder write here themselves.
-      if (exists(joined(folder_, path))) continue;
+      if (some_ran_in_folder && exists(joined(folder_, path))) continue;
       announce_(sformat("warning: --sync-back: no rank wrote {}", path));
     } else if (const std::string why = move_into_place(path, sources, folder_); why.empty()) {
       announce_("brought back " + name);

@@ -32,9 +32,14 @@ class Outputs {
 
   [[nodiscard]] bool awaits_hosts() const;
 
-  /// Puts the files in place and tells the user where everything is. False if some that were asked
-  /// for have not come. With `may_lose_hosts`, a host that was gone by then is only warned of.
-  bool finish(bool may_lose_hosts);
+  struct Ending {
+    /// A host that was gone by the end is then only warned of.
+    bool may_lose_hosts = false;
+    bool some_ran_in_folder = false;
+  };
+  /// Puts the files in place and tells the user where everything is. Returns why some that were
+  /// asked for have not come, or nothing.
+  std::string finish(Ending ending);
 
  private:
   struct Copy {
@@ -48,7 +53,7 @@ class Outputs {
 
   void open_waiting_folder() const;
   void say_where() const;
-  void put_in_place(const std::vector<ReturnedFiles*>& sources);
+  void put_in_place(const std::vector<ReturnedFiles*>& sources, bool some_ran_in_folder);
 
   std::string folder_;
   std::string waiting_folder_;

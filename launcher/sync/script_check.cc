@@ -8,12 +8,22 @@
 #include "launcher/protocol/account.h"
 #include "launcher/protocol/sync/fingerprint.h"
 #include "launcher/spec/agent_setup.h"
+#include "launcher/spec/command_needs.h"
 #include "launcher/spec/sync_options.h"
 
 namespace hvdrun::launcher {
 namespace {
 
 using Hosts = std::vector<ScriptCheck::Host>;
+
+constexpr size_t kHostsShown = 16;
+
+std::string names_of(const Hosts& hosts) {
+  std::vector<std::string> names;
+  names.reserve(hosts.size());
+  for (const auto& host : hosts) names.push_back(host.name);
+  return short_list(names, kHostsShown);
+}
 
 std::string fingerprint_on(const ScriptCheck::Host& host, size_t script) {
   return script < host.report->scripts.size() ? host.report->scripts[script] : "";
@@ -54,6 +64,7 @@ std::vector<std::string> ScriptCheck::read_own() const {
 }
 
 std::string ScriptCheck::refusal(const Hosts& hosts) const {
+  if (hosts.empty()) return "";
   std::vector<std::string> own;
   for (size_t script = 0; script < scripts_.size(); ++script) {
     std::string standard = expected_[script];
@@ -61,6 +72,11 @@ std::string ScriptCheck::refusal(const Hosts& hosts) const {
     const auto has_standard = [&](const Host& host) {
       return fingerprint_on(host, script) == standard;
     };
+    if (standard.empty() && runs_directly(program_words(spec_), scripts_[script])) {
+      return sformat(
+          "{} is missing on {}\n  Check its name, and the folder that the job starts in.",
+          scripts_[script], names_of(hosts));
+    }
     if (standard.empty() || std::ranges::all_of(hosts, has_standard)) continue;
     if (own.empty()) own = read_own();
     if (!ranks_running_ && !own[script].empty() && std::ranges::none_of(hosts, has_standard)) {
@@ -78,7 +94,6 @@ std::string ScriptCheck::refusal(const Hosts& hosts) const {
     const std::string theirs = own[script] == standard ? "the launcher's"
                                : model != hosts.end()  ? "that on " + model->name
                                                        : "the one that the job started with";
-    constexpr size_t kHostsShown = 16;
     std::vector<std::string> faults;
     if (!missing.empty()) faults.push_back("is missing on " + short_list(missing, kHostsShown));
     if (!different.empty()) {

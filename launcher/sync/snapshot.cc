@@ -24,6 +24,9 @@ using launcher::size_text;
 constexpr uint64_t kLeastCost = 1024;
 // How long the search for the biggest files goes on, once the folder is known to be too large.
 constexpr Duration kSearchTime = std::chrono::seconds(2);
+// Other files, such as logs and JSON, may have been written by the ranks themselves.
+constexpr std::string_view kCodeSuffixes[] = {".py",  ".sh",  ".yaml", ".yml", ".toml",
+                                              ".cfg", ".ini", ".gin",  ".so"};
 constexpr size_t kBiggestShown = 5;
 constexpr char kHowToLeaveOut[] = "List what the job does not need in .hvdrunignore";
 
@@ -159,7 +162,8 @@ const std::string& Snapshot::manifest() {
 
 std::string Snapshot::edited_code(const std::vector<std::string>& scripts) const {
   for (const Entry& entry : entries_) {
-    const bool is_code = entry.path.ends_with(".py") || entry.path.ends_with(".sh") ||
+    const auto is_suffix = [&](std::string_view suffix) { return entry.path.ends_with(suffix); };
+    const bool is_code = std::ranges::any_of(kCodeSuffixes, is_suffix) ||
                          std::ranges::find(scripts, entry.path) != scripts.end();
     if (entry.kind != Kind::kFile || !is_code) continue;
     if (digest_of_file(joined(folder_, entry.path)) != entry.content) return entry.path;

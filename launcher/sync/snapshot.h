@@ -32,8 +32,8 @@ class Snapshot {
     return {offsets_[place], entries_[place].size};
   }
 
-  /// A Python or shell file, or one of `scripts`, that has been changed or removed in the folder
-  /// since. Empty if there is none.
+  /// A file of code or settings, or one of `scripts`, that has been changed or removed in the
+  /// folder since. Empty if there is none.
   [[nodiscard]] std::string edited_code(const std::vector<std::string>& scripts) const;
 
  private:

@@ -50,6 +50,21 @@ def test_the_files_are_private_and_hold_no_variable(jobs):
         assert path.is_dir() or not re.search(b"sesame|INHERITED", path.read_bytes())
 
 
+@pytest.mark.parametrize(
+    ("text", "recorded"),
+    [
+        ("export A_KEY=sesame; true x=1", "export A_KEY=...; true x=1"),
+        ("cd . && mine='open sesame' true lr=1 B=sesame", "cd . && mine=... true lr=1 B=..."),
+        ("a=sesame true", "a=... true"),
+        ("env -i b=sesame true hf_token=sesame", "env -i b=... true hf_token=..."),
+        ('export "C=open sesame"\nsh -c "D=sesame true"', 'export "C=..."\nsh -c "D=... true"'),
+    ],
+)
+def test_variables_in_a_shells_text_are_masked_too(jobs, text, recorded):
+    jobs.run("-np", 1, "env", "https_proxy=open sesame", "sh", "-c", text)
+    assert jobs.recent()[0]["command"] == ["env", "https_proxy=...", "sh", "-c", recorded]
+
+
 def test_logs_choose_ranks_and_lines_and_attach_obeys_the_jobs_flags(jobs):
     jobs.run("-np", 3, "--show-ranks", 0, *shell("echo a$RANK; echo b$RANK; printf c$RANK"))
     lines = {rank: [f"{letter}{rank}" for letter in "abc"] for rank in range(3)}

@@ -97,6 +97,17 @@ def test_named_paths_come_back_even_from_a_job_that_fails(project):
     assert (project.copies("node2")[0] / "out/shard1").exists()
 
 
+def test_a_path_is_brought_back_from_where_its_link_leads(project):
+    project.write({"real/sent": "", "idle/sent": ""})
+    (project.own / "out").symlink_to("real")
+    (project.own / "scratch").symlink_to("/tmp")
+    job = project.sync("--sync-back", "out", "--sync-back", "idle", *shell("echo >out/$RANK"))
+    assert sorted(os.listdir(project.own / "real")) == ["0", "1", "sent"]
+    assert "no rank wrote idle" in job.stderr
+    job = project.sync("--sync-back", "scratch", "true", status=2)
+    assert "'scratch' is not in the current folder" in job.stderr
+
+
 def test_nothing_is_overwritten_and_runs_are_not_mixed(project):
     project.write({"out/model": "precious"})
     script = "printf new >out/model; printf new >out/extra; hostname >log"
@@ -126,7 +137,9 @@ def test_a_full_disk_on_the_launcher_fails_the_job_and_loses_nothing(project):
     )
     words = ["--sync-back", "big", *shell("head -c 9000000 /dev/zero >big")]
     job = project.sync(*words, hosts="node1", cwd="/run/small", status=1)
+    assert job.headline() == "--sync-back did not get everything"
     assert "No space left on device" in job.stderr
+    assert "No space left on device" in project.run("status", "--recent", "--json").stdout
     assert not list(project.at("launcher", "/run/small").rglob("big"))
     assert (project.copies("node1")[0] / "big").stat().st_size == 9_000_000
 

@@ -54,6 +54,9 @@ def test_scripts_are_found_however_the_command_names_them(project):
         (["env", "-u", "B", "A=1", "nice", "-n", "5", "python", "train.py"], "train.py"),
         (["./wrap.sh", "python", "train.py"], "train.py"),
         (shell("export A=1; exec python 'train.py' >log"), "train.py"),
+        (shell("mkdir -p logs && python train.py"), "train.py"),
+        (["nice", "time", "-o", "logs/time", "-v", "python", "train.py"], "train.py"),
+        (["env", "-i", "./x"], "./x"),
         (["--cwd", "sub", "python", "y.py"], "y.py"),
     ]:
         job = project.run("-H", "node1", *words, status=2)
@@ -65,6 +68,22 @@ def test_a_missing_folder_or_program_points_to_sync_too(project):
     assert "--sync" in project.run("-H", "node1", "./x", status=2).stderr
     project.write({"other": ""}, "node1")
     assert "--sync sends" in project.run("-H", "node1", "./x", status=127).stderr
+
+
+def test_a_script_that_nobody_has_stops_the_launch(project):
+    everywhere(project, {"other": ""})
+    for flags in ([], ["check"], ["--sync", "--detach"]):
+        job = project.run(*flags, "-H", "node1,node2", "python", "-u", "typo.py", status=2)
+        assert "typo.py is missing on node1, node2\n" in job.stdout + job.stderr
+
+
+def test_the_output_file_of_a_wrapper_is_no_script(project):
+    everywhere(project, {"train.py": NEW})
+    for host in ("node1", "node2"):
+        project.write({"logs/out": host}, host)
+        project.write({"bin/strace": '#!/bin/sh\nshift 2; "$@"'}, host, 0o755)
+    words = ["/run/project/bin/strace", "-o", "logs/out", "python", "train.py"]
+    assert project.lines(project.run("-H", "node1,node2", *words)) == ["new"] * 2
 
 
 def test_data_and_what_the_command_makes_itself_may_differ(project):

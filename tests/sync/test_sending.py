@@ -160,6 +160,28 @@ def test_paths_into_the_folder_lead_into_the_copy(project):
         assert project.lines(project.sync(*flags, *words, hosts="node1")) == ["0.1"]
 
 
+def test_programs_on_the_path_come_from_the_copy(project):
+    project.write({"bin/tool": "#!/bin/sh\necho new"}, mode=0o755)
+    project.write({"bin/tool": "#!/bin/sh\necho stale"}, "node1", mode=0o755)
+    job = project.sync("PATH=/run/project/bin:/usr/bin:/bin", "tool", hosts="node1")
+    assert project.lines(job) == ["new"]
+
+
+def test_other_absolute_paths_of_sent_files_are_refused(project):
+    project.write({**TRAIN, "conf/a b.yaml": "", "data/big": "", ".gitignore": "/data"})
+    for words, path in [
+        (["bash", "-c", "ulimit -n 4096; python /run/project/train.py"], "/train.py"),
+        (["sh", "-c", "cd /run/project && python train.py"], ""),
+        (["env", "PYTHONPATH=/opt:/run/project", "python", "-c", "import settings"], ""),
+        (["python", "train.py", "--config=/run/project/conf/a b.yaml"], "/conf/a b.yaml"),
+        (["CONFIGS=/run/project/conf", "python", "train.py"], "/conf"),
+    ]:
+        headline = project.sync(*words, status=2).headline()
+        assert headline.startswith(f"the command names /run/project{path}, which"), words
+    others = ["/run/project/data", "/run/project/new.pt", "/run/project-2", "/mnt/run/project"]
+    project.sync("python", "train.py", *others)
+
+
 def test_a_large_folder_is_refused_with_its_biggest_files(project):
     project.write({"train.py": "", "data/b.bin": b"0" * 2 * MIB, "small": b"0" * MIB})
     with (project.own / "data/a.bin").open("wb") as sparse:
@@ -241,8 +263,32 @@ def test_a_restart_keeps_the_version_and_what_ranks_wrote(project):
     (project.own / "x.sh").unlink()
     project.write({"x.sh": "echo edited"})
     go.touch()
-    assert project.lines(job.finish()) == ["old ", "old ", "old ", "old 7"]
-    assert "x.sh has been edited, so localhost gets a copy" in job.stderr
+    assert project.lines(job.finish()) == ["old ", "old 7", "old ", "old 7"]
+    assert "--sync makes a copy on localhost too" in job.stderr
+
+
+def test_a_spare_with_a_copy_does_not_join_a_shared_folder_that_was_edited(project):
+    go, shared = project.folder / "go", project.folder / "shared"
+    shared.mkdir()
+    (shared / "lr.yaml").write_text("old\n")
+    script = f'cat lr.yaml; {AWAIT.format(go)}; [ "$RANK$TORCHELASTIC_RESTART_COUNT" != 10 ]'
+    healthy = ["--health-check", f'[ "$(hostname)" != node1 ] || [ ! -e {go} ]']
+    words = ["-np", 2, "--max-restarts", 1, *healthy, "-H", "localhost,node1,node2", *shell(script)]
+    project["node2"].run(f"mount -t tmpfs tmpfs {shared}", check=True)
+    job = project.start("--sync", *words, cwd=shared).wait_for("<stdout>:old", 2)
+    (shared / "lr.yaml").write_text("new\n")
+    go.touch()
+    assert project.lines(job.finish(2)) == ["old", "old"]
+    assert "lr.yaml has been edited since the job started, so localhost would run" in job.stderr
+
+
+def test_an_edit_that_only_some_ranks_could_see_is_reported(project):
+    go = project.folder / "go"
+    project.write({"x.sh": f"echo ready; {AWAIT.format(go)}", "settings.py": ""})
+    job = project.start("--sync", "-H", "localhost,node1", "sh", "x.sh").wait_for("ready", 2)
+    project.write({"settings.py": "RATE = 0.2"})
+    go.touch()
+    assert "warning: settings.py was edited while the job ran" in job.finish().stderr
 
 
 @pytest.mark.parametrize("flags", [["--mpi"], ["--remote-exec", "ssh {host} {command}"]])

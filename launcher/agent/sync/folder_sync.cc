@@ -8,19 +8,21 @@
 namespace hvdrun::agent {
 namespace {
 
-/// Python must not import from a stale folder that the host has at the launcher's path.
+/// No code may be loaded from a stale folder that the host has at the launcher's path.
 void lead_into_copy(protocol::Environment& variables, const std::string& folder,
                     const std::string& copy) {
   variables[kCopyVariable] = copy;
-  const auto search_path = variables.find("PYTHONPATH");
-  if (search_path == variables.end()) return;
-  std::vector<std::string> entries = split_at(search_path->second, ':');
-  for (std::string& entry : entries) {
-    if (!sync::is_within(entry, folder)) continue;
-    const std::string in_copy = copy + entry.substr(folder.size());
-    if (sync::exists(in_copy)) entry = in_copy;
+  for (const std::string_view name : sync::kSearchPathVariables) {
+    const auto search_path = variables.find(std::string(name));
+    if (search_path == variables.end()) continue;
+    std::vector<std::string> entries = split_at(search_path->second, ':');
+    for (std::string& entry : entries) {
+      if (!sync::is_within(entry, folder)) continue;
+      const std::string in_copy = copy + entry.substr(folder.size());
+      if (sync::exists(in_copy)) entry = in_copy;
+    }
+    search_path->second = join(entries, ":");
   }
-  search_path->second = join(entries, ":");
 }
 
 }  // namespace

@@ -16,6 +16,10 @@ namespace hvdrun::sync {
 /// Python's byte code, which is neither sent nor counted as something that ranks wrote.
 inline constexpr std::string_view kPythonCache = "__pycache__";
 
+/// In a copy, the entries of these variables that lie in the launcher's folder lead into the copy.
+inline constexpr std::string_view kSearchPathVariables[] = {"PYTHONPATH", "PATH",
+                                                            "LD_LIBRARY_PATH"};
+
 /// Hosts store these in their records, so a change needs a new version of the store.
 struct Entry {
   enum class Kind : uint8_t { kFile, kFolder, kLink, kOther };
