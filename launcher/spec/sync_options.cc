@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <filesystem>
 
@@ -51,21 +50,6 @@ std::vector<std::string> paths_to_bring_back(const JobSpec& spec) {
 }
 
 }  // namespace
-
-uint64_t read_size(std::string_view place, std::string_view text) {
-  const std::string_view typed = trim(text);
-  double number = 0;
-  const auto [rest, error] = std::from_chars(typed.data(), typed.data() + typed.size(), number);
-  const std::string unit = lower(trim(typed.substr(rest - typed.data())));
-  const size_t power = unit.empty() ? std::string::npos : std::string_view("bkmgt").find(unit[0]);
-  const bool has_unit = power != std::string::npos &&
-                        (unit.size() == 1 || unit.substr(1) == "b" || unit.substr(1) == "ib");
-  if (error != std::errc() || !has_unit || !std::isfinite(number) || number <= 0) {
-    throw InputError(sformat("{}: {} is not a size\n  Give it with a unit, as in 500M or 2G.",
-                             place, in_quotes(text)));
-  }
-  return static_cast<uint64_t>(std::min(std::ldexp(number, 10 * power), 1e18));
-}
 
 std::string size_text(uint64_t bytes) {
   if (bytes < 1024) return count_of(bytes, "byte");

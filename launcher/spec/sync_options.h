@@ -13,9 +13,6 @@ namespace hvdrun::launcher {
 
 inline constexpr uint64_t kDefaultSyncLimit = uint64_t{256} << 20;
 
-/// Reads such as "500M", "1.5GiB" or "2 gb", all in powers of 1024. Throws InputError that starts
-/// with `place`.
-uint64_t read_size(std::string_view place, std::string_view text);
 /// Such as "1.5 MiB".
 std::string size_text(uint64_t bytes);
 

@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/plain_text.h"
+#include "launcher/spec/agent_setup.h"
 #include "launcher/spec/sync_options.h"
 
 namespace hvdrun::launcher {
@@ -43,8 +44,10 @@ bool holds_a_sent_file(const sync::Snapshot& snapshot, const std::string& path) 
 void refuse_absolute_paths(const JobSpec& spec, const sync::Snapshot& snapshot) {
   std::error_code ignored;
   const std::string folders[] = {snapshot.folder(), std::filesystem::current_path(ignored)};
-  const auto first_word = std::ranges::find_if_not(spec.command, sets_search_path);
-  for (const std::string& word : std::ranges::subrange(first_word, spec.command.end())) {
+  const size_t assignments = spec.command.size() - program_words(spec).size();
+  for (size_t at = 0; at < spec.command.size(); ++at) {
+    const std::string& word = spec.command[at];
+    if (at < assignments && sets_search_path(word)) continue;
     for (const std::string& folder : folders) {
       for (const std::string& path : paths_in(word, folder)) {
         const auto inside = path_in_synced_folder(spec, path, folder);

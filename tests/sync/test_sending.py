@@ -163,7 +163,7 @@ def test_paths_into_the_folder_lead_into_the_copy(project):
 def test_programs_on_the_path_come_from_the_copy(project):
     project.write({"bin/tool": "#!/bin/sh\necho new"}, mode=0o755)
     project.write({"bin/tool": "#!/bin/sh\necho stale"}, "node1", mode=0o755)
-    job = project.sync("PATH=/run/project/bin:/usr/bin:/bin", "tool", hosts="node1")
+    job = project.sync("A=1", "PATH=/run/project/bin:/usr/bin:/bin", "tool", hosts="node1")
     assert project.lines(job) == ["new"]
 
 
