@@ -113,7 +113,7 @@ std::string Console::prefix(protocol::ProcessId id, std::optional<int> rank, Str
 }
 
 template <typename Step>
-void Console::emit(Destination& destination, Step step) {
+void Console::emit(Destination& destination, const Step& step) {
   std::string bytes;
   step(destination.merger, bytes);
   writer_.write(destination.fd, std::move(bytes));

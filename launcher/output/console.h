@@ -79,7 +79,7 @@ class Console {
   [[nodiscard]] std::string prefix(protocol::ProcessId id, std::optional<int> rank,
                                    protocol::Stream stream, bool colour) const;
   template <typename Step>
-  void emit(Destination& destination, Step step);
+  void emit(Destination& destination, const Step& step);
   void tick_soon();
   void tick();
   void write_failed(int fd, int error);
