@@ -29,6 +29,8 @@ function(hvdrun_python_library target)
 endfunction()
 
 add_library(hvdrun_python MODULE
+  core/context.cc
+  core/endings.cc
   core/errors.cc
   core/failure.cc
   core/inspector.cc
@@ -41,6 +43,7 @@ add_library(hvdrun_python MODULE
   core/settings.cc
   core/submit.cc
   core/system_exit.cc
+  core/tracing.cc
   core/values.cc
 )
 set_target_properties(hvdrun_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so)

@@ -19,7 +19,8 @@ bool ask(hvdrun_inspection& inspection) {
   const char* site = nullptr;
   const char* stack = nullptr;
   const char* others = nullptr;
-  const bool known = answer && PyArg_ParseTuple(answer, "yyy", &site, &stack, &others);
+  const bool known = answer && PyArg_ParseTuple(answer, "yyyp", &site, &stack, &others,
+                                                &inspection.no_thread_waits);
   if (known) {
     std::snprintf(inspection.site, sizeof inspection.site, "%s", site);
     std::snprintf(inspection.stack, sizeof inspection.stack, "%s", stack);

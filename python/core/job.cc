@@ -1,13 +1,13 @@
 #include "python/core/job.h"
 
 #include <cstdlib>
-#include <thread>
 #include <vector>
 
 #include "hvdrun/elastic.h"
 #include "hvdrun/keys.h"
 #include "python/core/errors.h"
 #include "python/core/request.h"
+#include "python/core/signal_check.h"
 #include "python/core/values.h"
 
 namespace hvdrun::python {
@@ -21,23 +21,6 @@ PyObject* none_or_raise(hvdrun_status status) {
 hvdrun_ranks view_of(const std::vector<int32_t>& ranks) {
   return {ranks.data(), static_cast<int32_t>(ranks.size())};
 }
-
-/// Lets signal handlers run while init waits for other ranks.
-struct SignalCheck {
-  PyThreadState* state = nullptr;
-  std::thread::id thread = std::this_thread::get_id();
-  bool raised = false;
-
-  static int interrupted(void* user) {
-    auto& check = *static_cast<SignalCheck*>(user);
-    if (!check.raised && check.thread == std::this_thread::get_id()) {
-      PyEval_RestoreThread(check.state);
-      check.raised = PyErr_CheckSignals() < 0;
-      check.state = PyEval_SaveThread();
-    }
-    return check.raised;
-  }
-};
 
 template <typename Query>
 PyObject* query_list(Query query) {

@@ -1,6 +1,8 @@
 // hvdrun._core: the runtime's C API for Python, on the limited API and without framework headers.
 #include <Python.h>
 
+#include "python/core/context.h"
+#include "python/core/endings.h"
 #include "python/core/inspector.h"
 #include "python/core/job.h"
 #include "python/core/numbers.h"
@@ -8,6 +10,7 @@
 #include "python/core/settings.h"
 #include "python/core/submit.h"
 #include "python/core/system_exit.h"
+#include "python/core/tracing.h"
 
 namespace hvdrun::python {
 namespace {
@@ -32,6 +35,13 @@ PyMethodDef functions[] = {{"init", init, METH_VARARGS},
                            {"read_switch", read_switch, METH_VARARGS},
                            {"read_seconds", read_seconds, METH_VARARGS},
                            {"make_exit_raise_an_object", make_exit_raise_an_object, METH_NOARGS},
+                           {"open_context", open_context, METH_VARARGS},
+                           {"leave_context", leave_context, METH_VARARGS},
+                           {"abort_context", abort_context, METH_O},
+                           {"exit_contexts", exit_contexts, METH_O},
+                           {"next_ending", next_ending, METH_NOARGS},
+                           {"post_ending", post_ending, METH_O},
+                           {"set_tracer", set_tracer, METH_VARARGS},
                            {"submit", as_method(submit), METH_FASTCALL},
                            {"run", as_method(run), METH_FASTCALL},
                            {}};

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <memory>
@@ -10,13 +11,18 @@
 #include <utility>
 #include <vector>
 
+#include "python/core/endings.h"
 #include "python/core/errors.h"
 #include "python/core/failure.h"
 #include "python/core/result_capsule.h"
+#include "python/core/tracing.h"
 #include "python/core/values.h"
+#include "runtime/ops/operations.h"
 
 namespace hvdrun::python {
 namespace {
+
+using Deadline = std::chrono::steady_clock::time_point;
 
 /// How many forks lie between the first process and this one. A child has none of the runtime's
 /// threads, and perhaps a lock that one of them held, so it leaves inherited handles alone.
@@ -30,6 +36,8 @@ struct Submitted {
   hvdrun_device device;
   void* stream;
   int depth;
+  hvdrun_op_kind kind;
+  std::string title;
 
   [[nodiscard]] bool is_inherited() const { return depth != fork_depth; }
 
@@ -115,6 +123,68 @@ void dealloc(PyObject* self) {
 
 PyObject* wait(PyObject* self, PyObject*) { return wait_for(self) ? Py_NewRef(Py_None) : nullptr; }
 
+PyObject* begin_wait_range(const Submitted& submitted) {
+  if (!is_tracing()) return nullptr;
+  return begin_range("wait for ",
+                     submitted.title.empty() ? runtime::name_of(submitted.kind) : submitted.title);
+}
+
+/// HVDRUN_PENDING at the deadline. With any other status but HVDRUN_OK, an exception is set.
+hvdrun_status wait_until(Submitted& submitted, Deadline deadline) {
+  while (submitted.status != HVDRUN_OK) {
+    if (submitted.is_inherited()) {
+      PyErr_SetString(PyExc_RuntimeError, "a forked child cannot wait for its parent's operation");
+      return HVDRUN_ABORTED;
+    }
+    if (PyErr_CheckSignals() < 0) return HVDRUN_ABORTED;
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - Deadline::clock::now()).count();
+    PyThreadState* thread = PyEval_SaveThread();
+    const hvdrun_status status = hvdrun_wait(
+        submitted.handle.get(), static_cast<int32_t>(std::clamp<int64_t>(left, 0, kSignalCheckMs)));
+    PyEval_RestoreThread(thread);
+    if (status == HVDRUN_PENDING) {
+      if (left <= 0) return status;
+      continue;
+    }
+    submitted.status = status;
+    if (status != HVDRUN_OK) {
+      raise_failure(status, submitted.handle.get(), submitted.outputs);
+      return status;
+    }
+  }
+  // On a GPU, "done" only means enqueued.
+  if (submitted.device == HVDRUN_CPU) submitted.free_tensors();
+  sweep_abandoned_requests_in_turn();
+  return HVDRUN_OK;
+}
+
+hvdrun_status traced_wait_until(Submitted& submitted, Deadline deadline) {
+  PyObject* range = submitted.status == HVDRUN_PENDING ? begin_wait_range(submitted) : nullptr;
+  const hvdrun_status status = wait_until(submitted, deadline);
+  end_range(range);
+  return status;
+}
+
+PyObject* wait_at_most(PyObject* self, PyObject* seconds_object) {
+  constexpr double kLongestSeconds = 1e9;
+  double seconds = 0;
+  if (!read_double(seconds_object, seconds)) return nullptr;
+  const auto limit = std::chrono::duration_cast<Deadline::duration>(
+      std::chrono::duration<double>(std::min(kLongestSeconds, seconds)));
+  const hvdrun_status status =
+      traced_wait_until(submitted_of(self), Deadline::clock::now() + limit);
+  if (status != HVDRUN_OK && status != HVDRUN_PENDING) return nullptr;
+  return PyBool_FromLong(status == HVDRUN_OK);
+}
+
+PyObject* watch(PyObject* self, PyObject* token_object) {
+  int64_t token = 0;
+  if (!read_int(token_object, token)) return nullptr;
+  watch_ending(submitted_of(self).handle.get(), token);
+  Py_RETURN_NONE;
+}
+
 PyObject* poll(PyObject* self, PyObject*) {
   const Submitted& submitted = submitted_of(self);
   if (!submitted.is_over()) Py_RETURN_FALSE;
@@ -174,7 +244,10 @@ PyObject* stream_wait(PyObject* self, PyObject* stream_object) {
   void* stream = PyLong_AsVoidPtr(stream_object);
   if (PyErr_Occurred() || !wait_for(self)) return nullptr;
   Submitted& submitted = submitted_of(self);
-  if (!wait_for_use(submitted)) return nullptr;
+  PyObject* range = begin_wait_range(submitted);
+  const bool is_usable = wait_for_use(submitted);
+  end_range(range);
+  if (!is_usable) return nullptr;
   const hvdrun_status status = hvdrun_stream_wait(submitted.handle.get(), stream);
   if (status != HVDRUN_OK) return raise_failure(status, submitted.handle.get(), submitted.outputs);
   // To the framework's allocator, the operation is now like any kernel in that stream.
@@ -182,11 +255,16 @@ PyObject* stream_wait(PyObject* self, PyObject* stream_object) {
   return Py_NewRef(Py_None);
 }
 
-PyMethodDef methods[] = {
-    {"wait", wait, METH_NOARGS},          {"poll", poll, METH_NOARGS},
-    {"result", result, METH_O},           {"result_dlpack", result_dlpack, METH_O},
-    {"splits", splits, METH_NOARGS},      {"value", value, METH_NOARGS},
-    {"stream_wait", stream_wait, METH_O}, {}};
+PyMethodDef methods[] = {{"wait", wait, METH_NOARGS},
+                         {"poll", poll, METH_NOARGS},
+                         {"result", result, METH_O},
+                         {"result_dlpack", result_dlpack, METH_O},
+                         {"splits", splits, METH_NOARGS},
+                         {"value", value, METH_NOARGS},
+                         {"stream_wait", stream_wait, METH_O},
+                         {"wait_at_most", wait_at_most, METH_O},
+                         {"watch", watch, METH_O},
+                         {}};
 PyType_Slot slots[] = {
     {Py_tp_dealloc, reinterpret_cast<void*>(dealloc)}, {Py_tp_methods, methods}, {}};
 PyType_Spec spec = {.name = "hvdrun._core.Request",
@@ -200,6 +278,7 @@ bool add_request_type(PyObject* module) {
   pthread_atfork(nullptr, nullptr, [] {
     ++fork_depth;
     forget_gpu_operations();
+    forget_endings();
   });
   PyObject* threads = PyImport_ImportModule("_thread");
   start_new_thread = threads ? PyObject_GetAttrString(threads, "start_new_thread") : nullptr;
@@ -211,7 +290,7 @@ bool add_request_type(PyObject* module) {
 }
 
 PyObject* make_request(hvdrun_handle handle, hvdrun_status status, const hvdrun_op& op,
-                       PyObject* inputs, PyObject* outputs) {
+                       PyObject* inputs, PyObject* outputs, std::string title) {
   const int depth = fork_depth;
   const auto release = [depth](hvdrun_handle released) {
     if (depth == fork_depth) hvdrun_release(released);
@@ -222,7 +301,9 @@ PyObject* make_request(hvdrun_handle handle, hvdrun_status status, const hvdrun_
                       .status = status,
                       .device = op.device,
                       .stream = op.stream,
-                      .depth = depth};
+                      .depth = depth,
+                      .kind = op.kind,
+                      .title = std::move(title)};
   if (op.device != HVDRUN_CPU) note_gpu_operation(submitted.handle);
   Request* request = PyObject_New(Request, request_type);
   if (request) {
@@ -234,27 +315,7 @@ PyObject* make_request(hvdrun_handle handle, hvdrun_status status, const hvdrun_
 }
 
 bool wait_for(PyObject* request) {
-  Submitted& submitted = submitted_of(request);
-  while (submitted.status != HVDRUN_OK) {
-    if (submitted.is_inherited()) {
-      PyErr_SetString(PyExc_RuntimeError, "a forked child cannot wait for its parent's operation");
-      return false;
-    }
-    if (PyErr_CheckSignals() < 0) return false;
-    PyThreadState* thread = PyEval_SaveThread();
-    const hvdrun_status status = hvdrun_wait(submitted.handle.get(), kSignalCheckMs);
-    PyEval_RestoreThread(thread);
-    if (status == HVDRUN_PENDING) continue;
-    submitted.status = status;
-    if (status != HVDRUN_OK) {
-      raise_failure(status, submitted.handle.get(), submitted.outputs);
-      return false;
-    }
-  }
-  // On a GPU, "done" only means enqueued.
-  if (submitted.device == HVDRUN_CPU) submitted.free_tensors();
-  sweep_abandoned_requests_in_turn();
-  return true;
+  return traced_wait_until(submitted_of(request), Deadline::max()) == HVDRUN_OK;
 }
 
 void sweep_abandoned_requests() {

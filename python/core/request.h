@@ -7,6 +7,8 @@
 #include <Python.h>
 #include <hvdrun/hvdrun.h>
 
+#include <string>
+
 namespace hvdrun::python {
 
 /// How long a wait runs before Python's signal handlers get a turn.
@@ -16,9 +18,10 @@ inline constexpr int32_t kSignalCheckMs = 100;
 bool add_request_type(PyObject* module);
 
 /// Takes over `handle`, whose last known `status` is given. `inputs` and `outputs` own the tensors'
-/// memory, and are kept until the operation is over, even if the request is dropped first.
+/// memory, and are kept until the operation is over, even if the request is dropped first. A
+/// profiler shows waits for it under `title`, or under its kind if that is empty.
 PyObject* make_request(hvdrun_handle handle, hvdrun_status status, const hvdrun_op& op,
-                       PyObject* inputs, PyObject* outputs);
+                       PyObject* inputs, PyObject* outputs, std::string title);
 
 /// Waits without the GIL. False, with an exception set, on failure or when a signal handler raised.
 bool wait_for(PyObject* request);

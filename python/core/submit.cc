@@ -5,9 +5,12 @@
 #include <string_view>
 #include <vector>
 
+#include "python/core/context.h"
+#include "python/core/endings.h"
 #include "python/core/failure.h"
 #include "python/core/request.h"
 #include "python/core/result_allocator.h"
+#include "python/core/tracing.h"
 #include "python/core/values.h"
 #include "runtime/ops/tensor_traits.h"
 
@@ -29,6 +32,13 @@ enum Field {
   kFields
 };
 
+/// The fields of a call in a context; see `_Call` in _core.pyi.
+enum CallField { kContext, kLabel, kSite, kTimeout, kReceiveSplits, kAnySource, kCallFields };
+
+bool is_tuple_of(PyObject* object, Py_ssize_t size) {
+  return PyTuple_Check(object) && PyTuple_Size(object) == size;
+}
+
 template <typename Enum>
 bool read_enum(PyObject* object, const char* what, Enum& value) {
   int32_t number = 0;
@@ -47,14 +57,51 @@ class Call {
   hvdrun_op op = hvdrun_op_defaults(HVDRUN_ALLREDUCE);
 
   bool read(PyObject* const* args, Py_ssize_t count) {
-    if (count != 4 || !PyTuple_Check(args[0]) || PyTuple_Size(args[0]) != kFields) {
-      PyErr_SetString(PyExc_TypeError, "expected an operation, inputs, outputs and a place");
+    if (count < 4 || count > 5 || !is_tuple_of(args[0], kFields) ||
+        (count == 5 && !is_tuple_of(args[4], kCallFields))) {
+      PyErr_SetString(PyExc_TypeError,
+                      "expected an operation, inputs, outputs, a place and perhaps a call");
       return false;
     }
-    return read_operation(args[0]) && read_place(args[3]) && read_tensors(args[1], args[2]);
+    return (count == 4 || read_call(args[4])) && read_operation(args[0]) && read_place(args[3]) &&
+           read_tensors(args[1], args[2]);
+  }
+
+  hvdrun_status submit(hvdrun_handle& handle) {
+    if (!context_) return hvdrun_submit(&op, &handle);
+    op.done = note_ending;
+    return hvdrun_context_submit(context_, &op, &call_, &handle);
+  }
+
+  hvdrun_status run(hvdrun_handle& handle) const {
+    return context_ ? hvdrun_context_run(context_, &op, &call_, kSignalCheckMs, &handle)
+                    : hvdrun_run(&op, kSignalCheckMs, &handle);
+  }
+
+  /// What a profiler calls the operation. Empty unless one is recording.
+  [[nodiscard]] std::string title() const {
+    if (!is_tracing()) return "";
+    if (context_) return call_.label;
+    return name_.empty() ? std::string(runtime::name_of(op.kind)) : name_;
   }
 
  private:
+  bool read_call(PyObject* call) {
+    const auto field = [&](CallField index) { return PyTuple_GetItem(call, index); };
+    const auto read_text = [&](CallField index, const char*& text) {
+      text = PyUnicode_AsUTF8AndSize(field(index), nullptr);
+      return text != nullptr;
+    };
+    if (field(kReceiveSplits) != Py_None) {
+      if (!read_ints(field(kReceiveSplits), receive_splits_)) return false;
+      call_.receive_splits = receive_splits_.data();
+    }
+    context_ = read_context(field(kContext));
+    return context_ && read_text(kLabel, call_.label) && read_text(kSite, call_.site) &&
+           read_int(field(kTimeout), call_.timeout_ms) &&
+           read_int(field(kAnySource), call_.any_source);
+  }
+
   bool read_operation(PyObject* operation) {
     const auto field = [&](Field index) { return PyTuple_GetItem(operation, index); };
     if (field(kProcessSet) == Py_None) {
@@ -85,14 +132,16 @@ class Call {
       PyErr_Format(PyExc_ValueError, "the name %R contains a null character", name);
       return false;
     }
-    name_.append(runtime::traits_of(op.kind).name_prefix()).append(".").append(text);
+    // In a context the order of the calls makes the name, so that different kinds meet and fail.
+    if (!context_) name_.append(runtime::traits_of(op.kind).name_prefix()).append(".");
+    name_.append(text);
     op.name = name_.c_str();
     return true;
   }
 
   bool read_numbers(PyObject* numbers) {
     if (numbers == Py_None) return true;
-    if (op.kind == HVDRUN_ADD_PROCESS_SET) {
+    if (runtime::traits_of(op.kind).takes_ranks) {
       if (!read_ints(numbers, ranks_)) return false;
       op.ranks = {ranks_.data(), static_cast<int32_t>(ranks_.size())};
       return true;
@@ -101,7 +150,9 @@ class Call {
     if (!read_ints(numbers, splits_)) return false;
     op.splits = splits_.data();
     op.split_count = static_cast<int32_t>(splits_.size());
-    return true;
+    if (call_.receive_splits == nullptr || receive_splits_.size() == splits_.size()) return true;
+    PyErr_SetString(PyExc_ValueError, "there must be as many splits to receive as to send");
+    return false;
   }
 
   bool read_place(PyObject* place) {
@@ -134,10 +185,13 @@ class Call {
   bool read_output(PyObject* object, hvdrun_tensor& tensor) const {
     hvdrun_tensor output{};
     if (!object || !read_tensor(object, op.device, output)) return false;
-    // The caller works out how many rows of a reducescatter are this rank's.
+    // The caller works out how many rows of a reducescatter are this rank's, and in a context the
+    // size of every result.
     const int first = op.kind == HVDRUN_REDUCESCATTER && tensor.ndim > 0 ? 1 : 0;
-    if (output.dtype != tensor.dtype || output.ndim != tensor.ndim ||
-        !std::equal(output.shape + first, output.shape + output.ndim, tensor.shape + first)) {
+    const bool fits = context_ || (output.ndim == tensor.ndim &&
+                                   std::equal(output.shape + first, output.shape + output.ndim,
+                                              tensor.shape + first));
+    if (output.dtype != tensor.dtype || !fits) {
       PyErr_SetString(PyExc_ValueError, "an output must have its input's shape and type");
       return false;
     }
@@ -150,6 +204,9 @@ class Call {
   std::vector<hvdrun_tensor> several_;
   std::vector<int64_t> splits_;
   std::vector<int32_t> ranks_;
+  hvdrun_context context_ = nullptr;
+  hvdrun_call call_{.struct_size = sizeof call_};
+  std::vector<int64_t> receive_splits_;
 };
 
 /// A new reference to what the request must keep for its results.
@@ -168,10 +225,13 @@ PyObject* submit(PyObject*, PyObject* const* args, Py_ssize_t count) {
   call.op.allocates_idle_memory = 1;
   // This never blocks, so it keeps the GIL: giving it up could cost a whole switch interval.
   hvdrun_handle handle = nullptr;
-  const hvdrun_status status = hvdrun_submit(&call.op, &handle);
-  PyObject* request = status == HVDRUN_OK
-                          ? make_request(handle, HVDRUN_PENDING, call.op, args[1], outputs)
-                          : raise_failure(status, nullptr, outputs);
+  std::string title = call.title();
+  PyObject* range = title.empty() ? nullptr : begin_range("start ", title);
+  const hvdrun_status status = call.submit(handle);
+  end_range(range);
+  PyObject* request = status == HVDRUN_OK ? make_request(handle, HVDRUN_PENDING, call.op, args[1],
+                                                         outputs, std::move(title))
+                                          : raise_failure(status, nullptr, outputs);
   Py_DECREF(outputs);
   return request;
 }
@@ -183,13 +243,17 @@ PyObject* run(PyObject*, PyObject* const* args, Py_ssize_t count) {
   PyObject* outputs = keep_outputs(call.op, args[2]);
   if (!outputs) return nullptr;
   hvdrun_handle handle = nullptr;
+  std::string title = call.title();
+  PyObject* range = title.empty() ? nullptr : begin_range("", title);
   PyThreadState* thread = PyEval_SaveThread();
-  const hvdrun_status status = hvdrun_run(&call.op, kSignalCheckMs, &handle);
+  const hvdrun_status status = call.run(handle);
   PyEval_RestoreThread(thread);
-  PyObject* request = handle ? make_request(handle, status, call.op, args[1], outputs)
-                             : raise_failure(status, nullptr, outputs);
+  PyObject* request =
+      handle ? make_request(handle, status, call.op, args[1], outputs, std::move(title))
+             : raise_failure(status, nullptr, outputs);
   Py_DECREF(outputs);
   if (request && !wait_for(request)) Py_CLEAR(request);
+  end_range(range);
   return request;
 }
 

@@ -13,6 +13,9 @@ _Tensors: TypeAlias = tuple[object, ...]
 _Outputs: TypeAlias = _Tensors | Callable[[int, list[int]], int] | None
 # The hvdrun_device, its index, and the stream whose work produces the inputs. None is the CPU.
 _Place: TypeAlias = tuple[int, int, int] | None
+# For an operation in a context: the context, and the label, site, timeout in milliseconds, splits to
+# receive and `any_source` of an hvdrun_call. The caller checks the size of each output.
+_Call: TypeAlias = tuple[object, str, str, int, tuple[int, ...] | None, bool]
 
 # The numbers of the C API, by name.
 KINDS: dict[str, int]
@@ -29,9 +32,15 @@ MOVES_ROWS: list[int]
 HOST_CALL: int
 
 class Request:
-    """One operation. It keeps its tensors alive while pending. All methods but `poll` wait."""
+    """One operation. It keeps its tensors alive while pending. Reading a result waits for it."""
 
     def wait(self) -> None: ...
+    def wait_at_most(self, seconds: float, /) -> bool:
+        """False if it is still pending then."""
+
+    def watch(self, token: int, /) -> None:
+        """For one that was submitted in a context: `next_ending` gives `token` once it has ended."""
+
     def poll(self) -> bool: ...
     def result(self, index: int, /) -> tuple[int, list[int]]:
         """The address and shape of a result. The memory lasts as long as this request."""
@@ -43,10 +52,14 @@ class Request:
     def value(self) -> int: ...
     def stream_wait(self, stream: int, /) -> None: ...
 
-def submit(operation: Operation, inputs: _Tensors, outputs: _Outputs, place: _Place, /) -> Request:
+def submit(
+    operation: Operation, inputs: _Tensors, outputs: _Outputs, place: _Place, call: _Call = ..., /
+) -> Request:
     """`outputs` have the results' shapes, and may be `inputs`. With None, the request owns them."""
 
-def run(operation: Operation, inputs: _Tensors, outputs: _Outputs, place: _Place, /) -> Request:
+def run(
+    operation: Operation, inputs: _Tensors, outputs: _Outputs, place: _Place, call: _Call = ..., /
+) -> Request:
     """`submit` and `wait` in one, which is quicker."""
 
 def init(
@@ -65,7 +78,24 @@ def stop_timeline() -> None: ...
 def elastic_state() -> int: ...
 def elastic_report(hvdrun_elastic_event: int, text: bytes, /) -> None: ...
 def elastic_finish() -> None: ...
-def set_inspector(inspect: Callable[[list[int], int], tuple[bytes, ...]]) -> None: ...
+def set_inspector(
+    inspect: Callable[[list[int], int], tuple[bytes, bytes, bytes, bool]],
+) -> None: ...
+def set_tracer(
+    variables: dict[str, object], switch: str, make_range: Callable[[str], object], /
+) -> None:
+    """While `variables[switch]` is True, operations and waits enter `make_range(title)`."""
+
+def open_context(rank: int, size: int, meet: Callable[[bytes], bytes], /) -> object:
+    """`meet` waits for all ranks, and gives each the bytes that it is passed on rank 0."""
+
+def leave_context(context: object, at_exit: bool, /) -> None: ...
+def abort_context(context: object, /) -> None: ...
+def exit_contexts(status: int, /) -> None: ...
+def next_ending() -> int:
+    """Waits for the token of a watched request that has ended, or for one from `post_ending`."""
+
+def post_ending(token: int, /) -> None: ...
 def read_switch(name: str, text: bytes, /) -> bool: ...
 def read_seconds(name: str, text: bytes, /) -> float: ...
 def make_exit_raise_an_object() -> None: ...

@@ -1,7 +1,9 @@
 hvdrun_component(runtime/agreement
   SOURCES
     batcher.cc
+    call_check.cc
     decision.cc
+    disagreement.cc
     matcher.cc
     pair_batcher.cc
     pair_matcher.cc

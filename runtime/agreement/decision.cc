@@ -5,6 +5,8 @@
 #include <map>
 
 #include "base/format.h"
+#include "runtime/agreement/call_check.h"
+#include "runtime/agreement/disagreement.h"
 #include "runtime/cpu/accumulator.h"
 #include "runtime/cpu/integer_average.h"
 #include "runtime/ops/identity.h"
@@ -15,25 +17,11 @@ namespace {
 using Describe = std::function<std::string(const Signature&)>;
 using Said = std::vector<std::pair<int, const Signature*>>;
 
-/// "the ranks disagree on its shape: [2] from rank 0 on a; [3] from ranks 1-2 on b", or nothing.
 std::string disagreement(const Said& said, const Roster& roster, const std::string& aspect,
                          const Describe& describe) {
-  constexpr size_t kMostShown = 6;
   std::map<std::string, Members> ranks_by_text;
   for (const auto& [rank, signature] : said) ranks_by_text[describe(*signature)].push_back(rank);
-  if (ranks_by_text.size() < 2) return "";
-  std::map<Members, std::string> in_rank_order;
-  for (auto& [text, ranks] : ranks_by_text) in_rank_order.emplace(std::move(ranks), text);
-  std::string list;
-  size_t shown = 0;
-  for (const auto& [ranks, text] : in_rank_order) {
-    if (shown++ == kMostShown) {
-      list += sformat("; and {} more", in_rank_order.size() - kMostShown);
-      break;
-    }
-    list += sformat("{}{} from {}", list.empty() ? "" : "; ", text, roster.describe(ranks));
-  }
-  return sformat("the ranks disagree on {}: {}", aspect, list);
+  return disagreement_text(aspect, std::move(ranks_by_text), roster);
 }
 
 /// Vendors may mix, so all GPUs are one kind of device here.
@@ -196,9 +184,11 @@ Decision decide(std::vector<Submit> submitted, const Members& members, const Ros
   Submit& first =
       *std::find_if(submitted.begin(), submitted.end(), [](const Submit& s) { return s.id != 0; });
   const Signature& signature = first.signature;
-  if (const std::string fault = find_fault(submitted, signature, members, roster); !fault.empty()) {
+  std::string fault = first.call ? compare_calls(submitted, members, roster) : "";
+  if (fault.empty()) fault = find_fault(submitted, signature, members, roster);
+  if (!fault.empty()) {
     agreed.status = HVDRUN_MISMATCH;
-    agreed.error = first.name + ": " + fault;
+    agreed.error = first.name + ": " + fault + call_sites_text(submitted, members, roster);
     return decision;
   }
   for (size_t i = 0; i < signature.tensors.size(); ++i) {
@@ -228,14 +218,19 @@ std::string compare_ends(const Submit& send, int sender, const Submit& receive, 
                          const Roster& roster) {
   const Signature& sent = send.signature;
   const Signature& expected = receive.signature;
-  if (sent.tensors == expected.tensors && on_gpu(sent) == on_gpu(expected)) return "";
-  const auto text = [](const Signature& end) {
-    const TensorInfo& tensor = end.tensors.at(0);
-    return sformat("{} {} on the {}", name_of(tensor.dtype), shape_text(tensor.shape),
-                   device_text(end));
+  const auto shape_of = [](const Submit& end) -> const Shape& {
+    return end.call ? end.call->shapes.at(0) : end.signature.tensors.at(0).shape;
   };
-  return sformat("{}: {} sends {}, but {} expects {}", send.name, roster.describe({sender}),
-                 text(sent), roster.describe({receiver}), text(expected));
+  if (sent.tensors == expected.tensors && on_gpu(sent) == on_gpu(expected) &&
+      (!send.call || hold_alike(shape_of(send), shape_of(receive))))
+    return "";
+  const auto text = [&](const Submit& end) {
+    return sformat("{} {} on the {}", name_of(end.signature.tensors.at(0).dtype),
+                   shape_text(shape_of(end)), device_text(end.signature));
+  };
+  return sformat("{}: {} sends {}, but {} expects {}{}", send.name, roster.describe({sender}),
+                 text(send), roster.describe({receiver}), text(receive),
+                 call_sites_text({send, receive}, {sender, receiver}, roster));
 }
 
 }  // namespace hvdrun::runtime

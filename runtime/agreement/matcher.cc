@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "runtime/agreement/call_check.h"
 
 namespace hvdrun::runtime {
 
@@ -30,13 +31,15 @@ void Matcher::submit(int rank, Submit submit, TimePoint now) {
   }
   if (set == sets_.end() || index_in(set->second.members, rank) < 0) {
     send_failure(output_, rank, submit, HVDRUN_INVALID_ARGUMENT, "its process set was removed");
+  } else if (kind == HVDRUN_FIND_PROCESS_SET) {
+    find_set(rank, submit);
   } else if (const Failure* departure = departure_that_fails(submit, set->second)) {
     send_departure(output_, rank, submit.id, *departure);
   } else if (kind == HVDRUN_JOIN) {
     join(rank, submit);
   } else if (is_pairwise(kind)) {
     submit_end(set->second, rank, std::move(submit), now);
-  } else {
+  } else if (!fail_if_expired(set->second, rank, submit)) {
     submit_collective(set->second, rank, std::move(submit), now);
   }
 }
@@ -66,7 +69,50 @@ void Matcher::release_due(TimePoint now) {
   for (auto& [id, set] : sets_) {
     if (now >= set.pairs.deadline()) set.pairs.flush();
     deadline_ = std::min(deadline_, set.pairs.deadline());
+    expire_due(set, now);
   }
+}
+
+void Matcher::expire_due(ProcessSet& set, TimePoint now) {
+  for (auto named = set.pending.begin(); named != set.pending.end();) {
+    named->second.remove_if([&](const Pending& use) {
+      if (now < use.deadline) {
+        deadline_ = std::min(deadline_, use.deadline);
+        return false;
+      }
+      expire(set, named->first, use);
+      return true;
+    });
+    named = named->second.empty() ? set.pending.erase(named) : std::next(named);
+  }
+}
+
+void Matcher::expire(ProcessSet& set, const std::string& name, const Pending& use) {
+  Members late;
+  for (size_t i = 0; i < set.members.size(); ++i) {
+    if (use.submitted[i].id == 0) late.push_back(set.members[i]);
+  }
+  const Failure cause{.kind = Failure::Kind::kStalled,
+                      .culprits = late,
+                      .text = sformat("timed out after {:g} s, waiting for {}{}",
+                                      to_seconds(use.timeout), roster_.describe(late),
+                                      call_sites_text(use.submitted, set.members, roster_))};
+  for (size_t i = 0; i < set.members.size(); ++i) {
+    if (use.submitted[i].id != 0)
+      send_departure(output_, set.members[i], use.submitted[i].id, cause);
+  }
+  set.expired.push_back({name, late, cause});
+}
+
+bool Matcher::fail_if_expired(ProcessSet& set, int rank, const Submit& submit) {
+  const auto expired = std::ranges::find_if(set.expired, [&](const Expired& known) {
+    return known.name == submit.name && index_in(known.late, rank) >= 0;
+  });
+  if (expired == set.expired.end()) return false;
+  send_departure(output_, rank, submit.id, expired->cause);
+  std::erase(expired->late, rank);
+  if (expired->late.empty()) set.expired.erase(expired);
+  return true;
 }
 
 void Matcher::submit_collective(ProcessSet& set, int rank, Submit submit, TimePoint now) {
@@ -79,6 +125,12 @@ void Matcher::submit_collective(ProcessSet& set, int rank, Submit submit, TimePo
   output_.on_submitted(submit, rank, use == uses.end());
   if (use == uses.end())
     use = uses.insert(use, {std::vector<Submit>(set.members.size()), set.joined, now});
+  if (const auto timeout = submit.call ? submit.call->timeout() : std::nullopt;
+      timeout && now + *timeout < use->deadline) {
+    use->timeout = *timeout;
+    use->deadline = now + *timeout;
+    deadline_ = std::min(deadline_, use->deadline);
+  }
   use->submitted[member] = std::move(submit);
   if (!has_joined(rank)) ++use->covered;
   release_ready(set, named);
@@ -187,6 +239,17 @@ void Matcher::add_set(Agreed& agreed) {
   sets_.try_emplace(agreed.value, agreed.value, members, fusion_bytes_, output_);
 }
 
+void Matcher::find_set(int rank, const Submit& submit) {
+  const Members& members = submit.signature.ranks;
+  const std::optional<int32_t> known = set_ids_.find(members);
+  const int32_t id = known ? *known : set_ids_.add(members);
+  ProcessSet& set = sets_.try_emplace(id, id, members, fusion_bytes_, output_).first->second;
+  for (const auto& [leaver, departure] : departures_) {
+    if (set.departure == nullptr && index_in(members, leaver) >= 0) set.departure = &departure;
+  }
+  output_.send(rank, Batch{.ops = {{.id = submit.id, .signature = submit.signature, .value = id}}});
+}
+
 void Matcher::remove_set(Agreed& agreed) {
   const int32_t id = agreed.signature.peer;
   const auto found = sets_.find(id);
@@ -252,6 +315,11 @@ std::vector<Unmatched> Matcher::unmatched() const {
     }
   }
   pairs_.list_unmatched(list);
+  for (Unmatched& entry : list) {
+    if (!entry.submit->is_from_any_source()) continue;
+    entry.missing = sets_.at(entry.submit->process_set).members;
+    std::erase(entry.missing, entry.present[0]);
+  }
   std::stable_sort(list.begin(), list.end(),
                    [](const auto& a, const auto& b) { return a.since < b.since; });
   return list;

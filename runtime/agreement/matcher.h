@@ -41,6 +41,14 @@ class Matcher {
     std::vector<Submit> submitted;  // by member; id 0 where absent
     size_t covered;                 // members that have submitted it or joined
     TimePoint since;
+    TimePoint deadline = TimePoint::max();
+    Duration timeout{};
+  };
+  /// A collective that has timed out. It fails on the late ranks too, when they submit it.
+  struct Expired {
+    std::string name;
+    Members late;
+    Failure cause;
   };
   using PendingByName = std::unordered_map<std::string, std::list<Pending>>;
   struct ProcessSet {
@@ -58,6 +66,7 @@ class Matcher {
     Batcher batcher;
     PairBatcher pairs;
     PendingByName pending;
+    std::list<Expired> expired;
     bool uses_gpu = false;
     size_t joined = 0;
     const Failure* departure = nullptr;  // of the first member to leave
@@ -66,6 +75,10 @@ class Matcher {
   void submit_end(ProcessSet& set, int rank, Submit submit, TimePoint now);
   void submit_collective(ProcessSet& set, int rank, Submit submit, TimePoint now);
   PendingByName::iterator release_ready(ProcessSet& set, PendingByName::iterator named);
+  bool fail_if_expired(ProcessSet& set, int rank, const Submit& submit);
+  void expire_due(ProcessSet& set, TimePoint now);
+  void expire(ProcessSet& set, const std::string& name, const Pending& use);
+  void find_set(int rank, const Submit& submit);
   void join(int rank, const Submit& submit);
   void fail_ends_of_joined_ranks();
   void fail_joins(int leaver, const Failure& departure);

@@ -25,20 +25,38 @@ std::optional<Pair> PairMatcher::submit(int rank, Submit submit, TimePoint now) 
   } else {
     between_halves_.erase(rank);
   }
-  const auto entry =
-      waiting_
-          .try_emplace({submit.process_set, sends ? rank : peer, sends ? peer : rank, submit.name})
-          .first;
-  std::list<End>& ends = entry->second;
-  End end{rank, std::move(submit), now};
-  if (ends.empty() || ends.front().submit.signature.kind == end.submit.signature.kind) {
-    ends.push_back(std::move(end));
+  Key key{submit.process_set, submit.name, sends ? peer : rank, sends ? rank : peer};
+  if (submit.is_from_any_source()) std::get<3>(key).reset();
+  End end{rank, std::move(submit), now, ++arrivals_};
+  const auto entry = find_other_end(key, sends);
+  if (entry == waiting_.end()) {
+    waiting_[std::move(key)].push_back(std::move(end));
     return std::nullopt;
   }
+  std::list<End>& ends = entry->second;
   Pair pair = sends ? meet(end, ends.front()) : meet(ends.front(), end);
   ends.pop_front();
   if (ends.empty()) waiting_.erase(entry);
   return pair;
+}
+
+PairMatcher::Waiting::iterator PairMatcher::find_other_end(const Key& key, bool sends) {
+  auto oldest = waiting_.end();
+  const auto consider = [&](Waiting::iterator entry) {
+    if (entry == waiting_.end()) return;
+    const End& first = entry->second.front();
+    if ((first.submit.signature.kind == HVDRUN_SEND) == sends) return;
+    if (oldest == waiting_.end() || first.arrival < oldest->second.front().arrival) oldest = entry;
+  };
+  const auto& [set, name, receiver, sender] = key;
+  if (sender) {
+    consider(waiting_.find(key));
+    if (sends) consider(waiting_.find({set, name, receiver, std::nullopt}));
+    return oldest;
+  }
+  const auto last = waiting_.upper_bound({set, name, receiver, roster_.size()});
+  for (auto entry = waiting_.lower_bound(key); entry != last; ++entry) consider(entry);
+  return oldest;
 }
 
 bool PairMatcher::has_open_exchange(int32_t process_set, const std::set<int>& ranks) const {
@@ -57,6 +75,7 @@ Pair PairMatcher::meet(End& send, const End& receive) {
   if (!sent.error.empty()) sent.status = HVDRUN_MISMATCH;
   Agreed received = sent;
   received.id = receive.submit.id;
+  received.value = send.rank;
   received.payload = std::move(send.submit.payload);
   if (received.payload) sent.payload.emplace();
   return {send.rank, receive.rank, std::move(sent), std::move(received),
@@ -76,7 +95,7 @@ void PairMatcher::fail_if(const std::function<std::string(const Submit&)>& why) 
 
 void PairMatcher::depart(int rank, const Failure& departure) {
   std::erase_if(waiting_, [&](const auto& entry) {
-    const auto& [set, sender, receiver, name] = entry.first;
+    const auto& [set, name, receiver, sender] = entry.first;
     if (sender != rank && receiver != rank) return false;
     for (const End& end : entry.second) {
       if (end.rank != rank) send_departure(output_, end.rank, end.submit.id, departure);
@@ -87,8 +106,11 @@ void PairMatcher::depart(int rank, const Failure& departure) {
 
 void PairMatcher::list_unmatched(std::vector<Unmatched>& list) const {
   for (const auto& [key, ends] : waiting_) {
-    for (const End& end : ends)
-      list.push_back({&end.submit, {end.rank}, {end.submit.signature.peer}, end.since});
+    for (const End& end : ends) {
+      const Members missing =
+          end.submit.is_from_any_source() ? Members() : Members{end.submit.signature.peer};
+      list.push_back({&end.submit, {end.rank}, missing, end.since});
+    }
   }
 }
 

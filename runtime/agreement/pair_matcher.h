@@ -37,6 +37,7 @@ class PairMatcher {
   /// Drops the waiting ends of a rank that has left, and fails those that wait for it.
   void depart(int rank, const Failure& departure);
 
+  /// A receive from any source is listed as missing nobody.
   void list_unmatched(std::vector<Unmatched>& list) const;
 
  private:
@@ -44,14 +45,20 @@ class PairMatcher {
     int rank;
     Submit submit;
     TimePoint since;
+    uint64_t arrival;
   };
-  using Key = std::tuple<int32_t, int, int, std::string>;  // set, sender, receiver, name
+  /// The set, the name, the receiver, and the sender unless any will do.
+  using Key = std::tuple<int32_t, std::string, int, std::optional<int>>;
+  using Waiting = std::map<Key, std::list<End>>;
 
+  /// Where the end that `key`'s send or receive is to meet waits first in line, if there is one.
+  Waiting::iterator find_other_end(const Key& key, bool sends);
   Pair meet(End& send, const End& receive);
 
   const Roster& roster_;
   CoordinatorOutput& output_;
-  std::map<Key, std::list<End>> waiting_;  // each list holds only sends, or only receives
+  uint64_t arrivals_ = 0;
+  Waiting waiting_;               // each list holds only sends, or only receives
   std::set<int> between_halves_;  // They have submitted an exchange's send, and not its receive.
 };
 

@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "hvdrun/elastic.h"
 #include "hvdrun/keys.h"
+#include "runtime/api/context.h"
 #include "runtime/api/job.h"
 #include "runtime/control/authentication.h"
 #include "runtime/gpu/nccl_library.h"
@@ -45,6 +46,8 @@ Struct upgraded(const Struct* given, Struct defaults) {
 }
 
 Request& request_of(hvdrun_handle handle) { return *reinterpret_cast<Request*>(handle); }
+
+Context& context_of(hvdrun_context context) { return *reinterpret_cast<Context*>(context); }
 
 hvdrun_status status_of(const Request& request) {
   const hvdrun_status status = request.status;
@@ -95,15 +98,19 @@ hvdrun_status wait_on_gpu(hvdrun_handle handle, int32_t timeout_ms,
   return status == HVDRUN_OK ? on_device : status_of(request);
 }
 
-hvdrun_status submit(const hvdrun_op* op, hvdrun_handle* handle,
-                     std::optional<TimePoint> wait_until) {
+/// Without a context, the operation is the job's.
+hvdrun_status submit(hvdrun_context context, const hvdrun_op* op, const hvdrun_call* call,
+                     hvdrun_handle* handle, std::optional<TimePoint> wait_until) {
   *handle = nullptr;
   std::shared_ptr<Request> request;
   const hvdrun_status refusal = guarded([&] {
-    const std::shared_ptr<Engine> engine = job::engine();
+    const std::shared_ptr<Engine> engine =
+        context != nullptr ? context_of(context).engine() : job::engine();
     if (op == nullptr || op->struct_size == 0)
       throw InputError("start the operation from hvdrun_op_defaults()");
-    request = std::make_shared<Request>(upgraded(op, hvdrun_op_defaults(HVDRUN_ALLREDUCE)));
+    const hvdrun_call whole_call = upgraded(call, {});
+    request = std::make_shared<Request>(upgraded(op, hvdrun_op_defaults(HVDRUN_ALLREDUCE)),
+                                        context != nullptr ? &whole_call : nullptr);
     request->engine = engine;
     engine->submit(request, wait_until);
   });
@@ -207,20 +214,21 @@ hvdrun_status hvdrun_get(hvdrun_property property, int32_t* value) {
 }
 
 hvdrun_status hvdrun_submit(const hvdrun_op* op, hvdrun_handle* handle) {
-  return submit(op, handle, std::nullopt);
+  return submit(nullptr, op, nullptr, handle, std::nullopt);
 }
 
 hvdrun_status hvdrun_run(const hvdrun_op* op, int32_t timeout_ms, hvdrun_handle* handle) {
-  return submit(op, handle, deadline_after(timeout_ms));
+  return submit(nullptr, op, nullptr, handle, deadline_after(timeout_ms));
 }
 
 hvdrun_status hvdrun_wait(hvdrun_handle handle, int32_t timeout_ms) {
   const Request& request = request_of(handle);
   if (timeout_ms == 0 || request.status != HVDRUN_PENDING) return status_of(request);
-  if (job::is_forked_child()) return guarded(job::engine);
   const hvdrun_status status = guarded([&] {
-    if (const auto engine = request.engine.lock())
-      engine->wait(request, deadline_after(timeout_ms));
+    const auto engine = request.engine.lock();
+    if (!engine) return;
+    engine->require_own_process();
+    engine->wait(request, deadline_after(timeout_ms));
   });
   return status == HVDRUN_OK ? status_of(request) : status;
 }
@@ -317,6 +325,40 @@ hvdrun_status hvdrun_derive_key(const char* purpose, uint8_t key[HVDRUN_KEY_BYTE
     const std::string derived = derive_key(job::current().secret, sformat("program {}", purpose));
     std::memcpy(key, derived.data(), HVDRUN_KEY_BYTES);
   });
+}
+
+hvdrun_status hvdrun_context_open(const hvdrun_context_options* options, hvdrun_context* context) {
+  *context = nullptr;
+  return guarded(
+      [&] { *context = reinterpret_cast<hvdrun_context>(new Context(upgraded(options, {}))); });
+}
+
+hvdrun_status hvdrun_context_leave(hvdrun_context context, int32_t at_exit, int32_t timeout_ms) {
+  const Leaving how = at_exit != 0 ? Leaving::kAtExit : Leaving::kByShutdown;
+  bool has_left = true;
+  guarded([&] { has_left = context_of(context).leave(how, deadline_after(timeout_ms)); });
+  return has_left ? HVDRUN_OK : HVDRUN_PENDING;
+}
+
+void hvdrun_context_abort(hvdrun_context context) {
+  guarded([&] { context_of(context).abort(); });
+}
+
+void hvdrun_context_free(hvdrun_context context) { delete reinterpret_cast<Context*>(context); }
+
+void hvdrun_contexts_exit(int32_t status) {
+  guarded([&] { Context::exit_all(status); });
+}
+
+hvdrun_status hvdrun_context_submit(hvdrun_context context, const hvdrun_op* op,
+                                    const hvdrun_call* call, hvdrun_handle* handle) {
+  return submit(context, op, call, handle, std::nullopt);
+}
+
+hvdrun_status hvdrun_context_run(hvdrun_context context, const hvdrun_op* op,
+                                 const hvdrun_call* call, int32_t timeout_ms,
+                                 hvdrun_handle* handle) {
+  return submit(context, op, call, handle, deadline_after(timeout_ms));
 }
 
 hvdrun_elastic_state hvdrun_elastic_get_state() {

@@ -3,12 +3,10 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <csignal>
-#include <cstdio>
 #include <cstdlib>
 
-#include "base/log.h"
 #include "base/thread.h"
+#include "runtime/api/exit_wait.h"
 #include "runtime/api/job_plan.h"
 #include "runtime/bootstrap/rank_process.h"
 #include "runtime/control/watched_wait.h"
@@ -72,24 +70,11 @@ void leave_at_exit(int /*status*/, void* owner) { leave(owner); }
 /// Rank 0 stays, since it coordinates the ranks that still work. Under MPI all ranks stay, because
 /// MPI_Finalize would wait for the others too, without being able to say for whom.
 void wait_for_other_ranks() {
-  std::fflush(nullptr);  // The process may be killed while it waits.
   std::vector<Engine*> waiting;
   for (const auto& engine : state->engines) {
-    if (engine->rank() != 0 && !state->uses_mpi) continue;
-    engine->announce_exit(state->uses_mpi ? Exit::Kind::kAfterAllExit : Exit::Kind::kAfterAllLeave);
-    waiting.push_back(engine.get());
+    if (engine->rank() == 0 || state->uses_mpi) waiting.push_back(engine.get());
   }
-  // A signal to the job is for the ranks that still work, and that need this one to save their
-  // state. The interpreter that had the program's handlers is gone. If they end, so does the wait.
-  for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) {
-    if (!waiting.empty()) std::signal(number, SIG_IGN);
-  }
-  for (Engine* engine : waiting) {
-    const std::optional<Failure> stall = engine->wait_to_exit();
-    if (!stall) continue;
-    log_line(LogLevel::kError, stall->text);
-    std::_Exit(EXIT_FAILURE);
-  }
+  wait_at_exit(waiting, state->uses_mpi ? Exit::Kind::kAfterAllExit : Exit::Kind::kAfterAllLeave);
 }
 
 void at_exit(int status, void* owner) {
@@ -316,12 +301,9 @@ Membership current() {
 }
 
 std::shared_ptr<Engine> engine() {
-  if (forked) {
-    throw StatusError(
-        HVDRUN_ABORTED,
-        "this process was forked from a rank, and only the rank itself can communicate");
-  }
-  return current().engine;
+  std::shared_ptr<Engine> engine = current().engine;
+  engine->require_own_process();
+  return engine;
 }
 
 void exit_before_the_gpu() {

@@ -278,13 +278,15 @@ void CpuExecutor::point_to_point(const Items& items) {
   const Item& item = items.front();
   const Signature& signature = item.task->signature();
   const size_t bytes = item.info->bytes();
-  if (signature.peer == rank_) {
+  const std::optional<ContextCall>& call = item.task->request->call;
+  const int peer = call && call->any_source ? item.task->agreed->value : signature.peer;
+  if (peer == rank_) {
     copy_bytes(items.back().out, item.in, bytes);
   } else if (signature.kind == HVDRUN_SEND) {
-    const Send send{signature.peer, item.in, bytes};
+    const Send send{peer, item.in, bytes};
     fabric_.exchange({&send, 1}, {});
   } else {
-    const Receive receive{signature.peer, item.out, bytes};
+    const Receive receive{peer, item.out, bytes};
     fabric_.exchange({}, {&receive, 1});
   }
 }

@@ -14,6 +14,8 @@ std::string OperationNote::text() const {
   std::string details;
   if (tensors > 0) details = sformat("{} {}", name_of(first.dtype), shape_text(first.shape));
   if (tensors > 1) details += sformat(" and {} more", tensors - 1);
+  if (!label.empty())
+    return sformat("{}{}, {}", label, details.empty() ? "" : " (" + details + ")", name);
   if (kind == HVDRUN_SEND) details += sformat(" to rank {}", peer);
   if (kind == HVDRUN_RECV || kind == HVDRUN_BROADCAST) details += sformat(" from rank {}", peer);
   return sformat("{} '{}'{}{}", name_of(kind), name, details.empty() ? "" : " (" + details + ")",
@@ -29,6 +31,9 @@ void describe(const Request& request, OperationNote& note) {
   note.peer = signature.peer;
   note.tensors = signature.tensors.size();
   if (note.tensors > 0) note.first = signature.tensors[0];
+  if (!request.call) return note.label.clear();
+  note.label = request.call->label;
+  if (!request.call->shapes.empty()) note.first.shape = request.call->shapes[0];
 }
 
 void FlightRecord::submitted(const Request& request) {

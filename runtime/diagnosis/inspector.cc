@@ -33,7 +33,8 @@ void Inspector::refresh(uint64_t events, std::vector<uint64_t> waiting_threads,
     const std::lock_guard answering(state->mutex);
     state->answer.reset();
     if (known)
-      state->answer = {text_of(found.site), text_of(found.stack), text_of(found.other_threads)};
+      state->answer = {text_of(found.site), text_of(found.stack), text_of(found.other_threads),
+                       found.no_thread_waits != 0};
     state->events = events;
     state->asking = false;
     state->answered.notify_all();

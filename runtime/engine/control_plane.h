@@ -29,6 +29,9 @@ class ControlPlane : private Switchboard::Listener, private CoordinatorOutput {
   /// that time comes closer, wait() returns.
   TimePoint release_due(TimePoint now);
   [[nodiscard]] bool coordinator_host_answers() { return host_answers(0); }
+  [[nodiscard]] bool coordinates_a_round() const {
+    return coordinator_ && coordinator_->has_round();
+  }
 
   // As in Switchboard.
   void poll(bool woken) { links_.poll(*this, woken); }

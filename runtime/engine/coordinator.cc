@@ -32,7 +32,7 @@ void check(const Submit& submit, int job_size) {
   if (traits.has_tensors()) require(!signature.tensors.empty());
   if (traits.is_pairwise()) require(signature.peer >= 0 && signature.peer < job_size);
   if (traits.job_wide) require(submit.process_set == 0);
-  if (signature.kind == HVDRUN_ADD_PROCESS_SET) check(signature.ranks, job_size);
+  if (traits.takes_ranks) check(signature.ranks, job_size);
   for (const TensorInfo& tensor : signature.tensors) {
     require(is_known(tensor.dtype));
     auto bytes = static_cast<int64_t>(size_of(tensor.dtype));

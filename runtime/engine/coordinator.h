@@ -24,6 +24,8 @@ class Coordinator {
   void receive(int rank, ToCoordinator message, TimePoint now);
   /// The link to `rank` has ended. That ends the job, unless the rank had left it in good order.
   void lose(int rank, const Failure& cause);
+  /// Whether some rank has yet to be released from a round.
+  [[nodiscard]] bool has_round() const { return round_.has_value(); }
   /// At each heartbeat.
   void tick(TimePoint now);
   /// When release_due() next has something to send, which can be well before a heartbeat.

@@ -428,6 +428,19 @@ bool Engine::aborted() {
   return session_.state() == State::kAborted;
 }
 
+bool Engine::is_finished() {
+  const Lock lock(mutex_);
+  const bool is_out = session_.state() == State::kIdle || session_.state() == State::kAborted;
+  return is_out && !session_.has_steps() && !(control_ && control_->coordinates_a_round());
+}
+
+void Engine::require_own_process() const {
+  if (!forked_) return;
+  throw StatusError(
+      HVDRUN_ABORTED,
+      "this process was forked from a rank, and only the rank itself can communicate");
+}
+
 std::vector<int32_t> Engine::process_set_ids() {
   const Lock lock = lock_unless_forked();
   return session_.ledger().process_set_ids();

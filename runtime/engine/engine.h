@@ -56,6 +56,12 @@ class Engine : private RankOutput {
 
   [[nodiscard]] bool aborted();
   [[nodiscard]] bool running();
+  /// Whether this rank is out of its round, and no other rank depends on it.
+  [[nodiscard]] bool is_finished();
+  /// Whether this process was forked from the one that has the engine's threads.
+  [[nodiscard]] bool is_inherited() const { return forked_; }
+  /// Throws StatusError if it was.
+  void require_own_process() const;
   /// These two work in a forked child too.
   [[nodiscard]] std::vector<int32_t> process_set_ids();
   [[nodiscard]] Members process_set_ranks(int32_t id);

@@ -13,6 +13,8 @@ using State = RankSession::State;
 constexpr Duration kOverdueAfter = 500ms;
 /// A caller that must stay interruptible waits in slices, and still counts as blocked between two.
 constexpr Duration kBetweenWaits = 300ms;
+/// Lets the coordinator's own timeout, which says more, come first.
+constexpr Duration kTimeoutGrace = 3s;
 
 OperationNote note_of(const Request& request) {
   OperationNote note;
@@ -48,12 +50,13 @@ void HangReporter::on_message(const ToRank& message, TimePoint now) {
 
 void HangReporter::heartbeat(Sample sample, TimePoint now) {
   process_idle_ = sample.cpu_time - std::exchange(cpu_time_, sample.cpu_time) < kHeartbeat / 20;
-  note_progress(std::move(sample.transfer));
+  const bool moved = note_progress(std::move(sample.transfer));
   if (const char* const waits_in = place()) {
     watch_coordinator(waits_in);
     if (session_.state() == State::kLeaving) output_.send(Overdue{});
     return;
   }
+  if (session_.state() == State::kRunning) enforce_timeouts(moved);
   if (session_.state() != State::kRunning) return;
   const std::vector<const Request*> pending = session_.ledger().pending();
   const bool overdue = !pending.empty() && now - pending.front()->submitted_at > kOverdueAfter;
@@ -64,12 +67,29 @@ void HangReporter::heartbeat(Sample sample, TimePoint now) {
   watch_coordinator(pending.empty() ? "a transfer" : note_of(*pending.front()).text());
 }
 
-void HangReporter::note_progress(TransferState transfer) {
+bool HangReporter::note_progress(TransferState transfer) {
   const auto has_work = [&] { return session_.has_steps() || !transfer_.awaited.empty(); };
   const uint64_t progress = transfer.progress + session_.steps_finished();
   const bool moved = std::exchange(progress_, progress) != progress;
   transfer_ = std::move(transfer);
   stuck_ = has_work() && !moved ? stuck_ + 1 : 0;
+  return moved;
+}
+
+/// The coordinator times out a collective that some rank has not submitted. One that is pending for
+/// longer still is stuck in a transfer, or rank 0 itself does not answer.
+void HangReporter::enforce_timeouts(bool moved) {
+  for (const Request* request : session_.ledger().pending()) {
+    const std::optional<Duration> timeout = request->call ? request->call->timeout() : std::nullopt;
+    if (!timeout || ++request->heartbeats * kHeartbeat <= *timeout + kTimeoutGrace || moved)
+      continue;
+    const Members culprits = transfer_.awaited.empty() ? Members{0} : transfer_.awaited;
+    return session_.fail({.kind = Failure::Kind::kStalled,
+                          .culprits = culprits,
+                          .text = sformat("{} timed out after {:g} s, without an answer from {}",
+                                          note_of(*request).text(), to_seconds(*timeout),
+                                          session_.roster().describe(culprits))});
+  }
 }
 
 /// Nobody else would speak up about rank 0. Two ranks saying so are enough.
@@ -124,7 +144,11 @@ const Request* HangReporter::blocking_request(TimePoint now) const {
     if (is_awaited(*request, now)) return request;
     if (with_callback == nullptr && request->done != nullptr) with_callback = request;
   }
-  return process_idle_ ? with_callback : nullptr;
+  if (with_callback == nullptr || !process_idle_) return nullptr;
+  if (!with_callback->call) return with_callback;
+  // In a context, all asynchronous operations have callbacks, whatever the program does meanwhile.
+  const std::optional<Inspection> inspection = inspector_.answer(session_.ledger().events());
+  return inspection && !inspection->no_thread_waits ? with_callback : nullptr;
 }
 
 void HangReporter::answer(const Probe& probe, TimePoint now) {

@@ -31,7 +31,9 @@ class HangReporter {
   [[nodiscard]] contract::RankStatus status(TimePoint now) const;
 
  private:
-  void note_progress(TransferState transfer);
+  /// Gives whether any work has moved on.
+  bool note_progress(TransferState transfer);
+  void enforce_timeouts(bool moved);
   void watch_coordinator(const std::string& waits_in);
   [[nodiscard]] std::optional<Duration> silence_limit() const;
   [[nodiscard]] Failure blame_coordinator() const;

@@ -54,10 +54,10 @@ Submit Ledger::admit(const std::shared_ptr<Request>& request, TimePoint now) {
   }
   count_submission(*request, now);
   in_flight_.emplace(++last_id_, request);
-  return {last_id_,         request->process_set,
-          request->name,    request->signature,
-          request->splits,  small_input(*request, kind == HVDRUN_SEND ? 1 : ranks.size()),
-          request->exchange};
+  return {last_id_,          request->process_set,
+          request->name,     request->signature,
+          request->splits,   small_input(*request, kind == HVDRUN_SEND ? 1 : ranks.size()),
+          request->exchange, request->call};
 }
 
 void Ledger::count_submission(Request& request, TimePoint now) {
@@ -99,6 +99,8 @@ std::shared_ptr<Request> Ledger::remove(const Agreed& agreed, TimePoint now) {
   if (agreed.status != HVDRUN_OK) return request;
   const Signature& signature = request->signature;
   if (signature.kind == HVDRUN_ADD_PROCESS_SET) add_set(agreed.value, signature.ranks);
+  if (signature.kind == HVDRUN_FIND_PROCESS_SET && !sets_.contains(agreed.value))
+    add_set(agreed.value, signature.ranks);
   if (signature.kind == HVDRUN_REMOVE_PROCESS_SET) sets_.erase(signature.peer);
   if (signature.kind == HVDRUN_JOIN) {
     // The ranks that joined early have skipped some automatic names.

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/clock.h"
 #include "runtime/ops/failure.h"
 #include "runtime/ops/report.h"
 #include "runtime/ops/roster.h"
@@ -29,9 +30,28 @@ struct Signature {
   double postscale = 1;
   int32_t peer = 0;  ///< the root, the other end, or the process set to remove
   std::vector<TensorInfo> tensors;
-  Members ranks;  ///< of the process set to add
+  Members ranks;  ///< of the process set to add or find
   HVDRUN_WIRE_FIELDS(kind, reduction, device, staged, prescale, postscale, peer, tensors, ranks)
   bool operator==(const Signature&) const = default;
+};
+
+/// What an operation in a context has beyond its signature; see hvdrun_call.
+struct ContextCall {
+  std::string label;
+  std::string site;
+  /// As the program gave them, since the signature's tensors are flat. Empty if those keep rows.
+  std::vector<Shape> shapes;
+  std::vector<int64_t> receive_splits;
+  int64_t timeout_ms = 0;
+  bool any_source = false;
+  HVDRUN_WIRE_FIELDS(label, site, shapes, receive_splits, timeout_ms, any_source)
+
+  /// A limit that no clock overflows with.
+  static constexpr int64_t kLongestTimeoutMs = int64_t{1} << 40;
+  [[nodiscard]] std::optional<Duration> timeout() const {
+    if (timeout_ms <= 0 || timeout_ms > kLongestTimeoutMs) return std::nullopt;
+    return std::chrono::milliseconds(timeout_ms);
+  }
 };
 
 struct Hello {
@@ -48,7 +68,10 @@ struct Submit {
   /// A small input. It is already prescaled, except for an average of integers.
   std::optional<std::string> payload;
   bool exchange = false;  ///< It is a send or receive that was submitted together with the other.
-  HVDRUN_WIRE_FIELDS(id, process_set, name, signature, splits, payload, exchange)
+  std::optional<ContextCall> call;
+  HVDRUN_WIRE_FIELDS(id, process_set, name, signature, splits, payload, exchange, call)
+
+  [[nodiscard]] bool is_from_any_source() const { return call && call->any_source; }
 };
 
 /// Lets the coordinator release what it has been gathering for fusion.
@@ -151,7 +174,7 @@ struct Batch {
   int32_t process_set = 0;
   bool report = false;  ///< this rank answers with BatchDone
   std::vector<Agreed> ops;
-  /// Set if the operations have failed because they need a rank that has left.
+  /// Set if the operations have failed because they need a rank that has left or is late.
   std::optional<Failure> departure;
   HVDRUN_WIRE_FIELDS(process_set, report, ops, departure)
 };

@@ -16,6 +16,7 @@ namespace hvdrun::runtime {
 struct OperationTraits {
   enum class Tensors : uint8_t { kNone, kOne, kGroup };
   enum class Peer : uint8_t { kNone, kRoot, kOtherEnd };
+  enum class Scope : uint8_t { kAnywhere, kJobOnly, kContextOnly };
   /// How the first dimension of a result relates to that of the input.
   enum class ResultRows : uint8_t {
     kSame,
@@ -33,6 +34,8 @@ struct OperationTraits {
   bool may_inline = false;         ///< A small input may be sent inside the request.
   bool works_beside_join = false;  ///< It can complete while some members are in a join.
   bool job_wide = false;           ///< Every rank takes part, whichever process set is named.
+  bool takes_ranks = false;        ///< It lists the members of a process set.
+  Scope scope = Scope::kAnywhere;
 
   [[nodiscard]] constexpr bool has_tensors() const { return tensors != Tensors::kNone; }
   [[nodiscard]] constexpr bool has_peer() const { return peer != Peer::kNone; }
@@ -52,6 +55,7 @@ struct OperationTraits {
 inline constexpr auto kOperations = [] {
   using Tensors = OperationTraits::Tensors;
   using Peer = OperationTraits::Peer;
+  using Scope = OperationTraits::Scope;
   using ResultRows = OperationTraits::ResultRows;
   return std::to_array<OperationTraits>({
       {.number = HVDRUN_ALLREDUCE,
@@ -83,15 +87,26 @@ inline constexpr auto kOperations = [] {
        .reduces = true,
        .splits_input = true},
       {.number = HVDRUN_BARRIER, .name = "barrier", .works_beside_join = true},
-      {.number = HVDRUN_JOIN, .name = "join", .job_wide = true},
+      {.number = HVDRUN_JOIN, .name = "join", .job_wide = true, .scope = Scope::kJobOnly},
       {.number = HVDRUN_SEND,
        .name = "send",
        .tensors = Tensors::kOne,
        .peer = Peer::kOtherEnd,
        .may_inline = true},
       {.number = HVDRUN_RECV, .name = "recv", .tensors = Tensors::kOne, .peer = Peer::kOtherEnd},
-      {.number = HVDRUN_ADD_PROCESS_SET, .name = "add_process_set", .job_wide = true},
-      {.number = HVDRUN_REMOVE_PROCESS_SET, .name = "remove_process_set", .job_wide = true},
+      {.number = HVDRUN_ADD_PROCESS_SET,
+       .name = "add_process_set",
+       .job_wide = true,
+       .takes_ranks = true,
+       .scope = Scope::kJobOnly},
+      {.number = HVDRUN_REMOVE_PROCESS_SET,
+       .name = "remove_process_set",
+       .job_wide = true,
+       .scope = Scope::kJobOnly},
+      {.number = HVDRUN_FIND_PROCESS_SET,
+       .name = "find_process_set",
+       .takes_ranks = true,
+       .scope = Scope::kContextOnly},
   });
 }();
 

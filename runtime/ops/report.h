@@ -18,7 +18,8 @@ struct OperationNote {
   int32_t peer = 0;
   uint32_t tensors = 0;
   TensorInfo first;
-  HVDRUN_WIRE_FIELDS(number, kind, name, process_set, peer, tensors, first)
+  std::string label;  ///< in a context
+  HVDRUN_WIRE_FIELDS(number, kind, name, process_set, peer, tensors, first, label)
 
   /// "allreduce 'allreduce.loss' (float32 [2, 3]) in process set 1"
   [[nodiscard]] std::string text() const;
@@ -29,7 +30,8 @@ struct Inspection {
   std::string site;           ///< the user's file and line that waits
   std::string stack;          ///< of the main thread
   std::string other_threads;  ///< the names of those that could still submit
-  HVDRUN_WIRE_FIELDS(site, stack, other_threads)
+  bool no_thread_waits = false;
+  HVDRUN_WIRE_FIELDS(site, stack, other_threads, no_thread_waits)
 };
 
 /// What a transport is doing, as another thread sees it.

@@ -21,7 +21,7 @@ Enum checked(Enum value, std::string_view what) {
 
 }  // namespace
 
-Request::Request(const hvdrun_op& op)
+Request::Request(const hvdrun_op& op, const hvdrun_call* given)
     : process_set(op.process_set),
       name(op.name != nullptr ? op.name : ""),
       named(op.name != nullptr),
@@ -39,6 +39,11 @@ Request::Request(const hvdrun_op& op)
   signature.device = checked(op.device, "device");
   signature.staged = op.staged != 0 && signature.device == HVDRUN_CPU && traits.may_stage();
   if (traits.has_peer()) signature.peer = op.peer;
+  if (given != nullptr) {
+    copy_call(op, *given);
+  } else if (traits.scope == OperationTraits::Scope::kContextOnly) {
+    refuse("it needs a context", HVDRUN_UNSUPPORTED);
+  }
   if (traits.has_tensors()) copy_tensors(op);
   if (traits.reduces) {
     signature.reduction = checked(op.reduction, "reduction");
@@ -50,7 +55,7 @@ Request::Request(const hvdrun_op& op)
     if (op.split_count <= 0) refuse("splits is empty; it needs one entry for each rank");
     splits.assign(op.splits, op.splits + op.split_count);
   }
-  if (kind == HVDRUN_ADD_PROCESS_SET && op.ranks.count > 0) {
+  if (traits.takes_ranks && op.ranks.count > 0) {
     signature.ranks.assign(op.ranks.ranks, op.ranks.ranks + op.ranks.count);
   }
   if (kind == HVDRUN_REMOVE_PROCESS_SET) signature.peer = process_set;
@@ -61,6 +66,20 @@ void Request::refuse(const std::string& why, hvdrun_status as) const {
   throw StatusError(as, sformat("{}: {}", named ? name : name_of(signature.kind), why));
 }
 
+void Request::copy_call(const hvdrun_op& op, const hvdrun_call& given) {
+  if (traits_of(signature.kind).scope == OperationTraits::Scope::kJobOnly)
+    refuse("a context has no such operation", HVDRUN_UNSUPPORTED);
+  if (signature.device != HVDRUN_CPU)
+    refuse("a context takes tensors on the CPU", HVDRUN_UNSUPPORTED);
+  ContextCall& own = call.emplace(ContextCall{
+      .label = given.label != nullptr ? given.label : std::string(name_of(signature.kind)),
+      .site = given.site != nullptr ? given.site : "",
+      .timeout_ms = given.timeout_ms,
+      .any_source = given.any_source != 0 && signature.kind == HVDRUN_RECV});
+  if (signature.kind == HVDRUN_ALLTOALL && given.receive_splits != nullptr && op.split_count > 0)
+    own.receive_splits.assign(given.receive_splits, given.receive_splits + op.split_count);
+}
+
 void Request::copy_tensors(const hvdrun_op& op) {
   const OperationTraits& traits = traits_of(signature.kind);
   if (op.tensor_count < 1 || op.tensors == nullptr) refuse("it has no tensor");
@@ -68,7 +87,12 @@ void Request::copy_tensors(const hvdrun_op& op) {
     refuse("it takes one tensor, not a group");
   }
   tensors.reserve(op.tensor_count);
-  for (const hvdrun_tensor& given : std::span(op.tensors, op.tensor_count)) {
+  const std::span all(op.tensors, op.tensor_count);
+  const bool is_allgather = signature.kind == HVDRUN_ALLGATHER;
+  const bool flattens = call && (!is_allgather || std::ranges::any_of(all, &hvdrun_tensor::output));
+  const bool size_is_known =
+      !traits.rows_may_differ() || (flattens && (is_allgather || !call->receive_splits.empty()));
+  for (const hvdrun_tensor& given : all) {
     if (given.ndim < 0 || given.ndim > kMaxDimensions) {
       refuse(sformat("a tensor cannot have {} dimensions", given.ndim));
     }
@@ -79,10 +103,13 @@ void Request::copy_tensors(const hvdrun_op& op) {
         refuse(sformat("{} is not a possible shape", shape_text(info.shape)));
       }
     }
-    if (given.ndim == 0 && traits.splits_input) {
+    if (flattens) {
+      call->shapes.push_back(std::exchange(info.shape, {static_cast<int64_t>(info.elements())}));
+    }
+    if (info.shape.empty() && traits.splits_input) {
       refuse("a scalar has no first dimension to split; reshape it to [1] or larger");
     }
-    if (given.output != nullptr && traits.rows_may_differ()) {
+    if (given.output != nullptr && !size_is_known) {
       refuse("the size of its result is not known yet, so output must be NULL");
     }
     signature.tensors.push_back(std::move(info));
@@ -119,12 +146,13 @@ void Request::check_against(const Members& members, int rank, int job_size) {
     refuse(sformat("rank {} is not a member of process set {} (ranks {})", rank, process_set,
                    ranks_text(members)));
   }
+  if (call && call->any_source) signature.peer = rank;  // Until the sender is known.
   if (traits_of(kind).has_peer() && index_in(members, signature.peer) < 0) {
     refuse(sformat("{} {} is not among ranks {}", is_pairwise(kind) ? "rank" : "root rank",
                    signature.peer, ranks_text(members)));
   }
   if (kind == HVDRUN_ALLTOALL) check_splits(members.size());
-  if (kind == HVDRUN_ADD_PROCESS_SET) signature.ranks = checked_members(signature.ranks, job_size);
+  if (traits_of(kind).takes_ranks) signature.ranks = checked_members(signature.ranks, job_size);
   if (kind == HVDRUN_REMOVE_PROCESS_SET && signature.peer == 0) {
     refuse("the global process set cannot be removed");
   }
@@ -145,6 +173,10 @@ void Request::check_splits(size_t members) {
   }
   if (splits.size() != members) {
     refuse(sformat("splits has {} entries for {} ranks", splits.size(), members));
+  }
+  if (call && !call->receive_splits.empty() && call->receive_splits.size() != members) {
+    refuse(sformat("receive_splits has {} entries for {} ranks", call->receive_splits.size(),
+                   members));
   }
   int64_t left = rows;
   for (const int64_t split : splits) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "hvdrun/contexts.h"
 #include "runtime/ops/buffer.h"
 #include "runtime/ops/messages.h"
 
@@ -28,8 +29,9 @@ struct Request {
     Buffer owned;
   };
 
-  /// Copies and checks all that does not depend on the job. Throws StatusError.
-  explicit Request(const hvdrun_op& op);
+  /// Copies and checks all that does not depend on the job. `given` is set for an operation in a
+  /// context. Throws StatusError.
+  explicit Request(const hvdrun_op& op, const hvdrun_call* given = nullptr);
 
   /// Checks the rest against its process set, and fills in an even split. Throws StatusError.
   void check_against(const Members& members, int rank, int job_size);
@@ -49,6 +51,7 @@ struct Request {
   Signature signature;
   std::vector<Tensor> tensors;
   std::vector<int64_t> splits;
+  std::optional<ContextCall> call;
   int32_t device_index;
   void* stream;
   decltype(hvdrun_op::allocate) allocate;
@@ -68,6 +71,7 @@ struct Request {
   // For diagnosis, under the engine's lock.
   uint64_t number = 0;
   TimePoint submitted_at;
+  mutable int heartbeats = 0;  ///< For which it has been pending.
   mutable int waiters = 0;
   mutable uint64_t waiting_thread = 0;
   mutable TimePoint waited_until;
@@ -79,6 +83,7 @@ struct Request {
  private:
   [[noreturn]] void refuse(const std::string& why,
                            hvdrun_status as = HVDRUN_INVALID_ARGUMENT) const;
+  void copy_call(const hvdrun_op& op, const hvdrun_call& given);
   void copy_tensors(const hvdrun_op& op);
   void check_reduction() const;
   void check_splits(size_t members);

@@ -31,12 +31,23 @@ _FRAMEWORK_WAITS = {
     ("jax", "_value"),
     ("jax", "block_until_ready"),
     ("jax", "try_to_block"),
+    ("torch", "_engine_run_backward"),
+    ("torch", "wait_all"),
 }
+# Where a thread of ours stands while it has no callback to run.
+_IDLE = ("hvdrun", "_await_callback")
+
+# By the name of a file: that name as a report shows it, if the file is the user's.
+_users_files: dict[str, str | None] = {}
 
 
-def inspect(waiting_threads: list[int], has_callbacks: int) -> tuple[bytes, ...]:
-    """The user's line that waits, the stack to show, and the threads that could still submit."""
-    stacks = {ident: _frames(top) for ident, top in sys._current_frames().items()}
+def inspect(waiting_threads: list[int], has_callbacks: int) -> tuple[bytes, bytes, bytes, bool]:
+    """The line that waits, its stack, the threads that could still submit, and if none waits."""
+    stacks = {
+        ident: _frames(top)
+        for ident, top in sys._current_frames().items()
+        if (_package(top), top.f_code.co_name) != _IDLE
+    }
     del stacks[threading.get_ident()]
     # A framework's own threads wait for its collectives, while Python's wait for the framework.
     is_indirect = has_callbacks or not stacks.keys() >= set(waiting_threads)
@@ -61,8 +72,26 @@ def inspect(waiting_threads: list[int], has_callbacks: int) -> tuple[bytes, ...]
         f"{_place(frame)} in {frame.f_code.co_name}"
         for frame in reversed([frame for frame in shown if not _is_own(frame)][:_MOST_FRAMES])
     ]
-    texts = (_place(site) if site else "", "\n".join(lines), ", ".join(others))
-    return tuple(text.encode(errors="replace").replace(b"\0", b"?") for text in texts)
+    place = _place(site) if site else ""
+    return _encoded(place), _encoded("\n".join(lines)), _encoded(", ".join(others)), not waiting
+
+
+def call_site() -> str:
+    """The user's innermost file and line or, failing that, that of whatever has called PyTorch."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        path = frame.f_code.co_filename
+        if path not in _users_files:
+            _users_files[path] = _encoded(path).decode() if _is_users(frame) else None
+        if shown := _users_files[path]:
+            return f"{shown}:{frame.f_lineno}"
+        frame = frame.f_back
+    callers = (f for f in _frames(sys._getframe()) if _package(f) not in ("hvdrun", "torch"))
+    return next((_encoded(_place(caller)).decode() for caller in callers), "")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace").replace(b"\0", b"?")
 
 
 def _frames(top: FrameType) -> list[FrameType]:
@@ -77,8 +106,12 @@ def _place(frame: FrameType) -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
 def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+    return _module(frame).partition(".")[0]
 
 
 def _is_own(frame: FrameType) -> bool:
@@ -109,6 +142,9 @@ def _may_submit(frames: list[FrameType]) -> bool:
     # The launcher starts a thread in every Python process, which only answers its inspections.
     if _package(frames[-1]) == "_hvdrun_hook":
         return False
+    # PyTorch saves a distributed checkpoint on a thread of its own, with collectives.
+    if any(_module(frame).startswith("torch.distributed.checkpoint") for frame in frames):
+        return True
     packages = {_package(frame) for frame in frames}
     foreign = packages - set(_HOUSEKEEPERS) - sys.stdlib_module_names
     keeps_house = not foreign and not packages.isdisjoint(_HOUSEKEEPERS)

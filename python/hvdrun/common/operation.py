@@ -23,6 +23,7 @@ SEND = _core.KINDS["send"]
 RECV = _core.KINDS["recv"]
 ADD_PROCESS_SET = _core.KINDS["add_process_set"]
 REMOVE_PROCESS_SET = _core.KINDS["remove_process_set"]
+FIND_PROCESS_SET = _core.KINDS["find_process_set"]
 
 # The kinds whose result is shaped like their input. The runtime allocates the results of the rest.
 KEEPS_SHAPE = tuple(_core.KEEPS_SHAPE)

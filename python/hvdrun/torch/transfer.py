@@ -7,8 +7,11 @@ from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from hvdrun import _core
 from hvdrun.common.operation import KEEPS_SHAPE, REDUCESCATTER, SEND, Operation
+from hvdrun.common.torch_support import is_plain, show_in_profiler
 from hvdrun.torch import devices
 from hvdrun.torch.gpu_results import LateResults, own_shares
+
+show_in_profiler()
 
 
 class Transfer:
@@ -96,16 +99,6 @@ def run(
         _core.run(operation, inputs, inputs if in_place else (to_dlpack(result),), None)
         return [result]
     return Transfer(operation, tensors, in_place, _core.run).finish()
-
-
-def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether the tensor's memory holds just its values, in order, on the CPU."""
-    try:
-        return bool(
-            tensor.is_cpu and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
-        )
-    except (AttributeError, RuntimeError):
-        return False
 
 
 def _reachable_and_dense(tensor: torch.Tensor) -> torch.Tensor:

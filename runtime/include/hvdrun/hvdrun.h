@@ -158,7 +158,10 @@ typedef enum hvdrun_op_kind HVDRUN_ANY_NUMBER {
   /* On every rank of the job; no tensor. Adding takes `ranks`, and hvdrun_result_value is the new
    * id: the lowest free one. Removing takes `process_set`. */
   HVDRUN_ADD_PROCESS_SET = 9,
-  HVDRUN_REMOVE_PROCESS_SET = 10
+  HVDRUN_REMOVE_PROCESS_SET = 10,
+  /* In a context, on one rank alone; no tensor. hvdrun_result_value is the id of the process set of
+   * `ranks`, which is made if need be. Each member asks before it uses the set. */
+  HVDRUN_FIND_PROCESS_SET = 11
 } hvdrun_op_kind;
 
 /* Dense and row-major. The memory must stay valid and unchanged until the operation is done. */
@@ -310,6 +313,7 @@ typedef struct hvdrun_inspection {
   char site[512];          /* the user's file and line that waits */
   char stack[4096];        /* a line for each call */
   char other_threads[256]; /* the names of those that could still submit; empty if none could */
+  int32_t no_thread_waits; /* set if no thread waits for an operation, even through a framework */
 } hvdrun_inspection;
 
 /* Runs on a thread of its own, about once a second while any rank waits long. 0 means unknown. */

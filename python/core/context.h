@@ -1,0 +1,17 @@
+// Opening and leaving contexts, which Python holds as capsules. See hvdrun/contexts.h.
+#pragma once
+
+#include <Python.h>
+#include <hvdrun/contexts.h>
+
+namespace hvdrun::python {
+
+PyObject* open_context(PyObject* module, PyObject* args);
+PyObject* leave_context(PyObject* module, PyObject* args);
+PyObject* abort_context(PyObject* module, PyObject* capsule);
+PyObject* exit_contexts(PyObject* module, PyObject* status);
+
+/// Null, with an exception set, for any other object.
+hvdrun_context read_context(PyObject* capsule);
+
+}  // namespace hvdrun::python

@@ -1,0 +1,47 @@
+"""The back end of `torch.distributed.init_process_group("hvdrun")`.
+
+PyTorch finds it through entry points. One of them runs in every `import torch`, so this module
+imports nothing else until a group is made.
+
+    backend      PyTorch's interface: checks arguments, and picks the operations
+    reductions   allreduce and reduce-scatter, with what the runtime lacks: sparse and bitwise
+    exchanges    the collectives that only move data
+    tensors      dense copies of tensors that the runtime cannot use as they are
+    group        numbers a group's calls, and submits them
+    work         the handle and the future of an asynchronous call
+    callbacks    the threads that complete futures
+    context      the runtime's connections, from the meeting to the exit
+    meeting      how ranks find each other in PyTorch's store
+"""
+
+from typing import Any
+
+NAME = "hvdrun"
+OLDEST_PYTORCH = "2.14"
+
+
+def register() -> None:
+    import torch.distributed as dist
+
+    dist.Backend.register_backend(NAME, _create_backend, extended_api=True, devices=["cpu", "cuda"])
+
+
+def register_in_old_pytorch() -> None:
+    """A PyTorch that does not look for back ends would only say that the name is unknown."""
+    import torch.distributed as dist
+
+    if dist.is_available() and not hasattr(dist.Backend, "_ensure_backend_registered"):
+        register()
+
+
+def _create_backend(options: Any, _backend_options: object) -> Any:
+    import torch
+
+    if torch.__version__ < f"{OLDEST_PYTORCH}.0.dev0":
+        raise RuntimeError(
+            f'the back end "{NAME}" needs PyTorch {OLDEST_PYTORCH} or later, and this is '
+            f'{torch.__version__}\n  Upgrade PyTorch, or use the back end "gloo".'
+        )
+    from hvdrun.torch_distributed.backend import create_backend
+
+    return create_backend(options)

@@ -1,0 +1,176 @@
+"""The handle and the future of an asynchronous call."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+from hvdrun import _core
+from hvdrun.common.exceptions import HorovodInternalError
+from hvdrun.common.torch_support import is_profiling
+from hvdrun.torch_distributed import callbacks
+
+#: Brings the results of an operation that has succeeded into the caller's tensors.
+Finish = Callable[[_core.Request], None]
+
+_NO_TIMEOUT = timedelta(0)
+
+
+class Work(dist.Work):
+    def __init__(
+        self,
+        request: _core.Request,
+        label: str,
+        results: Sequence[torch.Tensor],
+        finish: Finish | None,
+        backlog: "Backlog | None" = None,
+    ) -> None:
+        super().__init__()
+        self._request = request
+        self._label = label
+        self._results = results
+        self._finish = finish
+        self._backlog = backlog
+        self._lock = threading.RLock()
+        self._is_settled = False
+        self._error: str | None = None
+        self._trigger: torch.futures.Future | None = None
+        self._future: torch.futures.Future | None = None
+        if backlog is not None:
+            backlog.add(self)
+        if finish is not None:  # The results must arrive even if the program never asks.
+            callbacks.when_ended(request, self._settle)
+
+    def wait(self, timeout: timedelta = _NO_TIMEOUT) -> bool:
+        """If `timeout` passes, the operation goes on and can be waited for again."""
+        with contextlib.suppress(HorovodInternalError):  # _outcome raises it.
+            if timeout <= _NO_TIMEOUT:
+                self._request.wait()
+            elif not self._request.wait_at_most(timeout.total_seconds()):
+                raise dist.DistBackendError(
+                    f"the wait for {self._label} timed out after {timeout.total_seconds():g} s"
+                )
+        self._outcome()
+        if self._future is not None:
+            self._complete_future()
+            self._future.wait()  # Another thread may be completing it.
+        return True
+
+    def is_completed(self) -> bool:
+        """Raises a failure that the program has not seen, since it may ask for nothing else."""
+        if not self.has_ended():
+            return False
+        if self._backlog is None or self in self._backlog:
+            self._outcome()
+        return True
+
+    def synchronize(self) -> None:
+        self.wait()
+
+    def result(self) -> list[torch.Tensor]:
+        self.wait()
+        return list(self._results)
+
+    def get_future(self) -> torch.futures.Future:
+        with self._lock:
+            if self._future is not None:
+                return self._future
+            # Only a callback that raises gives a future an error that C++ code such as DDP's sees.
+            self._trigger = torch.futures.Future()
+            self._future = future = self._trigger.then(lambda _: self._outcome())
+        if is_profiling():
+            with torch.profiler.record_function(f"hvdrun::{self._label}") as span:
+                span._call_end_callbacks_on_future(future)
+        callbacks.when_ended(self._request, self._complete_future)
+        return future
+
+    def has_ended(self) -> bool:
+        return self._request.poll()
+
+    def has_succeeded(self) -> bool:
+        if not self.has_ended():
+            return False
+        self._settle()
+        return self._error is None
+
+    def _settle(self) -> None:
+        """Call it once the operation has ended."""
+        with self._lock:
+            if self._is_settled:
+                return
+            try:
+                self._request.wait()
+                if self._finish is not None:
+                    self._finish(self._request)
+            except HorovodInternalError as error:
+                self._error = str(error)
+            self._is_settled, self._finish = True, None
+
+    def _outcome(self) -> list[torch.Tensor]:
+        self._settle()
+        if self._backlog is not None:
+            self._backlog.discard(self)
+        if self._error is not None:
+            raise dist.DistBackendError(self._error)
+        return list(self._results)
+
+    def _complete_future(self) -> None:
+        with self._lock:
+            trigger, self._trigger = self._trigger, None
+        if trigger is not None:
+            trigger.set_result(None)
+
+
+class PairWork(Work):
+    """A send or a receive. As on Gloo it may be pending for ever, and only a wait times out."""
+
+    def __init__(
+        self,
+        request: _core.Request,
+        label: str,
+        results: Sequence[torch.Tensor],
+        finish: Finish | None,
+        timeout: timedelta,
+        members: Sequence[int],
+    ) -> None:
+        super().__init__(request, label, results, finish)
+        self._timeout = timeout
+        self._members = members
+
+    def wait(self, timeout: timedelta = _NO_TIMEOUT) -> bool:
+        return super().wait(timeout if timeout > _NO_TIMEOUT else self._timeout)
+
+    def source_rank(self) -> int:
+        self.wait()
+        return self._members.index(self._request.value())
+
+
+class Backlog:
+    """The asynchronous collectives of a group whose outcome the program has not seen."""
+
+    def __init__(self) -> None:
+        self._works: dict[Work, None] = {}  # Oldest first.
+
+    def __contains__(self, work: Work) -> bool:
+        return work in self._works
+
+    def add(self, work: Work) -> None:
+        # A program need not wait for its calls, and their tensors must not pile up then.
+        for oldest in self.works()[:2]:
+            if oldest.has_succeeded():
+                self.discard(oldest)
+        self._works[work] = None
+
+    def discard(self, work: Work) -> None:
+        self._works.pop(work, None)
+
+    def works(self) -> list[Work]:
+        return list(self._works)
+
+    def settle(self) -> None:
+        """Waits for all, and raises the first failure."""
+        for work in self.works():
+            work.wait()
