@@ -7,7 +7,17 @@ import os
 import re
 from pathlib import Path
 
-from benchmarks import collectives, debugging, growth, launching, plot, syncing, training, watching
+from benchmarks import (
+    back_end,
+    collectives,
+    debugging,
+    growth,
+    launching,
+    plot,
+    syncing,
+    training,
+    watching,
+)
 from benchmarks.setting import ROOT, Setting
 from benchmarks.table import Table
 
@@ -21,6 +31,8 @@ SUITES = {
     "crowded": collectives.crowded,
     "delayed": collectives.delayed,
     "step": training.step,
+    "back-end": back_end.collectives,
+    "back-end-step": back_end.step,
     "idle": training.idle,
     "watching": watching.watching,
     "debugging": debugging.debugging,

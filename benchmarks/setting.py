@@ -68,7 +68,7 @@ class Setting:
         jobs = {"hvdrun": hvdrun(slots, *ranks("hvdrun"))}
         if len(slots) > 1:
             jobs["hvdrun --mpi"] = hvdrun(slots, "--mpi", *ranks("hvdrun"))
-        jobs["torch.distributed"] = hvdrun(slots, *ranks("torch"))
+        jobs["torch.distributed"] = hvdrun(slots, *ranks("torch:gloo"))
         if self.horovod:
             jobs["Horovod"] = self.horovodrun(
                 slots, *ranks("horovod", f"{self.horovod}/bin/python")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.setting import Setting, installed, reported_figures
+from benchmarks.setting import Figures, Setting, installed, reported_figures
 from benchmarks.table import Table, figure_text
 from tests.support.delay import delay_link
 
@@ -15,6 +15,13 @@ def ours_first() -> dict[str, dict[str, float]]:
     return {"hvdrun": {}, "hvdrun --mpi": {}}
 
 
+def add_steps(table: Table, place: str, models: list[str], results: dict[str, Figures]) -> None:
+    for model in models if results else []:
+        alone = figure_text(next(iter(results.values()))[f"{model} alone"], "s")
+        for name, figures in results.items():
+            table.add(name, f"{MODELS[model]}, {place} ({alone} alone)", figures[model])
+
+
 def step(setting: Setting) -> Iterator[Table]:
     table = Table("Time added to a training step on 2 ranks", figures=ours_first())
     seconds = "0" if setting.rehearsal else "3"
@@ -23,10 +30,7 @@ def step(setting: Setting) -> Iterator[Table]:
         def compare(place: str, slots: dict[str, int], models: list[str]) -> None:
             jobs = setting.torch_jobs(slots, "step", seconds, *models)
             results = setting.in_turns(jobs, partial(reported_figures, cluster))
-            for model in models if results else []:
-                alone = figure_text(next(iter(results.values()))[f"{model} alone"], "s")
-                for name, figures in results.items():
-                    table.add(name, f"{MODELS[model]}, {place} ({alone} alone)", figures[model])
+            add_steps(table, place, models, results)
 
         for place, slots in LAYOUTS.items():
             compare(place, slots, list(MODELS))

@@ -37,8 +37,8 @@ class HorovodApi:
 
 
 class TorchDistributed:
-    def __init__(self) -> None:
-        torch.distributed.init_process_group("gloo")
+    def __init__(self, backend: str) -> None:
+        torch.distributed.init_process_group(backend)
         atexit.register(torch.distributed.destroy_process_group)
         self.rank, self.size = torch.distributed.get_rank(), torch.distributed.get_world_size()
 
@@ -49,9 +49,9 @@ class TorchDistributed:
         return {
             "allreduce": lambda: dist.all_reduce(data) or data,
             "broadcast": lambda: dist.broadcast(data, 0) or data,
-            "allgather": lambda: dist.all_gather_into_tensor(whole, part) or whole,
+            "allgather": lambda: dist.all_gather_single(whole, part) or whole,
             "alltoall": lambda: dist.all_to_all_single(whole, data) or whole,
-            "reducescatter": lambda: dist.reduce_scatter_tensor(part, data) or part,
+            "reducescatter": lambda: dist.reduce_scatter_single(part, data) or part,
         }[kind]
 
     def mean(self, value: float) -> float:
@@ -69,8 +69,10 @@ Library = Union[HorovodApi, TorchDistributed]  # noqa: UP007  Horovod's Python m
 
 
 def open_library(name: str) -> Library:
+    """`name` is a package with Horovod's API, or "torch:" and a back end."""
     torch.set_num_threads(1)
-    return TorchDistributed() if name == "torch" else HorovodApi(name)
+    package, _, backend = name.partition(":")
+    return TorchDistributed(backend) if package == "torch" else HorovodApi(package)
 
 
 def report(library: Library, case: str, value: float) -> None:

@@ -13,8 +13,8 @@ _Tensors: TypeAlias = tuple[object, ...]
 _Outputs: TypeAlias = _Tensors | Callable[[int, list[int]], int] | None
 # The hvdrun_device, its index, and the stream whose work produces the inputs. None is the CPU.
 _Place: TypeAlias = tuple[int, int, int] | None
-# For an operation in a context: the context, and the label, site, timeout in milliseconds, splits to
-# receive and `any_source` of an hvdrun_call. The caller checks the size of each output.
+# For an operation in a context: the context, and the label, site, timeout in milliseconds, splits
+# to receive and `any_source` of an hvdrun_call. The caller checks the size of each output.
 _Call: TypeAlias = tuple[object, str, str, int, tuple[int, ...] | None, bool]
 
 # The numbers of the C API, by name.
@@ -39,7 +39,7 @@ class Request:
         """False if it is still pending then."""
 
     def watch(self, token: int, /) -> None:
-        """For one that was submitted in a context: `next_ending` gives `token` once it has ended."""
+        """For one submitted in a context: `next_ending` gives `token` once it has ended."""
 
     def poll(self) -> bool: ...
     def result(self, index: int, /) -> tuple[int, list[int]]:

@@ -17,6 +17,8 @@ SLOW = [
     "crowded",
     "delayed",
     "step",
+    "back-end",
+    "back-end-step",
     "idle",
     "watching",
     "debugging",
@@ -35,7 +37,7 @@ def test_a_suite_writes_its_tables(clean_env, build_dir, tmp_path, suite):
     result = subprocess.run(command, env=clean_env, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     first = json.loads((tmp_path / "tables.json").read_text())[0]
-    assert len(first["figures"]) >= 3
+    assert len(first["figures"]) >= (2 if suite.startswith("back-end") else 3)
     assert all(first["figures"].values())
     assert first["title"] in (tmp_path / "tables.md").read_text()
 

@@ -21,4 +21,4 @@ hvdrun_test(runtime_test
     stuck_transfer_test.cc
     thread_job.cc
   LINKS hvdrun_runtime_bench hvdrun_runtime_engine)
-hvdrun_test(c_api_test SOURCES c_api_test.cc LINKS hvdrun_shared LABELS runtime)
+hvdrun_test(c_api_test SOURCES c_api_test.cc context_test.cc LINKS hvdrun_shared LABELS runtime)

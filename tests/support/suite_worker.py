@@ -23,6 +23,7 @@ def run_case(function):
         hvd.allgather_object(None, name="end of case")
     except BaseException:  # pytest.fail and pytest.raises do not raise an Exception.
         failure = traceback.format_exc()
+        print(failure, file=sys.stderr)  # The others may be waiting in something other than hvd.
         hvd.shutdown()
         hvd.init()
         return failure

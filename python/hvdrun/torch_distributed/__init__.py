@@ -14,6 +14,7 @@ imports nothing else until a group is made.
     meeting      how ranks find each other in PyTorch's store
 """
 
+import os
 from typing import Any
 
 NAME = "hvdrun"
@@ -24,6 +25,9 @@ def register() -> None:
     import torch.distributed as dist
 
     dist.Backend.register_backend(NAME, _create_backend, extended_api=True, devices=["cpu", "cuda"])
+    # The runtime keeps a record of its own, and PyTorch's would add a fifth to a small call.
+    if "TORCH_FR_BUFFER_SIZE" not in os.environ:
+        getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set()).add(NAME)
 
 
 def register_in_old_pytorch() -> None:

@@ -123,7 +123,7 @@ class Backend(TorchBackend):
     def reduce(self, tensors: _Tensors, opts: Any) -> Work | None:
         group, root = self.group, self._rank_in("reduce", opts.rootRank)
         require_count("reduce", "tensor", tensors, 1)
-        label = f"reduce to rank {group.members[root]}"
+        label = f"reduce with root {group.members[root]}"
         keeps = tensors if group.rank == root else []
         plan = reductions.reduce(group, label, tensors, opts.reduceOp.op, keeps)
         return group.start(plan, opts, tensors)

@@ -84,7 +84,7 @@ def when_ended(request: _core.Request, callback: Callable[[], None]) -> None:
 
 
 def stop() -> None:
-    """At exit. A thread that is inside PyTorch when the interpreter ends would abort the process."""
+    """At exit. A thread that is inside PyTorch as the interpreter ends aborts the process."""
     _pool.stop()
 
 

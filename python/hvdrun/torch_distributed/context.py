@@ -19,7 +19,7 @@ from hvdrun.common.operation import FIND_PROCESS_SET, Operation
 from hvdrun.common.torch_support import show_in_profiler
 from hvdrun.torch_distributed import callbacks
 from hvdrun.torch_distributed.meeting import Meeting
-from hvdrun.torch_distributed.work import Backlog
+from hvdrun.torch_distributed.work import Backlog, failure
 
 
 class Context:
@@ -31,7 +31,7 @@ class Context:
         try:
             self.handle = _core.open_context(rank, size, Meeting(store, rank, size, timeout).meet)
         except HorovodInternalError as error:
-            raise dist.DistBackendError(str(error)) from None
+            raise failure("making the group", error) from None
         self.size = size
         self.backlogs: list[Backlog] = []
         _leave_at_exit(self)
@@ -45,7 +45,7 @@ class Context:
         try:
             return _core.run(find, (), None, None, call).value()
         except HorovodInternalError as error:
-            raise dist.DistBackendError(str(error)) from None
+            raise failure("making the group", error) from None
 
     def leave(self) -> None:
         _open.discard(self)

@@ -22,7 +22,7 @@ def recv(tensor: torch.Tensor) -> Plan:
 
 def broadcast(group: Group, tensors: Sequence[torch.Tensor], root: int, index: int) -> Plan:
     """All the tensors of all ranks get the values of the root's tensor `index`."""
-    label = f"broadcast from rank {group.members[root]}"
+    label = f"broadcast with root {group.members[root]}"
     model = tensors[index]
     copies: list[tn.Copy] = []
     values = tn.readable(model) if group.rank == root else tn.writable(model, copies)
@@ -83,7 +83,7 @@ def gather(
     group: Group, outputs: Sequence[torch.Tensor], own: torch.Tensor, root: int, is_single: bool
 ) -> Plan:
     """The root has one output for each rank or, with `is_single`, one for all."""
-    label = f"gather to rank {group.members[root]}"
+    label = f"gather with root {group.members[root]}"
     copies: list[tn.Copy] = []
     if group.rank != root:
         target, expected = tn.room(own, 0), [0] * group.size
@@ -99,7 +99,7 @@ def gather(
 
 
 def scatter(group: Group, output: torch.Tensor, inputs: Sequence[torch.Tensor], root: int) -> Plan:
-    label = f"scatter from rank {group.members[root]}"
+    label = f"scatter with root {group.members[root]}"
     source, sent = tn.room(output, 0), [0] * group.size
     if group.rank == root:
         tn.require_count(label, "inputs", inputs, group.size)

@@ -15,7 +15,7 @@ from hvdrun.common.exceptions import HorovodInternalError
 from hvdrun.common.inspection import call_site
 from hvdrun.common.operation import BARRIER, SEND, Operation, Sum
 from hvdrun.torch_distributed.context import Context
-from hvdrun.torch_distributed.work import Backlog, Finish, PairWork, Work
+from hvdrun.torch_distributed.work import Backlog, Finish, PairWork, Work, failure
 
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -97,7 +97,7 @@ class Group:
         try:
             request = _core.submit(operation, inputs, inputs, None, call)
         except HorovodInternalError as error:
-            raise dist.DistBackendError(str(error)) from None
+            raise failure(label, error) from None
         return PairWork(request, label, [result], plan.finish, self.timeout, self.members)
 
     def progress(self) -> tuple[int, int]:
@@ -133,5 +133,5 @@ class Group:
         try:
             request: _core.Request = submit(operation, inputs, outputs, None, call)
         except HorovodInternalError as error:
-            raise dist.DistBackendError(str(error)) from None
+            raise failure(label, error) from None
         return request

@@ -19,7 +19,6 @@ def readable(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor if it is plain, and otherwise a plain copy."""
     if is_plain(tensor):
         return tensor
-    _require_strided(tensor)
     return tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
 
 
@@ -27,7 +26,6 @@ def writable(tensor: torch.Tensor, copies: list[Copy]) -> torch.Tensor:
     """The tensor if it is plain, and otherwise room for its values, which is noted in `copies`."""
     if is_plain(tensor):
         return tensor
-    _require_strided(tensor)
     copies.append((tensor, room(tensor, *tensor.shape)))
     return copies[-1][1]
 
@@ -43,8 +41,6 @@ def packed(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
 
 def room_for_all(tensors: Sequence[torch.Tensor], copies: list[Copy]) -> torch.Tensor:
     """Room for all their elements, one tensor after the other, which is noted in `copies`."""
-    for tensor in tensors:
-        _require_strided(tensor)
     sizes = [tensor.numel() for tensor in tensors]
     whole = room(tensors[0], sum(sizes))
     copies.extend(zip(tensors, whole.split(sizes), strict=True))
@@ -101,11 +97,3 @@ def require_type(call: str, tensors: Sequence[torch.Tensor], like: torch.Tensor)
 def require_count(call: str, what: str, items: Sequence[object], count: int) -> None:
     if len(items) != count:
         raise RuntimeError(f"{call}: expected {count} {what}, not {len(items)}")
-
-
-def _require_strided(tensor: torch.Tensor) -> None:
-    if tensor.layout != torch.strided:
-        raise RuntimeError(
-            f"a tensor with the layout {tensor.layout} can only be summed by all_reduce, and only "
-            "if it is torch.sparse_coo; use to_dense()"
-        )

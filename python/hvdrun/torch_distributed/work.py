@@ -19,6 +19,12 @@ Finish = Callable[[_core.Request], None]
 _NO_TIMEOUT = timedelta(0)
 
 
+def failure(label: str, cause: object) -> Exception:
+    """PyTorch's own type of error, for one of the runtime's."""
+    error: Exception = dist.DistBackendError(f"{label} failed: {cause}")
+    return error
+
+
 class Work(dist.Work):
     def __init__(
         self,
@@ -114,7 +120,7 @@ class Work(dist.Work):
         if self._backlog is not None:
             self._backlog.discard(self)
         if self._error is not None:
-            raise dist.DistBackendError(self._error)
+            raise failure(self._label, self._error)
         return list(self._results)
 
     def _complete_future(self) -> None:

@@ -59,7 +59,7 @@ HVDRUN_API void hvdrun_contexts_exit(int32_t status);
  * without one keeps its rows, which may differ among the ranks. */
 typedef struct hvdrun_call {
   size_t struct_size;
-  /* What the program called, such as "gather to rank 2". The ranks of a collective must agree. */
+  /* What the program called, such as "gather with root 2". The ranks of a collective must agree. */
   const char* label;
   /* The program's file and line, for the report of a mismatch. */
   const char* site;

@@ -158,7 +158,9 @@ def case_average_bool_complex_and_float8():
 def case_sparse_tensors_are_summed():
     def sparse():
         indices = torch.tensor([[RANK, 5] * RANK], dtype=torch.int64)
-        return torch.sparse_coo_tensor(indices, values(1, (2 * RANK, 3)), (9, 3))
+        return torch.sparse_coo_tensor(
+            indices, values(1, (2 * RANK, 3)), (9, 3), check_invariants=True
+        )
 
     dist.all_reduce(expected := sparse().to_dense(), group=GLOO)
     dist.all_reduce(ours := sparse())
@@ -216,7 +218,7 @@ def case_objects_and_functional_collectives():
         lambda group: functional.all_reduce(tensor, "sum", group),
         lambda group: functional.all_gather_single(tensor, 0, group),
         lambda group: functional.reduce_scatter_single(tensor, "sum", 0, group),
-        lambda group: functional.all_reduce_coalesced([tensor, tensor], "max", group)[1],
+        lambda group: sum(functional.all_reduce_coalesced([tensor, tensor], "max", group)),
         lambda group: functional.all_to_all_single(tensor, None, None, group),
     ):
         assert_same(call(dist.group.WORLD) + 0, call(GLOO) + 0)

@@ -11,6 +11,7 @@ from tests.torch_distributed.suites.world import fails, start
 
 RANK, SIZE, GLOO = start()
 LAST = SIZE - 1
+SUM, MAX = dist.ReduceOp.SUM, dist.ReduceOp.MAX
 SHORT = timedelta(seconds=0.3)
 
 
@@ -39,10 +40,10 @@ def case_every_difference_is_found():
         ("type: float32", lambda: dist.broadcast(torch.ones(2).to(int if odd else None), 0)),
         (
             "reduction",
-            lambda: dist.all_reduce(torch.ones(2), [dist.ReduceOp.SUM, dist.ReduceOp.MAX][odd]),
+            lambda: dist.all_reduce(torch.ones(2), MAX if odd else SUM),
         ),
-        ("call: broadcast from rank 0", lambda: dist.broadcast(torch.ones(2), int(odd))),
-        ("call: reduce to rank 0", lambda: dist.reduce(torch.ones(2), int(odd))),
+        ("call: broadcast with root 0", lambda: dist.broadcast(torch.ones(2), int(odd))),
+        ("call: reduce with root 0", lambda: dist.reduce(torch.ones(2), int(odd))),
         ("shape", lambda: dist.all_gather_single(torch.cat(lists), ones)),
         ("shape", lambda: dist.all_gather(lists, ones)),
         ("shape", lambda: dist.reduce_scatter(ones, lists)),
@@ -97,7 +98,7 @@ def case_bad_arguments_are_refused_on_their_rank_alone():
             ("input must have", lambda: dist.reduce_scatter_single(torch.ones(2), torch.ones(1))),
             ("do not split", lambda: dist.all_to_all_single(torch.ones(1), torch.ones(1))),
             ("integers and bools", lambda: dist.all_reduce(torch.ones(1), dist.ReduceOp.BOR)),
-            ("to_dense()", lambda: dist.broadcast(torch.ones(1).to_sparse(), 0)),
+            ("only be summed", lambda: dist.all_reduce(torch.ones(1).to_sparse(), MAX)),
             ("no rank 99", lambda: dist.broadcast(torch.ones(1), 99)),
         ]:
             with fails(words):

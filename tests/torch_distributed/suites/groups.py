@@ -1,9 +1,11 @@
 """Subgroups, and sends and receives."""
 
+import hvdrun.torch as hvd
+import itertools
+
 import torch
 import torch.distributed as dist
 
-import hvdrun.torch as hvd
 from tests.torch_distributed.suites.world import assert_same, fails, start
 
 RANK, SIZE, _ = start()
@@ -67,19 +69,19 @@ def case_tags_match_in_any_order_and_equal_tags_in_turn():
 
 def case_a_receive_takes_any_source():
     group = dist.new_group(list(range(SIZE))[-3:])
-    for count, is_posted_first in [(1, False), (1, True), (50_000, False), (50_000, True)]:
+    for tag, (count, is_posted_first) in enumerate(itertools.product([1, 50_000], [False, True])):
         if RANK == SIZE - 1:
             tensors = [torch.zeros(count) for _ in range(group.size() - 1)]
-            works = [dist.irecv(each, group=group) for each in tensors if is_posted_first]
+            works = [dist.irecv(each, None, group, tag) for each in tensors if is_posted_first]
             dist.barrier()
             sources = [dist.get_global_rank(group, work._source_rank()) for work in works]
-            sources = sources or [dist.recv(each, group=group) for each in tensors]
+            sources = sources or [dist.recv(each, None, group, tag) for each in tensors]
             assert [each[-1] for each in tensors] == sources
             assert sorted(sources) == dist.get_process_group_ranks(group)[:-1]
         elif RANK >= SIZE - 3:
             if is_posted_first:
                 dist.barrier()
-            work = dist.isend(torch.full((count,), float(RANK)), SIZE - 1, group)
+            work = dist.isend(torch.full((count,), float(RANK)), SIZE - 1, group, tag)
             if not is_posted_first:
                 dist.barrier()
             work.wait()
@@ -96,7 +98,7 @@ def case_a_ring_of_batched_sends_and_of_objects():
     if RANK == 0:
         dist.send_object_list([{"a": 1}], 1)
     elif RANK == 1:
-        assert dist.recv_object_list(objects := [None]) == 0 and objects == [{"a": 1}]
+        assert dist.recv_object_list(objects := [None], 0) == 0 and objects == [{"a": 1}]
 
 
 def case_hvd_works_beside_it():

@@ -2,10 +2,10 @@
 
 import time
 
+import hvdrun.torch as hvd
 import torch
 import torch.distributed as dist
 
-import hvdrun.torch as hvd
 from tests.torch_distributed.suites.world import start
 
 RANK, SIZE, GLOO = start()
@@ -55,6 +55,6 @@ def case_calls_of_the_back_end():
     one = torch.ones(1)
     assert_shown(lambda: dist.all_reduce(one), "all_reduce")
     later = lambda: dist.broadcast(one, 1, async_op=True).wait()  # noqa: E731
-    assert_shown(later, "start broadcast from rank 1", "wait for broadcast from rank 1")
+    assert_shown(later, "start broadcast with root 1", "wait for broadcast with root 1")
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
     assert_shown(model(torch.ones(2)).sum().backward, "start all_reduce", "all_reduce")

@@ -1,11 +1,12 @@
 """How far this rank has come in each of torch.distributed's process groups.
 
-PyTorch has no public interface for this. There are three kinds of source:
+PyTorch has no public interface for this. There are four kinds of source:
 
 - One Flight Recorder for each back end, read with _dump_fr_trace. Gloo has it from 2.8 on.
 - The recorder of the older NCCL back end, read with _dump_nccl_trace. Reading its entries queries
   the CUDA events of unfinished operations, which can break the capture of a CUDA graph. So they are
   read only while nothing is unfinished, or something is stuck.
+- Our own back end, which counts the operations that have begun and ended.
 - The group's sequence number, which tells how many operations have begun and nothing more.
 """
 
@@ -23,6 +24,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_OWN_BACKEND = "hvdrun"
 _LATEST = 64
 _MOST_ENTRIES = 256
 _MOST_SEARCHES = 3
@@ -131,6 +133,8 @@ class _Member:
             if kind in self.backends:
                 continue
             self.backends.append(kind)
+            if kind == _OWN_BACKEND:
+                continue
             recorder = _recorders.setdefault(kind, _Recorder(kind))
             recorder.forget(name)
             if kind == "nccl" and hasattr(backend, "uid"):
@@ -188,6 +192,14 @@ def _recorded(recorder: _Recorder, name: str) -> bytes | None:
     return counts + wire.flag(True) + wire.vector(_latest(entries))
 
 
+def _counted_by_own_backend(group: Any) -> bytes | None:
+    try:
+        started, finished = group._get_backend(sys.modules["torch"].device("cpu")).progress()
+    except Exception:
+        return None  # It serves another device only, or PyTorch has wrapped it for debugging.
+    return wire.int64(started) + wire.int64(finished) + wire.flag(True) + wire.vector([])
+
+
 def _counted(group: Any) -> bytes | None:
     try:
         started = group._get_sequence_number_for_group()
@@ -215,7 +227,10 @@ def progress(thorough: bool) -> list[bytes]:
     encoded = []
     for group, member in members.items():
         for at, backend in enumerate(member.backends):
-            counts = _recorded(_recorders[backend], member.name)
+            if backend == _OWN_BACKEND:
+                counts = _counted_by_own_backend(group)
+            else:
+                counts = _recorded(_recorders[backend], member.name)
             if at == 0:
                 counts = counts or _counted(group)
             if counts:

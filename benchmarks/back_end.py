@@ -1,0 +1,43 @@
+"""Unchanged torch.distributed calls and DDP steps, on the back end "hvdrun" and on Gloo."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.collectives import KIB, MIB, OTHER_KINDS, allreduces, label
+from benchmarks.setting import Command, Setting, hvdrun, reported_figures
+from benchmarks.table import Table
+from benchmarks.training import LAYOUTS, MODELS, add_steps
+
+BACK_ENDS = {"hvdrun": "torch:hvdrun", "Gloo": "torch:gloo"}
+
+
+def jobs(slots: dict[str, int], worker: str, *arguments: str) -> dict[str, Command]:
+    program = [sys.executable, "-m", f"benchmarks.workers.{worker}"]
+    return {name: hvdrun(slots, *program, each, *arguments) for name, each in BACK_ENDS.items()}
+
+
+def collectives(setting: Setting) -> Iterator[Table]:
+    sizes = [MIB] if setting.rehearsal else [MIB, 64 * MIB]
+    others = [f"{kind}:{size}:float32" for kind in OTHER_KINDS for size in sizes]
+    cases = [*allreduces(4, KIB, 64 * KIB, *sizes), *others]
+    seconds = "0.005" if setting.rehearsal else "0.4"
+    with setting.cluster(2) as cluster:
+        for place, slots in LAYOUTS.items():
+            table = Table(f"Calls of torch.distributed, 2 ranks on {place}")
+            commands = jobs(slots, "collectives", seconds, *cases)
+            results = setting.in_turns(commands, partial(reported_figures, cluster))
+            for name, figures in results.items():
+                for case, value in figures.items():
+                    table.add(name, label(case), value)
+            yield table
+
+
+def step(setting: Setting) -> Iterator[Table]:
+    table = Table("What DDP adds to a step on 2 ranks")
+    with setting.cluster(2) as cluster:
+        for place, slots in LAYOUTS.items():
+            commands = jobs(slots, "step", "0" if setting.rehearsal else "3", *MODELS)
+            results = setting.in_turns(commands, partial(reported_figures, cluster))
+            add_steps(table, place, list(MODELS), results)
+    yield table

@@ -1,0 +1,136 @@
+"""Programs that import nothing of hvdrun's: `program.py NAME`. A comment marks a line to find."""
+
+import os
+import signal
+import sys
+import time
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+
+def start(backend="hvdrun", **options):
+    dist.init_process_group(backend, **options)
+    return dist.get_rank()
+
+
+def total(count=1, group=None):
+    dist.all_reduce(tensor := torch.ones(count), group=group)
+    return int(tensor[-1])
+
+
+def threads():
+    return [(task / "comm").read_text().strip() for task in Path("/proc/self/task").iterdir()]
+
+
+def wait_for_file(name):
+    while not Path(name).exists():
+        time.sleep(0.01)  # idle
+
+
+def again_and_again():
+    """The store outlives each group, and keeps its keys."""
+    rank = int(os.environ["RANK"])
+    store, most = dist.FileStore("store"), 0
+    for turn in range(8):
+        time.sleep(0.05 * (turn % 2 == rank))
+        start("cpu:hvdrun" if turn % 2 else "hvdrun", store=store, rank=rank, world_size=2)
+        assert total(9000) == 2
+        dist.destroy_process_group()
+        most = max(most, threads().count("hvdrun-links"))
+    assert most <= 1 - rank, most
+
+    start("gloo")
+    assert total(9000, dist.new_group(backend="hvdrun")) == 2
+    dist.destroy_process_group()
+
+    start()  # With PyTorch's own store.
+    work = dist.all_reduce(tensor := torch.ones(9000), async_op=True)
+    if rank == 1:  # Rank 0 has no call left, and has not destroyed its group.
+        work.get_future().wait()
+        assert tensor[0] == 2
+    print("done")
+
+
+def without_rank_0():
+    rank, group = start(), dist.new_group([1, 2])
+    if rank == 0:
+        dist.destroy_process_group()
+        return Path("left").touch()
+    wait_for_file("left")
+    for _ in range(20):
+        time.sleep(0.05)
+        assert total(9000, group) == 2
+    try:
+        total()
+    except dist.DistBackendError as error:
+        print(error)
+
+
+def child(rank, path):
+    if dist.is_initialized():
+        dist.destroy_process_group()  # The parent's must not suffer from that.
+    start(init_method=f"file://{path}", rank=rank, world_size=3)
+    assert total(3_000_000) == 3
+
+
+def forked_children():
+    """They are not the ranks of the launcher, and end without running exit handlers."""
+    for turn in range(3):
+        path = Path(f"store{turn}").absolute()
+        torch.multiprocessing.start_processes(child, (path,), 3, start_method="fork")
+        if turn == 0:
+            start()
+    assert total() == 1
+    print("done")
+
+
+def absent_rank():
+    start(store=dist.HashStore(), rank=0, world_size=3, timeout=timedelta(seconds=0.2))
+
+
+def unseen_mismatch():
+    rank = start()
+    dist.all_reduce(torch.ones(1 + rank), async_op=True)
+
+
+def deadlock():
+    rank, group = start(), dist.new_group(group_desc="evaluation")
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
+    loss = model(torch.ones(2)).sum()
+    if rank == 0:
+        loss.backward()  # in backward
+    else:
+        dist.barrier(group)  # in barrier
+
+
+def slow_rank():
+    """Rank 1 is idle with calls pending, while rank 0 waits for it. That is no deadlock."""
+    rank = start()
+    pending = dist.irecv(torch.ones(1), 0) if rank else None
+    if rank == 1:
+        pending.get_future()
+        wait_for_file("go")
+    total()
+    pending.wait() if pending else dist.send(torch.ones(1), 1)
+
+
+def stopped_rank_0():
+    if start() == 0:
+        os.kill(os.getpid(), signal.SIGSTOP)
+    dist.set_timeout(timedelta(seconds=0.5))
+    total()
+
+
+def killed_rank():
+    rank = start()
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
+    if rank == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    model(torch.ones(2)).sum().backward()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()

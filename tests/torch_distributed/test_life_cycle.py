@@ -1,0 +1,96 @@
+"""How groups of the back end "hvdrun" start, end and fail, in programs that do not import it."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.cluster_host import wait_until
+from tests.support.jobs import run_bare
+from tests.support.launches import Launch, by_rank
+
+PROGRAM = Path(__file__).with_name("program.py")
+
+
+def program(name):
+    return [sys.executable, str(PROGRAM), name]
+
+
+def place(comment):
+    before = PROGRAM.read_text().split(f"  # {comment}\n")[0]
+    return f"{PROGRAM}:{len(before.splitlines())}"
+
+
+def test_groups_come_and_go_under_torchrun(local):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr"]
+    command = [*torchrun, "127.0.0.1", "--nproc-per-node", 2, PROGRAM, "again_and_again"]
+    assert Launch(local, command).finish().stdout.count("done") == 2
+
+
+def test_a_subgroup_goes_on_after_rank_0_has_finished(local):
+    lines = by_rank(local.run("-np", 3, *program("without_rank_0")).stdout)
+    assert all("lost rank 0" in lines[rank][0] for rank in (1, 2))
+
+
+def test_forked_children_make_groups_of_their_own(local):
+    assert "done" in local.run("-np", 1, *program("forked_children")).stdout
+
+
+def test_ranks_that_never_come_are_named(local):
+    job = Launch(local, program("absent_rank")).finish(1)
+    assert "timed out after 0.2 s, waiting for ranks 1, 2 of 3 to make the group" in job.stderr
+
+
+def test_a_mismatch_that_nothing_waits_for_fails_the_job(local):
+    job = local.run("-np", 2, *program("unseen_mismatch"), status=1)
+    assert "never waited for has failed" in job.stderr
+    assert "the ranks disagree on the shape: [1] from rank 0" in job.stderr
+
+
+def test_a_deadlock_across_groups_is_explained_and_ended(local):
+    flags = ("-np", 2, "--stall-check-shutdown-time-seconds", 1)
+    report = local.run(*flags, *program("deadlock"), status=1).stderr
+    assert "deadlock: every rank is waiting" in report
+    assert re.search(rf"rank 0 on \S+ waits in all_reduce .*, at {place('in backward')}", report)
+    group = r"collective 1 of group 1 \(evaluation\)"
+    assert re.search(rf"rank 1 on \S+ waits in barrier, {group}, at {place('in barrier')}", report)
+
+
+def test_an_idle_rank_is_named_by_the_runtime_and_by_the_launcher(local):
+    job = local.start("-np", 2, "--stall-check-warning-time-seconds", 4, *program("slow_rank"))
+    job.wait_for("rank 1 on localhost is busy elsewhere")
+    job.wait_for(f"rank 1 on localhost is idle, at {place('idle')}")
+    wait_until(lambda: "rank 1 on localhost keeps other ranks waiting" in job.stderr, "the blame")
+    (local.folder / "go").touch()
+    assert "every rank is waiting," not in job.finish().stderr.replace("Not every", "")
+
+
+def test_a_timeout_holds_while_rank_0_is_stopped(local):
+    job = local.start("-np", 2, *program("stopped_rank_0"))
+    job.wait_for("timed out after 0.5 s, without an answer from rank 0")
+    assert job.process.wait(60) != 0
+    assert "rank 0 on localhost" in job.headline()
+
+
+def test_ddp_raises_when_a_rank_is_killed(clean_env):
+    survivor, _ = run_bare(program("killed_rank"), 2, clean_env, timeout=120)
+    assert survivor.returncode == 1
+    assert "lost rank 1" in survivor.stdout
+
+
+@pytest.mark.parametrize("looks_for_back_ends", [True, False])
+def test_an_old_pytorch_gets_a_clear_message(local, looks_for_back_ends):
+    """The installed PyTorch poses as an old one."""
+    script = f"""
+import torch, torch.distributed as dist
+from importlib.metadata import entry_points
+torch.__version__ = torch.torch_version.TorchVersion("2.13.0+cpu")
+if not {looks_for_back_ends}:
+    del dist.Backend._ensure_backend_registered
+    entry_points(group="torch.backends")["hvdrun"].load()()
+    dist.Backend._ensure_backend_registered = lambda name: None
+dist.init_process_group("hvdrun", store=dist.HashStore(), rank=0, world_size=1)
+"""
+    job = Launch(local, [sys.executable, "-c", script]).finish(1)
+    assert "needs PyTorch 2.14 or later, and this is 2.13.0+cpu" in job.stderr
