@@ -2,8 +2,8 @@
 
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <mutex>
-#include <unordered_map>
 
 #include "python/core/values.h"
 
@@ -13,7 +13,7 @@ namespace {
 struct Endings {
   std::mutex mutex;
   std::condition_variable posted;
-  std::unordered_map<hvdrun_handle, int64_t> watched;
+  std::multimap<hvdrun_handle, int64_t> watched;
   std::deque<int64_t> tokens;
 
   /// With the mutex held.
@@ -39,13 +39,15 @@ Endings* endings = new Endings;
 void note_ending(void* /*user*/, hvdrun_handle handle, hvdrun_status /*status*/,
                  const char* /*error*/) {
   const std::lock_guard lock(endings->mutex);
-  if (const auto entry = endings->watched.extract(handle)) endings->post(entry.mapped());
+  const auto [first, last] = endings->watched.equal_range(handle);
+  for (auto entry = first; entry != last; ++entry) endings->post(entry->second);
+  endings->watched.erase(first, last);
 }
 
 void watch_ending(hvdrun_handle handle, int64_t token) {
   const std::lock_guard lock(endings->mutex);
   if (hvdrun_has_ended(handle) != 0) return endings->post(token);
-  endings->watched[handle] = token;
+  endings->watched.emplace(handle, token);
 }
 
 void forget_endings() { endings = new Endings; }

@@ -93,4 +93,4 @@ if not {looks_for_back_ends}:
 dist.init_process_group("hvdrun", store=dist.HashStore(), rank=0, world_size=1)
 """
     job = Launch(local, [sys.executable, "-c", script]).finish(1)
-    assert "needs PyTorch 2.14 or later, and this is 2.13.0+cpu" in job.stderr
+    assert "needs PyTorch 2.16 or later, and this is 2.13.0+cpu" in job.stderr

@@ -18,16 +18,20 @@ import os
 from typing import Any
 
 NAME = "hvdrun"
-OLDEST_PYTORCH = "2.14"
+# PyTorch 2.14 and 2.15 take a back end in Python, but never ask its work whether it has completed.
+OLDEST_PYTORCH = "2.16"
 
 
 def register() -> None:
+    import torch
     import torch.distributed as dist
 
-    dist.Backend.register_backend(NAME, _create_backend, extended_api=True, devices=["cpu", "cuda"])
-    # The runtime keeps a record of its own, and PyTorch's would add a fifth to a small call.
+    # Parts of PyTorch put their tensors on any GPU type that a back end lists.
+    devices = ["cpu", "cuda"] if torch.cuda.device_count() else ["cpu"]
+    dist.Backend.register_backend(NAME, _create_backend, extended_api=True, devices=devices)
+    # The runtime keeps a record of its own, and PyTorch's would slow down every call.
     if "TORCH_FR_BUFFER_SIZE" not in os.environ:
-        getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set()).add(NAME)
+        vars(dist.distributed_c10d).get("_FR_SELF_RECORDING_BACKENDS", set()).add(NAME)
 
 
 def register_in_old_pytorch() -> None:
@@ -35,7 +39,7 @@ def register_in_old_pytorch() -> None:
     import torch.distributed as dist
 
     if dist.is_available() and not hasattr(dist.Backend, "_ensure_backend_registered"):
-        register()
+        dist.Backend.register_backend(NAME, _create_backend, extended_api=True, devices=["cpu"])
 
 
 def _create_backend(options: Any, _backend_options: object) -> Any:

@@ -24,7 +24,7 @@ _USUAL_TYPES = frozenset([torch.float32, torch.float64, torch.float16, torch.bfl
 def create_backend(options: Any) -> "Backend":
     ranks = list(options.global_ranks_in_group)
     name = options.group_id if ranks else ""
-    if ranks and getattr(options, "group_desc", "undefined") != "undefined":
+    if ranks and options.group_desc != "undefined":
         name += f" ({options.group_desc})"
     rank, size = options.group_rank, options.group_size
     parent = _default_backend() if ranks else None

@@ -62,7 +62,8 @@ class Group:
     def start(self, plan: Plan, options: Any, results: Sequence[torch.Tensor]) -> Work | None:
         """Without `options.asyncOp`, the call is over when this returns None."""
         if not options.asyncOp:
-            return self.run(plan, options.timeout)
+            self.run(plan, options.timeout)
+            return None
         request = self._submit(_core.submit, plan, options.timeout)
         return Work(request, plan.label, results, plan.finish, self._backlog)
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import WorkResult
 
 from hvdrun import _core
 from hvdrun.common.exceptions import HorovodInternalError
@@ -91,6 +92,17 @@ class Work(dist.Work):
             with torch.profiler.record_function(f"hvdrun::{self._label}") as span:
                 span._call_end_callbacks_on_future(future)
         callbacks.when_ended(self._request, self._complete_future)
+        return future
+
+    def get_future_result(self) -> torch.futures.Future:
+        """A future of the number of a WorkResult. Reading it does not count as seeing a failure."""
+        future = torch.futures.Future()
+
+        def complete() -> None:
+            result = WorkResult.SUCCESS if self.has_succeeded() else WorkResult.COMM_ERROR
+            future.set_result(int(result))
+
+        callbacks.when_ended(self._request, complete)
         return future
 
     def has_ended(self) -> bool:

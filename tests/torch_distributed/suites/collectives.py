@@ -240,8 +240,9 @@ def case_a_callback_may_wait_for_another_future():
 def case_a_future_is_complete_once_its_work_is():
     for _ in range(200):
         work = dist.all_reduce(torch.ones(2), async_op=True)
-        future = work.get_future()
+        future, result = work.get_future(), work.get_future_result()
         work.wait()
+        assert result.wait() == 0
         assert future.done() and future.value()[0][0] == SIZE
 
 

@@ -74,6 +74,7 @@ def case_a_failure_reaches_the_program_however_it_asks():
         lambda _: dist.barrier(),
     ):
         work = dist.all_reduce(torch.ones(1 + RANK), async_op=True)
+        assert work.get_future_result().wait() != 0
         with fails("the ranks disagree on the shape"):
             ask(work)
     group = dist.new_group()

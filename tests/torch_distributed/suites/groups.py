@@ -1,8 +1,8 @@
 """Subgroups, and sends and receives."""
 
-import hvdrun.torch as hvd
 import itertools
 
+import hvdrun.torch as hvd
 import torch
 import torch.distributed as dist
 
