@@ -1,5 +1,6 @@
 """Programs that import nothing of hvdrun's: `program.py NAME`. A comment marks a line to find."""
 
+import atexit
 import os
 import signal
 import sys
@@ -46,12 +47,21 @@ def again_and_again():
     assert total(9000, dist.new_group(backend="hvdrun")) == 2
     dist.destroy_process_group()
 
-    start()  # With PyTorch's own store.
+    start("cpu:hvdrun,cuda:gloo")  # With PyTorch's own store, and its Flight Recorder.
+    assert dist.all_reduce(torch.ones(1), async_op=True).wait() and total(1, dist.new_group()) == 2
+    dist.destroy_process_group()
+
+    start()
     work = dist.all_reduce(tensor := torch.ones(9000), async_op=True)
     if rank == 1:  # Rank 0 has no call left, and has not destroyed its group.
         work.get_future().wait()
         assert tensor[0] == 2
     print("done")
+
+
+def exit_handler():
+    atexit.register(lambda: print("the total is", total()))
+    start()
 
 
 def without_rank_0():

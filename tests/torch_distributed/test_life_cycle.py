@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.cluster_host import wait_until
 from tests.support.jobs import run_bare
-from tests.support.launches import Launch, by_rank
+from tests.support.launches import ClusterSite, Launch, by_rank
 
 PROGRAM = Path(__file__).with_name("program.py")
 
@@ -26,6 +26,23 @@ def test_groups_come_and_go_under_torchrun(local):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr"]
     command = [*torchrun, "127.0.0.1", "--nproc-per-node", 2, PROGRAM, "again_and_again"]
     assert Launch(local, command).finish().stdout.count("done") == 2
+
+
+@pytest.mark.cluster
+def test_torchrun_on_two_hosts_needs_no_secret_and_exit_handlers_may_call(make_cluster):
+    site, jobs = ClusterSite(make_cluster(2)), []
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "node1"]
+    for number, name in enumerate(site.names):
+        site.popen = site[name].popen
+        flags = ["--nnodes", 2, "--node-rank", number]
+        jobs.append(Launch(site, [*torchrun, *flags, PROGRAM, "exit_handler"]))
+    assert [job.finish().stdout for job in jobs] == ["the total is 2\n"] * 2
+
+
+def test_ranks_with_different_secrets_do_not_meet(local):
+    script = 'HVDRUN_SECRET=$(printf %040d "$RANK") exec "$@"'
+    job = local.run("-np", 2, "sh", "-c", script, "sh", *program("start"), status=1)
+    assert "does not know the secret" in job.stderr
 
 
 def test_a_subgroup_goes_on_after_rank_0_has_finished(local):

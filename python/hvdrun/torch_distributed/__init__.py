@@ -12,6 +12,7 @@ imports nothing else until a group is made.
     callbacks    the threads that complete futures
     context      the runtime's connections, from the meeting to the exit
     meeting      how ranks find each other in PyTorch's store
+    untraced     keeps torch.compile out of all this
 """
 
 import os

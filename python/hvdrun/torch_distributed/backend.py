@@ -15,12 +15,14 @@ from hvdrun.torch_distributed import NAME, exchanges, reductions
 from hvdrun.torch_distributed.context import Context
 from hvdrun.torch_distributed.group import Group, Plan
 from hvdrun.torch_distributed.tensors import require_count
+from hvdrun.torch_distributed.untraced import untraced
 from hvdrun.torch_distributed.work import Work
 
 _Tensors = Sequence[Tensor]
 _USUAL_TYPES = frozenset([torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.int64])
 
 
+@untraced
 def create_backend(options: Any) -> "Backend":
     ranks = list(options.global_ranks_in_group)
     name = options.group_id if ranks else ""
@@ -47,6 +49,7 @@ def _connect(store: dist.Store, rank: int, size: int, name: str, timeout: timede
     return Backend(Group(context, range(size), rank, name, timeout), owns_context=True)
 
 
+@untraced
 class Backend(TorchBackend):
     supports_splitting = True
 

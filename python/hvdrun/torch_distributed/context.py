@@ -1,12 +1,12 @@
 """The runtime's connections among some ranks, from their meeting until the process exits."""
 
-import atexit
 import ctypes
 import multiprocessing
 import multiprocessing.util
 import os
 import sys
 import traceback
+import weakref
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -67,8 +67,9 @@ def _leave_at_exit(context: Context) -> None:
     if _hooked_process == os.getpid():
         return
     _hooked_process = os.getpid()
-    atexit.unregister(_leave_all)
-    atexit.register(_leave_all)
+    # Finalizers run in an exit handler that `import torch` has set up, so this one comes after the
+    # program's handlers, which may still call collectives.
+    weakref.finalize(sys, _leave_all)
     # A process that multiprocessing has forked ends with os._exit, which runs no exit handler.
     if multiprocessing.parent_process() and multiprocessing.get_start_method() != "spawn":
         multiprocessing.util.Finalize(None, _exit_forked_process, exitpriority=0)

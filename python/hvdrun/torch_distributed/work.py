@@ -1,6 +1,7 @@
 """The handle and the future of an asynchronous call."""
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -13,6 +14,7 @@ from hvdrun import _core
 from hvdrun.common.exceptions import HorovodInternalError
 from hvdrun.common.torch_support import is_profiling
 from hvdrun.torch_distributed import callbacks
+from hvdrun.torch_distributed.untraced import untraced
 
 #: Brings the results of an operation that has succeeded into the caller's tensors.
 Finish = Callable[[_core.Request], None]
@@ -26,6 +28,7 @@ def failure(label: str, cause: object) -> Exception:
     return error
 
 
+@untraced
 class Work(dist.Work):
     def __init__(
         self,
@@ -87,7 +90,7 @@ class Work(dist.Work):
                 return self._future
             # Only a callback that raises gives a future an error that C++ code such as DDP's sees.
             self._trigger = torch.futures.Future()
-            self._future = future = self._trigger.then(lambda _: self._outcome())
+            self._future = future = self._trigger.then(self._outcome)
         if is_profiling():
             with torch.profiler.record_function(f"hvdrun::{self._label}") as span:
                 span._call_end_callbacks_on_future(future)
@@ -127,7 +130,7 @@ class Work(dist.Work):
                 self._error = str(error)
             self._is_settled, self._finish = True, None
 
-    def _outcome(self) -> list[torch.Tensor]:
+    def _outcome(self, _trigger: object = None) -> list[torch.Tensor]:
         self._settle()
         if self._backlog is not None:
             self._backlog.discard(self)
@@ -142,6 +145,7 @@ class Work(dist.Work):
             trigger.set_result(None)
 
 
+@untraced
 class PairWork(Work):
     """A send or a receive. As on Gloo it may be pending for ever, and only a wait times out."""
 
@@ -177,7 +181,7 @@ class Backlog:
 
     def add(self, work: Work) -> None:
         # A program need not wait for its calls, and their tensors must not pile up then.
-        for oldest in self.works()[:2]:
+        for oldest in list(itertools.islice(self._works, 2)):
             if oldest.has_succeeded():
                 self.discard(oldest)
         self._works[work] = None

@@ -176,3 +176,18 @@ def case_a_checkpoint_resumes_on_either_back_end():
                 model, optimizer, model_state_dict=state["a"], optim_state_dict=state["b"]
             )
             torch.testing.assert_close(train(model, optimizer, range(2, 4)), expected)
+
+
+def case_a_compiled_step_may_break_its_graph_for_calls():
+    def step(x):
+        y = x * 2
+        dist.all_reduce(y)
+        dist.barrier()
+        dist.all_reduce(y, async_op=True).wait()
+        parts = [torch.empty_like(y) for _ in range(SIZE)]
+        dist.all_gather(parts, y, async_op=True).get_future().wait()
+        return parts[-1] + 1
+
+    compiled = torch.compile(step, backend="aot_eager")
+    for _ in range(2):
+        assert_same(compiled(torch.ones(3)), torch.full((3,), 2.0 * SIZE**2 + 1))
