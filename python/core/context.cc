@@ -3,7 +3,7 @@
 #include <string>
 
 #include "python/core/errors.h"
-#include "python/core/request.h"
+#include "python/core/job.h"
 #include "python/core/signal_check.h"
 #include "python/core/values.h"
 
@@ -63,15 +63,8 @@ PyObject* leave_context(PyObject*, PyObject* args) {
   if (!PyArg_ParseTuple(args, "Op", &capsule, &at_exit)) return nullptr;
   hvdrun_context context = read_context(capsule);
   if (!context) return nullptr;
-  for (;;) {
-    PyThreadState* thread = PyEval_SaveThread();
-    const hvdrun_status status = hvdrun_context_leave(context, at_exit, kSignalCheckMs);
-    PyEval_RestoreThread(thread);
-    if (status != HVDRUN_PENDING) break;
-    if (PyErr_CheckSignals() < 0) return nullptr;
-  }
-  sweep_abandoned_requests();
-  Py_RETURN_NONE;
+  return finish_leaving(
+      [&](int32_t timeout_ms) { return hvdrun_context_leave(context, at_exit, timeout_ms); });
 }
 
 PyObject* abort_context(PyObject*, PyObject* capsule) {

@@ -71,18 +71,22 @@ PyObject* init(PyObject*, PyObject* args) {
   return nullptr;
 }
 
-PyObject* shutdown(PyObject*, PyObject* args) {
-  int at_exit = 0;
-  if (!PyArg_ParseTuple(args, "p", &at_exit)) return nullptr;
+PyObject* finish_leaving(const std::function<hvdrun_status(int32_t)>& leave) {
   for (;;) {
     PyThreadState* thread = PyEval_SaveThread();
-    const hvdrun_status status = hvdrun_leave(at_exit, kSignalCheckMs);
+    const hvdrun_status status = leave(kSignalCheckMs);
     PyEval_RestoreThread(thread);
     if (status != HVDRUN_PENDING) break;
     if (PyErr_CheckSignals() < 0) return nullptr;
   }
   sweep_abandoned_requests();
   Py_RETURN_NONE;
+}
+
+PyObject* shutdown(PyObject*, PyObject* args) {
+  int at_exit = 0;
+  if (!PyArg_ParseTuple(args, "p", &at_exit)) return nullptr;
+  return finish_leaving([&](int32_t timeout_ms) { return hvdrun_leave(at_exit, timeout_ms); });
 }
 
 PyObject* getenv(PyObject*, PyObject* args) {

@@ -2,8 +2,14 @@
 #pragma once
 
 #include <Python.h>
+#include <hvdrun/hvdrun.h>
+
+#include <functional>
 
 namespace hvdrun::python {
+
+/// Calls `leave`, which is given a timeout in milliseconds, until it is no longer pending.
+PyObject* finish_leaving(const std::function<hvdrun_status(int32_t)>& leave);
 
 PyObject* init(PyObject* module, PyObject* args);
 PyObject* shutdown(PyObject* module, PyObject* unused);

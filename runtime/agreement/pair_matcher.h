@@ -51,7 +51,7 @@ class PairMatcher {
   using Key = std::tuple<int32_t, std::string, int, std::optional<int>>;
   using Waiting = std::map<Key, std::list<End>>;
 
-  /// Where the end that `key`'s send or receive is to meet waits first in line, if there is one.
+  /// The entry whose first end a send or receive with this key is to meet: the oldest that fits.
   Waiting::iterator find_other_end(const Key& key, bool sends);
   Pair meet(End& send, const End& receive);
 
