@@ -16,7 +16,7 @@ from hvdrun.torch_distributed.context import Context
 from hvdrun.torch_distributed.group import Group, Plan
 from hvdrun.torch_distributed.tensors import require_count
 from hvdrun.torch_distributed.untraced import untraced
-from hvdrun.torch_distributed.work import Work
+from hvdrun.torch_distributed.work import Results, Work
 
 _Tensors = Sequence[Tensor]
 _USUAL_TYPES = frozenset([torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.int64])
@@ -167,7 +167,7 @@ class Backend(TorchBackend):
             require_count("all_gather", "outputs", each, count * self.group.size)
         by_input = [each[i::count] for each in outputs for i in range(count)]
         plan = exchanges.all_gather(self.group, by_input, [*inputs] * count)
-        return self.group.start(plan, opts, _joined(outputs))
+        return self.group.start(plan, opts, _gathered(outputs))
 
     def allgather_coalesced(
         self, outputs: Sequence[_Tensors], inputs: _Tensors, opts: Any
@@ -178,7 +178,7 @@ class Backend(TorchBackend):
             require_count("all_gather", "outputs for each rank", each, len(inputs))
         by_input = [[each[i] for each in outputs] for i in range(len(inputs))]
         plan = exchanges.all_gather(self.group, by_input, inputs)
-        return self.group.start(plan, opts, _joined(outputs))
+        return self.group.start(plan, opts, _gathered(outputs))
 
     def all_gather_single(self, output: Tensor, own: Tensor, opts: Any) -> Work | None:
         return self.all_gather_single_coalesced([output], [own], opts)
@@ -259,6 +259,11 @@ def _first(call: str, tensors: _Tensors) -> Tensor:
     if not tensors:
         raise RuntimeError(f"{call}: the list of tensors is empty")
     return tensors[0]
+
+
+def _gathered(lists: Sequence[_Tensors]) -> Results:
+    """The value of an all-gather's future. As on Gloo, several lists stay apart."""
+    return lists[0] if len(lists) == 1 else lists
 
 
 def _joined(lists: Sequence[_Tensors]) -> list[Tensor]:

@@ -15,9 +15,12 @@ from hvdrun.common.exceptions import HorovodInternalError
 from hvdrun.common.inspection import call_site
 from hvdrun.common.operation import BARRIER, SEND, Operation, Sum
 from hvdrun.torch_distributed.context import Context
-from hvdrun.torch_distributed.work import Backlog, Finish, PairWork, Work, failure
+from hvdrun.torch_distributed.work import Backlog, Finish, PairWork, Results, Work, failure
 
-_MILLISECOND = timedelta(milliseconds=1)
+
+def _milliseconds(timeout: timedelta) -> int:
+    """At least 1, since to the runtime 0 means no limit."""
+    return max(1, timeout // timedelta(milliseconds=1))
 
 
 class Plan(NamedTuple):
@@ -57,9 +60,9 @@ class Group:
 
     def set_timeout(self, timeout: timedelta) -> None:
         self.timeout = timeout
-        self._timeout_ms = timeout // _MILLISECOND
+        self._timeout_ms = _milliseconds(timeout)
 
-    def start(self, plan: Plan, options: Any, results: Sequence[torch.Tensor]) -> Work | None:
+    def start(self, plan: Plan, options: Any, results: Results) -> Work | None:
         """Without `options.asyncOp`, the call is over when this returns None."""
         if not options.asyncOp:
             self.run(plan, options.timeout)
@@ -125,7 +128,7 @@ class Group:
         inputs = tuple(map(to_dlpack, tensors))
         outputs = inputs if results is tensors else results and tuple(map(to_dlpack, results))
         # PyTorch gives a negative timeout for the group's own.
-        timeout_ms = self._timeout_ms if timeout.days < 0 else timeout // _MILLISECOND
+        timeout_ms = self._timeout_ms if timeout.days < 0 else _milliseconds(timeout)
         call = (self.context.handle, label, call_site(), timeout_ms, receive_splits, False)
         self._begun = number = next(self._numbers)
         name, peer = f"collective {number}{self._suffix}", self.members[root]

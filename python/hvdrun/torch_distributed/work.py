@@ -18,6 +18,8 @@ from hvdrun.torch_distributed.untraced import untraced
 
 #: Brings the results of an operation that has succeeded into the caller's tensors.
 Finish = Callable[[_core.Request], None]
+#: The value of a future.
+Results = Sequence[torch.Tensor] | Sequence[Sequence[torch.Tensor]]
 
 _NO_TIMEOUT = timedelta(0)
 
@@ -34,7 +36,7 @@ class Work(dist.Work):
         self,
         request: _core.Request,
         label: str,
-        results: Sequence[torch.Tensor],
+        results: Results,
         finish: Finish | None,
         backlog: "Backlog | None" = None,
     ) -> None:
@@ -80,9 +82,9 @@ class Work(dist.Work):
     def synchronize(self) -> None:
         self.wait()
 
-    def result(self) -> list[torch.Tensor]:
+    def result(self) -> Results:
         self.wait()
-        return list(self._results)
+        return self._results
 
     def get_future(self) -> torch.futures.Future:
         with self._lock:
@@ -130,13 +132,13 @@ class Work(dist.Work):
                 self._error = str(error)
             self._is_settled, self._finish = True, None
 
-    def _outcome(self, _trigger: object = None) -> list[torch.Tensor]:
+    def _outcome(self, _trigger: object = None) -> Results:
         self._settle()
         if self._backlog is not None:
             self._backlog.discard(self)
         if self._error is not None:
             raise failure(self._label, self._error)
-        return list(self._results)
+        return self._results
 
     def _complete_future(self) -> None:
         with self._lock:
@@ -153,7 +155,7 @@ class PairWork(Work):
         self,
         request: _core.Request,
         label: str,
-        results: Sequence[torch.Tensor],
+        results: Results,
         finish: Finish | None,
         timeout: timedelta,
         members: Sequence[int],

@@ -178,6 +178,15 @@ def case_lists_may_be_uneven():
     assert_same(own, torch.full((RANK, 2), float(RANK * SIZE)))
 
 
+def case_the_value_of_a_future_is_laid_out_as_on_gloo():
+    def gather_two(group):
+        outputs = [[torch.zeros(1), torch.zeros(2)] for _ in range(SIZE)]
+        work = group.allgather_coalesced(outputs, [values(1, (1,)), values(2, (2,))])
+        return work.get_future().wait()
+
+    assert_same(gather_two(dist.group.WORLD), gather_two(GLOO))
+
+
 def case_inputs_may_lie_in_outputs():
     for count in (2, 100_000):
         for share in range(SIZE):
@@ -243,6 +252,7 @@ def case_a_future_is_complete_once_its_work_is():
         future, result = work.get_future(), work.get_future_result()
         work.wait()
         assert result.wait() == 0
+        assert work.result()[0][0] == SIZE
         assert future.done() and future.value()[0][0] == SIZE
 
 

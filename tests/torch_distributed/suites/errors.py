@@ -124,6 +124,15 @@ def case_a_timeout_names_the_late_rank_and_fails_there_too():
     assert_usable(group)
 
 
+def case_a_timeout_of_zero_is_not_endless():
+    if RANK == LAST:
+        dist.barrier(GLOO)
+    with fails("timed out after 0.001 s"):
+        dist.monitored_barrier(timeout=timedelta(0))
+    if RANK != LAST:
+        dist.barrier(GLOO)
+
+
 def case_a_wait_that_times_out_can_be_taken_up_again():
     tensor = torch.ones(1)
     if RANK != LAST:
