@@ -41,6 +41,15 @@ def current() -> Batch | None:
     return getattr(_local, "batch", None)
 
 
+def own_weight() -> int:
+    """In proportion to what the optimizer will multiply this rank's gradients by, in an eager step.
+
+    A layer whose backward pass mixes the ranks' gradients must weight them in the same way.
+    """
+    batch = current()
+    return 1 if batch is None or batch.averaged_over() is None else max(int(batch.rows()), 1)
+
+
 @contextlib.contextmanager
 def training_on(batch: Batch) -> Iterator[None]:
     outer, _local.batch = current(), batch

@@ -1,6 +1,7 @@
 """The binding of the framework that Keras runs on."""
 
 import importlib
+import sys
 from types import ModuleType
 from typing import Any
 
@@ -9,8 +10,10 @@ import keras
 from hvdrun.keras import _internals as _internals  # It refuses a Keras that is too old.
 
 NAME: str = keras.backend.backend()
-if NAME not in ("tensorflow", "jax"):
-    raise ImportError(f"hvdrun.keras needs Keras on TensorFlow or JAX, and it runs on {NAME}")
+if NAME not in ("tensorflow", "jax", "torch"):
+    raise ImportError(f"hvdrun.keras needs Keras on TensorFlow, JAX or PyTorch, not on {NAME}")
+if NAME == "torch":
+    from hvdrun.keras import _torch_internals
 
 hvd: ModuleType = importlib.import_module(f"hvdrun.{NAME}")
 
@@ -18,8 +21,15 @@ hvd: ModuleType = importlib.import_module(f"hvdrun.{NAME}")
 plain = hvd.mpi_ops.plain if NAME == "tensorflow" else lambda function: function
 
 
+def outside_graphs(function: Any) -> Any:
+    """Has torch.compile leave a function, and all that it calls, to run eagerly."""
+    return sys.modules["torch"].compiler.disable(function) if NAME == "torch" else function
+
+
 def identity(variable: Any) -> int:
-    """The same for a Keras variable and for the TensorFlow variable inside it."""
+    """The same for a Keras variable and for the TensorFlow or PyTorch variable inside it."""
+    if NAME == "torch":
+        return id(_torch_internals.parameter_of(variable))
     is_wrapper = NAME == "tensorflow" and isinstance(variable, keras.Variable)
     return id(variable.value if is_wrapper else variable)
 

@@ -1,8 +1,10 @@
 """One epoch of `fit` on this rank: which batches it takes, and how many steps it has made."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from hvdrun.keras import _backend
 from hvdrun.keras._internals import EpochData
 
 
@@ -48,7 +50,7 @@ class Epoch:
             self._iterator = item[-1]
             if self.position < self.to_skip and not self._skip(item[-1]):
                 continue
-            yield item
+            yield self._read_ahead(item) if _backend.NAME == "torch" else item
             after_each(self)
         if not self._has_executed:  # On JAX, Keras fails in an epoch without an execution.
             self._taken = []
@@ -83,6 +85,16 @@ class Epoch:
         self.steps += count
         self.is_in_step = count > 0 and self.position % self.width == 0
         return logs, state, count
+
+    def _read_ahead(self, item: tuple[Any, ...]) -> tuple[Any, ...]:
+        """On PyTorch, Keras reads an execution's batches into a list, and passes over an empty one.
+
+        So they are taken here, and Keras fills its list with the iterator that they came from.
+        """
+        if self._taken is None:
+            self._taken = self._executor.take(item[-1])
+        has_ended = self._has_executed and not self._taken
+        return *item[:-1], iter(()) if has_ended else itertools.repeat(item[-1])
 
     def _skip(self, iterator: Iterator[Any]) -> bool:
         """Reads one execution's batches. Returns whether Keras should make that execution."""

@@ -12,11 +12,14 @@ from typing import Any
 
 import keras
 
-from hvdrun.keras import _internals
+from hvdrun.keras import _backend, _internals
 from hvdrun.keras._distribution import distributions_of
 from hvdrun.keras._epoch import Epoch
 from hvdrun.keras._lockstep import Lockstep
 from hvdrun.keras._train_function import TrainFunction
+
+if _backend.NAME == "torch":
+    from hvdrun.keras import _torch_loaders
 
 Logs = dict[str, Any] | None
 _LogsFilter = Callable[[Any, Callable[[], Any]], Any]
@@ -94,6 +97,10 @@ class _Fit(keras.callbacks.Callback):
         self.on_train_begin()  # A callback may have compiled the model again.
         function, lockstep = self._function, self._lockstep
         assert function is not None
+        if _backend.NAME == "torch":
+            states = [getattr(callback, "state", None) for callback in self._callbacks]
+            done = next((state.epoch for state in states if hasattr(state, "epoch")), number)
+            data = _torch_loaders.begin_epoch(data, done)
         epoch = Epoch(number, data, function.executor, self._trained.steps_per_execution)
         function.epoch = epoch
         if lockstep:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hvdrun import numpy as hvd_numpy
 from hvdrun.common import basics, control, job
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.process_sets import ProcessSet
@@ -124,8 +125,9 @@ class Lockstep:
 
     def _refuse_uneven_subset(self) -> None:
         """This allreduce fails on all members if it meets one of a step, whose shapes differ."""
+        hvd = hvd_numpy if _backend.NAME == "torch" else _backend.hvd
         try:
-            np.asarray(_backend.hvd.allreduce(np.zeros((0, 0, 0), "f"), process_set=self._members))
+            np.asarray(hvd.allreduce(np.zeros((0, 0, 0), "f"), process_set=self._members))
         except Exception as error:
             if job.call_aborted():
                 raise

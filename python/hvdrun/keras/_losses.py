@@ -15,6 +15,12 @@ from hvdrun.keras import _backend, _internals
 
 @_backend.plain
 def _rescaled(loss: Any, divisor: Any) -> Any:
+    return loss if train_step.current() is None else _rescaled_in_step(loss, divisor)
+
+
+@_backend.plain
+@_backend.outside_graphs
+def _rescaled_in_step(loss: Any, divisor: Any) -> Any:
     batch, ops = train_step.current(), keras.ops
     if batch is None or (members := batch.averaged_over()) is None:
         return loss

@@ -14,12 +14,13 @@ from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _internals
 from hvdrun.keras._backend import identity, name_of
 from hvdrun.keras._distribution import distributions_in, distributions_of, optimizers_of
+from hvdrun.keras._torch_buffers import buffers_of
 
 
 def broadcast_model(model: Any, root: int, local: Sequence[Any]) -> None:
     """Copies the weights and the optimizers' state, except for `local` and the slots of those."""
     # Not model.variables: those include the random states, which should differ between ranks.
-    variables = list(model.weights)
+    variables = [*model.weights, *buffers_of(model, local)]
     for optimizer in optimizers_of(model):
         _build_alike(optimizer, model, global_process_set)
         variables += _state_of(optimizer, local)
@@ -43,9 +44,8 @@ def catch_up(model: Any, members: ProcessSet, steps: Mapping[int, int]) -> None:
             each.step.skip(steps[root] - steps[basics.rank()])
         _broadcast(variables, root, peers)
     own = [weight for layer in _local_layers(model) for weight in layer.non_trainable_weights]
-    _broadcast(
-        _without(model.non_trainable_weights, own), max(steps, key=steps.__getitem__), members
-    )
+    others = [*_without(model.non_trainable_weights, own), *_shared_buffers(model)]
+    _broadcast(others, max(steps, key=steps.__getitem__), members)
 
 
 def average_moving_statistics(model: Any, members: ProcessSet) -> None:
@@ -57,11 +57,17 @@ def average_moving_statistics(model: Any, members: ProcessSet) -> None:
     ]
     local = _local_layers(model) if layers else []
     shared = [layer for layer in layers if layer not in local]
-    if variables := [v for layer in shared for v in (layer.moving_mean, layer.moving_variance)]:
+    variables = [v for layer in shared for v in (layer.moving_mean, layer.moving_variance)]
+    variables += [buffer for buffer in _shared_buffers(model) if buffer.is_moving_statistic()]
+    if variables:
         operation = Operation(ALLREDUCE, "keras.moving_statistics", members.process_set_id)
         own = [np.asarray(variable.numpy(), np.float64) for variable in variables]
         for variable, value in zip(variables, arrays.run(operation, own), strict=True):
             variable.assign(value.astype(variable.dtype))
+
+
+def _shared_buffers(model: Any) -> list[Any]:
+    return buffers_of(model, [v for each in distributions_of(model) for v in each.local])
 
 
 def _local_layers(model: Any) -> list[Any]:
@@ -86,6 +92,8 @@ def _build_alike(optimizer: Any, model: Any, members: ProcessSet) -> None:
 
 def _state_of(optimizer: Any, local: Sequence[Any]) -> list[Any]:
     """Keras names a slot after the variable that it belongs to, and keeps no other link."""
+    own = set(map(identity, local))  # It may list the framework's variables, which lack the name.
+    local = [*local, *(v for v in _internals.built_variables(optimizer) if identity(v) in own)]
     prefixes = tuple(f"{name_of(each).replace('/', '_').replace(':', '_')}_" for each in local)
     return [variable for variable in optimizer.variables if not variable.name.startswith(prefixes)]
 

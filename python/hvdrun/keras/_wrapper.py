@@ -96,6 +96,7 @@ def _distribution_for(optimizer: Any) -> Distribution | None:
 
 def _reducing_apply(original: Callable[..., None]) -> Any:
     @_backend.plain
+    @_backend.outside_graphs
     @functools.wraps(original)
     def apply(self: Any, grads: Sequence[Any], trainable_variables: Any = None) -> None:
         distribution = _distribution_for(self)
@@ -133,6 +134,7 @@ def _reducing_apply(original: Callable[..., None]) -> Any:
 def _reducing_stateless_apply(original: Callable[..., Any]) -> Any:
     """Unlike other optimizers, a LossScaleOptimizer does not go through `apply` here."""
 
+    @_backend.outside_graphs
     @functools.wraps(original)
     def stateless_apply(
         self: Any, optimizer_variables: Any, grads: Sequence[Any], trainable_variables: Any

@@ -14,6 +14,7 @@ from hvdrun.common.operation import ALLREDUCE, Operation, Sum
 from hvdrun.keras import _backend, _resume
 from hvdrun.keras._epoch import Epoch
 from hvdrun.keras._fit import FitCallback, Logs
+from hvdrun.keras._torch_buffers import buffers_of
 
 __all__ = [
     "CommitStateCallback",
@@ -41,6 +42,9 @@ _SHARED_AGAIN = (
 
 class KerasState(ModelState):
     """Keeps a model, its optimizer and any other values: `KerasState(model, epoch=0, batch=0)`."""
+
+    def _shared_variables(self) -> list[Any]:
+        return [*super()._shared_variables(), *buffers_of(self.model)]
 
 
 class _StateCallback(FitCallback):

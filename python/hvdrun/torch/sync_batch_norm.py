@@ -9,7 +9,7 @@ import torch
 from torch.autograd.function import once_differentiable
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from hvdrun.common import job
+from hvdrun.common import job, train_step
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.operation import ALLGATHER, ALLREDUCE, Operation, Sum
 from hvdrun.torch import functions, transfer
@@ -124,6 +124,7 @@ class _Normalize(torch.autograd.Function):
         count: torch.Tensor,
     ) -> torch.Tensor:
         scale = inverse_std if weight is None else inverse_std * weight
+        ctx.rows = train_step.own_weight()
         ctx.save_for_backward(input, mean, inverse_std, scale, count)
         output = (input - _per_channel(mean, input)).mul_(_per_channel(scale, input))
         if bias is not None:
@@ -140,7 +141,8 @@ class _Normalize(torch.autograd.Function):
         grad_weight = (grad * normal).sum(_batch_dims(input))
         grad_input = None
         if ctx.needs_input_grad[0]:
-            sums = torch.stack([grad_bias, grad_weight])
+            sums = torch.stack([grad_bias, grad_weight]) * ctx.rows
+            count = count * ctx.rows
             shift, slope = transfer.run(Operation(ALLREDUCE, reduction=Sum), [sums])[0] / count
             grad_input = grad - _per_channel(shift, input) - normal * _per_channel(slope, input)
             grad_input *= _per_channel(scale, input)

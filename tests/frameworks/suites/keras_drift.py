@@ -9,6 +9,7 @@ from keras.optimizers import SGD
 from tests.frameworks.suites.keras_models import (
     EAGER,
     ON_JAX,
+    ON_TORCH,
     XLA,
     assert_same_everywhere,
     batches,
@@ -68,13 +69,18 @@ def case_a_loop_of_the_users_is_checked():
 
         def step():
             state[:] = jax.block_until_ready(compiled(state[1], grads, state[0]))
+    elif ON_TORCH:
+        import torch
+
+        step = torch.compile(lambda: optimizer.apply(grads), backend="eager")
     else:
         import tensorflow as tf
 
         step = tf.function(lambda: optimizer.apply(grads), jit_compile=True)
-    with pytest.raises(Exception, match=r"ReplicaDriftError: .* forgotten on rank"):
+    with pytest.raises(Exception, match="forgotten on rank") as raised:
         for _ in range(40):
             step()
+    assert "ReplicaDriftError: " in raised.exconly()
     if ON_JAX:
         clear_failure()
 

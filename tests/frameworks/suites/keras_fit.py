@@ -106,8 +106,10 @@ def case_an_optimizer_can_be_the_template_of_several_or_be_copied():
     optimizers = [hvd.DistributedOptimizer(template, op=op) for op in (hvd.Sum, hvd.Average)]
     optimizers.append(copy.deepcopy(hvd.DistributedOptimizer(SGD(1.0), op=hvd.Sum)))
     for optimizer, step in zip(optimizers, (hvd.size(), 1, hvd.size()), strict=True):
-        weight = keras.Variable([1.0], name="kept")
-        assert values_after_a_step(optimizer, [-keras.ops.ones(1)], [weight]) == [1 + step]
+        # On PyTorch, Keras fails unless some variable is decayed.
+        weights = [keras.Variable([1.0], name="kept"), keras.Variable([0.0])]
+        after = values_after_a_step(optimizer, [-keras.ops.ones(1)] * 2, weights)
+        assert after == [1 + step, step]
 
 
 def case_adasum_merges_the_updates_of_the_ranks():
@@ -124,7 +126,9 @@ def case_adasum_merges_the_updates_of_the_ranks():
         before = alone.get_weights()
         alone.train_on_batch(*batch)
         pairs = zip(before, alone.get_weights(), strict=True)
-        alone.set_weights([old + hvd.allreduce(new - old, op=hvd.Adasum) for old, new in pairs])
+        alone.set_weights(
+            [old + np.asarray(hvd.allreduce(new - old, op=hvd.Adasum)) for old, new in pairs]
+        )
     for is_scaled, options in [(False, EAGER), (True, XLA)]:
         model = make_model(hvd.DistributedOptimizer(sgd(is_scaled), op=hvd.Adasum), **options)
         fit(model, own)
@@ -246,7 +250,7 @@ def case_a_saved_model_loads_with_or_without_hvdrun():
     checkpoint.filepath = str(path)
     fit(model, shard(WHOLE), callbacks=[checkpoint])
     plain = keras.saving.load_model(path)
-    assert type(plain.optimizer) is SGD
+    assert type(plain.optimizer) is type(SGD())
 
     loaded, wrapped_again = hvd.load_model(path), hvd.load_model(path)
     hvd.DistributedOptimizer(wrapped_again.optimizer, op=hvd.Sum)

@@ -1,13 +1,27 @@
 """Small Keras models, data that is shared out among the ranks, and comparisons with one process."""
 
+import os
+
 import horovod.keras as hvd
 import keras
 import numpy as np
 
 ON_JAX = keras.backend.backend() == "jax"
+ON_TORCH = keras.backend.backend() == "torch"
 EAGER = {"run_eagerly": True, "jit_compile": False}
 XLA = {"jit_compile": True}
-MODES = [EAGER, XLA] if ON_JAX else [EAGER, XLA, {"jit_compile": False}]
+MODES = [EAGER, XLA] if ON_JAX or ON_TORCH else [EAGER, XLA, {"jit_compile": False}]
+
+if ON_TORCH:
+    import torch
+
+    # Compiling takes seconds for each model, so a job asks for it by naming a back end.
+    if compiler := os.environ.get("SUITE_TORCH_COMPILER"):
+        torch.compiler.set_default_backend(compiler)
+        torch.compiler.config.recompile_limit = 1000
+        torch.compiler.config.accumulated_recompile_limit = 1000
+    else:
+        XLA = MODES[1] = {"jit_compile": False}
 
 
 def make_model(optimizer, seed=0, is_lazy=False, **options):

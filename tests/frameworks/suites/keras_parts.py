@@ -76,7 +76,7 @@ def case_a_broadcast_reaches_a_normalisation_and_each_new_model():
         model = keras.Sequential([keras.Input([3]), normalisation, keras.layers.Dense(1)])
         model.compile(hvd.DistributedOptimizer(SGD()), "mse", **EAGER)
         fit(model, shard(whole), callbacks=[callback])
-        assert_same_everywhere(np.ravel(model(whole[0][0])))
+        assert_same_everywhere(keras.ops.convert_to_numpy(model(whole[0][0])).ravel())
 
 
 def case_one_rank_may_restore_its_best_weights():
