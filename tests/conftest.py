@@ -26,6 +26,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--trainers", type=Path, help="an environment with transformers, accelerate and lightning"
     )
+    parser.addoption("--lightning-1", type=Path, help="a folder with pytorch-lightning 1.9.5")
     parser.addoption(
         "--other-mpi",
         type=Path,

@@ -23,6 +23,7 @@ full = pytest.mark.full
         pytest.param("tensorflow_sampler", "tensorflow", marks=full),
         pytest.param("keras", "tensorflow", marks=full),
         ("keras", "jax"),
+        pytest.param("keras", "torch", marks=full),
     ],
 )
 def test_the_weights_are_those_of_an_undisturbed_run(job, program, backend):

@@ -13,6 +13,8 @@ full = pytest.mark.full
     ("backend", "data"),
     [
         ("jax", "unshuffled"),
+        ("torch", "loader"),
+        pytest.param("torch", "shuffled", marks=full),
         pytest.param("tensorflow", "unshuffled", marks=full),
         pytest.param("tensorflow", "sampler", marks=full),
         pytest.param("jax", "shuffled", marks=full),

@@ -54,6 +54,95 @@ def test_names_that_other_software_uses(tmp_path, env):
     run(command, env)
 
 
+def test_the_helpers_of_common_util(tmp_path, env):
+    command = script(
+        tmp_path,
+        """
+        from horovod.common import util
+
+        assert util.split_list(list("abcdefg"), 3) == [["a", "b", "c"], ["d", "e"], ["f", "g"]]
+        for length in range(9):
+            for count in range(1, 6):
+                expected = [part.tolist() for part in np.array_split(range(length), count)]
+                assert util.split_list(l=list(range(length)), n=count) == expected
+        with pytest.raises(ValueError, match="into 0 parts"):
+            util.split_list([1], 0)
+
+        versions = ["2.5.9", "2.6.0rc1", "2.6", "2.6.0+cpu", "2.10.0.dev1"]
+        found = [util.is_version_greater_equal_than(ver=each, target="2.6.0") for each in versions]
+        assert found == [False, False, True, True, True]
+        for arguments in [("2.6.0", "2.6"), (2.6, "2.6.0"), ("new", "2.6.0")]:
+            with pytest.raises(ValueError):
+                util.is_version_greater_equal_than(*arguments)
+
+        for name in ("gloo_built", "mpi_built"):
+            assert getattr(util, name)(verbose=False) == getattr(hvd, name)()
+        assert util.extension_available("numpy") is True
+        assert util.extension_available("mxnet") is util.gpu_available("mxnet") is False
+        """,
+    )
+    run(command, env)
+
+
+def test_the_helpers_ask_a_child_process_and_leave_the_rank_alone(tmp_path, env):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch" / "__init__.py").write_text("print('1'); raise OSError('broken')")
+    check = f"""
+import sys
+from horovod.common import util
+sys.path.insert(0, {str(tmp_path)!r})
+assert util.extension_available("torch", verbose=True) is False
+del sys.path[0]
+built = util.gloo_built(), util.mpi_built(), util.nccl_built()
+has_gpu = util.gpu_available("torch")
+assert util.extension_available("numpy") and not {{"torch", "hvdrun._core"}} & set(sys.modules)
+
+import horovod.torch as hvd, torch
+hvd.init()
+assert built == (hvd.gloo_built(), hvd.mpi_built(), hvd.nccl_built())
+assert has_gpu is torch.cuda.is_available()
+assert util.extension_available("torch")
+hvd.barrier()
+"""
+    job = run_job([sys.executable, "-c", check], Layout("local", (1,)), env)
+    assert_ok(job)
+    assert "can be imported: False" in job.stdout and "OSError: broken" in job.stderr
+
+
+def test_every_call_before_init_has_horovods_words(tmp_path, env):
+    command = script(
+        tmp_path,
+        """
+        import inspect
+        import horovod.torch
+        import torch
+
+        words = r"^Horovod has not been initialized; use hvd\\.init\\(\\)\\.$"
+        queries = "rank size local_rank local_size cross_rank cross_size is_homogeneous"
+        for name in [*queries.split(), "mpi_threads_supported", "stop_timeline"]:
+            with pytest.raises(ValueError, match=words):
+                getattr(hvd, name)()
+
+        def check_collectives(module, one):
+            given = dict(tensor=one, tensors=[one], root_rank=0, dest=0, source=0)
+            functions = [f for f in vars(module).values() if inspect.ismethod(f)]
+            assert len(functions) > 25
+            for function in [*functions, module.barrier, module.join]:
+                names = inspect.signature(function).parameters
+                with pytest.raises(module.HorovodInternalError, match=words):
+                    function(**{name: given[name] for name in names if name in given})
+            with pytest.raises(module.HorovodInternalError, match=words):
+                module.allgather_object(1)
+
+        check_collectives(hvd, np.ones(1))
+        hvd.init()
+        hvd.shutdown()
+        check_collectives(horovod.torch, torch.ones(1))
+        """,
+    )
+    run(command, env)
+
+
 def test_torch_signatures(tmp_path, env):
     command = script(
         tmp_path,

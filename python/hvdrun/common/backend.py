@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
-from hvdrun.common import handles
+from hvdrun.common import handles, job
 from hvdrun.common.handles import Pending
 from hvdrun.common.operation import RECV, SEND, Operation
 
@@ -61,7 +61,12 @@ class Functions(Generic[T]):
     """The base of a family of functions, whose bound methods a framework's module exports."""
 
     def __init__(self, backend: Backend[T]) -> None:
-        self.backend = backend
+        self._backend = backend
+
+    @property
+    def backend(self) -> Backend[T]:
+        job.require_for_collective()
+        return self._backend
 
     def _start_single(self, operation: Operation, tensor: T, in_place: bool = False) -> int:
         request, finish = self.backend.start(operation, (tensor,), in_place)

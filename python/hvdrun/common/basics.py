@@ -196,10 +196,12 @@ def start_timeline(file_path: str | os.PathLike[str], mark_cycles: bool = False)
 
 def stop_timeline() -> None:
     """Ends the recording. The file is complete when this returns."""
+    job.current()
     _core.stop_timeline()
 
 
 def _get_process_set_ids_and_ranks() -> dict[int, list[int]]:
+    job.current()
     return _process_sets.ids_and_ranks()
 
 

@@ -5,6 +5,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hvdrun import _core
+from hvdrun.common.exceptions import HorovodInternalError
+
+#: Horovod's words, which other projects match.
+NOT_INITIALIZED = "Horovod has not been initialized; use hvd.init()."
 
 
 class Job(NamedTuple):
@@ -61,8 +65,13 @@ def is_loaded() -> bool:
 
 def current() -> Job:
     if _current is None:
-        raise ValueError("hvdrun has not been initialized: call hvd.init() first")
+        raise ValueError(NOT_INITIALIZED)
     return _current
+
+
+def require_for_collective() -> None:
+    if _current is None:
+        raise HorovodInternalError(NOT_INITIALIZED)
 
 
 def call_aborted() -> bool:

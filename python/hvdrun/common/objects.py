@@ -46,5 +46,6 @@ def allgather_object(
 
 def start_object_allgather(obj: Any, name: str | None, process_set: ProcessSet) -> Pending:
     """Submits this member's part of `allgather_object`."""
+    job.require_for_collective()
     payload = np.frombuffer(signed_pickles.dumps(obj), np.uint8)
     return arrays.start(Operation(ALLGATHER, name, process_set.process_set_id), [payload], False)

@@ -6,8 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from hvdrun.common import basics, xla
-from hvdrun.common.exceptions import HorovodInternalError
+from hvdrun.common import job, xla
 from hvdrun.common.operation import (
     ALLGATHER,
     ALLREDUCE,
@@ -154,8 +153,7 @@ def broadcast_parameters(
 
 
 def _call(operation: Operation, process_set: ProcessSet) -> Call:
-    if not basics.is_initialized():
-        raise HorovodInternalError("hvdrun has not been initialized: call hvd.init() first")
+    job.require_for_collective()
     members, position = process_set.size(), process_set.rank()
     if members is None or position is None:
         raise ValueError(f"{process_set} is not registered")

@@ -46,5 +46,7 @@ def buffers_of(model: Any, local: Iterable[Any] = ()) -> list[Buffer]:
             weights, module = set(map(_backend.identity, layer.trainable_weights)), layer.module
             if not (weights and weights <= own):
                 saved = module.state_dict()
-                found += [Buffer(module, name) for name, _ in module.named_buffers() if name in saved]
+                found += [
+                    Buffer(module, name) for name, _ in module.named_buffers() if name in saved
+                ]
     return found

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from hvdrun.common import xla
+from hvdrun.common import job, xla
 from hvdrun.common.operation import ALLREDUCE, BROADCAST, REDUCESCATTER, Operation
 from hvdrun.tensorflow import _internals, _library, _stablehlo
 from hvdrun.tensorflow._buffers import Buffers
@@ -38,6 +38,8 @@ def run(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome:
 
 
 def _eager(call: Call, tensors: Sequence[tf.Tensor]) -> Outcome:
+    if not job.is_loaded():
+        raise tf.errors.FailedPreconditionError(None, None, job.NOT_INITIALIZED)
     spec = _eager_spec(call.operation, call.splits is not None)
     op = _library.ops.hvdrun_collective
     # TensorFlow would move even a CPU tensor to the GPU, if the op had a kernel there.

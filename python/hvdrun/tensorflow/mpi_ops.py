@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from hvdrun.common import basics as _basics
+from hvdrun.common import job as _job
 from hvdrun.common.basics import *
 from hvdrun.common.operation import ALLGATHER, ALLTOALL, BROADCAST, JOIN, Operation
 from hvdrun.common.process_sets import ProcessSet, global_process_set
@@ -146,8 +147,7 @@ def local_size_op(name: str | None = None) -> tf.Tensor:
 def _fact(process_set_id: int, index: int, name: str | None) -> tf.Tensor:
     if tf.compat.v1.executing_eagerly_outside_functions():
         if not _basics.is_initialized():
-            message = "hvdrun has not been initialized: call hvd.init() first"
-            raise tf.errors.FailedPreconditionError(None, None, message)
+            raise tf.errors.FailedPreconditionError(None, None, _job.NOT_INITIALIZED)
         if _state.current_facts(process_set_id)[_state.SET_SIZE] == 0:
             message = f"hvdrun: there is no process set {process_set_id}"
             raise tf.errors.InvalidArgumentError(None, None, message)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
+from hvdrun.common import job
 from hvdrun.common.operation import ALLGATHER, Average, Operation, Sum
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.torch.transfer import Transfer
@@ -13,6 +14,7 @@ def sparse_allreduce_async(
     tensor: torch.Tensor, name: str | None, op: int, process_set: ProcessSet = global_process_set
 ) -> Callable[[], torch.Tensor]:
     """Starts to sum or average a COO tensor. Call what it returns for the uncoalesced result."""
+    job.require_for_collective()
     check_reduction(op)
     if not tensor.is_sparse:
         raise ValueError(f"expected a sparse COO tensor, not one with layout {tensor.layout}")

@@ -133,6 +133,25 @@ def indexed(model, state, options):
     model.fit(rows, rows[:, :1], batch_size=1, epochs=state.epoch + 1, shuffle=False, **options)
 
 
+def loader(order):
+    """On PyTorch. `order` gives the loader's options, or is None for the state's sampler."""
+
+    def fit(model, state, options):
+        import torch
+
+        rows = torch.tensor(ROWS if order is None else own_rows())
+        data = torch.utils.data.TensorDataset(rows, rows[:, :1])
+        if order is None:
+            record = lambda batch, logs: state.sampler.record_batch(batch, 1)  # noqa: E731
+            first = keras.callbacks.LambdaCallback(on_train_batch_end=record)
+            options["callbacks"] = [first, *options["callbacks"]]
+        batches = torch.utils.data.DataLoader(data, **order or {"sampler": state.sampler})
+        # As in Horovod's examples, Keras counts the epochs of each call from 0.
+        model.fit(batches, **options | {"initial_epoch": 0, "epochs": EPOCHS - state.epoch})
+
+    return fit
+
+
 def go_on_with_the_same_ranks():
     assert counts_after(arrays, every=2) == ONCE
     assert counts_after(arrays, width=2) == ONCE
@@ -152,6 +171,10 @@ hvd.init()
 if sys.argv[1] == "unshuffled":
     go_on_with_the_same_ranks()
     assert counts_after(unshuffled, kills=True) == ONCE
+elif sys.argv[1] == "loader":
+    go_on_with_the_same_ranks()
+    assert counts_after(loader({"shuffle": True}), width=2) == ONCE
+    assert counts_after(loader(None), kills=True, sampler=hvd.elastic.ElasticSampler(ROWS)) == ONCE
 elif sys.argv[1] == "sampler":
     assert counts_after(indexed, kills=True, sampler=hvd.elastic.ElasticSampler(ROWS)) == ONCE
 else:

@@ -29,7 +29,18 @@ from tests.frameworks.suites.keras_models import (
 
 WHOLE = batches(7, 6, 1)
 # Keras replaces all but the last by classes of its own for PyTorch.
-KINDS = ["Adadelta", "Adagrad", "Adam", "Adamax", "AdamW", "Lion", "Nadam", "RMSprop", "SGD", "Lamb"]
+KINDS = [
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "Adamax",
+    "AdamW",
+    "Lion",
+    "Nadam",
+    "RMSprop",
+    "SGD",
+    "Lamb",
+]
 
 
 def broadcast():

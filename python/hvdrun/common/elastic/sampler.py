@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 
-from hvdrun.common import basics
+from hvdrun.common import basics, job
 
 
 @dataclass
@@ -64,7 +64,7 @@ class ElasticSampler:
         if basics.is_initialized():
             self.num_replicas, self.rank = basics.size(), basics.rank()
         elif not hasattr(self, "rank"):
-            raise ValueError("call hvd.init() before making an ElasticSampler")
+            raise ValueError(job.NOT_INITIALIZED)
         self.remaining_indices = self._epochs_order()[self.processed_num :]
         self.num_samples = -(-len(self.remaining_indices) // self.num_replicas)
         self.total_size = self.num_samples * self.num_replicas

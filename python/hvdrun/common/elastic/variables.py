@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hvdrun.common import arrays
+from hvdrun.common import arrays, job
 from hvdrun.common.elastic.state import ObjectState
 from hvdrun.common.layers import renew_normalizations
 from hvdrun.common.operation import BROADCAST, Operation
@@ -30,6 +30,7 @@ class VariableState(ObjectState):
         super().restore()
 
     def sync(self) -> None:
+        job.require_for_collective()
         if variables := self._shared_variables():
             operation = Operation(BROADCAST, "elastic.variables", peer=0)
             values = arrays.run(operation, self._read(variables), in_place=True)
