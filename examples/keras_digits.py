@@ -1,4 +1,4 @@
-"""Trains a convolutional digit classifier with Keras's `fit` under XLA, on TensorFlow or JAX.
+"""Trains a convolutional digit classifier with Keras's `fit`, compiled, on any back end.
 
 hvdrun -np 2 python examples/keras_digits.py
 """
@@ -17,11 +17,20 @@ def pick_tensorflow_gpu() -> None:
         tf.config.experimental.set_memory_growth(gpu, True)  # Ranks may have to share it.
 
 
+def pick_torch_gpu() -> None:
+    import torch
+
+    if count := torch.cuda.device_count():
+        torch.cuda.set_device(hvd.local_rank() % count)
+
+
 def main() -> None:
     args = digits.parse_arguments(__doc__)
     hvd.init()
     if keras.backend.backend() == "tensorflow":  # On JAX, each rank has its GPU already.
         pick_tensorflow_gpu()
+    elif keras.backend.backend() == "torch":
+        pick_torch_gpu()
     train, test = digits.load(hvd.rank(), hvd.size(), args.batch_size)
 
     keras.utils.set_random_seed(hvd.rank())

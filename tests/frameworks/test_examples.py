@@ -19,6 +19,7 @@ from tests.support.jobs import ROOT, Layout, job_env, run_job
         pytest.param("keras", {}, id="keras"),
         pytest.param("jax", {}, id="jax"),
         pytest.param("keras", {"KERAS_BACKEND": "jax"}, id="keras-on-jax", marks=pytest.mark.full),
+        pytest.param("keras", {"KERAS_BACKEND": "torch"}, id="keras-torch", marks=pytest.mark.full),
     ],
 )
 def test_all_ranks_learn_the_same_weights_with_or_without_xla(

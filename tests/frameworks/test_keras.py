@@ -12,8 +12,13 @@ from tests.support.jobs import Layout, across, job_env, local, run_job
 BOTH = ["keras_callbacks", "keras_uneven", "keras_drift", "keras_habits", "keras_parts"]
 MODULES = {"tensorflow": [*BOTH, "keras_on_tensorflow", "keras_own_steps"], "jax": BOTH}
 MODULES["torch"] = [*BOTH, "keras_fit", "keras_on_torch"]
-# Elsewhere only one case uses torch.compile. A job for each module keeps within the deadline.
-COMPILED = [suite("torch", [name], SUITE_TORCH_COMPILER="aot_eager") for name in MODULES["torch"]]
+# Elsewhere only one case uses torch.compile. Each module is a job, to keep within the deadline,
+# which the many models of keras_habits would outlast.
+COMPILED = [
+    suite("torch", [name], SUITE_TORCH_COMPILER="aot_eager")
+    for name in MODULES["torch"]
+    if name != "keras_habits"
+]
 
 
 def cases(*more):

@@ -98,7 +98,7 @@ class _Fit(keras.callbacks.Callback):
         function, lockstep = self._function, self._lockstep
         assert function is not None
         if _backend.NAME == "torch":
-            states = [getattr(callback, "state", None) for callback in self._callbacks]
+            states: list[Any] = [getattr(callback, "state", None) for callback in self._callbacks]
             done = next((state.epoch for state in states if hasattr(state, "epoch")), number)
             data = _torch_loaders.begin_epoch(data, done)
         epoch = Epoch(number, data, function.executor, self._trained.steps_per_execution)

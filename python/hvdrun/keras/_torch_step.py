@@ -74,14 +74,14 @@ class Step:
         job.current()  # It raises if init() has not been called.
         pairs = enumerate(zip(grads, variables, strict=True))
         own = {i: _dense(grad, variable) for i, (grad, variable) in pairs if grad is not None}
-        is_member = self._members.included() is not False
+        is_member, size = self._members.included() is not False, self._members.size() or 1
         shared = [i for i, v in enumerate(variables) if identity(v) not in self._local]
         self._shared = [variables[i] for i in shared]
         scaled = range(len(variables)) if self._settings.scale_local_gradients else shared
         if is_member:
             total = self._meet(rows, not own.keys() >= set(shared), checks_drift)
             if rows is not None and total.rows and self._settings.op == Average:
-                own = _scaled(own, scaled, rows * self._members.size() / total.rows)
+                own = _scaled(own, scaled, rows * size / total.rows)
         sums = self._passes.add(own, variables)
         if sums is None:
             skip()
@@ -89,7 +89,7 @@ class Step:
         if is_member:
             if total.lacks_gradients or self._settings.passes > 1:
                 sums |= self._zeros_where_others_have_some(sums, shared, variables)
-            sums = _scaled(sums, set(scaled) - set(shared), 1 / self._members.size())
+            sums = _scaled(sums, set(scaled) - set(shared), 1 / size)
             sums |= self._reduce({i: sums[i] for i in shared if i in sums})
         apply([sums.get(i) for i in range(len(variables))])
 
@@ -119,7 +119,8 @@ class Step:
         return {i: torch.zeros_like(variables[i].value) for i in lacking}
 
     def _reduce(self, own: _Gradients) -> _Gradients:
-        settings, reduced = self._settings, {}
+        settings = self._settings
+        reduced: _Gradients = {}
         for number, device in enumerate(dict.fromkeys(grad.device for grad in own.values())):
             group = {i: grad for i, grad in own.items() if grad.device == device}
             results = hvd.grouped_allreduce(

@@ -27,9 +27,11 @@ class _Entry(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name} ({self.dtype}, shape {self.shape})"
 
-    def kind(self) -> tuple[Any, ...]:
-        """All but the numbers in the name, and the layers around the variable's own."""
-        return re.sub(r"_?\d+", "", self.name).split("/")[-2:], self.shape, self.dtype
+    def resembles(self, other: "_Entry") -> bool:
+        """Ignores the numbers in the names, and the outer layers, which loading may change."""
+        paths = [re.sub(r"_?\d+", "", each.name).split("/")[::-1][:2] for each in (self, other)]
+        is_named_alike = all(a == b for a, b in zip(*paths, strict=False))
+        return is_named_alike and (self.shape, self.dtype) == (other.shape, other.dtype)
 
 
 class ListCheck:
@@ -59,7 +61,7 @@ class ListCheck:
                 on_both = alive[first] & alive[rank]
                 for one, other in zip(expected, entries, strict=True):
                     # Two names are one variable only if the ranks have numbered it differently.
-                    if one != other and (one.kind() != other.kind() or {one, other} <= on_both):
+                    if one != other and (not one.resembles(other) or {one, other} <= on_both):
                         raise ValueError(
                             f"the gradient of {one} on rank {first} would be reduced with that of "
                             f"{other} on rank {rank}\n  {_ADVICE}."
