@@ -14,6 +14,7 @@ full = pytest.mark.full
     [
         ("jax", "unshuffled"),
         ("torch", "loader"),
+        pytest.param("torch", "unshuffled", marks=full),
         pytest.param("torch", "shuffled", marks=full),
         pytest.param("tensorflow", "unshuffled", marks=full),
         pytest.param("tensorflow", "sampler", marks=full),

@@ -37,7 +37,8 @@ def combine(model: Any, logs: Mapping[str, Any]) -> tuple[dict[str, Any], float]
             share = 1 if is_sum else weight / (total or len(reports))
             parts[i] = share * value.astype(np.float64)
         sums = arrays.run(Operation(ALLREDUCE, "keras.metrics.state", reduction=Sum), parts)
-        if logs:
+        # Under Keras's own DistributedDataParallel, the results are those of all ranks already.
+        if logs and getattr(model, "ddp_model", None) is None:
             logs = _with_results_of(model, logs, own, sums)
     return average(logs, lambda _: weight), weight
 

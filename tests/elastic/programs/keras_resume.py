@@ -172,7 +172,6 @@ if sys.argv[1] == "unshuffled":
     go_on_with_the_same_ranks()
     assert counts_after(unshuffled, kills=True) == ONCE
 elif sys.argv[1] == "loader":
-    go_on_with_the_same_ranks()
     assert counts_after(loader({"shuffle": True}), width=2) == ONCE
     assert counts_after(loader(None), kills=True, sampler=hvd.elastic.ElasticSampler(ROWS)) == ONCE
 elif sys.argv[1] == "sampler":

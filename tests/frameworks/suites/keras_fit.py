@@ -182,7 +182,7 @@ def case_gradients_accumulate_over_passes():
 def case_embeddings_with_lengths_that_differ_by_rank():
     """On TensorFlow their gradients are sparse. The last batch is short, and one rank has more."""
     size, rank = hvd.size(), hvd.rank()
-    for jit_compile in (False, True):
+    for jit_compile in (False, XLA["jit_compile"]):
         layer = keras.layers.Embedding(size, 1, embeddings_initializer="zeros")
         model = keras.Sequential([keras.Input([None], dtype="int32"), layer])
         optimizer = hvd.DistributedOptimizer(SGD(1.0))

@@ -170,6 +170,19 @@ def case_a_train_step_with_two_optimizers_and_uneven_data():
     assert_close(flat(model.weights), flat(alone.weights))
 
 
+def case_a_layer_that_is_built_after_the_broadcast_raises():
+    model = Adversaries(0, hvd.DistributedOptimizer)
+    start = keras.initializers.Constant(1 + hvd.rank())
+    model.critic = keras.Sequential([keras.layers.Dense(1, kernel_initializer=start)])
+    model.call = model.generator.call
+    model.train_step = lambda data: {
+        "loss": step(model, model.critic, model.optimizers[0], model.critic(data[0]).mean()) or 0
+    }
+    model.compile(**EAGER)
+    with pytest.raises(hvd.ReplicaDriftError, match="kernel"):
+        fit(model, shard(batches(6, 6)), callbacks=broadcast())
+
+
 def case_a_loop_of_the_users_whose_layers_are_numbered_differently():
     def trained(optimizer, data, number):
         keras.utils.set_random_seed(0)
@@ -299,7 +312,10 @@ def case_keras_does_not_reduce_again_through_torch_distributed():
     try:
         callbacks = [hvd.callbacks.MetricAverageCallback()]
         model, history = trained(hvd.DistributedOptimizer(Adam(0.05)), shard(WHOLE), callbacks)
+        _, under_ddp = trained(Adam(0.05), shard(batches(6, 6)), callbacks)
     finally:
         torch.distributed.destroy_process_group()
     assert_same_training(model, alone)
     assert_close(list(history.values()), list(expected.values()))
+    _, expected = trained(Adam(0.05), batches(6, 6), [])
+    assert_close(list(under_ddp.values()), list(expected.values()))
