@@ -26,6 +26,7 @@ class Job(NamedTuple):
 
 # Plain Python values, so that compilers trace through rank() and forked children can call it.
 _current: Job | None = None
+_rank_pid: int | None = None
 _listeners: list[Callable[[int | None], None]] = []
 _shutdown_listeners: list[Callable[[], None]] = []
 
@@ -47,8 +48,9 @@ def read_property(name: str) -> int:
 
 
 def load() -> None:
-    global _current
+    global _current, _rank_pid
     _copy_rank_mark()
+    _rank_pid = os.getpid()
     _current = Job(*(read_property(field) for field in Job._fields))
 
 
@@ -70,7 +72,8 @@ def current() -> Job:
 
 
 def require_for_collective() -> None:
-    if _current is None:
+    """In a forked child it leaves the error to the runtime, since init() would not help there."""
+    if _current is None and _rank_pid in (None, os.getpid()):
         raise HorovodInternalError(NOT_INITIALIZED)
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from hvdrun.common import job, xla
+from hvdrun.common.exceptions import HorovodInternalError
 from hvdrun.common.operation import (
     ALLGATHER,
     ALLREDUCE,
@@ -153,7 +154,8 @@ def broadcast_parameters(
 
 
 def _call(operation: Operation, process_set: ProcessSet) -> Call:
-    job.require_for_collective()
+    if not job.is_loaded():
+        raise HorovodInternalError(job.NOT_INITIALIZED)
     members, position = process_set.size(), process_set.rank()
     if members is None or position is None:
         raise ValueError(f"{process_set} is not registered")
