@@ -5,6 +5,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hvdrun import _core
+from hvdrun.common.exceptions import HorovodInternalError
+
+#: Horovod's words, which other projects match.
+NOT_INITIALIZED = "Horovod has not been initialized; use hvd.init()."
 
 
 class Job(NamedTuple):
@@ -22,6 +26,7 @@ class Job(NamedTuple):
 
 # Plain Python values, so that compilers trace through rank() and forked children can call it.
 _current: Job | None = None
+_rank_pid: int | None = None
 _listeners: list[Callable[[int | None], None]] = []
 _shutdown_listeners: list[Callable[[], None]] = []
 
@@ -43,8 +48,9 @@ def read_property(name: str) -> int:
 
 
 def load() -> None:
-    global _current
+    global _current, _rank_pid
     _copy_rank_mark()
+    _rank_pid = os.getpid()
     _current = Job(*(read_property(field) for field in Job._fields))
 
 
@@ -61,8 +67,14 @@ def is_loaded() -> bool:
 
 def current() -> Job:
     if _current is None:
-        raise ValueError("hvdrun has not been initialized: call hvd.init() first")
+        raise ValueError(NOT_INITIALIZED)
     return _current
+
+
+def require_for_collective() -> None:
+    """In a forked child it leaves the error to the runtime, since init() would not help there."""
+    if _current is None and _rank_pid in (None, os.getpid()):
+        raise HorovodInternalError(NOT_INITIALIZED)
 
 
 def call_aborted() -> bool:

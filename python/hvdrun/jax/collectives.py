@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from hvdrun.common import basics, xla
+from hvdrun.common import job, xla
 from hvdrun.common.exceptions import HorovodInternalError
 from hvdrun.common.operation import (
     ALLGATHER,
@@ -154,8 +154,8 @@ def broadcast_parameters(
 
 
 def _call(operation: Operation, process_set: ProcessSet) -> Call:
-    if not basics.is_initialized():
-        raise HorovodInternalError("hvdrun has not been initialized: call hvd.init() first")
+    if not job.is_loaded():
+        raise HorovodInternalError(job.NOT_INITIALIZED)
     members, position = process_set.size(), process_set.rank()
     if members is None or position is None:
         raise ValueError(f"{process_set} is not registered")
