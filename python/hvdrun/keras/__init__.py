@@ -6,6 +6,7 @@ from typing import Any
 from hvdrun.common.basics import *
 from hvdrun.common.exceptions import ReplicaDriftError
 from hvdrun.common.layers import variables_of
+from hvdrun.common.objects import broadcast_object
 from hvdrun.common.operation import Average, Sum
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _wrapper, callbacks, elastic
@@ -13,8 +14,10 @@ from hvdrun.keras._settings import Settings as _Settings
 from hvdrun.keras.functions import (
     Compression,
     allgather,
+    barrier,
     broadcast,
     broadcast_global_variables,
+    join,
     load_model,
     reduce_value,
     reducescatter,

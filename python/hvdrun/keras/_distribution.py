@@ -5,8 +5,6 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import keras
-
 from hvdrun.common import drift, train_step
 from hvdrun.keras import _backend, _internals
 from hvdrun.keras._backend import identity
@@ -109,7 +107,7 @@ def optimizers_of(model: Any) -> list[Any]:
     for value in [getattr(model, "optimizer", None), *vars(model).values()]:
         values = list(value.values()) if isinstance(value, dict) else value
         for each in values if isinstance(values, list | tuple) else [value]:
-            if isinstance(each, keras.optimizers.Optimizer) and each not in found:
+            if _internals.is_optimizer(each) and each not in found:
                 found.append(each)
     inside = [inner for optimizer in found for inner in _inner_optimizers(optimizer)]
     return [optimizer for optimizer in found if optimizer not in inside]
@@ -120,6 +118,6 @@ def distributions_of(model: Any) -> list[Distribution]:
 
 
 def _inner_optimizers(optimizer: Any) -> list[Any]:
-    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+    if _internals.is_loss_scaler(optimizer):
         return [optimizer.inner_optimizer]
     return list(getattr(optimizer, "optimizers", ()))

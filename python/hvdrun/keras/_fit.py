@@ -13,6 +13,7 @@ from typing import Any
 import keras
 
 from hvdrun.keras import _internals
+from hvdrun.keras._callback import Callback
 from hvdrun.keras._distribution import distributions_of
 from hvdrun.keras._epoch import Epoch
 from hvdrun.keras._lockstep import Lockstep
@@ -22,7 +23,7 @@ Logs = dict[str, Any] | None
 _LogsFilter = Callable[[Any, Callable[[], Any]], Any]
 
 
-class FitCallback(keras.callbacks.Callback):
+class FitCallback(Callback):
     """A callback with more hooks than Keras has. They are not called in a loop of the user's."""
 
     #: The epoch that `fit` is in, from the start of its data until the next.
@@ -51,7 +52,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-class _Fit(keras.callbacks.Callback):
+class _Fit(Callback):
     """One call of `fit`. It is listed after the user's callbacks."""
 
     def __init__(self, model: Any, callbacks: Sequence[FitCallback]) -> None:
@@ -94,7 +95,7 @@ class _Fit(keras.callbacks.Callback):
         self.on_train_begin()  # A callback may have compiled the model again.
         function, lockstep = self._function, self._lockstep
         assert function is not None
-        epoch = Epoch(number, data, function.executor, self._trained.steps_per_execution)
+        epoch = Epoch(number, data, function.executor, _internals.steps_per_execution(self._trained))
         function.epoch = epoch
         if lockstep:
             lockstep.begin_epoch(epoch)
@@ -137,7 +138,7 @@ def _filtering_logs(model: Any, change: _LogsFilter) -> Iterator[None]:
 
 
 def _listed(callbacks: Any) -> list[Any]:
-    if isinstance(callbacks, keras.callbacks.CallbackList):
+    if _internals.is_callback_list(callbacks):
         return list(callbacks.callbacks)
     return list(keras.tree.flatten(callbacks)) if callbacks else []
 
@@ -160,7 +161,7 @@ def _hook_fit(original: Callable[..., Any]) -> Callable[..., Any]:
         with contextlib.ExitStack() as stack:
             stack.callback(run.close)
             stack.enter_context(_filtering_logs(self, run.end_epoch))
-            if isinstance(given, keras.callbacks.CallbackList):
+            if _internals.is_callback_list(given):
                 given.callbacks.append(run)
                 stack.callback(given.callbacks.remove, run)
             else:

@@ -1,10 +1,15 @@
-"""Every name outside Keras's public API that the binding uses."""
+"""Every name outside Keras's public API that the binding uses, and what Keras 2 does otherwise."""
 
+import functools
 import importlib
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar, cast
 
 import keras
+
+from hvdrun import _keras2
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _require(is_present: bool, what: str) -> None:
@@ -41,6 +46,51 @@ for _name in ("apply_mask", "reduce_weighted_values"):
 
 # On JAX, a Keras that has this class stacks the batches of an execution, or else lists them in it.
 PartialBatchList = _find("trainers.data_adapters.data_adapter_utils", "PartialBatchList")
+serialization_lib = importlib.import_module(keras.saving.serialize_keras_object.__module__)
+_require(hasattr(serialization_lib, "serialize_with_public_class"), "serialize_with_public_class")
+
+
+def by_version(function: _Function) -> _Function:
+    """If the first argument is an object of Keras 2, the namesake in hvdrun._keras2 is called."""
+
+    @functools.wraps(function)
+    def chosen(subject: Any, *args: Any) -> Any:
+        if _keras2.owns(subject):
+            return getattr(_keras2.part("internals"), function.__name__.lstrip("_"))(subject, *args)
+        return function(subject, *args)
+
+    return cast(_Function, chosen)
+
+
+@by_version
+def is_optimizer(value: Any) -> bool:
+    return isinstance(value, keras.optimizers.Optimizer)
+
+
+@by_version
+def is_loss_scaler(optimizer: Any) -> bool:
+    return isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
+
+
+@by_version
+def is_batch_normalization(layer: Any) -> bool:
+    return isinstance(layer, keras.layers.BatchNormalization)
+
+
+@by_version
+def is_callback_list(callbacks: Any) -> bool:
+    return isinstance(callbacks, keras.callbacks.CallbackList)
+
+
+@by_version
+def has_default_step(model: Any) -> bool:
+    """Whether the model's class trains with Keras's own `train_step`."""
+    return type(model).train_step is keras.Model.train_step
+
+
+@by_version
+def steps_per_execution(model: Any) -> int:
+    return int(model.steps_per_execution)
 
 
 class BatchNormalization(keras.layers.BatchNormalization):
@@ -89,22 +139,64 @@ def filter_weighted_losses(change: Callable[[Any, Any], Any]) -> None:
     vars(_losses)["reduce_weighted_values"] = changed
 
 
-def variables_of_own_metrics(metrics: Iterable[Any]) -> list[Any]:
+@by_version
+def metric_variables(model: Any) -> list[Any]:
+    return list(model.metrics_variables)
+
+
+@by_version
+def summed_variables(model: Any) -> list[Any]:
+    """The metrics' variables that are known to be sums over the samples."""
+    own = set(map(id, _variables_of_own_metrics(model.metrics)))
+    return [v for v in model.metrics_variables if v.aggregation == "sum" and id(v) not in own]
+
+
+def _variables_of_own_metrics(metrics: Iterable[Any]) -> list[Any]:
     """Those of the metrics, at any depth, that no class of Keras's updates."""
     found = []
     for metric in filter(None, metrics):
         updaters = [base for base in type(metric).__mro__ if "update_state" in vars(base)]
         if not any(base.__module__.startswith("keras.") for base in updaters[:-1]):
             found += metric._variables
-        found += variables_of_own_metrics([*getattr(metric, "metrics", ()), *metric._metrics])
+        found += _variables_of_own_metrics([*getattr(metric, "metrics", ()), *metric._metrics])
     return found
 
 
+@by_version
+def is_built(optimizer: Any) -> bool:
+    return bool(optimizer.built)
+
+
+@by_version
+def build_like_peer(optimizer: Any, variables: Sequence[Any]) -> None:
+    """Gives the optimizer the slots that it has on another rank, unless it has its own."""
+    if not optimizer.built:
+        optimizer.build(variables)
+
+
+@by_version
+def velocities_of(optimizer: Any) -> list[Any]:
+    """The slots that the optimizer multiplies by its `momentum`."""
+    return [variable for variable in optimizer.variables if variable.name.endswith("momentum")]
+
+
+def serialize_as_base(library: Any) -> None:
+    """Has a distributed optimizer saved as the class that it wraps, which loads without hvdrun."""
+    original = library.serialize_with_public_class
+
+    def serialize(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(vars(cls).get("hvdrun_base", cls), *args, **kwargs)
+
+    library.serialize_with_public_class = serialize
+
+
+@by_version
 def built_variables(optimizer: Any) -> list[Any]:
     """The variables that the optimizer was built for, in that order."""
     return list(optimizer._trainable_variables)
 
 
+@by_version
 def unbuilt_copy(optimizer: Any) -> Any:
     """A second optimizer of the same class, with what Keras leaves out of the configuration."""
     config = optimizer.get_config()
@@ -122,6 +214,7 @@ def unbuilt_copy(optimizer: Any) -> Any:
     return copy
 
 
+@by_version
 def count_iteration(optimizer: Any) -> None:
     """Counts a call of `apply` that updated nothing."""
     getattr(optimizer, "inner_optimizer", optimizer)._iterations.assign_add(1)
@@ -137,6 +230,7 @@ def layers_of(model: Any) -> list[Any]:
     return list(model._flatten_layers())
 
 
+@by_version
 def samples_measured(model: Any) -> float:
     """The samples that went into the model's loss since its metrics were reset."""
     tracker = getattr(model, "_loss_tracker", None)

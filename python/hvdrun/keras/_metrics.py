@@ -20,7 +20,7 @@ def combine(model: Any, logs: Mapping[str, Any]) -> tuple[dict[str, Any], float]
     as AUC. Those of the user's own may not be sums, and are averaged by samples.
     """
     logs = _flat(logs)
-    variables = model.metrics_variables if logs else []
+    variables = _internals.metric_variables(model) if logs else []
     samples = _internals.samples_measured(model) if logs else 0.0
     layout = [(tuple(variable.shape), str(variable.dtype)) for variable in variables]
     gathered = allgather_object((samples, layout) if logs else (), "keras.metrics.layout")
@@ -31,9 +31,9 @@ def combine(model: Any, logs: Mapping[str, Any]) -> tuple[dict[str, Any], float]
     if reports and reports[0][1] and all(other == reports[0][1] for _, other in reports):
         own = [np.array(variable.numpy()) for variable in variables]
         parts = [np.zeros(shape) for shape, _ in reports[0][1]]
-        unknown = set(map(id, _internals.variables_of_own_metrics(model.metrics)))
+        summed = set(map(id, _internals.summed_variables(model)))
         for i, (variable, value) in enumerate(zip(variables, own, strict=True)):
-            is_sum = variable.aggregation == "sum" and id(variable) not in unknown
+            is_sum = id(variable) in summed
             share = 1 if is_sum else weight / (total or len(reports))
             parts[i] = share * value.astype(np.float64)
         sums = arrays.run(Operation(ALLREDUCE, "keras.metrics.state", reduction=Sum), parts)
@@ -65,7 +65,7 @@ def _with_results_of(
     model: Any, logs: dict[str, Any], own: list[arrays.Array], sums: list[arrays.Array]
 ) -> dict[str, Any]:
     """Replaces the logs that are results of the model's metrics."""
-    variables = model.metrics_variables
+    variables = _internals.metric_variables(model)
     try:
         before = _flat(model.get_metrics_result())
     except ValueError:  # A step of the user's has left the compiled metrics unbuilt.

@@ -42,7 +42,8 @@ def catch_up(model: Any, members: ProcessSet, steps: Mapping[int, int]) -> None:
             variables += each.shared_variables()
             each.step.skip(steps[root] - steps[basics.rank()])
         _broadcast(variables, root, peers)
-    own = [weight for layer in _local_layers(model) for weight in layer.non_trainable_weights]
+    own = [variable for each in distributions_of(model) for variable in each.local]
+    own += [weight for layer in _local_layers(model) for weight in layer.non_trainable_weights]
     _broadcast(
         _without(model.non_trainable_weights, own), max(steps, key=steps.__getitem__), members
     )
@@ -53,7 +54,7 @@ def average_moving_statistics(model: Any, members: ProcessSet) -> None:
     layers = [
         layer
         for layer in _internals.layers_of(model)
-        if isinstance(layer, keras.layers.BatchNormalization) and layer.built and layer.trainable
+        if _internals.is_batch_normalization(layer) and layer.built and layer.trainable
     ]
     local = _local_layers(model) if layers else []
     shared = [layer for layer in layers if layer not in local]
@@ -61,7 +62,7 @@ def average_moving_statistics(model: Any, members: ProcessSet) -> None:
         operation = Operation(ALLREDUCE, "keras.moving_statistics", members.process_set_id)
         own = [np.asarray(variable.numpy(), np.float64) for variable in variables]
         for variable, value in zip(variables, arrays.run(operation, own), strict=True):
-            variable.assign(value.astype(variable.dtype))
+            variable.assign(value.astype(keras.backend.standardize_dtype(variable.dtype)))
 
 
 def _local_layers(model: Any) -> list[Any]:
@@ -80,10 +81,11 @@ def _build_alike(optimizer: Any, model: Any, members: ProcessSet) -> None:
     position_of = {identity(weight): i for i, weight in weights.items()}
     own = [position_of.get(identity(each)) for each in _internals.built_variables(optimizer)]
     positions: list[Any] = next(filter(None, allgather_object(own, "keras.optimizer", members)), [])
-    if positions and not optimizer.built and all(i in weights for i in positions):
-        optimizer.build([weights[i] for i in positions])
+    if positions and all(i in weights for i in positions):
+        _internals.build_like_peer(optimizer, [weights[i] for i in positions])
 
 
+@_internals.by_version
 def _state_of(optimizer: Any, local: Sequence[Any]) -> list[Any]:
     """Keras names a slot after the variable that it belongs to, and keeps no other link."""
     prefixes = tuple(f"{name_of(each).replace('/', '_').replace(':', '_')}_" for each in local)

@@ -5,6 +5,7 @@ They are an asset of the optimizer, which Keras ignores when it loads the model 
 
 import json
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,23 @@ _FIELDS = (
 )
 
 
-def write(settings: Settings, folder: str) -> None:
+def encode(settings: Settings) -> dict[str, Any]:
+    """In JSON's types."""
     saved: dict[str, Any] = {name: getattr(settings, name) for name in _FIELDS}
     saved["version"] = _VERSION
     saved["op"] = next(name for name, op in _OPS.items() if op == settings.op)
-    Path(folder, _FILE).write_text(json.dumps(saved, default=lambda number: number.item()))
+    return dict(json.loads(json.dumps(saved, default=lambda number: number.item())))
+
+
+def decode(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments for `Settings`."""
+    if (version := saved["version"]) > _VERSION:
+        raise ValueError(f"a newer hvdrun saved this optimizer, in format {version}")
+    return {"op": _OPS[saved["op"]], **{name: saved[name] for name in _FIELDS}}
+
+
+def write(settings: Settings, folder: str) -> None:
+    Path(folder, _FILE).write_text(json.dumps(encode(settings)))
 
 
 def read(filepath: Any) -> dict[str, Any]:
@@ -42,8 +55,5 @@ def read(filepath: Any) -> dict[str, Any]:
 def _read_under(root: Path | zipfile.Path) -> dict[str, Any]:
     for folder in _FOLDERS:
         if (file := root / folder / _FILE).exists():
-            saved = json.loads(file.read_text())
-            if (version := saved["version"]) > _VERSION:
-                raise ValueError(f"a newer hvdrun saved this optimizer, in format {version}")
-            return {"op": _OPS[saved["op"]], **{name: saved[name] for name in _FIELDS}}
+            return decode(json.loads(file.read_text()))
     return {}

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from hvdrun import _keras2
 from hvdrun.common import train_step
 from hvdrun.keras import _backend, _internals
 
@@ -16,6 +17,13 @@ _variables: weakref.WeakKeyDictionary[Any, tuple[Any, Any]] = weakref.WeakKeyDic
 
 
 class Executor:
+    keras: Any = keras
+    uses_autograph = False
+
+    def __new__(cls, model: Any) -> "Executor":
+        """A model of Keras 2 gets that version's subclass."""
+        return super().__new__(_keras2.part("executor").Executor if _keras2.owns(model) else cls)
+
     def __init__(self, model: Any) -> None:
         if model not in _variables:
             with tf.init_scope():
@@ -25,21 +33,26 @@ class Executor:
         self._model = model
         self._rows, self._steps = _variables[model]
         self._steps_seen = int(self._steps.numpy())
+        self._is_looped = _internals.steps_per_execution(model) > 1
 
     def watch(self, step: Callable[..., Any], distributions: Sequence[Any]) -> Callable[..., Any]:
         """A `train_step` that is counted, and that describes its batch to the optimizers."""
 
         @_backend.plain
-        def watched(data: Any) -> Any:
+        def describing(data: Any) -> Any:
             # Keras 3.9 reads the batch in the same graph. If the data has ended, a number of rows
             # that is known in advance must not be counted.
             leaves = tf.nest.flatten(data, expand_composites=True)
             with tf.control_dependencies([leaf for leaf in leaves if isinstance(leaf, tf.Tensor)]):
                 # A variable, because a nested tf.function would keep a tensor of the first trace.
                 self._rows.assign(tf.cast(_backend.count_rows(data), tf.float32))
-            if self._model.steps_per_execution > 1:
+            if self._is_looped:
                 self._steps.assign_add(1)
-            with train_step.training_on(train_step.Batch(self._rows.read_value, distributions)):
+            return train_step.training_on(train_step.Batch(self._rows.read_value, distributions))
+
+        # This one is not plain, since Keras 2 has AutoGraph rewrite the step and the layers.
+        def watched(data: Any) -> Any:
+            with describing(data):
                 return step(data)
 
         return watched
@@ -47,10 +60,11 @@ class Executor:
     def run(self, function: Any, state: None, iterator: Iterator[Any]) -> tuple[Any, None, int]:
         """One execution. Returns the logs, the state and the number of steps that it made."""
         logs = function(iterator)
-        if self._model.steps_per_execution == 1:
-            return logs, None, 1
+        return logs, None, self._new_steps() if self._is_looped else 1
+
+    def _new_steps(self) -> int:
         before, self._steps_seen = self._steps_seen, int(self._steps.numpy())
-        return logs, None, self._steps_seen - before
+        return self._steps_seen - before
 
     def take(self, iterator: Iterator[Any]) -> list[Any]:
         """The batches of the next execution, each of which `run` can take on its own."""
@@ -78,13 +92,13 @@ def create_weights(model: Any, batch: Any, distributions: Sequence[Any]) -> None
 
     It traces the real step, since a `tf.function` inside that keeps its first trace.
     """
-    batch = keras.tree.map_structure(
+    executor = Executor(model)
+    batch = tf.nest.map_structure(
         lambda leaf: None if isinstance(leaf, tf.experimental.Optional) else leaf, batch
     )
     if not model.run_eagerly:
-        step = Executor(model).watch(model.train_step, distributions)
-        tf.function(step, autograph=False, jit_compile=model.jit_compile).get_concrete_function(
-            batch
-        )
-    elif not model.built and type(model).call is not keras.Model.call:
+        step = executor.watch(model.train_step, distributions)
+        options = {"autograph": executor.uses_autograph, "jit_compile": model.jit_compile}
+        tf.function(step, **options).get_concrete_function(batch)
+    elif not model.built and type(model).call is not executor.keras.Model.call:
         model(keras.utils.unpack_x_y_sample_weight(batch)[0])

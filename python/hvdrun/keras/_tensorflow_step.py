@@ -1,6 +1,7 @@
 """What a distributed optimizer does on TensorFlow before it applies gradients."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ from hvdrun.tensorflow._variables import HiddenVariable
 
 
 class _Passes(Accumulator):
+    def made(self) -> tf.Tensor:
+        return tf.zeros([], tf.int64) if self._counts is None else self._counts.read()[0]
+
     def skip(self, count: int) -> None:
         """Counts passes that other ranks made alone. This rank's sums wait for the next update."""
         self._counts = self._counts or HiddenVariable([2], tf.int64)
@@ -45,6 +49,7 @@ class Step:
             )
             for checks_drift in (False, True)
         }
+        self._is_computing = False
         self._passes = None
         if settings.passes > 1:
             self._passes = _Passes(settings.passes, settings.average_passes)
@@ -68,6 +73,25 @@ class Step:
         if self._passes is not None:
             self._passes.skip(count)
 
+    def passes_made(self) -> tf.Tensor:
+        """The backward passes since the last update."""
+        return tf.zeros([], tf.int64) if self._passes is None else self._passes.made()
+
+    @contextlib.contextmanager
+    def computing(self) -> Iterator[None]:
+        """For gradients that have just been computed. They are reduced at once, as no pass."""
+        self._is_computing = True
+        try:
+            yield
+        finally:
+            self._is_computing = False
+
+    def kept_local(self, grads: list[Any], variables: list[Any]) -> list[Any]:
+        """The variables that a distributed tape has treated as local, and this step not yet."""
+        pairs = zip(grads, variables, strict=True)
+        marked = [variable for grad, variable in pairs if _reduced_before.is_marked_local(grad)]
+        return [variable for variable in marked if not self._reducers[False].is_local(variable)]
+
     def __call__(
         self,
         grads: list[Any],
@@ -86,9 +110,11 @@ class Step:
             grads = self._weighted(grads, variables, rows)
 
         def finish(sums: list[Any]) -> None:
-            apply(sums if is_reduced else reducer(sums, variables))
+            # There are no rows if a tape has reduced these gradients in the same step.
+            are_fresh = self._is_computing or rows is not None
+            apply(sums if is_reduced else reducer(sums, variables, are_fresh))
 
-        if self._passes is None:
+        if self._passes is None or self._is_computing:
             finish(grads)
             return
         self._passes.prepare(variables)

@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 
+from hvdrun import _keras2
 from hvdrun.common.operation import Adasum, Min
 from hvdrun.keras import _adasum, _backend, _internals, _saved_settings
 from hvdrun.keras import _fit as _fit  # It hooks into Model.fit.
@@ -24,25 +25,51 @@ def distribute(optimizer: Any, settings: Settings, local_variables: Iterable[Any
     One that is distributed and has no state yet is copied first, because a program may use it as
     the template for several optimizers.
     """
-    if not isinstance(optimizer, keras.optimizers.Optimizer):
-        raise ValueError(f"expected an optimizer of Keras 3, not {optimizer!r}")
-    if settings.op == Adasum:
+    if not _internals.is_optimizer(optimizer):
+        raise ValueError(f"expected an optimizer of Keras 3 or of tf_keras, not {optimizer!r}")
+    if settings.op == Adasum and hasattr(getattr(optimizer, "inner_optimizer", optimizer), "use_ema"):
         _adasum.check_optimizer(optimizer)
     earlier = [variable for each in distributions_in(optimizer) for variable in each.local]
-    if own_distribution(optimizer) is not None and not optimizer.built:
+    if hasattr(optimizer, "hvdrun_base") and not _internals.is_built(optimizer):
         optimizer = _internals.unbuilt_copy(optimizer)
-    distribution = Distribution(optimizer, settings)
+    holder = optimizer
+    if _keras2.owns(optimizer) and _internals.is_loss_scaler(optimizer):
+        holder = optimizer.inner_optimizer
+        _give_subclass(optimizer, _keras2.part("wrapper").missing_from)
+    distribution = Distribution(holder, settings)
     distribution.add_local([*earlier, *local_variables])
-    base = vars(type(optimizer)).get("hvdrun_base", type(optimizer))
-    optimizer.__class__ = _subclass(base, settings)
-    attach(optimizer, distribution)
+
+    def members_for(base: Any) -> dict[str, Any]:
+        members = {"hvdrun_settings": staticmethod(lambda: settings)}
+        if _keras2.owns(holder):
+            return members | dict(_keras2.part("wrapper").members_for(base))
+        return members | _members_for(base, settings)
+
+    _give_subclass(holder, members_for)
+    attach(holder, distribution)
     return optimizer
 
 
-def _subclass(base: Any, settings: Settings) -> Any:
+def _give_subclass(optimizer: Any, members_for: Callable[[Any], dict[str, Any]]) -> None:
     def register_local_var(self: Any, var: Any) -> None:
         """Leaves the gradient of `var` unreduced."""
         distributions_in(self)[0].add_local([var])
+
+    base = vars(type(optimizer)).get("hvdrun_base", type(optimizer))
+    members = {
+        # TensorFlow Recommenders Addons registers its local variables only if it finds this name.
+        "__module__": "horovod._keras",
+        "hvdrun_base": base,
+        "register_local_var": register_local_var,
+    }
+    subclass = type(base.__name__, (base,), members | members_for(base))
+    if _keras2.owns(optimizer):
+        _keras2.part("internals").register_like(subclass, base)
+    object.__setattr__(optimizer, "__class__", subclass)
+
+
+def _members_for(base: Any, settings: Settings) -> dict[str, Any]:
+    """What the distributed subclass of a class of Keras 3 overrides."""
 
     def save_assets(self: Any, dir_path: str) -> None:
         if hasattr(base, "save_assets"):
@@ -54,17 +81,11 @@ def _subclass(base: Any, settings: Settings) -> Any:
         make, arguments = base.__reduce__(self)
         return distribute(make(*arguments), settings)
 
-    members = {
-        # With its base's name and module, a saved model also loads without hvdrun.
-        "__module__": base.__module__,
-        "hvdrun_base": base,
-        "hvdrun_settings": staticmethod(lambda: settings),
+    return {
         "apply": _reducing_apply(base.apply),
-        "register_local_var": register_local_var,
         "save_assets": save_assets,
         "__deepcopy__": deep_copy,
     }
-    return type(base.__name__, (base,), members)
 
 
 class _Thread(threading.local):
@@ -84,12 +105,12 @@ def _applying(distribution: Distribution) -> Iterator[None]:
         _thread.applying = None
 
 
-def _distribution_for(optimizer: Any) -> Distribution | None:
+def distribution_for(optimizer: Any) -> Distribution | None:
     """A loss scaler reduces for the optimizer inside it, before it looks for an overflow."""
     if _thread.applying is not None:
         return None
     own = own_distribution(optimizer)
-    if own is None and isinstance(optimizer, _LossScaleOptimizer):
+    if own is None and _internals.is_loss_scaler(optimizer):
         return own_distribution(optimizer.inner_optimizer)
     return own
 
@@ -98,7 +119,7 @@ def _reducing_apply(original: Callable[..., None]) -> Any:
     @_backend.plain
     @functools.wraps(original)
     def apply(self: Any, grads: Sequence[Any], trainable_variables: Any = None) -> None:
-        distribution = _distribution_for(self)
+        distribution = distribution_for(self)
         if distribution is None:
             original(self, grads, trainable_variables)
             return
@@ -114,20 +135,34 @@ def _reducing_apply(original: Callable[..., None]) -> Any:
             with keras.name_scope(self.name):
                 self.build(variables)
             self.built = True
-
-        def apply_once(ready: list[Any], owners: list[Any]) -> None:
-            with _applying(distribution):
-                original(self, ready, owners)
-
-        is_stateless = _internals.is_stateless()
-        if distribution.settings.op == Adasum:
-            before = [keras.ops.copy(variable) for variable in variables]
-            apply_once(grads, variables)
-            _adasum.merge_updates(distribution, self, grads, variables, before, is_stateless)
-        else:
-            distribution.reduce(self, grads, variables, apply_once, is_stateless)
+        reduce_and_apply(distribution, self, grads, variables, functools.partial(original, self))
 
     return apply
+
+
+def reduce_and_apply(
+    distribution: Distribution,
+    optimizer: Any,
+    grads: list[Any],
+    variables: list[Any],
+    apply: Callable[[list[Any], list[Any]], None],
+) -> None:
+    """`apply(gradients, variables)` makes the update of the plain optimizer, which is built."""
+
+    def apply_once(ready: list[Any], owners: list[Any]) -> None:
+        with _applying(distribution):
+            apply(ready, owners)
+
+    if _backend.NAME == "tensorflow":
+        # Otherwise the drift check would compare these, and an uneven epoch would copy them.
+        distribution.add_local(distribution.step.kept_local(grads, variables))
+    is_stateless = _internals.is_stateless()
+    if distribution.settings.op == Adasum:
+        before = [keras.ops.copy(variable) for variable in variables]
+        apply_once(grads, variables)
+        _adasum.merge_updates(distribution, optimizer, grads, variables, before, is_stateless)
+    else:
+        distribution.reduce(optimizer, grads, variables, apply_once, is_stateless)
 
 
 def _reducing_stateless_apply(original: Callable[..., Any]) -> Any:
@@ -137,7 +172,7 @@ def _reducing_stateless_apply(original: Callable[..., Any]) -> Any:
     def stateless_apply(
         self: Any, optimizer_variables: Any, grads: Sequence[Any], trainable_variables: Any
     ) -> Any:
-        distribution, variables = _distribution_for(self), _internals.built_variables(self)
+        distribution, variables = distribution_for(self), _internals.built_variables(self)
         if distribution is None or not len(variables) == len(grads) == len(trainable_variables) > 0:
             return original(self, optimizer_variables, grads, trainable_variables)
         if distribution.settings.op == Adasum:
@@ -158,7 +193,7 @@ def _reducing_stateless_apply(original: Callable[..., Any]) -> Any:
 
 
 @_backend.plain
-def _agree_on_finite(scaling: Any, is_finite: Any) -> Any:
+def agree_on_finite(scaling: Any, is_finite: Any) -> Any:
     """Loss scaling skips the inner optimizer after an overflow: all ranks must, or none.
 
     The gradients of local layers can still differ. A rank without any votes too, since another may
@@ -173,4 +208,5 @@ def _agree_on_finite(scaling: Any, is_finite: Any) -> Any:
 
 _LossScaleOptimizer.apply = _reducing_apply(_LossScaleOptimizer.apply)
 _LossScaleOptimizer.stateless_apply = _reducing_stateless_apply(_LossScaleOptimizer.stateless_apply)
-_internals.filter_finite_checks(_agree_on_finite)
+_internals.filter_finite_checks(agree_on_finite)
+_internals.serialize_as_base(_internals.serialization_lib)

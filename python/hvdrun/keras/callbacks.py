@@ -1,5 +1,6 @@
 """Horovod's callbacks for `Model.fit`."""
 
+import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
@@ -7,11 +8,14 @@ from typing import Any
 
 import keras
 
+from hvdrun import _keras2
 from hvdrun.common import basics
 from hvdrun.common.elastic import loop
 from hvdrun.common.elastic.state import any_rank
 from hvdrun.common.objects import allgather_object
 from hvdrun.keras import _internals, _metrics, _replicas
+from hvdrun.keras._backend import identity
+from hvdrun.keras._callback import Callback
 from hvdrun.keras._distribution import distributions_of
 from hvdrun.keras._fit import FitCallback
 from hvdrun.keras._fit import Logs as _Logs
@@ -46,9 +50,7 @@ class BroadcastGlobalVariablesCallback(FitCallback):
             self.broadcast_done = False
         self._trained = weakref.ref(model)
         # A train_step of the user's may reduce its gradients in another way.
-        is_default = type(model).train_step is keras.Model.train_step and "train_step" not in vars(
-            model
-        )
+        is_default = _internals.has_default_step(model) and "train_step" not in vars(model)
         if is_default and not distributions_of(model) and basics.size() > 1:
             warnings.warn(_NOT_DISTRIBUTED, RuntimeWarning, stacklevel=2)
 
@@ -57,24 +59,34 @@ class BroadcastGlobalVariablesCallback(FitCallback):
             return
         model = self.model
         if not any_rank(executors.may_lack_weights(model), "keras.unbuilt"):
-            self._broadcast()
+            self.on_batch_end(batch, {})
         elif self.current is not None:
 
             def build_and_broadcast(index: int, data: Any) -> None:
                 if not self.broadcast_done:
                     executors.create_weights(model, data, distributions_of(model))
-                self._broadcast()
+                    self.on_batch_end(index, {})
 
             self.current.before_each_step(build_and_broadcast)
 
     def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
         """For a rank without data, or a loop of the user's whose first step builds the model."""
-        self._broadcast()
+        self.on_batch_end(batch, logs)
 
-    def _broadcast(self) -> None:
-        if not self.broadcast_done:
-            _replicas.broadcast_model(self.model, self.root_rank, self._local)
-            self.broadcast_done = True
+    def on_batch_end(self, batch: int, logs: _Logs = None) -> None:
+        """Broadcasts, unless that is done.
+
+        Horovod broadcasts here, so libraries wrap this method to register their local variables
+        first. The broadcast before the first update therefore goes through it too.
+        """
+        if self.broadcast_done:
+            return
+        _replicas.broadcast_model(self.model, self.root_rank, self._local)
+        self.broadcast_done = True
+        # The copy after an uneven epoch must also leave alone those that have no gradient.
+        trained = set(map(identity, self.model.trainable_weights))
+        for distribution in distributions_of(self.model):
+            distribution.add_local(v for v in self._local if identity(v) not in trained)
 
 
 _broadcasts: weakref.WeakSet[BroadcastGlobalVariablesCallback] = weakref.WeakSet()
@@ -195,11 +207,10 @@ class LearningRateScheduleCallback(FitCallback):
         optimizer = getattr(optimizer, "inner_optimizer", optimizer)
         momentum = getattr(optimizer, "momentum", 0)
         if self.momentum_correction and momentum and old not in (0, new):
-            # Keras 3 compiles the momentum in as a constant. Scaling what it multiplies has the
+            # Keras compiles the momentum in as a constant. Scaling what it multiplies has the
             # effect of scaling it for one batch.
-            for variable in optimizer.variables:
-                if variable.name.endswith("momentum"):
-                    variable.assign(variable.value * (new / old))
+            for variable in _internals.velocities_of(optimizer):
+                variable.assign(keras.ops.multiply(variable, new / old))
 
 
 def _rate_of(optimizer: Any) -> float:
@@ -234,7 +245,7 @@ class LearningRateWarmupCallback(LearningRateScheduleCallback):
             print(f"\nEpoch {epoch + 1}: the learning rate has warmed up to {rate:g}.")
 
 
-class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):
+class BestModelCheckpoint(Callback, keras.callbacks.ModelCheckpoint):
     """Saves the best model so far to `filepath`, which may also be set as an attribute later."""
 
     def __init__(
@@ -248,8 +259,9 @@ class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):
         save_weights_only: bool = False,
     ) -> None:
         stand_in = "unset.weights.h5" if save_weights_only else "unset.keras"
+        # Keras 3 checks the file's extension, and Keras 2 has formats without one.
         super().__init__(
-            filepath or stand_in,
+            stand_in if filepath is None or _keras2.is_used_by_caller() else filepath,
             monitor=monitor,
             verbose=verbose,
             save_best_only=True,
@@ -257,10 +269,12 @@ class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):
             mode=mode,
             save_freq=save_freq,
         )
-        if filepath is None:
-            self.filepath = None
+        self.filepath = None if filepath is None else os.fspath(filepath)
+        self._is_mode_given = mode in ("min", "max")
 
     def on_train_begin(self, logs: _Logs = None) -> None:
         if self.filepath is None:
             raise ValueError("BestModelCheckpoint has nowhere to save: set its filepath")
+        if _keras2.owns(self.model) and not self._is_mode_given:
+            self.monitor_op = _keras2.part("internals").better_for(self.monitor)
         super().on_train_begin(logs)

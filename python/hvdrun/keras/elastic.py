@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hvdrun._keras2.state import AnyModelState
 from hvdrun.common import arrays, basics, rounds
 from hvdrun.common.elastic import ElasticSampler, ObjectState, State, run
-from hvdrun.common.elastic.variables import ModelState
 from hvdrun.common.exceptions import HostsUpdatedInterrupt
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.operation import ALLREDUCE, Operation, Sum
@@ -39,7 +39,7 @@ _SHARED_AGAIN = (
 )
 
 
-class KerasState(ModelState):
+class KerasState(AnyModelState):
     """Keeps a model, its optimizer and any other values: `KerasState(model, epoch=0, batch=0)`."""
 
 

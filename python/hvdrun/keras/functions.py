@@ -5,7 +5,10 @@ from typing import Any
 
 import keras
 
+from hvdrun import _keras2
+from hvdrun.common import control
 from hvdrun.common.operation import Average
+from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _backend, _saved_settings, _wrapper
 from hvdrun.keras._backend import hvd
 from hvdrun.keras._settings import Settings
@@ -38,6 +41,27 @@ def reducescatter(value: Any, name: str | None = None, op: int = Average) -> Any
     return hvd.reducescatter(keras.ops.convert_to_tensor(value), name=name, op=op)
 
 
+def _is_traced() -> bool:
+    """Whether TensorFlow is building a graph, in which a call must become an op."""
+    return _backend.NAME == "tensorflow" and not hvd._executing_eagerly()
+
+
+def join() -> Any:
+    """Waits until every rank has joined, and returns the last to do so.
+
+    Meanwhile this rank adds zeros to the others' allreduces.
+    """
+    last = hvd.join()
+    return last if _is_traced() else int(last)
+
+
+def barrier(process_set: ProcessSet = global_process_set) -> None:
+    """Waits until every member of the set has called it."""
+    if _is_traced():
+        raise RuntimeError("a barrier cannot be part of a graph: call it outside the tf.function")
+    getattr(hvd, "barrier", control.barrier)(process_set)
+
+
 def broadcast_global_variables(root_rank: int) -> Any:
     """Only TensorFlow 1 graphs have global variables. Elsewhere, this raises RuntimeError."""
     if _backend.NAME != "tensorflow":
@@ -53,14 +77,27 @@ def load_model(
     legacy_opts: bool = False,
 ) -> Any:
     """Loads a model and makes its optimizer distributed, with the saved state and arguments."""
-    if legacy_opts:
-        raise ValueError("Keras 3 has no legacy optimizers: pass legacy_opts=False")
     objects = {optimizer.__name__: optimizer for optimizer in custom_optimizers or ()}
-    if _backend.NAME == "tensorflow":
-        objects["hvdrun>SyncBatchNormalization"] = hvd.SyncBatchNormalization
-    model = keras.saving.load_model(filepath, custom_objects=objects | dict(custom_objects or {}))
-    if getattr(model, "optimizer", None) is not None:
-        _wrapper.distribute(
-            model.optimizer, Settings(compression, **_saved_settings.read(filepath))
+    objects |= custom_objects or {}
+    if _keras2.is_used_by_caller():  # The file says whether the optimizer is a legacy one.
+        model, saved = _keras2.part("saving").load_model(filepath, objects)
+    elif legacy_opts:
+        raise ValueError(
+            "Keras 3 has no legacy optimizers: pass legacy_opts=False, "
+            "or set TF_USE_LEGACY_KERAS=1 for Keras 2"
         )
+    else:
+        model, saved = _load_with_keras3(filepath, objects)
+    if getattr(model, "optimizer", None) is not None:
+        _wrapper.distribute(model.optimizer, Settings(compression, **saved))
     return model
+
+
+def _load_with_keras3(filepath: Any, objects: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    if _backend.NAME == "tensorflow":
+        from hvdrun.tensorflow.sync_batch_norm import SyncBatchNormalization
+
+        objects = {"hvdrun>SyncBatchNormalization": SyncBatchNormalization} | objects
+    model = keras.saving.load_model(filepath, custom_objects=objects)
+    has_optimizer = getattr(model, "optimizer", None) is not None
+    return model, _saved_settings.read(filepath) if has_optimizer else {}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hvdrun import _keras2
 from hvdrun.common.basics import *
 from hvdrun.common.exceptions import ReplicaDriftError
 from hvdrun.tensorflow import elastic, mpi_ops, util
@@ -43,6 +44,8 @@ from hvdrun.tensorflow.util import _executing_eagerly
 def __getattr__(name: str) -> Any:
     # A script that does not use Keras need not load it, nor have it set to TensorFlow.
     if name == "SyncBatchNormalization":
+        if _keras2.is_used_by_caller():
+            return _keras2.part("sync_batch_norm").SyncBatchNormalization
         from hvdrun.tensorflow.sync_batch_norm import SyncBatchNormalization
 
         return SyncBatchNormalization

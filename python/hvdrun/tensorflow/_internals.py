@@ -32,6 +32,7 @@ try:
     from tensorflow.python.ops.cond_v2 import indexed_case
     from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable, UninitializedVariable
+    from tensorflow.python.saved_model.save_context import in_save_context
 except ImportError as error:
     raise _missing(error) from error
 
@@ -50,6 +51,7 @@ for _owner, _name in (
 __all__ = [
     "could_possibly_record",
     "eager_mode",
+    "in_save_context",
     "stop_recording",
     "xla_call_module",
     "xla_optimization_barrier",

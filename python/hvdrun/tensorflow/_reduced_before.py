@@ -36,6 +36,23 @@ def is_marked(grad: Any) -> bool:
     return getattr(grad, "_hvdrun_is_reduced", False)
 
 
+def mark_local(grad: Any) -> None:
+    """For the gradient of a source that is local to the tape."""
+    with contextlib.suppress(AttributeError):
+        grad._hvdrun_is_local = True
+
+
+def is_marked_local(grad: Any) -> bool:
+    return getattr(grad, "_hvdrun_is_local", False)
+
+
+def copy_mark(grad: Any, scaled: Any) -> None:
+    """For a gradient that all ranks have scaled alike."""
+    if is_marked(grad):
+        scaled._hvdrun_is_reduced = True
+        scaled._hvdrun_is_local = is_marked_local(grad)
+
+
 def may_be(variable: Any) -> bool:
     """Whether a distributed tape has ever reduced a gradient of `variable`."""
     return id(unwrapped(variable)) in _noted

@@ -61,10 +61,11 @@ class Reducer:
         is_scaled = [self._scale_local or not self.is_local(source) for source in sources]
         return _row_weights.for_tape(grads, sources, self._op, is_scaled)
 
-    def __call__(self, grads: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
+    def __call__(self, grads: Sequence[Any], variables: Sequence[Any], are_fresh: bool = False) -> list[Any]:
         """For an optimizer, which may be given gradients that a distributed tape has reduced.
 
         Those are not reduced again, even if the script has clipped or scaled them since.
+        `are_fresh` says that it cannot have: those without a tape's mark are this rank's own.
         """
         grads = list(grads)
         is_marked = [_reduced_before.is_marked(grad) for grad in grads]
@@ -72,7 +73,8 @@ class Reducer:
         if any(is_marked) and all(grads[i] is None for i in rest):
             return grads
         variables = [variables[i] for i in rest]
-        doubts = [self._op in (Average, Sum) and _reduced_before.may_be(v) for v in variables]
+        may_doubt = self._op in (Average, Sum) and not are_fresh
+        doubts = [may_doubt and _reduced_before.may_be(v) for v in variables]
         reduced = self.reduce([grads[i] for i in rest], variables, doubts=doubts)
         for i, grad in zip(rest, reduced, strict=True):
             grads[i] = grad

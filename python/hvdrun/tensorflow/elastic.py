@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from hvdrun._keras2.state import AnyModelState
 from hvdrun.common import arrays
 from hvdrun.common.elastic import ElasticSampler, ObjectState, State, loop, run
-from hvdrun.common.elastic.variables import ModelState, VariableState
+from hvdrun.common.elastic.variables import VariableState
 from hvdrun.tensorflow._accumulator import Accumulator
 
 __all__ = [
@@ -54,7 +55,7 @@ class TensorFlowState(VariableState):
             self.session.run(variable.initializer, {variable.initializer.inputs[1]: value.copy()})
 
 
-class TensorFlowKerasState(ModelState):
+class TensorFlowKerasState(AnyModelState):
     """Keeps a Keras model, its optimizer and any other values. `backend` is not needed."""
 
     def __init__(

@@ -22,6 +22,9 @@ _Pairs = list[tuple[Any, Any]]
 class _DistributedOptimizer(tf.compat.v1.train.Optimizer):
     """Reduces gradients as they are computed. Adasum combines the ranks' updates instead."""
 
+    # TensorFlow Recommenders Addons registers its local variables only if it finds "horovod" here.
+    __module__ = "horovod.tensorflow.optimizer"
+
     def __init__(
         self,
         optimizer: Any,

@@ -39,11 +39,18 @@ class _DistributedTape:
         unconnected_gradients: Any = tf.UnconnectedGradients.NONE,
     ) -> Any:
         """With `use_generic_names`, the ranks' sources need only agree in shape and type."""
-        grads = self._wrapped.gradient(target, sources, output_gradients, unconnected_gradients)
+        # Through the class: both tapes have the attributes that a library sets on this one.
+        own_gradient = type(self._wrapped).gradient
+        grads = own_gradient(
+            self._wrapped, target, sources, output_gradients, unconnected_gradients
+        )
         sources = tf.nest.flatten(sources)
         own = self._reducer.weighted_by_rows(tf.nest.flatten(grads), sources)
         reduced = self._reducer.reduce(own, sources, by_position=use_generic_names)
         _reduced_before.mark(reduced, sources)
+        for grad, source in zip(reduced, sources, strict=True):
+            if self._reducer.is_local(source):
+                _reduced_before.mark_local(grad)
         return tf.nest.pack_sequence_as(grads, reduced)
 
     @plain

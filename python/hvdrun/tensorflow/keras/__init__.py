@@ -5,6 +5,7 @@ from typing import Any
 
 from hvdrun.common.basics import *
 from hvdrun.common.exceptions import ReplicaDriftError
+from hvdrun.common.objects import broadcast_object
 from hvdrun.common.operation import Average, choose_reduction
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _wrapper
@@ -12,8 +13,10 @@ from hvdrun.keras._settings import Settings as _Settings
 from hvdrun.keras.functions import (
     Compression,
     allgather,
+    barrier,
     broadcast,
     broadcast_global_variables,
+    join,
     load_model,
     reduce_value,
     reducescatter,

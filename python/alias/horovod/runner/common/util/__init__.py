@@ -1,0 +1,1 @@
+"""The parts of Horovod's launcher that its tests import."""

@@ -1,0 +1,60 @@
+"""What `hvdrun.keras` does differently for Keras 2, which is the `tf_keras` package.
+
+One process may use both versions, so each object is treated by its own. This file imports neither.
+"""
+
+import functools
+import importlib
+import inspect
+import os
+import sys
+from types import FunctionType, ModuleType
+from typing import Any
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_from_keras2(kind: type) -> bool:
+    return any(str(base.__module__).startswith("tf_keras.") for base in kind.__mro__)
+
+
+def owns(value: Any) -> bool:
+    """Whether `value` is a model, layer, optimizer or other object of Keras 2."""
+    return _is_from_keras2(type(value))  # type: ignore[arg-type]
+
+
+def is_imported() -> bool:
+    return sys.modules.get("tf_keras") is not None
+
+
+def is_tf_keras() -> bool:
+    """Whether TensorFlow has been told to make `tf.keras` Keras 2."""
+    return os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
+
+
+def is_used_by_caller() -> bool:
+    """For a call with no object to tell the version by, such as `load_model(path)`.
+
+    It is the version that the calling module has imported, or else that of `tf.keras`.
+    """
+    frame = inspect.currentframe()
+    while frame and _package(frame.f_globals.get("__name__")) in ("hvdrun", "importlib"):
+        frame = frame.f_back
+    values = [*frame.f_globals.values(), *frame.f_locals.values()] if frame else []
+    imported = set(map(_source_of, values)) & {"keras", "tf_keras"}
+    return imported == {"tf_keras"} if len(imported) == 1 else is_tf_keras()
+
+
+def _source_of(value: Any) -> str:
+    """It reads no attribute of a lazily loaded module, which would load it."""
+    if issubclass(type(value), ModuleType):
+        return _package(ModuleType.__getattribute__(value, "__dict__").get("__name__"))
+    return _package(value.__module__) if issubclass(type(value), type | FunctionType) else ""
+
+
+def _package(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def part(name: str) -> Any:
+    """A module of this package. They import `tf_keras`, so they are loaded when first needed."""
+    return importlib.import_module(f"{__name__}.{name}")

@@ -1,0 +1,26 @@
+"""The elastic state of a model of either Keras."""
+
+from typing import Any
+
+from hvdrun import _keras2
+from hvdrun.common.elastic.variables import ModelState
+
+
+class AnyModelState(ModelState):
+    """An optimizer of Keras 2 is built in another way, and does not list all of its state."""
+
+    def __init__(self, model: Any, optimizer: Any = None, **kwargs: Any) -> None:
+        chosen = optimizer if optimizer is not None else getattr(model, "optimizer", None)
+        if model.built and _is_of_keras2(chosen):
+            internals = _keras2.part("internals")
+            internals.build_like_peer(chosen, model.trainable_variables)
+        super().__init__(model, optimizer, **kwargs)
+
+    def _shared_variables(self) -> list[Any]:
+        if not _is_of_keras2(self.optimizer):
+            return super()._shared_variables()
+        return [*self.model.weights, *_keras2.part("internals").state_of(self.optimizer)]
+
+
+def _is_of_keras2(optimizer: Any) -> bool:
+    return _keras2.owns(optimizer) and _keras2.part("internals").is_optimizer(optimizer)

@@ -1,0 +1,108 @@
+"""Libraries that shard variables over the ranks, on either Keras.
+
+These follow what TensorFlow Recommenders Addons and distributed-embeddings do with Horovod.
+"""
+
+import os
+import types
+
+import horovod.tensorflow as tf_hvd
+import horovod.tensorflow.keras as hvd
+import keras as keras3
+import numpy as np
+import tensorflow as tf
+
+from tests.frameworks.suites.keras_models import assert_close, assert_same_everywhere, flat
+
+keras = tf.keras
+IS_KERAS2 = os.environ.get("TF_USE_LEGACY_KERAS") == "1"
+
+
+class Sharded(keras.Model):
+    """Each rank has a shard of another size, which its first step creates."""
+
+    def build(self, _):
+        start = keras.initializers.Constant(1 + hvd.rank())
+        self.shared = self.add_weight(name="shared", shape=[], initializer=start)
+        self.shard = self.add_weight(name="shard", shape=[1 + hvd.rank()], initializer=start)
+        self.keys = self.add_weight(name="keys", shape=[], initializer=start, trainable=False)
+        self.shard.is_shard = self.keys.is_shard = True
+
+    def call(self, x):
+        return x * (self.shared + tf.reduce_sum(self.shard))
+
+
+class ShardedWithTape(Sharded):
+    def train_step(self, data):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(self(data[0]))
+        tape = tf_hvd.DistributedGradientTape(tape, op=hvd.Sum, scale_local_gradients=False)
+        tape.register_local_source(self.shard)
+        tape.raw_gradient = tape.gradient
+        tape.gradient = types.MethodType(
+            lambda own, *args: own.raw_gradient(*args, use_generic_names=True), tape
+        )
+        variables = self.trainable_variables
+        self.optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
+        return {"loss": loss}
+
+
+def late_registering_broadcast():
+    callback = hvd.callbacks.BroadcastGlobalVariablesCallback(0)
+    broadcast = callback.on_batch_end
+
+    def on_batch_end(self, batch, logs=None):
+        for variable in self.model.variables:
+            if hasattr(variable, "is_shard"):
+                self.register_local_var(variable)
+        broadcast(batch, logs)
+
+    callback.on_batch_end = types.MethodType(on_batch_end, callback)
+    return callback
+
+
+def check_that_shards_stay_local(model, optimizer):
+    """The data is uneven, and long enough for the drift check. Every gradient is 1."""
+    model.compile(optimizer, lambda _, output: output, jit_compile=False)
+    steps = 33 + np.arange(hvd.size())
+    ones = np.ones((steps[hvd.rank()], 1), "f")
+    model.fit(ones, ones, batch_size=1, verbose=0, callbacks=[late_registering_broadcast()])
+    assert_same_everywhere(flat([model.shared]))
+    assert_close(flat([model.shared]), 1 - steps.sum())
+    assert_close(flat([model.shard]), 1 + hvd.rank() - steps[hvd.rank()])
+    assert flat([model.keys]) == 1 + hvd.rank()
+
+
+def case_shards_that_a_tape_and_the_broadcast_callback_register_late():
+    optimizer = hvd.DistributedOptimizer(keras.optimizers.SGD(1.0), op=hvd.Sum)
+    check_that_shards_stay_local(ShardedWithTape(), optimizer)
+
+
+def case_shards_that_are_registered_if_the_optimizer_is_horovods():
+    kind = keras.optimizers.legacy if IS_KERAS2 else keras.optimizers
+    optimizer = hvd.DistributedOptimizer(kind.SGD(1.0), op=hvd.Sum, scale_local_gradients=False)
+    assert "horovod._keras" in str(optimizer)
+    name, listed = ("_compute_gradients", "var_list") if IS_KERAS2 else ("apply", 1)
+    method = getattr(optimizer, name)
+
+    def registering(*args, **kwargs):
+        for variable in (dict(enumerate(args)) | kwargs)[listed]:
+            if hasattr(variable, "is_shard"):
+                optimizer.register_local_var(variable)
+        return method(*args, **kwargs)
+
+    setattr(optimizer, name, registering)
+    check_that_shards_stay_local(Sharded(), optimizer)
+
+
+def case_the_module_name_is_horovods_and_is_not_saved():
+    first_kind = tf_hvd.DistributedOptimizer(tf.compat.v1.train.GradientDescentOptimizer(1.0))
+    assert "horovod" in str(first_kind)
+    scaler = keras.mixed_precision.LossScaleOptimizer
+    for version, optimizer in [
+        (keras3, keras3.optimizers.Adam()),
+        (keras, scaler(keras.optimizers.SGD())),
+    ]:
+        plain = version.optimizers.serialize(optimizer)
+        assert type(hvd.DistributedOptimizer(optimizer)).__module__ == "horovod._keras"
+        assert version.optimizers.serialize(optimizer) == plain
