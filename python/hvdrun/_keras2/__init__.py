@@ -22,6 +22,11 @@ def owns(value: Any) -> bool:
     return _is_from_keras2(type(value))  # type: ignore[arg-type]
 
 
+def is_in_session(model: Any) -> bool:
+    """Whether it is a model of Keras 2 that was made with eager execution turned off."""
+    return owns(model) and isinstance(model, part("internals").training_v1.Model)
+
+
 def is_imported() -> bool:
     return sys.modules.get("tf_keras") is not None
 

@@ -24,8 +24,16 @@ class Executor(_tensorflow_executor.Executor):
         self._is_looped |= bool(model.autotune_steps_per_execution)
 
     def watch(self, step: Callable[..., Any], distributions: Sequence[Any]) -> Callable[..., Any]:
-        self._watched = super().watch(step, distributions)
-        return self._watched
+        watched = super().watch(step, distributions)
+
+        def gated(data: Any) -> Any:
+            # The graph also reads the batch. If the data has ended, no part of the step may run:
+            # it would count an iteration, or start a collective that no other rank expects.
+            with _tensorflow_executor.after_reading(data):
+                return watched(data)
+
+        self._watched = gated
+        return gated
 
     def run(self, function: Any, state: None, iterator: Iterator[Any]) -> tuple[Any, None, int]:
         width = self._model.steps_per_execution

@@ -10,6 +10,7 @@ import tensorflow as tf
 import tf_keras
 
 from hvdrun._keras2 import data
+from hvdrun._keras2 import sessions as sessions  # It hooks into the model of TensorFlow 1.
 from hvdrun._keras2.internals import losses_utils, unconverted
 from hvdrun.common import train_step
 from hvdrun.common.objects import allgather_object

@@ -46,6 +46,8 @@ for _owner, _name in (
     (saving_utils, "compile_args_from_training_config"),
     (saving_utils, "model_metadata"),
     (serialization_lib, "serialize_with_public_class"),
+    (training_v1.Model, "_make_train_function"),
+    (training_v1.Model, "_prepare_output_masks"),
     (tf_keras.Model, "_validate_and_get_metrics_result"),
     (tf_keras.optimizers.legacy.Optimizer, "_create_all_weights"),
 ):
@@ -179,10 +181,25 @@ def _legacy_state(optimizer: Any, skipped: set[Any]) -> list[Any]:
     return state
 
 
-def velocities_of(optimizer: Any) -> list[Any]:
+def rate_of(optimizer: Any) -> float:
+    return float(tf_keras.backend.get_value(optimizer.learning_rate))
+
+
+def scale_velocities(optimizer: Any, factor: float) -> None:
+    backend = tf_keras.backend
+    if not backend.get_value(getattr(optimizer, "momentum", 0)):
+        return
     if isinstance(optimizer, _Legacy):
-        return [own["momentum"] for own in optimizer._slots.values() if "momentum" in own]
-    return list(getattr(optimizer, "momentums", None) or getattr(optimizer, "_momentums", ()))
+        slots = [own["momentum"] for own in optimizer._slots.values() if "momentum" in own]
+    else:
+        slots = getattr(optimizer, "momentums", None) or getattr(optimizer, "_momentums", [])
+    values = slots if tf.executing_eagerly() else backend.batch_get_value(slots)
+    scaled = [(slot, value * factor) for slot, value in zip(slots, values, strict=True)]
+    if tf.executing_eagerly():  # Keras's function would copy the values to the host.
+        for slot, value in scaled:
+            slot.assign(value)
+    else:
+        backend.batch_set_value(scaled)
 
 
 def unbuilt_copy(optimizer: Any) -> Any:

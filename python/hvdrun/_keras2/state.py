@@ -10,6 +10,11 @@ class AnyModelState(ModelState):
     """An optimizer of Keras 2 is built in another way, and does not list all of its state."""
 
     def __init__(self, model: Any, optimizer: Any = None, **kwargs: Any) -> None:
+        if _keras2.is_in_session(model):
+            raise ValueError(
+                "a Keras model in a session cannot go on with an epoch that was cut short\n"
+                "  Leave eager execution on, or keep the variables in a TensorFlowState."
+            )
         chosen = optimizer if optimizer is not None else getattr(model, "optimizer", None)
         if model.built and _is_of_keras2(chosen):
             internals = _keras2.part("internals")

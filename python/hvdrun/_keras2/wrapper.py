@@ -15,7 +15,7 @@ from typing import Any
 import tensorflow as tf
 
 from hvdrun._keras2 import fit as fit  # It hooks into Model.fit.
-from hvdrun._keras2 import internals
+from hvdrun._keras2 import internals, sessions
 from hvdrun._keras2 import saving as saving  # It hooks into Model.save.
 from hvdrun._keras2.internals import unconverted
 from hvdrun.common import train_step
@@ -120,6 +120,8 @@ def _reducing_get(original: Callable[..., Any]) -> Any:
     @unconverted
     @functools.wraps(original)
     def get_gradients(self: Any, loss: Any, params: Any) -> list[Any]:
+        if (distribution := own_distribution(self)) and not _thread.is_computing:
+            loss = sessions.weighted(loss, distribution)
         with _setting("is_computing"):
             grads = _as_called(original)(self, loss, params)
         pairs = list(zip(grads, tf.nest.flatten(params), strict=True))
@@ -170,6 +172,13 @@ def _apply(
     distribution: Distribution, optimizer: Any, pairs: _Pairs, apply: Callable[[_Pairs], Any]
 ) -> Any:
     grads, variables = map(list, zip(*pairs, strict=True))
+    settings = distribution.settings
+    is_one_op = settings.passes == 1 and settings.op != Adasum
+    if not is_one_op and not tf.compat.v1.executing_eagerly_outside_functions():
+        raise ValueError(
+            "in a session, a Keras optimizer takes no backward_passes_per_step and no op=Adasum\n"
+            "  Leave eager execution on, or wrap a tf.compat.v1.train.Optimizer."
+        )
     internals.build(optimizer, variables)
     results = []
 
@@ -178,7 +187,7 @@ def _apply(
 
     _wrapper.reduce_and_apply(distribution, optimizer, grads, variables, apply_once)
     # With several passes, the result belongs to a branch of the graph.
-    return results[0] if distribution.settings.passes == 1 else optimizer.iterations
+    return results[0] if is_one_op else optimizer.iterations
 
 
 def _keeping_marks(original: Callable[..., Any]) -> Any:

@@ -175,9 +175,16 @@ def build_like_peer(optimizer: Any, variables: Sequence[Any]) -> None:
 
 
 @by_version
-def velocities_of(optimizer: Any) -> list[Any]:
-    """The slots that the optimizer multiplies by its `momentum`."""
-    return [variable for variable in optimizer.variables if variable.name.endswith("momentum")]
+def rate_of(optimizer: Any) -> float:
+    return float(keras.ops.convert_to_numpy(optimizer.learning_rate))
+
+
+@by_version
+def scale_velocities(optimizer: Any, factor: float) -> None:
+    """Those are the slots that the optimizer multiplies by its `momentum`, if it has one."""
+    for variable in optimizer.variables if getattr(optimizer, "momentum", 0) else ():
+        if variable.name.endswith("momentum"):
+            variable.assign(variable.value * factor)
 
 
 def serialize_as_base(library: Any) -> None:

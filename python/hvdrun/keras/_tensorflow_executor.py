@@ -42,8 +42,7 @@ class Executor:
         def describing(data: Any) -> Any:
             # Keras 3.9 reads the batch in the same graph. If the data has ended, a number of rows
             # that is known in advance must not be counted.
-            leaves = tf.nest.flatten(data, expand_composites=True)
-            with tf.control_dependencies([leaf for leaf in leaves if isinstance(leaf, tf.Tensor)]):
+            with after_reading(data):
                 # A variable, because a nested tf.function would keep a tensor of the first trace.
                 self._rows.assign(tf.cast(_backend.count_rows(data), tf.float32))
             if self._is_looped:
@@ -80,6 +79,13 @@ class Executor:
     @staticmethod
     def pack(logs: Any, state: None) -> Any:
         return logs
+
+
+@_backend.plain
+def after_reading(data: Any) -> Any:
+    """A context whose ops wait for the batch."""
+    leaves = tf.nest.flatten(data, expand_composites=True)
+    return tf.control_dependencies([leaf for leaf in leaves if isinstance(leaf, tf.Tensor)])
 
 
 def may_lack_weights(model: Any) -> bool:

@@ -81,7 +81,8 @@ class BroadcastGlobalVariablesCallback(FitCallback):
         """
         if self.broadcast_done:
             return
-        _replicas.broadcast_model(self.model, self.root_rank, self._local)
+        replicas = _keras2.part("sessions") if _keras2.is_in_session(self.model) else _replicas
+        replicas.broadcast_model(self.model, self.root_rank, self._local)
         self.broadcast_done = True
         # The copy after an uneven epoch must also leave alone those that have no gradient.
         trained = set(map(identity, self.model.trainable_weights))
@@ -188,7 +189,7 @@ class LearningRateScheduleCallback(FitCallback):
 
     def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
         if logs is not None:
-            logs["lr"] = _rate_of(self.model.optimizer)
+            logs["lr"] = _internals.rate_of(self.model.optimizer)
 
     def _epoch_length(self) -> int:
         """With uneven data it is the longest, so that all ranks use the same rates."""
@@ -202,19 +203,13 @@ class LearningRateScheduleCallback(FitCallback):
         return max(int(length), 1)
 
     def _set_rate(self, optimizer: Any, epoch: float) -> None:
-        old, new = _rate_of(optimizer), float(self.initial_lr * self.multiplier(epoch))
+        old, new = _internals.rate_of(optimizer), float(self.initial_lr * self.multiplier(epoch))
         optimizer.learning_rate = new
-        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
-        momentum = getattr(optimizer, "momentum", 0)
-        if self.momentum_correction and momentum and old not in (0, new):
+        if self.momentum_correction and old not in (0, new):
             # Keras compiles the momentum in as a constant. Scaling what it multiplies has the
             # effect of scaling it for one batch.
-            for variable in _internals.velocities_of(optimizer):
-                variable.assign(keras.ops.multiply(variable, new / old))
-
-
-def _rate_of(optimizer: Any) -> float:
-    return float(keras.ops.convert_to_numpy(optimizer.learning_rate))
+            inner = getattr(optimizer, "inner_optimizer", optimizer)
+            _internals.scale_velocities(inner, new / old)
 
 
 class LearningRateWarmupCallback(LearningRateScheduleCallback):
@@ -241,7 +236,7 @@ class LearningRateWarmupCallback(LearningRateScheduleCallback):
     def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
         super().on_epoch_end(epoch, logs)
         if self.verbose and epoch + 1 == self.end_epoch and basics.rank() == 0:
-            rate = _rate_of(self.model.optimizer)
+            rate = _internals.rate_of(self.model.optimizer)
             print(f"\nEpoch {epoch + 1}: the learning rate has warmed up to {rate:g}.")
 
 

@@ -112,5 +112,5 @@ def _fingerprint(value: Any) -> tf.Tensor:
         flat = tf.concat([tf.math.real(flat), tf.math.imag(flat)], 0)
     flat = tf.cast(flat, tf.float32)
     means = [tf.reduce_mean(flat), tf.reduce_mean(tf.abs(flat))]
-    samples = tf.gather(flat, tf.constant(drift.sample_indices(flat.shape[0]), tf.int64))
+    samples = tf.gather(flat, tf.constant(drift.sample_indices(int(flat.shape[0])), tf.int64))
     return tf.cast(tf.concat([means, samples], 0), tf.float64)
