@@ -31,22 +31,20 @@ def is_imported() -> bool:
     return sys.modules.get("tf_keras") is not None
 
 
-def is_tf_keras() -> bool:
-    """Whether TensorFlow has been told to make `tf.keras` Keras 2."""
-    return os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
-
-
 def is_used_by_caller() -> bool:
     """For a call with no object to tell the version by, such as `load_model(path)`.
 
-    It is the version that the calling module has imported, or else that of `tf.keras`.
+    It is the version that the calling module has imported. If that may mean `tf.keras`,
+    TF_USE_LEGACY_KERAS decides, as it does for TensorFlow.
     """
     frame = inspect.currentframe()
     while frame and _package(frame.f_globals.get("__name__")) in ("hvdrun", "importlib"):
         frame = frame.f_back
     values = [*frame.f_globals.values(), *frame.f_locals.values()] if frame else []
-    imported = set(map(_source_of, values)) & {"keras", "tf_keras"}
-    return imported == {"tf_keras"} if len(imported) == 1 else is_tf_keras()
+    imported = set(map(_source_of, values)) & {"keras", "tensorflow", "tf_keras"}
+    if imported - {"tensorflow"} == {"tf_keras"}:
+        return True
+    return imported != {"keras"} and os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
 
 
 def _source_of(value: Any) -> str:

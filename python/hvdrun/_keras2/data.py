@@ -147,7 +147,9 @@ class EpochData:
             names = ("x", "y", "sample_weight")
             arrays = data_adapter._process_tensorlike(tuple(arguments[name] for name in names))
             order = random.permutation(len(tf.nest.flatten(arrays)[0]))
-            arrays = tf.nest.map_structure(lambda a: a if a is None else tf.gather(a, order), arrays)
+            arrays = tf.nest.map_structure(
+                lambda a: a if a is None else tf.gather(a, order), arrays
+            )
             arguments.update(zip(names, arrays, strict=True))
         else:
             return False

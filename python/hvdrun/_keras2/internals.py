@@ -24,6 +24,7 @@ if keras.backend.backend() != "tensorflow":
     )
 
 try:
+    from tf_keras.src.backend import get_session
     from tf_keras.src.engine import data_adapter, training_v1
     from tf_keras.src.layers.normalization.batch_normalization import BatchNormalizationBase
     from tf_keras.src.mixed_precision import loss_scale_optimizer
@@ -54,7 +55,14 @@ for _owner, _name in (
     if not hasattr(_owner, _name):
         raise _missing(f"{_owner.__name__}.{_name}")
 
-__all__ = ["data_adapter", "losses_utils", "saving_utils", "serialization_lib", "training_v1"]
+__all__ = [
+    "data_adapter",
+    "get_session",
+    "losses_utils",
+    "saving_utils",
+    "serialization_lib",
+    "training_v1",
+]
 
 LOSS_SCALERS = (loss_scale_optimizer.LossScaleOptimizer, loss_scale_optimizer.LossScaleOptimizerV3)
 _Legacy = tf_keras.optimizers.legacy.Optimizer

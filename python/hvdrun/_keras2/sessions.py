@@ -26,6 +26,10 @@ from hvdrun.tensorflow._row_weights import weight_among
 _Model = internals.training_v1.Model
 
 
+def run(op: Any) -> Any:
+    return internals.get_session().run(op)
+
+
 def broadcast_model(model: Any, root: int, local: Sequence[Any]) -> None:
     variables = _replicas._without(model.weights, local)
     if internals.is_optimizer(model.optimizer):
@@ -89,7 +93,9 @@ class _Lockstep(tf_keras.callbacks.Callback):
             return
         self._is_training = False
         self._check_that_all(have_batch=False)
-        layers = _replicas._without(self.model._flatten_layers(), _replicas._local_layers(self.model))
+        layers = _replicas._without(
+            self.model._flatten_layers(), _replicas._local_layers(self.model)
+        )
         normalizing = [x for x in layers if internals.is_batch_normalization(x) and x.trainable]
         operation = Operation(ALLREDUCE, "keras.moving_statistics", self._members.process_set_id)
         _exchange(operation, [v for x in normalizing for v in (x.moving_mean, x.moving_variance)])

@@ -24,7 +24,11 @@ class AnyModelState(ModelState):
     def _shared_variables(self) -> list[Any]:
         if not _is_of_keras2(self.optimizer):
             return super()._shared_variables()
-        return [*self.model.weights, *_keras2.part("internals").state_of(self.optimizer)]
+        internals = _keras2.part("internals")
+        # Some metrics count among the weights, and a new worker may not have made those yet.
+        measures = set(map(id, internals.metric_variables(self.model)))
+        weights = [weight for weight in self.model.weights if id(weight) not in measures]
+        return [*weights, *internals.state_of(self.optimizer)]
 
 
 def _is_of_keras2(optimizer: Any) -> bool:

@@ -1,26 +1,28 @@
 """The base class of hvdrun's callbacks, which serve in the `fit` of Keras 3 and of Keras 2."""
 
-from typing import TYPE_CHECKING, Any
+import contextlib
+from typing import Any
 
 import keras
 
 from hvdrun import _keras2
 
-if not TYPE_CHECKING and _keras2.is_tf_keras() and keras.backend.backend() == "tensorflow":
-    import tensorflow as tf
+_BASES: list[Any] = [keras.callbacks.Callback]
+if _keras2.is_imported():
+    import tf_keras
 
-    # Programs that test for `tf.keras.callbacks.Callback` then accept these callbacks too.
-    _TfKerasCallback = tf.keras.callbacks.Callback
-else:
-    _TfKerasCallback = object
-_BASES: Any = dict.fromkeys([keras.callbacks.Callback, _TfKerasCallback])
+    # Programs that test for that class then accept these callbacks too.
+    _BASES.append(tf_keras.callbacks.Callback)
 
 
 class Callback(*_BASES):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if _keras2.is_imported() and keras.backend.backend() == "tensorflow":
-            _keras2.part("fit")  # The model may have no distributed optimizer to load the hooks.
+        # The model may have no distributed optimizer to load the hooks. A tf_keras that does not
+        # suit is reported when it is used, since another library may have imported it.
+        if _keras2.is_imported():
+            with contextlib.suppress(ImportError):
+                _keras2.part("fit")
 
     @property
     def model(self) -> Any:

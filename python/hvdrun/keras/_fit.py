@@ -95,7 +95,9 @@ class _Fit(Callback):
         self.on_train_begin()  # A callback may have compiled the model again.
         function, lockstep = self._function, self._lockstep
         assert function is not None
-        epoch = Epoch(number, data, function.executor, _internals.steps_per_execution(self._trained))
+        epoch = Epoch(
+            number, data, function.executor, _internals.steps_per_execution(self._trained)
+        )
         function.epoch = epoch
         if lockstep:
             lockstep.begin_epoch(epoch)

@@ -43,6 +43,7 @@ def catch_up(model: Any, members: ProcessSet, steps: Mapping[int, int]) -> None:
             each.step.skip(steps[root] - steps[basics.rank()])
         _broadcast(variables, root, peers)
     own = [variable for each in distributions_of(model) for variable in each.local]
+    own += _internals.metric_variables(model)  # Keras 2 counts some among the weights.
     own += [weight for layer in _local_layers(model) for weight in layer.non_trainable_weights]
     _broadcast(
         _without(model.non_trainable_weights, own), max(steps, key=steps.__getitem__), members

@@ -27,7 +27,9 @@ def distribute(optimizer: Any, settings: Settings, local_variables: Iterable[Any
     """
     if not _internals.is_optimizer(optimizer):
         raise ValueError(f"expected an optimizer of Keras 3 or of tf_keras, not {optimizer!r}")
-    if settings.op == Adasum and hasattr(getattr(optimizer, "inner_optimizer", optimizer), "use_ema"):
+    if settings.op == Adasum and hasattr(
+        getattr(optimizer, "inner_optimizer", optimizer), "use_ema"
+    ):
         _adasum.check_optimizer(optimizer)
     earlier = [variable for each in distributions_in(optimizer) for variable in each.local]
     if hasattr(optimizer, "hvdrun_base") and not _internals.is_built(optimizer):

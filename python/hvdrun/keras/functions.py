@@ -16,10 +16,26 @@ from hvdrun.keras._settings import Settings
 Compression = hvd.Compression
 
 
+def _is_traced() -> bool:
+    """Whether a `tf.function` is being traced, in which a call must become an op."""
+    if _backend.NAME != "tensorflow":
+        return False
+    import tensorflow as tf
+
+    return bool(tf.inside_function())
+
+
+def _evaluated(result: Any) -> Any:
+    """With eager execution turned off, Keras 2 runs the op in its session."""
+    if _backend.NAME != "tensorflow" or hvd._executing_eagerly() or _is_traced():
+        return result
+    return _keras2.part("sessions").run(result) if _keras2.is_imported() else result
+
+
 def reduce_value(
     value: Any, name: str | None, op: int, prescale: float, postscale: float, compression: Any
 ) -> Any:
-    return hvd.allreduce(
+    result = hvd.allreduce(
         keras.ops.convert_to_tensor(value),
         name=name,
         op=op,
@@ -27,23 +43,19 @@ def reduce_value(
         postscale_factor=postscale,
         compression=compression,
     )
+    return _evaluated(result)
 
 
 def allgather(value: Any, name: str | None = None) -> Any:
-    return hvd.allgather(keras.ops.convert_to_tensor(value), name=name)
+    return _evaluated(hvd.allgather(keras.ops.convert_to_tensor(value), name=name))
 
 
 def broadcast(value: Any, root_rank: int, name: str | None = None) -> Any:
-    return hvd.broadcast(keras.ops.convert_to_tensor(value), root_rank, name=name)
+    return _evaluated(hvd.broadcast(keras.ops.convert_to_tensor(value), root_rank, name=name))
 
 
 def reducescatter(value: Any, name: str | None = None, op: int = Average) -> Any:
-    return hvd.reducescatter(keras.ops.convert_to_tensor(value), name=name, op=op)
-
-
-def _is_traced() -> bool:
-    """Whether TensorFlow is building a graph, in which a call must become an op."""
-    return _backend.NAME == "tensorflow" and not hvd._executing_eagerly()
+    return _evaluated(hvd.reducescatter(keras.ops.convert_to_tensor(value), name=name, op=op))
 
 
 def join() -> Any:
@@ -51,8 +63,9 @@ def join() -> Any:
 
     Meanwhile this rank adds zeros to the others' allreduces.
     """
-    last = hvd.join()
-    return last if _is_traced() else int(last)
+    if _backend.NAME == "tensorflow" and not _is_traced():
+        return control.join()
+    return hvd.join()
 
 
 def barrier(process_set: ProcessSet = global_process_set) -> None:
@@ -66,7 +79,7 @@ def broadcast_global_variables(root_rank: int) -> Any:
     """Only TensorFlow 1 graphs have global variables. Elsewhere, this raises RuntimeError."""
     if _backend.NAME != "tensorflow":
         raise RuntimeError("there are no global variables: use BroadcastGlobalVariablesCallback")
-    return hvd.broadcast_global_variables(root_rank)
+    return _evaluated(hvd.broadcast_global_variables(root_rank))
 
 
 def load_model(

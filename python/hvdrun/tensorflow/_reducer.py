@@ -61,7 +61,9 @@ class Reducer:
         is_scaled = [self._scale_local or not self.is_local(source) for source in sources]
         return _row_weights.for_tape(grads, sources, self._op, is_scaled)
 
-    def __call__(self, grads: Sequence[Any], variables: Sequence[Any], are_fresh: bool = False) -> list[Any]:
+    def __call__(
+        self, grads: Sequence[Any], variables: Sequence[Any], are_fresh: bool = False
+    ) -> list[Any]:
         """For an optimizer, which may be given gradients that a distributed tape has reduced.
 
         Those are not reduced again, even if the script has clipped or scaled them since.

@@ -11,10 +11,11 @@ import signal
 import sys
 
 import horovod.keras as hvd
-import keras
 import numpy as np
 import pytest
 from hvdrun.common.exceptions import HorovodInternalError
+
+from tests.elastic.programs.either_keras import keras
 
 SAMPLES, EPOCHS = 12, 3
 ROWS = np.eye(SAMPLES, dtype="f")
@@ -101,7 +102,7 @@ def skipping(last_epoch):
     return fit
 
 
-class Sampled(keras.utils.PyDataset):
+class Sampled(keras.utils.Sequence):
     def __init__(self, sampler):
         super().__init__()
         self.sampler = sampler

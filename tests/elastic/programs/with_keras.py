@@ -1,10 +1,10 @@
 """`Model.fit` with the three callbacks, on the back end that KERAS_BACKEND names."""
 
 import horovod.keras as hvd
-import keras
 import numpy as np
 
 from tests.elastic.programs import script
+from tests.elastic.programs.either_keras import keras
 
 STEPS_PER_EPOCH = 6
 

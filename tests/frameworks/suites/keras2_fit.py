@@ -155,7 +155,12 @@ def case_the_rate_changes_with_each_batch_and_the_momentum_is_corrected():
     for optimizer, width, callback, expected in [
         (NEW.SGD(8.0, 0.5), 3, LearningRateScheduleCallback(1, 8, staircase=False), [3, 4, 4]),
         (LEGACY.SGD(8.0, 0.5), 1, LearningRateScheduleCallback(1, 8, staircase=False), [3, 4, 4]),
-        (NEW.SGD(8.0), 2, LearningRateWarmupCallback(3, 1), [3 / size + i - i / size for i in (1, 2, 3)]),
+        (
+            NEW.SGD(8.0),
+            2,
+            LearningRateWarmupCallback(3, 1),
+            [3 / size + i - i / size for i in (1, 2, 3)],
+        ),
     ]:
         model = counting_model(optimizer, 3, width)
         model.fit(rows, rows[:, :1], 1, shuffle=False, verbose=0, callbacks=[callback])

@@ -1,5 +1,9 @@
 """Small models of Keras 2. The data and the comparisons are those of Keras 3's cases."""
 
+import os
+from pathlib import Path
+
+import horovod.keras as hvd
 import numpy as np
 import tf_keras as keras
 
@@ -57,3 +61,7 @@ def trained_alone(optimizer, items, **options):
     model = make_model(optimizer, **EAGER)
     fit(model, items, **options)
     return model
+
+
+def path_for(name):
+    return str(Path(os.environ["SUITE_FOLDER"], f"{hvd.rank()}{name}"))

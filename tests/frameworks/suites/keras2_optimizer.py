@@ -1,9 +1,5 @@
 """The optimizer wrapper on Keras 2, for new and legacy optimizers."""
 
-import copy
-import os
-from pathlib import Path
-
 import horovod.tensorflow as tf_hvd
 import horovod.tensorflow.keras as hvd
 import numpy as np
@@ -20,6 +16,7 @@ from tests.frameworks.suites.keras2_models import (
     assert_same_training,
     fit,
     make_model,
+    path_for,
     state_of,
     trained_alone,
 )
@@ -77,41 +74,6 @@ def case_gradients_are_reduced_once_however_they_are_made():
                 assert optimizer.iterations.numpy() == passes
 
 
-def case_gradients_accumulate_over_passes():
-    alone = trained_alone(NEW.SGD(0.05, 0.9), batches(12, 12))
-    for kind, options, scale in [(NEW, GRAPH, LossScaleOptimizer), (LEGACY, XLA, lambda o: o)]:
-        optimizer = hvd.DistributedOptimizer(
-            kind.SGD(0.05, 0.9), backward_passes_per_step=2, average_aggregated_gradients=True
-        )
-        model = make_model(scale(optimizer), **options)
-        fit(model, shard(batches(6, 6, 6, 6)))
-        assert_close(flat(model.weights), flat(alone.weights))
-
-
-def case_an_optimizer_is_wrapped_in_place_again_or_as_a_template():
-    for kind in KINDS:
-        model, alone = (trained_alone(kind.Adam(0.05), WHOLE[:1]) for _ in range(2))
-        assert hvd.DistributedOptimizer(model.optimizer, op=hvd.Sum) is model.optimizer
-        assert hvd.DistributedOptimizer(model.optimizer) is model.optimizer
-        fit(model, shard(WHOLE[:2]))
-        fit(alone, WHOLE[:2])
-        assert_same_training(model, alone)
-
-        summing = hvd.DistributedOptimizer(kind.SGD(1.0), op=hvd.Sum)
-        steps = {
-            hvd.DistributedOptimizer(summing): 1,
-            type(summing).from_config(summing.get_config()): hvd.size(),
-            summing: hvd.size(),
-        }
-        assert len(steps) == 3
-        if kind is LEGACY:  # Keras cannot copy a new one.
-            steps[copy.deepcopy(summing)] = hvd.size()
-        for optimizer, step in steps.items():
-            weight = tf.Variable(0.0)
-            optimizer.apply_gradients([(tf.constant(-1.0), weight)])
-            assert weight.numpy() == step
-
-
 def case_mixed_precision_skips_a_step_on_all_ranks():
     inputs, targets = shard(WHOLE)[0]
     for optimizer in (
@@ -126,29 +88,6 @@ def case_mixed_precision_skips_a_step_on_all_ranks():
         assert_same_everywhere(state_of(model))
         expected = flat(trained_alone(NEW.SGD(), WHOLE[:1]).weights)
         np.testing.assert_allclose(flat(model.weights) - before, expected - before, atol=1e-4)
-
-
-def case_an_overflow_in_a_local_variable_skips_the_step_on_all():
-    for kind in KINDS:
-        shared, local = tf.Variable(1.0), tf.Variable(1.0)
-        optimizer = hvd.DistributedOptimizer(LossScaleOptimizer(kind.SGD()))
-        optimizer.register_local_var(local)
-        factor = np.inf if hvd.rank() == 0 else 1.0
-        optimizer.minimize(lambda s=shared, v=local, f=factor: s + v * f, [shared, local])
-        assert list(flat([shared, local])) == [1, 1]
-
-
-def case_adasum_merges_the_updates_of_the_ranks():
-    own, alone = shard(WHOLE[:2]), make_model(NEW.SGD(0.05, 0.9), **EAGER)
-    for batch in own:
-        before = alone.get_weights()
-        alone.train_on_batch(*batch)
-        pairs = zip(before, alone.get_weights(), strict=True)
-        alone.set_weights([old + hvd.allreduce(new - old, op=hvd.Adasum) for old, new in pairs])
-    for kind, options in [(NEW, EAGER), (LEGACY, GRAPH)]:
-        model = make_model(hvd.DistributedOptimizer(kind.SGD(0.05, 0.9), op=hvd.Adasum), **options)
-        fit(model, own)
-        assert_close(flat(model.weights), flat(alone.weights))
 
 
 def case_a_masked_loss_of_an_embedding_is_that_of_all_valid_elements():
@@ -202,10 +141,6 @@ def case_a_train_step_of_the_users():
     fit(model, data, callbacks=[hvd.callbacks.BroadcastGlobalVariablesCallback(0)])
     fit(alone, WHOLE)
     assert_same_training(model, alone)
-
-
-def path_for(name):
-    return str(Path(os.environ["SUITE_FOLDER"], f"{hvd.rank()}{name}"))
 
 
 def case_sync_batch_normalisation_trains_and_is_saved():

@@ -51,13 +51,26 @@ def case_a_masked_loss_is_that_of_all_valid_elements():
     def trained(wrap, split):
         keras.backend.clear_session()
         table = keras.layers.Embedding(4, 4, keras.initializers.Identity(), mask_zero=True)
-        model = keras.Sequential([keras.Input([3], dtype="int32"), table, keras.layers.Activation("softmax")])
+        model = keras.Sequential(
+            [keras.Input([3], dtype="int32"), table, keras.layers.Activation("softmax")]
+        )
         model.compile(wrap(SGD(1.0)), "sparse_categorical_crossentropy")
         tokens = np.int32([[1, 2, 3], [2, 0, 0], [3, 1, 2], [1, 0, 0], [2, 3, 0]])
         fit(model, split([(tokens, tokens)] * 2))
         return values_of(model)
 
     assert_close(trained(hvd.DistributedOptimizer, shard), trained(lambda same: same, list))
+
+
+def case_collectives_run_in_the_session_of_keras():
+    keras.backend.clear_session()
+    weight = keras.backend.variable(1.0 + hvd.rank())
+    hvd.broadcast_global_variables(0)
+    assert keras.backend.get_value(weight) == 1
+    assert hvd.allreduce(1, op=hvd.Sum) == hvd.size()
+    assert hvd.broadcast(hvd.rank(), 1) == 1
+    hvd.barrier()
+    assert hvd.join() in range(hvd.size())
 
 
 def case_one_rank_stops_all():
