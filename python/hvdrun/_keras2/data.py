@@ -139,7 +139,7 @@ class EpochData:
         """Keras 2 cannot repeat its own order, so this epoch reads the data in one that can be."""
         if not self.is_shuffled:
             return True
-        arguments = self._handler.arguments | {"shuffle": False}
+        arguments: dict[str, Any] = self._handler.arguments | {"shuffle": False}
         random = np.random.default_rng([epoch, basics.rank()])
         if isinstance(self._adapter, data_adapter.KerasSequenceAdapter):
             arguments["x"] = _Reordered(arguments["x"], random.permutation(len(arguments["x"])))

@@ -119,6 +119,17 @@ def build(optimizer: Any, variables: Sequence[Any]) -> None:
     _variables.setdefault(optimizer, {}).update({_var_key(each): each for each in variables})
 
 
+def align_counter(optimizer: Any) -> None:
+    """Call it before each update. Nadam counts them in Python, which no copy of its state reaches.
+
+    A graph holds that count as a constant, so every rank's every trace must begin with the same.
+    """
+    optimizer = unscaled(optimizer)
+    if hasattr(optimizer, "_u_product_counter"):
+        done = int(optimizer.iterations) if tf.executing_eagerly() else 0
+        optimizer._u_product_counter = done + 1
+
+
 def build_like_peer(optimizer: Any, variables: Sequence[Any]) -> None:
     """A legacy optimizer also takes their order: a checkpoint restores its slots in any."""
     inner = unscaled(optimizer)
@@ -157,8 +168,9 @@ def state_of(optimizer: Any, local: Sequence[Any] = ()) -> list[Any]:
         state += [optimizer._loss_scale.current_loss_scale, optimizer._loss_scale.counter]
     if isinstance(inner, _Legacy):
         return state + _legacy_state(inner, skipped)
-    if isinstance(getattr(inner, "_learning_rate", None), tf.Variable):
-        state.append(inner._learning_rate)
+    listed = set(map(id, inner.variables))  # Keras leaves out the rate, and Nadam's product.
+    attributes = [value for _, value in sorted(vars(inner).items()) if id(value) not in listed]
+    state += [value for value in attributes if isinstance(value, tf.Variable)]
     keys = list(getattr(inner, "_index_dict", ()))
     # Keras's optimizers keep their slots in lists like that of their variables. For any other, a
     # slot is known only by its name, which several variables may share.

@@ -180,6 +180,7 @@ def _apply(
             "  Leave eager execution on, or wrap a tf.compat.v1.train.Optimizer."
         )
     internals.build(optimizer, variables)
+    internals.align_counter(optimizer)
     results = []
 
     def apply_once(ready: list[Any], owners: list[Any]) -> None:

@@ -3,7 +3,7 @@
 import functools
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeGuard, TypeVar, cast
 
 import keras
 
@@ -78,7 +78,7 @@ def is_batch_normalization(layer: Any) -> bool:
 
 
 @by_version
-def is_callback_list(callbacks: Any) -> bool:
+def is_callback_list(callbacks: Any) -> TypeGuard[Any]:
     return isinstance(callbacks, keras.callbacks.CallbackList)
 
 

@@ -139,7 +139,9 @@ def go_on_with_the_same_ranks():
     assert counts_after(arrays, width=2) == ONCE
     assert counts_after(uneven_arrays) == ONCE
     assert counts_after(printing) == ONCE
-    assert counts_after(generator(skips=False), width=4) == ONCE
+    # Keras 2 takes no data of unknown length in wider executions.
+    width = 1 if keras.__name__ == "tf_keras" else 4
+    assert counts_after(generator(skips=False), width=width) == ONCE
     assert counts_after(generator(skips=True), skip_done=False) == ONCE
     assert counts_after(skipping(last_epoch=None)) == ONCE
     assert counts_after(sampled, sampler=hvd.elastic.ElasticSampler(ROWS)) == ONCE

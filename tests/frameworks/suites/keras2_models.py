@@ -1,5 +1,6 @@
 """Small models of Keras 2. The data and the comparisons are those of Keras 3's cases."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import numpy as np
 import tf_keras as keras
 
 from tests.frameworks.suites.keras_models import assert_close, assert_same_everywhere, flat
+
+# The reducer searches the heap once for each model. Without the imports' objects, that is quick.
+gc.freeze()
 
 EAGER, GRAPH, XLA = {"run_eagerly": True}, {}, {"jit_compile": True}
 #: The modules of the new optimizers and of the legacy ones.

@@ -42,6 +42,7 @@ def train_with_habits(seed, is_distributed):
     kind = getattr(choice(KINDS), choice(["SGD", "Adam", "RMSprop", "Nadam", "Adagrad"]))
     clipping = choice([{}, {"clipnorm": 0.3}, {"global_clipnorm": 0.5}, {"clipvalue": 0.2}])
     scaling, mode, width = choice([0, 1, 2]), choice([EAGER, GRAPH, XLA]), choice([1, 2, 3])
+    mode = EAGER if kind is NEW.Nadam else mode  # In a graph, Keras gives it other results.
     sizes = [choice([6, 7]) for _ in range(choice([2, 3]))] + [1] * choice([0, 1, 2])
     wrap = hvd.DistributedOptimizer if is_distributed else lambda same: same
     optimizer = kind(0.05, **clipping)
@@ -49,7 +50,6 @@ def train_with_habits(seed, is_distributed):
     optimizer = LossScaleOptimizer(optimizer, True, 4, 3) if scaling == 2 else optimizer
     callbacks = [hvd.callbacks.LearningRateScheduleCallback(0.05, 0.5, staircase=choice([0, 1]))]
     if is_distributed:
-        width = 1 if mode is EAGER else width  # Keras has no wider eager executions.
         model = make_model(optimizer, hvd.rank(), True, **mode, steps_per_execution=width)
         callbacks.append(hvd.callbacks.BroadcastGlobalVariablesCallback(0))
         callbacks.append(hvd.callbacks.MetricAverageCallback())
