@@ -98,3 +98,15 @@ def test_torch_signatures(tmp_path, env):
         """,
     )
     run(command, env)
+
+
+def test_the_rank_and_size_are_read_from_the_environment(monkeypatch):
+    from horovod.runner.common.util.env import get_env_rank_and_size
+
+    monkeypatch.setattr("os.environ", {})
+    assert get_env_rank_and_size() == (0, 1)
+    monkeypatch.setattr("os.environ", {"HOROVOD_RANK": "2", "HOROVOD_SIZE": "3"})
+    assert get_env_rank_and_size() == (2, 3)
+    monkeypatch.setattr("os.environ", {"PMI_RANK": "2"})
+    with pytest.raises(RuntimeError, match="PMI_RANK and PMI_SIZE"):
+        get_env_rank_and_size()

@@ -24,10 +24,12 @@ def load_model(filepath: Any, custom_objects: dict[str, Any]) -> tuple[Any, dict
     layer = _keras2.part("sync_batch_norm").SyncBatchNormalization
     custom_objects = {layer.__name__: layer} | custom_objects  # Horovod saved it by that name.
     model = tf_keras.models.load_model(filepath, custom_objects=custom_objects)
-    saved = _loaded.get(model.optimizer) if getattr(model, "optimizer", None) else None
-    if saved is None and (inner := getattr(model.optimizer, "inner_optimizer", None)):
-        saved = _loaded.get(inner)
-    return model, _saved_settings.decode(saved) if saved else {}
+    optimizer = getattr(model, "optimizer", None)
+    # Under mixed precision, `compile` may have put the loaded optimizer into a loss scaler.
+    for each in (optimizer, getattr(optimizer, "inner_optimizer", None)):
+        if each is not None and each in _loaded:
+            return model, _saved_settings.decode(_loaded[each])
+    return model, {}
 
 
 def _add_settings(entry: Any, model: Any) -> None:

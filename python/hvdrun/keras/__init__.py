@@ -1,4 +1,4 @@
-"""Horovod's API for Keras 3, on TensorFlow or JAX: `import hvdrun.keras as hvd`."""
+"""Horovod's API for Keras 3 and Keras 2: `import hvdrun.keras as hvd`."""
 
 from collections.abc import Sequence
 from typing import Any
