@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.python.scripts import assert_ok, script
 from tests.support.jobs import ROOT, Layout, run_job
 
