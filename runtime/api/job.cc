@@ -295,7 +295,8 @@ bool is_initialized() {
 Membership current() {
   const std::lock_guard lock(state->mutex);
   if (!state->membership.engine) {
-    throw StatusError(HVDRUN_NOT_INITIALIZED, "hvdrun has not been initialized; call init() first");
+    // Programs written for Horovod look for these words.
+    throw StatusError(HVDRUN_NOT_INITIALIZED, "Horovod has not been initialized; use hvd.init().");
   }
   return state->membership;
 }

@@ -1,0 +1,35 @@
+"""The elastic state of a model of either Keras."""
+
+from typing import Any
+
+from hvdrun import _keras2
+from hvdrun.common.elastic.variables import ModelState
+
+
+class AnyModelState(ModelState):
+    """An optimizer of Keras 2 is built in another way, and does not list all of its state."""
+
+    def __init__(self, model: Any, optimizer: Any = None, **kwargs: Any) -> None:
+        if _keras2.is_in_session(model):
+            raise ValueError(
+                "a Keras model in a session cannot go on with an epoch that was cut short\n"
+                "  Leave eager execution on, or keep the variables in a TensorFlowState."
+            )
+        chosen = optimizer if optimizer is not None else getattr(model, "optimizer", None)
+        if model.built and _is_of_keras2(chosen):
+            internals = _keras2.part("internals")
+            internals.build_like_peer(chosen, model.trainable_variables)
+        super().__init__(model, optimizer, **kwargs)
+
+    def _shared_variables(self) -> list[Any]:
+        if not _is_of_keras2(self.optimizer):
+            return super()._shared_variables()
+        internals = _keras2.part("internals")
+        # Some metrics count among the weights, and a new worker may not have made those yet.
+        measures = set(map(id, internals.metric_variables(self.model)))
+        weights = [weight for weight in self.model.weights if id(weight) not in measures]
+        return [*weights, *internals.state_of(self.optimizer)]
+
+
+def _is_of_keras2(optimizer: Any) -> bool:
+    return _keras2.owns(optimizer) and _keras2.part("internals").is_optimizer(optimizer)
