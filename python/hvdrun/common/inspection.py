@@ -76,9 +76,12 @@ def inspect(waiting_threads: list[int], has_callbacks: int) -> tuple[bytes, byte
     return _encoded(place), _encoded("\n".join(lines)), _encoded(", ".join(others)), not waiting
 
 
-def call_site() -> str:
-    """The user's innermost file and line or, failing that, that of whatever has called PyTorch."""
-    frame: FrameType | None = sys._getframe(1)
+def call_site(own_frames: int) -> str:
+    """The user's innermost file and line or, failing that, that of whatever has called PyTorch.
+
+    Looking at a frame takes time, so it skips to the last of the `own_frames` that led here.
+    """
+    frame: FrameType | None = sys._getframe(own_frames)
     while frame is not None:
         path = frame.f_code.co_filename
         if path not in _users_files:

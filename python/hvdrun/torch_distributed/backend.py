@@ -9,17 +9,18 @@ import torch.distributed as dist
 from torch import Tensor
 from torch._C._distributed_c10d import Backend as TorchBackend
 
-from hvdrun.common.operation import ALLREDUCE
 from hvdrun.common.torch_support import is_plain
 from hvdrun.torch_distributed import NAME, exchanges, reductions
 from hvdrun.torch_distributed.context import Context
-from hvdrun.torch_distributed.group import Group, Plan
+from hvdrun.torch_distributed.group import Group
 from hvdrun.torch_distributed.tensors import require_count
 from hvdrun.torch_distributed.untraced import untraced
 from hvdrun.torch_distributed.work import Results, Work
 
 _Tensors = Sequence[Tensor]
 _USUAL_TYPES = frozenset([torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.int64])
+# A ReduceOp's hash is its number, which this finds with half as many calls into PyTorch.
+_BY_HASH = {hash(dist.ReduceOp(op)): own for op, own in reductions.IN_RUNTIME.items()}
 
 
 @untraced
@@ -106,14 +107,16 @@ class Backend(TorchBackend):
     # Reductions
 
     def allreduce(self, tensors: _Tensors, opts: Any) -> Work | None:
-        op, first = opts.reduceOp.op, _first("all_reduce", tensors)
-        reduction = reductions.IN_RUNTIME.get(op)
-        if reduction is not None and len(tensors) == 1 and _is_usual(first):
-            plan = Plan(ALLREDUCE, "all_reduce", tensors, tensors, None, reduction)
-        elif first.is_sparse:
-            plan = reductions.sparse_allreduce(tensors, op)
+        op = opts.reduceOp
+        if len(tensors) == 1 and tensors[0].dtype in _USUAL_TYPES and is_plain(tensors[0]):
+            reduction = _BY_HASH.get(hash(op))
+            if reduction is not None and not opts.asyncOp:
+                self.group.all_reduce_now(tensors[0], reduction, opts.timeout)
+                return None
+        if _first("all_reduce", tensors).is_sparse:
+            plan = reductions.sparse_allreduce(tensors, op.op)
         else:
-            plan = reductions.reduce(self.group, "all_reduce", tensors, op, keeps=tensors)
+            plan = reductions.reduce(self.group, "all_reduce", tensors, op.op, keeps=tensors)
         return self.group.start(plan, opts, tensors)
 
     allreduce_sparse = allreduce
@@ -226,7 +229,8 @@ class Backend(TorchBackend):
 
     def monitored_barrier(self, opts: Any, wait_all_ranks: bool = False) -> None:
         """Any collective that times out names all the ranks that are missing."""
-        self.group.run(self.group.plan_barrier(), opts.timeout)
+        opts.asyncOp = False
+        self.barrier(opts)
 
     # Point to point
 
@@ -249,10 +253,6 @@ class Backend(TorchBackend):
         if not 0 <= rank < self.group.size:
             raise RuntimeError(f"{call}: there is no rank {rank} in a group of {self.group.size}")
         return rank
-
-
-def _is_usual(tensor: Tensor) -> bool:
-    return tensor.dtype in _USUAL_TYPES and is_plain(tensor)
 
 
 def _first(call: str, tensors: _Tensors) -> Tensor:

@@ -2,20 +2,21 @@
 
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 import torch
-import torch.distributed as dist
 from torch.utils.dlpack import to_dlpack
 
 from hvdrun import _core
 from hvdrun.common.exceptions import HorovodInternalError
 from hvdrun.common.inspection import call_site
-from hvdrun.common.operation import BARRIER, SEND, Operation, Sum
+from hvdrun.common.operation import ALLREDUCE, BARRIER, SEND, Operation, Sum
 from hvdrun.torch_distributed.context import Context
 from hvdrun.torch_distributed.work import Backlog, Finish, PairWork, Results, Work, failure
+
+_DESTROYED = "the process group has been destroyed"
 
 
 def _milliseconds(timeout: timedelta) -> int:
@@ -64,20 +65,31 @@ class Group:
 
     def start(self, plan: Plan, options: Any, results: Results) -> Work | None:
         """Without `options.asyncOp`, the call is over when this returns None."""
-        if not options.asyncOp:
-            self.run(plan, options.timeout)
-            return None
-        request = self._submit(_core.submit, plan, options.timeout)
-        return Work(request, plan.label, results, plan.finish, self._backlog)
-
-    def run(self, plan: Plan, timeout: timedelta) -> None:
-        self._blocking += 1
-        try:
-            request = self._submit(_core.run, plan, timeout)
-        finally:
-            self._blocking -= 1
+        inputs = tuple(map(to_dlpack, plan.inputs))
+        outputs = plan.outputs and tuple(map(to_dlpack, plan.outputs))
+        is_async = options.asyncOp
+        request = self._submit(
+            _core.submit if is_async else _core.run,
+            plan.kind,
+            plan.label,
+            inputs,
+            outputs,
+            plan.reduction,
+            options.timeout,
+            self.members[plan.root],
+            plan.splits,
+            plan.receive_splits,
+        )
+        if is_async:
+            return Work(request, plan.label, results, plan.finish, self._backlog)
         if plan.finish is not None:
             plan.finish(request)
+        return None
+
+    def all_reduce_now(self, tensor: torch.Tensor, reduction: int, timeout: timedelta) -> None:
+        """The commonest call, on a plain tensor. A plan would add a fifth to its time."""
+        tensors = (to_dlpack(tensor),)
+        self._submit(_core.run, ALLREDUCE, "all_reduce", tensors, tensors, reduction, timeout)
 
     def plan_barrier(self) -> Plan:
         """After it, the earlier collectives have their results, or their failure is raised."""
@@ -91,13 +103,14 @@ class Group:
 
     def start_pair(self, plan: Plan, peer: int | None, tag: int, result: torch.Tensor) -> PairWork:
         """A send, or a receive. Without a peer, that is from any rank."""
-        self._require_open()
+        if self._is_closed:
+            raise failure(plan.label, _DESTROYED)
         other = 0 if peer is None else self.members[peer]
         operation = Operation(plan.kind, f"tag {tag}{self._suffix}", self._process_set, peer=other)
         side = "to" if plan.kind == SEND else "from"
         label = f"{plan.label} {side} {'any rank' if peer is None else f'rank {other}'}"
         inputs = (to_dlpack(plan.inputs[0]),)
-        call = (self.context.handle, label, call_site(), 0, None, peer is None)
+        call = (self.context.handle, label, call_site(2), 0, None, peer is None)
         try:
             request = _core.submit(operation, inputs, inputs, None, call)
         except HorovodInternalError as error:
@@ -118,24 +131,32 @@ class Group:
         if settle and sys.exc_info()[0] is None:
             self._backlog.settle()
 
-    def _require_open(self) -> None:
+    def _submit(
+        self,
+        submit: Callable[..., _core.Request],
+        kind: int,
+        label: str,
+        inputs: object,
+        outputs: object,
+        reduction: int,
+        timeout: timedelta,
+        root: int = 0,
+        splits: tuple[int, ...] | None = None,
+        receive_splits: tuple[int, ...] | None = None,
+    ) -> _core.Request:
         if self._is_closed:
-            raise dist.DistBackendError("the process group has been destroyed")
-
-    def _submit(self, submit: Any, plan: Plan, timeout: timedelta) -> _core.Request:
-        self._require_open()
-        kind, label, tensors, results, _, reduction, root, splits, receive_splits = plan
-        inputs = tuple(map(to_dlpack, tensors))
-        outputs = inputs if results is tensors else results and tuple(map(to_dlpack, results))
+            raise failure(label, _DESTROYED)
         # PyTorch gives a negative timeout for the group's own.
         timeout_ms = self._timeout_ms if timeout.days < 0 else _milliseconds(timeout)
-        call = (self.context.handle, label, call_site(), timeout_ms, receive_splits, False)
+        call = (self.context.handle, label, call_site(3), timeout_ms, receive_splits, False)
         self._begun = number = next(self._numbers)
-        name, peer = f"collective {number}{self._suffix}", self.members[root]
-        # An Operation, as a plain tuple, which takes a third of the time to make.
-        operation = (kind, name, self._process_set, reduction, 1.0, 1.0, peer, splits, False, False)
+        name = f"collective {number}{self._suffix}"
+        # An Operation, as a plain tuple, which is quicker to make.
+        operation = (kind, name, self._process_set, reduction, 1.0, 1.0, root, splits, False, False)
+        self._blocking += 1
         try:
-            request: _core.Request = submit(operation, inputs, outputs, None, call)
+            return submit(operation, inputs, outputs, None, call)
         except HorovodInternalError as error:
             raise failure(label, error) from None
-        return request
+        finally:
+            self._blocking -= 1
