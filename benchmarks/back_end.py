@@ -10,10 +10,13 @@ from benchmarks.table import Table
 from benchmarks.training import LAYOUTS, MODELS, add_steps
 
 BACK_ENDS = {"hvdrun": "torch:hvdrun", "Gloo": "torch:gloo"}
+# Otherwise glibc gives memory back after some steps and not others, and the page faults that follow
+# vary by more than what DDP adds.
+KEEP_MEMORY = ["env", f"MALLOC_TRIM_THRESHOLD_={1 << 30}", f"MALLOC_MMAP_THRESHOLD_={32 << 20}"]
 
 
 def jobs(slots: dict[str, int], worker: str, *arguments: str) -> dict[str, Command]:
-    program = [sys.executable, "-m", f"benchmarks.workers.{worker}"]
+    program = [*KEEP_MEMORY, sys.executable, "-m", f"benchmarks.workers.{worker}"]
     return {name: hvdrun(slots, *program, each, *arguments) for name, each in BACK_ENDS.items()}
 
 

@@ -1,6 +1,7 @@
 """Programs that import nothing of hvdrun's: `program.py NAME`. A comment marks a line to find."""
 
 import atexit
+import multiprocessing
 import os
 import signal
 import sys
@@ -104,6 +105,13 @@ def absent_rank():
 def unseen_mismatch():
     rank = start()
     dist.all_reduce(torch.ones(1 + rank), async_op=True)
+
+
+def unseen_mismatch_in_child():
+    child = multiprocessing.get_context("fork").Process(target=unseen_mismatch)
+    child.start()
+    child.join()
+    sys.exit(child.exitcode)
 
 
 def deadlock():

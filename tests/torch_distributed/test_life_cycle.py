@@ -59,8 +59,9 @@ def test_ranks_that_never_come_are_named(local):
     assert "timed out after 0.2 s, waiting for ranks 1, 2 of 3 to make the group" in job.stderr
 
 
-def test_a_mismatch_that_nothing_waits_for_fails_the_job(local):
-    job = local.run("-np", 2, *program("unseen_mismatch"), status=1)
+@pytest.mark.parametrize("name", ["unseen_mismatch", "unseen_mismatch_in_child"])
+def test_a_mismatch_that_nothing_waits_for_fails_the_job(local, name):
+    job = local.run("-np", 2, *program(name), status=1)
     assert "never waited for has failed" in job.stderr
     assert "the ranks disagree on the shape: [1] from rank 0" in job.stderr
 

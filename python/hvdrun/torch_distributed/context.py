@@ -69,7 +69,7 @@ def _leave_at_exit(context: Context) -> None:
     _hooked_process = os.getpid()
     # Finalizers run in an exit handler that `import torch` has set up, so this one comes after the
     # program's handlers, which may still call collectives.
-    weakref.finalize(sys, _leave_all)
+    weakref.finalize(sys, _exit_process)
     # A process that multiprocessing has forked ends with os._exit, which runs no exit handler.
     if multiprocessing.parent_process() and multiprocessing.get_start_method() != "spawn":
         multiprocessing.util.Finalize(None, _exit_forked_process, exitpriority=0)
@@ -79,8 +79,8 @@ def _has_failed() -> bool:
     return sys.exc_info()[0] is not None or hasattr(sys, "last_value")
 
 
-def _leave_all() -> None:
-    """For a program that has not destroyed its groups."""
+def _leave_all() -> bool:
+    """For a program that has not destroyed its groups. False if it has missed a failure."""
     backlogs = [] if _has_failed() else [each for context in _open for each in context.backlogs]
     try:
         for backlog in backlogs:
@@ -88,16 +88,24 @@ def _leave_all() -> None:
     except dist.DistBackendError as error:
         print("hvdrun: a collective that the program never waited for has failed", file=sys.stderr)
         traceback.print_exception(error, limit=0)
-        # An exit handler of Python's cannot change the status, and those after it must still run.
-        libc = ctypes.CDLL(None)
-        libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(1), None)
+        return False
     finally:
         while _open:
             _core.leave_context(_open.pop().handle, True)
         callbacks.stop()
+    return True
+
+
+def _exit_process() -> None:
+    if not _leave_all():
+        # An exit handler of Python's cannot change the status, and those after it must still run.
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(1), None)
 
 
 def _exit_forked_process() -> None:
-    _leave_all()
+    has_left_well = _leave_all()
     sys.stdout.flush()
+    if not has_left_well:
+        os._exit(1)
     _core.exit_contexts(int(_has_failed()))

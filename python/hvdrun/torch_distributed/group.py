@@ -97,7 +97,7 @@ class Group:
 
         def finish(_: _core.Request) -> None:
             for work in earlier:
-                work.is_completed()
+                work.wait_for_unseen_failure()
 
         return Plan(BARRIER, "barrier", (), None, finish if earlier else None)
 

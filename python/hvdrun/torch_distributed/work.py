@@ -22,10 +22,13 @@ Finish = Callable[[_core.Request], None]
 Results = Sequence[torch.Tensor] | Sequence[Sequence[torch.Tensor]]
 
 _NO_TIMEOUT = timedelta(0)
+_failures_raised = 0
 
 
 def failure(label: str, cause: object) -> Exception:
-    """PyTorch's own type of error, for one of the runtime's."""
+    """The error to raise for one of the runtime's, in PyTorch's own type."""
+    global _failures_raised
+    _failures_raised += 1
     error: Exception = dist.DistBackendError(f"{label} failed: {cause}")
     return error
 
@@ -47,6 +50,7 @@ class Work(dist.Work):
         self._finish = finish
         self._backlog = backlog
         self._lock = threading.RLock()
+        self._failures_before = _failures_raised
         self._is_settled = False
         self._error: str | None = None
         self._trigger: torch.futures.Future | None = None
@@ -109,6 +113,19 @@ class Work(dist.Work):
 
         callbacks.when_ended(self._request, complete)
         return future
+
+    def wait_for_unseen_failure(self) -> None:
+        """Waits, but raises only if the program has been told of no failure since this began.
+
+        One fault fails many calls, and a program that has caught it must be able to clean up.
+        """
+        with contextlib.suppress(HorovodInternalError):
+            self._request.wait()
+        self._settle()
+        if self._failures_before == _failures_raised:
+            self._outcome()
+        elif self._backlog is not None:
+            self._backlog.discard(self)
 
     def has_ended(self) -> bool:
         return self._request.poll()
@@ -195,6 +212,6 @@ class Backlog:
         return list(self._works)
 
     def settle(self) -> None:
-        """Waits for all, and raises the first failure."""
+        """Waits for all, and raises a failure that would otherwise go unnoticed."""
         for work in self.works():
-            work.wait()
+            work.wait_for_unseen_failure()

@@ -84,6 +84,16 @@ def case_a_failure_reaches_the_program_however_it_asks():
     dist.barrier()
 
 
+def case_a_program_that_has_caught_one_failure_can_clean_up():
+    group = dist.new_group()
+    works = [dist.all_reduce(torch.ones(1 + RANK), group=group, async_op=True) for _ in range(3)]
+    with fails("the ranks disagree on the shape"):
+        works[0].wait()
+    dist.destroy_process_group(group)
+    with fails("the ranks disagree on the shape"):
+        works[2].wait()
+
+
 def case_ddp_raises_a_mismatch():
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
     loss = model(torch.ones(2)).sum()
