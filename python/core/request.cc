@@ -178,6 +178,10 @@ PyObject* wait_at_most(PyObject* self, PyObject* seconds_object) {
   return PyBool_FromLong(status == HVDRUN_OK);
 }
 
+PyObject* is_mismatch(PyObject* self, PyObject*) {
+  return PyBool_FromLong(submitted_of(self).status == HVDRUN_MISMATCH);
+}
+
 PyObject* watch(PyObject* self, PyObject* token_object) {
   int64_t token = 0;
   if (!read_int(token_object, token)) return nullptr;
@@ -264,6 +268,7 @@ PyMethodDef methods[] = {{"wait", wait, METH_NOARGS},
                          {"stream_wait", stream_wait, METH_O},
                          {"wait_at_most", wait_at_most, METH_O},
                          {"watch", watch, METH_O},
+                         {"is_mismatch", is_mismatch, METH_NOARGS},
                          {}};
 PyType_Slot slots[] = {
     {Py_tp_dealloc, reinterpret_cast<void*>(dealloc)}, {Py_tp_methods, methods}, {}};

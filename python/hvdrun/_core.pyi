@@ -41,6 +41,9 @@ class Request:
     def watch(self, token: int, /) -> None:
         """For one submitted in a context: `next_ending` gives `token` once it has ended."""
 
+    def is_mismatch(self) -> bool:
+        """After a wait has raised: whether that was because the ranks disagreed."""
+
     def poll(self) -> bool: ...
     def result(self, index: int, /) -> tuple[int, list[int]]:
         """The address and shape of a result. The memory lasts as long as this request."""

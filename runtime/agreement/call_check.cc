@@ -100,7 +100,7 @@ std::string call_sites_text(const std::vector<Submit>& submitted, const Members&
     auto line = std::ranges::find(lines, text, &std::pair<std::string, Members>::first);
     if (line == lines.end()) {
       if (lines.size() == kMostLines) continue;
-      line = lines.insert(line, {std::move(text), {}});
+      line = lines.emplace(line, std::move(text), Members());
     }
     line->second.push_back(ranks[i]);
   }

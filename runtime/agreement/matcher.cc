@@ -33,7 +33,7 @@ void Matcher::submit(int rank, Submit submit, TimePoint now) {
     send_failure(output_, rank, submit, HVDRUN_INVALID_ARGUMENT, "its process set was removed");
   } else if (kind == HVDRUN_FIND_PROCESS_SET) {
     find_set(rank, submit);
-  } else if (const Failure* departure = departure_that_fails(submit, set->second)) {
+  } else if (const Failure* departure = departure_that_fails(rank, submit, set->second)) {
     send_departure(output_, rank, submit.id, *departure);
   } else if (kind == HVDRUN_JOIN) {
     join(rank, submit);
@@ -184,7 +184,15 @@ void Matcher::fail_ends_of_joined_ranks() {
   });
 }
 
-const Failure* Matcher::departure_that_fails(const Submit& submit, const ProcessSet& set) const {
+bool Matcher::is_left_alone(const ProcessSet& set, int rank) const {
+  return set.departure != nullptr && std::ranges::all_of(set.members, [&](int member) {
+           return member == rank || departures_.contains(member);
+         });
+}
+
+const Failure* Matcher::departure_that_fails(int rank, const Submit& submit,
+                                             const ProcessSet& set) const {
+  if (submit.is_from_any_source()) return is_left_alone(set, rank) ? set.departure : nullptr;
   if (!is_pairwise(submit.signature.kind)) return set.departure;
   const auto found = departures_.find(submit.signature.peer);
   return found == departures_.end() ? nullptr : &found->second;
@@ -207,7 +215,8 @@ void Matcher::depart(int rank, const Failure& departure) {
       }
     }
   }
-  pairs_.depart(rank, kept);
+  pairs_.depart(rank, kept,
+                [&](int32_t id, int receiver) { return is_left_alone(sets_.at(id), receiver); });
   if (sets_.at(0).joined > 0) fail_joins(rank, kept);
 }
 

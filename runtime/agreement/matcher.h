@@ -82,8 +82,10 @@ class Matcher {
   void join(int rank, const Submit& submit);
   void fail_ends_of_joined_ranks();
   void fail_joins(int leaver, const Failure& departure);
-  [[nodiscard]] const Failure* departure_that_fails(const Submit& submit,
+  [[nodiscard]] const Failure* departure_that_fails(int rank, const Submit& submit,
                                                     const ProcessSet& set) const;
+  /// Whether the set has other members than `rank`, and all of them have left.
+  [[nodiscard]] bool is_left_alone(const ProcessSet& set, int rank) const;
   void add_set(Agreed& agreed);
   void remove_set(Agreed& agreed);
   [[nodiscard]] bool has_joined(int rank) const { return join_ids_[rank] != 0; }

@@ -93,10 +93,12 @@ void PairMatcher::fail_if(const std::function<std::string(const Submit&)>& why) 
   }
 }
 
-void PairMatcher::depart(int rank, const Failure& departure) {
+void PairMatcher::depart(int rank, const Failure& departure,
+                         const std::function<bool(int32_t, int)>& has_no_sender) {
   std::erase_if(waiting_, [&](const auto& entry) {
     const auto& [set, name, receiver, sender] = entry.first;
-    if (sender != rank && receiver != rank) return false;
+    if (receiver != rank && !(sender ? *sender == rank : has_no_sender(set, receiver)))
+      return false;
     for (const End& end : entry.second) {
       if (end.rank != rank) send_departure(output_, end.rank, end.submit.id, departure);
     }

@@ -34,8 +34,10 @@ class PairMatcher {
   /// Fails each waiting end for which `why` gives a reason.
   void fail_if(const std::function<std::string(const Submit&)>& why);
 
-  /// Drops the waiting ends of a rank that has left, and fails those that wait for it.
-  void depart(int rank, const Failure& departure);
+  /// Drops the waiting ends of a rank that has left, and fails those that wait for it. So it does
+  /// with a receive from any source if `has_no_sender(its set, its rank)`.
+  void depart(int rank, const Failure& departure,
+              const std::function<bool(int32_t, int)>& has_no_sender);
 
   /// A receive from any source is listed as missing nobody.
   void list_unmatched(std::vector<Unmatched>& list) const;

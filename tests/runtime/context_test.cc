@@ -153,7 +153,7 @@ TEST_F(Contexts, MembersFindASetAfterRankZeroHasLeft) {
   });
 }
 
-TEST_F(Contexts, AReceiveFromAnyRankTellsItsSource) {
+TEST_F(Contexts, AReceiveFromAnyRankTellsItsSourceAndFailsOnceAllHaveLeft) {
   on_each_rank([](int rank, hvdrun_context context) {
     if (rank != 1) {
       Operation send(HVDRUN_SEND, "tag", {5000}, static_cast<float>(rank));
@@ -170,6 +170,12 @@ TEST_F(Contexts, AReceiveFromAnyRankTellsItsSource) {
       sources.insert(receive.result);
     }
     EXPECT_THAT(sources, ElementsAre(0, 2));
+    // The first may be waiting when the senders leave, and the second comes after that.
+    for (int turn = 0; turn < 2; ++turn) {
+      Operation receive(HVDRUN_RECV, "tag", {1});
+      receive.call.any_source = 1;
+      EXPECT_EQ(receive.run(context), HVDRUN_ABORTED);
+    }
   });
 }
 

@@ -63,6 +63,8 @@ def again_and_again():
 def exit_handler():
     atexit.register(lambda: print("the total is", total()))
     start()
+    future = dist.barrier(async_op=True).get_future()
+    future.then(lambda _: time.sleep(6))  # Longer than a failed rank would wait for it.
 
 
 def without_rank_0():
@@ -121,7 +123,7 @@ def deadlock():
     if rank == 0:
         loss.backward()  # in backward
     else:
-        dist.barrier(group)  # in barrier
+        dist.barrier(group, async_op=True).get_future().wait()  # in barrier
 
 
 def slow_rank():

@@ -1,6 +1,8 @@
 """Tells the runtime where Python's threads are, for its report on a job that stands still."""
 
+import linecache
 import os
+import re
 import sys
 import sysconfig
 import threading
@@ -34,6 +36,8 @@ _FRAMEWORK_WAITS = {
     ("torch", "_engine_run_backward"),
     ("torch", "wait_all"),
 }
+# PyTorch's futures wait without a Python frame, so only the caller's line shows it.
+_FUTURE_WAIT = re.compile(r"fut.*\.wait\(", re.IGNORECASE)
 # Where a thread of ours stands while it has no callback to run.
 _IDLE = ("hvdrun", "_await_callback")
 
@@ -55,7 +59,7 @@ def inspect(waiting_threads: list[int], has_callbacks: int) -> tuple[bytes, byte
         ident
         for ident, frames in stacks.items()
         if ident in waiting_threads
-        or (has_callbacks and _is_inside_hvdrun(frames))
+        or (has_callbacks and (_is_inside_hvdrun(frames) or _waits_for_future(frames[0])))
         or (is_indirect and (_package(frames[0]), frames[0].f_code.co_name) in _FRAMEWORK_WAITS)
     ]
     names = {thread.ident: thread.name for thread in threading.enumerate()}
@@ -130,6 +134,10 @@ def _is_users(frame: FrameType) -> bool:
 def _is_inside_hvdrun(frames: list[FrameType]) -> bool:
     deciding = next((frame for frame in frames if _is_own(frame) or _is_users(frame)), None)
     return deciding is not None and _is_own(deciding)
+
+
+def _waits_for_future(top: FrameType) -> bool:
+    return bool(_FUTURE_WAIT.search(linecache.getline(top.f_code.co_filename, top.f_lineno)))
 
 
 def _may_submit(frames: list[FrameType]) -> bool:

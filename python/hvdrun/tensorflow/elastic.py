@@ -35,11 +35,6 @@ class TensorFlowState(VariableState):
         self.session = session or tf.compat.v1.get_default_session()
         super().__init__(**kwargs)
 
-    def sync(self) -> None:
-        """It also saves, or `restore` would bring back values in which the ranks differ."""
-        super().sync()
-        self.save()
-
     def _shared_variables(self) -> list[Any]:
         return self.variables
 

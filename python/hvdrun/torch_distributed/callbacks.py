@@ -1,12 +1,13 @@
 """The threads that complete futures, and so run the callbacks that a program has put on them.
 
-Callbacks run one at a time, in the order in which their operations ended, since they may start
-collectives themselves. One that takes long may be waiting for a later future, so the next then
-goes ahead on another thread.
+Callbacks begin in the order in which their operations ended, since they may start collectives
+themselves. Each has its turn until it returns, asks for another future, or has taken long. It may
+then be waiting for a later future, so the next goes ahead on another thread.
 """
 
 import itertools
 import os
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -26,7 +27,8 @@ class _Pool:
         self._idle = 0
         self._counting = threading.Lock()
         self._taking = threading.Lock()
-        self._turn = threading.Lock()
+        self._latest_turn = threading.Lock()  # It is locked while that turn lasts.
+        self._thread = threading.local()
 
     def add(self, request: _core.Request, callback: Callable[[], None]) -> None:
         token = next(self._tokens)
@@ -34,12 +36,16 @@ class _Pool:
         request.watch(token)
         if not self._threads:
             self._count_idle(0)
+        self._end_turn()
 
-    def stop(self) -> None:
+    def stop(self, patiently: bool) -> None:
         if self._threads:
             _core.post_ending(_STOP)
         for thread in self._threads:
             thread.join(_EXIT_SECONDS)
+            if thread.is_alive() and patiently:
+                print("hvdrun: waiting at exit for a callback of a future", file=sys.stderr)
+                thread.join()
 
     def _count_idle(self, change: int) -> None:
         """Keeps a thread free, whatever the others wait for."""
@@ -52,28 +58,29 @@ class _Pool:
                 self._idle = 1
 
     def _serve(self) -> None:
-        while self._run(*self._await_callback()):
+        while (token := self._await_callback()) != _STOP:
+            try:
+                self._count_idle(-1)
+                self._callbacks.pop(token)()
+            except Exception:
+                traceback.print_exc()
             self._count_idle(+1)
+            self._end_turn()
+        self._end_turn()
+        _core.post_ending(_STOP)  # For the next thread.
 
     # hvdrun.common.inspection knows an idle thread by this name.
-    def _await_callback(self) -> tuple[int, bool]:
+    def _await_callback(self) -> int:
         with self._taking:
             token = _core.next_ending()
-            return token, token != _STOP and self._turn.acquire(timeout=_LONGEST_TURN_SECONDS)
+            self._latest_turn.acquire(timeout=_LONGEST_TURN_SECONDS)
+            self._latest_turn = self._thread.turn = threading.Lock()
+            self._latest_turn.acquire()
+            return token
 
-    def _run(self, token: int, has_turn: bool) -> bool:
-        if token == _STOP:
-            _core.post_ending(_STOP)  # For the next thread.
-            return False
-        try:
-            self._count_idle(-1)
-            self._callbacks.pop(token)()
-        except Exception:
-            traceback.print_exc()
-        finally:
-            if has_turn:
-                self._turn.release()
-        return True
+    def _end_turn(self) -> None:
+        if turn := vars(self._thread).pop("turn", None):
+            turn.release()
 
 
 _pool = _Pool()
@@ -83,9 +90,9 @@ def when_ended(request: _core.Request, callback: Callable[[], None]) -> None:
     _pool.add(request, callback)
 
 
-def stop() -> None:
+def stop(patiently: bool) -> None:
     """At exit. A thread that is inside PyTorch as the interpreter ends aborts the process."""
-    _pool.stop()
+    _pool.stop(patiently)
 
 
 def _forget_threads() -> None:

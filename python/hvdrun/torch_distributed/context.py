@@ -19,7 +19,7 @@ from hvdrun.common.operation import FIND_PROCESS_SET, Operation
 from hvdrun.common.torch_support import show_in_profiler
 from hvdrun.torch_distributed import callbacks
 from hvdrun.torch_distributed.meeting import Meeting
-from hvdrun.torch_distributed.work import Backlog, failure
+from hvdrun.torch_distributed.work import Backlog, failure, is_failing
 
 
 class Context:
@@ -76,7 +76,7 @@ def _leave_at_exit(context: Context) -> None:
 
 
 def _has_failed() -> bool:
-    return sys.exc_info()[0] is not None or hasattr(sys, "last_value")
+    return is_failing() or hasattr(sys, "last_value")
 
 
 def _leave_all() -> bool:
@@ -86,13 +86,13 @@ def _leave_all() -> bool:
         for backlog in backlogs:
             backlog.settle()
     except dist.DistBackendError as error:
-        print("hvdrun: a collective that the program never waited for has failed", file=sys.stderr)
+        print("hvdrun: a call that the program never waited for has failed", file=sys.stderr)
         traceback.print_exception(error, limit=0)
         return False
     finally:
         while _open:
             _core.leave_context(_open.pop().handle, True)
-        callbacks.stop()
+        callbacks.stop(patiently=not _has_failed())
     return True
 
 

@@ -1,7 +1,6 @@
 """Numbers the calls of one process group, and submits them to the runtime."""
 
 import itertools
-import sys
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -14,7 +13,16 @@ from hvdrun.common.exceptions import HorovodInternalError
 from hvdrun.common.inspection import call_site
 from hvdrun.common.operation import ALLREDUCE, BARRIER, SEND, Operation, Sum
 from hvdrun.torch_distributed.context import Context
-from hvdrun.torch_distributed.work import Backlog, Finish, PairWork, Results, Work, failure
+from hvdrun.torch_distributed.work import (
+    Backlog,
+    Channel,
+    Finish,
+    PairWork,
+    Results,
+    Work,
+    failure,
+    is_failing,
+)
 
 _DESTROYED = "the process group has been destroyed"
 
@@ -109,17 +117,35 @@ class Group:
         operation = Operation(plan.kind, f"tag {tag}{self._suffix}", self._process_set, peer=other)
         side = "to" if plan.kind == SEND else "from"
         label = f"{plan.label} {side} {'any rank' if peer is None else f'rank {other}'}"
+        channel = Channel(plan.kind, tag, peer)
+        if any(channel.overlaps(work.channel) for work in self._backlog.given_up.copy()):
+            raise failure(
+                label,
+                f"the wait for an earlier one with tag {tag} has timed out or was interrupted, "
+                "so a message would be lost or sent twice\n"
+                f"  Use i{plan.label}, and wait for its work again.",
+            )
         inputs = (to_dlpack(plan.inputs[0]),)
         call = (self.context.handle, label, call_site(2), 0, None, peer is None)
         try:
             request = _core.submit(operation, inputs, inputs, None, call)
         except HorovodInternalError as error:
             raise failure(label, error) from None
-        return PairWork(request, label, [result], plan.finish, self.timeout, self.members)
+        return PairWork(
+            request,
+            label,
+            [result],
+            plan.finish,
+            self._backlog,
+            channel,
+            self.timeout,
+            self.members,
+        )
 
     def progress(self) -> tuple[int, int]:
         """How many collectives have begun, and how many of them have ended."""
-        pending = self._blocking + sum(not work.has_ended() for work in self._backlog.works())
+        collectives = (work for work in self._backlog.works() if not isinstance(work, PairWork))
+        pending = self._blocking + sum(not work.has_ended() for work in collectives)
         return self._begun, max(0, self._begun - pending)
 
     def close(self, settle: bool) -> None:
@@ -128,7 +154,7 @@ class Group:
             return
         self._is_closed = True
         self.context.backlogs.remove(self._backlog)
-        if settle and sys.exc_info()[0] is None:
+        if settle and not is_failing():
             self._backlog.settle()
 
     def _submit(

@@ -1,10 +1,11 @@
 """The handle and the future of an asynchronous call."""
 
 import contextlib
-import itertools
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -33,6 +34,14 @@ def failure(label: str, cause: object) -> Exception:
     return error
 
 
+def is_failing() -> bool:
+    """Whether an exception is on its way. sys.exit(0) is none."""
+    error = sys.exc_info()[1]
+    if isinstance(error, SystemExit):
+        return error.code not in (None, 0)
+    return error is not None
+
+
 @untraced
 class Work(dist.Work):
     def __init__(
@@ -41,7 +50,7 @@ class Work(dist.Work):
         label: str,
         results: Results,
         finish: Finish | None,
-        backlog: "Backlog | None" = None,
+        backlog: "Backlog",
     ) -> None:
         super().__init__()
         self._request = request
@@ -55,8 +64,7 @@ class Work(dist.Work):
         self._error: str | None = None
         self._trigger: torch.futures.Future | None = None
         self._future: torch.futures.Future | None = None
-        if backlog is not None:
-            backlog.add(self)
+        backlog.add(self)
         if finish is not None:  # The results must arrive even if the program never asks.
             callbacks.when_ended(request, self._settle)
 
@@ -79,7 +87,7 @@ class Work(dist.Work):
         """Raises a failure that the program has not seen, since it may ask for nothing else."""
         if not self.has_ended():
             return False
-        if self._backlog is None or self in self._backlog:
+        if self in self._backlog:
             self._outcome()
         return True
 
@@ -124,8 +132,7 @@ class Work(dist.Work):
         self._settle()
         if self._failures_before == _failures_raised:
             self._outcome()
-        elif self._backlog is not None:
-            self._backlog.discard(self)
+        self._backlog.discard(self)
 
     def has_ended(self) -> bool:
         return self._request.poll()
@@ -151,8 +158,7 @@ class Work(dist.Work):
 
     def _outcome(self, _trigger: object = None) -> Results:
         self._settle()
-        if self._backlog is not None:
-            self._backlog.discard(self)
+        self._backlog.discard(self)
         if self._error is not None:
             raise failure(self._label, self._error)
         return self._results
@@ -162,6 +168,18 @@ class Work(dist.Work):
             trigger, self._trigger = self._trigger, None
         if trigger is not None:
             trigger.set_result(None)
+
+
+class Channel(NamedTuple):
+    """What decides which messages a send or a receive can stand for."""
+
+    kind: int
+    tag: int
+    peer: int | None  # None for any.
+
+    def overlaps(self, other: "Channel") -> bool:
+        peers_fit = self.peer == other.peer or None in (self.peer, other.peer)
+        return (self.kind, self.tag) == (other.kind, other.tag) and peers_fit
 
 
 @untraced
@@ -174,15 +192,27 @@ class PairWork(Work):
         label: str,
         results: Results,
         finish: Finish | None,
+        backlog: "Backlog",
+        channel: Channel,
         timeout: timedelta,
         members: Sequence[int],
     ) -> None:
-        super().__init__(request, label, results, finish)
+        self.channel = channel
         self._timeout = timeout
         self._members = members
+        super().__init__(request, label, results, finish, backlog)
 
     def wait(self, timeout: timedelta = _NO_TIMEOUT) -> bool:
-        return super().wait(timeout if timeout > _NO_TIMEOUT else self._timeout)
+        try:
+            return super().wait(timeout if timeout > _NO_TIMEOUT else self._timeout)
+        finally:
+            if self in self._backlog:  # The wait has timed out, or was interrupted.
+                self._backlog.given_up.add(self)
+
+    def wait_for_unseen_failure(self) -> None:
+        """It does not wait, and only a mismatch counts: a receive may be left open on purpose."""
+        if self.has_ended() and not self.has_succeeded() and self._request.is_mismatch():
+            super().wait_for_unseen_failure()
 
     def source_rank(self) -> int:
         self.wait()
@@ -190,26 +220,32 @@ class PairWork(Work):
 
 
 class Backlog:
-    """The asynchronous collectives of a group whose outcome the program has not seen."""
+    """The asynchronous calls of a group whose outcome the program has not seen."""
 
     def __init__(self) -> None:
-        self._works: dict[Work, None] = {}  # Oldest first.
+        self._works: dict[Work, None] = {}  # An ordered set.
+        self._size_to_prune_at = 0
+        #: Sends and receives whose last wait ended early. They still stand for a message.
+        self.given_up: set[PairWork] = set()
 
     def __contains__(self, work: Work) -> bool:
         return work in self._works
 
     def add(self, work: Work) -> None:
         # A program need not wait for its calls, and their tensors must not pile up then.
-        for oldest in list(itertools.islice(self._works, 2)):
-            if oldest.has_succeeded():
-                self.discard(oldest)
+        if len(self._works) >= self._size_to_prune_at:
+            for each in self.works():
+                if each not in self.given_up and each.has_succeeded():
+                    self.discard(each)
+            self._size_to_prune_at = 2 * len(self._works)
         self._works[work] = None
 
     def discard(self, work: Work) -> None:
         self._works.pop(work, None)
+        self.given_up.discard(work)
 
     def works(self) -> list[Work]:
-        return list(self._works)
+        return list(self._works.copy())  # Copying is atomic, and iterating is not.
 
     def settle(self) -> None:
         """Waits for all, and raises a failure that would otherwise go unnoticed."""

@@ -38,6 +38,8 @@ def case_a_sync_takes_the_current_values_of_rank_0_and_changes_none_of_them():
     state.sync()
     assert (model[1].weight == 1).all() and not optimizer.state
     assert (state.epoch, state.best, optimizer.param_groups[0]["lr"]) == (7, 0, 0.5)
+    state.restore()
+    assert (model[1].weight == 1).all() and state.epoch == 7
 
 
 def case_a_commit_copies_a_frozen_weight_only_if_it_has_changed():

@@ -201,7 +201,6 @@ def case_the_elastic_state_holds_the_slots_the_rate_and_the_loss_scale():
         state = hvd.elastic.KerasState(model)
         fit(model, UNEVEN[: 1 + hvd.rank()])
         state.sync()
-        state.commit()
         committed = state_of(model)
         assert_same_everywhere(committed)
         assert_close(optimizer.learning_rate.numpy(), 0.1)

@@ -1,5 +1,6 @@
 """Mismatches and timeouts raise on every rank, and the group stays usable."""
 
+import contextlib
 import sys
 import time
 from datetime import timedelta
@@ -60,6 +61,26 @@ def case_a_send_must_fit_its_receive():
     if RANK < 2:
         with fails("sends float32 [2]", "expects float32 [3]", "called recv from rank 0, at"):
             dist.recv(torch.ones(3), 0) if RANK else dist.send(torch.ones(2), 1)
+
+
+def case_a_send_that_nothing_waits_for_must_fit_too():
+    if RANK < 2:
+        dist.irecv(torch.ones(3), 0) if RANK else dist.isend(torch.ones(2), 1)
+    with fails("sends float32 [2]") if RANK < 2 else contextlib.nullcontext():
+        dist.barrier()
+    group = dist.new_group()
+    dist.irecv(torch.ones(1), group=group)  # One that is left open is no fault.
+    dist.destroy_process_group(group)
+
+
+def case_an_exit_with_0_does_not_hide_a_failure():
+    group = dist.new_group()
+    dist.all_reduce(torch.ones(1 + RANK), group=group, async_op=True)
+    with fails("the ranks disagree on the shape"):
+        try:
+            sys.exit(0)
+        finally:
+            dist.destroy_process_group(group)
 
 
 def case_a_failure_reaches_the_program_however_it_asks():
@@ -161,8 +182,12 @@ def case_a_receive_times_out_only_in_a_wait():
         work = dist.irecv(tensor := torch.zeros(1), 1, group)
         with fails("the wait for recv from rank 1 timed out after 0.3 s"):
             work.wait()
+        with fails("an earlier one with tag 0 has timed out", "Use irecv"):
+            dist.recv(torch.zeros(1), None, group)
     dist.barrier()
     if RANK == 0:
         assert work.wait(timedelta(minutes=1)) and tensor == 7
+        assert dist.irecv(tensor, 1, group).wait(timedelta(minutes=1)) and tensor == 8
     elif RANK == 1:
-        dist.isend(torch.full((1,), 7.0), 0, group).wait(timedelta(minutes=1))
+        for value in (7.0, 8.0):
+            dist.isend(torch.full((1,), value), 0, group).wait(timedelta(minutes=1))

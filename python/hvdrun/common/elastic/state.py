@@ -107,11 +107,13 @@ class ObjectState(State):
                 setattr(self, name, self._restored(value, self._saved_state[name]))
 
     def sync(self) -> None:
+        """It also saves, or `restore` would bring back values in which the ranks differ."""
         for name, value in self._attributes():
             if isinstance(value, ElasticSampler):
                 value.load_state_dict(self._bcast_object(value.state_dict()))
             else:
                 setattr(self, name, self._synced(value))
+        ObjectState.save(self)
 
     def on_reset(self) -> None:
         for _, value in self._attributes():

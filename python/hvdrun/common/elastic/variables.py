@@ -37,6 +37,7 @@ class VariableState(ObjectState):
             for variable, value in zip(variables, values, strict=True):
                 self._write(variable, value)
         super().sync()
+        VariableState.save(self)
 
     def _shared_variables(self) -> list[Any]:
         raise NotImplementedError
