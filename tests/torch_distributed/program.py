@@ -1,6 +1,7 @@
 """Programs that import nothing of hvdrun's: `program.py NAME`. A comment marks a line to find."""
 
 import atexit
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -23,8 +24,12 @@ def total(count=1, group=None):
     return int(tensor[-1])
 
 
-def threads():
-    return [(task / "comm").read_text().strip() for task in Path("/proc/self/task").iterdir()]
+def engines():
+    names = []
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # The thread has just ended.
+            names.append((task / "comm").read_text().strip())
+    return names.count("hvdrun-links")
 
 
 def wait_for_file(name):
@@ -35,14 +40,17 @@ def wait_for_file(name):
 def again_and_again():
     """The store outlives each group, and keeps its keys."""
     rank = int(os.environ["RANK"])
-    store, most = dist.FileStore("store"), 0
+    store = dist.FileStore("store")
     for turn in range(8):
         time.sleep(0.05 * (turn % 2 == rank))
         start("cpu:hvdrun" if turn % 2 else "hvdrun", store=store, rank=rank, world_size=2)
         assert total(9000) == 2
         dist.destroy_process_group()
-        most = max(most, threads().count("hvdrun-links"))
-    assert most <= 1 - rank, most
+    # Rank 0 may still coordinate the last group. A thread stays listed for a moment after its end.
+    deadline = time.monotonic() + 30
+    while engines() > 1 - rank:
+        assert time.monotonic() < deadline, f"{engines()} engines are left"
+        time.sleep(0.01)
 
     start("gloo")
     assert total(9000, dist.new_group(backend="hvdrun")) == 2

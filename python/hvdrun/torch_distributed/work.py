@@ -152,7 +152,7 @@ class Work(dist.Work):
                 self._request.wait()
                 if self._finish is not None:
                     self._finish(self._request)
-            except HorovodInternalError as error:
+            except (HorovodInternalError, dist.DistBackendError) as error:
                 self._error = str(error)
             self._is_settled, self._finish = True, None
 
@@ -243,6 +243,7 @@ class Backlog:
     def discard(self, work: Work) -> None:
         self._works.pop(work, None)
         self.given_up.discard(work)
+        self._size_to_prune_at = min(self._size_to_prune_at, 2 * len(self._works))
 
     def works(self) -> list[Work]:
         return list(self._works.copy())  # Copying is atomic, and iterating is not.

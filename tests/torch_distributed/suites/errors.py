@@ -93,6 +93,7 @@ def case_a_failure_reaches_the_program_however_it_asks():
         poll,
         lambda work: work.get_future().wait(),
         lambda _: dist.barrier(),
+        lambda _: poll(dist.barrier(async_op=True)),
     ):
         work = dist.all_reduce(torch.ones(1 + RANK), async_op=True)
         assert work.get_future_result().wait() != 0
