@@ -147,9 +147,9 @@ struct FixedBootstrap : Bootstrap {
 TEST(Handshake, AnInvitationOfAnotherVersionIsNotReadAnyFurther) {
   FixedBootstrap bootstrap;
   bootstrap.bytes = wire::encode(std::string("9.0 (wire protocol 9)")) + "a new layout";
-  EXPECT_THAT([&] { connect_ranks(bootstrap, 1, 2, {}, {}); },
-              ThrowsMessage<Error>(
-                  AllOf(HasSubstr("9.0 (wire protocol 9)"), HasSubstr("(wire protocol 2)"))));
+  EXPECT_THAT(
+      [&] { connect_ranks(bootstrap, 1, 2, {}, {}); },
+      ThrowsMessage<Error>(AllOf(HasSubstr("9.0 (wire protocol 9)"), HasSubstr(own_version()))));
 }
 
 TEST(Handshake, RankZeroGivesUpAtTheStallLimitAndItsInvitationTakesTheKey) {
