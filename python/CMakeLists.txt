@@ -9,7 +9,7 @@ if(SKBUILD)
 else()
   file(MAKE_DIRECTORY ${HVDRUN_PYTHON_STAGE}/hvdrun)
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} hvdrun/[a-z]*
-       hvdrun/_*.py*)
+       hvdrun/_[a-z]* hvdrun/__init__.py)
   foreach(entry IN LISTS entries)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${entry} ${HVDRUN_PYTHON_STAGE}/${entry} SYMBOLIC)
   endforeach()
