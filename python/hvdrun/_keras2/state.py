@@ -1,9 +1,11 @@
 """The elastic state of a model of either Keras."""
 
+import sys
 from typing import Any
 
 from hvdrun import _keras2
 from hvdrun.common.elastic.variables import ModelState
+from hvdrun.common.objects import allgather_object
 
 
 class AnyModelState(ModelState):
@@ -20,6 +22,15 @@ class AnyModelState(ModelState):
             internals = _keras2.part("internals")
             internals.build_like_peer(chosen, model.trainable_variables)
         super().__init__(model, optimizer, **kwargs)
+
+    def _variables_to_sync(self) -> list[Any]:
+        """Leaves out what any rank treats as local, which a new worker may not have registered."""
+        variables, own = self._shared_variables(), []
+        # Without that module no optimizer is distributed, and it must not be loaded to find out.
+        if replicas := sys.modules.get("hvdrun.keras._replicas"):
+            own = replicas.local_positions(variables, self.model, self.optimizer)
+        local = {i for positions in allgather_object(own, "elastic.local") for i in positions}
+        return [variable for i, variable in enumerate(variables) if i not in local]
 
     def _shared_variables(self) -> list[Any]:
         if not _is_of_keras2(self.optimizer):

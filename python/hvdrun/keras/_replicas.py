@@ -14,7 +14,7 @@ from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _internals
 from hvdrun.keras._backend import identity, name_of
 from hvdrun.keras._distribution import distributions_in, distributions_of, optimizers_of
-from hvdrun.keras._torch_buffers import buffers_of
+from hvdrun.keras._torch_buffers import Buffer, buffers_of
 
 
 def broadcast_model(model: Any, root: int, local: Sequence[Any]) -> None:
@@ -26,6 +26,26 @@ def broadcast_model(model: Any, root: int, local: Sequence[Any]) -> None:
         variables += _state_of(optimizer, local)
     _broadcast(_without(variables, local), root, global_process_set)
     renew_normalizations(model)
+
+
+def local_positions(variables: Sequence[Any], model: Any, optimizer: Any) -> list[int]:
+    """Where `variables` has the local ones, their slots, and the buffers of local modules."""
+    optimizers = [*optimizers_of(model), *([optimizer] * _internals.is_optimizer(optimizer))]
+    local = [v for each in optimizers for part in distributions_in(each) for v in part.local]
+    if not local:
+        return []
+    slots = [
+        slot
+        for each in optimizers
+        for slot in _without(_state_of(each, []), _state_of(each, local))
+    ]
+    own = set(map(identity, [*local, *slots]))
+    shared_buffers = {buffer.place for buffer in buffers_of(model, local)}
+    return [
+        i
+        for i, v in enumerate(variables)
+        if (v.place not in shared_buffers if isinstance(v, Buffer) else identity(v) in own)
+    ]
 
 
 def catch_up(model: Any, members: ProcessSet, steps: Mapping[int, int]) -> None:

@@ -22,6 +22,11 @@ class Buffer:
     def dtype(self) -> str:
         return str(keras.backend.standardize_dtype(self._tensor().dtype))
 
+    @property
+    def place(self) -> tuple[int, str]:
+        """The same for all objects that stand for one buffer."""
+        return id(self._module), self.name
+
     def numpy(self) -> Any:
         return keras.ops.convert_to_numpy(self._tensor()).copy()
 

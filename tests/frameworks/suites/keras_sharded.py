@@ -3,6 +3,7 @@
 These follow what TensorFlow Recommenders Addons and distributed-embeddings do with Horovod.
 """
 
+import itertools
 import os
 import types
 
@@ -93,6 +94,29 @@ def case_shards_that_are_registered_if_the_optimizer_is_horovods():
 
     setattr(optimizer, name, registering)
     check_that_shards_stay_local(Sharded(), optimizer)
+
+
+def case_an_elastic_sync_leaves_local_variables_and_their_slots_alone():
+    kinds = [keras.optimizers, *([keras.optimizers.legacy] if IS_KERAS2 else [])]
+    for kind, make_state in itertools.product(
+        kinds, [hvd.elastic.KerasState, tf_hvd.elastic.TensorFlowKerasState]
+    ):
+        start = keras.initializers.Constant(1 + hvd.rank())
+        layers = [keras.layers.Dense(1, None, False, start, name=name) for name in ("all", "own")]
+        model = keras.Sequential([keras.Input([1]), *layers])
+        shared, shard = model.weights
+        optimizer = hvd.DistributedOptimizer(kind.SGD(1.0, 0.5), scale_local_gradients=False)
+        optimizer.register_local_var(shard)
+        state = make_state(model, optimizer)
+
+        def step(size, optimizer=optimizer, weights=model.weights):
+            optimizer.apply_gradients([(tf.fill([1, 1], size), weight) for weight in weights])
+
+        step(1.0 + hvd.rank())
+        state.sync()
+        step(0.0)  # Only the momentum moves them.
+        assert_same_everywhere(flat([shared]))
+        assert_close(flat([shard]), -0.5 * (1 + hvd.rank()))
 
 
 def case_the_module_name_is_horovods_and_is_not_saved():

@@ -31,7 +31,7 @@ class VariableState(ObjectState):
 
     def sync(self) -> None:
         job.require_for_collective()
-        if variables := self._shared_variables():
+        if variables := self._variables_to_sync():
             operation = Operation(BROADCAST, "elastic.variables", peer=0)
             values = arrays.run(operation, self._read(variables), in_place=True)
             for variable, value in zip(variables, values, strict=True):
@@ -41,6 +41,9 @@ class VariableState(ObjectState):
 
     def _shared_variables(self) -> list[Any]:
         raise NotImplementedError
+
+    def _variables_to_sync(self) -> list[Any]:
+        return self._shared_variables()
 
     def _own_variables(self) -> list[Any]:
         """Those that are saved and restored, but differ between ranks."""
