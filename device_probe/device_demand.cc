@@ -85,8 +85,8 @@ std::vector<std::string> launch_warnings(DeviceKind kind, const std::vector<Plan
     vendors[gpus.empty() ? "none" : std::string(vendor_name(gpus[0].vendor))].push_back(host.name);
     if (gpus.empty()) continue;
     if (host.ranks > std::ssize(gpus)) {
-      faults[sformat("{} ranks but {} GPU{}; ranks that share a GPU exchange tensors through host "
-                     "memory, which is slower",
+      faults[sformat("{} ranks but {} GPU{}; NCCL and RCCL refuse ranks that share a GPU, so "
+                     "hvdrun's own collectives go through host memory, which is slower",
                      host.ranks, gpus.size(), gpus.size() == 1 ? "" : "s")]
           .push_back(host.name);
     }

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <utility>
 
 #include "base/paths.h"
 
@@ -24,6 +25,10 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& names) {
       error_ = broken_ ? name + " does not load: " + why : names.front() + " was not found";
     }
   }
+}
+
+void SharedLibrary::unload() {
+  if (handle_ != nullptr) dlclose(std::exchange(handle_, nullptr));
 }
 
 void* SharedLibrary::address(const char* symbol) const {

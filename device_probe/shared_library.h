@@ -9,7 +9,7 @@
 
 namespace hvdrun::device_probe {
 
-/// A library loaded at run time. It is never unloaded: drivers leave threads and exit handlers.
+/// A library loaded at run time. It outlives this object: drivers leave threads and exit handlers.
 class SharedLibrary {
  public:
   /// Takes the first of `names` that this process has loaded already, or else the first that loads.
@@ -21,6 +21,9 @@ class SharedLibrary {
   [[nodiscard]] const std::string& error() const { return error_; }
   /// A file was found but would not load, as when something that it needs is missing.
   [[nodiscard]] bool broken() const { return broken_; }
+
+  /// Only for a library that has started nothing. It stays if other code has loaded it too.
+  void unload();
 
   /// Null if it is missing.
   template <typename Signature>

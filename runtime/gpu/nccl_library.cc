@@ -5,12 +5,19 @@
 #include "runtime/settings/settings.h"
 
 namespace hvdrun::gpu::nccl {
+namespace {
+
+device_probe::SharedLibrary open_file(device_probe::Vendor vendor) {
+  // JAX and TensorFlow install NVIDIA's wheel beside ours, and may not have loaded it yet.
+  return device_probe::SharedLibrary(
+      device_probe::collectives_files(vendor, {device_probe::plugin_folder() + "/.."}));
+}
+
+}  // namespace
 
 Library load(hvdrun_device kind) {
   const device_probe::Vendor vendor = vendor_of(kind);
-  // JAX and TensorFlow install NVIDIA's wheel beside ours, and may not have loaded it yet.
-  const device_probe::SharedLibrary file(
-      device_probe::collectives_files(vendor, {device_probe::plugin_folder() + "/.."}));
+  const device_probe::SharedLibrary file = open_file(vendor);
   if (!file) throw Error(file.error());
   Library library{.name = device_probe::collectives_name(vendor)};
   file.call("ncclGetVersion", &library.version);
@@ -39,11 +46,13 @@ Library load(hvdrun_device kind) {
 
 int available_version() {
   for (const hvdrun_device kind : {HVDRUN_CUDA, HVDRUN_ROCM}) {
-    try {
-      return load(kind).version;
-    } catch (const Error&) {
-      continue;
-    }
+    const device_probe::Vendor vendor = vendor_of(kind);
+    device_probe::SharedLibrary file = open_file(vendor);
+    int version = 0;
+    if (auto* get_version = file.find<int(int*)>("ncclGetVersion")) get_version(&version);
+    // A framework that is imported later would get this copy, in place of the one that it needs.
+    file.unload();
+    if (device_probe::version_fault(vendor, version).empty()) return version;
   }
   return 0;
 }

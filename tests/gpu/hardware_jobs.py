@@ -1,5 +1,6 @@
 """The machine that scripts/test-gpu runs on, and how its parts start jobs there."""
 
+import importlib.util
 import json
 import os
 import re
@@ -8,12 +9,16 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tests.gpu.part_runner import Attempt, Failed
+from tests.gpu.part_runner import Attempt, Failed, NotRun
 
 REHEARSAL = "DOUBLE_RUNTIME" in os.environ
 LIBRARY, HOST_MEMORY = r"go through ([NR]CCL [\d.]+)", "go through (host memory), because"
 # NCCL refuses two ranks on one GPU unless it takes them for two hosts.
 AS_SEPARATE_HOSTS = ["sh", "-c", 'NCCL_HOSTID=process$$ exec "$@"', "sh"]
+FINDS_A_GPU = {
+    "jax": "import jax; jax.devices('gpu')",
+    "tensorflow": "import tensorflow as tf; assert tf.config.list_physical_devices('GPU')",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,33 @@ def survey(attempt: Attempt) -> Machine:
     answer = attempt.folder / "machine.json"
     attempt.run([sys.executable, *program("survey", answer)])
     return Machine(**json.loads(answer.read_text()))
+
+
+def need_modules(*names: str) -> None:
+    for name in names:
+        if importlib.util.find_spec(name) is None:
+            raise NotRun(f"{name} is not installed")
+
+
+_finds_a_gpu: dict[str, bool] = {}
+
+
+def need_gpu_in(framework: str, attempt: Attempt) -> None:
+    need_modules(framework)
+    if REHEARSAL or framework == "torch":
+        return
+    if framework not in _finds_a_gpu:
+        # This process only looks, and must leave the memory to the parts beside it.
+        frugal = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        asked = attempt.run([sys.executable, "-c", FINDS_A_GPU[framework]], frugal, check=False)
+        _finds_a_gpu[framework] = asked.returncode == 0
+    if not _finds_a_gpu[framework]:
+        raise NotRun(f"{framework} sees no GPU here")
+
+
+def fills_gpu(machine: Machine, framework: str, ranks: int) -> bool:
+    """On a GPU of its own, JAX reserves three quarters of the memory."""
+    return framework == "jax" and ranks <= machine.gpus
 
 
 def launch(

@@ -1,60 +1,28 @@
 """The parts of scripts/test-gpu: the jobs that they start, and what each must show."""
 
-import importlib.util
-import json
 import os
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from tests.gpu import launcher_parts
+from tests.gpu import launcher_parts, suite_parts
 from tests.gpu.hardware_jobs import (
     HOST_MEMORY,
     LIBRARY,
     REHEARSAL,
     Machine,
     expect,
+    fills_gpu,
     launch,
     launch_on_library,
+    need_gpu_in,
+    need_modules,
     program,
 )
 from tests.gpu.part_runner import Attempt, Failed, NotRun, Part
 
-SHARED_SUITES = ["tests.frameworks.suites.matrix", "tests.frameworks.suites.gradients"]
-SUITES = {
-    "torch": ["tests.gpu.suites.torch_gpu"],
-    "jax": ["tests.gpu.suites.xla_gpu", *SHARED_SUITES],
-    "tensorflow": [f"tests.gpu.suites.{'xla_gpu' if REHEARSAL else 'tf_hardware'}", *SHARED_SUITES],
-}
-FINDS_A_GPU = {
-    "jax": "import jax; jax.devices('gpu')",
-    "tensorflow": "import tensorflow as tf; assert tf.config.list_physical_devices('GPU')",
-}
 # From this version on, NCCL_MULTI_RANK_GPU_ENABLE lets ranks share a GPU.
 MULTI_RANK_VERSION = 23000
-
-
-def need_modules(*names: str) -> None:
-    for name in names:
-        if importlib.util.find_spec(name) is None:
-            raise NotRun(f"{name} is not installed")
-
-
-_finds_a_gpu: dict[str, bool] = {}
-
-
-def need_gpu_in(framework: str, attempt: Attempt) -> None:
-    need_modules(framework)
-    if REHEARSAL or framework == "torch":
-        return
-    if framework not in _finds_a_gpu:
-        # This process only looks, and must leave the memory to the parts beside it.
-        frugal = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-        asked = attempt.run([sys.executable, "-c", FINDS_A_GPU[framework]], frugal, check=False)
-        _finds_a_gpu[framework] = asked.returncode == 0
-    if not _finds_a_gpu[framework]:
-        raise NotRun(f"{framework} sees no GPU here")
 
 
 def first(machine: Machine, attempt: Attempt) -> str:
@@ -72,46 +40,6 @@ def multi_rank_gpu(machine: Machine, attempt: Attempt) -> str:
     return "2 ranks on one GPU through " + expect(LIBRARY, output, "NCCL was not used")
 
 
-def run_suites(
-    machine: Machine, framework: str, modules: Sequence[str], route: str, attempt: Attempt
-) -> str:
-    """Returns the route that was taken."""
-    worker = ["-m", "tests.support.suite_worker", attempt.folder, *modules]
-    variables = {"SUITE_FRAMEWORK": framework}
-    if route == "library":
-        return launch_on_library(machine, attempt, machine.ranks, worker, variables)[1]
-    if route == "host":
-        output = launch(attempt, 2, worker, variables | {"HVDRUN_GPU_COLLECTIVES": "host"}).stdout
-        return expect(HOST_MEMORY, output, "the tensors did not go through host memory")
-    if re.search(HOST_MEMORY, launch(attempt, 1, worker, variables).stdout):
-        raise Failed("the tensors went through host memory")
-    return "one rank"
-
-
-def suites(
-    machine: Machine, framework: str, modules: Sequence[str], route: str, attempt: Attempt
-) -> str:
-    need_gpu_in(framework, attempt)
-    try:
-        taken, trouble = run_suites(machine, framework, modules, route, attempt), ""
-    except Failed as reason:
-        taken, trouble = "", str(reason)
-    reports = sorted(attempt.folder.glob("rank*.jsonl"))
-    outcomes = [json.loads(line) for file in reports for line in file.read_text().splitlines()]
-    failures = {case: failure for case, failure in reversed(outcomes) if failure}
-    attempt.details = "".join(f"{case}: {failure}" for case, failure in failures.items())
-    passed = len({case for case, _ in outcomes}) - len(failures)
-    if trouble or failures or passed == 0:
-        raise Failed(f"{trouble}; {passed} cases passed; failed: {', '.join(failures) or 'none'}")
-    return f"{passed} cases, {taken}"
-
-
-def torch_hardware(machine: Machine, attempt: Attempt) -> str:
-    if REHEARSAL:
-        raise NotRun("the doubles have neither PyTorch's real allocator nor CUDA graphs")
-    return suites(machine, "torch", ["tests.gpu.suites.torch_hardware"], "library", attempt)
-
-
 def killed_peer(machine: Machine, attempt: Attempt) -> str:
     arguments = program("lost_peer", "checkpoints", attempt.folder)
     flags = ["--grace-time", str(int(attempt.seconds) + 1)]
@@ -124,9 +52,34 @@ def killed_peer(machine: Machine, attempt: Attempt) -> str:
     return f"{survivors} survivor(s) raised, with a free stream and a sound checkpoint"
 
 
-def elastic(machine: Machine, ranks: int, attempt: Attempt) -> str:
+def killed_peer_async(machine: Machine, attempt: Attempt) -> str:
+    arguments = program("lost_peer", "checkpoints", attempt.folder)
+    flags = ["--grace-time", str(int(attempt.seconds) + 1)]
+    variables = {"HOROVOD_ENABLE_ASYNC_COMPLETION": "1"}
+    output, _ = launch_on_library(
+        machine, attempt, machine.ranks, arguments, variables, flags, check=False
+    )
+    expect("so this process ends", output, "no survivor ended itself")
+    launch(attempt, 1, program("lost_peer", "inspect", attempt.folder))
+    return "a rank that had run ahead ended before it could save the failed step"
+
+
+def stuck_peer(machine: Machine, attempt: Attempt) -> str:
+    arguments = program("lost_peer", "stuck", attempt.folder)
+    variables = {"HVDRUN_GPU_TIMEOUT": "6"}
+    output, _ = launch_on_library(machine, attempt, machine.ranks, arguments, variables)
+    expect("has not finished an operation in 6 s", output, "the error does not name the deadline")
+    if output.count("the checkpoint is sound") != machine.ranks:
+        raise Failed("not every rank kept a sound checkpoint")
+    return "all ranks raised at the deadline, with a free stream and a sound checkpoint"
+
+
+def elastic(machine: Machine, framework: str, ranks: int, attempt: Attempt) -> str:
+    if REHEARSAL and framework == "jax":
+        raise NotRun("JAX has no GPU to keep busy on the doubles")
+    need_gpu_in(framework, attempt)
     flags = ["--min-np", "2", "--blacklist-cooldown-range", "600", "600"]
-    arguments = program("lost_peer", "elastic")
+    arguments = program("jax_lost_peer") if framework == "jax" else program("lost_peer", "elastic")
     output, _ = launch_on_library(machine, attempt, ranks, arguments, {}, flags)
     if output.count("the weights are those of an undisturbed run") != ranks - 1:
         raise Failed(f"there were not {ranks - 1} survivors with the right weights")
@@ -192,24 +145,13 @@ def parts(machine: Machine) -> list[Part]:
     ranks = machine.ranks
     # Two must be left to form a new communicator, or a process set that is not the whole job.
     three = max(ranks, 3)
-
-    def suite(framework: str, route: str, seconds: float) -> Part:
-        size = {"library": ranks, "host": 2, "single": 1}[route]
-        way = {"library": "through NCCL or RCCL", "host": "through host memory"}
-        about = f"the {framework} suites {way.get(route, 'on one rank')}"
-        run = partial(suites, machine, framework, SUITES[framework], route)
-        return Part(
-            f"{framework}-{route}", about, run, seconds, size, fills_gpu=fills(framework, size)
-        )
+    suite = partial(suite_parts.part, machine)
 
     def script(name: str, file: str, modules: list[str], **options: list[str]) -> Part:
         run = partial(example, machine, file, modules, **options)
         about = f"examples/{file}.py, as a user runs it"
-        return Part(f"example-{name}", about, run, 80, ranks, fills_gpu=fills(modules[0], ranks))
-
-    def fills(framework: str, size: int) -> bool:
-        """On a GPU of its own, JAX reserves three quarters of the memory."""
-        return framework == "jax" and size <= machine.gpus
+        fills = fills_gpu(machine, modules[0], ranks)
+        return Part(f"example-{name}", about, run, 80, ranks, fills_gpu=fills)
 
     def timed(
         name: str, about: str, module: str, seconds: float, size: int = ranks, **variables: str
@@ -221,23 +163,41 @@ def parts(machine: Machine) -> list[Part]:
         Part(
             "first", "an allreduce that needs hvdrun's kernels", partial(first, machine), 60, ranks
         ),
-        suite("torch", "library", 150),
+        suite("torch-library"),
         Part("killed-peer", "a rank dies in a step", partial(killed_peer, machine), 70, ranks),
-        Part("elastic", "the job recovers from that", partial(elastic, machine, three), 80, three),
-        suite("jax", "library", 170),
-        script("torch", "pytorch_digits", ["torch"]),
-        script("jax", "jax_digits", ["jax", "optax"]),
+        Part("elastic", "the job recovers", partial(elastic, machine, "torch", three), 80, three),
         Part(
-            "torch-hardware",
-            "PyTorch's allocator, channels_last, and CUDA graphs around a collective",
-            partial(torch_hardware, machine),
-            120,
+            "jax-elastic",
+            "the same in JAX",
+            partial(elastic, machine, "jax", three),
+            80,
+            three,
+            fills_gpu=fills_gpu(machine, "jax", three),
+        ),
+        Part(
+            "killed-peer-async",
+            "a rank dies while the others run ahead of their GPUs",
+            partial(killed_peer_async, machine),
+            70,
             ranks,
         ),
+        Part("stuck-peer", "a rank's stream is stuck", partial(stuck_peer, machine), 70, ranks),
+        suite("jax-library"),
+        script("torch", "pytorch_digits", ["torch"]),
+        script("jax", "jax_digits", ["jax", "optax"]),
+        suite("torch-hardware"),
+        suite("collectives-library"),
+        suite("back-end"),
         *launcher_parts.parts(machine),
-        suite("torch", "single", 60),
-        suite("jax", "single", 120),
-        suite("torch", "host", 80),
+        suite("torch-single"),
+        suite("jax-single"),
+        suite("torch-host"),
+        suite("collectives-host"),
+        suite("collectives-single"),
+        suite("torch-training"),
+        suite("torch-loops"),
+        suite("jax-training"),
+        suite("jax-habits"),
         Part(
             "multi-rank-gpu",
             "two ranks on one GPU, with NCCL_MULTI_RANK_GPU_ENABLE",
@@ -263,7 +223,7 @@ def parts(machine: Machine) -> list[Part]:
         timed("step-single", "the training step on one rank", "gpu_training_step", 70, 1),
         timed("allreduce", "allreduce beside torch.distributed", "gpu_allreduce", 60),
         Part("bench", "hvdrun bench", partial(bench_command, machine), 40, alone=True),
-        suite("jax", "host", 120),
+        suite("jax-host"),
         script(
             "elastic",
             "pytorch_elastic",
@@ -272,8 +232,10 @@ def parts(machine: Machine) -> list[Part]:
             options=["--epochs", "10"],
         ),
         script("keras", "keras_digits", ["jax", "keras"]),
-        suite("tensorflow", "library", 170),
+        suite("keras-jax"),
+        suite("keras-torch"),
+        suite("tensorflow-library"),
         script("tensorflow", "tensorflow_digits", ["tensorflow", "keras"]),
-        suite("tensorflow", "single", 120),
-        suite("tensorflow", "host", 120),
+        suite("tensorflow-single"),
+        suite("tensorflow-host"),
     ]

@@ -45,9 +45,18 @@ def hang(machine: Machine, attempt: Attempt, fault: str, lines: list[str]) -> st
 def no_false_alarm(machine: Machine, attempt: Attempt) -> str:
     arguments = program("plain_ddp", "long-work")
     output = launch(attempt, machine.ranks, arguments, {}, WATCH_CLOSELY).stdout
-    if "hvdrun: warning" in output:
+    warnings = [line for line in output.splitlines() if line.startswith("hvdrun: warning")]
+    if any("share a GPU" not in warning for warning in warnings):
         raise Failed("a healthy job got a warning")
     return expect(f"trained through {BACK_END}", output, "it did not train") + ", with no warning"
+
+
+def kernel_fault(machine: Machine, attempt: Attempt) -> str:
+    if REHEARSAL:
+        raise NotRun("PyTorch runs no kernel on the doubles")
+    job = launch(attempt, machine.ranks, program("plain_ddp", "bad-index"), check=False)
+    block = expect(r"(?s)hvdrun: rank 1 on \S+ (?:exited|was killed).*", job.stdout, "no block")
+    return expect(r"(?:CUDA|HIP) error: .*", block, "the failure block lacks the GPU's error")
 
 
 def standby(machine: Machine, attempt: Attempt) -> str:
@@ -85,6 +94,14 @@ def parts(machine: Machine) -> list[Part]:
             partial(hang, fault="mismatch", lines=different),
             70,
         ),
+        "hang-fsdp": (
+            "an FSDP2 rank sleeps",
+            partial(
+                hang, fault="fsdp-sleep", lines=[idle[0], r"rank.* 0.* waits? in \S*all_?gather"]
+            ),
+            70,
+        ),
+        "kernel-fault": ("an assertion fails in a kernel of one DDP rank", kernel_fault, 60),
         "hang-none": ("CUDA graphs and long work on one rank are no stall", no_false_alarm, 80),
         "standby": ("a restart with standbys, past an import that opens the GPU", standby, 100),
     }

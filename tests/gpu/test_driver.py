@@ -313,6 +313,17 @@ def test_our_declarations_agree_with_hip():
     build("hip.cc", "-fsyntax-only")
 
 
+def test_asking_for_nccls_version_leaves_no_copy_for_pytorch_to_trip_over(gpu_env):
+    library = Path(sysconfig.get_path("purelib"), "nvidia/nccl/lib/libnccl.so.2")
+    if not library.exists():
+        pytest.skip("NVIDIA's wheel of NCCL is not installed")
+    code = "import hvdrun.numpy as hvd; print(hvd.nccl_built(), open('/proc/self/maps').read())"
+    env = gpu_env | {"HVDRUN_NCCL_LIBRARY": str(library)}
+    (rank,) = run_bare([sys.executable, "-c", code], 1, env)
+    version, maps = rank.stdout.split(maxsplit=1)
+    assert int(version) > 21400 and "libnccl" not in maps
+
+
 RANGES = "wanted\npush allreduce\npush pack\npop\npop\n"
 
 

@@ -9,10 +9,12 @@ import pytest
 
 from tests.gpu.hardware_jobs import Machine
 from tests.gpu.hardware_parts import parts
+from tests.gpu.suite_parts import JOBS
 from tests.support.doubles import gpu_environment, library_path
 from tests.support.jobs import ROOT, job_env
 
-NEED_A_REAL_GPU = ["torch-hardware", "standby"]
+NEED_A_REAL_GPU = [name for name, job in JOBS.items() if not job.runs_on_doubles]
+NEED_A_REAL_GPU += ["jax-elastic", "standby", "kernel-fault"]
 ON_ONE_GPU = [part.name for part in parts(Machine()) if part.name not in NEED_A_REAL_GPU]
 ON_THREE_GPUS = ["first", "torch-library", "killed-peer", "elastic", "memory", "bench"]
 

@@ -9,6 +9,7 @@ VARIABLES = {"HOROVOD_DYNAMIC_PROCESS_SETS": "1", "DOUBLE_GPU_MEMORY_MB": "512"}
 ON_DOUBLES = Suite(
     "tests.gpu.suites.torch_buckets",
     "tests.gpu.suites.torch_memory",
+    "tests.gpu.suites.back_end_streams",
     TRAINING,
     env={**VARIABLES, "SUITE_LOOPS": "12"},
 )

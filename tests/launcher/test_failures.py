@@ -23,6 +23,25 @@ def test_the_block_comes_last_and_names_rank_host_code_and_last_lines(site):
     assert "[1]<stdout>:partial\n" in job.stdout
 
 
+def test_pytorchs_warnings_at_exit_do_not_hide_a_gpu_error(local):
+    """The warnings are those of PyTorch 2.11 after a failed assertion in a kernel."""
+    script = """
+import os, time
+start = "[rank0]:[W102 08:40:16.254477518 CUDAEvent.h:57] Warning: "
+event = start + "CUDA warning: device-side assert triggered (function ~CUDAEvent)\\n"
+group = start + "WARNING: destroy_process_group() was not called before program exit, which\\n"
+text = "Traceback\\nCUDA error: device-side assert triggered\\n" + event * 500 + group + event
+for piece in text[:-60], text[-60:-9], text[-9:]:
+    os.write(2, piece.encode())
+    time.sleep(0.01)
+os._exit(1)"""
+    job = local.run("-np", 1, *python(script), status=1)
+    assert job.stderr.count("~CUDAEvent") == 501
+    assert job.stderr.endswith(
+        "  Its last lines of stderr:\n    Traceback\n    CUDA error: device-side assert triggered\n"
+    )
+
+
 def test_a_signal_is_named_and_gives_128_more(local):
     job = local.run("-np", 2, *rank_1("ulimit -c 0; kill -SEGV $$"), status=139)
     assert job.stderr == "hvdrun: rank 1 on localhost was killed by SIGSEGV (Segmentation fault)\n"

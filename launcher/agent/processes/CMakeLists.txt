@@ -13,5 +13,6 @@ hvdrun_component(launcher/agent/processes
     recipients.cc
     scratch.cc
     spawn.cc
+    stderr_tail.cc
     warning_signals.cc
   USES launcher/protocol)

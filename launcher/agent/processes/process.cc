@@ -16,7 +16,6 @@ namespace {
 using protocol::Stream;
 
 constexpr size_t kChunkBytes = size_t{64} << 10;
-constexpr size_t kTailBytes = size_t{16} << 10;
 constexpr Stream kStreams[] = {Stream::kStdout, Stream::kStderr};
 
 }  // namespace
@@ -78,10 +77,7 @@ size_t Process::relay(Stream stream, size_t limit) {
     if (count == 0 || (errno != EAGAIN && errno != EINTR)) end.close();
     return 0;
   }
-  if (stream == Stream::kStderr) {
-    stderr_tail_.append(buffer, count);
-    if (stderr_tail_.size() > kTailBytes) stderr_tail_.erase(0, stderr_tail_.size() - kTailBytes);
-  }
+  if (stream == Stream::kStderr) stderr_tail_.append({buffer, static_cast<size_t>(count)});
   last_output_ = Clock::now();
   credit_ -= count;
   send_(protocol::Output{id_, stream, std::string(buffer, count)});
@@ -136,7 +132,7 @@ void Process::report_exit() {
   if (!exit_ || std::exchange(reported_, true)) return;
   drain();
   if (exit_->status() != 0) {
-    exit_->stderr_tail = stderr_tail_;
+    exit_->stderr_tail = stderr_tail_.text();
     exit_->recorded_error = read_error_file(error_file_);
   }
   send_(*exit_);

@@ -8,6 +8,7 @@
 #include "base/event_loop.h"
 #include "base/fd.h"
 #include "launcher/agent/processes/spawn.h"
+#include "launcher/agent/processes/stderr_tail.h"
 #include "launcher/protocol/messages.h"
 
 namespace hvdrun::agent {
@@ -70,7 +71,7 @@ class Process {
 
   std::array<End, 2> outputs_;  // By protocol::Stream.
   int64_t credit_;
-  std::string stderr_tail_;
+  StderrTail stderr_tail_;
   End input_;
   std::string unwritten_input_;
 };

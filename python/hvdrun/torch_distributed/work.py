@@ -42,6 +42,16 @@ def is_failing() -> bool:
     return error is not None
 
 
+def _gpus_of(results: Results) -> list[int]:
+    lists = ([each] if isinstance(each, torch.Tensor) else each for each in results)
+    return sorted({tensor.get_device() for each in lists for tensor in each if tensor.is_cuda})
+
+
+def _wait_for_current_streams(gpus: Sequence[int]) -> None:
+    for gpu in gpus:
+        torch.cuda.current_stream(gpu).synchronize()
+
+
 @untraced
 class Work(dist.Work):
     def __init__(
@@ -64,6 +74,10 @@ class Work(dist.Work):
         self._error: str | None = None
         self._trigger: torch.futures.Future | None = None
         self._future: torch.futures.Future | None = None
+        if finish is not None:
+            # `finish` may run on another thread, and so in another stream. Work that the caller's
+            # stream has yet to do on the results would then overwrite them.
+            _wait_for_current_streams(_gpus_of(results))
         backlog.add(self)
         if finish is not None:  # The results must arrive even if the program never asks.
             callbacks.when_ended(request, self._settle)
@@ -103,7 +117,9 @@ class Work(dist.Work):
             if self._future is not None:
                 return self._future
             # Only a callback that raises gives a future an error that C++ code such as DDP's sees.
-            self._trigger = torch.futures.Future()
+            # With `devices`, a stream that waits for the future also waits for the GPU work of the
+            # future's callbacks.
+            self._trigger = torch.futures.Future(devices=_gpus_of(self._results))
             self._future = future = self._trigger.then(self._outcome)
         if is_profiling():
             with torch.profiler.record_function(f"hvdrun::{self._label}") as span:
@@ -152,6 +168,8 @@ class Work(dist.Work):
                 self._request.wait()
                 if self._finish is not None:
                     self._finish(self._request)
+                    # A copy into a strided tensor is still in the stream when it returns.
+                    _wait_for_current_streams(_gpus_of(self._results))
             except (HorovodInternalError, dist.DistBackendError) as error:
                 self._error = str(error)
             self._is_settled, self._finish = True, None

@@ -12,6 +12,8 @@ from tests.frameworks.suites.private_names import assert_a_missing_name_is_expla
 
 def refused(mode, eager_error, message, function, shape=(2,)):
     error = eager_error if mode == "eager" else jax.errors.JaxRuntimeError
+    if mode == "eager" and jax.default_backend() != "cpu":
+        error = (error, jax.errors.JaxRuntimeError)  # There most eager collectives are compiled.
     with named(message), pytest.raises(error, match=message):
         fw.run(mode, function, np.ones(shape))
     hvd.clear_failure()

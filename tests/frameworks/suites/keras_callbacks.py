@@ -62,7 +62,7 @@ def case_local_layers_and_their_slots_stay_apart():
     fit(model, shard(batches(6, 6, 1)), callbacks=[broadcast])
     assert_same_everywhere(flat([*model.layers[0].weights, *optimizer.momentums[:2]]))
     for local in (model.layers[1].kernel, optimizer.momentums[2]):
-        assert len(set(np.asarray(hvd.allgather(flat([local])[:1])))) == hvd.size()
+        assert len(set(keras.ops.convert_to_numpy(hvd.allgather(flat([local])[:1])))) == hvd.size()
 
 
 def case_metrics_are_those_of_one_process():

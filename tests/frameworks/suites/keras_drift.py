@@ -104,4 +104,6 @@ def case_a_broadcast_after_the_first_step_is_allowed():
 def case_replicas_may_differ_on_purpose():
     model = make_model(hvd.DistributedOptimizer(SGD(0.01), drift_check=False), hvd.rank(), **XLA)
     fit(model, shard(LONG))
-    assert len(set(np.asarray(hvd.allgather(flat(model.weights)[:1])))) == hvd.size()
+    assert (
+        len(set(keras.ops.convert_to_numpy(hvd.allgather(flat(model.weights)[:1])))) == hvd.size()
+    )

@@ -74,7 +74,7 @@ def state_of(model):
 
 
 def assert_same_everywhere(values):
-    rows = np.asarray(hvd.allgather(np.float32(values)[None]))
+    rows = keras.ops.convert_to_numpy(hvd.allgather(np.float32(values)[None]))
     assert (rows == rows[0]).all(), rows
 
 

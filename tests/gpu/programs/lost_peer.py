@@ -1,7 +1,9 @@
-"""The last rank is killed in a training step, while the others' kernels wait for its gradient.
+"""The last rank is lost in a training step, while the others' kernels wait for its gradient.
 
-lost_peer checkpoints FOLDER    the others must raise, and keep the last good step's checkpoint
-lost_peer elastic               the others must end at the weights of an undisturbed run
+lost_peer checkpoints FOLDER    it is killed; the others must raise, and keep a sound checkpoint
+lost_peer stuck FOLDER          the same on all ranks, but it lives on with a stream that is stuck
+lost_peer elastic               it is killed; the others must end at an undisturbed run's weights
+lost_peer inspect FOLDER        checks rank 0's checkpoint, after a job whose ranks could not
 """
 
 import os
@@ -34,7 +36,8 @@ class Task:
     """Each rank's target is shifted, and the shifts average to zero at any number of ranks. So the
     weights do not depend on that number, but show any gradient that was not fully reduced."""
 
-    def __init__(self) -> None:
+    def __init__(self, kills_victim: bool = True) -> None:
+        self.kills_victim = kills_victim
         self.is_victim = hvd.rank() == hvd.size() - 1
         # Copies to the GPU wait for it, so none is left for the steps.
         self.targets = [gpu.to_gpu(target(step)) for step in range(STEPS)]
@@ -47,15 +50,16 @@ class Task:
     def before_reducing(self, step: int) -> None:
         """The victim's host goes on to submit the gradient, but its stream never gets there."""
         if self.is_victim and step == FATAL_STEP:
-            threading.Timer(2, os.kill, [os.getpid(), signal.SIGKILL]).start()
-            for _ in range(50):
+            if self.kills_victim:
+                threading.Timer(2, os.kill, [os.getpid(), signal.SIGKILL]).start()
+            for _ in range(100):
                 gpu.copy_late(*self.spare)
 
 
-def checkpoints(folder: str) -> None:
+def checkpoints(folder: str, kills_victim: bool = True) -> None:
     # The launcher asks the others to stop when a rank dies.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    task, weights = Task(), gpu.to_gpu(torch.zeros(VALUES))
+    task, weights = Task(kills_victim), gpu.to_gpu(torch.zeros(VALUES))
     file = Path(folder, f"checkpoint{hvd.rank()}.pt")
     try:
         for step in range(STEPS):
@@ -69,7 +73,15 @@ def checkpoints(folder: str) -> None:
         sys.exit("no step raised an error")
     # The copy would wait for ever if the stream still waited for the lost rank.
     assert (gpu.to_gpu(torch.ones(3)) * 2).cpu().tolist() == [2, 2, 2]
-    steps, weights = torch.load(file)
+    inspect(folder)
+
+
+def stuck(folder: str) -> None:
+    checkpoints(folder, kills_victim=False)
+
+
+def inspect(folder: str) -> None:
+    steps, weights = torch.load(Path(folder, f"checkpoint{hvd.rank()}.pt"))
     assert steps == FATAL_STEP, f"the checkpoint is of {steps} steps, but {FATAL_STEP} succeeded"
     check_weights(weights, steps)
     print("the checkpoint is sound")
@@ -101,4 +113,5 @@ def elastic() -> None:
 
 if __name__ == "__main__":
     hvd.init()
-    {"checkpoints": checkpoints, "elastic": elastic}[sys.argv[1]](*sys.argv[2:])
+    scenarios = {each.__name__: each for each in (checkpoints, stuck, elastic, inspect)}
+    scenarios[sys.argv[1]](*sys.argv[2:])

@@ -9,6 +9,7 @@ import time
 
 import torch
 import torch.distributed as dist
+from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 ON_GPU = torch.cuda.is_available()
@@ -42,8 +43,8 @@ def capture_graphs(device, seconds):
     while ON_GPU and time.monotonic() < end:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
-            values += 1
-            time.sleep(0.2)
+            for _ in range(20_000):  # A few tenths of a second, so that inspections fall in it.
+                values += 1
         graph.replay()
 
 
@@ -55,11 +56,14 @@ def main(fault):
         if torch.cuda.device_count() < int(os.environ["WORLD_SIZE"]):
             os.environ.update(NCCL_HOSTID=f"rank{RANK}", NCCL_SOCKET_IFNAME="lo")
     dist.init_process_group("nccl" if ON_GPU else "gloo")
-    model = DistributedDataParallel(torch.nn.Linear(64, 64).to(device))
+    model = torch.nn.Linear(64, 64).to(device)
+    model = fully_shard(model) if fault == "fsdp-sleep" else DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     for step in range(30):
         planted = fault if step == 20 else ""
-        if planted == "sleep" and RANK == 1:
+        if planted == "bad-index" and RANK == 1:
+            torch.ones(3, device=device)[torch.tensor([3], device=device)].item()
+        if planted in ("sleep", "fsdp-sleep") and RANK == 1:
             wait_for_ever()
         if planted == "long-work":
             capture_graphs(device, 8)

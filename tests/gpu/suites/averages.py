@@ -1,12 +1,18 @@
 """An average of GPU tensors whose result fits its type does not overflow, on any route."""
 
+import os
+
 import hvdrun.numpy as hvd
 import numpy as np
 from hvdrun.common.operation import ALLREDUCE, REDUCESCATTER
 from numpy.testing import assert_array_equal
 
-from tests.gpu.double import TYPES, run
 from tests.python.suites.hard_averages import SCALES, check_average, hard_inputs, tiny_values
+
+if "DOUBLE_RUNTIME" in os.environ:
+    from tests.gpu.double import TYPES, run
+else:
+    from tests.gpu.hardware_arrays import TYPES, run
 
 NUMBERS = [name for name in TYPES if name != "bool"]
 

@@ -1,6 +1,7 @@
 """Every operation on GPU tensors, whichever route they take."""
 
 import functools
+import os
 
 import hvdrun.numpy as hvd
 import numpy as np
@@ -15,8 +16,12 @@ from hvdrun.common.operation import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.gpu.double import TYPES, Started, Stream, own_device, run
 from tests.python.suites.adasum import merged
+
+if "DOUBLE_RUNTIME" in os.environ:
+    from tests.gpu.double import TYPES, Started, Stream, own_device, run
+else:
+    from tests.gpu.hardware_arrays import TYPES, Started, Stream, own_device, run
 
 ALL_TYPES = [np.dtype(name) for name in TYPES if name != "bfloat16"]
 REAL_TYPES = [dtype for dtype in ALL_TYPES if dtype.kind != "c"]

@@ -44,7 +44,7 @@ class Torch(Numpy):
 
     def array(self, tensor):
         if tensor.dtype == self.torch.bfloat16:
-            return tensor.detach().view(self.torch.int16).numpy().view(ml_dtypes.bfloat16)
+            return tensor.detach().view(self.torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
         return tensor.numpy(force=True)
 
 

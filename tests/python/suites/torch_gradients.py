@@ -143,7 +143,7 @@ def case_forked_data_loader():
         with pytest.raises(RuntimeError, match="fork"):
             hvd.allreduce(torch.ones(1))
         hvd.shutdown()  # As at a child's exit; it must not end the parent's job.
-        return torch.tensor(items)
+        return torch.tensor(items, device="cpu")
 
     pending = hvd.allgather_async(torch.ones(1), name="across the fork")
     loader = torch.utils.data.DataLoader(

@@ -56,8 +56,8 @@ def case_gradients_of_max_min_and_product():
         leaf = torch.tensor(own, requires_grad=True)
         result = mesh.allreduce(leaf, axes, op=op, name="reduced")
         result.backward(torch.tensor(upstream))
-        np.testing.assert_array_equal(result.detach(), expected)
-        np.testing.assert_allclose(leaf.grad, gradient, rtol=1e-6)
+        np.testing.assert_array_equal(result.detach().cpu(), expected)
+        np.testing.assert_allclose(leaf.grad.cpu(), gradient, rtol=1e-6)
 
 
 def case_second_derivatives_of_a_product():

@@ -46,7 +46,8 @@ def case_optimizer_state_reaches_ranks_that_have_none():
         hvd.broadcast_optimizer_state(optimizer, root_rank=0)
         actual = optimizer.state_dict()
         assert actual["param_groups"] == expected["param_groups"]
-        assert_close(actual["state"], expected["state"], atol=0, rtol=0)
+        # On a GPU, PyTorch's loader chooses the device of scalars such as the step.
+        assert_close(actual["state"], expected["state"], atol=0, rtol=0, check_device=False)
 
 
 def case_weights_stay_the_same_when_only_the_root_has_resumed():

@@ -275,7 +275,7 @@ def case_one_rank_moves_its_model_between_two_passes():
     optimizer = distributed(model, backward_passes_per_step=2)
     loss_of(model, own_batch(0)).backward()
     if hvd.rank() == 0:
-        model.cpu().double()
+        model.to(model[0].weight.device).double()
     hvd.barrier()
     optimizer.step()
     assert_same_weights(model, trained_alone(steps=1))
