@@ -70,6 +70,7 @@ class Started:
             outputs = inputs if in_place else None
             if kind in KEEPS_SHAPE and not in_place:
                 outputs = _export(arrays, [torch.full_like(copy, 99) for copy in self.copies])
+        self.keep = inputs, outputs
         place = _VENDOR, device.index, self.stream.cuda_stream
         self.request = _core.submit(Operation(kind, **fields), inputs, outputs, place)
 
