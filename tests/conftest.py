@@ -3,11 +3,14 @@
 import os
 import signal
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+#: How many tests were left out for want of each option.
+NOT_RUN = pytest.StashKey()
 
 pytest_plugins = ["tests.support.cluster", "tests.support.jobs", "tests.support.launches"]
 
@@ -46,13 +49,20 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    def wanted(item):
+    def missing_options(item):
         options = [marker.args[0] for marker in item.iter_markers("needs")]
         options += ["--full" for _ in item.iter_markers("full")]
-        return all(config.getoption(option) for option in options)
+        return " and ".join(sorted({option for option in options if not config.getoption(option)}))
 
-    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
-    items[:] = filter(wanted, items)
+    left_out = [item for item in items if missing_options(item)]
+    config.stash[NOT_RUN] = Counter(map(missing_options, left_out))
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if not missing_options(item)]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for options, count in sorted(config.stash.get(NOT_RUN, {}).items()):
+        terminalreporter.line(f"NOT RUN: {count} test(s) need {options}; see CONTRIBUTING.md")
 
 
 @pytest.fixture(scope="session", autouse=True)

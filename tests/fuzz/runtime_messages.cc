@@ -36,8 +36,8 @@ void coordinate(std::string_view input, bool has_tree) {
       }
       coordinator.tick(now += std::chrono::seconds(senders >> kRanks));
     }
-  } catch (const std::exception&) {
-    return;  // As the switchboard does, which then names the sender.
+  } catch (const Error&) {
+    return;  // A refusal, which ends the job and names the sender. Any other exception is a bug.
   }
 }
 

@@ -1,6 +1,27 @@
+import shutil
 import subprocess
 
 import pytest
+
+from tests.install.building import BUILDING
+from tests.support.jobs import ROOT
+
+
+@pytest.fixture(scope="session")
+def portable():
+    """The folder of the toolchain for glibc 2.28."""
+    if not shutil.which("micromamba"):
+        pytest.skip("the compiler for glibc 2.28 is installed with micromamba, which is missing")
+    subprocess.run([ROOT / "scripts/portable-toolchain"], env=BUILDING, check=True)
+    return ROOT / "build/portable"
+
+
+@pytest.fixture(scope="session")
+def dist(portable, tmp_path_factory):
+    """The folder with the wheels."""
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([ROOT / "scripts/build-wheel", folder], env=BUILDING, check=True)
+    return folder
 
 
 @pytest.fixture

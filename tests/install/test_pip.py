@@ -1,22 +1,16 @@
 """pip into a fresh environment, from the repository and from a wheel."""
 
-import os
 import re
 import sys
 
 import pytest
 
+from tests.install.building import BUILDING
 from tests.support.jobs import ROOT
 
 SCRIPT = (
     "import numpy, horovod.numpy as h; h.init(); print(h.allreduce(numpy.ones(9999), op=h.Sum)[-1])"
 )
-
-#: pip needs the user's own settings to reach its index. ccache needs its folder, and the locale
-#: and compiler names under which it has the objects.
-KEPT = r"(?i)(PIP_|CCACHE_|LANG$|LC_|HOME$|PATH$|SSL_CERT|REQUESTS_CA|(https?|no)_proxy$)"
-BUILDING = {"CC": "cc", "CXX": "c++", "PYTHONCOERCECLOCALE": "0"}
-BUILDING |= {name: value for name, value in os.environ.items() if re.match(KEPT, name)}
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 
@@ -41,10 +35,9 @@ def test_from_a_git_url(run, environment):
     check_job(run, environment)
 
 
-def test_from_a_wheel_that_carries_its_libraries(run, environment, tmp_path):
-    run(ROOT / "scripts/build-wheel", tmp_path / "dist", env=BUILDING)
-    assert len(list(tmp_path.glob("dist/hvdrun-*-abi3-manylinux*.whl"))) == 1
-    run(environment / "bin/pip", "install", *tmp_path.glob("dist/*.whl"), env=BUILDING)
+def test_from_a_wheel_that_carries_its_libraries(run, environment, dist):
+    assert len(list(dist.glob("hvdrun-*-abi3-manylinux_2_28_*.whl"))) == 1
+    run(environment / "bin/pip", "install", *dist.glob("*.whl"), env=BUILDING)
     check_job(run, environment)
 
     (package,) = environment.glob("lib/*/site-packages/hvdrun")
@@ -57,4 +50,14 @@ def test_from_a_wheel_that_carries_its_libraries(run, environment, tmp_path):
     ]
     found = re.findall(r"(\S+)\.so\S* => (\S+)", run("ldd", *binaries))
     from_system = {name for name, path in found if not path.startswith(str(environment))}
-    assert from_system <= {"libc", "libm", "libresolv", "libz", "libstdc++", "libgcc_s"}
+    glibc = {"libc", "libdl", "libm", "libpthread", "libresolv", "librt"}
+    assert from_system <= glibc | {"libz", "libgcc_s"}
+
+    # A folder of the building machine might be anyone's to make on the user's.
+    files = [
+        *binaries,
+        *environment.glob("lib/**/libhvdrun*.so"),
+        *environment.glob("lib/hvdrun/*"),
+    ]
+    paths = re.findall(r"R(?:UN)?PATH.*\[(.*)\]", run("readelf", "-d", *files))
+    assert set(paths) == {"$ORIGIN", "$ORIGIN/../lib/hvdrun"}

@@ -193,7 +193,8 @@ def test_colour_is_for_terminals_that_want_it(local):
 
 
 def test_a_prompt_shows_on_a_terminal_and_ctrl_c_ends_the_job(local):
-    script = shell('printf "name? "; read -r name; echo "hello $name"; sleep 1000')
+    # The process that answers also waits. A shell loses a SIGINT that comes while it forks.
+    script = shell('printf "name? "; exec sed -u "s/^/hello /"')
     terminal = Terminal(local, ["hvdrun", "-np", 1, *script])
     terminal.answer(b"name? ", b"you\n")
     terminal.answer(b"hello you", b"\x03")

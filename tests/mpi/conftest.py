@@ -17,7 +17,9 @@ class Mpi:
 
 def pytest_generate_tests(metafunc):
     if "mpi" in metafunc.fixturenames:
-        names = ["openmpi", "mpich", *map(str, metafunc.config.getoption("--other-mpi"))]
+        others = list(map(str, metafunc.config.getoption("--other-mpi")))
+        absent = pytest.param("other", marks=pytest.mark.needs("--other-mpi"))
+        names = ["openmpi", "mpich", *(others or [absent])]
         metafunc.parametrize("mpi", names, indirect=True, ids=lambda name: Path(name).name)
 
 

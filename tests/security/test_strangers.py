@@ -140,6 +140,21 @@ def listening(make_cluster):
     return site
 
 
+def test_a_connection_that_is_dropped_in_the_handshake_is_tried_again(listening):
+    """As when a pod restarts: its port answers, and closes, before the agent listens on it."""
+    script = """
+import os, socket
+with socket.create_server(("", 7434)) as server:
+    print(flush=True)
+    for _ in range(2):
+        server.accept()[0].close()
+os.execvp("hvdrun-agent", ["hvdrun-agent", "listen", "--key", "right", "--port", "7434"])"""
+    listening["node1"].popen(python(script), stdout=subprocess.PIPE).stdout.readline()
+    flags = ("-H", "node1:1", "--wait-for-hosts", 30, "--agent-port", 7434, "--agent-key", "right")
+    listening.run(*flags, "touch", "ran")
+    assert (listening.folder / "ran").exists()
+
+
 def test_a_listening_agent_runs_nothing_without_the_key(listening):
     job = listening.run(*listening.flags, "wrong", "touch", "ran", status=255)
     assert "node1: the agent key was not accepted on port 7433" in job.stderr

@@ -1,5 +1,8 @@
 #include "launcher/transport/carrier/agent_image.h"
 
+#include <algorithm>
+#include <charconv>
+
 #include "base/crypto.h"
 #include "base/error.h"
 #include "base/fd.h"
@@ -15,7 +18,8 @@ namespace {
 // of that is built into the shell, so the usual start forks nothing.
 //
 // Hosts that share a home upload at the same time. The first link wins, since replacing a program
-// that another host runs would crash it over NFS.
+// that another host runs would crash it over NFS. Each release of an operating system has its own
+// copy, because only the upload checks that the agent runs there.
 constexpr std::string_view kScript = R"sh(
 say() { echo; echo "$mark$*"; };
 ours() { [ -L "$1" ] && return 1; [ -O "$1" ]; };
@@ -28,13 +32,19 @@ intact() {
   command -v sha256sum >/dev/null || return 0;
   [ "$(sha256sum <"$part")" = "$sum  -" ];
 };
+explain() {
+  case $error in
+    *GLIBC_*) fault=glibc;
+      unfit="ours needs glibc $glibc, and this host has $(getconf GNU_LIBC_VERSION)";;
+    *) unfit="ours does not run on this $(uname -m) host: ${error##*: }";;
+  esac;
+};
 install() {
   (umask 077; mkdir -p "$dir") && ours "$dir" && chmod 700 "$dir" || return 1;
   cached || rm -f "$file" "$file.ok";
   part=$(mktemp "$dir/agent-part-XXXXXX") && chmod 700 "$part" && [ -x "$part" ] || return 1;
   receive || return 1;
-  error=$("$part" --version 2>&1 </dev/null) ||
-    { unfit="ours does not run on this $(uname -m) host: ${error##*: }"; return 1; };
+  error=$("$part" --version 2>&1 </dev/null) || { explain; return 1; };
   touch "$file.ok" && { ln "$part" "$file" || mv -n "$part" "$file"; };
   find "$dir" -name "agent-*" -type f -atime +30 -mtime +30 -exec rm -f {} +;
   cached;
@@ -45,6 +55,12 @@ try() {
   run "$file";
 };
 tidy() { rm -f "$part"; exit 1; };
+[ -r /etc/os-release ] && while read -r line; do
+  case $line in
+    VERSION_ID=[0-9]*) name=$name-${line#*=};;
+    VERSION_ID=?[0-9]*) line=${line#*=?}; name=$name-${line%?};;
+  esac;
+done </etc/os-release;
 part=; unfit=; fault=host; trap tidy HUP PIPE TERM;
 [ -z "$HOME" ] || try "${XDG_CACHE_HOME:-$HOME/.cache}/hvdrun";
 for base in "${TMPDIR:-/tmp}" /var/tmp /dev/shm; do try "$base/hvdrun-$(id -u)"; done;
@@ -80,13 +96,27 @@ run() { exec "$1" dial-back "$mark" $port $key $addresses; };
 
 std::string assemble(const AgentImage& image, std::string_view name, std::string_view way) {
   std::string script =
-      sformat("mark=\"{}{}\"; name={}; size={}; version={};", name, kBootMarker,
-              to_hex(sync::digest_of(image.bytes)), image.bytes.size(), HVDRUN_VERSION);
+      sformat("mark=\"{}{}\"; name={}; size={}; version={}; glibc={};", name, kBootMarker,
+              to_hex(sync::digest_of(image.bytes)), image.bytes.size(), HVDRUN_VERSION,
+              image.needed_glibc);
   for (const auto& line : split_copy(std::string(way).append(kScript), "\n")) {
     script += " " + line.substr(line.find_first_not_of(' '));
   }
   HVDRUN_CHECK(script.find_first_of("'\\!") == std::string::npos);
   return script;
+}
+
+/// A program names each version of glibc whose symbols it uses, as in "GLIBC_2.34".
+std::string newest_glibc_in(std::string_view program) {
+  constexpr std::string_view kPrefix = "GLIBC_2.";
+  int newest = 0;
+  for (size_t at = 0; (at = program.find(kPrefix, at)) != program.npos;) {
+    at += kPrefix.size();
+    int minor = 0;
+    std::from_chars(program.data() + at, program.data() + program.size(), minor);
+    newest = std::max(newest, minor);
+  }
+  return sformat("2.{}", newest);
 }
 
 }  // namespace
@@ -95,6 +125,7 @@ AgentImage::AgentImage(const std::string& path) {
   auto content = read_file(path);
   if (!content) throw_errno("cannot read the agent, " + path);
   bytes = std::move(*content);
+  needed_glibc = newest_glibc_in(bytes);
 }
 
 const std::string& AgentImage::sha256() const {
@@ -124,9 +155,15 @@ Failure boot_failure(const std::string& report) {
   const size_t fault = report.find(' ') + 1;
   const size_t end = std::min(report.find(' ', fault), report.size());
   Failure failure = make_failure(Cause::kAgentFailed, ": " + last_line(report.substr(end)));
-  failure.hint = report.substr(fault, end - fault) == "network"
-                     ? "Let workers connect to the launcher; --port-range sets the port."
-                     : "Install hvdrun " HVDRUN_VERSION " there, with hvdrun-agent on the PATH.";
+  const std::string kind = report.substr(fault, end - fault);
+  if (kind == "network") {
+    failure.hint = "Let workers connect to the launcher; --port-range sets the port.";
+  } else if (kind == "glibc") {
+    failure.hint = "Install hvdrun's wheel, which needs only glibc 2.28, on the launcher. "
+                   "scripts/build-wheel makes it.";
+  } else {
+    failure.hint = "Install hvdrun " HVDRUN_VERSION " there, with hvdrun-agent on the PATH.";
+  }
   return failure;
 }
 

@@ -17,6 +17,7 @@ struct AgentImage {
   [[nodiscard]] const std::string& sha256() const;
 
   std::string bytes;
+  std::string needed_glibc;  ///< The oldest version on which it runs, such as "2.28".
 
  private:
   mutable std::string sha256_;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <mutex>
 
 #include "base/error.h"
@@ -30,9 +31,15 @@ pid_t spawn(const std::vector<std::string>& argv, int stream, int errors) {
   posix_spawn_file_actions_adddup2(&actions, stream, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, stream, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
-#if __GLIBC_PREREQ(2, 34)
   // libssh opens sockets without close-on-exec.
+#if __GLIBC_PREREQ(2, 34)
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+#else
+  std::error_code no_proc;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
+    const int fd = std::stoi(entry.path().filename());
+    if (fd > STDERR_FILENO) posix_spawn_file_actions_addclose(&actions, fd);
+  }
 #endif
 
   posix_spawnattr_t attributes;

@@ -72,6 +72,11 @@ class PortAttempt : public Request {
     tunnel_ = std::make_unique<TlsTunnel>(
         shared_.loop, std::move(socket), shared_.credentials, [this](const std::string& error) {
           if (error.empty()) return boot();
+          if (!tunnel_->keys_differ()) {
+            return fail({Cause::kDropped,
+                         sformat("the TLS handshake on port {} failed: {}", port_, error),
+                         "Check that `hvdrun-agent listen` is what listens there."});
+          }
           fail({Cause::kKeyRejected, sformat("the agent key was not accepted on port {}", port_),
                 "Give --agent-key the file that `hvdrun-agent listen` has there."});
         });

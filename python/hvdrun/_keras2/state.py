@@ -32,6 +32,18 @@ class AnyModelState(ModelState):
         local = {i for positions in allgather_object(own, "elastic.local") for i in positions}
         return [variable for i, variable in enumerate(variables) if i not in local]
 
+    def _note_changes(self, variables: list[Any], changed: list[int]) -> None:
+        """Libraries register their shards as local in the first step, after the first sync.
+
+        If that sync has overwritten a shard on any rank, registering it must fail on all ranks.
+        """
+        replicas = sys.modules.get("hvdrun.keras._replicas")
+        found = replicas.distributions_for(self.model, self.optimizer) if replicas else []
+        own = changed, any(distribution.has_updated for distribution in found)
+        changes, updates = zip(*allgather_object(own, "elastic.changes"), strict=True)
+        for distribution in [] if any(updates) else found:
+            distribution.overwritten += [variables[i] for i in set().union(*changes)]
+
     def _shared_variables(self) -> list[Any]:
         if not _is_of_keras2(self.optimizer):
             return super()._shared_variables()

@@ -7,7 +7,7 @@ from typing import Any
 
 from hvdrun.common import drift, train_step
 from hvdrun.keras import _backend, _internals
-from hvdrun.keras._backend import identity
+from hvdrun.keras._backend import identity, name_of
 from hvdrun.keras._drift import StepCheck
 from hvdrun.keras._settings import Settings
 
@@ -21,6 +21,9 @@ class Distribution:
         self.settings = settings
         self.step = Step(settings)
         self.local: list[Any] = []
+        self.has_updated = False
+        #: Until the first update: the variables that an elastic sync has changed on some rank.
+        self.overwritten: list[Any] = []
         self.check: StepCheck | None = None
         if drift.is_enabled(settings.drift_check):
             self.check = StepCheck(settings.process_set, self.shared_variables)
@@ -28,6 +31,13 @@ class Distribution:
 
     def add_local(self, variables: Iterable[Any]) -> None:
         variables = list(variables)
+        overwritten = set(map(identity, self.overwritten))
+        if lost := [name_of(each) for each in variables if identity(each) in overwritten]:
+            raise ValueError(
+                f"{lost[0]} is local, but the elastic state's sync has already given every rank "
+                "the values of rank 0\n"
+                "  Call optimizer.register_local_var() for it before the state is first synced."
+            )
         self.local += variables
         self.step.add_local(variables)
 

@@ -28,15 +28,23 @@ def broadcast_model(model: Any, root: int, local: Sequence[Any]) -> None:
     renew_normalizations(model)
 
 
+def _all_optimizers(model: Any, optimizer: Any) -> list[Any]:
+    return [*optimizers_of(model), *([optimizer] * _internals.is_optimizer(optimizer))]
+
+
+def distributions_for(model: Any, optimizer: Any) -> list[Any]:
+    """Those of the model's optimizers, and of `optimizer`, which may be None."""
+    return [part for each in _all_optimizers(model, optimizer) for part in distributions_in(each)]
+
+
 def local_positions(variables: Sequence[Any], model: Any, optimizer: Any) -> list[int]:
     """Where `variables` has the local ones, their slots, and the buffers of local modules."""
-    optimizers = [*optimizers_of(model), *([optimizer] * _internals.is_optimizer(optimizer))]
-    local = [v for each in optimizers for part in distributions_in(each) for v in part.local]
+    local = [v for each in distributions_for(model, optimizer) for v in each.local]
     if not local:
         return []
     slots = [
         slot
-        for each in optimizers
+        for each in _all_optimizers(model, optimizer)
         for slot in _without(_state_of(each, []), _state_of(each, local))
     ]
     own = set(map(identity, [*local, *slots]))

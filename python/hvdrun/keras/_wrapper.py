@@ -159,6 +159,7 @@ def reduce_and_apply(
     if _backend.NAME == "tensorflow":
         # Otherwise the drift check would compare these, and an uneven epoch would copy them.
         distribution.add_local(distribution.step.kept_local(grads, variables))
+    distribution.has_updated, distribution.overwritten = True, []
     is_stateless = _internals.is_stateless()
     if distribution.settings.op == Adasum:
         before = [keras.ops.copy(variable) for variable in variables]

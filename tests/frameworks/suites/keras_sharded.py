@@ -11,6 +11,7 @@ import horovod.tensorflow as tf_hvd
 import horovod.tensorflow.keras as hvd
 import keras as keras3
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tests.frameworks.suites.keras_models import assert_close, assert_same_everywhere, flat
@@ -117,6 +118,34 @@ def case_an_elastic_sync_leaves_local_variables_and_their_slots_alone():
         step(0.0)  # Only the momentum moves them.
         assert_same_everywhere(flat([shared]))
         assert_close(flat([shard]), -0.5 * (1 + hvd.rank()))
+
+
+def case_a_shard_that_an_elastic_sync_has_overwritten_cannot_become_local():
+    def synced(own_start):
+        starts = map(keras.initializers.Constant, [1, own_start])
+        layers = [keras.layers.Dense(1, None, False, start) for start in starts]
+        model = keras.Sequential([keras.Input([1]), *layers])
+        optimizer = hvd.DistributedOptimizer(keras.optimizers.SGD(1.0))
+        hvd.elastic.KerasState(model, optimizer).sync()
+        return model, optimizer
+
+    def step(model, optimizer):
+        with tf.GradientTape() as tape:
+            loss = model(tf.ones([1, 1]))
+        tape = tf_hvd.DistributedGradientTape(tape)
+        tape.register_local_source(model.weights[1])
+        grads = tape.gradient(loss, model.weights)
+        optimizer.apply_gradients(zip(grads, model.weights, strict=True))
+
+    for register in (step, lambda model, optimizer: optimizer.register_local_var(model.weights[1])):
+        with pytest.raises(ValueError, match="kernel.* is local, but the elastic state's sync"):
+            register(*synced(1 + hvd.rank()))
+        register(*synced(1))  # The ranks started alike, so nothing was lost.
+
+    # A variable that has been trained in common may become local later.
+    model, optimizer = synced(1 + hvd.rank())
+    optimizer.apply_gradients([(tf.ones([1, 1]), weight) for weight in model.weights])
+    optimizer.register_local_var(model.weights[1])
 
 
 def case_the_module_name_is_horovods_and_is_not_saved():

@@ -33,9 +33,12 @@ class VariableState(ObjectState):
         job.require_for_collective()
         if variables := self._variables_to_sync():
             operation = Operation(BROADCAST, "elastic.variables", peer=0)
-            values = arrays.run(operation, self._read(variables), in_place=True)
+            own = self._read(variables)
+            values = arrays.run(operation, own)
             for variable, value in zip(variables, values, strict=True):
                 self._write(variable, value)
+            pairs = enumerate(zip(own, values, strict=True))
+            self._note_changes(variables, [i for i, (a, b) in pairs if a.tobytes() != b.tobytes()])
         super().sync()
         VariableState.save(self)
 
@@ -44,6 +47,9 @@ class VariableState(ObjectState):
 
     def _variables_to_sync(self) -> list[Any]:
         return self._shared_variables()
+
+    def _note_changes(self, variables: list[Any], changed: list[int]) -> None:
+        """`changed` has the positions of the variables to which a sync has given another value."""
 
     def _own_variables(self) -> list[Any]:
         """Those that are saved and restored, but differ between ranks."""
