@@ -10,8 +10,8 @@ namespace hvdrun {
 /// The exit status for an InputError.
 inline constexpr int kBadInputStatus = 2;
 
-/// A fault outside our code. The message says what, where and, on an indented second line, what
-/// to do next.
+/// An error whose cause is outside hvdrun's code. The message says what failed and where and, on an
+/// indented second line, what to do next.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -33,6 +33,6 @@ std::string errno_text(int code = errno);
 
 }  // namespace hvdrun
 
-/// Aborts on a bug of our own, in every build type.
+/// Aborts if `condition` is false, in every build type. Use it only for bugs in hvdrun.
 #define HVDRUN_CHECK(condition) \
   ((condition) ? (void)0 : ::hvdrun::check_failed(#condition, __FILE__, __LINE__))

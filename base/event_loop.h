@@ -12,8 +12,9 @@ class io_context;
 
 namespace hvdrun {
 
-/// Descriptors, timers and signals on Boost.Asio, behind a header that is quick to compile.
-/// Only post() may be called from another thread. An exception from a callback leaves run().
+/// An event loop for descriptors, timers and signals. It wraps Boost.Asio so that this header is
+/// quick to compile. Only post() may be called from another thread. An exception from a callback
+/// propagates out of run().
 class EventLoop {
  public:
   using Callback = std::function<void()>;
@@ -21,7 +22,7 @@ class EventLoop {
   EventLoop();
   ~EventLoop();
 
-  /// Runs callbacks until stop(). It may be called again afterwards.
+  /// Runs callbacks until stop() is called. A stopped loop can be run again.
   void run();
   void stop();
   void post(Callback callback);
@@ -35,8 +36,8 @@ class EventLoop {
 // The watchers below never call back once destroyed, and may be destroyed or re-armed from inside
 // their own callback. They must not outlive their loop.
 
-/// Reports the readiness of a descriptor that it does not own, and that must stay open meanwhile.
-/// One watcher per descriptor. A regular file is always ready.
+/// Reports when a descriptor is ready. The watcher does not own the descriptor, which must stay
+/// open while it is watched. Use one watcher per descriptor. A regular file is always ready.
 class FdWatcher {
  public:
   FdWatcher(EventLoop& loop, int fd);
@@ -44,8 +45,8 @@ class FdWatcher {
   FdWatcher(const FdWatcher&) = delete;
   FdWatcher& operator=(const FdWatcher&) = delete;
 
-  /// Calls back for as long as the descriptor is ready, at its end or in error; nullptr stops.
-  /// Readiness can be spurious, so use non-blocking calls.
+  /// Calls `callback` repeatedly while the descriptor is ready, at end of file or in error. Pass
+  /// nullptr to stop. Readiness can be spurious, so use non-blocking calls.
   void on_readable(EventLoop::Callback callback);
   void on_writable(EventLoop::Callback callback);
 
@@ -61,7 +62,7 @@ class Timer {
   Timer(const Timer&) = delete;
   Timer& operator=(const Timer&) = delete;
 
-  /// Calls back once. Replaces an earlier call that is still due.
+  /// Calls `callback` once, after `delay`. Cancels any callback that is still pending.
   void after(Duration delay, EventLoop::Callback callback);
   void cancel();
 

@@ -40,14 +40,16 @@ std::pair<Fd, Fd> make_socket_pair();
 
 void set_nonblocking(int fd);
 
-/// Raises the soft limit on open files so that `count` fit beside the usual few. It stays as low
-/// as it can, because children inherit it.
+/// Raises the soft limit on open files to fit `count` descriptors plus a small margin. It raises
+/// the limit no further, because child processes inherit it.
 void reserve_descriptors(size_t count);
 
-/// Writes everything, waiting where it must. False on an error, with errno set.
+/// Writes all of `bytes`, waiting even if `fd` is non-blocking. On an error, sets errno and returns
+/// false.
 bool write_all(int fd, std::string_view bytes);
 
-/// The whole file, or nothing, with errno set, if it cannot be read or is longer than `limit`.
+/// Returns the whole file. Sets errno and returns nullopt if the file cannot be read or is longer
+/// than `limit` bytes.
 std::optional<std::string> read_file(const std::string& path, size_t limit = size_t{256} << 20);
 
 }  // namespace hvdrun

@@ -1,7 +1,8 @@
 #pragma once
 
 // fmt is compiled once, in format.cc, so that the agent needs no shared library for it and other
-// files need only its small core header. Its assertion handler is not among what is compiled.
+// files need only its small core header. format.cc does not include fmt's assertion handler, so
+// fmt's assertions are turned off.
 #define FMT_ASSERT(condition, message) ((void)0)
 #include <fmt/core.h>
 

@@ -11,7 +11,7 @@
 /// and allocate only when their buffers must grow.
 namespace hvdrun::wire {
 
-/// Holds frames until the stream has taken them.
+/// Buffers outgoing frames until they have been written to the stream.
 class FrameWriter {
  public:
   void add(std::string_view bytes) {
@@ -47,7 +47,8 @@ class FrameReader {
  public:
   explicit FrameReader(size_t max_frame_bytes) : max_frame_bytes_(max_frame_bytes) {}
 
-  /// Room to read up to `count` bytes into. Follow it with commit(). Earlier frames become invalid.
+  /// Returns space to read up to `count` bytes into; call commit() with the number read.
+  /// Invalidates the frames that next() has returned.
   char* prepare(size_t count) {
     if (begin_ > 0) {
       end_ -= begin_;
@@ -60,8 +61,8 @@ class FrameReader {
 
   void append(std::string_view bytes) { commit(bytes.copy(prepare(bytes.size()), bytes.size())); }
 
-  /// How many bytes can be read without going past the next frame; 0 if that frame is complete.
-  /// Throws Malformed if its length is over the limit.
+  /// Returns how many bytes can be read without going past the next frame, or 0 if that frame is
+  /// complete. Throws Malformed if the frame's length is over the limit.
   [[nodiscard]] size_t missing() const {
     const size_t size = next_size();
     return size > end_ - begin_ ? size - (end_ - begin_) : 0;
@@ -76,7 +77,8 @@ class FrameReader {
   }
 
  private:
-  /// The size of the next frame with its header, as far as it is known.
+  /// The size of the next frame including its header, or of the header alone until that has
+  /// arrived.
   [[nodiscard]] size_t next_size() const {
     uint32_t length = 0;
     if (end_ - begin_ >= sizeof length) std::memcpy(&length, &buffer_[begin_], sizeof length);

@@ -12,7 +12,7 @@ enum class LogLevel { kTrace, kDebug, kInfo, kWarning, kError, kFatal };
 /// Reads Horovod's level names, TRACE to FATAL, in any case.
 std::optional<LogLevel> parse_log_level(std::string_view name);
 
-/// The default is kWarning, without times.
+/// Until this is called, the threshold is kWarning and lines have no timestamps.
 void configure_log(LogLevel threshold, bool with_time);
 bool log_enabled(LogLevel level);
 

@@ -6,15 +6,16 @@
 
 namespace hvdrun {
 
-/// Names a file that keeps a copy of this process's own messages, from now until it exits. The
-/// file is created with the first message. Thread-safe, as is save_message().
+/// Sets the file to which save_message() appends hvdrun's own messages for the rest of this
+/// process's life. The file is created with the first message. Thread-safe.
 void save_messages_in(std::string path);
 
-/// Also gives each message to `listener`, which must not log. Once this returns, the listener
-/// before it is no longer being called. Null stands for none.
+/// Makes save_message() also pass each message to `listener`, which must not log. Null removes the
+/// listener. Once this returns, no call to the previous listener is in progress.
 void copy_messages_to(std::function<void(std::string_view)> listener);
 
-/// Appends to that file, if there is one. An error is ignored, since stderr has the message too.
+/// Passes `text` to the listener and appends it to the file, if they are set. Write errors are
+/// ignored, since stderr has the message too. Thread-safe.
 void save_message(std::string_view text);
 
 }  // namespace hvdrun

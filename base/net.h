@@ -11,8 +11,9 @@
 #include "base/event_loop.h"
 #include "base/fd.h"
 
-/// TCP on Boost.Asio, behind a header that is quick to compile. Every socket is close-on-exec from
-/// its creation and has TCP_NODELAY. The classes follow the rules of the event loop's watchers.
+/// TCP sockets. This wraps Boost.Asio so that the header is quick to compile. Every socket is
+/// close-on-exec from its creation and has TCP_NODELAY. The classes follow the same lifetime rules
+/// as the watchers in event_loop.h.
 namespace hvdrun::net {
 
 struct Endpoint {
@@ -20,7 +21,7 @@ struct Endpoint {
   int port = 0;
 };
 
-/// This side of a socket. An IPv4 address that is mapped into IPv6 reads as IPv4. Throws Error.
+/// Returns a socket's local address. An IPv4-mapped IPv6 address is returned as IPv4. Throws Error.
 Endpoint local_endpoint(const Fd& socket);
 
 std::string own_host_name();
@@ -34,7 +35,7 @@ struct Listener {
 /// all addresses of both families, or of IPv4 on a host without IPv6. Throws Error.
 Listener listen(const std::string& host, int low = 0, int high = 0);
 
-/// The same, but returns nothing, with errno set, if no port can be had.
+/// Like listen(), but sets errno and returns nullopt if none of the ports can be bound.
 std::optional<Listener> try_listen(const std::string& host, int low, int high);
 
 /// The next waiting connection as a blocking socket, or an invalid descriptor with errno set.
@@ -45,8 +46,8 @@ class Acceptor {
  public:
   struct Callbacks {
     std::function<void(Fd)> accepted;
-    /// Gets errno when a connection waits, but descriptors or memory have run out. The next try
-    /// comes after kPause, or on resume().
+    /// Called with errno when a connection cannot be accepted for lack of descriptors or memory.
+    /// The Acceptor retries after kPause, or on resume().
     std::function<void(int)> exhausted;
   };
   static constexpr auto kPause = std::chrono::milliseconds(50);
@@ -55,7 +56,7 @@ class Acceptor {
 
   [[nodiscard]] int port() const { return listener_.port; }
   [[nodiscard]] int socket() const { return listener_.socket.get(); }
-  /// Ends a pause early, for an owner that has freed a descriptor.
+  /// Retries accepting before kPause is over. Call it after freeing a descriptor.
   void resume();
 
  private:
@@ -67,8 +68,9 @@ class Acceptor {
   Timer pause_;
 };
 
-/// Resolves a name on a thread that is abandoned if this is destroyed first, since a look-up cannot
-/// be interrupted. Calls back once from the loop, with no endpoints if the look-up failed.
+/// Resolves a host name on a separate thread, and calls back once from the loop, with no endpoints
+/// if the look-up failed. A look-up cannot be interrupted, so destroying this object early leaves
+/// the thread to finish by itself.
 class Lookup {
  public:
   using Callback = std::function<void(std::vector<Endpoint>)>;
@@ -79,7 +81,7 @@ class Lookup {
   Lookup(const Lookup&) = delete;
   Lookup& operator=(const Lookup&) = delete;
 
-  /// Why there were no endpoints. Call it only once the callback has begun.
+  /// Why the look-up failed. Call it only during or after the callback.
   [[nodiscard]] std::string error() const;
 
  private:
@@ -87,8 +89,9 @@ class Lookup {
   std::shared_ptr<State> state_;
 };
 
-/// Connects to whichever endpoint answers first. A silent one delays the next only briefly. Calls
-/// back once from the loop, with a non-blocking socket or an errno value. It has no deadline.
+/// Connects to whichever endpoint answers first. Endpoints are tried in order, and the next attempt
+/// starts after a short delay even if the earlier ones are still pending. Calls back once from the
+/// loop, with a non-blocking socket or an errno value. There is no timeout.
 class Dial {
  public:
   using Callback = std::function<void(Fd, int error)>;
@@ -103,10 +106,10 @@ class Dial {
   std::shared_ptr<State> state_;
 };
 
-// Blocking calls run a loop that the caller makes for the purpose. So they share no state with
-// other threads or with a forked child.
+// The blocking calls below run an EventLoop that the caller creates for the call, so they share no
+// state with other threads or with a forked child.
 
-/// If set, it is called about every 100 ms during a wait, and throws to end the wait.
+/// Called about every 100 ms during a blocking call, and cancels the call by throwing. May be null.
 using InterruptCheck = std::function<void()>;
 
 /// Runs the loop until it is stopped.
@@ -117,9 +120,9 @@ class ConnectError : public Error {
   using Error::Error;
 };
 
-/// Resolves `host` and returns a connected non-blocking socket. `limit` starts after the look-up,
-/// so that a slow name server cannot use it up. Throws ConnectError, or a plain Error if this
-/// side is short of descriptors or memory.
+/// Resolves `host` and returns a connected non-blocking socket. The timeout `limit` starts after
+/// the look-up, so that a slow name server cannot use it up. Throws ConnectError, or a plain Error
+/// if this machine has run out of descriptors or memory.
 Fd connect(EventLoop& loop, const std::string& host, int port, Duration limit,
            const InterruptCheck& check);
 

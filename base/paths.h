@@ -8,9 +8,10 @@ namespace hvdrun {
 
 std::vector<std::string> expand_glob(const std::string& pattern);
 
-/// What a shell with this `search_path` would run for `name`; empty if nothing.
+/// Returns the path that a shell whose PATH is `search_path` would run for `name`, or "" if there
+/// is none.
 std::string find_program(const std::string& name, std::string_view search_path);
-/// The same with our own PATH.
+/// Searches this process's PATH.
 std::string find_program(const std::string& name);
 
 std::string own_executable();

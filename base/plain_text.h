@@ -5,8 +5,8 @@
 
 namespace hvdrun {
 
-/// Another program's output without what would steer a terminal: escape sequences, and control
-/// characters other than newlines and tabs. A sequence that is not closed ends with its line.
+/// Makes another program's output safe to print, by removing escape sequences and all control
+/// characters but newlines and tabs. An unterminated sequence is removed up to the end of its line.
 std::string plain_text(std::string_view text);
 
 }  // namespace hvdrun

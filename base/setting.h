@@ -1,6 +1,6 @@
-// The one parser for each type of setting, whether it comes from a flag, a config file or a
-// variable. Each ignores case and surrounding spaces. Each throws InputError that begins with
-// `place`, such as the variable's name, and says what is allowed.
+// The parsers for settings, shared by flags, config files and environment variables. All ignore
+// case and surrounding spaces. For a bad value they throw an InputError that says what is allowed.
+// The message begins with `place`, which says where the value came from, such as a variable's name.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,8 @@
 
 namespace hvdrun {
 
-/// A limit this high only keeps a value within its type, so messages leave it out.
+/// An upper limit of this or more only prevents overflow, so messages leave it out of the allowed
+/// range.
 inline constexpr int64_t kUnbounded = 1'000'000'000;
 
 /// true, yes, on or 1, and false, no, off or 0.
@@ -24,8 +25,8 @@ int64_t read_whole_number(std::string_view place, std::string_view text, int64_t
 
 double read_real_number(std::string_view place, std::string_view text, double least, double most);
 
-/// Seconds, or a number with a unit: 90, 0.5, 500ms, 30s, 5m, 2h, 1d. The limits are in seconds.
-/// Without an upper limit, a time too long for the clock counts as kUnbounded seconds.
+/// Reads seconds, or a number with a unit: 90, 0.5, 500ms, 30s, 5m, 2h, 1d. `least` and `most` are
+/// in seconds. If `most` is kUnbounded, longer durations are clamped to kUnbounded seconds.
 Duration read_duration(std::string_view place, std::string_view text, double least = 0,
                        double most = kUnbounded);
 
@@ -42,7 +43,7 @@ std::vector<int> read_index_list(std::string_view place, std::string_view text);
 /// The lowest and the highest port of LOW-HIGH or LOW:HIGH.
 std::pair<uint16_t, uint16_t> read_port_range(std::string_view place, std::string_view text);
 
-/// "a", "a and b", "a, b and c".
+/// Joins items as in a sentence: "a", "a and b", "a, b and c".
 std::string in_words(const std::vector<std::string>& items, std::string_view conjunction);
 
 }  // namespace hvdrun

@@ -6,11 +6,11 @@
 
 namespace hvdrun {
 
-/// One word for a POSIX shell.
+/// Quotes `word` so that a POSIX shell reads it as one literal word.
 std::string shell_quote(std::string_view word);
 
-/// Splits as a POSIX shell would, with quotes and backslashes but no expansion. Throws InputError,
-/// which names `source`, for an open quote.
+/// Splits as a POSIX shell would, with quotes and backslashes but no expansion. For an unclosed
+/// quote, throws an InputError that names `source`.
 std::vector<std::string> shell_split(std::string_view text, std::string_view source);
 
 }  // namespace hvdrun

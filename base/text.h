@@ -12,15 +12,15 @@ std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 bool contains(std::string_view text, std::string_view part);
 
-/// The runs of characters between any of `separators`; none is empty.
+/// Splits at any of the characters in `separators`, and drops empty parts.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators = " \t");
-/// The same, as strings that outlive `text`.
+/// Like split(), but returns copies, which outlive `text`.
 std::vector<std::string> split_copy(std::string_view text, std::string_view separators);
-/// Keeps empty parts, though empty text has none.
+/// Splits at `separator`, and keeps empty parts. Empty text gives no parts.
 std::vector<std::string> split_at(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& words, std::string_view separator);
 
-/// The whole text as a decimal number.
+/// Returns nullopt unless all of `text` is a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view text);
 
 std::string to_hex(std::string_view bytes);

@@ -8,7 +8,8 @@
 
 namespace hvdrun {
 
-/// Threads started meanwhile inherit the mask, and leave the program's signals to its own threads.
+/// Blocks all signals but faults on the calling thread while it exists. Threads started meanwhile
+/// inherit the mask, so the program's signals are delivered to the program's own threads.
 class SignalsBlocked {
  public:
   SignalsBlocked() {
@@ -25,14 +26,15 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
-/// From now on, waking does not take a core from another thread. With a core to spare nothing
-/// changes; without, work gathers until that thread's turn ends. New threads inherit this.
+/// Puts the calling thread in SCHED_BATCH, so that it does not pre-empt another thread when it
+/// wakes. With an idle core this changes nothing; without one, the thread waits until the running
+/// thread's time slice ends. Threads that it starts inherit the policy.
 inline void never_preempt() {
   const sched_param no_priority{};
   ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
-/// `name` has at most 15 characters.
+/// Starts a thread with signals blocked (see SignalsBlocked). `name` has at most 15 characters.
 template <typename Body>
 std::thread start_thread(const char* name, Body body) {
   const SignalsBlocked blocked;

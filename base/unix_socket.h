@@ -12,7 +12,8 @@ namespace hvdrun {
 /// False on an error, with errno set.
 bool at_abstract_name(decltype(::connect) call, const Fd& socket, const std::string& name);
 
-/// Whether this user is at the other end of a Unix socket. Anyone can reach an abstract name.
+/// Whether the peer of a Unix socket runs as this process's user. Any user can connect to a name
+/// in the abstract namespace.
 bool is_own_user(const Fd& socket);
 
 }  // namespace hvdrun

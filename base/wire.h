@@ -13,9 +13,9 @@
 
 #include "base/error.h"
 
-/// The binary encoding of messages between our own processes: little-endian numbers, and 32-bit
-/// lengths before strings and lists. Both ends must come from the same build. A struct takes part
-/// by listing its members:
+/// The binary encoding of messages between hvdrun's processes: little-endian numbers, and 32-bit
+/// lengths before strings and lists. Both ends must come from the same build. To make a struct
+/// encodable, list its members:
 ///
 ///     struct Exit {
 ///       int rank;

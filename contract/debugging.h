@@ -2,7 +2,8 @@
 
 namespace hvdrun::contract {
 
-/// Holds the path of a file that exists while any rank of the job is stopped at a breakpoint.
+/// This variable holds the path of a file that exists while any rank of the job is stopped at a
+/// breakpoint.
 inline constexpr char kDebugMarkerVariable[] = "HVDRUN_DEBUG_MARKER";
 
 }  // namespace hvdrun::contract

@@ -2,7 +2,8 @@
 
 #include <string_view>
 
-/// The names under which the launcher and the ranks find what the other has left for them.
+/// The names of the environment variables and rendezvous scopes that the launcher and the ranks
+/// share.
 namespace hvdrun::contract {
 
 // The environment variables that the launcher or its agent sets, and the runtime reads.
@@ -26,13 +27,13 @@ inline constexpr char kPortRangeVariable[] = "HVDRUN_PORT_RANGE";
 inline constexpr char kMpiLibraryVariable[] = "HVDRUN_MPI_LIBRARY";
 inline constexpr char kStallLimitVariable[] = "HOROVOD_STALL_SHUTDOWN_TIME_SECONDS";
 inline constexpr char kNoStallCheckVariable[] = "HOROVOD_STALL_CHECK_DISABLE";
-/// Holds an elastic worker's number, which lasts for its life, unlike its rank.
+/// Holds an elastic worker's number. Unlike its rank, the number never changes.
 inline constexpr char kWorkerVariable[] = "HVDRUN_WORKER_ID";
 
 // The runtime's scopes in the rendezvous.
 
-/// Every scope of the runtime starts with this. The ranks meet in a scope that goes on with a hash
-/// of their numbers and the number of the meeting.
+/// Every scope of the runtime starts with this prefix. In the scope where ranks meet during init,
+/// the prefix is followed by a hash of their ranks and the meeting's sequence number.
 inline constexpr char kScopePrefix[] = "hvdrun_";
 inline constexpr char kElasticScope[] = "hvdrun_elastic_1";  ///< See elastic.h.
 inline constexpr char kFailureScope[] = "hvdrun_failure_1";  ///< See failure.h.

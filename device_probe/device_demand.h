@@ -9,7 +9,7 @@
 #include "device_probe/host_report.h"
 #include "device_probe/visibility.h"
 
-/// Holds the hosts' reports against what a job asks for. No I/O.
+/// Checks the hosts' probe reports against the devices that a job asks for. No I/O.
 namespace hvdrun::device_probe {
 
 /// The value of `--device`.
@@ -27,11 +27,13 @@ struct PlannedHost {
   HostReport report;
 };
 
-/// Throws InputError naming each host with ranks that lacks the kind, and why it does.
+/// Throws InputError if a host with ranks has no GPU of this kind. The message names each such
+/// host, and what the probe found there.
 void require_device(DeviceKind kind, const std::vector<PlannedHost>& hosts);
 
-/// What to warn of before launch: the probes' problems, more ranks than GPUs, hosts without GPUs
-/// beside hosts with them, mixed vendors and unlike drivers. Hosts alike share a line.
+/// Returns the warnings to print before the launch: probe problems, more ranks than GPUs, a mix of
+/// hosts with and without GPUs, mixed vendors and differing driver versions. Hosts with the same
+/// problem share a line.
 std::vector<std::string> launch_warnings(DeviceKind kind, const std::vector<PlannedHost>& hosts);
 
 /// The changes to a rank's environment that hide this host's GPUs of other kinds.

@@ -13,8 +13,8 @@ struct GpuGrant {
   /// A visibility variable that is set, such as CUDA_VISIBLE_DEVICES, and its value. Empty if none.
   std::string mask_variable;
   std::string mask;
-  /// The GPUs that Grid Engine names, such as "gpu2". It hides no others, and so the probe finds
-  /// those too.
+  /// The GPUs that Grid Engine assigned, such as "gpu2". Grid Engine does not hide the host's other
+  /// GPUs, so the probe finds those too.
   std::vector<std::string> names;
 
   /// The entries of the mask if one is set, and otherwise the names.

@@ -19,18 +19,18 @@ std::string_view vendor_name(Vendor vendor);
 struct Accelerator {
   Vendor vendor = Vendor::kNvidia;
   std::string name;
-  /// 0 or empty where the driver does not tell.
+  /// These are 0 or empty if the driver does not report them.
   uint64_t memory_bytes = 0;
   std::string uuid;
   /// As sysfs spells it: "0000:3b:00.0".
   std::string pci_address;
   /// The CPUs of its NUMA node, whether or not this process may run on them.
   std::vector<int> nearby_cpus;
-  /// What stands for it in its vendor's visibility variable.
+  /// The entry that selects this device in its vendor's visibility variable.
   std::string selector;
   /// Graphics built into the processor.
   bool integrated = false;
-  /// What code is compiled for: "sm_90" or "gfx942". Empty where the driver does not tell.
+  /// The compilation target, such as "sm_90" or "gfx942". Empty if the driver does not report it.
   std::string architecture;
   HVDRUN_WIRE_FIELDS(vendor, name, memory_bytes, uuid, pci_address, nearby_cpus, selector,
                      integrated, architecture)
@@ -57,29 +57,30 @@ struct Library {
 /// Why hvdrun's kernels cannot be compiled for some of a host's GPUs.
 struct KernelFault {
   Vendor vendor = Vendor::kNvidia;
-  /// Empty if it holds for all of the vendor's GPUs.
+  /// Empty if the fault applies to all of the vendor's GPUs.
   std::string architecture;
   std::string reason;
   HVDRUN_WIRE_FIELDS(vendor, architecture, reason)
 };
 
 struct HostReport {
-  /// Those that the visibility variables leave. Within a vendor, in the order that ranks see them.
+  /// The devices that the visibility variables leave visible. Each vendor's devices are in the
+  /// order in which ranks see them.
   std::vector<Accelerator> accelerators;
   GpuGrant grant;
   std::vector<Driver> drivers;
   /// Faults worth a warning, one line each. A host without GPUs has none.
   std::vector<std::string> problems;
-  /// What explains a short list without being a fault, such as a mask.
+  /// Facts that explain missing devices but are not faults, such as a visibility mask.
   std::vector<std::string> notes;
   /// These two are empty unless ProbeOptions::libraries was set.
   std::vector<Library> libraries;
   std::vector<KernelFault> kernel_faults;
-  /// The text of HVDRUN_GPU_COLLECTIVES that ranks will find.
+  /// The value of HVDRUN_GPU_COLLECTIVES in the ranks' environment.
   std::string route_preference;
   /// The CPUs that this process may run on.
   std::vector<int> cpus;
-  /// The number of their cores, or the cgroup's CPU quota (rounded up) if that is lower.
+  /// The number of physical cores among `cpus`, or the cgroup's CPU quota (rounded up) if lower.
   int usable_cores = 1;
   HVDRUN_WIRE_FIELDS(accelerators, grant, drivers, problems, notes, libraries, kernel_faults,
                      route_preference, cpus, usable_cores)

@@ -19,7 +19,7 @@ struct Interface {
   bool loopback = false;
   /// In 169.254.0.0/16 or fe80::/10.
   bool link_local = false;
-  /// 0 where the driver does not tell.
+  /// 0 if the driver does not report it.
   int speed_mbps = 0;
   HVDRUN_WIRE_FIELDS(name, address, prefix_length, ipv6, up, loopback, link_local, speed_mbps)
 };

@@ -5,11 +5,12 @@
 
 #include "device_probe/host_report.h"
 
-/// The files to try for a library, best first. `packages` are folders of Python packages. The
-/// copies in wheels come before the system's, since those are the ones that frameworks load.
+/// These functions list the files to try when loading a library, best first. `packages` are folders
+/// of Python packages. Copies from wheels come before the system's, because frameworks load the
+/// wheels' copies.
 namespace hvdrun::device_probe {
 
-/// The file that the variable `name` holds, if it is set, or else `usual`.
+/// Returns only the file that the environment variable `name` names, if it is set, or else `usual`.
 std::vector<std::string> chosen_or(const char* name, std::vector<std::string> usual);
 
 /// NCCL or RCCL.

@@ -11,8 +11,9 @@ struct NvrtcTarget {
   bool native = false;
 };
 
-/// `known` is the list of an NVRTC of `version`. Both versions are numbers such as 12040 for CUDA
-/// 12.4. Throws Error if the driver could load nothing from this NVRTC on a GPU of `architecture`.
+/// `known` lists the architectures that NVRTC `version` supports. Both versions are numbers such as
+/// 12040 for CUDA 12.4. Throws Error if this NVRTC can produce no code that the driver could load
+/// on a GPU of `architecture`.
 NvrtcTarget choose_nvrtc_target(int version, std::vector<int> known, int architecture,
                                 int driver_version);
 

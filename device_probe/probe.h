@@ -18,24 +18,25 @@ Environment current_environment();
 SystemFiles system_files_for(const Environment& environment);
 
 struct ProbeOptions {
-  /// The whole environment that ranks will have. Its masks and LD_LIBRARY_PATH apply, and so does
-  /// HVDRUN_PROBE_TIMEOUT, in seconds, which replaces `timeout`.
+  /// The whole environment that ranks will have. The probe obeys its visibility masks and its
+  /// LD_LIBRARY_PATH. If it has HVDRUN_PROBE_TIMEOUT, in seconds, that replaces `timeout`.
   Environment environment;
   Duration timeout = std::chrono::seconds(30);
   /// Also try NCCL, RCCL, MPI and the compilers of GPU kernels, which can take seconds.
   bool libraries = false;
-  /// The Python whose packages may bring those libraries; may be empty.
+  /// The Python interpreter whose installed packages are searched for those libraries. May be
+  /// empty.
   std::string python;
 };
 
-/// Looks at this host. Each driver that may have a GPU here is loaded in a child process of its
-/// own, all at once; one that hangs or crashes becomes a line in `problems`. Blocks until they end
-/// or time out, and may be called from any thread.
+/// Probes this host. Each driver that may have a GPU here is loaded in its own child process, and
+/// the children run in parallel. A child that hangs or crashes adds a line to `problems`. Blocks
+/// until all children have ended or timed out. Any thread may call it.
 ///
 /// The children run this same program, whose main() must begin with run_probe_child().
 HostReport probe_host(const ProbeOptions& options);
 
-/// In a child of probe_host(), does its work and exits. Otherwise returns at once.
+/// In a child of probe_host(), runs that child's probe and exits. Otherwise returns at once.
 void run_probe_child(int argc, char** argv);
 
 }  // namespace hvdrun::device_probe

@@ -12,11 +12,12 @@
 namespace hvdrun::device_probe {
 
 inline constexpr const char* kChildFlag = "--probe-child";
-/// Where a child writes its answer. Not stdout, on which drivers print.
+/// The descriptor to which a child writes its answer. stdout is not used, because drivers print to
+/// it.
 inline constexpr int kAnswerFd = 3;
 
-/// A process that does one part of the probe: this program again, or Python. It is a new program
-/// and not just a fork because the loader reads LD_LIBRARY_PATH only at the start.
+/// A child process that does one part of the probe, by running this program or Python. A fork
+/// without exec would not do, because the loader reads LD_LIBRARY_PATH only at start-up.
 class ProbeChild {
  public:
   /// Throws Error.
@@ -26,13 +27,13 @@ class ProbeChild {
   ProbeChild(const ProbeChild&) = delete;
   ProbeChild& operator=(const ProbeChild&) = delete;
 
-  /// All that it writes to kAnswerFd. Throws Error with the end of a sentence: "crashed
-  /// (Segmentation fault)".
+  /// Returns everything that the child writes to kAnswerFd. On a timeout or an empty answer, throws
+  /// an Error whose message lacks a subject, such as "crashed (Segmentation fault)".
   std::string answer(TimePoint started, Duration timeout);
 
  private:
-  /// Ends it and returns its wait status, or -1 if it is stuck in the kernel or was reaped by
-  /// someone else.
+  /// Kills the child and returns its wait status, or -1 if the child is stuck in the kernel or was
+  /// already reaped.
   int end();
 
   pid_t pid_ = -1;

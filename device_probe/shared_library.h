@@ -9,29 +9,31 @@
 
 namespace hvdrun::device_probe {
 
-/// A library loaded at run time. It outlives this object: drivers leave threads and exit handlers.
+/// A library loaded at run time. The destructor does not unload it, because drivers leave threads
+/// and exit handlers behind.
 class SharedLibrary {
  public:
-  /// Takes the first of `names` that this process has loaded already, or else the first that loads.
+  /// Opens the first of `names` that this process has loaded already, or else the first that loads.
   explicit SharedLibrary(const std::vector<std::string>& names);
 
   explicit operator bool() const { return handle_ != nullptr; }
   [[nodiscard]] const std::string& name() const { return name_; }
-  /// Why none loaded.
+  /// Why none of the names could be loaded.
   [[nodiscard]] const std::string& error() const { return error_; }
-  /// A file was found but would not load, as when something that it needs is missing.
+  /// Whether a file was found but failed to load, for example because a dependency is missing.
   [[nodiscard]] bool broken() const { return broken_; }
 
-  /// Only for a library that has started nothing. It stays if other code has loaded it too.
+  /// Call this only if the library has started no threads and registered no handlers. The library
+  /// stays loaded if other code has loaded it too.
   void unload();
 
-  /// Null if it is missing.
+  /// Returns null if the symbol is missing.
   template <typename Signature>
   Signature* find(const char* symbol) const {
     return reinterpret_cast<Signature*>(address(symbol));
   }
 
-  /// Throws Error if it is missing.
+  /// Throws Error if the symbol is missing.
   template <typename Signature>
   Signature* require(const char* symbol) const {
     Signature* function = find<Signature>(symbol);
@@ -45,7 +47,7 @@ class SharedLibrary {
     return require<int(Args...)>(symbol)(args...);
   }
 
-  /// Throws Error if it is missing.
+  /// Throws Error if the function is missing.
   template <typename Result, typename... Args>
   Result call(Function<Result(Args...)> function, std::type_identity_t<Args>... args) const {
     return require<Result(Args...)>(function.name)(args...);
@@ -71,8 +73,8 @@ class SharedLibrary {
 /// PREFIX/bin that links the runtime statically, such as hvdrun-bench, it is PREFIX/lib.
 std::string plugin_folder();
 
-/// The names of a ROCm library, such as "librccl.so": with each of these versions and without,
-/// on the loader's path and then under $ROCM_PATH or /opt/rocm.
+/// Returns the names to try for a ROCm library such as "librccl.so": with each of `versions` as a
+/// suffix and then with none, first on the loader's path and then under $ROCM_PATH or /opt/rocm.
 std::vector<std::string> rocm_library_names(const std::string& stem,
                                             const std::vector<int>& versions);
 

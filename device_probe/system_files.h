@@ -14,13 +14,13 @@ class SystemFiles {
  public:
   explicit SystemFiles(std::string root = "") : root_(std::move(root)) {}
 
-  /// Without white space at either end.
+  /// Returns the file's contents without white space at either end.
   [[nodiscard]] std::string text(const std::string& path) const;
-  /// Shorter names first, so that numbers are in order.
+  /// Returns the folder's entries with shorter names first, so that numbered names are in order.
   [[nodiscard]] std::vector<std::string> list(const std::string& folder) const;
   /// The last part of a symbolic link's target.
   [[nodiscard]] std::string link_name(const std::string& path) const;
-  /// 0 if it opens for reading and writing, or else errno.
+  /// Returns 0 if the file can be opened for reading and writing, or else errno.
   [[nodiscard]] int open_error(const std::string& path) const;
 
  private:

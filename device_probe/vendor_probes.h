@@ -8,8 +8,8 @@
 #include "device_probe/host_report.h"
 #include "device_probe/system_files.h"
 
-/// What the probe's children run. Each loads drivers into the calling process, reads its
-/// environment, and adds what it finds to the report. They throw Error.
+/// The probes that run in the children of probe_host(). Each loads drivers into the calling
+/// process, reads that process's environment, and reports what it finds. They throw Error.
 namespace hvdrun::device_probe {
 
 void probe_nvidia(const SystemFiles& files, HostReport& report);
@@ -27,7 +27,7 @@ std::optional<std::string> variable(const char* name);
 /// "8-4-4-4-12" hexadecimal digits.
 std::string format_uuid(const uint8_t (&bytes)[16]);
 
-/// Notes that the variable `name` leaves `left` of `all` GPUs, if that is fewer.
+/// Adds a note to the report if the visibility variable `name` leaves only `left` of `all` GPUs.
 void note_mask(HostReport& report, Vendor vendor, const char* name, size_t left, size_t all);
 
 }  // namespace hvdrun::device_probe

@@ -10,20 +10,21 @@
 
 namespace hvdrun::rendezvous {
 
-/// A wait has ended because a rank has exited. The text is the launcher's account of that.
+/// Thrown by Client::wait() when a rank exits before the key is written. The message is the
+/// launcher's description of the exit.
 class WriterGone : public Error {
  public:
   WriterGone(int rank, const std::string& text) : Error(text), rank_(rank) {}
-  /// As it was launched.
+  /// The rank that exited, numbered as at launch.
   [[nodiscard]] int rank() const { return rank_; }
 
  private:
   int rank_;
 };
 
-/// A blocking client of the rendezvous. Each call opens its own connection, so any thread may call
-/// at any time. A scope holds no '/'; scopes and keys hold no spaces or control characters.
-/// Every failure throws hvdrun::Error.
+/// A blocking client of the rendezvous server. Each call opens its own connection, so any thread
+/// may call at any time. A scope must not contain '/', and neither scopes nor keys may contain
+/// spaces or control characters. Every failure throws hvdrun::Error.
 class Client {
  public:
   Client(std::string address, int port);
@@ -32,17 +33,17 @@ class Client {
   void put(std::string_view scope, std::string_view key, std::string_view value,
            std::optional<Duration> limit = {}, const std::function<bool()>& interrupted = {}) const;
 
-  /// Nothing if the key is absent. Throws as put() does.
+  /// Returns nullopt if the key is absent. Throws as put() does.
   [[nodiscard]] std::optional<std::string> get(std::string_view scope, std::string_view key,
                                                std::optional<Duration> limit,
                                                const std::function<bool()>& interrupted) const;
 
   void remove(std::string_view scope, std::string_view key, Duration limit) const;
 
-  /// The key's value, as soon as it has one. There is no deadline: it asks `interrupted` (if set)
-  /// about every 100 ms and throws on true. If the key is absent and its `writer` has exited (see
-  /// kWriterHeader), it throws WriterGone. Only Horovod's own server, which cannot
-  /// wait, is polled.
+  /// Blocks until the key has a value, and returns the value. There is no timeout, but
+  /// `interrupted`, if set, is called about every 100 ms, and the call throws if that returns true.
+  /// Throws WriterGone if the key is absent and `writer` has exited (see kWriterHeader). Horovod's
+  /// own server does not support waits, so it is polled.
   std::string wait(std::string_view scope, std::string_view key,
                    const std::function<bool()>& interrupted, std::string_view writer = {}) const;
 

@@ -8,14 +8,15 @@
 
 namespace hvdrun::rendezvous {
 
-/// Serves Horovod's HTTP routes on 127.0.0.1, to processes of the same user only, and leaves the
-/// answers to whoever holds the Store. Use it from its loop's thread; it must not outlive the loop.
+/// The HTTP server in front of a Store. It serves Horovod's routes on 127.0.0.1, only to processes
+/// of the same user, and passes each request to a handler, whose job is to get the Store's reply.
+/// Use it from its loop's thread; it must not outlive the loop.
 class HttpFront {
  public:
   static constexpr char kAddress[] = "127.0.0.1";
 
-  /// Every request but kCancel needs one reply(), during the call or at any later time. It is
-  /// never called once the front is destroyed.
+  /// Every request except kCancel needs exactly one reply(), during the handler's call or later.
+  /// The handler is never called after the HttpFront is destroyed.
   using Handler = std::function<void(Request)>;
 
   /// Listens at once. Throws Error if no port is free.

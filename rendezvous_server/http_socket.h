@@ -9,13 +9,14 @@
 
 #include "base/net.h"
 
-/// What the front and the client share of Beast. Slow to compile: for those two files only.
+/// The Boost.Beast helpers that http_front.cc and client.cc share. This header is slow to compile,
+/// so include it nowhere else.
 namespace hvdrun::rendezvous {
 
 namespace http = boost::beast::http;
 using boost::system::error_code;
 
-/// Naming the executor's type leaves Asio's type-erased one, which is large, out of the agent.
+/// Naming a concrete executor type keeps Asio's large type-erased executor out of the agent binary.
 using Socket =
     boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
 
@@ -30,8 +31,8 @@ inline Socket adopt(EventLoop& loop, Fd connected) {
   return socket;
 }
 
-/// Beast reads only 512 bytes at a time into a buffer that has no more capacity than that. It sets
-/// no limit on a chunk's extensions or on a trailer, so the buffer's limit has to bound them.
+/// The capacity is reserved up front, because Beast otherwise reads only 512 bytes at a time. The
+/// size is capped, because Beast itself does not limit chunk extensions or trailers.
 inline boost::beast::flat_buffer make_read_buffer() {
   boost::beast::flat_buffer buffer(size_t{64} << 10);
   buffer.reserve(buffer.max_size());

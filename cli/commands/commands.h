@@ -5,7 +5,7 @@
 #include "cli/options/options.h"
 #include "launcher/spec/job_spec.h"
 
-/// What hvdrun can do. Each has a file of its own, and throws Error.
+/// hvdrun's commands. All of them throw Error.
 namespace hvdrun::cli {
 
 enum class Format { kText, kJson };
@@ -24,13 +24,13 @@ int attach(const Options& options);
 int show_logs(const Options& options);
 int stop_job(const Options& options);
 
-/// Connects to the hosts only if their slots depend on their GPUs.
+/// Shows where the ranks would run. Connects to the hosts only if their slots depend on their GPUs.
 Outcome dry_run(const launcher::JobSpec& job, Format format);
 
 /// Tries every host as a job would, and reports on each.
 Outcome check(const launcher::JobSpec& job, Format format);
 
-/// The job that measures the hosts and the links between them.
+/// Returns a job that benchmarks the hosts and the links between them.
 launcher::JobSpec bench_job(launcher::JobSpec job, Format format);
 
 /// horovodrun's build report, for this machine.

@@ -7,8 +7,9 @@
 
 namespace hvdrun::cli {
 
-/// Adds the routes of GPU tensors to `findings`, and an error where the ranks would fail to agree
-/// on one. `hosts` have a rank on each slot, and `ranks` is how many of those the job would start.
+/// Adds the predicted routes of GPU tensors to `findings`, and an error if the ranks would fail to
+/// choose a route. `hosts` come from surveyed_hosts(), and `ranks[i]` is the number of ranks that
+/// the job would start on `hosts[i]`.
 void predict_gpu_routes(const std::vector<launcher::JobHost>& hosts, const std::vector<int>& ranks,
                         Findings& findings);
 

@@ -10,24 +10,25 @@
 
 namespace hvdrun::cli {
 
-/// Shows a job's log on a Console, as the launcher's own showed the output. It only reads the
-/// job's files, at the pace of the Console's reader. Use it from the loop's thread.
+/// Replays a job's log on a Console, so that it looks as it did on the launcher's terminal. It only
+/// reads the job's files, and no faster than the Console's output is consumed. Use it from the
+/// loop's thread.
 class LogView {
  public:
   struct Choice {
-    /// Nothing stands for all ranks.
+    /// If it is unset, all ranks are shown.
     std::optional<std::vector<int>> ranks;
-    /// Also the ranks that the job's own flags kept off the terminal.
+    /// Whether to include the ranks whose output the job's flags hid from the terminal.
     bool hidden_ranks = true;
-    /// The launcher's messages, and what mpirun printed.
+    /// Whether to include the launcher's messages and mpirun's output.
     bool messages = true;
     bool follow = false;
-    /// Leaves out all but so many of the lines that the log has now.
+    /// Shows only the last `tail` of the lines that the log already has.
     std::optional<int64_t> tail;
     bool announces_tail = false;
   };
 
-  /// `done` gets the job as it was last read, once the log has been given to the Console. The
+  /// `done` is called with the job's latest record once the log has been passed to the Console. The
   /// loop's run() throws Error if the log cannot be read.
   LogView(EventLoop& loop, launcher::Console& console, record::FoundJob job, Choice choice,
           std::function<void(const record::FoundJob&)> done);
@@ -37,7 +38,8 @@ class LogView {
   void refresh_job();
   void finish();
   void note_log_error();
-  /// Whether the entry came after this view was opened. A job may write faster than it is read.
+  /// Whether the entry was written after this view was opened. Without `follow`, reading stops at
+  /// such an entry, because a job may write faster than its log is read.
   [[nodiscard]] bool is_new(const record::LogEntry& entry) const;
   [[nodiscard]] bool wants(const record::LogEntry& entry) const;
   [[nodiscard]] int64_t count_lines() const;
@@ -54,9 +56,10 @@ class LogView {
   record::LogReader reader_;
   Timer timer_;
   const double opened_ = record::wall_time();
-  /// Guards the callback that the Console holds.
+  /// The Console's callback holds a weak_ptr to this, so that it does nothing once the view is
+  /// gone.
   std::shared_ptr<LogView*> self_ = std::make_shared<LogView*>(this);
-  uint64_t position_ = 0;  ///< That of the next entry, if none was dropped.
+  uint64_t position_ = 0;  ///< The position of the next entry, unless entries were dropped.
   std::string last_message_;
   std::optional<TimePoint> unreadable_since_;
   std::string announced_error_;

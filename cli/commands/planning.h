@@ -8,14 +8,14 @@
 #include "launcher/hosts/survey.h"
 #include "launcher/spec/job_spec.h"
 
-/// The slots that a job would find, for commands that start none. All throw InputError.
+/// Computes a job's slots and rank plan without starting it. All functions throw InputError.
 namespace hvdrun::cli {
 
-/// Nothing if a count depends on a host's GPUs.
+/// Returns the slots without contacting any host, or nullopt if a count depends on a host's GPUs.
 std::optional<std::vector<discovery::HostSlots>> listed_slots(const launcher::JobSpec& job);
 
-/// One entry for each machine, with a rank on each slot. Every host of the survey must have been
-/// reached.
+/// Returns one entry for each distinct machine, with as many ranks as it has slots. Every host of
+/// the survey must have been reached.
 std::vector<launcher::JobHost> surveyed_hosts(const launcher::JobSpec& job,
                                               const launcher::Survey& survey);
 
@@ -23,7 +23,8 @@ std::vector<launcher::JobHost> surveyed_hosts(const launcher::JobSpec& job,
 std::vector<discovery::HostSlots> surveyed_slots(const launcher::JobSpec& job,
                                                  const launcher::Survey& survey);
 
-/// A job like the first round of `job`, if its hosts can change. It runs the discovery script.
+/// For a job whose hosts can change, returns the job with the hosts and size that it would start
+/// with. Runs the discovery script, if there is one.
 launcher::JobSpec as_it_starts(launcher::JobSpec job);
 
 /// Where the ranks run when the job starts.

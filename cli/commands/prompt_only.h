@@ -6,9 +6,9 @@
 
 namespace hvdrun::cli {
 
-/// `hvdrun attach` for a running job that could keep no record, as without a home folder. It has no
-/// output to show, but a rank at a breakpoint must still be reached. Returns the exit status, or
-/// nothing if the options name no such job.
+/// `hvdrun attach` for a running job that could not write a record, for example without a home
+/// folder. There is no log to show, so this only connects to the debugger prompt of ranks at
+/// breakpoints. Returns the exit status, or nullopt if the options name no such job.
 std::optional<int> attach_to_prompt_only(const Options& options);
 
 }  // namespace hvdrun::cli

@@ -4,16 +4,18 @@
 
 #include "rendezvous_server/store.h"
 
-/// The launcher's part of hvdrun.run(). The caller leaves a pickled function in a private folder
-/// and finds the ranks' results there; ranks use the rendezvous, where a value is cut into pieces
-/// "<name>.0", "<name>.1" and so on. The bytes are never looked into.
+/// The launcher's part of hvdrun.run(). The caller writes a pickled function to a private folder,
+/// and later reads the ranks' results from that folder. The ranks exchange both through the
+/// rendezvous store, where each value is split over the keys "<name>.0", "<name>.1" and so on. The
+/// launcher treats the values as opaque bytes.
 namespace hvdrun::cli {
 
-/// From the file "function" to the scope "call". Throws Error.
+/// Copies the file "function" in `folder` to the store's scope "call". Throws Error.
 void offer_function(const std::string& folder, rendezvous::Store& store);
 
-/// From the scope "result" to a file named for each rank, up to the first that has none, and to the
-/// files "size" and "error", the first exception, if ranks left them. Throws Error.
+/// Copies the store's scope "result" to files in `folder`. Each rank's result goes to a file named
+/// for the rank, stopping at the first rank without a result. The values "size" and "error" (the
+/// first exception) go to files of those names, if the ranks stored them. Throws Error.
 void collect_results(const rendezvous::Store& store, const std::string& folder);
 
 }  // namespace hvdrun::cli

@@ -8,8 +8,9 @@ namespace hvdrun::cli {
 /// would inherit them. Call it before any thread exists.
 void drop_stray_variables(launcher::Environment& environment);
 
-/// Fills in `job.batch` inside a batch job, and has agents start through the program of PBS, LSF or
-/// Grid Engine where it can reach the hosts and the user chose no other way.
+/// Inside a batch job, fills in `job.batch`. Under PBS, LSF or Grid Engine, it also makes agents
+/// start through the scheduler's remote execution program, if that program can reach all hosts and
+/// the user chose no other transport.
 void fit_to_batch_job(const Options& options, launcher::JobSpec& job);
 
 }  // namespace hvdrun::cli

@@ -17,45 +17,47 @@ namespace hvdrun::launcher {
 struct JobSpec;
 }
 
-/// CLI11's App and Option, with what CLI11 has no place for: spellings such as "-np", config keys
-/// and warnings. CLI11 is slow to compile, so only command.cc includes it.
+/// Wrappers for CLI11's App and Option that add what CLI11 lacks: spellings such as "-np", config
+/// keys and warnings. CLI11 is slow to compile, so only command.cc includes it.
 namespace hvdrun::cli {
 
-/// An abbreviation is looked up among horovodrun's flags first, then among hvdrun's own, and then
-/// among torchrun's, so that a later flag never makes an old command line ambiguous. The flags that
-/// torchrun has may also be written with underscores.
+/// Which program a flag comes from. An abbreviation is looked up among horovodrun's flags first,
+/// then among hvdrun's own, and then among torchrun's, so that an added flag never makes an
+/// existing command line ambiguous. The flags that torchrun has may also be written with
+/// underscores.
 enum class Origin {
   kHorovod,
   kNew,
-  kShared,  ///< One of hvdrun's own, which torchrun has too.
+  kShared,  ///< A flag of hvdrun's own that torchrun also has.
   kTorchrun,
-  kLater,  ///< One of hvdrun's own that is looked up last, as it starts like an earlier one.
+  kLater,  ///< A flag of hvdrun's own that is looked up last, as it shares another's prefix.
 };
 
-/// Goes before each value that is passed to Command::parse(). CLI11 would otherwise give values
-/// such as "{}", "[[aa]]" and "--" a meaning of its own.
+/// The prefix of each value that is passed to Command::parse(). CLI11 would otherwise give values
+/// such as "{}", "[[aa]]" and "--" a special meaning.
 inline constexpr char kValueMark = '=';
 
 /// The optional parts of a flag's declaration.
 struct FlagExtras {
-  /// What messages call the flag. Empty for its first long spelling.
+  /// The flag's name in messages. If it is empty, the first long spelling is used.
   std::string name;
-  /// Flags with the same word here exclude each other.
+  /// Flags with the same non-empty group exclude each other.
   std::string exclusive_group;
-  /// The key of the config file that stands in for the flag, as "section.key".
+  /// The config file key that can be used instead of the flag, as "section.key".
   std::string config_key;
-  /// Reads that key, if the flag's own binding cannot.
+  /// Reads the value of `config_key`. If it is unset, the flag's own binding reads that value.
   Binding config_binding;
-  /// The environment variable that stands in for the flag.
+  /// The environment variable that is used if the flag is not given.
   std::string variable;
-  /// A value of 0 counts as no flag, so the variable applies.
+  /// A value of 0 counts as if the flag were not given, so `variable` applies.
   bool zero_is_unset = false;
-  /// Says whether the flag has no effect on a job. A warning then ends with `idle_reason`.
+  /// Returns true if the flag has no effect on this job. The user then gets a warning that ends
+  /// with `idle_reason`.
   std::function<bool(const launcher::JobSpec&)> is_idle;
   std::string idle_reason;
   /// The flag is not in the help.
   bool hidden = false;
-  /// All other words are ignored, as with --help.
+  /// If the flag is given, all other arguments are ignored, as with --help.
   bool stands_alone = false;
 };
 
@@ -90,12 +92,13 @@ class Command {
     std::string name;
     /// What follows the name in the usage line.
     std::string arguments;
-    /// What it does. For a subcommand, this continues a sentence that starts with its name.
+    /// What the command does. For a subcommand, this continues a sentence that starts with its
+    /// name.
     std::string summary;
-    /// Shown before and after the flags, as they are.
+    /// The help shows `examples` before the flags and `notes` after them, both verbatim.
     std::string examples;
     std::string notes;
-    /// It takes the job's flags, and a program to run after them.
+    /// Whether the command takes the job's flags, followed by a program to run.
     bool describes_job = false;
   };
 
@@ -109,12 +112,12 @@ class Command {
   /// `spellings` are separated by spaces. In `help`, "{}" stands for the bound field's default.
   void add(Origin origin, std::string_view spellings, Binding binding, std::string help = "",
            FlagExtras extras = {});
-  /// Adds an optional word that is not a flag, such as a process id.
+  /// Adds an optional positional argument, such as a process id.
   void add_operand(const Binding& binding);
 
   /// Runs the bindings and `on_chosen`. `words` come from normalise(). Throws InputError.
   void parse(std::vector<std::string> words);
-  /// Throws the InputError for a word that this subcommand has no use for.
+  /// Throws the InputError for an argument that this subcommand does not take.
   [[noreturn]] void refuse(std::string_view word) const;
 
   [[nodiscard]] const Description& description() const { return description_; }

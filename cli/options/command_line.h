@@ -12,7 +12,8 @@
 
 namespace hvdrun::cli {
 
-/// What the user asked for. A flag wins over the config file, which wins over the environment.
+/// The parsed command line, config file and environment. A flag overrides the config file, which
+/// overrides the environment.
 class CommandLine {
  public:
   /// Throws InputError.
@@ -20,9 +21,11 @@ class CommandLine {
   CommandLine(const CommandLine&) = delete;  // The flags refer to `options_`.
 
   [[nodiscard]] const Options& options() const { return options_; }
-  /// The command whose help applies: a subcommand that runs no job, or else the program.
+  /// The command whose help applies: the chosen subcommand if it takes no job flags, or else hvdrun
+  /// itself.
   [[nodiscard]] const Command& command() const { return *command_; }
-  /// make_request(), with warnings about the config file and about flags that have no effect.
+  /// Returns make_request()'s result, with added warnings about the config file and about flags
+  /// that have no effect.
   [[nodiscard]] Request request() const;
 
  private:

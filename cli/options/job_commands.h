@@ -3,7 +3,7 @@
 #include "cli/options/command.h"
 #include "cli/options/options.h"
 
-/// The flags and subcommands with which a user leaves a job and comes back to it.
+/// The flags and subcommands for detaching from a job, and for inspecting or stopping it later.
 namespace hvdrun::cli {
 
 inline constexpr char kJobNotes[] =
@@ -19,7 +19,7 @@ void add_detach_flags(Command& command, Options& options);
 /// status, attach, logs and stop.
 void add_job_commands(Command& root, Options& options);
 
-/// Each subcommand with flags of its own needs this too.
+/// Adds --help. Call it also for each subcommand that has flags of its own.
 void add_help_flag(Command& command, Options& options);
 
 }  // namespace hvdrun::cli

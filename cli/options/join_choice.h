@@ -6,18 +6,20 @@
 
 #include "cli/options/options.h"
 
-/// Whether this hvdrun is one of several copies that make one job.
+/// Decides whether this hvdrun is one of several copies that together form one job.
 namespace hvdrun::cli {
 
 struct JoinChoice {
-  /// Set if the copies are the hosts. One copy means this machine alone.
+  /// Set if each copy of hvdrun contributes its own machine as a host. With a single copy, the job
+  /// runs on this machine alone.
   std::optional<launcher::JoinOptions> join;
-  /// Set if this command reaches the hosts by itself, and --nnodes says how many to use.
+  /// Set if this hvdrun connects to the hosts itself, and --nnodes says how many of them to use.
   std::optional<launcher::HostCount> host_count;
   std::vector<std::string> warnings;
 };
 
-/// From `options`, as with_torchrun_defaults() returns them, else Slurm's tasks. Throws InputError.
+/// Decides from `options`, which must come from with_torchrun_defaults(). Under srun, the job step
+/// supplies what the options leave unset. Throws InputError.
 JoinChoice choose_join(const Options& options);
 
 }  // namespace hvdrun::cli

@@ -21,15 +21,16 @@ struct StatusOptions {
 /// For `hvdrun attach` and `hvdrun logs`.
 struct ViewOptions {
   bool follow = false;
-  /// Nothing stands for all ranks, with the launcher's own messages.
+  /// The ranks to show. If it is unset, all ranks and the launcher's own messages are shown.
   std::optional<std::vector<int>> ranks;
-  /// How many of the lines so far to show. Nothing stands for the command's default.
+  /// How many of the log's existing lines to show. If it is unset, the subcommand's default
+  /// applies.
   std::optional<int64_t> tail;
   bool no_prefix = false;
   bool timestamps = false;
 };
 
-/// Of each of these groups of flags, a command may have only one.
+/// Names for FlagExtras::exclusive_group. A command line may have only one flag from each group.
 inline constexpr char kSlotFlags[] = "slots";
 inline constexpr char kBindingFlags[] = "binding";
 
@@ -67,7 +68,7 @@ struct RendezvousConfig {
   std::vector<std::string> unused_keys;
 };
 
-/// For a command that runs once on each node.
+/// The flags for running hvdrun once on each node.
 struct JoinFlags {
   std::optional<NodeCount> nodes;
   std::optional<int> node_rank;
@@ -82,7 +83,7 @@ struct JoinFlags {
 
   /// Whether `nodes` came from a flag, rather than from a pod's variable.
   bool nodes_from_flag = false;
-  /// The same for `node_rank` or `endpoint`.
+  /// Whether `node_rank` or `endpoint` came from a flag.
   bool meeting_from_flags = false;
 };
 
@@ -96,19 +97,20 @@ struct ProgramFlags {
 struct ShownRanks {
   /// As typed, for messages.
   std::string text;
-  /// Nothing stands for all.
+  /// If it is unset, all ranks are shown.
   std::optional<std::vector<int>> ranks;
 };
 
 struct TunedValue {
-  /// As the variable takes it.
+  /// The value in the form that the environment variable takes.
   std::string text;
   bool from_config_file = false;
 };
 
 /// The fields that flags are bound to. A field's initial value is its flag's default.
 struct Options {
-  /// Most flags set a field of this. make_request() fills in those that depend on several flags.
+  /// Most flags set a field of `job`. make_request() fills in the fields that depend on several
+  /// flags.
   launcher::JobSpec job;
 
   Subcommand subcommand = Subcommand::kNone;
@@ -131,7 +133,7 @@ struct Options {
   HostOptions hosts;
   JoinFlags join;
   ProgramFlags program;
-  /// The defaults are torchrun's: one node, and one rank on each node.
+  /// Whether torchrun's defaults apply: one node, and one rank on each node.
   bool places_as_torchrun = false;
   std::optional<Duration> shutdown_timeout;
   /// Zero if it was not given.

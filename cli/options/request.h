@@ -13,12 +13,12 @@ struct Request {
   launcher::JobSpec job;
   LogLevel log_level = LogLevel::kWarning;
   bool log_with_time = false;
-  /// To say once, before anything starts.
+  /// Warnings to print once, before anything starts.
   std::vector<std::string> warnings;
 };
 
-/// Works out what depends on several options, or on the scheduler. Reads the hostfile, and connects
-/// to nothing. Throws InputError.
+/// Resolves the settings that depend on several options or on the scheduler. Reads the hostfile,
+/// but connects to no host. Throws InputError.
 Request make_request(const Options& given);
 
 }  // namespace hvdrun::cli

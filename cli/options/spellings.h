@@ -14,12 +14,14 @@ struct NormalisedLine {
   /// For CLI11: every flag has its long name, and every value is a word that starts with
   /// kValueMark.
   std::vector<std::string> words;
-  /// The program to run and its arguments: all from the first word that is no flag, or after "--".
+  /// The program to run and its arguments: every word from the first that is not a flag, or every
+  /// word after "--".
   std::vector<std::string> program;
 };
 
-/// horovodrun's users rely on the rules of Python's argparse, which CLI11 lacks: abbreviations,
-/// long flags with one dash, "-np=2", and an empty value after '='. Throws InputError.
+/// Rewrites a command line for CLI11, by the rules of Python's argparse that horovodrun's users
+/// rely on and CLI11 lacks: abbreviations, long flags with one dash, "-np=2", and an empty value
+/// after '='. Throws InputError.
 NormalisedLine normalise(std::span<const std::string> words, const Command& root);
 
 }  // namespace hvdrun::cli

@@ -6,10 +6,10 @@
 /// The flags that torchrun has, apart from --max-restarts.
 namespace hvdrun::cli {
 
-/// Adds those that say where the nodes meet, for a command that runs on each.
+/// Adds the flags that say where the nodes rendezvous when hvdrun runs once on each node.
 void add_join_flags(Command& command, JoinFlags& join);
 
-/// Adds the others, in groups of their own.
+/// Adds torchrun's remaining flags, under their own headings in the help.
 void add_torchrun_flags(Command& command, Options& options);
 
 }  // namespace hvdrun::cli

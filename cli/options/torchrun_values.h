@@ -30,9 +30,9 @@ Type<RendezvousConfig> rendezvous_config();
 
 Type<launcher::StreamChoice> stream_choice();
 Type<std::vector<int>> local_ranks();
-/// Separated by commas. Two commas stand for one within a phrase.
+/// A comma-separated list. A doubled comma is a literal comma within a phrase.
 Type<std::vector<std::string>> phrases();
-/// Names of signals, all of which the launcher must handle.
+/// A list of signal names. Only signals that the launcher handles are accepted.
 Type<std::vector<std::string>> handled_signals();
 
 }  // namespace hvdrun::cli

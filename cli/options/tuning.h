@@ -6,13 +6,14 @@
 /// horovodrun's flags and config keys that only set a variable in the ranks.
 namespace hvdrun::cli {
 
-/// As in horovodrun, the flags for times in the log and before each line exclude each other.
+/// The exclusive group of the flags for timestamps in the log and before each output line. As in
+/// horovodrun, they exclude each other.
 inline constexpr char kTimestampFlags[] = "timestamps";
 
-/// Adds those that hvdrun's runtime acts on, and --config-file.
+/// Adds the flags whose variables hvdrun's runtime reads, and --config-file.
 void add_runtime_flags(Command& command, Options& options);
 
-/// Adds those that only workers with Horovod itself act on.
+/// Adds the flags whose variables only Horovod's own runtime reads.
 void add_horovod_only_flags(Command& command, Options& options);
 
 }  // namespace hvdrun::cli

@@ -18,7 +18,8 @@ namespace hvdrun::cli {
 /// A value as the user wrote it.
 struct Value {
   std::string_view text;
-  /// The start of an error message: a flag, a variable, or a file with its line and key.
+  /// Where the value came from: a flag, a variable, or a file with its line and key. Error messages
+  /// start with this.
   std::string_view place;
   bool from_config_file = false;
 };
@@ -29,7 +30,7 @@ struct Type {
   std::string name;
   /// Throws InputError that starts with the value's place.
   std::function<T(const Value&)> read;
-  /// Writes a default for the help. Types whose defaults are never shown leave it empty.
+  /// Formats a default value for the help. Null for types whose defaults are never shown.
   std::function<std::string(const T&)> show;
 };
 
@@ -37,7 +38,7 @@ Type<std::string> text(std::string name);
 Type<int> whole_number(int least, int most, std::string name = "N");
 Type<double> real_number(double least, double most);
 Type<Duration> seconds(double least);
-/// YAML's spellings in any case, and 1 and 0.
+/// Reads true, yes, on or 1, and false, no, off or 0, in any case.
 Type<bool> truth();
 
 template <typename T>
@@ -55,7 +56,7 @@ Type<T> one_of(std::string name, const std::vector<std::pair<std::string, T>>& c
           show};
 }
 
-/// Ties a flag to the field that it sets. The field must outlive it.
+/// Connects a flag to the field that it sets. The field must outlive the Binding.
 struct Binding {
   /// A word for each value that the flag takes, such as "MIN MAX". Empty for a switch.
   std::string value_names;
@@ -88,7 +89,8 @@ Binding each_into(std::vector<T>& field, const Type<T>& type) {
   return {type.name, assign, true};
 }
 
-/// For a switch that sets `field` to `meaning`. A config key that is false leaves it alone.
+/// For a switch that sets `field` to `meaning`. A false value, as from a config key, leaves `field`
+/// unchanged.
 template <typename T>
 Binding sets(T& field, T meaning) {
   return {"", [&field, meaning](auto values) {

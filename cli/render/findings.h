@@ -11,41 +11,42 @@
 
 namespace hvdrun::cli {
 
-/// A trait in which the machines are not all alike.
+/// A Trait, or a package version, in which the hosts differ.
 struct Difference {
   struct Group {
     std::string value;
     std::vector<std::string> hosts;
-    /// True for all but the largest group, and for that too if another is as large.
+    /// Whether the group is an outlier: true for all groups but the largest, and for all in a tie.
     bool odd = false;
   };
   std::string trait;
-  /// The smallest first.
+  /// The hosts grouped by their value, with the smallest group first.
   std::vector<Group> groups;
 };
 
 /// How the GPU tensors of a group of ranks will travel.
 struct GpuRoute {
   static constexpr char kHostMemory[] = "host memory";
-  /// The vendor's library is demanded, and cannot serve.
+  /// HVDRUN_GPU_COLLECTIVES demands NCCL or RCCL, but the library cannot be used.
   static constexpr char kNone[] = "none";
 
-  /// "NCCL" or "RCCL", with a `version`, or one of the above, with a `reason`.
+  /// Either "NCCL" or "RCCL", with `version` set, or kHostMemory or kNone, with `reason` set.
   std::string way;
   std::string version;
   std::string reason;
 };
 
-/// What a survey means for a job.
+/// The conclusions that `hvdrun check` draws for a job from a Survey of its hosts.
 struct Findings {
-  /// What would stop the job, and the exit status for the first of them.
+  /// The errors that would stop the job, and the exit status for the first of them.
   std::vector<std::string> errors;
   int status = 0;
   std::vector<std::string> warnings;
   std::vector<Difference> differences;
   /// Empty if a host was not reached.
   std::vector<discovery::HostSlots> slots;
-  /// Among all ranks that have a GPU, and among those of each host. Nothing without GPUs.
+  /// The route among all ranks that have a GPU, and the route within each host, by host name. Both
+  /// are empty if there are no GPUs.
   std::optional<GpuRoute> gpu_route;
   std::map<std::string, GpuRoute> host_gpu_routes;
 

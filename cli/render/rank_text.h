@@ -5,7 +5,7 @@
 #include "launcher/inspection/place_text.h"
 #include "launcher/status/job_status.h"
 
-/// Words that the table and the stacks of `hvdrun status` share.
+/// Text that the table and the stack view of `hvdrun status` share.
 namespace hvdrun::cli {
 
 using launcher::frame_text;

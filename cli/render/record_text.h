@@ -5,13 +5,13 @@
 
 #include "launcher/record/job_folder.h"
 
-/// What `hvdrun status` says from the jobs' records.
+/// The output of `hvdrun status` that comes from the job records on disk.
 namespace hvdrun::cli {
 
 /// "starting", "running", "succeeded", "stopped", "failed" or "lost".
 std::string state_word(const record::FoundJob& job);
 
-/// A table with a row for each job that runs and for the latest others, or for all.
+/// A table of the running jobs and the most recent other jobs, or of every job if `all` is set.
 std::string recent_text(const std::vector<record::FoundJob>& jobs, bool all);
 
 /// All that is known of one job.

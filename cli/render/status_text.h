@@ -6,7 +6,8 @@
 
 namespace hvdrun::cli {
 
-/// Past a screenful it lists only the ranks worth a look, unless `all_ranks`.
+/// The table of `hvdrun status`. Unless `all_ranks` is set, it is limited to a screenful, and
+/// stragglers and unresponsive ranks are chosen first.
 std::string status_text(const launcher::JobStatus& job, bool all_ranks);
 
 }  // namespace hvdrun::cli

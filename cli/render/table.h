@@ -7,7 +7,8 @@ namespace hvdrun::cli {
 
 using Row = std::vector<std::string>;
 
-/// Columns aligned to the left. A row's last cell may run over the columns that the row lacks.
+/// Formats left-aligned columns. The last cell of a short row may extend over the remaining
+/// columns.
 std::string table_text(const std::vector<Row>& rows);
 
 }  // namespace hvdrun::cli

@@ -9,7 +9,7 @@
 
 namespace hvdrun::cli {
 
-/// Something that the hosts of a job had better have in common.
+/// A property that should be the same on all hosts of a job, such as the driver version.
 struct Trait {
   std::string_view name;
   std::string (*value)(const protocol::HostReport&);

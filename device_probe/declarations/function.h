@@ -1,7 +1,7 @@
 #pragma once
 
-/// The parts of the vendors' interfaces that the probe uses. They are declared here so that the
-/// build needs no vendor's header; tests/device_probe/declarations compares them with those.
+/// This folder declares the parts of the vendors' APIs that the probe uses, so that the build needs
+/// no vendor's header. tests/device_probe/declarations checks them against the real headers.
 namespace hvdrun::device_probe {
 
 /// A C function that SharedLibrary::call() looks up by name.

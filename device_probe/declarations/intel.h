@@ -11,7 +11,7 @@ inline constexpr uint32_t kGpusOnly = 1;
 inline constexpr uint32_t kGpuType = 1;
 inline constexpr uint32_t kIntegratedFlag = 1;
 
-// The layouts of ze_device_properties_t and its kin, which the specification keeps fixed.
+// The layouts of ze_device_properties_t and related structs, which the specification keeps fixed.
 struct DeviceProperties {
   uint32_t structure_type = 0x3;
   void* next = nullptr;

@@ -7,11 +7,11 @@
 
 namespace hvdrun::discovery {
 
-/// The most hosts, and slots on one host, that any source may give.
+/// Upper limits on the number of hosts, and of slots per host, in any host list.
 inline constexpr int kMaxHosts = 65536;
 inline constexpr int kMaxSlots = 65536;
 
-/// How the probe's findings become slots on a host that has no count.
+/// How to derive a host's slots from its probed devices when no slot count is listed.
 enum class SlotRule : uint8_t {
   kDefault,     ///< One per usable GPU, or else Host::slots_without_gpus.
   kGpus,        ///< One per usable GPU. A host without any is an error.
@@ -30,24 +30,25 @@ struct Host {
   /// A name or an address; IPv6 has no brackets. It never starts with '-' and holds only letters,
   /// digits and "._-:%".
   std::string name;
-  /// Absent: `slot_rule` decides.
+  /// If this is unset, `slot_rule` decides the count.
   std::optional<int> slots;
-  /// For SSH. They win over the job's settings and over ssh_config.
+  /// The SSH user and port. They override the job's settings and ssh_config.
   std::optional<std::string> user;
   std::optional<int> port;
   /// Indices among the GPUs that the probe finds. An empty `only_gpus` means all of them.
   std::vector<int> only_gpus;
   std::vector<int> excluded_gpus;
-  /// A scheduler that counts CPUs puts its count here, since GPUs are a better guide to ranks.
+  /// The slot count under SlotRule::kDefault if the host has no GPU. A scheduler that counts CPUs
+  /// puts its count here instead of in `slots`, so that a host with GPUs gets one slot per GPU.
   int slots_without_gpus = 1;
   SlotRule slot_rule = SlotRule::kDefault;
-  /// The --role of the copy of hvdrun on this host. Empty for the job's.
+  /// The --role given to the copy of hvdrun on this host. If it is empty, the job's role applies.
   std::string role;
 
   bool operator==(const Host&) const = default;
 };
 
-/// Whether ranks on this host must be held to usable_gpus().
+/// Whether ranks on this host must be restricted to usable_gpus().
 bool restricts_gpus(const Host& host);
 
 /// The indices that ranks may use, ascending. Throws InputError if the user named a missing GPU.
@@ -57,11 +58,12 @@ std::vector<int> usable_gpus(const Host& host, int gpus_found);
 /// host with restricted GPUs has at most one slot per usable GPU. Throws InputError.
 int slot_count(const Host& host, int gpus_found, int cpus_found = 1);
 
-/// Replaces the host's own count, unless that is 0, which leaves the host out.
+/// Replaces the host's slot count and rule. A host listed with 0 slots is unchanged, and stays
+/// unused.
 void set_ranks(Host& host, const RanksPerHost& ranks);
 
-/// Folds a second mention of the same machine into the first. Counts add up; beside a count, a
-/// mention without one adds nothing.
+/// Merges a second entry for the same machine into the first. Slot counts are added, and if only
+/// one entry has a count, that count is used.
 void merge_into(Host& first, const Host& second);
 
 }  // namespace hvdrun::discovery

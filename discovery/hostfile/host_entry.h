@@ -13,13 +13,13 @@ namespace hvdrun::discovery {
 ///     [^][user@]names[:slots[:interface]] [slots] [key=value]...
 struct HostEntry {
   std::vector<Host> hosts;
-  /// Open MPI's "^host".
+  /// Whether the entry excludes its hosts, as Open MPI's "^host" does.
   bool excludes = false;
-  /// What was accepted but may not do what its writer expects.
+  /// Warnings about parts of the entry that were accepted but may not do what the user expects.
   std::vector<std::string> warnings;
 };
 
-/// Throws InputError, with no place in the message.
+/// Throws InputError. The caller must add the file and line, or the flag, to the message.
 HostEntry parse_host_entry(std::string_view text);
 
 }  // namespace hvdrun::discovery

@@ -14,19 +14,20 @@ namespace hvdrun::discovery {
 /// The hosts of one source, each once, in the order of their first mention.
 struct HostList {
   std::vector<Host> hosts;
-  /// For messages: a path, a flag or a variable.
+  /// Where the hosts came from, for messages: a path, a flag or a variable.
   std::string source;
-  /// To show the user, each with its place.
+  /// Warnings for the user. Each starts with the location that it is about.
   std::vector<std::string> warnings;
 };
 
-/// Adds up mentions of hosts. A name that is mentioned several times without a count gets a slot
-/// for each mention. One name with two ports is two hosts.
+/// Builds a HostList from entries, adding up the slots of repeated hosts. In a repeated host, each
+/// entry without a count adds one slot. The same name with two different ports is two hosts.
 class HostListBuilder {
  public:
   explicit HostListBuilder(std::string source) { list_.source = std::move(source); }
 
-  /// Takes a HostEntry's text. Throws InputError that starts with `place`.
+  /// Parses and adds one HostEntry. Throws an InputError that starts with `place`, the entry's
+  /// location.
   void add(std::string_view entry, std::string_view place);
 
   /// Throws InputError if no host is left.
@@ -43,15 +44,15 @@ class HostListBuilder {
   size_t mentions_ = 0;
 };
 
-/// The value of -H: entries between commas. Throws InputError.
+/// Parses the value of -H, a comma-separated list of entries. Throws InputError.
 HostList parse_host_list(std::string_view text, const std::string& source = "-H");
 
 /// A hostfile of Horovod, Open MPI, MPICH, Intel MPI, DeepSpeed or a scheduler, in UTF-8. Throws
 /// InputError that names the line.
 HostList parse_hostfile(std::string_view bytes, const std::string& source);
 
-/// What a discovery script printed. It is read as a hostfile, except that it may list no host, and
-/// that a repeated line counts once, as in Horovod.
+/// Parses a discovery script's output as a hostfile, except that it may list no host, and that a
+/// repeated line counts once, as in Horovod.
 HostList parse_discovered_hosts(std::string_view bytes, const std::string& source);
 
 HostList read_hostfile(const std::string& path);

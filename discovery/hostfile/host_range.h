@@ -6,12 +6,13 @@
 
 namespace hvdrun::discovery {
 
-/// The trimmed pieces between those `separators` that are outside square brackets; none is empty.
+/// Splits at any of `separators` outside square brackets. Trims the pieces, and drops empty ones.
 std::vector<std::string_view> split_outside_brackets(std::string_view text,
                                                      std::string_view separators);
 
-/// Expands "gpu[01-03,07]" as Slurm does: padding and order are kept, and several groups multiply,
-/// the last one fastest. Throws InputError for a malformed range or more than kMaxHosts names.
+/// Expands "gpu[01-03,07]" as Slurm does, keeping zero padding and order. Several bracket groups
+/// give every combination, with the last group varying fastest. Throws InputError for a malformed
+/// range or more than kMaxHosts names.
 std::vector<std::string> expand_ranges(std::string_view pattern);
 
 }  // namespace hvdrun::discovery

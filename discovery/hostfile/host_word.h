@@ -15,7 +15,7 @@ struct HostWord {
   std::optional<std::string_view> tail;
 };
 
-// These throw InputError, with no place in the message.
+// The functions below throw InputError. The caller must add the location to the message.
 
 /// The result points into `word`. A bare IPv6 address has no tail: fd00::1:4 is an address.
 HostWord split_host_word(std::string_view word);

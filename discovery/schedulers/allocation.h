@@ -18,25 +18,26 @@ enum class Scheduler { kMpiJob, kSlurm, kLsf, kPbs, kGridEngine };
 struct Allocation {
   Scheduler scheduler;
   HostList list;
-  /// The scheduler's own program for running a command on a host, in the form of --remote-exec.
-  /// Empty if it has none here.
+  /// The scheduler's program for running a command on a host, in the form that --remote-exec takes.
+  /// Empty if no such program is available.
   std::vector<std::string> remote_exec;
   SlurmNodes slurm;
-  /// By host name, for the hosts of which the scheduler tells more than a count.
+  /// By host name. It has only the hosts for which the scheduler reports more than a slot count.
   std::map<std::string, HostShare> shares;
 };
 
-/// The allocation of the batch job that this process runs in, if any. A job may have inherited the
-/// variables of another scheduler's job, so an allocation that lists this machine comes first.
-/// For Slurm it holds only the nodes' names. Throws InputError if the variables or their files are
-/// unusable.
+/// Returns the allocation of the batch job that this process runs in, if any. A job may have
+/// inherited the variables of another scheduler's job, so an allocation that lists this machine is
+/// preferred. For Slurm the result holds only the nodes' names. Throws InputError if the variables
+/// or their files are unusable.
 std::optional<Allocation> find_batch_allocation(const Environment& environment);
 
-/// Whether this is a launcher pod, and MPI's variables name its hostfile.
+/// Whether this process runs in a Kubeflow launcher pod, and an MPI variable names a hostfile.
 bool has_pod_hostfile(const Environment& environment);
 
-/// In a launcher pod, the hostfile that MPI's variables name. Elsewhere the batch allocation, and
-/// only without one that hostfile. Throws InputError.
+/// In a Kubeflow launcher pod, returns the hosts of the hostfile that an MPI variable names.
+/// Elsewhere, returns the batch allocation, and falls back to that hostfile outside a batch job.
+/// Throws InputError.
 std::optional<Allocation> find_allocation(const Environment& environment);
 
 }  // namespace hvdrun::discovery

@@ -4,7 +4,8 @@
 
 namespace hvdrun::discovery {
 
-/// Nothing outside a Grid Engine job. Throws InputError if its variables or files are unusable.
+/// Returns nullopt outside a Grid Engine job. Throws InputError if the job's variables or files are
+/// unusable.
 std::optional<Allocation> grid_engine_allocation(const Environment& environment);
 
 }  // namespace hvdrun::discovery

@@ -6,11 +6,11 @@
 
 namespace hvdrun::discovery {
 
-/// The part of a host that a scheduler gave to the job, and may not enforce.
+/// The part of a host that a scheduler gave to the job. The scheduler does not always enforce it.
 struct HostShare {
-  /// The job has at most this many CPUs there.
+  /// The job has at most this many CPUs on the host.
   std::optional<int> cpus;
-  /// The names of its GPUs, such as "gpu2". Empty if the scheduler names none.
+  /// The names of the job's GPUs on the host, such as "gpu2". Empty if the scheduler names none.
   std::vector<std::string> gpus;
 };
 

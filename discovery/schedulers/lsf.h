@@ -4,7 +4,8 @@
 
 namespace hvdrun::discovery {
 
-/// Nothing outside an LSF job. Throws InputError if its variables or files are unusable.
+/// Returns nullopt outside an LSF job. Throws InputError if the job's variables or files are
+/// unusable.
 std::optional<Allocation> lsf_allocation(const Environment& environment);
 
 }  // namespace hvdrun::discovery

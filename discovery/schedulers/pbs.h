@@ -4,8 +4,8 @@
 
 namespace hvdrun::discovery {
 
-/// Nothing outside a job of OpenPBS, PBS Professional or Torque. Throws InputError if its variables
-/// or files are unusable.
+/// Returns nullopt outside a job of OpenPBS, PBS Professional or Torque. Throws InputError if the
+/// job's variables or files are unusable.
 std::optional<Allocation> pbs_allocation(const Environment& environment);
 
 }  // namespace hvdrun::discovery

@@ -12,12 +12,13 @@ namespace hvdrun::discovery {
 struct SlurmRecord {
   /// The GPUs allocated on each node. Nodes without any are left out.
   std::map<std::string, int> gpus;
-  /// The job asked for a number of GPUs on each node, which its steps inherit.
+  /// Whether the job requested its GPUs per node. Its steps inherit such a request.
   bool asks_by_node = false;
-  /// The other generic resources that it asked for on each node, as --gres takes them.
+  /// The other generic resources that the job requested per node, as --gres takes them.
   std::vector<std::string> other_gres;
-  /// The tasks on each node that Slurm makes up if a job names sockets, cores or threads, as with
-  /// --hint=nomultithread, but no number of tasks. 0 if it names none of them.
+  /// The number of tasks per node that Slurm assumes when a job specifies sockets, cores or
+  /// threads, as with --hint=nomultithread, but no number of tasks. 0 if the job specifies none of
+  /// those three.
   int implied_tasks_per_node = 0;
 
   std::string state;
@@ -29,7 +30,8 @@ struct SlurmRecord {
 /// Reads the output of `scontrol --details show job`. The result is by job id.
 std::map<std::string, SlurmRecord> parse_slurm_records(std::string_view text);
 
-/// Runs that command, which ends by itself if the controller does not answer. Throws Error.
+/// Runs `scontrol --details show job`, which times out by itself if the controller does not answer.
+/// Throws Error.
 SlurmRecord query_slurm_record(const std::string& job_id);
 
 }  // namespace hvdrun::discovery

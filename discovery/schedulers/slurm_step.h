@@ -13,15 +13,16 @@ struct SlurmStep {
   std::string step_id;
   HostList nodes;
   int tasks = 1;
-  /// This task's number among them.
+  /// This task's index within the step.
   int task = 0;
-  /// The step's GPUs on this node.
+  /// The number of GPUs that the step has on this node.
   int gpus = 0;
-  /// Someone typed the command into the shell of `srun --pty`, so no other task runs it.
+  /// Whether the command was typed into the shell of `srun --pty`, so that no other task runs it.
   bool interactive = false;
 };
 
-/// Nothing in a batch script or in salloc's shell. Throws InputError.
+/// Returns nullopt unless srun started this process, so also in a batch script or in salloc's
+/// shell. Throws InputError.
 std::optional<SlurmStep> own_slurm_step(const Environment& environment);
 
 }  // namespace hvdrun::discovery

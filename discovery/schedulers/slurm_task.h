@@ -6,9 +6,10 @@
 
 namespace hvdrun::discovery {
 
-/// The process that Slurm started: a batch script or a task of srun. It is this process or one of
-/// its ancestors. Variables are inherited even by a job that is submitted from another, so some
-/// questions can be answered only by looking at it. Where it cannot be seen, each answer is false.
+/// The process that Slurm started, a batch script or a task of srun, which is this process or one
+/// of its ancestors. A job inherits the variables of the job that submitted it, so some facts can
+/// be learned only by inspecting that process in /proc. If it is not visible there, every method
+/// returns false.
 class SlurmTask {
  public:
   explicit SlurmTask(const Environment& environment);
@@ -29,8 +30,8 @@ class SlurmTask {
   int pid_;
 };
 
-/// Whether this process is, or was started by, a rank of hvdrun or torchrun. The variables of a
-/// scheduler or a pod then describe that job.
+/// Whether this process is a rank of hvdrun or torchrun, or was started by such a rank. A
+/// scheduler's or a pod's variables then describe the outer job.
 bool inside_a_rank(const Environment& environment);
 
 }  // namespace hvdrun::discovery

@@ -11,7 +11,7 @@ PyObject* leave_context(PyObject* module, PyObject* args);
 PyObject* abort_context(PyObject* module, PyObject* capsule);
 PyObject* exit_contexts(PyObject* module, PyObject* status);
 
-/// Null, with an exception set, for any other object.
+/// Returns null, with a Python exception set, if `capsule` does not hold a context.
 hvdrun_context read_context(PyObject* capsule);
 
 }  // namespace hvdrun::python

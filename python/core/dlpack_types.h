@@ -12,7 +12,8 @@ namespace hvdrun::python {
 
 inline constexpr const char* kDlpackCapsule = "dltensor";
 
-/// kDLBool, which the DLPack headers of long-term releases predate.
+/// The value of kDLBool, which is missing from the DLPack headers of long-term-support
+/// distributions.
 inline constexpr uint8_t kDlpackBool = 6;
 
 /// Indexed by hvdrun_dtype.

@@ -7,13 +7,14 @@
 
 namespace hvdrun::python {
 
-/// The `done` callback of an operation that may be watched.
+/// The `done` callback to give every operation that may be passed to watch_ending().
 void note_ending(void* user, hvdrun_handle handle, hvdrun_status status, const char* error);
 
 /// Queues `token` once the operation has ended.
 void watch_ending(hvdrun_handle handle, int64_t token);
 
-/// In a forked child, where another thread may have held the queue's lock.
+/// Replaces the queue. Call it in a forked child, because a thread of the parent may have held the
+/// queue's lock.
 void forget_endings();
 
 PyObject* next_ending(PyObject* module, PyObject* unused);

@@ -7,10 +7,11 @@
 
 namespace hvdrun::python {
 
-/// Sets the exception that Horovod raises for `status`, with this thread's last runtime error.
+/// Sets the Python exception that Horovod raises for `status`, with hvdrun_last_error() as its
+/// message.
 std::nullptr_t raise_status(hvdrun_status status);
 
-/// Sets `type` with this thread's last runtime error.
+/// Sets a Python exception of `type`, with hvdrun_last_error() as its message.
 std::nullptr_t raise_last_error(PyObject* type);
 
 }  // namespace hvdrun::python

@@ -1,8 +1,8 @@
 // Raises an operation's failure only once no GPU can write to the program's tensors any more.
 //
-// An aborted kernel leaves rubbish in its output, and does so late if its stream lags. By then a
-// program that had caught the error might have restored those tensors. Everything here needs the
-// GIL.
+// An aborted kernel writes garbage to its output, possibly much later if its stream is behind. That
+// would corrupt tensors that the program had restored after catching the error. Everything here
+// needs the GIL.
 #pragma once
 
 #include <Python.h>
@@ -13,16 +13,17 @@
 
 namespace hvdrun::python {
 
-/// Notes an operation on GPU tensors, for as long as others keep its handle.
+/// Registers an operation on GPU tensors, so that raise_failure() can wait for it. Keeps only a
+/// weak reference to the handle.
 void note_gpu_operation(const std::shared_ptr<hvdrun_request>& handle);
 
-/// For a forked child, which must leave its parent's operations alone.
+/// Call this in a forked child, which must not touch its parent's operations.
 void forget_gpu_operations();
 
-/// Raises the error of the allocator in `outputs` if it has one, and otherwise that of `status`.
-/// First it waits until the GPU has finished with the operation that has `failed`, which may be
-/// null, and after an abort with all others in its streams. A signal handler may raise its own
-/// error instead.
+/// Raises the error that the allocator in `outputs` recorded, if any, and otherwise the exception
+/// for `status`. First it waits until the GPU has finished with the operation `failed`, which may
+/// be null. After an abort it also waits for every other operation that is already in a stream. If
+/// a signal handler raises during the wait, that exception is raised instead.
 std::nullptr_t raise_failure(hvdrun_status status, hvdrun_handle failed, PyObject* outputs);
 
 }  // namespace hvdrun::python

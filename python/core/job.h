@@ -8,7 +8,8 @@
 
 namespace hvdrun::python {
 
-/// Calls `leave`, which is given a timeout in milliseconds, until it is no longer pending.
+/// Calls `leave` with a timeout in milliseconds, without the GIL, until it returns something other
+/// than HVDRUN_PENDING. Runs Python's signal handlers between calls.
 PyObject* finish_leaving(const std::function<hvdrun_status(int32_t)>& leave);
 
 PyObject* init(PyObject* module, PyObject* args);

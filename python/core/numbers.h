@@ -1,4 +1,5 @@
-// Gives Python the numbers of the C API by name, so that it repeats none of them.
+// Exports the C API's constants to Python by name, so that Python code does not duplicate their
+// values.
 #pragma once
 
 #include <Python.h>

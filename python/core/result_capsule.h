@@ -7,8 +7,8 @@
 
 namespace hvdrun::python {
 
-/// A DLPack capsule for a `result` on the CPU, which keeps the `handle` that owns the memory. Its
-/// consumer may free it on any thread, with or without the GIL.
+/// Returns a DLPack capsule for a `result` on the CPU. The capsule keeps `handle`, which owns the
+/// memory, alive. Its consumer may free it on any thread, with or without the GIL.
 PyObject* make_result_capsule(std::shared_ptr<hvdrun_request> handle, const hvdrun_tensor& result);
 
 }  // namespace hvdrun::python

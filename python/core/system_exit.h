@@ -5,9 +5,9 @@
 
 namespace hvdrun::python {
 
-/// Before Python 3.12, sys.exit creates no SystemExit object unless something catches it. This
-/// makes it always create one. It changes the C function behind sys.exit, so it also covers
-/// references that were taken earlier.
+/// Makes sys.exit always create a SystemExit object. Before Python 3.12 it creates one only if
+/// something catches the exception. This replaces the C function behind sys.exit, so it also
+/// affects references to sys.exit that were taken earlier.
 PyObject* make_exit_raise_an_object(PyObject* module, PyObject* unused);
 
 }  // namespace hvdrun::python

@@ -1,4 +1,5 @@
-// Conversions between Python values and the C API's. Readers return false with an exception set.
+// Conversions between Python values and the C API's. On failure, the read_ functions set a Python
+// exception and return false.
 #pragma once
 
 #include <Python.h>
@@ -34,8 +35,9 @@ PyObject* make_list(const Int* values, int32_t count) {
   return list;
 }
 
-/// Describes the dense tensor in a DLPack capsule, or in a pair of NumPy's `__array_struct__`
-/// capsule and a type code. The description lasts as long as `object`; `output` is left NULL.
+/// Fills in `tensor` from a dense tensor, given as a DLPack capsule or as a pair of NumPy's
+/// `__array_struct__` capsule and a type code. `tensor` is valid as long as `object` lives, and its
+/// `output` is left null.
 bool read_tensor(PyObject* object, hvdrun_device device, hvdrun_tensor& tensor);
 
 }  // namespace hvdrun::python

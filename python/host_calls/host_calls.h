@@ -4,14 +4,16 @@
 //   hvdrun_call_python(token, s32[rows, columns]) -> (token, s32[])
 //   hvdrun_wait(any, arrays...)                   -> (arrays...)
 //
-// The string attribute "id" is the number of the counter, or of the Python function. The second
-// call's result is always 1. Whatever uses it is computed after the call.
+// The string attribute "id" is the number of the counter, or of the Python function. The result of
+// hvdrun_call_python is always 1, and anything that uses the result is computed after the call.
 //
-// The third does nothing, and its results must alias the arrays. It makes their users depend on its
-// first operand. XLA drops its own optimization barrier too early for that on the CPU.
+// hvdrun_wait does nothing, and its results must alias the arrays. It makes the arrays' consumers
+// depend on its first operand. XLA's own optimization barrier cannot do that on the CPU, where XLA
+// removes it too early.
 //
-// JAX's own callbacks do not serve here. A function that holds one is dispatched synchronously and
-// stays out of the persistent compilation cache, even if the callback's branch is never taken.
+// JAX's own callbacks are unsuitable: a function that contains a callback is dispatched
+// synchronously and is left out of the persistent compilation cache, even if the callback's branch
+// is never taken.
 //
 // All functions are thread-safe.
 #pragma once

@@ -21,7 +21,8 @@ enum class Code : int {
   kInternal = 13,
 };
 
-/// Becomes the framework's exception at the edge of a kernel or handler.
+/// An error that a kernel or handler catches before it returns, and reports as the framework's
+/// exception.
 class Failure : public std::runtime_error {
  public:
   Failure(Code code, const std::string& message) : std::runtime_error(message), code_(code) {}
@@ -31,14 +32,14 @@ class Failure : public std::runtime_error {
   Code code_;
 };
 
-/// All that is known of a call before it runs. hvdrun/common/xla.py writes it as "key=value"
-/// words, with the name last, and describes each field.
+/// The parameters of a call that are known before it runs. hvdrun/common/xla.py serialises them as
+/// "key=value" words, with the name last, and documents each field.
 struct CallSpec {
   static CallSpec parse(std::string_view text);
 
-  /// A host call has traits too, though the runtime does not know its kind.
+  /// Also works for kHostCall, a kind that the runtime does not know.
   [[nodiscard]] const runtime::OperationTraits& traits() const;
-  /// Points into this object, and lacks tensors, splits and callbacks.
+  /// Returns an operation without tensors, splits or callbacks, which points into this object.
   [[nodiscard]] hvdrun_op op() const;
   [[nodiscard]] Failure failure(Code code, std::string_view message) const;
   [[nodiscard]] Failure failure(hvdrun_status status, std::string_view message) const;

@@ -8,11 +8,12 @@ namespace hvdrun::xla {
 
 using AfterDevice = std::function<void(hvdrun_status status, const char* error)>;
 
-/// Calls `action` on a background thread once the GPU has finished an operation, or it has failed.
-/// It does not wait, and is thread-safe.
+/// Calls `action` on a background thread once the GPU has finished the operation or the operation
+/// has failed. Does not block. Thread-safe.
 ///
-/// One thread waits for all operations in turn. So give it only those that are done, which means
-/// that every rank is launching them: any other might need an action that is queued behind it.
+/// A single thread waits for all operations in order. So pass only operations that the runtime
+/// reports as done, which means that every rank is launching them. Any other operation could
+/// deadlock, by depending on an action that is queued behind it.
 void after_device(hvdrun_handle handle, AfterDevice action);
 
 }  // namespace hvdrun::xla

@@ -1,5 +1,6 @@
-// Lets a TensorFlow graph call Python, by any route that a collective can take and in order with
-// the collectives. A call of kind kHostCall has one float64 tensor, and a result of no meaning.
+// Lets a TensorFlow graph call Python through the same ops and custom calls as a collective, and in
+// order with the collectives. A call of kind kHostCall takes one float64 tensor, and its result is
+// meaningless.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +12,7 @@
 extern "C" {
 
 /// Runs on one of the framework's threads, and may wait for collectives. `text` is the call's name.
-/// To fail the step, it writes a message into `error`, which is full of zeros, and returns false.
+/// To fail the step, it writes a message into the zero-filled buffer `error` and returns false.
 using hvdrun_xla_host_function = bool (*)(const char* text, const double* values, size_t count,
                                           char* error, size_t error_bytes);
 
@@ -20,7 +21,7 @@ HVDRUN_API void hvdrun_xla_set_host_function(hvdrun_xla_host_function function);
 
 namespace hvdrun::xla {
 
-/// The value of CallSpec::kind, beyond those of hvdrun_op_kind.
+/// The CallSpec::kind of a call to Python. It is outside the range of hvdrun_op_kind.
 inline constexpr int32_t kHostCall = 100;
 
 /// Throws Failure. Thread-safe.

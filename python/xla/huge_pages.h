@@ -4,9 +4,10 @@
 
 namespace hvdrun::xla {
 
-/// Asks for huge pages for the part of this host memory that has not been written yet. XLA takes
-/// fresh memory for each run of a large step, and a fault for every 4 KiB costs more than the
-/// allreduce does. The contents stay as they are, and the kernel may ignore the advice.
+/// Asks the kernel to use huge pages for the part of this host memory that has not been written
+/// yet. XLA allocates fresh memory for each run of a large step, and a page fault for every 4 KiB
+/// costs more than the allreduce does. The contents are unchanged, and the kernel may ignore the
+/// advice.
 void ask_for_huge_pages(void* memory, size_t bytes);
 
 }  // namespace hvdrun::xla

@@ -9,8 +9,9 @@ namespace hvdrun::xla {
 
 /// Where a call's buffers are.
 struct Place {
-  /// The GPU of a framework's stream. The framework's own number for it would not do: TensorFlow
-  /// counts only the GPUs that the script has left visible. Throws Failure.
+  /// Returns the GPU that a framework's stream belongs to. The framework's own device number is not
+  /// used, because TensorFlow counts only the GPUs that the script has left visible. Throws
+  /// Failure.
   static Place of_stream(hvdrun_device device, void* stream, const CallSpec& spec) {
     Place place{.device = device, .stream = stream};
     spec.check(hvdrun_stream_device(device, stream, &place.index));

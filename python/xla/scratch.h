@@ -5,8 +5,8 @@
 
 namespace hvdrun::xla {
 
-/// Uninitialised host memory on loan from a pool, since fresh memory costs a fault for each page.
-/// The pool keeps at most twice the bytes that were ever on loan at once, and is thread-safe.
+/// Uninitialised host memory borrowed from a pool, since fresh memory costs a fault for each page.
+/// The pool is thread-safe, and keeps at most twice the peak number of bytes borrowed at once.
 class Scratch {
  public:
   static constexpr size_t kAlignment = 64;

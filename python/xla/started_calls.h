@@ -10,29 +10,33 @@
 
 namespace hvdrun::xla {
 
-/// The calls between their start and their done, by the address of their ticket. Thread-safe.
+/// Holds each XlaCall between its hvdrun_start and its hvdrun_done (see xla_handler.h), keyed by
+/// the address of its ticket buffer. Thread-safe.
 ///
-/// When any operation fails, XLA skips the remaining dones and frees its buffers without telling
-/// us. Such an abandoned call is kept until the runtime has finished with it.
+/// When any operation fails, XLA skips the remaining hvdrun_done calls and frees their buffers
+/// without notice. A call that is abandoned in this way is kept until the runtime has finished with
+/// it.
 class StartedCalls {
  public:
   static StartedCalls& instance();
 
-  /// `buffers` are those of the start. A ticket that lay in one of them is of an abandoned call.
+  /// `buffers` are the buffers of hvdrun_start. If an earlier call's ticket lies inside one of
+  /// them, XLA has reused that memory, so the earlier call is treated as abandoned.
   void add(const void* ticket, std::unique_ptr<XlaCall> call, XlaCall::Buffers buffers);
   std::unique_ptr<XlaCall> take(const void* ticket);
 
-  /// Abandons the calls started together with a failed one. It waits for those that use XLA's
-  /// buffers, so call it before the failure is reported.
+  /// Abandons the calls with this CallSpec::wave, which were started together with a failed call.
+  /// Waits for those that use XLA's buffers, so call it before reporting the failure.
   void abandon(int64_t wave);
 
-  /// Whether the runtime still works on a call that has not reached its done.
+  /// Whether the runtime is still working on any call whose hvdrun_done has not run.
   [[nodiscard]] bool has_pending_call();
 
  private:
   using Calls = std::vector<std::unique_ptr<XlaCall>>;
 
-  /// Adds to the abandoned calls, and ends those that can be ended.
+  /// Adds `calls` to the abandoned calls, and destroys every abandoned call whose own memory the
+  /// runtime does not need any more.
   void retire(Calls calls);
 
   std::mutex mutex_;

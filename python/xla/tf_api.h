@@ -94,12 +94,13 @@ struct Api {
 #undef HVDRUN_TF_MEMBER
 };
 
-/// Found in the TensorFlow that this process has loaded. The first call may throw Failure.
+/// Returns the functions of the TensorFlow that this process has loaded. The first call may throw
+/// Failure.
 const Api& api();
 
-/// A symbol of that TensorFlow, or null.
+/// Looks up a symbol in the loaded TensorFlow. Returns null if it is missing.
 void* find_symbol(const char* name);
-/// The same, but it throws Failure in place of giving null.
+/// Like find_symbol(), but throws Failure if the symbol is missing.
 void* symbol(const char* name);
 
 struct DeleteTensor {

@@ -6,7 +6,7 @@
 
 namespace hvdrun::xla::tf {
 
-/// The state of a kernel whose op has a "spec" attribute.
+/// These create and destroy a kernel's state: the CallSpec from its op's "spec" attribute.
 Create create_spec;
 Destroy destroy_spec;
 
@@ -22,13 +22,13 @@ ComputeAsync compute_done_on_gpu;
 
 void set_gpus(hvdrun_device vendor, StreamFinder* find_stream);
 
-/// compute_done has to copy TensorFlow's callback, which is a C++ object. Throws Failure unless
-/// that is of the same type as a std::function<void()> of this library.
+/// compute_done has to copy TensorFlow's completion callback, which is a C++ object. This throws
+/// Failure unless the callback has the same type as this library's std::function<void()>.
 void require_known_callback_type();
 
-/// While XLA compiles, a tensor stands for an expression, and all that a kernel written against
-/// the C API can do is hand one on, unless it is empty. These hand on scalars, and the flag that
-/// they raise selects the branch of the graph that holds the custom calls.
+/// The kernels that run while XLA compiles a graph. Tensors are then symbolic, and a kernel that
+/// uses the C API can only forward a non-empty input to an output. So these forward scalars, and
+/// compile_start outputs a flag that selects the branch of the graph that holds the custom calls.
 Compute compile_start;
 Compute compile_done;
 

@@ -13,23 +13,26 @@
 
 namespace hvdrun::xla::tf {
 
-/// One collective on tensors in host memory or on a GPU. It holds them for as long as the runtime
-/// or the GPU needs them, whatever becomes of the step that asked for it.
+/// One collective on tensors in host memory or on a GPU. It keeps the tensors alive for as long as
+/// the runtime or the GPU needs them, even if the TensorFlow step fails or is cancelled.
 class Request : public std::enable_shared_from_this<Request> {
  public:
-  /// The inputs from `first` on are the splits, the rows to pad a result to, and the tensors.
-  /// On a GPU it must be an allreduce, a broadcast or a reducescatter.
+  /// The kernel's inputs from index `first` on are the splits, the number of rows to pad a result
+  /// to, and the tensors. On a GPU the collective must be an allreduce, a broadcast or a
+  /// reducescatter.
   Request(CallSpec spec, TF_OpKernelContext* context, int first, const Place& place);
 
   /// Blocks until the collective has ended, or throws if a Python signal handler raises. The
   /// request must be owned by a shared_ptr.
   void run();
-  /// Only a host call blocks. The request must be owned by a shared_ptr.
+  /// Submits the collective without waiting; only a kHostCall blocks. The request must be owned by
+  /// a shared_ptr.
   void start();
-  /// Calls `action` once a started collective has ended: now, or on another thread. On a GPU it
-  /// has ended once the device has finished it.
+  /// Calls `action` once a started collective has ended: immediately, or later on another thread.
+  /// On a GPU, a collective has ended only when the device has finished it.
   void then(std::function<void()> action);
-  /// After the end: outputs the splits received and the results, or throws the Failure.
+  /// Sets the kernel's outputs to the received splits and the results, or throws the collective's
+  /// Failure. Call it after the collective has ended.
   void deliver(TF_OpKernelContext* context) const;
 
   [[nodiscard]] bool is_on_gpu() const { return place_.is_gpu(); }

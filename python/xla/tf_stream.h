@@ -4,11 +4,12 @@
 
 namespace hvdrun::xla::tf {
 
-/// Gives the CUDA or HIP stream in which a kernel's tensors are computed, and throws Failure.
+/// Returns the CUDA or HIP stream in which a kernel's tensors are computed. Throws Failure.
 using StreamFinder = void*(TF_OpKernelContext*);
 
-/// The StreamFinder for TensorFlow's own GPUs. The C API gives a stream only on a pluggable device,
-/// so it asks as TensorFlow's C++ kernels do. Throws Failure if this TensorFlow offers no way.
+/// Returns the StreamFinder for TensorFlow's built-in GPU devices. The C API gives a stream only on
+/// a pluggable device, so this finder uses the Eigen device, as TensorFlow's C++ kernels do. Throws
+/// Failure if this TensorFlow does not export the symbol for that.
 StreamFinder* builtin_stream_finder();
 
 }  // namespace hvdrun::xla::tf

@@ -13,21 +13,22 @@ namespace hvdrun::xla {
 
 size_t bytes_of(const ffi::Buffer& buffer);
 
-/// One collective of XLA's, from its start to its done. One thread at a time may use it.
+/// One collective in an XLA program, from hvdrun_start to hvdrun_done. One thread at a time may use
+/// it.
 ///
-/// If another operation fails in between, XLA frees its buffers at once. So on the CPU the runtime
-/// works on copies that the call owns, unless the call blocks.
+/// If another operation fails in between, XLA frees the collective's buffers at once. So on the CPU
+/// the runtime works on copies that this object owns, except in Mode::kBlocking.
 ///
-/// The buffers are the inputs, then as many results. The counts, which may be null, are an int32
-/// vector: the rows in use of each input, the rows expected of each result, and the splits. The
-/// last two parts come back as the rows and the splits received.
+/// `buffers` holds the inputs, followed by one result for each input. `counts`, which may be null,
+/// is an int32 vector of three parts: the rows in use of each input, the rows expected of each
+/// result, and the splits. finish() returns the rows and the splits received in the last two parts.
 class XlaCall {
  public:
   using Buffers = std::span<ffi::Buffer* const>;
   enum class Mode {
     kOnDevice,  // The runtime works on XLA's buffers on a GPU.
-    kOnCopies,  // It works on the call's own copies in host memory.
-    kBlocking,  // It works on XLA's buffers on the CPU, and the constructor waits for it.
+    kOnCopies,  // The runtime works on this object's copies in host memory.
+    kBlocking,  // The runtime works on XLA's buffers on the CPU, and the constructor waits.
   };
 
   /// Submits the collective. Only kBlocking waits for other ranks. Throws Failure.
@@ -70,7 +71,7 @@ class XlaCall {
   void read_result_shapes();
   /// Whether a result of this shape suits its buffer. If not, `misfit_` says why.
   bool fits(int index, std::span<const int64_t> shape);
-  /// Between the host and the call's device, either way.
+  /// Copies between host memory and the call's device, in either direction.
   void copy(void* to, const void* from, size_t bytes) const;
 
   CallSpec spec_;

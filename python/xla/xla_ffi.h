@@ -7,7 +7,7 @@
 
 namespace hvdrun::xla::ffi {
 
-/// The oldest version there is. Everything that a call needs has kept its place since.
+/// The oldest FFI version. Every field that the handlers use has the same offset in later versions.
 inline constexpr int kMajorVersion = 0;
 inline constexpr int kMinorVersion = 1;
 

@@ -1,11 +1,11 @@
-// The XLA custom calls that collectives are lowered to. These two serve on every platform:
+// The XLA custom calls that collectives are lowered to. These two work on every platform:
 //
 //   hvdrun_start(token, inputs..., [counts])          -> (token, ticket, inputs..., results...)
 //   hvdrun_done(token, ticket, inputs..., results...) -> (token, results..., [counts])
 //
-// The start aliases the inputs, and the done aliases the results, so that both last from one call
-// to the other. A single buffer aliased through both would not be safe: in loops and branches XLA
-// may then copy it in between, while the runtime is writing it.
+// hvdrun_start aliases the inputs and hvdrun_done aliases the results, so that both stay allocated
+// between the two calls. A single buffer aliased through both would not be safe: in loops and
+// branches XLA may then copy it in between, while the runtime is writing it.
 //
 // On the CPU the runtime works on copies, so XLA need not keep any tensor between the two calls.
 // There a collective whose results are shaped like its inputs has a short form, which lets XLA
@@ -14,17 +14,18 @@
 //   hvdrun_start(token, inputs..., [counts]) -> (token, ticket)
 //   hvdrun_done(token, ticket)               -> (token, results..., [counts])
 //
-// A saved graph may bring that form to a GPU. Its tensors then go through host memory.
+// A saved graph may run the short form on a GPU. The tensors then go through host memory.
 //
-// Where nothing comes between the two, one call on the CPU does both, without copies:
+// On the CPU, if nothing runs between the two calls, a single call does both without copies:
 //
 //   hvdrun_run(token, inputs..., [counts]) -> (token, results..., [counts])
 //
 // The attribute "spec" is a CallSpec, and xla_call.h describes the counts. Tokens only order the
-// calls. The ticket's address links a done to its start: on a GPU its contents are out of reach.
+// calls. hvdrun_done finds its hvdrun_start by the ticket's address, because on a GPU the host
+// cannot read the ticket's contents.
 //
-// One more call asks for huge pages for its results, which it does not write. Nothing reads them,
-// so XLA gives the same memory to the tensors that it computes next.
+// hvdrun_prepare_memory asks for huge pages for its results, and does not write them. Nothing reads
+// them, so XLA reuses that memory for the tensors that it computes next.
 //
 //   hvdrun_prepare_memory() -> (results...)
 #pragma once

@@ -6,9 +6,9 @@
 
 namespace hvdrun::gpu {
 
-/// Pauses between polls of an event or of NCCL, neither of which has a wait that can be cancelled.
-/// The GPU idles from the end of such a wait until the host notices, so the pauses stay short until
-/// the wait is so long that they no longer matter.
+/// Pauses between polls of a GPU event or of NCCL, neither of which has a wait that can be
+/// cancelled. The GPU is idle from the end of the awaited work until the next poll, so the pauses
+/// stay short until the wait is so long that a longer pause adds little.
 class Backoff {
  public:
   [[nodiscard]] Duration elapsed() const { return Clock::now() - start_; }

@@ -15,16 +15,16 @@
 
 namespace hvdrun::gpu {
 
-/// A communicator of NCCL or RCCL. The executing thread connects and launches; any thread may call
+/// A communicator of NCCL or RCCL. The executor thread connects and launches; any thread may call
 /// the other methods meanwhile.
 ///
-/// It has a thread of its own for the two calls that may never return, connecting and aborting.
-/// That thread keeps the object alive until begin_abort() has taken effect, and nobody joins it.
+/// Connecting and aborting may never return, so they run on a detached thread that belongs to the
+/// communicator. That thread keeps this object alive until begin_abort() has taken effect.
 class Communicator {
  public:
   using Call = std::function<nccl::Result(const nccl::Library&, nccl::Comm, StreamHandle)>;
 
-  /// `peers` names its ranks in messages.
+  /// `peers` describes the communicator's ranks, for messages.
   static std::shared_ptr<Communicator> create(const nccl::Library& library, Device& device,
                                               std::string peers, Duration timeout);
 
@@ -32,21 +32,23 @@ class Communicator {
   /// "NCCL among ranks 0-3 on node1"
   [[nodiscard]] std::string describe() const;
 
-  /// One rank makes the id, and all connect with it. Both throw at the deadline or on an abort.
+  /// One rank calls new_id(), and all ranks call connect() with that id. Both throw Error on a
+  /// timeout or an abort.
   nccl::UniqueId new_id();
   void connect(const nccl::UniqueId& id, int index, int size);
 
-  /// Returns once the calls are in the stream, as one group. The watchdog keeps its deadline.
+  /// Enqueues `calls` in `stream` as one NCCL group, and returns once they are enqueued. It has no
+  /// timeout of its own; the Watchdog enforces one.
   void launch(std::span<const Call> calls, StreamHandle stream);
 
-  /// Throws the fault that the library has met in the background, if any.
+  /// Throws Error if the library has reported an asynchronous error.
   void throw_if_failed();
 
-  /// Starts to end its kernels, finished or not, and to free it. Calls throw from then on. This
-  /// never blocks, and makes no call to the driver.
+  /// Starts to abort the communicator, which ends any running kernels and frees its resources.
+  /// Calls into the library throw from then on. This never blocks, and makes no call to the driver.
   void begin_abort();
-  /// Whether the abort is over. A communicator that is stuck in connecting has no kernels to end,
-  /// so it counts as aborted.
+  /// Returns true once the abort has finished, or false at the deadline. A communicator that is
+  /// stuck in connecting has no kernels to end, so it counts as aborted.
   [[nodiscard]] bool wait_for_abort(TimePoint deadline);
 
  private:
@@ -65,7 +67,8 @@ class Communicator {
   const std::string peers_;
   const Duration timeout_;
 
-  /// Held in each call to the library, since aborting is safe only while no thread is in one.
+  /// Held during each call to the library, because aborting is safe only while no other thread is
+  /// inside such a call.
   std::timed_mutex library_mutex_;
   nccl::Comm comm_ = nullptr;
   nccl::UniqueId id_{};

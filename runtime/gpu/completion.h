@@ -8,9 +8,10 @@
 
 namespace hvdrun::gpu {
 
-/// The end of one batch on the GPU, which comes after its operations count as done. A kernel that
-/// is aborted ends like any other, so the event alone does not show that there is a result.
-/// Thread-safe.
+/// Tracks whether the GPU has finished one batch. A batch's operations count as done earlier, as
+/// soon as they are enqueued. The verdict is open until the batch either is sound (it finished
+/// without an error) or has failed. The event alone cannot show that the results are valid, because
+/// an aborted kernel ends like any other. Thread-safe.
 class Completion {
  public:
   /// A batch without a communicator depends on no peer, and is sound from the start.
@@ -18,15 +19,18 @@ class Completion {
       : communicator_(std::move(communicator)),
         verdict_(communicator_ ? Verdict::kOpen : Verdict::kSound) {}
 
-  /// Once, when the batch is in its stream or its launch has failed. Null if the device is broken.
+  /// Call this once, after the batch is enqueued or its launch has failed. `event` marks the end of
+  /// the batch, and is null if the device is broken.
   void set_event(SharedEvent event);
-  /// Null until then.
+  /// Returns null before set_event().
   [[nodiscard]] SharedEvent event() const { return has_event_ ? event_ : nullptr; }
 
-  /// Whether the device has finished. If so, and the verdict is still open, it asks the
-  /// communicator and declares the batch sound. Throws Error for a fault of either.
+  /// Returns whether the device has finished the batch. If it has and the verdict is open, checks
+  /// the communicator for errors and marks the batch sound. Throws Error if the device or the
+  /// communicator reports an error.
   bool check();
-  /// Gives the verdict, unless there is one. True if the batch has now failed. Call it only once.
+  /// Marks the batch as failed if the verdict is still open, and returns whether it did. Call it
+  /// only once.
   bool fail(const std::string& reason);
 
   /// Null if the batch did not go through NCCL or RCCL.

@@ -15,8 +15,9 @@ namespace hvdrun::gpu {
 
 class Device;
 
-/// A point in a stream. It goes back to its device's pool, which is safe at once: a stream that
-/// waits for an event waits for what it stood for at that moment.
+/// A point in a stream. The destructor returns the handle to the device's pool. The handle can be
+/// reused at once, because a stream that waits for an event waits for the point that was recorded
+/// when the wait was enqueued.
 class Event {
  public:
   Event(Device& device, EventHandle handle) : device_(device), handle_(handle) {}
@@ -32,12 +33,12 @@ class Event {
   EventHandle handle_;
 };
 
-/// One GPU of either vendor. It lasts as long as the process. Thread-safe; only
-/// transfer_and_wait(), load_kernels() and the freeing of memory wait for the GPU. Calls throw
-/// Error, and leave the thread's current device as they found it.
+/// One NVIDIA or AMD GPU. A Device is never destroyed. It is thread-safe, and only
+/// transfer_and_wait(), load_kernels() and freeing memory wait for the GPU. Calls throw Error, and
+/// leave the thread's current device unchanged.
 class Device {
  public:
-  /// Makes a device current for a while.
+  /// Makes a device the thread's current device for the lifetime of this object.
   class Scope {
    public:
     explicit Scope(Device& device);
@@ -60,20 +61,22 @@ class Device {
   MemoryPool& pinned_memory() { return pinned_memory_; }
   FusionBuffer& fusion_buffer() { return fusion_buffer_; }
 
-  /// A stream for our own work. One that is given back is used again, with the work still in it.
+  /// Returns a stream for hvdrun's own work. Streams that are given back are reused, and may still
+  /// have work in them.
   StreamHandle take_stream();
   void give_back_stream(StreamHandle stream);
 
-  /// The end of the work now in `stream`, which is one of this device's.
+  /// Returns an event for the end of the work now in `stream`, which must belong to this device.
   SharedEvent record(StreamHandle stream);
-  /// The event may be of another device.
+  /// Makes `stream` wait for `event`, which may belong to another device.
   void wait(StreamHandle stream, const Event& event);
 
   void transfer_and_wait(void* to, const void* from, size_t bytes, StreamHandle stream);
 
   void transfer(void* to, const void* from, size_t bytes, StreamHandle stream);
 
-  /// Loads the kernels on the first call. Gives why copy() and convert() cannot be used, or "".
+  /// Loads the kernels on the first call. Returns why copy() and convert() cannot be used, or "" if
+  /// they can.
   std::string load_kernels();
   void copy(std::span<const Segment> segments, StreamHandle stream);
   void convert(std::span<const Segment> segments, const Conversion& conversion,

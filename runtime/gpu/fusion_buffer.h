@@ -8,19 +8,20 @@
 namespace hvdrun::gpu {
 
 /// The device memory in which tensors are packed. It is allocated once and has two halves, so that
-/// two streams can use it at the same time. For the executing thread only.
+/// two streams can use it at the same time. Use it from the executor thread only.
 class FusionBuffer {
  public:
   static constexpr size_t kHalfBytes = size_t{64} << 20;
 
   explicit FusionBuffer(Device& device) : device_(device) {}
 
-  /// Allocates it, unless that has been done. Throws Error.
+  /// Allocates the buffer, if it is not allocated yet. Throws Error.
   void reserve();
 
-  /// A half for work in `stream`, which waits for the half's last user if it has to.
+  /// Returns a half for work in `stream`. If another stream used that half last, `stream` is made
+  /// to wait for that work.
   std::byte* acquire(StreamHandle stream);
-  /// Once the work that uses the acquired half is in its stream.
+  /// Call this once the work that uses the acquired half has been enqueued.
   void release();
 
  private:

@@ -13,18 +13,19 @@
 
 namespace hvdrun::gpu {
 
-/// Runs batches on GPU tensors, through NCCL or RCCL where they can serve and through host memory
-/// where not. run() returns once the work is in the stream.
+/// Runs batches on GPU tensors, through NCCL or RCCL where possible and otherwise through host
+/// memory. run() returns once the work is enqueued in a stream.
 ///
 /// Each process set has a stream and a communicator on the first GPU that the rank uses. Ranks
-/// launch the batches that they share in one order, so overlapping sets cannot deadlock, even where
-/// the GPU runs their kernels one at a time.
+/// launch the batches that they share in the same order, so overlapping sets cannot deadlock, even
+/// if the GPU runs their kernels one at a time.
 class GpuExecutor : public runtime::Executor {
  public:
   /// Touches no GPU yet. Throws InputError for a bad setting.
   GpuExecutor(runtime::CpuExecutor& host, runtime::Roster roster, int rank, Watchdog::Hooks hooks);
 
-  /// On the submitting thread, for a request with GPU tensors. Throws StatusError.
+  /// Attaches a RequestState to a request with GPU tensors. Call it on the submitting thread.
+  /// Throws StatusError.
   void prepare(runtime::Request& request);
 
   void run(const runtime::Work& work) override;
@@ -32,11 +33,13 @@ class GpuExecutor : public runtime::Executor {
   /// Calls `callback`, on any thread, once the GPU has finished the set's batches so far.
   void when_finished(const runtime::Members& members, std::function<void()> callback);
 
-  /// All members call these at the same point among their batches. A collective opens its set's
-  /// communicator by itself, but a send and a receive cannot, since they involve only two members.
+  /// These open and close a process set's communicator. All members must call them at the same
+  /// point in their sequence of batches. A collective opens the communicator by itself, but a send
+  /// or a receive cannot, since it involves only two members.
   void open(const runtime::Members& members);
   void close(const runtime::Members& members);
-  /// Once the rank has left its round. False at the deadline: call it again then.
+  /// Closes all communicators, after the rank has left its round. Returns false at the deadline,
+  /// and must then be called again.
   [[nodiscard]] bool close_all(TimePoint deadline);
 
   /// Thread-safe.
@@ -45,7 +48,7 @@ class GpuExecutor : public runtime::Executor {
  private:
   struct SetState {
     StreamHandle stream = nullptr;
-    /// Null where the set goes through host memory.
+    /// Null if the set's tensors go through host memory.
     std::shared_ptr<Communicator> communicator;
     bool has_route = false;
     int staged_pairs = 0;
@@ -62,7 +65,8 @@ class GpuExecutor : public runtime::Executor {
   void run_on_device(std::vector<Item> items, const runtime::Members& members, const SetState& set,
                      Communicator* communicator);
 
-  /// The first of `members` speaks, unless it has been in a group that heard about `topic`.
+  /// Logs `message` if this rank is the first of `members`, unless this rank has already called
+  /// say_once() with the same `topic`.
   void say_once(const runtime::Members& members, const std::string& topic, LogLevel level,
                 const std::string& message);
 
@@ -71,7 +75,7 @@ class GpuExecutor : public runtime::Executor {
   const int rank_;
   const GpuSettings settings_;
   std::atomic<Device*> first_device_ = nullptr;
-  /// The executing thread's copy of `first_device_`, which does not change during a step.
+  /// The executor thread's copy of `first_device_`. The copy does not change during a step.
   Device* device_ = nullptr;
   std::map<runtime::Members, SetState> sets_;
   std::set<std::string> said_;

@@ -12,15 +12,17 @@ namespace hvdrun::gpu {
 struct Item {
   const runtime::Task* task;
   size_t index;
-  /// Null where this rank gives nothing: it receives, or has joined.
+  /// Null if this rank has no input, because it only receives or has joined.
   const std::byte* in = nullptr;
-  /// Null where it keeps nothing: it sends, has joined, or is the root of a broadcast in place.
+  /// Null if this rank has no output to write, because it only sends, has joined, or is the root of
+  /// an in-place broadcast.
   std::byte* out = nullptr;
   size_t out_bytes = 0;
 
   [[nodiscard]] const runtime::Signature& signature() const { return task->signature(); }
   [[nodiscard]] const runtime::TensorInfo& info() const { return signature().tensors[index]; }
-  /// Whether every rank has the tensor in memory that the library can use. A joined rank has not.
+  /// Whether every rank has the tensor in memory that NCCL or RCCL can use. False if a rank has
+  /// joined.
   [[nodiscard]] bool is_on_all_ranks() const { return !task->agreed->some_joined; }
 };
 

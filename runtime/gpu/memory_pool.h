@@ -15,8 +15,8 @@ class Event;
 class MemoryPool;
 using SharedEvent = std::shared_ptr<const Event>;
 
-/// Memory on loan from a pool. If it goes back while work in a stream still uses it, it needs
-/// keep_until().
+/// Memory borrowed from a MemoryPool, and returned by the destructor. If work in a stream may still
+/// use the memory by then, call keep_until() with an event that follows that work.
 class Block {
  public:
   Block(Block&& other) noexcept;
@@ -36,9 +36,9 @@ class Block {
   std::vector<SharedEvent> guards_;
 };
 
-/// Keeps memory for reuse, because allocating is slow and freeing waits for the whole device.
-/// It serves the route through host memory, and results for which the caller gives no memory.
-/// Thread-safe.
+/// Keeps memory for reuse, because allocating is slow and freeing waits for the whole device. It is
+/// used for staging tensors through host memory, and for results for which the caller gives no
+/// memory. Thread-safe.
 class MemoryPool {
  public:
   MemoryPool(Device& device, Memory memory) : device_(device), memory_(memory) {}

@@ -8,8 +8,8 @@
 #include "hvdrun/hvdrun.h"
 #include "runtime/gpu/driver/driver.h"
 
-/// The part of NCCL's interface that we use, which RCCL shares. It is declared here so that the
-/// build needs neither; a test holds it against nccl.h.
+/// The part of NCCL's API that hvdrun uses, which is the same in RCCL. It is declared here so that
+/// the build needs neither library; a test checks it against nccl.h.
 namespace hvdrun::gpu::nccl {
 
 using Comm = struct OpaqueComm*;
@@ -32,13 +32,13 @@ struct UniqueId {
   char bytes[128];
 };
 
-/// ncclConfig_t as of 2.14. Later versions fill in the rest.
+/// ncclConfig_t as of NCCL 2.14. Later versions use defaults for the fields that they added.
 struct Config {
   size_t size = sizeof(Config);
   unsigned magic = 0xcafebeef;
   unsigned version = device_probe::kOldestCollectives;
   int blocking = 0;
-  /// Padding in 2.14 and an option since: "not set".
+  /// This is padding in 2.14 and an option in later versions, where INT_MIN means "not set".
   int cluster_size = INT_MIN;
 };
 
@@ -63,11 +63,11 @@ struct Library {
   Result (*recv)(void*, size_t count, Type, int peer, Comm, StreamHandle);
 };
 
-/// NCCL for HVDRUN_CUDA and RCCL for HVDRUN_ROCM: the copy that the process has loaded already,
-/// if it has one. Throws Error, saying why there is none.
+/// Loads NCCL for HVDRUN_CUDA or RCCL for HVDRUN_ROCM, preferring a copy that the process has
+/// loaded already. If no usable library loads, throws an Error that says why.
 Library load(hvdrun_device kind);
 
-/// Of whichever loads, or 0.
+/// Returns the version of NCCL, or else of RCCL, or 0 if neither is usable.
 int available_version();
 
 inline device_probe::Vendor vendor_of(hvdrun_device kind) {

@@ -6,8 +6,8 @@
 #include "runtime/gpu/item.h"
 #include "runtime/gpu/schedule.h"
 
-/// Turns a batch into kernels and calls of NCCL or RCCL. Which calls are made depends only on what
-/// the ranks agreed, so all make the same ones.
+/// Turns a batch into kernel launches and calls of NCCL or RCCL. The calls depend only on what the
+/// ranks agreed, so all ranks make the same calls.
 namespace hvdrun::gpu {
 
 /// The ranks of the communicator, and this rank's index among them.
@@ -18,29 +18,30 @@ struct Group {
   [[nodiscard]] size_t size() const { return members.size(); }
 };
 
-/// A tensor this large goes on its own, without copies. Packing smaller ones costs less than the
-/// latency of a collective each.
+/// A tensor of at least this size gets a collective of its own, without copies. For smaller
+/// tensors, packing costs less than the latency of a separate collective.
 inline constexpr size_t kAloneBytes = size_t{25} << 20;
 
-/// Part of a tensor that is packed: the units from `begin` to `end`.
+/// A range of a tensor to pack, from `begin` to `end`, counted in the units of cut_into_packs().
 struct Piece {
   const Item* item;
   size_t begin;
   size_t end;
 
-  /// How many of them lie below `length`.
+  /// The number of the piece's units whose index is below `length`.
   [[nodiscard]] size_t count_within(size_t length) const {
     return std::clamp(length, begin, end) - begin;
   }
 };
 using Pack = std::vector<Piece>;
 
-/// Shares whole tensors out among packs that each fit into the fusion buffer, and cuts them where
-/// they must be. A pack holds `copies` pieces of each, padded, with units of `unit_bytes`.
+/// Distributes the tensors in `whole` over packs that each fit into one half of the fusion buffer,
+/// splitting tensors where necessary. Each pack leaves room for `copies` padded copies of each of
+/// its pieces. A unit has `unit_bytes` bytes.
 std::vector<Pack> cut_into_packs(const Pack& whole, size_t unit_bytes, size_t copies);
 
-/// What a batch among `ranks` needs that the libraries and our kernels lack, such as "Adasum", or
-/// null.
+/// If a batch among `ranks` ranks needs a feature that NCCL, RCCL and hvdrun's kernels lack,
+/// returns the feature's name, such as "Adasum". Otherwise returns null.
 const char* beyond_library(Items items, size_t ranks);
 
 void plan_reductions(Items items, const Group& group, Schedule& schedule);

@@ -9,26 +9,29 @@
 
 namespace hvdrun::gpu {
 
-/// What an operation on GPU tensors has besides its Request.
+/// The GPU-specific state of a Request on GPU tensors.
 class RequestState {
  public:
-  /// On the submitting thread: notes the work now in `stream`. Throws StatusError.
+  /// Records an event in `stream`, so that the operation waits for the work already there. Call it
+  /// on the submitting thread. Throws StatusError.
   RequestState(hvdrun_device kind, int device_index, StreamHandle stream, bool runs_ahead);
-  /// Its memory goes back to the pool once the streams that waited for the result have moved on.
+  /// Returns the memory from allocate() to its pool, which reuses it only after the work now in the
+  /// streams passed to order_stream() has finished.
   ~RequestState();
 
-  /// These three need a completion. They may be called from any thread, and throw Error. The waits
-  /// give false at the deadline.
+  /// The next three methods require `completion` to be set. Any thread may call them, and they
+  /// throw Error. The waits return false at the deadline.
   void order_stream(StreamHandle stream);
   [[nodiscard]] bool wait_on_host(TimePoint deadline) const;
-  /// Waits only as long as the operation can still fail, and not at all if the host `runs_ahead`.
+  /// Waits until the operation can no longer fail. With GpuSettings::runs_ahead, returns without
+  /// waiting for an operation that is still running.
   [[nodiscard]] bool wait_for_use(TimePoint deadline) const;
 
-  // The executor's.
+  // The remaining public members are for the GpuExecutor.
   /// Memory that lasts as long as this object. Null for no bytes.
   std::byte* allocate(MemoryPool& pool, size_t bytes);
   Device& device;
-  /// What the operation must wait for.
+  /// The events that the operation must wait for before it starts.
   std::vector<SharedEvent> ready;
   std::shared_ptr<Completion> completion;
 

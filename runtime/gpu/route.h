@@ -9,7 +9,7 @@
 #include "hvdrun/hvdrun.h"
 #include "runtime/ops/roster.h"
 
-/// How a group of ranks chooses between the vendor's library and host memory. No I/O.
+/// Chooses whether a group of ranks uses NCCL or RCCL, or goes through host memory. No I/O.
 namespace hvdrun::gpu {
 
 /// HVDRUN_GPU_COLLECTIVES.
@@ -18,14 +18,16 @@ using Preference = device_probe::RoutePreference;
 struct GpuSettings {
   Preference preference = Preference::kAuto;
   Duration timeout = std::chrono::seconds(600);
-  /// Whether the program gets results that the GPU has yet to finish.
+  /// Whether the program gets results before the GPU has finished them
+  /// (HOROVOD_ENABLE_ASYNC_COMPLETION).
   bool runs_ahead = false;
 
   /// Throws InputError.
   static GpuSettings from_environment();
 };
 
-/// What each rank tells the others. Of fixed size, so that one allgather carries it.
+/// A rank's preference and GPU capabilities, which it sends to the other members. The size is
+/// fixed, so that a single allgather can exchange the offers.
 struct Offer {
   enum class Lacks : int32_t { kNothing, kLibrary, kKernels, kMemory };
 
@@ -35,19 +37,20 @@ struct Offer {
   int32_t version = 0;
   char pci_address[32] = {};
   Lacks lacks = Lacks::kNothing;
-  /// Why it lacks that.
+  /// The error message that explains `lacks`.
   char trouble[464] = {};
 };
 
 struct Choice {
   /// Why the tensors go through host memory, or empty if they do not.
   std::string obstacle;
-  /// Whether it holds for later operations too.
+  /// Whether the choice also applies to later operations. If not, the next collective chooses
+  /// again.
   bool lasting = true;
 };
 
-/// Gives every member the same answer. Throws Error if the vendor's library is demanded and cannot
-/// serve.
+/// Gives every member the same answer. Throws Error if a member prefers kVendor and NCCL or RCCL
+/// cannot be used.
 Choice choose_route(std::span<const Offer> offers, const runtime::Members& members,
                     const runtime::Roster& roster);
 

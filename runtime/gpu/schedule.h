@@ -7,7 +7,8 @@
 
 namespace hvdrun::gpu {
 
-/// Copies that do not depend on each other, gathered into as few kernels as there are conversions.
+/// Collects copies that do not depend on each other, and launches those with the same conversion
+/// together.
 class Copies {
  public:
   /// A null `to` is skipped; a null `from` reads as zeros, or as the conversion's `fill`.
@@ -21,8 +22,8 @@ class Copies {
   std::vector<std::pair<Conversion, std::vector<Segment>>> converted_;
 };
 
-/// Puts one batch into a stream, as packing, one group of library calls, and unpacking. A batch
-/// that packs more than fits into the fusion buffer repeats those three.
+/// Enqueues one batch in a stream in three phases: packing, one group of library calls, and
+/// unpacking. If the batch packs more than fits into the fusion buffer, the phases are repeated.
 class Schedule {
  public:
   static constexpr size_t kMostScratchBytes = FusionBuffer::kHalfBytes;
@@ -31,9 +32,9 @@ class Schedule {
   Schedule(Device& device, StreamHandle stream, Communicator* communicator)
       : device_(device), stream_(stream), communicator_(communicator) {}
 
-  /// Memory for the copies and calls that are added next. If it does not fit beside what was taken
-  /// before, the earlier work is launched first. The ranks must group their calls alike, so all
-  /// must ask for the same sizes.
+  /// Returns fusion buffer memory for the copies and calls that are added next. If too little is
+  /// left, the work added so far is launched first. All ranks must ask for the same sizes, so that
+  /// they group their calls in the same way.
   std::byte* scratch(size_t bytes);
 
   /// Launches what has been added since the last launch.

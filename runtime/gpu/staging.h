@@ -7,9 +7,9 @@
 
 namespace hvdrun::gpu {
 
-/// Runs a batch through pinned host memory: copies the inputs out, waits for that, lets `host` do
-/// the work, and puts the copies of the results into the stream. `throw_if_aborted` is called while
-/// it waits.
+/// Runs a batch through pinned host memory: copies the inputs to the host, waits for the copies,
+/// runs the batch on `host`, and enqueues the copies of the results in `stream`. Calls
+/// `throw_if_aborted` while it waits.
 void run_staged(const runtime::Work& work, Items items, Device& device, StreamHandle stream,
                 runtime::Executor& host, const std::function<void()>& throw_if_aborted);
 

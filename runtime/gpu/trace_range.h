@@ -6,12 +6,13 @@
 
 namespace hvdrun::gpu {
 
-/// Shows the calling thread's work under a name in the vendor's profiler, for as long as it lives:
-/// an NVTX range for HVDRUN_CUDA and a ROCTx range for HVDRUN_ROCM. It must end on that thread.
+/// A named range in the vendor's profiler that lasts as long as this object: an NVTX range for
+/// HVDRUN_CUDA and a ROCTx range for HVDRUN_ROCM. Destroy it on the thread that created it.
 class TraceRange {
  public:
-  /// False if the name would go nowhere. ROCTx cannot tell whether a profiler listens, so there it
-  /// is true whenever the process had loaded ROCTx at the first call.
+  /// Returns false if no profiler would record a range. ROCTx cannot report whether a profiler is
+  /// attached, so for HVDRUN_ROCM this is true whenever the process had loaded ROCTx at the first
+  /// call.
   static bool wanted(hvdrun_device kind);
 
   TraceRange(hvdrun_device kind, const std::string& name);

@@ -15,15 +15,15 @@
 
 namespace hvdrun::gpu {
 
-/// Watches the batches that the communicators have been given. On a fault, a missed deadline or
-/// abort(), it fails those batches and ends their kernels, which would otherwise run for ever.
+/// Monitors the batches in flight on each communicator. On an error, a timeout or abort(), it fails
+/// those batches and aborts their kernels, which would otherwise run for ever.
 ///
-/// Any call to the driver can block behind a stuck kernel. So one thread polls the device, and
-/// another, which never calls the driver, keeps the deadlines and aborts. Both start with the first
-/// communicator. Thread-safe.
+/// Any call to the driver can block behind a stuck kernel. So one thread polls the device, and a
+/// second thread, which never calls the driver, enforces the timeouts and performs the abort. Both
+/// threads start with the first communicator. Thread-safe.
 class Watchdog {
  public:
-  /// They run on the watchdog's threads, without its lock.
+  /// The hooks run on the watchdog's threads, without its lock held.
   struct Hooks {
     /// Ends the job.
     std::function<void(const std::exception&)> fail;
@@ -34,27 +34,32 @@ class Watchdog {
   Watchdog(Duration timeout, Hooks hooks) : timeout_(timeout), hooks_(std::move(hooks)) {}
   ~Watchdog() { close(); }
 
-  /// These two throw Error after an abort.
+  /// adopt() and watch() throw Error after an abort.
   void adopt(std::shared_ptr<Communicator> communicator, runtime::Members ranks);
-  /// Before the launch. The deadline runs from the end of the communicator's batch before it.
+  /// Call this before launching the batch. The batch's timeout starts when the communicator's
+  /// previous batch finishes, or now if none is in flight.
   void watch(const Communicator& communicator, std::shared_ptr<Completion> completion);
 
-  /// Calls `callback` once the batches that the communicator has now are finished, or never.
+  /// Calls `callback` once the batches now in flight on the communicator have finished. If they
+  /// never finish, it is never called.
   void when_finished(const Communicator& communicator, std::function<void()> callback);
-  /// The ranks of the batches in flight, and the number finished.
+  /// Returns the ranks that take part in the batches in flight, and the number of finished batches.
   [[nodiscard]] runtime::TransferState state();
 
-  /// Waits until nothing is in flight on that communicator, or on any, or for an abort.
+  /// Waits until no batch is in flight on `communicator`, or on any communicator if it is null. An
+  /// abort also ends the wait.
   void drain(const Communicator* communicator = nullptr);
   /// Frees a communicator that none of its ranks has work on.
   void release(Communicator& communicator);
-  /// Frees them all. After an abort it waits until no kernel can write to a tensor any more. False
-  /// at the deadline: call it again then.
+  /// Frees all communicators. After an abort, waits until no kernel can write to a tensor any more.
+  /// Returns false at the deadline, and must then be called again.
   [[nodiscard]] bool release_all(TimePoint deadline);
 
-  /// Does not block. Kernels in flight are ended only after note_all_told(), or after `patience`.
+  /// Starts an abort, without blocking. Aborted kernels can pass garbage to their peers, so kernels
+  /// in flight are aborted only after note_all_told(), or after `patience` has passed.
   void abort(const std::string& reason, Duration patience = {});
-  /// The other ranks are hearing now that the job has ended. It may come before abort().
+  /// Records that the other ranks have been sent the news that the job has ended. May be called
+  /// before abort().
   void note_all_told();
   void throw_if_aborted();
   /// Aborts, and waits for the threads.

@@ -11,7 +11,7 @@ namespace hvdrun::gpu {
 using StreamHandle = void*;
 using EventHandle = void*;
 
-/// Null for success, or else the reason, which is never freed.
+/// Null for success, or else an error message, which is never freed.
 using Failure = const char*;
 
 enum class Memory : uint8_t { kDevice, kPinnedHost };
@@ -40,8 +40,8 @@ inline size_t size_of(Scalar scalar) {
   return kSizes[static_cast<size_t>(scalar)];
 }
 
-/// Each value becomes value * factor / divisor. Integers are cut towards zero and wrap. The types
-/// are equal, or one of these pairs in either direction:
+/// Each value becomes value * factor / divisor. Integer results are truncated towards zero, and
+/// wrap on overflow. `from` and `to` are equal, or are one of these pairs in either direction:
 ///
 /// - A 16-bit integer and kInt32. The scaling is done in 16 bits.
 /// - For an average: kFloat16 and kFloat32, an integer of up to 32 bits and kInt64, or one of
@@ -52,20 +52,21 @@ struct Conversion {
   Scalar to;
   double factor = 1;
   int32_t divisor = 1;
-  /// The bits of the value of type `from` that a segment without a source holds.
+  /// A segment with a null source reads as this value, given as the bits of a value of type `from`.
   uint64_t fill = 0;
 };
 
 /// One vendor's runtime and our kernels. Thread-safe. Calls act on the thread's current device.
 class Driver {
  public:
-  /// Makes `device` current. `*previous` is what to select again afterwards, or -1 for nothing.
+  /// Makes `device` current. Sets `*previous` to the device to select again afterwards, or to -1 if
+  /// there is nothing to restore.
   virtual Failure select(int device, int* previous) = 0;
   virtual Failure pci_address(int device, char (&address)[32]) = 0;
   /// The index that select() takes for the device of a stream. It needs no current device.
   virtual Failure device_of(StreamHandle stream, int* device) = 0;
-  /// Makes copy() and convert() ready, so that their launches load nothing. All other calls work
-  /// even if this fails.
+  /// Loads the kernels of copy() and convert(), so that their launches need not load anything. All
+  /// other calls work even if this fails.
   virtual Failure load_kernels() = 0;
 
   virtual Failure create_stream(StreamHandle* stream) = 0;
@@ -77,10 +78,12 @@ class Driver {
   virtual Failure allocate(Memory memory, size_t bytes, void** address) = 0;
   /// Waits for all work on the device.
   virtual Failure free(Memory memory, void* address) = 0;
-  /// Between any two kinds of memory. Only with pinned or device memory is it asynchronous.
+  /// Copies between any two kinds of memory. The copy is asynchronous only with pinned or device
+  /// memory.
   virtual Failure transfer(void* to, const void* from, size_t bytes, StreamHandle stream) = 0;
 
-  /// Many segments per kernel launch. The counts are bytes for copy() and values for convert().
+  /// These process many segments per kernel launch. Segment::count is in bytes for copy(), and in
+  /// values for convert().
   virtual Failure copy(const Segment* segments, size_t count, StreamHandle stream) = 0;
   virtual Failure convert(const Segment* segments, size_t count, Conversion conversion,
                           StreamHandle stream) = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the kernels and the code that launches them agree on.
+// The definitions that the kernels share with the host code that launches them.
 
 #include <stdint.h>
 
@@ -9,9 +9,10 @@
 namespace hvdrun::gpu {
 
 constexpr unsigned kThreadsPerBlock = 256;
-/// A block does one tile of a segment. This is a tile's size in the wider of the two types.
+/// Each thread block processes one tile of a segment. This is a tile's size in bytes, measured in
+/// the wider of the conversion's two types.
 constexpr unsigned kTileBytes = kThreadsPerBlock * 8 * 16;
-/// As many as fit into the 4 KiB that a kernel's arguments may take.
+/// The number of segments that fit into the 4 KiB limit on a kernel's arguments.
 constexpr unsigned kSegmentsPerLaunch = 140;
 
 struct Scale {
@@ -21,7 +22,8 @@ struct Scale {
   /// factor / divisor, for floats.
   double ratio;
   float short_ratio;
-  /// divisor / factor. A rounded ratio could carry an average of the largest floats to infinity.
+  /// divisor / factor. Averages of floats divide by this, because multiplying by the rounded ratio
+  /// could overflow to infinity for the largest values.
   double inverse;
   float short_inverse;
 };
@@ -39,7 +41,7 @@ static_assert(sizeof(KernelArguments) <= 4096);
 }  // namespace hvdrun::gpu
 
 /// Every kernel but hvdrun_copy, as X(from, to, operation). The types are values of Scalar, and the
-/// operation is one of kernels.h. The kernel's name is hvdrun_<from>_<to>.
+/// operation is a struct from kernels.h. The kernel's name is hvdrun_<from>_<to>.
 #define HVDRUN_CONVERSIONS(X)                               \
   X(kBool, kBool, Convert<Boolean>)                         \
   X(kInt8, kInt8, Convert<int8_t>)                          \
@@ -68,6 +70,6 @@ static_assert(sizeof(KernelArguments) <= 4096);
   HVDRUN_AVERAGE(X, kUint64, kTwoInt64, uint64_t, TwoInt64) \
   HVDRUN_AVERAGE(X, kFloat16, kFloat32, Half, float)
 
-/// To the wider type in which an average is summed, and back.
+/// The conversions to and from the wider type in which an average is summed.
 #define HVDRUN_AVERAGE(X, own, wide, Own, Wide) \
   X(own, wide, Widen<Own, Wide>) X(wide, own, Narrow<Own, Wide>)

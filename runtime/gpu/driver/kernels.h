@@ -1,7 +1,7 @@
 #pragma once
 
-// The pack, scale and unpack kernel. Each segment is cut into tiles, and a block does one tile, so
-// a launch suits any mix of sizes. Threads share nothing.
+// The kernels that pack, scale and unpack tensors. Each segment is cut into tiles, and each thread
+// block processes one tile, so a launch suits any mix of sizes. Threads share nothing.
 //
 // NVRTC or hipRTC compiles this at run time, as C++17 without any library header. See
 // kernel_source.cc.in.
@@ -46,7 +46,7 @@ struct Narrow {
   }
 };
 
-/// The values that make one 16-byte access of the wider type.
+/// The number of values in one 16-byte access of the wider type.
 template <typename Operation>
 constexpr unsigned kLanes = 16 / (sizeof(typename Operation::From) > sizeof(typename Operation::To)
                                       ? sizeof(typename Operation::From)
@@ -60,7 +60,8 @@ struct alignas(sizeof(T) * kCount) Vector {
   T values[kCount];
 };
 
-/// Does the whole vectors in [begin, end) and returns where they end.
+/// Transforms the whole vectors in [begin, end), and returns the index of the first value left
+/// over. Does nothing if the segment is not aligned for such vectors.
 template <typename Operation, unsigned kCount>
 __device__ __forceinline__ uint64_t transform_vectors(const Segment& segment, uint64_t begin,
                                                       uint64_t end, const Scale& scale,
@@ -75,11 +76,11 @@ __device__ __forceinline__ uint64_t transform_vectors(const Segment& segment, ui
   if constexpr (sizeof(typename Operation::From) <= sizeof fill) {
     for (auto& value : filled.values) value = reinterpret<typename Operation::From>(fill);
   }
-  // Unrolling would only lengthen the compilation: `to` may be `from`, so no load can move ahead.
+  // Unrolling would only slow the compilation: `to` may equal `from`, so no load can be hoisted.
 #pragma unroll 1
   for (uint64_t index = begin / kCount + threadIdx.x; index < end / kCount;
        index += kThreadsPerBlock) {
-    // A choice between the two objects would put `filled` on the stack.
+    // Selecting between the two objects with ?: would put `filled` on the stack.
     In in = filled;
     if (from != nullptr) in = from[index];
     Out out;

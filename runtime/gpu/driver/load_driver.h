@@ -5,8 +5,8 @@
 
 namespace hvdrun::gpu {
 
-/// For HVDRUN_CUDA or HVDRUN_ROCM. Makes no context. Throws StatusError if the vendor's library is
-/// missing or does not start.
+/// Returns the driver for HVDRUN_CUDA or HVDRUN_ROCM, without creating a GPU context. Throws
+/// StatusError if the vendor's library is missing or fails to initialise.
 Driver& load_driver(hvdrun_device kind);
 
 }  // namespace hvdrun::gpu

@@ -1,7 +1,7 @@
 #pragma once
 
-// Arithmetic on single values. The 16-bit floats are converted with integer operations and not by
-// each vendor's header: the kernels are bound by memory anyway, and this same code runs in tests.
+// Arithmetic on single values. The 16-bit floats are converted with integer operations instead of
+// each vendor's header: the kernels are memory-bound anyway, and tests can run the same code.
 
 #include <stdint.h>
 
@@ -97,7 +97,7 @@ __device__ inline Boolean scaled(Boolean value, const Scale&) {
   return {static_cast<uint8_t>(value.byte != 0)};
 }
 
-// An input of an average, in the wider type that is summed.
+// widened() converts an input of an average to the wider type in which it is summed.
 
 __device__ inline float widened(Half value, const Scale& scale) {
   return to_float(value) * scale.short_ratio;
@@ -111,7 +111,7 @@ __device__ inline auto widened(Integer value, const Scale&) {
   }
 }
 
-// The average of such a sum, which fits the inputs' type.
+// average_of() turns a sum of widened() values into the average, which fits the inputs' type.
 
 __device__ inline Half average_of(float sum, const Scale& scale) {
   return to_half(sum * scale.short_ratio);

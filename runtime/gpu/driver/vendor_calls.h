@@ -1,12 +1,13 @@
 #pragma once
 
-// Our own declarations of the vendors' functions and constants. Each function returns a status, of
-// which 0 is success. tests/gpu/vendor_headers/ holds them against the real headers.
+// Our own declarations of the vendors' functions and constants. Each function returns a status,
+// where 0 is success. tests/gpu/vendor_headers/ checks them against the real headers.
 
 #include <cstddef>
 
-/// What CUDA's driver API and HIP do alike, as X(our name, CUDA's, HIP's, parameters). The names
-/// without "_ptsz" take a null stream for the legacy default stream, as the frameworks do.
+/// The functions that CUDA's driver API and HIP have in common, as X(our name, CUDA's, HIP's,
+/// parameters). These variants, without "_ptsz", treat a null stream as the legacy default stream,
+/// as the frameworks do.
 #define HVDRUN_DEVICE_CALLS(X)                                                                     \
   X(current_device, cuCtxGetDevice, hipGetDevice, int*)                                            \
   X(device_handle, cuDeviceGet, hipDeviceGet, int*, int)                                           \
@@ -28,7 +29,7 @@
   X(launch, cuLaunchKernel, hipModuleLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned,  \
     unsigned, unsigned, unsigned, void*, void**, void**)
 
-/// What NVRTC and hipRTC do alike, in the same form.
+/// The functions that NVRTC and hipRTC have in common, in the same form.
 #define HVDRUN_COMPILER_CALLS(X)                                                            \
   X(create, nvrtcCreateProgram, hiprtcCreateProgram, void**, const char*, const char*, int, \
     const char**, const char**)                                                             \
@@ -39,7 +40,7 @@
   X(binary_size, nvrtcGetCUBINSize, hiprtcGetCodeSize, void*, size_t*)                      \
   X(binary, nvrtcGetCUBIN, hiprtcGetCode, void*, char*)
 
-/// The rest, as X(name, parameters).
+/// The functions that only one vendor has, as X(name, parameters).
 #define HVDRUN_CUDA_CALLS(X)               \
   X(cuInit, unsigned)                      \
   X(cuGetErrorString, int, const char**)   \
@@ -60,7 +61,7 @@
   X(nvrtcGetPTXSize, void*, size_t*) \
   X(nvrtcGetPTX, void*, char*)
 
-/// hipGetStreamDeviceId returns no status, but the device or -1.
+/// hipGetStreamDeviceId returns the device or -1 instead of a status.
 #define HVDRUN_HIP_CALLS(X)      \
   X(hipGetLastError)             \
   X(hipRuntimeGetVersion, int*)  \
@@ -68,9 +69,9 @@
   X(hipGetStreamDeviceId, void*) \
   X(hipMemcpyAsync, void*, const void*, size_t, int, void*)
 
-// These make the members of a struct whose first member is `const SharedLibrary& library`. The
-// first form also needs a member `bool cuda`. The struct's initialisation throws Error if a
-// function is missing.
+// These macros declare function pointer members, in a struct whose first member is `const
+// SharedLibrary& library`. HVDRUN_BIND_EITHER also needs a member `bool cuda`. The struct's
+// initialisation throws Error if a function is missing.
 #define HVDRUN_BIND_EITHER(name, cuda_name, hip_name, ...) \
   int (*name)(__VA_ARGS__) = library.require<int(__VA_ARGS__)>(cuda ? #cuda_name : #hip_name);
 #define HVDRUN_BIND(name, ...) int (*name)(__VA_ARGS__) = library.require<int(__VA_ARGS__)>(#name);
@@ -89,7 +90,7 @@ constexpr int kCudaCapabilityMinor = 76;
 
 constexpr int kHipMemcpyDefault = 4;
 
-/// hipDeviceProp_t has a layout for each name of hipGetDeviceProperties.
+/// The layout of hipDeviceProp_t depends on which variant of hipGetDeviceProperties fills it in.
 struct HipPropertiesLayout {
   const char* function;
   size_t size;

@@ -13,7 +13,8 @@
 
 namespace hvdrun::gpu {
 
-/// Each is made at the first call that succeeds, and never destroyed. They throw Error.
+/// Each driver is created by the first call that succeeds, and is never destroyed. Both functions
+/// throw Error.
 Driver& cuda_driver();
 Driver& hip_driver();
 
@@ -40,12 +41,12 @@ class VendorDriver : public Driver {
     HVDRUN_DEVICE_CALLS(HVDRUN_BIND_EITHER)
   };
 
-  /// How to get the kernels for one device.
+  /// How to compile the kernels for one device.
   struct Recipe {
     /// For messages, such as "NVRTC" and "sm_90".
     std::string compiler;
     std::string architecture;
-    /// What to install if none of the files serves.
+    /// What the user should install if none of `files` works.
     std::string remedy;
     std::vector<std::string> files;
     /// Returns a module's image, or throws Error.
