@@ -21,13 +21,13 @@
 
 namespace hvdrun::agent {
 
-/// Does on one host what the launcher says, and ends the job there if the launcher is gone.
+/// Carries out the launcher's requests on one host, and ends the job there if the launcher is gone.
 class Agent {
  public:
-  /// The descriptors stay the caller's. For `keeper_fd`, see run_with_keeper().
+  /// The caller keeps ownership of the descriptors. For `keeper_fd`, see run_with_keeper().
   Agent(int read_fd, int write_fd, int keeper_fd, Scratch& scratch);
 
-  /// Returns once no descendant is left.
+  /// Returns once the agent has stopped and no descendant process is left.
   void run();
 
  private:
@@ -79,7 +79,7 @@ class Agent {
   /// The agent exits once its processes have ended, instead of waiting for another attempt.
   bool leaving_ = false;
 
-  /// These start afresh with each attempt.
+  /// The fields in this group are reset for each attempt.
   bool stopping_ = false;
   bool ordered_to_stop_ = false;
   bool got_sigterm_ = false;
@@ -91,7 +91,7 @@ class Agent {
   std::string directory_;
   std::optional<FolderSync> sync_;
   std::string sync_copy_;
-  bool has_spawned_ = false;  ///< In any attempt.
+  bool has_spawned_ = false;  ///< Not reset between attempts.
   std::optional<Probe> probe_;
   std::optional<ForkedCall> script_reading_;
   bool reported_host_ = false;
@@ -103,7 +103,7 @@ class Agent {
   RankInspector inspector_{loop_, hook_socket_folder(scratch_), sender()};
   DebugRelay debuggers_{loop_, scratch_, processes_, sender()};
   size_t descriptor_count_ = 0;
-  int spawned_ = 0;  ///< The processes that this attempt has started.
+  int spawned_ = 0;  ///< How many processes this attempt has started.
 };
 
 }  // namespace hvdrun::agent

@@ -7,14 +7,14 @@
 
 namespace hvdrun::debug {
 
-/// The prompt of a job that another process runs, for `hvdrun attach`. It gives the terminal back
-/// before a signal ends or suspends this process. Use it from the loop's thread.
+/// The debugger prompt for `hvdrun attach`, whose job runs in another process. Restores the
+/// terminal before a signal ends or suspends this process. Use it from the loop's thread.
 class AttachedPrompt {
  public:
   /// `console` shows the job's output.
   AttachedPrompt(EventLoop& loop, launcher::Console& console, int launcher_pid);
 
-  /// As in PromptClient.
+  /// See PromptClient::interrupt().
   bool interrupt() { return client_ && client_->interrupt(); }
 
  private:

@@ -10,9 +10,10 @@
 
 namespace hvdrun::debug {
 
-/// Gives the threads that have stopped at breakpoints their turns at a viewer's prompt, in the
-/// order of their arrival. With no viewer, it says how to attach one. It serves one attempt at a
-/// job. Use it from the loop's thread.
+/// Connects threads that have stopped at breakpoints to the current viewer's prompt, one at a time
+/// and in order of arrival. The connected thread is said to have the turn. If there is no viewer,
+/// the server tells the user how to attach. One server lasts for one attempt at a job. Use it from
+/// the loop's thread.
 class DebugServer {
  public:
   struct Job {
@@ -20,9 +21,9 @@ class DebugServer {
     std::function<std::string(int agent)> host_of;
     std::function<void(int agent, const protocol::ToDebugger&)> send;
     std::function<void(const std::string& message)> announce;
-    /// The first thread has stopped, or the last one runs again.
+    /// Called with true when the first thread stops, and with false when the last one resumes.
     std::function<void(bool paused)> pause;
-    /// Must lead to end().
+    /// Stops the job, which must result in a call to end().
     std::function<void(const std::string& report)> quit;
     std::function<std::string()> job_id;
   };
@@ -31,7 +32,7 @@ class DebugServer {
 
   void receive(int agent, const protocol::FromDebugger& message);
   void host_ended(int agent);
-  /// The job is being stopped. See Leave for `resume`.
+  /// Call when the job is being stopped. For `resume`, see Leave::resume.
   void end(bool resume);
 
   [[nodiscard]] bool paused() const { return paused_; }
@@ -43,13 +44,14 @@ class DebugServer {
     int agent = 0;
     uint32_t number = 0;
     int process = 0;
-    std::optional<Stopped> stop;  ///< Nothing while it takes a step.
-    /// What pdb printed before the first prompt of this stop. It is repeated at each new turn.
+    std::optional<Stopped> stop;  ///< Unset while the thread runs a step.
+    /// What pdb printed before the first prompt of this stop. Shown again whenever the session gets
+    /// the turn.
     std::string introduction;
     bool introduced = false;
-    std::string unseen;  ///< Later output, from while it had no turn.
+    std::string unseen;  ///< Later output, buffered while the session did not have the turn.
     std::optional<std::string> prompt;
-    bool mentioned = false;  ///< The user has been told that it has stopped.
+    bool mentioned = false;  ///< The user has been told that this thread has stopped.
   };
   using Position = std::list<Session>::iterator;
 
@@ -65,7 +67,7 @@ class DebugServer {
   void on_typed(const Typed& typed);
   void on_interrupt();
 
-  /// Brings the turn and the pause in line with the sessions and viewers that there are.
+  /// Updates `paused_`, and passes the turn on if due, after sessions or viewers have changed.
   void settle();
   void give_turn(Session& session, bool drop_typed_ahead);
   void show_prompt(const Session& session);
@@ -77,13 +79,13 @@ class DebugServer {
   [[nodiscard]] Session* next_waiting();
   [[nodiscard]] std::string name_of(const Session& session) const;
   [[nodiscard]] std::string headline(const Session& session) const;
-  /// "ranks 0, 2-7": the stopped ones but `session`. Empty if there are none.
+  /// Lists the stopped ranks other than `session`, as "ranks 0, 2-7". Empty if there are none.
   [[nodiscard]] std::string others_than(const Session& session) const;
 
   Job job_;
   Viewers viewers_;
   std::list<Session> sessions_;  ///< In the order of their turns.
-  Session* holder_ = nullptr;    ///< Has the turn. Only with a viewer.
+  Session* holder_ = nullptr;    ///< The session with the turn. Null without a viewer.
   uint64_t turn_ = 0;
   bool step_is_long_ = false;
   bool paused_ = false;

@@ -4,18 +4,19 @@
 
 #include "base/fd.h"
 
-/// How a viewer finds a launcher: an abstract Unix socket named for its user and process. It leaves
-/// no file, and both ends talk only to their own user. No call blocks.
+/// A viewer reaches a launcher through an abstract Unix socket, named after the launcher's user and
+/// process id. The socket leaves no file, and each end accepts only a peer of the same user. No
+/// call blocks.
 namespace hvdrun::debug {
 
-/// Either end gives the other up after this long without a heartbeat, as when it is suspended.
+/// Either end disconnects after this long without a heartbeat, as when its peer is suspended.
 inline constexpr std::chrono::seconds kViewerSilence(10);
 
-/// Empty if the name is taken.
+/// Returns an empty Fd if the socket's name is taken.
 Fd listen_for_viewers();
-/// Empty if nobody, or another user, was there.
+/// Returns an empty Fd if no connection is pending, or if the peer is another user.
 Fd accept_viewer(const Fd& listener);
-/// Empty unless that process is a launcher of this user, with ranks running.
+/// Returns an empty Fd unless `pid` is a launcher of this user, with ranks running.
 Fd connect_to_launcher(int pid);
 
 }  // namespace hvdrun::debug

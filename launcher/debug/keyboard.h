@@ -9,28 +9,29 @@
 
 namespace hvdrun::debug {
 
-/// The keys of the terminal that this process runs in. It is opened anew, so a pipe on stdin stays
-/// rank 0's, and nobody else's descriptor becomes non-blocking.
+/// Reads keys from this process's terminal. The terminal is opened separately, so a pipe on stdin
+/// still goes to rank 0, and no shared descriptor becomes non-blocking.
 class Keyboard {
  public:
-  /// Finds no terminal unless one of the three standard streams is one.
+  /// Opens the terminal only if stdin, stdout or stderr is a terminal.
   Keyboard();
   ~Keyboard() { release(); }
   Keyboard(const Keyboard&) = delete;
   Keyboard& operator=(const Keyboard&) = delete;
 
-  /// It can be written to as well. -1 if there is no terminal.
+  /// Open for reading and writing. -1 if there is no terminal.
   [[nodiscard]] int fd() const { return terminal_.get(); }
   /// False in the background, and after a hang-up.
   [[nodiscard]] bool in_foreground() const;
 
-  /// Keeps the keys from rank 0. If `raw`, they come one by one and without an echo. Call it again
-  /// now and then, since a shell resets the terminal while its job is suspended.
+  /// Stops forwarding the terminal's input to rank 0. If `raw`, also turns off line buffering and
+  /// echo. Call it periodically, since a shell resets the terminal while its job is suspended.
   void take(bool raw);
   /// Undoes take(), and returns what was typed and not yet read.
   std::string release();
 
-  /// What has been typed, without waiting. Ctrl-D is '\x04' in either mode.
+  /// Returns what has been typed, without blocking. Ctrl-D is '\x04' whether or not the mode is
+  /// raw.
   std::string read();
 
  private:

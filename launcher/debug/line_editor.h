@@ -9,8 +9,8 @@
 
 namespace hvdrun::debug {
 
-/// Turns keys into lines, with the arrow keys, a history and the usual Ctrl keys. No I/O, which is
-/// why it is not readline: the line shares the terminal with the ranks' output.
+/// Turns keys into lines, with the arrow keys, a history and the usual Ctrl keys. Unlike readline
+/// it does no I/O, because the line shares the terminal with the ranks' output.
 class LineEditor {
  public:
   /// Starts an empty line.
@@ -31,7 +31,7 @@ class LineEditor {
 
   launcher::InputLine line_;
   std::vector<std::string> history_;
-  size_t recalled_ = 0;  ///< The size of `history_` for the new line.
+  size_t recalled_ = 0;  ///< Index into `history_`, or its size while on the new line.
   std::string draft_;    ///< The new line, while an older one is shown.
 };
 

@@ -7,19 +7,20 @@
 #include "base/wire.h"
 #include "launcher/protocol/snapshot.h"
 
-/// What the launcher says to a rank's debugger, and to a *viewer*, which is a terminal that shows
-/// the prompt. The debugger's end is in launcher/agent/hook/python/_hvdrun_hook/debug/session.py.
+/// The messages that the launcher exchanges with a rank's debugger and with a *viewer*, which is a
+/// terminal that shows the prompt. The debugger's side is in
+/// launcher/agent/hook/python/_hvdrun_hook/debug/session.py.
 namespace hvdrun::debug {
 
 /// The thread has reached a breakpoint, or the end of a step.
 struct Stopped {
   protocol::Frame place;
   std::string thread;          ///< Empty for the main thread.
-  bool interruptible = false;  ///< SIGINT would end a command, and do nothing else.
+  bool interruptible = false;  ///< SIGINT would only interrupt the current debugger command.
   HVDRUN_WIRE_FIELDS(place, thread, interruptible)
 };
 
-/// Whole lines.
+/// Output to show, in whole lines.
 struct Text {
   std::string lines;
   HVDRUN_WIRE_FIELDS(lines)
@@ -31,14 +32,14 @@ struct Prompt {
   HVDRUN_WIRE_FIELDS(text)
 };
 
-/// The thread takes a step, and expects to stop again.
+/// The thread is running a step, and expects to stop again.
 struct Running {
   HVDRUN_WIRE_FIELDS()
 };
 
 /// The user wants another rank's prompt.
 struct Switch {
-  int rank = -1;  ///< -1 for the next that waits.
+  int rank = -1;  ///< -1 for the next waiting rank.
   HVDRUN_WIRE_FIELDS(rank)
 };
 
@@ -54,7 +55,7 @@ struct Line {
 
 /// The job is being stopped.
 struct Leave {
-  bool resume = false;  ///< The program may run on, to save its work. Otherwise it exits.
+  bool resume = false;  ///< True: the program continues, to save its work. False: it exits.
   HVDRUN_WIRE_FIELDS(resume)
 };
 
@@ -72,9 +73,9 @@ struct Interrupt {
   HVDRUN_WIRE_FIELDS()
 };
 
-/// A rank has the turn, so the keys are the debugger's until Release.
+/// A rank has the turn at the prompt, so the viewer sends its input to the debugger until Release.
 struct Take {
-  /// Lines are sent back with this number, so that none reaches a rank that it was not typed for.
+  /// Echoed in Typed, so that a line never reaches a rank that it was not typed for.
   uint64_t turn = 0;
   bool drop_typed_ahead = false;
   HVDRUN_WIRE_FIELDS(turn, drop_typed_ahead)

@@ -13,20 +13,20 @@
 
 namespace hvdrun::debug {
 
-/// Takes over this process's terminal while a rank has the turn at the debugger's prompt. It does
+/// Takes over this process's terminal while a rank has the turn at the debugger's prompt. Does
 /// nothing if there is no terminal. The process must ignore SIGPIPE. Use it from the loop's thread.
 class PromptClient {
  public:
   /// `console` shows the job's output. `connect` opens a connection to the DebugServer, and is
-  /// called again and again while there is none.
+  /// retried periodically while the client is not connected.
   PromptClient(EventLoop& loop, launcher::Console& console, std::function<Fd()> connect);
   ~PromptClient();
 
   [[nodiscard]] bool has_terminal() const { return keyboard_.fd() >= 0; }
-  /// Call it on SIGINT. Returns whether the debugger has used the key. It leaves a second Ctrl-C
-  /// in quick succession to the caller.
+  /// Call on SIGINT. Returns true if the debugger has handled the Ctrl-C. Returns false if no rank
+  /// has the turn, and for a second Ctrl-C in quick succession.
   bool interrupt();
-  /// Gives the terminal back, since the process is about to be suspended.
+  /// Restores the terminal. Call before the process is suspended.
   void suspend();
 
  private:

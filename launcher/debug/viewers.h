@@ -10,12 +10,12 @@
 
 namespace hvdrun::debug {
 
-/// The terminals that could show a prompt. The one that became available last is the current one,
-/// so that a user who attaches takes over from a terminal that they have left.
+/// The terminals that could show a debugger prompt. The viewer that became available last is the
+/// current one, so that `hvdrun attach` takes over from a terminal that the user has left.
 class Viewers {
  public:
   struct Callbacks {
-    /// Another viewer, or none, is current now. The former one has been sent Release.
+    /// The current viewer has changed, possibly to none. The previous viewer has been sent Release.
     std::function<void()> changed;
     std::function<void(const Typed&)> typed;
     std::function<void()> interrupted;
@@ -27,7 +27,7 @@ class Viewers {
   Fd connect();
 
   [[nodiscard]] bool any() const { return current_ != nullptr; }
-  /// To the current viewer, if there is one.
+  /// Sends to the current viewer, if there is one.
   void send(const ToViewer& message);
   void send_to_others(const Text& text);
 

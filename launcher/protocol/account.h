@@ -9,8 +9,8 @@ struct Account {
   std::string home;
 };
 
-/// From the password database, as for ssh. Containers often run under an id that has no entry;
-/// then $USER and $HOME stand in.
+/// Returns this user's account from the password database, as ssh does. Falls back on $USER and
+/// $HOME if the user id has no entry, as is common in containers.
 const Account& local_account();
 
 constexpr int kDefaultAgentPort = 7433;

@@ -6,13 +6,14 @@
 #include "base/wire.h"
 
 /// How a rank's debugger talks to the launcher. A *session* is one thread's connection to its
-/// agent, from a breakpoint until the thread runs on freely. The agent numbers the sessions, and
-/// passes their frames on unread. launcher/debug/messages.h says what the frames hold.
+/// agent, from a breakpoint until the thread continues without stepping. The agent numbers the
+/// sessions, and forwards their frames without decoding them. launcher/debug/messages.h defines the
+/// frames' contents.
 namespace hvdrun::protocol {
 
 struct FromDebugger {
   uint32_t session = 0;
-  int process = 0;    ///< The index of the rank's ProcessId; -1 if it has left its rank.
+  int process = 0;    ///< The index of the rank's ProcessId; -1 if the process is in no rank.
   std::string frame;  ///< Empty when the session has ended.
   HVDRUN_WIRE_FIELDS(session, process, frame)
 };
@@ -23,7 +24,7 @@ struct ToDebugger {
   HVDRUN_WIRE_FIELDS(session, frame)
 };
 
-/// Whether any rank of the job is being debugged. Meanwhile the ranks' stall limits pause.
+/// Whether any rank of the job is being debugged. While true, the ranks' stall timeouts are paused.
 struct Debugging {
   bool active = false;
   HVDRUN_WIRE_FIELDS(active)

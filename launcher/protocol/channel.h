@@ -10,35 +10,36 @@
 
 namespace hvdrun::protocol {
 
-/// Frames over a stream. An empty frame is a heartbeat.
-/// The process must ignore SIGPIPE. Use it from its loop's thread.
+/// Sends and receives frames over a byte stream. An empty frame is a heartbeat. The process must
+/// ignore SIGPIPE. Use it from the loop's thread.
 class Channel {
  public:
   enum class End { kClosed, kSilent, kGarbled };
 
-  /// Either may destroy the channel. wire::Malformed from `frame` ends it as kGarbled.
+  /// Either callback may destroy the channel. If `frame` throws wire::Malformed, the channel ends
+  /// with kGarbled.
   struct Callbacks {
     std::function<void(std::string_view)> frame;
     std::function<void(End)> ended;
   };
 
-  /// The descriptors may be the same, and stay the caller's.
+  /// The two descriptors may be the same. The caller keeps ownership of them.
   Channel(EventLoop& loop, int read_fd, int write_fd, Callbacks callbacks);
   ~Channel();
 
   /// Never blocks. Does nothing once the other end is gone.
   void send(std::string_view frame);
 
-  /// As send(), but the frame may wait for up to `delay`, to share one write with those that
-  /// follow. Over SSH, each write costs both ends a packet of its own.
+  /// Like send(), but may hold the frame for up to `delay` to batch it with later frames in one
+  /// write. Over SSH, each write costs both ends a separate packet.
   void send_within(std::string_view frame, Duration delay);
 
-  /// Exchanges heartbeats, and ends the channel when nothing arrives for `limit`; zero turns both
-  /// off. Time that this process spends stopped does not count.
+  /// Sends heartbeats, and ends the channel with kSilent when nothing arrives for `limit`. Zero
+  /// turns both off. Time that this process spends suspended does not count.
   void expect_heartbeats(Duration limit);
   static Duration heartbeat_interval(Duration limit);
 
-  /// Calls back when everything sent has left, or never can.
+  /// Calls back once all queued frames have been written, or writing has failed for good.
   void when_flushed(EventLoop::Callback callback);
 
  private:

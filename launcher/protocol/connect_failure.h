@@ -16,7 +16,7 @@ enum class Cause {
   kHostKeyChanged,
   kHostKeyUnknown,
   kAgentFailed,  ///< Logged in, but the agent did not start.
-  kNoStdin,      ///< A remote-exec program passed none. The next attempt does without.
+  kNoStdin,      ///< The remote-exec program forwards no stdin. The retry uses dial-back.
   kOther,
 };
 
@@ -27,7 +27,8 @@ struct Failure {
   std::string hint;     ///< One sentence on what to do next; may be empty.
 };
 
-/// The usual words for a cause, followed by `detail`, such as " on port 22".
+/// Builds the standard message and hint for `cause`. `detail`, such as " on port 22", is appended
+/// to the message.
 Failure make_failure(Cause cause, const std::string& detail = "");
 Failure make_timeout(Duration waited, const std::string& detail = "");
 

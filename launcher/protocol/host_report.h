@@ -22,7 +22,8 @@ struct HostReport {
   std::vector<device_probe::Interface> interfaces;
   /// The configuration file of NCCL or RCCL that sets NCCL_SOCKET_IFNAME; empty if none does.
   std::string nccl_interface_file;
-  /// Ports for the coordinators of torch.distributed and JAX; fewer than two in a tight range.
+  /// Ports for torch.distributed's store and JAX's coordinator. Fewer than two if the range has too
+  /// few free ports.
   std::vector<uint16_t> free_ports;
   PortCounts port_counts;  ///< Of --port-range, if it was given.
 
@@ -32,7 +33,8 @@ struct HostReport {
   /// If `directory_error` is set, the names in `directory` that do not start with a dot.
   std::vector<std::string> directory_entries;
   std::vector<std::string> limit_shortfalls;  ///< See limits.h.
-  /// The job's program as found there, or why it cannot be run and the status that stands for that.
+  /// The path of the job's program on the host. If the program cannot be run, the reason and the
+  /// exit status (126 or 127) are set.
   std::string program_path;
   std::string program_error;
   int program_status = 0;
@@ -40,7 +42,7 @@ struct HostReport {
   std::vector<std::string> scripts;
   /// The copy that --sync has made on the host; empty if the host runs in the folder itself.
   std::string sync_copy;
-  /// Of Python and the frameworks that it has, by name. Only a survey fills this.
+  /// The versions of Python and its frameworks, by name. Filled only with Setup::probe_libraries.
   std::map<std::string, std::string> versions;
 
   std::string mpirun;  ///< Empty if there is none.
@@ -52,7 +54,7 @@ struct HostReport {
   int leftovers = 0;
 
   std::string agent_path;
-  /// Private to the job, made on request (Spawn::needs_scratch) and removed at the end.
+  /// A folder private to the job, created on request (Spawn::needs_scratch) and removed at the end.
   std::string scratch_directory;
 
   HVDRUN_WIRE_FIELDS(identity, hostname, devices, cores, interfaces, nccl_interface_file,

@@ -20,11 +20,12 @@ struct Limits {
 Limits own_limits();
 
 /// Takes the launcher's umask and core file size, and raises each other limit to the launcher's as
-/// far as this host allows. None is lowered: a login node's caps are not meant for the workers.
+/// far as this host allows. Those other limits are never lowered, since a login node's caps are not
+/// meant for the ranks.
 void adopt_limits(const Limits& launcher);
 
-/// After adopt_limits(), a line for each limit that is still low enough to harm a job that would
-/// run under the launcher's. Locked memory matters only on a host with RDMA devices.
+/// Call after adopt_limits(). Returns a message for each limit that is still below the launcher's
+/// and low enough to harm a job. Locked memory matters only on a host with RDMA devices.
 std::vector<std::string> limit_shortfalls(const Limits& launcher, bool has_rdma);
 
 }  // namespace hvdrun::protocol

@@ -23,18 +23,20 @@ namespace hvdrun::protocol {
 
 /// The first message. The agent answers with a HostReport or a Fault.
 struct Setup {
-  std::string program;  ///< To be looked up; may be empty.
+  std::string program;  ///< The program for the agent to look up; may be empty.
   EnvironmentLayers environment;
-  /// Names that must lead to these paths on the host too. See launcher::environment_programs().
+  /// Program names, and the path that each must resolve to on the host as it does on the launcher.
+  /// See launcher::environment_programs().
   std::map<std::string, std::string> environment_programs;
-  std::optional<Limits> limits;  ///< Nothing for an agent that has inherited them.
+  std::optional<Limits> limits;  ///< Unset if the agent has inherited the launcher's limits.
   std::string directory;         ///< A leading ~ stands for the home folder on the host.
   std::optional<PortRange> ports;
-  double grace_seconds = 0;    ///< For when the agent stops the ranks by itself.
-  double silence_seconds = 0;  ///< 0: only the end of the stream means that the launcher is gone.
+  double grace_seconds = 0;  ///< Applies when the agent stops the ranks without a Stop.
+  /// The heartbeat timeout. With 0, only the end of the stream means that the launcher is gone.
+  double silence_seconds = 0;
   double probe_seconds = 0;
   bool probe_libraries = false;
-  /// If set, what was started from any other launcher container is ended first.
+  /// If not empty, the agent first ends the processes that other launcher containers started.
   std::string launcher_id;
   /// Workers and hosts come and go while the job runs.
   bool elastic = false;
@@ -42,17 +44,17 @@ struct Setup {
   bool batch_job = false;
   /// The command's scripts, for HostReport::scripts.
   std::vector<std::string> scripts;
-  /// SyncFrames follow, and the host is probed once it has the launcher's folder.
+  /// --sync is on: SyncFrames follow, and the host is probed once it has the launcher's folder.
   bool syncs = false;
   HVDRUN_WIRE_FIELDS(program, environment, environment_programs, limits, directory, ports,
                      grace_seconds, silence_seconds, probe_seconds, probe_libraries, launcher_id,
                      elastic, batch_job, scripts, syncs)
 };
 
-/// Asks the agent to greet whoever connects with `token`. It answers with Listening.
+/// Asks the agent to listen, and to send `token` to whoever connects. It answers with Listening.
 struct Listen {
   std::string token;
-  std::optional<PortRange> ports;  ///< Nothing for a port that the kernel chooses.
+  std::optional<PortRange> ports;  ///< If unset, the kernel chooses the port.
   HVDRUN_WIRE_FIELDS(token, ports)
 };
 
@@ -61,7 +63,8 @@ struct Listening {
   HVDRUN_WIRE_FIELDS(port)
 };
 
-/// Asks the agent to try another's address. It answers with Dialed, unless nothing answers it.
+/// Asks the agent to connect to another agent's address and expect `token`. It answers with Dialed,
+/// which echoes `host` and `candidate`. No answer comes while the connection hangs.
 struct Dial {
   int host = 0;
   int candidate = 0;
@@ -78,19 +81,19 @@ struct Dialed {
   HVDRUN_WIRE_FIELDS(host, candidate, error)
 };
 
-/// Starts a process. One that cannot be started says why on its stderr and exits.
+/// Starts a process. If the program cannot be run, the process says why on its stderr and exits.
 struct Spawn {
   ProcessId id;
   std::vector<std::string> command;
   device_probe::VariableChanges variables;
   Environment defaults;   ///< Used where neither the host nor the user set the name.
   std::vector<int> cpus;  ///< Empty for no binding.
-  std::vector<std::string> direct_addresses;  ///< The job's own, which no proxy may be asked for.
+  std::vector<std::string> direct_addresses;  ///< The job's addresses, which bypass any proxy.
   bool takes_input = false;
   bool needs_scratch = false;  ///< Creates HostReport::scratch_directory first.
-  uint32_t output_window = 0;  ///< How many bytes of output may be on their way. See Credit.
-  /// Keep a second process for this rank, which does the slow imports and then waits to be the
-  /// rank of the next attempt.
+  uint32_t output_window = 0;  ///< How many output bytes may be unacknowledged. See Credit.
+  /// Also start a standby: a second process that does this rank's slow imports and then waits to
+  /// become the rank in the next attempt.
   bool standby = false;
   HVDRUN_WIRE_FIELDS(id, command, variables, defaults, cpus, direct_addresses, takes_input,
                      needs_scratch, output_window, standby)
@@ -105,15 +108,17 @@ struct Output {
   HVDRUN_WIRE_FIELDS(id, stream, bytes)
 };
 
-/// So many bytes of a process's output have been written out, and as many more may be sent. A slow
-/// reader thus blocks the rank, never the stream that also carries signals and heartbeats.
+/// Acknowledges that the launcher has written out `bytes` of a process's output, so the agent may
+/// send that many more. A slow reader thus blocks the rank, never the stream that also carries
+/// signals and heartbeats.
 struct Credit {
   ProcessId id;
   uint32_t bytes = 0;
   HVDRUN_WIRE_FIELDS(id, bytes)
 };
 
-/// For the process that takes input; empty at the end. The next waits for InputTaken.
+/// Data for the stdin of the process that takes input. Empty `bytes` means end-of-file. The
+/// launcher waits for InputTaken before it sends the next Input.
 struct Input {
   std::string bytes;
   HVDRUN_WIRE_FIELDS(bytes)
@@ -123,13 +128,13 @@ struct InputTaken {
   HVDRUN_WIRE_FIELDS()
 };
 
-/// Follows all the output that the process itself wrote. For a rank that was told to stop, it is
-/// sent once all of its processes have ended.
+/// Sent after all the output that the process itself wrote. For a rank that was told to stop, it is
+/// sent once all of the rank's processes have ended.
 struct Exit {
   ProcessId id;
   int code = 0;
-  int signal = 0;        ///< Not 0 if a signal ended it.
-  bool stopped = false;  ///< The agent had told it to stop.
+  int signal = 0;        ///< The signal that ended the process, or 0.
+  bool stopped = false;  ///< The agent had told the process to stop.
   bool out_of_memory = false;
   std::string stderr_tail;
   /// The exception that a failed rank left in its TORCHELASTIC_ERROR_FILE, with the traceback.
@@ -139,32 +144,34 @@ struct Exit {
   HVDRUN_WIRE_FIELDS(id, code, signal, stopped, out_of_memory, stderr_tail, recorded_error)
 };
 
-/// For each rank's program, not its wrappers or children, which may not expect it.
+/// Signals each rank's program, but not its wrappers or children, which may not expect the signal.
 struct Signal {
   int number = 0;
   HVDRUN_WIRE_FIELDS(number)
 };
 
-/// Job control. While suspended, ranks are stopped and the launcher may be silent.
+/// Suspends or resumes the job, as for Ctrl-Z. While it is suspended, the ranks are stopped with
+/// SIGSTOP and the agent expects no heartbeats.
 struct Suspend {
   bool suspended = false;
   HVDRUN_WIRE_FIELDS(suspended)
 };
 
-/// Sends `signal` to the ranks, and kills what is left after the grace time. The agent answers
-/// with Finished and exits. A later Stop signals nobody again: it can only put the deadline off, or
-/// kill at once if its signal is SIGKILL.
+/// Sends `signal` to the ranks, and kills what is left after the grace time. The agent answers with
+/// Finished and exits. A later Stop does not signal the ranks again: it can only extend the
+/// deadline, or kill at once if its signal is SIGKILL.
 struct Stop {
   int signal = 0;
   double grace_seconds = 0;
-  /// Another attempt may follow, so the agent answers with Cleared and stays. A later Stop without
-  /// this ends it.
+  /// Another attempt may follow, so the agent answers with Cleared and keeps running. A later Stop
+  /// without `stay` makes the agent exit.
   bool stay = false;
   HVDRUN_WIRE_FIELDS(signal, grace_seconds, stay)
 };
 
-/// No rank is left on any host. Until then a stopping agent keeps its helpers, since the loss of
-/// one MPI daemon would end the ranks of other hosts within their grace time.
+/// Says that no rank is left on any host. Until this message a stopping agent keeps its helpers
+/// running, since the loss of one MPI daemon would end other hosts' ranks before their grace time
+/// is over.
 struct ReleaseHelpers {
   HVDRUN_WIRE_FIELDS()
 };
@@ -174,7 +181,8 @@ struct Finished {
   HVDRUN_WIRE_FIELDS(survivors)
 };
 
-/// Nothing of the last attempt runs on the host any more, and all of its messages have been sent.
+/// No process of the last attempt is left on the host, and all of that attempt's messages have been
+/// sent.
 struct Cleared {
   std::vector<int> survivors;        ///< As in Finished.
   std::vector<uint16_t> free_ports;  ///< They replace those of the HostReport.
@@ -193,7 +201,7 @@ struct HealthChecked {
   int code = 0;
   int signal = 0;  ///< Not 0 if a signal ended the command.
   bool timed_out = false;
-  std::string output;  ///< The end of its stdout and stderr.
+  std::string output;  ///< The tail of the command's stdout and stderr.
   HVDRUN_WIRE_FIELDS(code, signal, timed_out, output)
 };
 
@@ -201,7 +209,7 @@ struct HealthChecked {
 /// kInspectionTime whatever state they are in.
 struct Inspect {
   uint64_t question = 0;
-  /// Also every thread's stack and the latest collectives, which costs the ranks some time.
+  /// Also collect every thread's stack and the latest collectives, which costs the ranks some time.
   bool thorough = false;
   HVDRUN_WIRE_FIELDS(question, thorough)
 };
@@ -218,7 +226,8 @@ struct Fault {
   HVDRUN_WIRE_FIELDS(message)
 };
 
-/// A firewall keeps a process of the job from a port of another host, outside --port-range.
+/// A firewall blocks a process of the job from connecting to a port of another host that lies
+/// outside --port-range.
 struct Blocked {
   std::string process;
   std::string address;
@@ -234,14 +243,15 @@ struct Kill {
   HVDRUN_WIRE_FIELDS(id)
 };
 
-/// Bytes for the port at which a Horovod worker of this host listens.
+/// Asks the agent to send `bytes` to the port on which a Horovod worker of its host listens.
 struct Notice {
   uint16_t port = 0;
   std::string bytes;
   HVDRUN_WIRE_FIELDS(port, bytes)
 };
 
-/// The agent got SIGTERM, so its host is about to go. Its ranks run on until a Stop.
+/// The agent got SIGTERM, so its host is about to be taken away. Its ranks keep running until a
+/// Stop.
 struct Preempted {
   HVDRUN_WIRE_FIELDS()
 };
@@ -252,7 +262,8 @@ struct SyncFrame {
   HVDRUN_WIRE_FIELDS(bytes)
 };
 
-/// Asks what Setup::scripts hold by now, while no rank runs. The agent answers with ScriptsRead.
+/// Asks for fresh fingerprints of Setup::scripts, while no rank runs. The agent answers with
+/// ScriptsRead.
 struct ReadScripts {
   HVDRUN_WIRE_FIELDS()
 };

@@ -23,7 +23,7 @@ struct HostSlots {
   HVDRUN_WIRE_FIELDS(address, slots)
 };
 
-/// One host's place in the network.
+/// The address, interface and ports that MPI uses on one host.
 struct Network {
   std::string address;
   std::string interface;
@@ -34,11 +34,11 @@ struct Network {
 };
 
 struct Launch {
-  std::vector<HostSlots> hosts;           ///< mpirun runs on the first.
-  std::vector<std::string> binding_args;  ///< In place of ours, if any.
+  std::vector<HostSlots> hosts;           ///< mpirun runs on the first host.
+  std::vector<std::string> binding_args;  ///< If given, these replace hvdrun's default binding.
   std::vector<std::string> user_args;
   std::string remote_shell;  ///< The program that mpirun calls instead of ssh.
-  std::string machine_file;  ///< Holds host_list(), an entry on each line.
+  std::string machine_file;  ///< The path of a file with one host_list() entry per line.
   std::vector<std::string> program;
 };
 
@@ -48,18 +48,19 @@ std::string host_list(const std::vector<HostSlots>& hosts, std::string_view sepa
 /// The shell command to run for the words that mpirun gave to its remote shell.
 std::string daemon_command(std::vector<std::string> words, const Network& first_host);
 
-/// What follows `mpirun`.
+/// Returns mpirun's arguments, without the program name.
 std::vector<std::string> mpirun_arguments(Flavor flavor, const Launch& launch);
 
-/// Adds what mpirun and its daemons need on this host to `environment`, and removes what would
-/// send them to a scheduler or a hostfile.
+/// Adds to `environment` the variables that mpirun and its daemons need on this host, and removes
+/// those that would make them use a scheduler or a hostfile.
 void configure_daemon(Flavor flavor, const Network& network, protocol::Environment& environment);
 
-/// Adds what holds a rank's MPI library to the network, except where the user has chosen.
+/// Adds the variables that restrict a rank's MPI library to `network`. The user's own settings are
+/// kept.
 void configure_rank(Flavor flavor, const Network& network, protocol::Environment& environment);
 
-/// Open MPI and its child both set the child's process group, and it warns if the child was first.
-/// This removes those lines from its output.
+/// Removes Open MPI's setpgid warnings from `bytes`. Open MPI and its child both set the child's
+/// process group, and Open MPI warns if the child did so first.
 void drop_harmless_warning(std::string& bytes);
 
 /// The rank that mpirun gave to a process with this environment.

@@ -32,7 +32,7 @@ struct HostPlan {
                      hosts, binding_args, user_args)
 };
 
-/// Text without a zero byte, fit for a variable.
+/// Encodes the plan as text that is safe in an environment variable.
 std::string to_text(const HostPlan& plan);
 /// Throws Error unless `environment` has a plan.
 HostPlan plan_in(const protocol::Environment& environment);

@@ -16,8 +16,8 @@ struct PortRange {
 struct PortCounts {
   static constexpr int kMost = 1024;
 
-  int reusable = 0;  ///< For a listener that sets SO_REUSEADDR, as ours do.
-  int unused = 0;    ///< For one that does not, as MPI's, and so minds a port in TIME_WAIT.
+  int reusable = 0;  ///< Free for a listener that sets SO_REUSEADDR, as hvdrun's do.
+  int unused = 0;    ///< Free without SO_REUSEADDR, as MPI needs: excludes ports in TIME_WAIT.
   HVDRUN_WIRE_FIELDS(reusable, unused)
 };
 

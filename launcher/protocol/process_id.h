@@ -17,8 +17,8 @@ struct ProcessId {
   };
 
   Role role = Role::kRank;
-  /// A rank's number, or its worker number in an elastic job. For a helper it is the position of
-  /// its host, so helper 0 is mpirun.
+  /// A rank's number, or its worker number in an elastic job. For a helper it is the index of its
+  /// host, so helper 0 is mpirun.
   int index = 0;
 
   static constexpr ProcessId rank(int index) { return {Role::kRank, index}; }

@@ -11,7 +11,7 @@
 /// What an agent sees of a running rank, whatever its program.
 namespace hvdrun::protocol {
 
-/// An agent reports what it has after this long.
+/// After this long, an agent answers Inspect with whatever it has collected.
 inline constexpr auto kInspectionTime = std::chrono::milliseconds(1200);
 
 struct Frame {
@@ -35,7 +35,7 @@ struct ThreadStack {
 
 /// An entry of PyTorch's Flight Recorder.
 struct Collective {
-  int64_t sequence = 0;  ///< Among the collectives of its group, or among its sends and receives.
+  int64_t sequence = 0;  ///< Collectives are numbered apart from sends and receives, per group.
   bool point_to_point = false;
   std::string operation;  ///< Without the back end: "all_reduce".
   std::vector<std::vector<int64_t>> input_shapes;
@@ -50,12 +50,13 @@ struct Collective {
 struct GroupProgress {
   std::string name;        ///< The same on all members.
   std::vector<int> ranks;  ///< The members; empty for all ranks.
-  /// How many operations this rank has begun in the group, and how many have ended. Sends and
-  /// receives count too, so healthy members may differ. In a quick inspection `finished` may lag,
-  /// if the last operations ended out of order.
+  /// How many operations this rank has started and finished in the group. Sends and receives count
+  /// too, so the counts of healthy members may differ. In a quick inspection `finished` may lag, if
+  /// the last operations finished out of order.
   int64_t started = 0;
   int64_t finished = 0;
-  /// False without a Flight Recorder. Then `finished` is unknown, and repeats `started`.
+  /// False without a Flight Recorder. The finished count is then unknown, and `finished` equals
+  /// `started`.
   bool recorded = true;
   std::vector<Collective> latest;  ///< The oldest first. Only in a thorough inspection.
   HVDRUN_WIRE_FIELDS(name, ranks, started, finished, recorded, latest)
@@ -66,42 +67,43 @@ struct ChildSnapshot {
   int pid = 0;
   std::string command;
   char state = '?';
-  std::vector<Frame> frames;  ///< Of its main thread, if it is Python and they could be read.
+  std::vector<Frame> frames;  ///< The main thread's stack, if it is Python and readable.
   HVDRUN_WIRE_FIELDS(pid, command, state, frames)
 };
 
 struct RankSnapshot {
   int process = 0;  ///< The index of the rank's ProcessId.
 
-  /// These describe the rank's program, which may be below a wrapper such as a shell.
+  /// The fields in this group describe the rank's program, not a wrapper around it such as a shell.
   int pid = 0;
-  std::string command;       ///< Its name, without arguments.
+  std::string command;       ///< The process name, without arguments.
   char state = '?';          ///< As in ps: R, S, D, T or Z.
-  std::string wait_channel;  ///< Where it sleeps in the kernel, if that is known.
+  std::string wait_channel;  ///< The kernel function that the process sleeps in, if known.
   double main_thread_cpu_seconds = 0;
 
-  /// These are sums over all of the rank's processes.
+  /// The fields in this group are sums over all of the rank's processes.
   double cpu_seconds = 0;
   uint64_t resident_bytes = 0;
-  uint64_t io_bytes = 0;  ///< Read and written so far. What inspections cause is left out.
+  uint64_t io_bytes = 0;  ///< Bytes read and written so far, without those of inspections.
 
   double running_seconds = 0;
-  std::optional<double> seconds_since_output;  ///< Nothing if it has written none.
+  std::optional<double> seconds_since_output;  ///< Unset if the rank has written no output.
 
   bool is_python = false;
-  /// Python code could run when asked: the process is not stopped, and no thread keeps the GIL.
-  /// Nothing if there was no way to ask.
+  /// Whether Python code could run when the hook was queried: the process is not stopped, and no
+  /// thread monopolizes the GIL. Unset if there was no hook to query.
   std::optional<bool> responsive;
-  /// The main thread first. A quick inspection has that one alone, and only if it is responsive.
+  /// The main thread comes first. A quick inspection has only the main thread, and only if the
+  /// process is responsive.
   std::vector<ThreadStack> threads;
   std::string why_no_stack;  ///< For a Python program without `threads`, in a thorough inspection.
 
-  /// Empty before init_process_group, and if it is not responsive.
+  /// Empty before init_process_group, and if the process is not responsive.
   std::vector<GroupProgress> groups;
   std::vector<ChildSnapshot> children;  ///< Only in a thorough inspection.
 
   /// Only in a thorough inspection: the local addresses of the program's TCP connections, and the
-  /// remote addresses of those on which nothing that it sends is acknowledged.
+  /// addresses of peers that have stopped acknowledging what the program sends.
   std::vector<std::string> addresses;
   std::vector<std::string> silent_peers;
 

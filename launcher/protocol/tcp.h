@@ -10,7 +10,7 @@ namespace hvdrun::transport {
 using net::Endpoint;
 using net::Lookup;
 
-/// A net::Dial that explains its failure in the launcher's terms.
+/// A net::Dial that reports an error as a Failure instead of an errno value.
 class TcpDial {
  public:
   using Callback = std::function<void(Fd, std::optional<Failure>)>;

@@ -20,10 +20,10 @@ struct TlsIdentity {
 /// The SHA-256 of a certificate in hexadecimal. It is no secret.
 std::string fingerprint(std::string_view certificate);
 
-/// A key for TLS from a secret file that both ends can read. Throws InputError.
+/// Derives a TLS pre-shared key from a secret file that both ends can read. Throws InputError.
 std::string read_shared_key(const std::string& path);
 
-// For the users of Mbed TLS.
+// Helpers for code that calls Mbed TLS.
 int tls_random(void* unused, unsigned char* bytes, size_t size);
 std::string tls_error_text(int code);
 /// Throws Error if `result` is negative, and returns it otherwise.

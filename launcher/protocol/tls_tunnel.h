@@ -10,29 +10,30 @@
 
 namespace hvdrun::transport {
 
-/// TLS over a connected socket, relayed to a plain local one. Any callback may destroy it.
+/// Runs TLS over a connected socket, and relays the plaintext to a local socket. Any callback may
+/// destroy the tunnel.
 class TlsTunnel {
  public:
-  /// With an identity, both ends show a certificate, and the caller must check the peer's
-  /// fingerprint before open(). With a shared key, the handshake itself proves the peer.
+  /// With an identity, both ends present a certificate, and the caller must check the peer's
+  /// fingerprint before open(). With a shared key, the handshake itself authenticates the peer.
   struct Credentials {
     bool is_server = false;
     const TlsIdentity* identity = nullptr;
     std::string shared_key;
   };
-  /// `error` is empty if the handshake succeeded.
+  /// Called when the handshake ends. `error` is empty if it succeeded.
   using Shaken = std::function<void(const std::string& error)>;
 
   TlsTunnel(EventLoop& loop, Fd socket, const Credentials& credentials, Shaken shaken);
-  /// Sends what it can of what was written, without waiting.
+  /// Sends as much pending data as it can without blocking.
   ~TlsTunnel();
 
   [[nodiscard]] std::string peer_fingerprint() const;
   /// The handshake failed because the shared keys differ, and not because the connection broke.
   [[nodiscard]] bool keys_differ() const { return keys_differ_; }
 
-  /// Starts to relay, and returns the plain end, a blocking socket. `ended` is optional, and is
-  /// called once nothing more can be relayed.
+  /// Starts relaying, and returns the plaintext end, a blocking socket. `ended` is optional, and is
+  /// called once both directions have closed.
   Fd open(std::function<void()> ended = nullptr);
 
  private:

@@ -5,8 +5,8 @@
 
 namespace hvdrun::launcher {
 
-/// Throws InputError if the command names, by its absolute path, something that --sync sends. On a
-/// host with a copy that path leads to nothing, or to an old checkout.
+/// Throws InputError if the command uses an absolute path for something that --sync sends. On a
+/// host that runs in a copy, such a path is missing or points to an old checkout.
 void refuse_absolute_paths(const JobSpec& spec, const sync::Snapshot& snapshot);
 
 }  // namespace hvdrun::launcher

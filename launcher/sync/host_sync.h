@@ -9,7 +9,7 @@
 
 namespace hvdrun::launcher {
 
-/// The launcher's side of --sync for one agent, for as long as that is connected.
+/// The launcher's side of --sync for one agent, for as long as the agent is connected.
 class HostSync {
  public:
   using Send = std::function<void(const protocol::SyncFrame&)>;
@@ -20,9 +20,9 @@ class HostSync {
   HostSync(const HostSync&) = delete;
   HostSync& operator=(const HostSync&) = delete;
 
-  /// Throws wire::Malformed for a message that is out of turn.
+  /// Throws wire::Malformed for a message that arrives out of order.
   void receive(const protocol::SyncFrame& frame);
-  /// A process of the job is being started on the host, which by now goes by this name.
+  /// Call when a process of the job is started on the host. `host` is the host's current name.
   void note_spawn(const std::string& host);
 
  private:
@@ -49,7 +49,7 @@ class HostSync {
   sync::Placed placed_;
 
   std::deque<sync::Spool::Range> unsent_;
-  std::deque<uint64_t> untaken_;           ///< The size of each Block that is on its way.
+  std::deque<uint64_t> untaken_;           ///< The size of each unacknowledged Block.
   std::optional<uint64_t> bytes_to_come_;  ///< Set while a transfer runs.
 };
 

@@ -7,17 +7,17 @@
 
 namespace hvdrun::sync {
 
-/// What --sync leaves out of one folder: by the .gitignore files as git reads them, and by the
-/// .hvdrunignore files, which have the same format and overrule those. Paths are absolute. Methods
-/// that read files throw InputError.
+/// Decides what --sync leaves out of one folder. It follows the .gitignore files as git does, and
+/// the .hvdrunignore files, which have the same format and take precedence. Paths are absolute.
+/// Methods that read files throw InputError.
 class IgnoreRules {
  public:
-  /// With the rules of the folders above, up to the top of the git repository if there is one.
+  /// Includes the rules of the parent folders, up to the top of the git repository if there is one.
   static IgnoreRules for_root(const std::string& folder);
-  /// For a folder that lies directly in this one.
+  /// Returns the rules for `folder`, which must be a direct child of this folder.
   [[nodiscard]] IgnoreRules for_child(const std::string& folder) const;
 
-  /// For something that lies directly in this folder.
+  /// `path` must be a direct child of this folder.
   [[nodiscard]] bool ignores(const std::string& path, bool is_folder) const;
 
  private:

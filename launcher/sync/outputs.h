@@ -10,43 +10,44 @@
 
 namespace hvdrun::sync {
 
-/// Keeps track of what ranks wrote into their copies, and brings back the paths that the user
-/// named. Copies go by Placed::copy_id.
+/// Keeps track of what ranks wrote into their copies, and fetches the paths named by --sync-back.
+/// Each `id` is a Placed::copy_id.
 class Outputs {
  public:
-  /// `job` makes the name of the folder in which files wait unique.
+  /// `job` is a unique suffix for the staging folder, which holds fetched files until finish().
   Outputs(const std::string& folder, const std::string& job, std::vector<std::string> paths,
           Announce announce);
 
   /// An agent has started ranks in the copy. Either written() or lost() follows.
   void used(const Placed& copy, const std::string& host);
-  /// Of the agents that share a copy, only the last is asked for files.
+  /// Records an agent's report, and returns the paths to fetch from that agent. Of the agents that
+  /// share a copy, only the last to report is asked for files.
   Fetch written(const std::string& id, const Written& summary);
   void lost(const std::string& id);
 
   // For an agent that was asked for files.
-  /// False if no more can be taken.
+  /// Stores the piece. Returns false after an error, when the agent should stop sending.
   bool take(const std::string& id, const Piece& piece);
-  /// `error` is empty if all has come.
+  /// Ends the transfer. `error` is empty if everything has arrived.
   void returned(const std::string& id, const std::string& error);
 
   [[nodiscard]] bool awaits_hosts() const;
 
   struct Ending {
-    /// A host that was gone by the end is then only warned of.
+    /// If true, a host that was lost before it reported causes a warning instead of a failure.
     bool may_lose_hosts = false;
     bool some_ran_in_folder = false;
   };
-  /// Puts the files in place and tells the user where everything is. Returns why some that were
-  /// asked for have not come, or nothing.
+  /// Moves the fetched files into place and tells the user where everything is. Returns an error
+  /// message if requested files did not arrive, and otherwise an empty string.
   std::string finish(Ending ending);
 
  private:
   struct Copy {
     std::string path;
     std::vector<std::string> hosts;
-    int agents = 0;                  ///< Those that have yet to report.
-    std::optional<Written> written;  ///< Nothing until the last of them has.
+    int agents = 0;                  ///< How many agents have yet to report.
+    std::optional<Written> written;  ///< Unset until the last agent has reported.
     std::optional<ReturnedFiles> files;
     std::string error;
   };

@@ -11,20 +11,21 @@
 
 namespace hvdrun::sync {
 
-/// What --sync-back has brought from one copy. It waits in a folder of its own until the job ends.
+/// The files that --sync-back has fetched from one copy. They stay in a staging folder of their own
+/// until the job ends.
 class ReturnedFiles {
  public:
-  /// `folder` is created with the first file. Only what is at or below `asked` is taken.
+  /// `folder` is created with the first file. Only paths at or below one of `asked` are accepted.
   ReturnedFiles(std::string folder, std::vector<std::string> asked)
       : folder_(std::move(folder)), asked_(std::move(asked)) {}
 
   /// Throws Error.
   void add(const Piece::Part& part);
-  /// Removes a file of which only the start has come.
+  /// Removes the partly received file, if there is one.
   void drop_unfinished();
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
-  /// By path, with digests.
+  /// The completely received entries by path, with the files' digests.
   [[nodiscard]] const std::map<std::string, Entry>& entries() const { return entries_; }
 
  private:
@@ -39,9 +40,9 @@ class ReturnedFiles {
   std::optional<Digest> digest_;
 };
 
-/// Moves everything at or below `path` from `sources` to the same place in `folder`, and returns
-/// nothing. If a file would replace a different one there, or the sources disagree, it moves none,
-/// so that two runs are never mixed, and says why.
+/// Moves everything at or below `path` from `sources` to the same place in `folder`. Returns an
+/// empty string on success, and otherwise the reason. If a file would replace a different one, or
+/// the sources disagree, nothing is moved, so that the results of two runs are never mixed.
 std::string move_into_place(const std::string& path, const std::vector<ReturnedFiles*>& sources,
                             const std::string& folder);
 

@@ -8,8 +8,9 @@
 
 namespace hvdrun::launcher {
 
-/// Decides whether hosts have the scripts that the job's command names. The launcher's own files
-/// set the standard; where it lacks one, the hosts are compared with each other.
+/// Checks that all hosts have the same version of the scripts that the job's command names. The
+/// launcher's own files are the reference. If the launcher lacks a script, the hosts are compared
+/// with each other.
 class ScriptCheck {
  public:
   struct Host {
@@ -22,16 +23,18 @@ class ScriptCheck {
 
   [[nodiscard]] const std::vector<std::string>& scripts() const { return scripts_; }
 
-  /// Why the job cannot run on these hosts, and what to do; empty if it can. Unless ranks are
-  /// running, what the launcher has by now is as good as what it had at first.
+  /// Returns why the job cannot run on these hosts and what to do, or an empty string if it can
+  /// run. Unless ranks are running, the hosts may all have the launcher's current version of a
+  /// script instead of the expected version.
   [[nodiscard]] std::string refusal(const std::vector<Host>& hosts) const;
-  /// Hosts that come later must be like these, some of which have run the job. A script that has
-  /// changed on all of them, as in a shared folder, counts in its new form.
+  /// Makes `hosts`, some of which have run the job, the reference for hosts that come later. If a
+  /// script has changed on all of `hosts`, as in a shared folder, its new version is expected.
   void follow(const std::vector<Host>& hosts);
-  /// While it is set, only the version that follow() has seen will do.
+  /// While `running` is true, refusal() accepts only the expected version. See follow().
   void set_ranks_running(bool running) { ranks_running_ = running; }
 
-  /// For a host that cannot run the program: what to do if that is one of the launcher's scripts.
+  /// Returns advice for a host that cannot run the program because the program is a script that the
+  /// host lacks or has in another version. Empty otherwise.
   [[nodiscard]] std::string advice_for_program(const Host& host) const;
 
  private:
@@ -40,7 +43,7 @@ class ScriptCheck {
 
   const JobSpec& spec_;
   std::vector<std::string> scripts_;
-  std::vector<std::string> expected_;  ///< Fingerprints, each empty if there is no standard yet.
+  std::vector<std::string> expected_;  ///< Each script's fingerprint; empty if not yet known.
   bool ranks_running_ = false;
 };
 

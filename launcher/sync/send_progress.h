@@ -10,16 +10,16 @@ namespace hvdrun::sync {
 
 using Announce = std::function<void(const std::string&)>;
 
-/// Says how far transfers in one direction have got, once they take long.
+/// Announces the combined progress of transfers in one direction, once they have run for a while.
 class SendProgress {
  public:
-  /// `action` is such as "sent to", and is followed by the number of hosts.
+  /// `action` is a phrase such as "sent to", which the number of hosts follows in each message.
   SendProgress(std::string action, Announce announce, bool verbose)
       : action_(std::move(action)), announce_(std::move(announce)), verbose_(verbose) {}
 
   void begin(uint64_t bytes);
   void advance(uint64_t bytes);
-  /// One transfer is over, with so many of its bytes left undone.
+  /// Ends one transfer. `undone_bytes` is how many of its bytes were not transferred.
   void end(uint64_t undone_bytes);
 
  private:
@@ -27,7 +27,7 @@ class SendProgress {
   Announce announce_;
   bool verbose_;
 
-  // These count from the last time that no transfer was running.
+  // The totals below start again when a transfer begins while no other is running.
   int running_ = 0;
   int hosts_ = 0;
   uint64_t total_ = 0;

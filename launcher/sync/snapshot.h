@@ -10,30 +10,31 @@
 
 namespace hvdrun::sync {
 
-/// Starts the name of the file by which a host learns that it shares the folder.
+/// The name prefix of the marker file that the launcher creates in its folder. A host that sees the
+/// file shares the folder. See Offer::proof.
 inline constexpr std::string_view kMarkerPrefix = ".hvdrun-marker-";
 
-/// The version of a folder that a job runs, which later edits do not change.
+/// The contents of a folder as read at the start of a job. Later edits do not change the snapshot.
 class Snapshot {
  public:
   /// Throws InputError if the folder holds more than `limit` bytes to send, or cannot be read.
   Snapshot(std::string folder, uint64_t limit);
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
-  /// With parents first.
+  /// Parents come first.
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   [[nodiscard]] const std::string& version() const { return version_; }
   /// For Manifest::entries.
   const std::string& manifest();
 
   Spool& spool() { return *spool_; }
-  /// Where the spool has the content of the entry at `place`.
+  /// Where the spool holds the content of `entries()[place]`.
   [[nodiscard]] Spool::Range range_of(size_t place) const {
     return {offsets_[place], entries_[place].size};
   }
 
-  /// A file of code or settings, or one of `scripts`, that has been changed or removed in the
-  /// folder since. Empty if there is none.
+  /// Returns a code or configuration file, or one of `scripts`, that has been changed or removed in
+  /// the folder since the snapshot was taken. Empty if there is none.
   [[nodiscard]] std::string edited_code(const std::vector<std::string>& scripts) const;
 
  private:

@@ -11,8 +11,8 @@
 
 namespace hvdrun::sync {
 
-/// Holds the contents of a snapshot's files in a file without a name, out of the reach of later
-/// edits. Methods throw Error.
+/// Holds the contents of a snapshot's files in an anonymous file, where later edits cannot affect
+/// them. Methods throw Error.
 class Spool {
  public:
   struct Range {
@@ -26,8 +26,8 @@ class Spool {
   void append(std::string_view bytes);
   [[nodiscard]] uint64_t size() const { return size_; }
 
-  /// The ranges laid end to end, and compressed. Hosts mostly want the same, so recent results are
-  /// kept. The reference is valid until the next call.
+  /// Returns the ranges, concatenated and compressed. Recent results are cached, since most hosts
+  /// ask for the same ranges. The reference is valid until the next call.
   const std::string& compressed(const std::vector<Range>& ranges);
 
  private:
@@ -35,7 +35,7 @@ class Spool {
   std::string place_ = "memory";
   uint64_t size_ = 0;
 
-  std::map<std::string, std::string> cache_;  ///< By the bytes of the ranges.
+  std::map<std::string, std::string> cache_;  ///< Keyed by the raw bytes of the Range list.
   std::deque<std::string> cached_in_order_;
   size_t cached_bytes_ = 0;
 };

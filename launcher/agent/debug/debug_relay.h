@@ -9,14 +9,14 @@
 
 namespace hvdrun::agent {
 
-/// Carries frames between the launcher and the debuggers in this host's ranks. They connect to a
-/// socket in the hook's folder, which only the job's user can enter.
+/// Relays frames between the launcher and the debuggers in this host's ranks. The debuggers connect
+/// to a Unix socket in the hook's folder, which only the job's user can enter.
 class DebugRelay {
  public:
   DebugRelay(EventLoop& loop, const Scratch& scratch, ProcessTable& processes, Send send);
   ~DebugRelay();
 
-  /// Call it once the hook is installed. If it cannot listen, ranks get Python's own pdb.
+  /// Call after the hook is installed. If the socket cannot be opened, ranks get Python's own pdb.
   void listen();
 
   void handle(const protocol::ToDebugger& message);

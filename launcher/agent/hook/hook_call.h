@@ -15,15 +15,15 @@ namespace hvdrun::agent {
 
 /// The first part of a hook's answer.
 struct HookStacks {
-  bool has_framework = false;  ///< It has imported PyTorch, TensorFlow, JAX or hvdrun.
-  bool distributed = false;    ///< It has called init_process_group.
+  bool has_framework = false;  ///< The process has imported PyTorch, TensorFlow, JAX or hvdrun.
+  bool distributed = false;    ///< The process has called init_process_group.
   std::vector<protocol::ThreadStack> threads;
   HVDRUN_WIRE_FIELDS(has_framework, distributed, threads)
 };
 
-/// One question to the hook in one process. The agent connects and sends 'Q' for a quick answer or
-/// 'T' for a thorough one. The hook sends HookStacks and then a list of GroupProgress, each encoded
-/// and with its length in front. It needs the GIL to do so.
+/// One request to the hook in one process. The agent connects and sends 'Q' for a quick answer or
+/// 'T' for a thorough one. The hook replies with two encoded, length-prefixed parts: HookStacks,
+/// then a list of GroupProgress. The hook needs the GIL to reply.
 class HookCall {
  public:
   /// Returns null if no hook listens in that process. `changed` is called from the loop when a part

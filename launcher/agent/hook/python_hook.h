@@ -5,15 +5,16 @@
 #include "launcher/agent/processes/scratch.h"
 #include "launcher/protocol/environment.h"
 
-/// Python files that every Python process of a rank runs before its script, as `sitecustomize`.
+/// The start-up hook: Python files that every Python process of a rank runs before its script, as
+/// `sitecustomize`.
 namespace hvdrun::agent {
 
-/// Its folder in the scratch folder. sitecustomize.py knows it by this name.
+/// The hook's folder inside the scratch folder. sitecustomize.py relies on this name.
 inline constexpr char kHookFolderName[] = "hvdrun-python-hook";
 
-/// Writes the files unless they are there, and puts their folder first on the PYTHONPATH of
-/// `environment`. Returns false, and adds nothing, if HVDRUN_PYTHON_HOOK turns the hook off or
-/// the files cannot be written. Throws InputError for a bad value of that variable.
+/// Writes the hook's files unless they exist, and puts their folder first on the PYTHONPATH of
+/// `environment`. Returns false, and adds nothing, if HVDRUN_PYTHON_HOOK turns the hook off or the
+/// files cannot be written. Throws InputError for a bad value of that variable.
 bool add_python_hook(Scratch& scratch, protocol::Environment& environment);
 
 std::string hook_folder(const Scratch& scratch);

@@ -13,30 +13,32 @@
 
 namespace hvdrun::agent {
 
-/// What a hook publishes beside its socket, as the target of a link.
+/// How to make faulthandler dump a process's stacks. The hook publishes these values as the target
+/// of a symbolic link beside its socket.
 struct SignalOffer {
   int signal = 0;
   pid_t hook_thread = 0;
-  int descriptor = -1;       ///< Of the file that faulthandler writes to.
-  uint64_t main_thread = 0;  ///< Python's id of it.
+  int descriptor = -1;       ///< The descriptor that faulthandler writes to.
+  uint64_t main_thread = 0;  ///< Python's id of the main thread.
 };
 
 std::optional<SignalOffer> read_signal_offer(const std::string& socket_folder, pid_t pid);
 
-/// Gets the stacks of a hooked process in which a thread keeps the GIL, from Python's faulthandler.
+/// Uses Python's faulthandler to get the stacks of a hooked process in which a thread does not
+/// release the GIL.
 ///
 /// faulthandler walks the frames without a lock, which is only safe while no Python code runs. So
-/// the signal is sent only after the hook's thread has been seen asking for the GIL in vain.
+/// the signal is sent only after the hook's thread has repeatedly failed to get the GIL.
 class SignalDump {
  public:
-  /// Returns null unless the process's hook offers this. `ended` is called once from the loop, and
-  /// may destroy the object.
+  /// Returns null unless the process has a usable SignalOffer. `ended` is called once from the
+  /// loop, and may destroy this object.
   static std::unique_ptr<SignalDump> start(EventLoop& loop, const std::string& socket_folder,
                                            pid_t pid, EventLoop::Callback ended);
   explicit SignalDump(EventLoop& loop) : timer_(loop) {}
 
   [[nodiscard]] bool ended() const { return !ended_; }
-  /// The main thread first. Empty until it has ended, and if it failed.
+  /// The main thread comes first. Empty until ended(), and if the dump failed.
   [[nodiscard]] const std::vector<protocol::ThreadStack>& threads() const { return threads_; }
 
  private:
@@ -55,8 +57,9 @@ class SignalDump {
   std::vector<protocol::ThreadStack> threads_;
 };
 
-/// The threads in faulthandler's output, but for the one that wrote it. `main_thread` is Python's
-/// id of the thread to put first; without that thread the result is empty.
+/// Returns the threads in faulthandler's output, except the thread that wrote the dump.
+/// `main_thread` is Python's id of the thread to put first. The result is empty if the dump lacks
+/// that thread.
 std::vector<protocol::ThreadStack> parse_faulthandler_dump(std::string_view text,
                                                            uint64_t main_thread);
 

@@ -8,8 +8,8 @@
 
 namespace hvdrun::agent {
 
-/// What /proc says of one process. It comes from files that can be read even while the process is
-/// stuck in a driver, which rules out its command line and its memory map.
+/// One process's statistics from /proc. Only files that stay readable while the process is stuck in
+/// a driver are used, which rules out its command line and its memory map.
 struct ProcessFigures {
   pid_t pid = 0;
   pid_t parent = 0;
@@ -18,8 +18,8 @@ struct ProcessFigures {
   std::string wait_channel;
   bool is_python = false;
   bool is_shell = false;
-  bool is_fork = false;    ///< It has not called exec, so it runs its parent's program.
-  double cpu_seconds = 0;  ///< With the children that it has waited for, as is `io_bytes`.
+  bool is_fork = false;    ///< The process has not called exec, so it runs its parent's program.
+  double cpu_seconds = 0;  ///< Includes reaped children, as does `io_bytes`.
   double main_thread_cpu_seconds = 0;
   uint64_t resident_bytes = 0;
   uint64_t io_bytes = 0;
@@ -27,8 +27,8 @@ struct ProcessFigures {
   [[nodiscard]] bool is_stopped() const { return state == 'T'; }
 };
 
-/// Nothing if the process is gone. The CPU time and I/O of `hook_thread` are left out, so that
-/// inspections do not make a stuck rank look busy.
+/// Returns nullopt if the process is gone. The CPU time and I/O of `hook_thread` are left out, so
+/// that inspections do not make a stuck rank look busy.
 std::optional<ProcessFigures> read_process_figures(pid_t pid, std::optional<pid_t> hook_thread);
 
 }  // namespace hvdrun::agent

@@ -6,21 +6,22 @@
 
 namespace hvdrun::agent {
 
-/// What the hook of a process has said of it, in this inspection or an earlier one.
+/// Evidence that a process is the rank's program, as reported by its hook in this inspection or an
+/// earlier one. Later values are stronger. See HookStacks.
 enum class Evidence { kNone, kHasFramework, kDistributed };
 
 struct RankProcess {
   ProcessFigures figures;
   Evidence evidence = Evidence::kNone;
-  /// Its main thread is in Python's subprocess module.
+  /// The process's main thread is inside Python's subprocess module.
   bool in_subprocess_call = false;
 };
 
-/// The position of the rank's program, as opposed to the wrappers above it and the helpers below.
-/// `processes` is not empty, and has parents first.
+/// Returns the index of the rank's main program, as opposed to the wrappers that started it and the
+/// children that it started. `processes` must not be empty, and must list parents first.
 size_t choose_program(const std::vector<RankProcess>& processes);
 
-/// The positions of the processes that descend from the one at `ancestor`.
+/// Returns the indices of the descendants of `processes[ancestor]`.
 std::vector<size_t> descendants_in(const std::vector<RankProcess>& processes, size_t ancestor);
 
 }  // namespace hvdrun::agent

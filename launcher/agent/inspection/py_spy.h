@@ -12,8 +12,9 @@
 
 namespace hvdrun::agent {
 
-/// One run of py-spy, which reads the stacks of a Python process from its memory, without its help
-/// and without pausing it. py-spy is a child of the agent, which ProcessTable reaps.
+/// One run of py-spy, which reads a Python process's stacks from its memory without the process's
+/// cooperation and without pausing it. py-spy runs as a child of the agent, and ProcessTable reaps
+/// it.
 class PySpy {
  public:
   /// `ended` is called once from the loop, and may destroy this object. Throws Error.
@@ -24,11 +25,11 @@ class PySpy {
   PySpy& operator=(const PySpy&) = delete;
 
   [[nodiscard]] bool ended() const { return !output_.watcher && !errors_.watcher; }
-  /// The main thread first. Empty until it has ended, and if it failed.
+  /// The main thread comes first. Empty until ended(), and if py-spy failed.
   [[nodiscard]] const std::vector<protocol::ThreadStack>& threads() const { return threads_; }
-  /// For a run that has failed.
+  /// Explains to the user why py-spy failed. Call it only after a failed run.
   [[nodiscard]] std::string why_no_stack() const;
-  /// It has failed, for a reason that may pass.
+  /// Whether py-spy has failed for a reason that may be temporary.
   [[nodiscard]] bool worth_retrying() const;
 
  private:

@@ -10,12 +10,12 @@
 
 namespace hvdrun::agent {
 
-/// The threads in the output of `py-spy dump --json`, with the main thread first and without the
-/// hook's. Empty if the output is anything else.
+/// Parses the output of `py-spy dump --json`. The main thread comes first, and the hook's thread is
+/// left out. Returns an empty list if the output cannot be parsed.
 std::vector<protocol::ThreadStack> parse_py_spy_dump(std::string_view output, pid_t pid);
 
-/// Why py-spy gave no stack and what to do about it, from its stderr. `ptrace_scope` is the value
-/// of that setting, or empty if the kernel lacks it.
+/// Explains, from py-spy's stderr, why it gave no stack and what to do. `ptrace_scope` is the value
+/// of kernel.yama.ptrace_scope, or empty if the kernel lacks that setting.
 std::string explain_py_spy_failure(std::string_view errors, std::string_view ptrace_scope);
 
 /// What the agent's child writes to stderr if it finds no py-spy to run.

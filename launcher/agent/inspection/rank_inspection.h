@@ -10,8 +10,8 @@
 
 namespace hvdrun::agent {
 
-/// Gathers one snapshot of one rank: it asks the hooks of the rank's processes, and in a thorough
-/// inspection reads those that do not answer from outside.
+/// Gathers one snapshot of one rank by querying the hooks of the rank's processes. A thorough
+/// inspection falls back on py-spy and faulthandler for processes whose hooks do not answer.
 class RankInspection {
  public:
   struct Options {
@@ -19,16 +19,16 @@ class RankInspection {
     bool thorough = false;
   };
 
-  /// `processes` is not empty, and has parents first. `changed` is called from the loop whenever
-  /// complete() may have changed, and may destroy this object.
+  /// `processes` must not be empty, and must list parents first. `changed` is called from the loop
+  /// whenever complete() may have changed, and may destroy this object.
   RankInspection(EventLoop& loop, std::vector<RankProcess> processes, Options options,
                  EventLoop::Callback changed);
 
   /// Waiting longer would add nothing.
   [[nodiscard]] bool complete() const;
-  /// What is known so far, but for the fields that only the process table knows.
+  /// Returns what is known so far. The caller fills in the fields that come from the ProcessTable.
   [[nodiscard]] protocol::RankSnapshot snapshot() const;
-  /// With what their hooks have said so far.
+  /// The rank's processes, updated with their hooks' answers so far.
   [[nodiscard]] const std::vector<RankProcess>& processes() const { return processes_; }
 
  private:

@@ -14,7 +14,7 @@
 namespace hvdrun::agent {
 
 /// Answers protocol::Inspect for all ranks of the host at once, and never blocks the loop. Any
-/// number of questions may be open.
+/// number of requests may be in progress.
 class RankInspector {
  public:
   RankInspector(EventLoop& loop, std::string socket_folder, Send send);
@@ -33,9 +33,10 @@ class RankInspector {
   std::string socket_folder_;
   Send send_;
   std::map<uint64_t, std::unique_ptr<Question>> questions_;
-  /// The host's other processes. A large host has thousands, too many to read every second.
+  /// Processes known not to descend from the agent. Quick inspections skip them, since a large host
+  /// has too many to read every second.
   std::set<pid_t> strangers_;
-  /// What hooks have said, for when they no longer answer.
+  /// Each hook's latest answer, kept for when the hook stops answering.
   std::map<pid_t, Evidence> evidence_;
 };
 

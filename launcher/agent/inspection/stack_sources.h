@@ -11,20 +11,23 @@
 
 namespace hvdrun::agent {
 
-/// The three ways to the stacks of one Python process: its hook, then py-spy, then a signal to its
-/// faulthandler.
+/// Gets the stacks of one Python process from three sources, in order of preference: its hook,
+/// py-spy, and a signal to its faulthandler.
 class StackSources {
  public:
-  /// `changed` is called from the loop whenever a source has news, and may destroy this object.
+  /// `changed` is called from the loop whenever a source delivers data or ends, and may destroy
+  /// this object.
   StackSources(EventLoop& loop, std::string socket_folder, const ProcessFigures& process,
                EventLoop::Callback changed);
 
   /// Returns false if the process has no hook.
   bool ask_hook(bool thorough);
-  /// Starts the next of the other ways, unless one is under way or has succeeded.
+  /// Starts the next fallback (py-spy, then faulthandler), unless a fallback is running or a source
+  /// has delivered stacks.
   void read_without_hook();
 
-  /// Calls the other ways off. A signal is only safe while the hook cannot run.
+  /// Cancels the fallbacks. Call it when the hook answers: signalling faulthandler is only safe
+  /// while no Python code runs.
   void keep_to_hook();
 
   /// Null if the hook was not asked, or there is none.
@@ -33,7 +36,7 @@ class StackSources {
   [[nodiscard]] bool awaits_hook() const { return hook_ && !hook_->ended() && !stopped_; }
   [[nodiscard]] bool awaits_other_source() const;
 
-  /// The main thread first. Empty if no source has given any.
+  /// The main thread comes first. Empty if no source has delivered stacks.
   [[nodiscard]] std::vector<protocol::ThreadStack> threads() const;
   [[nodiscard]] std::string why_no_stack() const { return why_no_stack_; }
 

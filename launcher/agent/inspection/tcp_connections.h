@@ -10,8 +10,8 @@ namespace hvdrun::agent {
 /// The ends of one process's TCP connections, as addresses without ports.
 struct TcpConnections {
   std::set<std::string> local_addresses;
-  /// Peers that have let several retransmissions or probes in a row go unanswered. A peer whose
-  /// process merely does not read is not among them, since its kernel still answers.
+  /// Peers that have not acknowledged several retransmissions or probes in a row. A peer whose
+  /// process merely does not read is not listed, since its kernel still acknowledges.
   std::set<std::string> silent_peers;
 };
 

@@ -8,7 +8,8 @@
 #include "launcher/protocol/mpi_flavor.h"
 
 /// The agent's subcommands for --mpi. Ranks are the agent's children as in any job, so output,
-/// signals and failures need nothing special. mpirun starts a stand-in for each, its slot:
+/// signals and failures need nothing special. For each rank, mpirun starts only a stand-in process,
+/// mpi-slot:
 ///
 ///     agent ─┬─ mpi-host: mpirun ─┬─ mpi-rsh ··· rendezvous ··· another host's mpi-host: daemon
 ///            │                    └─ mpi-slot
@@ -16,8 +17,8 @@
 ///            └──────────────────────── mpi-rank: the program
 namespace hvdrun::mpi {
 
-/// Runs the subcommand that argv[1], or the name of a link in argv[0], stands for. Nothing if
-/// there is none.
+/// Runs the subcommand named by argv[1], or by the symbolic link in argv[0], and returns its exit
+/// status. Returns nullopt if neither names a subcommand.
 std::optional<int> run_command(int argc, char** argv);
 
 int run_host();
@@ -25,7 +26,8 @@ int run_remote_shell(const std::vector<std::string>& arguments);
 int run_slot();
 int run_rank(const std::vector<std::string>& command);
 
-/// How a host's daemon was started, so that a slot can tell what MPI has added since.
+/// The environment and CPU affinity with which a host's MPI daemon was started. mpi-slot compares
+/// its own with these to find what MPI has added.
 struct Baseline {
   Flavor flavor = Flavor::kOpenMpi;
   std::vector<uint64_t> variables;  ///< Hashes, since values may be secret.

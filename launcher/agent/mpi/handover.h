@@ -10,21 +10,23 @@
 
 namespace hvdrun::mpi {
 
-/// What mpirun gave to a slot, for the rank that takes its place.
+/// What mpirun gave to a rank's stand-in (mpi-slot), which passes it on to the real rank.
 struct Handover {
   Flavor flavor = Flavor::kOpenMpi;
   protocol::Environment variables;
-  std::vector<int> cpus;  ///< Empty unless mpirun bound the slot.
+  std::vector<int> cpus;  ///< Empty unless mpirun bound the stand-in to CPUs.
   /// The variables that hold a descriptor's number, such as PMI_FD.
   std::vector<std::string> descriptor_names;
   HVDRUN_WIRE_FIELDS(flavor, variables, cpus, descriptor_names)
 };
 
-/// Waits up to `seconds` for a slot. The descriptors that come with it are open across exec, and
-/// their variables hold the new numbers. So is the rank's lifeline. Throws Error.
+/// Called by the rank. Attaches its lifeline, and waits up to `seconds` for the stand-in. The
+/// lifeline and the received descriptors stay open across exec, and the variables in
+/// `descriptor_names` hold the descriptors' new numbers. Throws Error.
 Handover receive_handover(const std::string& folder, int rank, int seconds);
 
-/// Waits up to `seconds` for the rank to listen, and then for it to end. Throws Error.
+/// Called by the stand-in. Waits up to `seconds` for the rank to listen, sends `handover`, and then
+/// waits without a limit for the rank to exit. Throws Error.
 void hand_over_and_wait(const std::string& folder, int rank, const Handover& handover, int seconds);
 
 }  // namespace hvdrun::mpi

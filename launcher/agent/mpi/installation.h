@@ -4,19 +4,20 @@
 
 #include "launcher/protocol/environment.h"
 
-/// What is installed on this host, told from files alone. `program` is the path of the job's
-/// program, and `environment` is the job's.
+/// Finds what is installed on this host by reading files, without running anything. `program` is
+/// the path of the job's program, and `environment` is the job's environment.
 namespace hvdrun::mpi {
 
-/// The program if it is a Python, else its #! interpreter, else what a shell script would call.
-/// Empty if there is none.
+/// Returns `program` if it is a Python interpreter, else the Python on its #! line, else `python`
+/// or `python3` from the PATH. Empty if there is none.
 std::string find_python(const std::string& program, const protocol::Environment& environment);
 
-/// HVDRUN_MPIRUN if set; else the one beside a program from an environment that is not on the
-/// PATH; else the PATH's. Empty if there is none.
+/// Returns HVDRUN_MPIRUN if set; else the mpirun beside `program`, if that folder is not on the
+/// PATH; else mpirun or mpiexec from the PATH. Empty if there is none.
 std::string find_mpirun(const std::string& program, const protocol::Environment& environment);
 
-/// The MPI library installed with `mpirun`; empty if that is left to the system's loader.
+/// Returns the path of the MPI library installed with `mpirun`, or an empty string if the system's
+/// loader should find the library.
 std::string find_library(const std::string& mpirun);
 
 /// Whether the job's Python would import a Horovod that was built without Gloo.

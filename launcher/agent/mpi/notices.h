@@ -9,7 +9,8 @@
 
 namespace hvdrun::mpi {
 
-/// What the helpers of an MPI job tell each other about a host, through the job's rendezvous.
+/// Passes messages between the helper processes of an MPI job through the job's rendezvous store.
+/// Each message is keyed by a topic and a host.
 class Notices {
  public:
   explicit Notices(const protocol::Environment& environment)
@@ -22,7 +23,8 @@ class Notices {
 
   /// Has no deadline: a helper is killed when the job ends.
   std::string await(const std::string& topic, const std::string& host) const {
-    // No rank's exit may end the wait: Hydra starts some before it has reached all hosts.
+    // Wait as the launcher, so that a rank's exit does not abort the wait: Hydra starts some ranks
+    // before it has reached all hosts.
     return store_.wait(kScope + topic, host, nullptr, rendezvous::kLauncher);
   }
 

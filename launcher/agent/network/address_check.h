@@ -8,14 +8,16 @@
 
 namespace hvdrun::agent {
 
-/// This host's part in trying addresses: it greets callers with its token, and calls other hosts
-/// to see whether theirs comes back. It reads nothing from callers and sends nothing when calling,
-/// so reaching the wrong machine does no harm.
+/// This host's part in finding out which addresses are reachable. It sends its token to whoever
+/// connects, and connects to other hosts to check that they send the expected token. It reads
+/// nothing on incoming connections and sends nothing on outgoing ones, so reaching the wrong
+/// machine does no harm.
 class AddressCheck {
  public:
   AddressCheck(EventLoop& loop, std::optional<protocol::PortRange> ports, std::string token,
                Send send);
-  /// For a host with no port to spare. It only calls, and reports that it listens on port 0.
+  /// For a host with no port to spare: makes outgoing connections only, and reports port 0 in
+  /// protocol::Listening.
   AddressCheck(EventLoop& loop, Send send);
 
   void dial(const protocol::Dial& request);

@@ -8,11 +8,11 @@
 
 namespace hvdrun::agent {
 
-/// A short exchange over TCP: it connects, sends `request` and reads until the other side closes
-/// or the caller has heard enough. Destroying it hangs up.
+/// A short exchange over TCP: connects, sends `request`, and reads until the peer closes or
+/// `wants_more` returns false. Destroying the Call closes the connection.
 class Call {
  public:
-  /// Gets all that has been read so far.
+  /// Is given everything read so far, and returns whether to keep reading.
   using WantsMore = std::function<bool(const std::string& answer)>;
   /// Called once from the loop, with what was read and an errno value or 0. It may destroy the
   /// call.

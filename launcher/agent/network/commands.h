@@ -4,14 +4,14 @@
 
 namespace hvdrun::transport {
 
-/// The agent's ways to reach a launcher other than its stdin and stdout. Nothing if argv[1] is
-/// neither of these:
+/// Runs a subcommand that connects the agent to a launcher over TCP instead of stdin and stdout,
+/// and returns its exit status. Returns nullopt if argv[1] is neither of these:
 ///
 ///     dial-back MARK PORT FINGERPRINT ADDRESS...
 ///         Prints MARK, "key " and its own fingerprint, and connects to the launcher at one of
 ///         its numeric addresses.
 ///     listen [--port PORT] [--key FILE]
-///         For a container's command. Serves launchers that hold the same key, until SIGTERM.
+///         Meant as a container's command. Serves launchers that hold the same key, until SIGTERM.
 std::optional<int> run_agent_command(int argc, char** argv);
 
 }  // namespace hvdrun::transport

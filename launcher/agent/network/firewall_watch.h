@@ -10,19 +10,20 @@
 
 namespace hvdrun::agent {
 
-/// Notices when a process of the job waits for a port of another host that lies outside
-/// --port-range, and that a firewall drops. Libraries such as NCCL and torch.distributed let the
-/// kernel choose their ports, and would wait for minutes. Use it from the loop's thread.
+/// Detects that a process of the job is trying to connect to a port of another host that lies
+/// outside --port-range and that a firewall drops. Libraries such as NCCL and torch.distributed let
+/// the kernel choose their ports, and would wait for minutes. Use it from the loop's thread.
 class FirewallWatch {
  public:
-  /// It sends protocol::Blocked, once for each port of a host.
+  /// Sends protocol::Blocked once for each blocked address and port.
   FirewallWatch(EventLoop& loop, protocol::PortRange range, Send send);
 
-  /// Only connections to the job's hosts are watched. `open_port` lies within the range.
+  /// Only connections to addresses added here are watched. `open_port` is a port of that host
+  /// within the range, which is probed to tell a firewall from a host that is down.
   void add_peer(const std::string& address, int open_port) { open_ports_[address] = open_port; }
 
  private:
-  /// A port that has left a connect unanswered at each of the last polls.
+  /// A remote port to which a connect() was pending at each of the last `polls` polls.
   struct Suspect {
     int polls = 0;
     std::string process;

@@ -8,8 +8,8 @@
 
 namespace hvdrun::agent {
 
-/// Delivers notices to Horovod's workers, on loopback only. One that fails is dropped, since the
-/// launcher repeats it.
+/// Delivers protocol::Notice messages to this host's Horovod workers, over loopback only. A failed
+/// delivery is not retried here, since the launcher sends the notice again.
 class Notices {
  public:
   explicit Notices(EventLoop& loop) : loop_(loop) {}

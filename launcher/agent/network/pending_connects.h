@@ -9,12 +9,12 @@ namespace hvdrun::agent {
 
 /// A TCP socket whose connect has had no answer yet.
 struct PendingConnect {
-  std::string address;  ///< An IPv4 address that is mapped into IPv6 reads as IPv4.
+  std::string address;  ///< An IPv4-mapped IPv6 address is given as IPv4.
   int port = 0;
   ino_t inode = 0;
 };
 
-/// Those of every process in this network namespace.
+/// Lists the pending connects of every process in this network namespace.
 std::vector<PendingConnect> list_pending_connects();
 
 /// Names the descendant of this process that holds the socket, as "python (pid 7)". Empty if none.

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "launcher/protocol/environment.h"
 
-/// The agent inside a worker's container.
+/// What the agent does when its host is a container.
 namespace hvdrun::agent {
 
 struct Container {
@@ -14,13 +14,14 @@ struct Container {
   std::string directory;
 };
 
-/// What the container was started with, which sshd keeps from its sessions. It is read from sshd's
-/// parent or from process 1. sshd overwrites its own copy, so there is none if it is process 1.
+/// Returns the variables and working directory that the container was started with, which sshd does
+/// not pass to its sessions. They are read from sshd's parent or from process 1. Returns nullopt if
+/// sshd is process 1, since sshd overwrites its own environment.
 std::optional<Container> find_container();
 
-/// Kills the processes that were started from a launcher other than `launcher_id`, with their
-/// agent, and waits a little for them to go. Returns how many there were.
-/// Ranks that still have their agent get `grace` to stop first.
+/// Kills the processes that a launcher other than `launcher_id` started, along with their agent,
+/// and waits briefly for them to exit. Ranks whose agent is still running first get `grace` to
+/// stop. Returns how many processes were found.
 int end_leftovers(const std::string& launcher_id, Duration grace);
 
 }  // namespace hvdrun::agent

@@ -6,7 +6,7 @@
 
 namespace hvdrun::agent {
 
-/// What every process of the job on this host starts from.
+/// The base environment of every process of the job on this host.
 struct HostEnvironment {
   protocol::Environment variables;
   /// Where ranks run if the folder that was asked for is missing.
@@ -17,11 +17,12 @@ struct HostEnvironment {
   protocol::Limits limits;
 };
 
-/// Puts the launcher's layers over this host's own variables, and gives this process, and so its
-/// children, the launcher's umask and limits.
+/// Merges Setup::environment with this host's own variables. Also applies the launcher's umask and
+/// limits to this process, so that its children inherit them.
 HostEnvironment enter_host_environment(const protocol::Setup& setup);
 
-/// The variables of a process, but for those that only the running agent knows.
+/// Returns the variables for the process that `request` starts, except those that Agent adds
+/// afterwards, such as the rendezvous port.
 protocol::Environment process_variables(const HostEnvironment& host,
                                         const protocol::Spawn& request);
 

@@ -5,8 +5,8 @@
 
 namespace hvdrun::agent {
 
-/// Looks at this host as a rank would see it. It blocks and changes the current directory, so it
-/// is for a child process: see Probe.
+/// Inspects this host under the ranks' environment. It blocks and changes the current directory, so
+/// call it in a child process, as Probe does.
 protocol::HostReport inspect_host(const protocol::Setup& setup, const HostEnvironment& host);
 
 }  // namespace hvdrun::agent

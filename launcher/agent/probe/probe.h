@@ -9,8 +9,8 @@
 
 namespace hvdrun::agent {
 
-/// Runs inspect_host() in a child process, so that a hung file system cannot silence the agent.
-/// A failure is thrown as Error from the loop.
+/// Runs inspect_host() in a child process, so that a hung file system cannot block the agent's
+/// loop. A failure is thrown as Error from the loop.
 class Probe {
  public:
   Probe(EventLoop& loop, const protocol::Setup& setup, const HostEnvironment& host,

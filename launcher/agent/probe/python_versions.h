@@ -8,8 +8,9 @@
 
 namespace hvdrun::agent {
 
-/// The versions of `python`, as "Python", and of the frameworks that it has, by name. It imports
-/// none of them. Empty if it does not answer within `limit`.
+/// Returns the version of the interpreter `python` under the key "Python", and those of its
+/// installed frameworks under their package names. No framework is imported. The result is empty if
+/// the interpreter does not finish within `limit`.
 std::map<std::string, std::string> python_versions(const std::string& python,
                                                    const protocol::Environment& variables,
                                                    Duration limit);

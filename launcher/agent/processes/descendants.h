@@ -15,7 +15,7 @@ struct ProcessEntry {
   pid_t parent = 0;
   pid_t session = 0;
   bool suspended = false;
-  bool ended = false;  ///< It is a zombie.
+  bool ended = false;  ///< The process is a zombie.
 };
 
 std::optional<ProcessEntry> find_process(pid_t pid);
@@ -23,8 +23,8 @@ std::optional<ProcessEntry> find_process(pid_t pid);
 /// Every process that /proc shows, zombies included.
 std::vector<ProcessEntry> list_processes();
 
-/// What descends from `root`, parents first. Under a subreaper, that is everything it ever started:
-/// neither setsid nor a double fork leaves the tree.
+/// Lists the descendants of `root`, parents first. If `root` is a subreaper, the list has all that
+/// remains of what it ever started: neither setsid nor a double fork leaves its tree.
 std::vector<ProcessEntry> descendants_of(pid_t root);
 std::vector<ProcessEntry> descendants_among(const std::vector<ProcessEntry>& all, pid_t root);
 
@@ -35,7 +35,8 @@ std::vector<ProcessEntry> processes_of_rank(const std::vector<ProcessEntry>& all
 
 void signal_descendants(int signal);
 
-/// For a subreaper. Kills and reaps its descendants until none is left or `patience` has passed.
+/// Kills and reaps this process's descendants until none is left or `patience` has passed. This
+/// process must be a subreaper.
 void kill_descendants(Duration patience);
 
 }  // namespace hvdrun::agent

@@ -8,8 +8,8 @@
 /// The file in which PyTorch's @record leaves a rank's exception, as it does under torchrun.
 namespace hvdrun::agent {
 
-/// Names a file in `scratch` as the rank's TORCHELASTIC_ERROR_FILE, if the rank gets torchrun's
-/// variables and the user has not named one. Without a scratch folder, the rank runs without it.
+/// Sets TORCHELASTIC_ERROR_FILE to a path in `scratch`, if the rank gets torchrun's variables and
+/// the user has not set that variable. Does nothing if the scratch folder cannot be created.
 void add_error_file(Scratch& scratch, protocol::ProcessId id, protocol::Environment& environment);
 
 /// The path that add_error_file() has put in `environment`. Empty if there is none.

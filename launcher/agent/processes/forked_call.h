@@ -9,8 +9,9 @@
 
 namespace hvdrun::agent {
 
-/// Runs a function in a child process, so that it may block without silencing the agent. The
-/// ProcessTable reaps the child. Destroying this drops the answer, and leaves the child running.
+/// Runs a function in a child process, so that the function may block without blocking the agent's
+/// loop. The ProcessTable reaps the child. Destroying the ForkedCall discards the result, and
+/// leaves the child running.
 class ForkedCall {
  public:
   /// `done` gets what `work` returned, or an empty string if the child died first.

@@ -5,8 +5,8 @@
 
 namespace hvdrun::agent {
 
-/// Runs the user's --health-check command under /bin/sh. Whatever the command has started is
-/// killed once the shell has exited or its time is up, and before `done` is called.
+/// Runs the user's --health-check command under /bin/sh. When the shell exits or times out, every
+/// process that the command started is killed, and then `done` is called.
 class HealthCheck {
  public:
   HealthCheck(EventLoop& loop, const protocol::CheckHealth& request,

@@ -4,8 +4,8 @@
 
 namespace hvdrun::agent {
 
-/// How many processes the kernel has killed for lack of memory: in this process's control group if
-/// that can be read, else on the whole machine. Only a change in the number means anything.
+/// Returns how many processes the kernel's OOM killer has killed: in this process's cgroup if that
+/// can be read, else on the whole machine. Only the difference between two calls is meaningful.
 uint64_t out_of_memory_kills();
 
 }  // namespace hvdrun::agent

@@ -19,30 +19,30 @@ using Send = std::function<void(const protocol::ToLauncher&)>;
 /// exited, since its children may hold the pipes.
 class Process {
  public:
-  /// `child` runs as `options` says.
+  /// `child` must have been started with `options`.
   Process(EventLoop& loop, const protocol::Spawn& request, const SpawnOptions& options,
           PipedChild child, Send send);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
-  /// Whether waitpid() has yet to return it.
+  /// True until reaped() is called.
   [[nodiscard]] bool running() const { return !exit_; }
   [[nodiscard]] bool told_to_stop() const { return stopped_; }
 
   [[nodiscard]] TimePoint started() const { return started_; }
   [[nodiscard]] std::optional<TimePoint> last_output() const { return last_output_; }
 
-  /// Notes that its end, if still to come, was asked for.
+  /// Records that the process was told to stop. Has no effect on an exit that was already reaped.
   void mark_stopped() { stopped_ = true; }
 
   void add_credit(int64_t bytes);
   /// Does nothing unless the process takes input.
   void give_input(const std::string& bytes);
 
-  /// Relays what the pipes hold now, whatever the credit.
+  /// Relays what the pipes hold now, even if the output credit is used up.
   void drain();
   /// Records the end of the process, given the status from waitpid().
   void reaped(int wait_status);
-  /// Tells the launcher of that end. Does nothing if the process runs, or has been reported.
+  /// Sends protocol::Exit. Does nothing if the process still runs or its exit was already reported.
   void report_exit();
 
  private:
@@ -69,7 +69,7 @@ class Process {
   uint64_t earlier_memory_kills_;
   std::string error_file_;
 
-  std::array<End, 2> outputs_;  // By protocol::Stream.
+  std::array<End, 2> outputs_;  // Indexed by protocol::Stream.
   int64_t credit_;
   StderrTail stderr_tail_;
   End input_;

@@ -18,9 +18,9 @@ struct ProgramLookup {
   std::optional<ProgramFault> fault;
 };
 
-/// Finds `program` as a shell with these variables would in the current folder, and checks the
-/// file and the interpreter or loader that it names. It runs none of their code, but it may fork
-/// and wait, so call it in a child of the agent.
+/// Finds `program` as a shell with these variables would in the current folder. Checks the file,
+/// and the interpreter or loader that the file names, without running their code. This function may
+/// fork and wait, so call it in a child of the agent.
 ProgramLookup look_up_program(const std::string& program, const protocol::Environment& variables);
 
 }  // namespace hvdrun::agent

@@ -11,23 +11,24 @@
 
 namespace hvdrun::agent {
 
-/// Asks the processes of one rank to stop, in rounds. The program gets the signal first (see
-/// recipients.h). Once it has exited, its wrappers and its children get theirs. No process is
-/// signalled twice, and none is killed. Meanwhile an idle wrapper is kept suspended, so
-/// that it does not start its next command.
+/// Signals the processes of one rank to stop, in stages. The rank's program gets the signal first
+/// (see recipients.h). Once the program has exited, its wrappers and children are signalled. No
+/// process is signalled twice, and none gets SIGKILL. Meanwhile idle wrappers are kept suspended,
+/// so that they do not start their next command.
 class RankStop {
  public:
   /// `leader` is the process that the agent started, which leads the rank's session.
   RankStop(pid_t leader, int signal) : leader_(leader), signal_(signal) {}
 
-  /// Suspends the wrapper shells, so that the next list of processes shows all their commands.
+  /// Suspends the wrapper shells, so that they cannot start a command that the next process list
+  /// would miss.
   void pause_shells(const std::vector<ProcessEntry>& all);
-  /// Takes it that all of the rank's processes have had the signal from elsewhere.
+  /// Records that all of the rank's processes got the signal from elsewhere.
   void assume_signalled(const std::vector<ProcessEntry>& all);
 
-  /// Whether a process that has had the signal still runs. Until none does, advance() is idle.
+  /// Whether a signalled process is still running. While this is true, advance() signals nothing.
   [[nodiscard]] bool waiting() const;
-  /// Starts the next round if it is due. `all` is a fresh list of the agent's descendants.
+  /// Starts the next stage if it is due. `all` is a fresh list of the agent's descendants.
   void advance(const std::vector<ProcessEntry>& all, TimePoint now);
   /// No process of the rank is left.
   [[nodiscard]] bool done() const { return done_; }
@@ -40,10 +41,10 @@ class RankStop {
   int signal_;
   bool first_round_ = true;
   bool done_ = false;
-  std::set<pid_t> known_;  ///< Kept so that a process with a session of its own is not lost.
+  std::set<pid_t> known_;  ///< Remembered so that a process that called setsid is still found.
   std::set<pid_t> paused_;
   std::set<pid_t> signalled_;
-  std::vector<pid_t> busy_wrappers_;  ///< Those of the last round, which the next one signals.
+  std::vector<pid_t> busy_wrappers_;  ///< Found in the last stage, and signalled in the next.
   std::vector<pid_t> awaited_;
   std::optional<TimePoint> next_round_;
 };

@@ -6,19 +6,20 @@
 
 #include "launcher/agent/processes/descendants.h"
 
-/// Which of a rank's processes a signal is meant for. The command that the agent started may be a
-/// wrapper, such as a shell script or `timeout`, around the real program, and that program may have
-/// children, such as data loaders, which must not be disturbed while it saves.
+/// Chooses which of a rank's processes get a signal. The command that the agent started may be a
+/// wrapper, such as a shell script or `timeout`, around the real program. That program may have
+/// children, such as data loaders, which must not be disturbed while it saves a checkpoint.
 ///
-/// A signal goes to the program directly. The wrappers above it do not get the signal, so it
-/// arrives exactly once whether or not they would pass it on. If the program has no handler and a
-/// wrapper does, the signal is the wrapper's. Each function takes the live processes of one rank.
+/// A signal goes directly to the program and not to its wrappers, so it arrives exactly once
+/// whether or not they would forward it. If the program has no handler and a wrapper does, the
+/// wrapper gets the signal. `rank` is always the list of one rank's live processes.
 namespace hvdrun::agent {
 
 struct Recipients {
   std::vector<pid_t> processes;
-  /// The wrappers above them, which might start another command once the program has exited. An
-  /// idle one only waits, and can be suspended. A busy one may be passing the program's output on.
+  /// The wrappers around `processes`, which might start another command once the program has
+  /// exited. An idle wrapper only waits, and can be suspended. A busy wrapper may be relaying the
+  /// program's output.
   std::vector<pid_t> idle_wrappers;
   std::vector<pid_t> busy_wrappers;
 };

@@ -4,8 +4,8 @@
 
 namespace hvdrun::agent {
 
-/// A folder for the job's temporary files, which exists only once asked for. The agent and its
-/// keeper each hold a copy, so that it is removed whichever of them dies.
+/// A folder for the job's temporary files, created on demand. The agent and its keeper each hold a
+/// copy of this object, so that the folder is removed even if one of them is killed.
 class Scratch {
  public:
   Scratch();
@@ -15,10 +15,11 @@ class Scratch {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] bool exists() const { return created_; }
-  /// Also makes "shm" in it lead to a folder of the same kind in /dev/shm, where possible.
+  /// Like create(). Where possible, also creates a private folder in /dev/shm, and a symbolic link
+  /// to it named "shm".
   void create_with_memory();
   void create();
-  /// Removes everything in it but the entry called `kept`.
+  /// Empties the folder, except for the entry named `kept`.
   void clear(const std::string& kept);
   void remove() const;
 

@@ -15,7 +15,7 @@ struct SpawnOptions {
   protocol::Environment environment;
   std::string directory;
   std::vector<int> cpus;
-  int input = -1;  ///< -1 shares the agent's, which is /dev/null.
+  int input = -1;  ///< -1 inherits the agent's stdin, which is /dev/null.
   int output = -1;
   int errors = -1;
 };
@@ -24,22 +24,22 @@ struct SpawnOptions {
 /// Returns 0 in the child.
 pid_t fork_child();
 
-/// Never waits for the program to load, which may be on a slow file system. A child that cannot
-/// run it says why on its stderr and exits with 127 or 126, as under a shell.
+/// Does not wait for the program to load, since it may be on a slow file system. If the program
+/// cannot be run, the child says why on its stderr and exits with 127 or 126, as a shell does.
 pid_t spawn(const SpawnOptions& options);
 
 /// A child, and this process's ends of the pipes that are its standard streams.
 struct PipedChild {
   pid_t pid = 0;
-  Fd input;  ///< Unset if it takes none.
+  Fd input;  ///< Unset if the child takes no input.
   Fd output;
   Fd errors;
 };
 
-/// `options` leaves the streams unset.
+/// Like spawn(), with new pipes as the standard streams. The descriptors in `options` are ignored.
 PipedChild spawn_piped(SpawnOptions options, bool takes_input);
 
-/// Leaves only the standard streams.
+/// Closes every descriptor except stdin, stdout and stderr.
 void close_other_descriptors();
 
 /// Makes `environment` this process's own.

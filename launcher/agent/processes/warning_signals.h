@@ -8,21 +8,21 @@
 
 namespace hvdrun::agent {
 
-/// Gives the ranks each SIGUSR1 or SIGUSR2 once. One such signal from a scheduler can arrive from
-/// several sources within a moment, and may have reached the ranks already.
+/// Delivers each SIGUSR1 or SIGUSR2 to the ranks exactly once. A scheduler's signal can arrive from
+/// several sources within a moment, and may have reached the ranks directly too.
 class WarningSignals {
  public:
   enum class Source {
     kLauncher,
     kParent,
-    /// The agent got it itself, which in a batch job means that every process of the job did.
+    /// The agent was signalled directly. In a batch job, that means every process of the job was.
     kBroadcast,
   };
 
   WarningSignals(EventLoop& loop, std::function<void(int signal)> deliver)
       : loop_(loop), deliver_(std::move(deliver)) {}
 
-  /// In a batch job, delivery waits briefly for a broadcast.
+  /// In a batch job, delivery is delayed briefly, and skipped if kBroadcast arrives meanwhile.
   void arrived(int signal, Source source, bool in_batch_job);
   /// Drops the signals that have yet to be delivered.
   void forget() { latest_.clear(); }

@@ -7,30 +7,33 @@
 
 namespace hvdrun::agent {
 
-/// The second process of one rank, and the files through which the two and the agent talk:
+/// A rank's standby process (see Standbys), and the files through which the rank, the standby and
+/// the agent communicate:
 ///
 ///     PATH.command   from the agent: the rank's command, for its hook to compare with its own
-///     PATH           from the rank: its imports; made only if the command itself is that Python
+///     PATH           from the rank: its imports; written only if the command is Python, unwrapped
 ///     PATH.turn      a named pipe, on which the agent sends the standby its attempt's variables
 class Standby {
  public:
-  /// `rank` is how the rank was started, and `path` is in an existing folder. Throws Error.
+  /// `rank` holds the options that the rank was started with. The folder of `path` must exist.
+  /// Throws Error.
   Standby(ProcessTable& processes, std::string path, SpawnOptions rank, bool takes_input);
-  /// Kills the process, unless it has become a rank.
+  /// Kills the standby process, unless it has become a rank.
   ~Standby();
   Standby(const Standby&) = delete;
   Standby& operator=(const Standby&) = delete;
 
   /// Adds the variable that makes the rank list its imports.
   void ask_for_record(SpawnOptions& rank) const;
-  /// Whether the rank has shown that its command runs the hook before any code of the user's.
+  /// Whether the rank has created PATH, which shows that its command runs the hook before any of
+  /// the user's code.
   [[nodiscard]] bool can_start() const;
   [[nodiscard]] bool started() const { return started_; }
   /// Throws Error.
   void start();
 
-  /// Makes the process the rank that `rank` describes. Nothing if it has died, or if anything that
-  /// an import may have depended on is different.
+  /// Turns the standby into the rank that `rank` describes. Returns nullopt if the standby is not
+  /// running, or if the command, environment or anything else that an import may depend on differs.
   std::optional<PipedChild> become(const SpawnOptions& rank, bool takes_input);
 
  private:

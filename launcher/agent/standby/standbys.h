@@ -8,20 +8,22 @@
 
 namespace hvdrun::agent {
 
-/// Starts ranks that have a standby, as --standby asks. The rank's start-up hook lists the
-/// installed packages that it imports. Its command is then started a second time, and there the
-/// hook repeats those imports and waits, before the script. In the next attempt that process goes
-/// on as the rank. The hook's side is in hook/python/_hvdrun_hook/standby.
+/// Starts ranks and, under --standby, a standby process for each. The rank's start-up hook records
+/// which installed packages the rank imports. The rank's command is then started a second time, as
+/// the standby, whose hook repeats those imports and waits before running the script. In the next
+/// attempt the standby continues as the rank. The hook's side is in
+/// hook/python/_hvdrun_hook/standby.
 class Standbys {
  public:
-  /// `folder` is made when it is needed, and must last as long as the agent.
+  /// `folder` is created on demand, and must not be removed while the agent runs.
   Standbys(EventLoop& loop, ProcessTable& processes, std::string folder, Send send);
 
-  /// Starts the rank from the last attempt's standby if that fits, and otherwise as usual.
+  /// Starts the rank from the last attempt's standby if that is usable, and otherwise as a new
+  /// process.
   void start_rank(const protocol::Spawn& request, SpawnOptions options);
-  /// The attempt's ranks have ended. Their standbys wait for the next.
+  /// Call when the attempt's ranks have exited. Their standbys are kept for the next attempt.
   void end_attempt();
-  /// No attempt will follow, so every standby is killed.
+  /// Kills every standby. Call when no attempt will follow.
   void dismiss();
 
  private:
@@ -31,10 +33,11 @@ class Standbys {
   ProcessTable& processes_;
   std::string folder_;
   Send send_;
-  /// By rank: those for the next attempt, and those from the last that are still unclaimed.
+  /// By rank: the standbys for the next attempt, and the last attempt's standbys that are
+  /// unclaimed.
   std::map<int, std::unique_ptr<Standby>> next_;
   std::map<int, std::unique_ptr<Standby>> waiting_;
-  /// Those that have become ranks of this attempt, which may still need their files.
+  /// Standbys that have become ranks of this attempt, and may still need their files.
   std::vector<std::unique_ptr<Standby>> used_;
   int count_ = 0;
   TimePoint ranks_started_;

@@ -10,10 +10,10 @@
 
 namespace hvdrun::sync {
 
-/// Lets a thread that works on files converse with the launcher through the agent's loop.
+/// Lets a thread that does file I/O exchange messages with the launcher through the agent's loop.
 class Exchange {
  public:
-  /// Ends the thread's work after close().
+  /// Thrown in the working thread after close(), to end its work.
   struct Closed {};
 
   /// `send` is called from the loop, with an encoded message.
@@ -22,7 +22,7 @@ class Exchange {
 
   // For the loop's thread.
   void deliver(ToHost message);
-  /// Nothing is called back afterwards, and the loop may be destroyed.
+  /// No callback runs after this call, so the loop may be destroyed.
   void close();
 
   // For the working thread. All but post() throw Closed.
@@ -33,7 +33,8 @@ class Exchange {
     return std::get<Message>(std::move(message));
   }
   void send(const FromHost& message);
-  /// Call it often, so that the launcher can tell long work from a hung file system.
+  /// Sends Working if nothing was sent for a second. Call it often, so that the launcher can tell
+  /// long work from a hung file system.
   void keep_alive();
   void post(EventLoop::Callback callback);
 

@@ -9,11 +9,11 @@
 
 namespace hvdrun::agent {
 
-/// Gives ranks the path of their copy.
+/// The variable that tells ranks the path of this host's copy of the launcher's folder.
 inline constexpr char kCopyVariable[] = "HVDRUN_SYNC_COPY";
 
-/// The agent's side of --sync. Files are handled on a thread, so that a slow or hung file system
-/// cannot silence the agent. Use it from the loop's thread.
+/// The agent's side of --sync. File I/O runs on a separate thread, so that a slow or hung file
+/// system cannot block the agent's loop. Use it from the loop's thread.
 class FolderSync {
  public:
   /// Where the job runs on this host.
@@ -31,17 +31,17 @@ class FolderSync {
 
   void receive(const protocol::SyncFrame& frame);
 
-  /// Once no rank is left: reports what ranks wrote into the copy, sends back what the launcher
-  /// asks for, and then calls `done`.
+  /// Call when no rank is left. Reports what ranks wrote into the copy, sends back what the
+  /// launcher asks for, and then calls `done`.
   void wrap_up(EventLoop::Callback done);
-  /// Drops the work in hand, and calls the `done` of a wrap_up() that is under way.
+  /// Abandons the current work. If a wrap_up() is in progress, calls its `done`.
   void cancel();
   [[nodiscard]] bool is_wrapping_up() const { return done_ != nullptr; }
 
  private:
   struct State;
 
-  /// The thread keeps it alive, since one that hangs in a file system cannot be waited for.
+  /// Shared with the detached thread, which cannot be joined if it hangs in a file system.
   std::shared_ptr<State> state_;
   bool has_copy_ = false;
   EventLoop::Callback done_;

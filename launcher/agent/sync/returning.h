@@ -4,8 +4,8 @@
 
 namespace hvdrun::sync {
 
-/// Tells the launcher what ranks wrote into the copy, and sends the part that it asks for. All of
-/// it stays in the copy too.
+/// Tells the launcher what ranks wrote into the copy, and sends the files that the launcher asks
+/// for. Nothing is removed from the copy.
 void return_written(const Copy& copy, Exchange& exchange);
 
 }  // namespace hvdrun::sync

@@ -10,7 +10,8 @@
 
 namespace hvdrun::sync {
 
-/// While these stay the same, so do the content of a file and the names in a folder.
+/// The stat() fields used to detect changes. While they stay the same, so does a file's content or
+/// a folder's list of names.
 struct Stamp {
   uint64_t inode = 0;
   int64_t changed_seconds = 0;
@@ -26,12 +27,14 @@ struct Stamp {
                      modified_nanoseconds, size, mode)
 };
 
-/// What was put into a copy. Nothing else is ever removed from it, but for Python's caches.
+/// Lists what --sync put into a copy. Nothing else is ever removed from the copy, except Python's
+/// caches.
 struct Record {
   std::string id;       ///< See Placed::copy_id.
   std::string version;  ///< See Offer::version.
   std::vector<Entry> entries;
-  /// One for each entry. It is set for files, and for folders that hold just their entries.
+  /// One stamp for each entry. Set for files, and for folders that hold only their recorded
+  /// entries.
   std::vector<Stamp> stamps;
   HVDRUN_WIRE_FIELDS(id, version, entries, stamps)
 };
@@ -41,7 +44,8 @@ struct CopyName {
   std::string name;
 };
 
-/// One user's copies on a host, which agents on several hosts may share. In version 1:
+/// The folder in which a host keeps one user's --sync copies. Agents on several hosts may share it.
+/// The layout of version 1:
 ///
 ///     v1/NAME/                  a copy
 ///     v1/.records/PROJECT.NAME  its Record, after a line with the format's version
@@ -51,27 +55,27 @@ struct CopyName {
 /// Methods throw Error. Locks last until they are released, or the Store is destroyed.
 class Store {
  public:
-  /// Creates it where needed. `variables` are those that ranks get.
+  /// Creates the store's folders if they are missing. `variables` is the ranks' environment.
   explicit Store(const protocol::Environment& variables);
 
   [[nodiscard]] std::string path_of(const CopyName& copy) const { return joined(root_, copy.name); }
   [[nodiscard]] std::string incoming(const std::string& project = "") const;
 
-  /// False if other hosts may write to it, whose changes this one would see late.
+  /// False if other hosts may write to the store, since this host would see their changes late.
   [[nodiscard]] bool is_on_own_disk() const;
 
   enum class Lock { kShared, kExclusive };
-  /// `name` is that of a project or a copy. False if another agent is in the way.
+  /// `name` names a project or a copy. Returns false if another agent holds a conflicting lock.
   bool try_lock(const std::string& name, Lock kind);
   void unlock(const std::string& name);
 
-  /// Those that have a record, the latest first.
+  /// Lists the copies that have a record, the latest first.
   [[nodiscard]] std::vector<CopyName> copies() const;
-  /// Nothing if it is missing or damaged.
+  /// Returns nullopt if the record is missing or damaged.
   [[nodiscard]] std::optional<Record> read(const CopyName& copy) const;
-  /// Needs the project's incoming folder.
+  /// The project's incoming folder must exist.
   void write(const CopyName& copy, const Record& record) const;
-  /// Gives a copy another name, and its record another id of the same length.
+  /// Renames a copy and replaces its record's id. `id` must have the same length as the old id.
   void hand_over(const CopyName& from, const CopyName& to, const std::string& id) const;
   void forget(const CopyName& copy) const;
 

@@ -7,16 +7,16 @@
 
 namespace hvdrun::sync {
 
-/// Has the kernel note the first change in each folder of a copy, so that a copy in which nothing
-/// has happened need not be searched file by file.
+/// Watches each folder of a copy with inotify, so that an unchanged copy need not be checked file
+/// by file.
 class WriteWatch {
  public:
-  /// One that watches nothing.
+  /// Watches nothing.
   WriteWatch() = default;
-  /// The copy must be just as `record` says, and on a file system that only this host writes to.
+  /// The copy must match `record` exactly, and be on a file system that only this host writes to.
   WriteWatch(const std::string& copy, const Record& record);
 
-  /// False also where the kernel would not watch.
+  /// Returns false if something has changed, or if the folders could not be watched.
   [[nodiscard]] bool is_surely_unchanged() const;
 
  private:

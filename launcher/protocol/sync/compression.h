@@ -5,10 +5,10 @@
 
 namespace hvdrun::sync {
 
-/// One zstd frame.
+/// Returns a single Zstandard frame.
 std::string compress(std::string_view bytes);
 
-/// Throws wire::Malformed unless `frame` is one that holds at most `limit` bytes.
+/// Throws wire::Malformed unless `frame` is valid and decompresses to at most `limit` bytes.
 std::string decompress(std::string_view frame, size_t limit);
 
 }  // namespace hvdrun::sync

@@ -7,8 +7,8 @@
 
 struct XXH3_state_s;
 
-/// Digests that tell one user's files apart: the 16 raw bytes of XXH3-128. They are no defence
-/// against somebody who makes two files collide on purpose.
+/// Computes a content digest: the 16 raw bytes of XXH3-128. The hash is not cryptographic, so it
+/// tells one user's files apart but does not resist deliberate collisions.
 namespace hvdrun::sync {
 
 class Digest {
@@ -23,7 +23,7 @@ class Digest {
 };
 
 std::string digest_of(std::string_view bytes);
-/// Nothing if it is no regular file, or cannot be read.
+/// Returns nullopt if `path` is not a regular file, or cannot be read.
 std::optional<std::string> digest_of_file(const std::string& path);
 
 }  // namespace hvdrun::sync

@@ -5,9 +5,10 @@
 
 namespace hvdrun::sync {
 
-/// For each script, a value that is equal wherever the script is, and empty if it cannot be read.
-/// Relative paths start at `directory`. All compiled programs with an absolute path count as equal,
-/// since those are installed, or built, for each host.
+/// Returns a fingerprint of each script's content, for comparing hosts. It is empty for a script
+/// that cannot be read. Relative paths start at `directory`. All ELF programs named by an absolute
+/// path get the same fingerprint, since such programs are installed or built separately on each
+/// host.
 std::vector<std::string> fingerprints(const std::vector<std::string>& scripts,
                                       const std::string& directory);
 

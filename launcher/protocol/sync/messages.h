@@ -8,7 +8,8 @@
 #include "base/wire.h"
 #include "launcher/protocol/sync/file_tree.h"
 
-/// What travels in SyncFrames. Before the probe:
+/// The --sync messages, which travel in SyncFrames. → is from the launcher, and ← from the agent.
+/// Before the host is probed:
 ///
 ///     Offer →   ← NeedManifest, Manifest →   ← Wanted, Block →, ← Taken, ...   ← Placed
 ///
@@ -18,18 +19,20 @@
 ///     ← Written, Fetch →   ← Piece, Taken →, ...   ← Returned
 namespace hvdrun::sync {
 
-/// The size of a Block before compression, and about that of a Piece.
+/// The size of a Block before compression, and roughly the size of a Piece.
 inline constexpr size_t kBlockBytes = size_t{256} << 10;
-/// How many Blocks or Pieces may await their Taken. It bounds what other messages queue behind.
+/// How many Blocks or Pieces may be unacknowledged (see Taken). This bounds the data that other
+/// messages have to queue behind.
 inline constexpr int kWindow = 16;
 
 struct Offer {
-  std::string folder;  ///< The launcher's.
-  /// A host on which this path exists shares the folder. Empty if the host must take a copy.
+  std::string folder;  ///< The path of the launcher's folder.
+  /// If this path exists on the host, the host shares the launcher's folder and needs no copy.
+  /// Empty if the host must make a copy.
   std::string proof;
   std::string subfolder;  ///< Where ranks run, inside the folder; may be empty.
   std::string project;    ///< The same for all jobs that send this folder.
-  std::string name;       ///< Of this job's copy.
+  std::string name;       ///< The name of this job's copy.
   std::string version;    ///< A digest of the manifest.
   HVDRUN_WIRE_FIELDS(folder, proof, subfolder, project, name, version)
 };
@@ -43,30 +46,31 @@ struct Manifest {
   HVDRUN_WIRE_FIELDS(entries)
 };
 
-/// The files whose contents the host lacks, by their place in the manifest.
+/// The files whose contents the host lacks, by their index in the manifest.
 struct Wanted {
   std::vector<uint32_t> files;
   HVDRUN_WIRE_FIELDS(files)
 };
 
-/// The next part of the wanted files' contents, laid end to end, and compressed.
+/// The next chunk of the wanted files' concatenated contents, compressed.
 struct Block {
   std::string bytes;
   HVDRUN_WIRE_FIELDS(bytes)
 };
 
+/// Acknowledges one Block or Piece.
 struct Taken {
   bool wants_more = true;
   HVDRUN_WIRE_FIELDS(wants_more)
 };
 
-/// Sent about once a second while the host has nothing else to say, but is getting on.
+/// Sent about once a second while the host makes progress but has no other message to send.
 struct Working {
   HVDRUN_WIRE_FIELDS()
 };
 
 struct Placed {
-  std::string copy;  ///< Its path. Empty if the host shares the folder.
+  std::string copy;  ///< The path of the copy. Empty if the host shares the folder.
   /// Equal for hosts that use the very same copy, as they do if they share a home folder.
   std::string copy_id;
   HVDRUN_WIRE_FIELDS(copy, copy_id)
@@ -74,7 +78,7 @@ struct Placed {
 
 /// What ranks have added to the copy, or changed in it.
 struct Written {
-  std::vector<std::string> names;  ///< Some of the top-level names that hold it.
+  std::vector<std::string> names;  ///< The first few top-level names with changes.
   uint64_t name_count = 0;
   uint64_t bytes = 0;
   HVDRUN_WIRE_FIELDS(names, name_count, bytes)
@@ -99,7 +103,7 @@ struct Piece {
 };
 
 struct Returned {
-  std::string error;  ///< Empty if all has been sent.
+  std::string error;  ///< Empty if everything was sent.
   HVDRUN_WIRE_FIELDS(error)
 };
 

@@ -10,8 +10,9 @@
 
 namespace hvdrun::transport {
 
-/// The launcher's side of boot_script(): skips what the login prints, uploads the agent if asked,
-/// and hands the carrier over at the agent's first byte. Fails after `patience` without progress.
+/// The launcher's side of boot_script(). Skips the login's own output, uploads the agent if asked,
+/// and passes the carrier to Outcome::connected when the agent starts. Fails after `patience`
+/// without progress.
 class Bootstrap : public Request {
  public:
   Bootstrap(EventLoop& loop, std::unique_ptr<Carrier> carrier, const AgentImage& image,

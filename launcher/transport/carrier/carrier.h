@@ -16,7 +16,7 @@ class Carrier : public Link {
  public:
   struct Ending {
     std::optional<Failure> failure;  ///< Set if the command never ran.
-    int status = -1;                 ///< The command's, where known.
+    int status = -1;                 ///< The command's exit status; -1 if unknown.
   };
 
   /// Call once the stream has ended. Calls back from the loop, and the callback may destroy this.
@@ -28,8 +28,8 @@ class Carrier : public Link {
 /// Tells from a program's exit status and stderr whether it failed to reach the host.
 using Classifier = std::function<std::optional<Failure>(int status, const std::string& errors)>;
 
-/// A local program, such as ssh, as the carrier. Throws Error if it cannot be run. `on_stderr` is
-/// given what the program writes there, as it arrives.
+/// Uses a local program, such as ssh, as the carrier. Throws Error if the program cannot be run.
+/// `on_stderr` is given the program's stderr as it arrives.
 std::unique_ptr<Carrier> run_carrier_program(
     EventLoop& loop, std::string kind, const std::vector<std::string>& argv, Classifier classifier,
     int abort_signal = SIGTERM, std::function<void(std::string_view)> on_stderr = nullptr);

@@ -14,9 +14,9 @@
 
 namespace hvdrun::transport {
 
-/// A local process in a session of its own, so that it has no terminal to prompt on and a Ctrl-C
-/// reaches it only through us. Its stdin and stdout are one socket; the end of its stderr is kept.
-/// Destroying this closes both and leaves the process to exit. Loop thread only.
+/// A local process in a session of its own, so that it has no terminal to prompt on and does not
+/// get Ctrl-C directly. Its stdin and stdout are one socket, and the tail of its stderr is kept.
+/// Destroying the Child closes these streams without killing the process. Loop thread only.
 class Child {
  public:
   /// Searches PATH. Throws Error if it cannot start.
@@ -33,9 +33,9 @@ class Child {
     on_stderr_ = std::move(callback);
   }
 
-  /// Calls back once with the exit code, or 128 + the signal. May destroy this object.
+  /// Calls back once with the exit code, or 128 + the signal. The callback may destroy this object.
   void on_exit(std::function<void(int)> callback);
-  /// Ends the process and its group.
+  /// Sends `signal` to the process's group.
   void terminate(int signal = SIGTERM);
 
  private:

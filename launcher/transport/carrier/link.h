@@ -14,9 +14,10 @@ struct Setup;
 
 namespace hvdrun::transport {
 
-/// A running agent. It was started with no arguments, in a session of its own, with the other end
-/// of the stream as its stdin and stdout. Destroying the link ends the stream, which is the
-/// agent's signal to clean up and exit; the agent is never killed. Must not outlive its loop.
+/// The connection to a running agent. The agent was started with no arguments, in a session of its
+/// own, with the other end of the stream as its stdin and stdout. Destroying the link closes the
+/// stream, which tells the agent to clean up and exit; the agent is never killed. A link must not
+/// outlive its loop.
 class Link {
  public:
   virtual ~Link() = default;
@@ -28,24 +29,26 @@ class Link {
   [[nodiscard]] virtual std::string kind() const = 0;
   /// The agent is the launcher's own child, and shares its environment.
   [[nodiscard]] virtual bool is_local() const { return false; }
-  /// Set if another copy of hvdrun has started the agent, whose host keeps that copy's settings.
+  /// If another copy of hvdrun started the agent, returns that copy's settings, which apply on the
+  /// agent's host. Null otherwise.
   [[nodiscard]] virtual const protocol::Setup* own_setup() const { return nullptr; }
-  /// The end of what the agent and its carrier wrote to stderr, to explain an early end.
+  /// The tail of what the agent and its carrier wrote to stderr, to explain an early exit.
   [[nodiscard]] virtual std::string diagnostics() = 0;
-  /// Ends a local program that carries it, such as ssh, which would wait for a silent host.
+  /// Ends the local program that carries the stream, such as ssh, which would otherwise keep
+  /// waiting for an unresponsive host.
   virtual void abort() {}
 };
 
-/// Exactly one of `connected` and `failed` is called, from the loop and never inside connect().
-/// Any of them may destroy the Request.
+/// Exactly one of `connected` and `failed` is called, from the loop and never inside connect(). Any
+/// of the callbacks may destroy the Request.
 struct Callbacks {
   std::function<void(std::unique_ptr<Link>)> connected;
   std::function<void(const Failure&)> failed;
-  /// Optional: why there is no link yet, as when an attempt has failed and another follows.
+  /// Optional. Reports why there is no link yet, as when an attempt has failed and a retry follows.
   std::function<void(const Failure&)> retrying;
 };
 
-/// A connection being set up. Destroying it cancels that, without a callback.
+/// A connection being set up. Destroying the Request cancels the set-up, without a callback.
 class Request {
  public:
   virtual ~Request() = default;

@@ -26,28 +26,28 @@ struct Options {
   std::string ssh_identity_file;
   std::vector<std::string> ssh_options;  ///< Each as for `ssh -o`: "Key=value".
   SshClient ssh_client = SshClient::kAuto;
-  /// For one attempt, unless ssh_config has a ConnectTimeout.
+  /// The timeout of one connection attempt, unless ssh_config has a ConnectTimeout.
   Duration connect_timeout = std::chrono::seconds(20);
   /// How long to keep trying a name that does not resolve or a host that is not up yet.
   Duration wait_for_hosts{};
   /// The most connections being set up at once.
   int fan_out = 64;
 
-  // In place of SSH. The first that is set applies.
+  // Alternatives to SSH. The first of them that is set applies.
 
-  /// A route that outlives each attempt at the job, and is the only way to all of its hosts.
+  /// If set, the only route to all hosts. Not owned; it must outlive each attempt at the job.
   Route* route = nullptr;
   /// The port on which the hosts run `hvdrun-agent listen`.
   int agent_port = 0;
-  std::string agent_key_file;  ///< The secret shared with them. Empty: ~/.ssh/id_rsa.
+  std::string agent_key_file;  ///< The secret shared with those hosts. Empty: ~/.ssh/id_rsa.
   /// A program that runs a command on a host. {host} and {command} in its words are filled in.
   std::vector<std::string> remote_exec;
-  /// With any groups, agents start in job steps.
+  /// If this has any groups, agents are started in Slurm job steps.
   discovery::SlurmNodes slurm;
   /// How long Slurm may take to start a step, which includes the site's prolog.
   Duration step_timeout = std::chrono::minutes(10);
 
-  /// Where the launcher may listen, for agents that dial back. 0 for any port.
+  /// The ports on which the launcher may listen for agents that dial back. 0 for any port.
   int low_port = 0;
   int high_port = 0;
 };

@@ -6,8 +6,9 @@
 
 namespace hvdrun::transport {
 
-/// Starts agents, a bounded number at a time, and retries what may pass. A name for this machine
-/// gets a local process. Call it from the loop's thread only; it must outlive its requests.
+/// Starts agents, a bounded number at a time, and retries temporary failures. If a destination
+/// names this machine, its agent is started as a child process. Call it from the loop's thread
+/// only; it must outlive its requests.
 class Connector {
  public:
   /// Throws InputError for options that cannot work, such as a missing identity file.

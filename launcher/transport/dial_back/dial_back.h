@@ -13,15 +13,16 @@ namespace hvdrun::transport {
 
 class DialBack;
 
-/// A program that runs dial_back_script() on one host, or on several with each report after the
-/// host's name. It lives as long as any of its attempts and links.
+/// A local program, such as srun, that runs dial_back_script() on one host or several. With
+/// several, each report starts with the host's name. The attempts and links that use the program
+/// share ownership of the Starter.
 class Starter {
  public:
   Starter(EventLoop& loop, std::unique_ptr<Carrier> program);
   ~Starter();
 
   [[nodiscard]] Carrier& program() { return *program_; }
-  /// The program's stderr, without its own remarks on anything but the host `name`.
+  /// The program's stderr, without those of its own messages that do not mention the host `name`.
   [[nodiscard]] std::string diagnostics(const std::string& name);
 
  private:
@@ -40,17 +41,18 @@ class Starter {
 /// Waits for one host's agent to dial back.
 class DialBack : public Request {
  public:
-  /// The agent has `patience` to connect.
+  /// The attempt fails if the agent does not connect within `patience`.
   DialBack(EventLoop& loop, DialBackListener& listener, Duration patience, Outcome outcome);
   ~DialBack() override;
 
   /// `name` is empty if the starter serves this host alone.
   void await(std::shared_ptr<Starter> starter, std::string name);
-  /// Stops the clock until the script reports that it has started. `reason` says what delays it.
+  /// Suspends the timeout until the script reports that it has started. `reason` explains the
+  /// delay.
   void await_start(const Failure& reason);
-  /// The agent will run on this machine, and may have all of the launcher's variables.
+  /// Records that the agent will run on this machine, and may get all of the launcher's variables.
   void mark_local() { is_local_ = true; }
-  /// Calls back from the loop.
+  /// Ends the attempt. Outcome::failed is called later, from the loop.
   void fail(const Failure& failure);
 
  private:

@@ -14,9 +14,10 @@
 
 namespace hvdrun::transport {
 
-/// The launcher's port for agents that were started without a stdin. A connection counts only once
-/// its key has been announced through the program that started the agent. Anyone may download the
-/// agent from the same port: it is public, and the receiver knows its checksum.
+/// The launcher's listener for agents that were started without a stdin. A connection is trusted
+/// only once its key's fingerprint has been reported through the program that started the agent.
+/// Anyone may download the agent from the same port: the agent is not secret, and the receiver
+/// verifies its checksum.
 class DialBackListener {
  public:
   using Claim = std::function<void(std::unique_ptr<TlsTunnel>)>;

@@ -7,7 +7,8 @@
 namespace hvdrun::transport {
 
 /// Starts each agent as a task of the batch job, and has it dial back. Returns null unless
-/// Options::remote_exec is just pbs_tmrsh, pbsdsh, blaunch or qrsh, with or without a folder.
+/// Options::remote_exec is the single word pbs_tmrsh, pbsdsh, blaunch or qrsh, or a path to one of
+/// these.
 std::unique_ptr<Route> make_scheduler_route(EventLoop& loop, const Options& options);
 
 }  // namespace hvdrun::transport

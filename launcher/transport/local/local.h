@@ -14,8 +14,8 @@ std::string default_agent_path();
 /// pod the host name may have a domain too. Asks no name server.
 bool is_this_machine(const std::string& host);
 
-/// Whether a login to this machine would be no different from a child process. A port or another
-/// user can mean a container or a tunnel.
+/// Whether a child process can replace a login, given that `destination` names this machine. False
+/// if it has a port or another user, which can mean a container or a tunnel.
 bool needs_no_login(const Destination& destination);
 
 /// Starts the agent as a child process. Throws Error if it cannot.

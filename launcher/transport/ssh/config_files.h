@@ -4,11 +4,11 @@
 
 namespace hvdrun::transport {
 
-/// Stands in for `ssh -G` on a launcher that has no ssh program, or one that refuses the files. It
-/// knows Host, Include and `Match all`, and leaves anything harder in the result, where it requires
-/// the ssh program.
+/// Replaces `ssh -G` on a launcher whose ssh program is missing or refuses the files. It handles
+/// Host, Include and `Match all`. Any other construct is left in the result, so that
+/// make_ssh_settings() requires the ssh program.
 ///
-/// libssh's reader cannot serve here. It skips `StrictHostKeyChecking ask`, `IdentitiesOnly` and
+/// libssh's own parser is unsuitable: it skips `StrictHostKeyChecking ask`, `IdentitiesOnly` and
 /// `Ciphers -name` without an error, and it refuses host names with an underscore.
 HostConfig read_config_files(const Destination& destination, const Options& options);
 

@@ -13,12 +13,12 @@ namespace hvdrun::transport {
 using SshKey = std::unique_ptr<ssh_key_struct, decltype(&ssh_key_free)>;
 
 /// Fills in `settings.known_keys`, or requires the ssh program for a line that libssh would get
-/// wrong. A libssh session is given only these keys. On the files themselves it would skip markers,
-/// and would take the host for a new one after any line that it cannot parse.
+/// wrong. A libssh session is given only these keys: if libssh read the files itself, it would skip
+/// markers such as @revoked, and would treat the host as new after any line that it cannot parse.
 void find_known_keys(SshSettings& settings);
 
-/// Applies the policy to the key that a connected session was shown. Returns nothing if the key is
-/// acceptable. A new key is announced, and recorded if the file can be written.
+/// Checks the connected server's host key against `settings.policy`. Returns nullopt if the key is
+/// acceptable. A new key is logged, and added to known_hosts if that file can be written.
 std::optional<Failure> check_host_key(ssh_session session, const SshSettings& settings);
 
 }  // namespace hvdrun::transport

@@ -17,9 +17,10 @@ namespace hvdrun::transport {
 /// The ssh_config keyword of an algorithm list or a limit that libssh cannot honour, if any.
 std::optional<std::string> unsupported_by_libssh(const SshSettings& settings);
 
-/// One SSH connection that runs one command. Its calls block and belong to a single thread;
-/// another thread interrupts start() by shutting down the sockets. A failure with Cause::kOther
-/// or kKeyRejected may be a limit of libssh.
+/// One SSH connection that runs one command. Its methods block, and must all be called from one
+/// thread; another thread can interrupt start() by shutting down the sockets. A failure with
+/// Cause::kOther or kKeyRejected may come from a limitation of libssh, so the ssh program may still
+/// succeed.
 class LibsshSession {
  public:
   /// `server` is connected; `key_agent` is a connection to ssh-agent, or -1. Both are duplicated.

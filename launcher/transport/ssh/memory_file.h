@@ -16,7 +16,8 @@ namespace hvdrun::transport {
 class MemoryFile {
  public:
   explicit MemoryFile(std::string_view text) : file_(::memfd_create("hvdrun", MFD_CLOEXEC)) {
-    // ssh closes the descriptors that it inherits, so the path names this process.
+    // ssh closes the descriptors that it inherits, so the path needs this process's id instead of
+    // /proc/self.
     char self[32] = {};
     if (!file_ || !write_all(file_.get(), text) ||
         ::readlink("/proc/self", self, sizeof self - 1) < 0) {

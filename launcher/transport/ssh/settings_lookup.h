@@ -17,13 +17,14 @@ struct SettingsSource {
   const Options& options;
   std::optional<SshProgram> program;
   std::mutex mutex;     ///< Guards `defaults`.
-  HostConfig defaults;  ///< Those of the ssh program, once a lookup has asked for them.
-  /// For the lookups that start from now on. Only the loop's thread uses this pointer.
+  HostConfig defaults;  ///< The ssh program's defaults; empty until a lookup needs them.
+  /// The query that newly started lookups share. Only the loop's thread uses this pointer.
   std::shared_ptr<SharedQuery> query = std::make_shared<SharedQuery>();
 };
 
-/// Finds one host's settings and known keys on a thread of its own, with `ssh -G` where there is an
-/// ssh program. Calls back once from the loop. Destroying it cancels that, and ends its ssh.
+/// Finds one host's settings and known keys on a separate thread, with `ssh -G` if there is an ssh
+/// program. Calls back once from the loop. Destroying the lookup cancels the callback, and kills
+/// any ssh that it is running.
 class SettingsLookup {
  public:
   SettingsLookup(EventLoop& loop, SettingsSource& source, Destination destination,
@@ -42,7 +43,7 @@ class SettingsLookup {
   const Destination destination_;
   const std::shared_ptr<SharedQuery> query_;
   std::stop_source cancelled_;
-  EventLoop own_loop_;  ///< The thread runs it while it waits for ssh.
+  EventLoop own_loop_;  ///< Run by `thread_` while it waits for ssh.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   std::thread thread_;
 };

@@ -12,8 +12,8 @@
 
 namespace hvdrun::transport {
 
-/// One run of `ssh -G` whose answer serves all hosts that the files treat alike. A run costs the
-/// launcher more than a login does. Thread-safe.
+/// One run of `ssh -G`, whose result is reused for all hosts that ssh_config treats alike, since a
+/// run costs the launcher more than a login does. Thread-safe.
 class SharedQuery {
  public:
   /// Returns true to the first caller, which must run the query and then call publish().

@@ -10,8 +10,9 @@
 
 namespace hvdrun::transport {
 
-/// OpenSSH's client, which is never allowed to prompt. It must outlive its carriers' logins.
-/// run() belongs to the loop's thread, and any thread may call the rest.
+/// OpenSSH's client, which is never allowed to prompt. This object must live until the carriers
+/// from run() have logged in. Call run() from the loop's thread; any thread may call the other
+/// methods.
 class SshProgram {
  public:
   using Words = std::vector<std::string>;
@@ -24,7 +25,7 @@ class SshProgram {
 
   /// The `ssh -G` command that prints a host's settings. `file` replaces the usual files.
   [[nodiscard]] Words query(const Destination& destination, const std::string& file = "") const;
-  /// As query(), and it names the files that it reads on stderr.
+  /// Like query(), but the command also lists on stderr the files that it reads.
   [[nodiscard]] Words verbose_query(const Destination& destination) const;
   /// The `ssh -G` command that prints the settings of a user who has set nothing.
   [[nodiscard]] Words defaults_query() const;
@@ -32,9 +33,11 @@ class SshProgram {
   /// Whether this is a script around ssh, which may give each host other options.
   [[nodiscard]] bool is_script() const { return is_script_; }
 
-  /// The usual files, and then `StrictHostKeyChecking accept-new` for a host that they leave unset.
+  /// The path of a config file that includes the usual files, and then sets
+  /// `StrictHostKeyChecking accept-new` for hosts where they leave it unset.
   [[nodiscard]] const std::string& accept_new_config() const { return accept_new_config_.path(); }
-  /// The usual files with hvdrun's defaults. Unlike -o, a file also governs a jump host's ssh.
+  /// The path of a config file that includes the usual files and adds hvdrun's defaults. Unlike -o
+  /// options, a file also applies to the ssh that connects to a jump host.
   [[nodiscard]] const std::string& jump_config() const { return jump_config_.path(); }
 
  private:
@@ -48,10 +51,10 @@ class SshProgram {
   MemoryFile jump_config_;
 };
 
-/// The path of ssh, or nothing if it is missing or cannot run as this user.
+/// Returns the path of ssh, or an empty string if ssh is missing or cannot run as this user.
 std::string find_ssh_program();
 
-/// Throws InputError if these are no values for -o, or if an installed ssh does not accept them.
+/// Throws InputError if an option is not a valid argument for -o, or an installed ssh rejects it.
 void check_ssh_options(const std::vector<std::string>& options);
 
 }  // namespace hvdrun::transport

@@ -10,13 +10,14 @@
 
 namespace hvdrun::transport {
 
-/// A host's ssh_config as `ssh -G` prints it: each lower-case keyword, with the rest of its lines.
+/// A host's ssh_config as `ssh -G` prints it. Maps each lower-case keyword to its values, one for
+/// each line.
 using HostConfig = std::map<std::string, std::vector<std::string>>;
 
 HostConfig parse_host_config(std::string_view text);
 
-/// A file that is missing or not the user's to read counts as empty, as in ssh. Any other failure
-/// throws Error, since going on without the file could drop a restriction.
+/// Returns an empty string for a file that is missing or that the user may not read, as ssh does.
+/// Any other failure throws Error, since going on without the file could drop a restriction.
 std::string read_ssh_file(const std::string& path);
 
 enum class HostKeyPolicy { kAcceptNew, kKnownOnly, kAcceptAny };
@@ -26,8 +27,9 @@ HostKeyPolicy host_key_policy(const HostConfig& config);
 /// What the known_hosts files say about one host.
 struct KnownKeys {
   std::string lines;        ///< In the format of known_hosts, with "*" for the host.
-  std::string first_place;  ///< The file and number of the first line.
-  /// The lines are for the same name on port 22. As in ssh, another key then counts as new.
+  std::string first_place;  ///< The file and line number of the first entry.
+  /// The lines were recorded for the same name on port 22. As in ssh, a different key then counts
+  /// as new, not as changed.
   bool for_default_port = false;
 };
 
@@ -39,7 +41,7 @@ struct SshSettings {
   std::string user;
   Duration timeout{};
 
-  // Lists of the allowed algorithms, between commas.
+  // Comma-separated lists of the allowed algorithms.
   std::string key_exchanges;
   std::string ciphers;
   std::string macs;
@@ -49,7 +51,7 @@ struct SshSettings {
   uint64_t rekey_bytes = 0;
   uint32_t rekey_seconds = 0;
 
-  std::vector<std::string> chosen_keys;   ///< Tried before the agent's.
+  std::vector<std::string> chosen_keys;   ///< Tried before the keys in ssh-agent.
   std::vector<std::string> default_keys;  ///< Tried last.
   bool use_agent = true;
 
@@ -60,20 +62,21 @@ struct SshSettings {
   bool hash_new_keys = false;
   KnownKeys known_keys;
 
-  /// The name may lead elsewhere than it resolves to here.
+  /// HostName, ProxyJump or ProxyCommand may send the connection somewhere other than where the
+  /// destination's name resolves to on this machine.
   bool redirected = false;
   /// ssh is given the file SshProgram::jump_config().
   bool uses_jump_config = false;
   /// A setting that only the ssh program honours; empty if there is none.
   std::string wants_program;
-  /// Such a setting that may be a restriction, so that libssh must not go on without it.
+  /// Like `wants_program`, for a setting that may be a restriction, so libssh must not be used.
   std::string needs_program;
 
   void require_program(const std::string& why) { wants_program = needs_program = why; }
 };
 
-/// `defaults` is what `config` would be if the user had set nothing. Any difference that this
-/// function does not know requires the ssh program.
+/// `defaults` is what `config` would be if the user had set nothing. If they differ in a setting
+/// that this function does not know, the result requires the ssh program.
 SshSettings make_ssh_settings(const Destination& destination, const Options& options,
                               const HostConfig& config, const HostConfig& defaults);
 
