@@ -11,11 +11,12 @@
 
 namespace hvdrun::elastic {
 
-/// Runs the discovery script again and again, a second apart. Each run goes through the shell, so a
-/// script that was replaced meanwhile, as in a ConfigMap, is found anew. Loop thread only.
+/// Runs the discovery script repeatedly, a second apart. Each run goes through the shell, so it
+/// picks up a script that was replaced meanwhile, as in a ConfigMap. Use it from the loop's thread.
 class DiscoveryScript {
  public:
-  /// Neither may destroy this object. If the first run fails, StartFailure leaves the loop.
+  /// Neither callback may destroy this object. If the script's first run fails, StartFailure is
+  /// thrown out of the event loop.
   struct Callbacks {
     std::function<void(const std::vector<discovery::Host>&)> listed;
     /// Warnings, each given once.
@@ -44,7 +45,8 @@ class DiscoveryScript {
   std::set<std::string> warnings_;
 };
 
-/// What one run lists. Throws StartFailure if it fails, and InputError if it lists nothing.
+/// Runs the script once and returns its hosts. Throws StartFailure if the script fails, and
+/// InputError if it lists no host.
 discovery::HostList discover_once(const Options& options);
 
 }  // namespace hvdrun::elastic

@@ -8,8 +8,9 @@
 
 namespace hvdrun::elastic {
 
-/// A job that goes on while hosts and workers come and go. The Membership decides; this class turns
-/// the Supervisor's events into its terms, and its actions into processes and replies.
+/// The policy for a job that keeps running while hosts and workers come and go. The Membership
+/// makes the decisions. This class translates the Supervisor's events for it, and turns its actions
+/// into processes and replies.
 class ElasticPolicy : public launcher::Policy {
  public:
   ElasticPolicy(const launcher::JobSpec& spec, launcher::Attempt attempt, TimePoint now,

@@ -18,7 +18,7 @@ class ElasticRoutes {
 
   /// Throws Error if the request cannot be read.
   void handle(const launcher::event::Asked& asked, TimePoint now);
-  /// Answers the worker's request for a place, if it has made one here.
+  /// Answers the worker's pending request for a placement, if it came through these routes.
   void assign(int worker, const contract::Assignment& assignment);
   void forget(int worker) { awaiting_place_.erase(worker); }
 

@@ -9,25 +9,27 @@
 
 namespace hvdrun::elastic {
 
-/// All that unmodified Horovod workers need of an elastic launcher: two routes of the rendezvous,
-/// and notices of a change. Requests become events of the Membership, and replies are added to
-/// `out`. No I/O.
+/// Provides what unmodified Horovod workers need from an elastic launcher: two rendezvous routes,
+/// and notices that the hosts have changed. Requests become events of the Membership, and replies
+/// are added to `out`. No I/O.
 class HorovodRoutes {
  public:
   HorovodRoutes(Membership& membership, launcher::Actions& out)
       : membership_(membership), out_(out) {}
 
   static bool serves(const std::string& scope);
-  /// Whether Horovod's ranks find each other in this scope, anew in each round.
+  /// Whether this is a scope through which Horovod's ranks find each other, and which must
+  /// therefore be cleared for each round.
   static bool serves_one_round(const std::string& scope);
 
   /// Throws Error if the request cannot be read.
   void handle(const launcher::event::Asked& asked, TimePoint now);
-  /// Answers the worker's request for a place, if it has made one here. Nothing dismisses it.
+  /// Answers the worker's pending request for a placement, if it came through these routes. An
+  /// empty `place` tells the worker to exit.
   void assign(int worker, const std::optional<discovery::Placement>& place);
   void forget(int worker);
 
-  /// Whether the ranks are to end the round at their next commit.
+  /// Sets whether the ranks should end the round at their next commit.
   void set_change_wanted(bool wanted, TimePoint now);
   /// Call at deadline().
   void send_notice_if_due(TimePoint now);
@@ -38,7 +40,7 @@ class HorovodRoutes {
 
   Membership& membership_;
   launcher::Actions& out_;
-  // By worker, with its agent.
+  // Both maps are keyed by worker. The first element of each pair is the worker's agent.
   std::map<int, std::pair<int, uint64_t>> awaiting_place_;
   std::map<int, std::pair<int, Registration>> registrations_;
   std::optional<TimePoint> next_notice_;

@@ -10,26 +10,28 @@
 #include "base/clock.h"
 #include "discovery/plan/rank_plan.h"
 
-/// What the Membership has the launcher do. A worker is one process, with a number of its own.
+/// Actions that the Membership returns for the launcher to carry out. A worker is one process,
+/// identified by a unique number.
 namespace hvdrun::elastic {
 
-/// Reach and check the host. host_ready() or host_failed() must follow, unless it is released.
+/// Connect to the host and check it. Answer with host_ready() or host_failed(), unless the host is
+/// released first.
 struct Connect {
   std::string host;
-  std::set<std::string> must_reach;  ///< The hosts that it was once cut off from.
+  std::set<std::string> must_reach;  ///< Hosts that this host failed to reach earlier.
 };
 
-/// End the host's agent, with whatever still runs there. No more events may come from it.
+/// End the host's agent, with whatever still runs there. Send no more events from that host.
 struct Release {
   std::string host;
 };
 
-/// Have the hosts call each other. links_checked() must follow.
+/// Test the connections between the hosts. Answer with links_checked().
 struct CheckLinks {
   std::set<std::string> suspects;  ///< The hosts that must take part.
 };
 
-/// A worker that starts while training goes on gets the place that it is likely to have.
+/// Start a worker. If training continues meanwhile, `place` is only the worker's likely placement.
 struct Start {
   int worker = 0;
   std::string host;
@@ -47,7 +49,7 @@ struct Assign {
   discovery::Placement place;
 };
 
-/// The other answer: the worker is to exit.
+/// The answer to asks_for_place() that tells the worker to exit.
 struct Dismiss {
   int worker = 0;
 };
@@ -59,7 +61,7 @@ struct Kill {
 /// Have the ranks end the round at their next commit.
 struct AskForChange {};
 
-/// Have the ranks end it now.
+/// Have the ranks end the round at once.
 struct EndRound {
   std::string reason;
   bool ranks_go_on = false;  ///< As in contract::RoundNews.
@@ -82,14 +84,15 @@ using Action = std::variant<Connect, Release, CheckLinks, Start, BeginRound, Ass
                             AskForChange, EndRound, Complete, Announce, EndJob>;
 using Actions = std::vector<Action>;
 
-/// The time, and what the parts of the Membership have asked for since it last advanced.
+/// State that the parts of the Membership share: the current time, the next deadline, and the
+/// actions collected since the last advance().
 struct Agenda {
   TimePoint now;
   std::optional<TimePoint> deadline;
   Actions actions;
 
   void add(Action action) { actions.push_back(std::move(action)); }
-  /// Whether the time has come. If not, it becomes a deadline.
+  /// Whether `time` has been reached. If not, makes sure that `deadline` is no later than `time`.
   bool due(TimePoint time) {
     if (now < time) deadline = std::min(time, deadline.value_or(time));
     return now >= time;

@@ -8,7 +8,7 @@
 
 namespace hvdrun::elastic {
 
-/// Gathers what happens during a pause in training, so that the user gets one line for it.
+/// Collects the changes during a pause in training, so that the user gets them in one line.
 class ChangeLog {
  public:
   explicit ChangeLog(Agenda& agenda) : agenda_(agenda) {}
@@ -22,7 +22,7 @@ class ChangeLog {
   void training_paused() { paused_since_ = paused_since_.value_or(agenda_.now); }
   void training_resumed(size_t ranks, size_t hosts);
 
-  /// Whether it is time to say what the job waits for, which it is from `first` on, once a minute.
+  /// Whether to remind the user of what the job waits for: at `first`, and then once a minute.
   bool reminder_due(TimePoint first);
   void wait_over() { last_reminder_.reset(); }
 

@@ -18,23 +18,25 @@ class HostTable {
       : options_(options), agenda_(agenda), random_(seed) {}
 
   void list(std::vector<std::string> names);
-  // These two ignore a host that is not connected.
+  // set_ready() and set_preempted() ignore a host that is not connected.
   void set_ready(const std::string& name, int slots);
   void set_preempted(const std::string& name);
   /// Releases the host at once. False if it was not connected.
   bool drop(const std::string& name);
 
-  /// Something failed there, so nothing new starts there for a while. Returns how long.
+  /// After a failure on the host, starts no new worker there for a while. Returns that pause.
   Duration cool_down(const std::string& name);
-  /// A worker hung there. No check can tell whether the next would, so the pause is the longest.
+  /// Keeps the host out after a worker hung on it. No check can tell whether the next worker would
+  /// hang too, so the pause is at least the longest cool-down.
   void bar(const std::string& name);
-  /// The host is to go, and must reach these peers before it is used again.
+  /// Makes the host leave the job. It must reach `peers` before it is used again.
   void cut_off(const std::string& name, const std::set<std::string>& peers);
-  /// For a job that cannot go on without the barred hosts: they return after their ordinary
-  /// cool-down. False if none was barred.
+  /// Lets the barred hosts return after their ordinary cool-down, for a job that cannot continue
+  /// without them. Returns false if no host was barred.
   bool lift_bars();
 
-  /// Releases the unwanted hosts that are not `occupied`, and connects to the wanted if `growing`.
+  /// Releases the hosts that must leave and are not in `occupied`. If `growing`, also connects to
+  /// the listed hosts whose cool-down is over.
   void tend(const std::set<std::string>& occupied, bool growing);
 
   /// Why the host must leave, as in "it is no longer listed"; empty if it may stay.
@@ -56,7 +58,7 @@ class HostTable {
     int failures = 0;
     TimePoint cool_until;
     TimePoint barred_until;
-    std::optional<TimePoint> last_stall;  ///< When it last held the whole job up.
+    std::optional<TimePoint> last_stall;  ///< When the host last stalled the whole job.
     std::set<std::string> must_reach;
   };
 

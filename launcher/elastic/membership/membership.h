@@ -10,12 +10,13 @@
 
 namespace hvdrun::elastic {
 
-/// Decides when a round of an elastic job ends, who is in the next, and when the job is over. No
-/// I/O: tell it of events, and then call advance(), as also at deadline(). Events about a worker or
-/// host that it has let go are ignored.
+/// Decides when a round of an elastic job ends, which workers are in the next, and when the job is
+/// over. No I/O: report events to it and then call advance(), and also call advance() at
+/// deadline(). Events about a worker or host that it has already removed are ignored.
 ///
-/// A round ends when a member is lost, or asks for a new place. The next begins once all members
-/// that are left have asked, and there are enough workers.
+/// A round is a period in which the ranks stay the same, and its workers are the members. It ends
+/// when a member is lost or asks for a new placement. The next round begins once all remaining
+/// members have asked, and there are enough workers.
 class Membership {
  public:
   Membership(Options options, TimePoint now, uint32_t seed);
@@ -23,22 +24,22 @@ class Membership {
   Membership& operator=(const Membership&) = delete;
 
   void hosts_listed(std::vector<std::string> names) { hosts_.list(std::move(names)); }
-  /// Also when its number of slots changes.
+  /// Call it again when the host's slot count changes.
   void host_ready(const std::string& name, int slots) { hosts_.set_ready(name, slots); }
   void host_failed(const std::string& name, const std::string& why, TimePoint now);
   void host_preempted(const std::string& name) { hosts_.set_preempted(name); }
   void links_checked(const std::vector<Link>& blocked) { suspects_.links_checked(blocked); }
 
-  /// `last_round` is the last that the worker had a place in.
+  /// `last_round` is the last round that the worker took part in.
   void asks_for_place(int worker, const WorkerTraits& traits, int last_round, TimePoint now);
   void holds_state(int worker, const WorkerTraits& traits, TimePoint now);
   void committed() { round_.committed = true; }
   void reported(int worker, const contract::Failure& failure, TimePoint now);
   void finished(int worker);
-  /// The workers have been told to stop, and may need a commit or a new round to save their work.
-  /// From now on the members stay together, and nobody joins or is sent away.
+  /// Call it when the workers have been told to stop. They may still need a commit or a new round
+  /// to save their work, so the members then stay together, and no worker joins or is evicted.
   void wind_down() { winding_down_ = true; }
-  /// The index of `exit.id` is the worker.
+  /// `exit.id.index` is the worker's number.
   void exited(protocol::Exit exit, TimePoint now);
 
   [[nodiscard]] Actions advance(TimePoint now);
@@ -53,12 +54,12 @@ class Membership {
 
   struct Round {
     int number = 0;
-    std::vector<int> workers;  ///< By rank, those that were lost included.
+    std::vector<int> workers;  ///< By rank, including lost workers.
     launcher::FirstCause cause;
-    bool hands_over = false;  ///< A worker that is to leave stays for its state's sake.
+    bool hands_over = false;  ///< A departing worker stays for this round to pass on the state.
     bool change_asked = false;
     bool lost_member = false;
-    bool evicted = false;  ///< A member was sent away for holding the others up.
+    bool evicted = false;  ///< A member was evicted because it hung or was cut off.
     bool committed = false;
     bool counted = false;
     std::string error;
@@ -98,13 +99,13 @@ class Membership {
   Phase phase_ = Phase::kStarting;
   Round round_;
   WorkerTraits traits_;
-  bool has_state_ = false;  ///< Training has begun, so there is something to lose.
+  bool has_state_ = false;  ///< Training has begun, so there is state to lose.
   bool completed_ = false;
   bool closing_ = false;    ///< A member has exited with its work done, so no round can follow.
-  std::string first_exit_;  ///< Says which member that was.
+  std::string first_exit_;  ///< Describes that member's exit.
   bool winding_down_ = false;
   int fruitless_rounds_ = 0;
-  std::optional<TimePoint> short_since_;  ///< Of slots.
+  std::optional<TimePoint> short_since_;  ///< Since when the job has had too few slots.
 };
 
 }  // namespace hvdrun::elastic

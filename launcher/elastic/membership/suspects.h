@@ -13,25 +13,28 @@ namespace hvdrun::elastic {
 
 using Link = std::pair<std::string, std::string>;  ///< Between two hosts, in either direction.
 
-/// Decides who must leave when ranks say that others do not answer.
+/// Decides which hosts or workers must leave when ranks report that others do not answer.
 ///
-/// A rank cannot tell a peer that hangs from a link that is cut, nor which end of the link is at
-/// fault. So the hosts first call each other. If links are down, the fewest hosts go that leave the
-/// rest connected. If none is, an accused worker that does not come back has hung.
+/// A rank cannot tell a hung peer from a broken link, nor which end of a link is at fault. So the
+/// hosts first test their connections. If links are down, as few hosts as possible leave so that
+/// the rest are connected. If no link is down, an accused worker that does not ask to rejoin in
+/// time counts as hung.
 class Suspects {
  public:
   struct Verdict {
-    std::map<std::string, std::set<std::string>> cut_off;  ///< With the peers that each has lost.
+    /// The hosts that must leave, each with the peers that it cannot reach.
+    std::map<std::string, std::set<std::string>> cut_off;
     std::set<int> hung;
   };
 
   Suspects(Agenda& agenda, WorkerTable& workers) : agenda_(agenda), workers_(workers) {}
 
-  /// Both are workers. `stalled` means that the stall limit has passed.
+  /// Records that worker `witness` gets no answer from worker `accused`. `stalled` means that the
+  /// stall limit has passed.
   void accuse(int witness, int accused, bool stalled);
   void links_checked(const std::vector<Link>& blocked);
 
-  /// Nothing while the evidence is still coming in. Each accusation is judged once.
+  /// Returns nothing while a link check or a timeout is pending. Each accusation is judged once.
   std::optional<Verdict> judge(int round);
 
  private:
@@ -40,7 +43,7 @@ class Suspects {
   struct Accusation {
     Link link;
     bool stalled = false;
-    TimePoint hung_at;  ///< The accused has hung if it is not back by then.
+    TimePoint hung_at;  ///< The accused counts as hung unless it asks to rejoin by then.
   };
 
   struct Doubt {
@@ -57,7 +60,7 @@ class Suspects {
   std::map<std::pair<int, int>, Accusation> accusations_;  ///< By accused and witness.
   Check check_ = Check::kNotAsked;
   std::set<Link> blocked_;
-  /// The links that ranks could not use, though their hosts then could.
+  /// Links that failed for the ranks, but passed the hosts' check afterwards.
   std::map<Link, Doubt> doubted_;
 };
 

@@ -10,14 +10,15 @@
 
 namespace hvdrun::elastic {
 
-/// What the launcher can expect of a job's workers. Until one has spoken, it expects nothing.
+/// What the launcher can expect of a job's workers. All false until the first worker's request.
 struct WorkerTraits {
-  /// They say when they are training and when they have finished, and ask for their place before
-  /// they need it, so new ones can start while the others train.
+  /// Workers report when they are training and when they have finished, and ask for their placement
+  /// before they need it. New workers can therefore start while the others train.
   bool announce_progress = false;
-  /// They take their first place from the environment, so new ones start only when a round begins.
+  /// Workers read their first placement from the environment, so new workers can start only when a
+  /// round begins.
   bool start_with_round = false;
-  /// They allow no gap in the local ranks of a host.
+  /// Workers allow no gap in the local ranks of a host.
   bool dense_local_ranks = false;
 
   bool operator==(const WorkerTraits&) const = default;
@@ -42,14 +43,14 @@ struct Worker {
   [[nodiscard]] std::string name() const;
 };
 
-/// The workers of an elastic job, and the slots that they fill or might fill. The members are those
-/// of the last round that are left.
+/// The workers of an elastic job, and the slots that they fill or might fill. The members are the
+/// workers of the latest round that are still in the job.
 class WorkerTable {
  public:
   WorkerTable(const Options& options, Agenda& agenda, HostTable& hosts)
       : options_(options), agenda_(agenda), hosts_(hosts) {}
 
-  /// Null for a worker that has been let go.
+  /// Null for a worker that is unknown, dismissed or killed.
   Worker* find(int id);
   Worker& at(int id) { return workers_.at(id); }
   [[nodiscard]] const std::map<int, Worker>& all() const { return workers_; }
@@ -68,14 +69,16 @@ class WorkerTable {
   void kill(Worker& worker);
   void forget(int id) { workers_.erase(id); }
   void forget_host(const std::string& name);
-  /// Sends away the workers outside the round that are unwanted or too slow, or all if `closing`.
+  /// Removes the non-members that are unwanted or too slow to start, or all non-members if
+  /// `closing`. Also kills dismissed workers that are too slow to exit.
   void tend(bool closing);
 
   [[nodiscard]] bool wanted(const Worker& worker) const;
   [[nodiscard]] std::string why_unwanted(const Worker& worker) const;
   /// The empty slots that the job has room for.
   std::vector<Slot> vacancies(const WorkerTraits& traits);
-  /// The members' first. A host that is listed again can bring more than there is room for.
+  /// The slots of the wanted workers, members first. The result is cut at the job's maximum size,
+  /// which a host that is listed again could otherwise exceed.
   [[nodiscard]] std::vector<Slot> slots_of_wanted(bool waiting_only) const;
 
  private:
