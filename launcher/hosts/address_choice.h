@@ -9,8 +9,8 @@
 
 namespace hvdrun::launcher {
 
-/// Picks one address per host, which all of the hosts that try it can reach. Results in, choice
-/// out; no I/O.
+/// Picks for each host an address that all of its callers can connect to. The owner makes the
+/// connections and records the results here. No I/O.
 class AddressChoice {
  public:
   using Interface = device_probe::Interface;
@@ -20,7 +20,7 @@ class AddressChoice {
     std::vector<Interface> interfaces;
   };
 
-  /// A host is tried by all others, or by this many of them, so the work grows linearly.
+  /// The most hosts that test any one host's addresses, so that the work grows linearly.
   static constexpr int kMaxCallers = 32;
   static constexpr size_t kMaxCandidates = 12;
 
@@ -35,23 +35,24 @@ class AddressChoice {
 
   /// The addresses worth trying, best first.
   [[nodiscard]] std::vector<Interface> candidates(int host) const;
-  /// The hosts that must try them.
+  /// The hosts that must try to connect to the candidates of `host`.
   [[nodiscard]] std::vector<int> callers(int host) const;
 
-  /// `error` is empty if the caller reached the host there.
+  /// `error` is empty if `caller` connected to that candidate address of `host`.
   void record(int caller, int host, int candidate, const std::string& error);
 
-  /// Whether a better address that has not answered yet is still waited for.
+  /// Whether to keep waiting for a better address that has not answered yet.
   enum class Patience { kWait, kSettle };
-  /// An address for each host, all of one family, as Gloo needs; or nothing yet.
+  /// An address for each host, all IPv4 or all IPv6, as Gloo requires. Empty if the results so far
+  /// allow no such choice.
   [[nodiscard]] std::optional<std::vector<Interface>> choice(Patience patience) const;
-  /// The best address at which the host has been reached, whatever the other hosts have.
+  /// The best address at which all callers reached the host, whatever the other hosts' families.
   [[nodiscard]] std::optional<Interface> reached(int host) const;
   [[nodiscard]] bool all_answered() const { return open_candidates_ == 0; }
 
-  /// The names of each caller and host that are in the way of a choice.
+  /// The names of each (caller, host) pair whose failed connection prevents a choice.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> blocked_pairs() const;
-  /// The same in lines to read. `ports` gives each host's listener.
+  /// Describes the blocked pairs for the user. `ports` has each host's listening port.
   [[nodiscard]] std::vector<std::string> describe_blocked(const std::vector<int>& ports) const;
 
  private:

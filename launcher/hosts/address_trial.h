@@ -11,35 +11,35 @@
 
 namespace hvdrun::launcher {
 
-/// Enough for TCP's third retry.
+/// The time limit of a trial, long enough for TCP's third SYN retransmission.
 inline constexpr Duration kTrialLimit = std::chrono::seconds(8);
 
-/// Has some agents call each other's addresses, until an AddressChoice can be made or cannot be.
-/// The HostPool runs it, on the loop's thread.
+/// Has a set of agents connect to each other's addresses, until the AddressChoice succeeds or
+/// cannot succeed. The HostPool runs it, on the loop's thread.
 class AddressTrial {
  public:
   struct Party {
     int agent = 0;
-    std::string token;  ///< What its agent greets callers with.
+    std::string token;  ///< The agent sends this on each connection, to identify itself.
     uint16_t port = 0;  ///< 0 until its agent listens.
   };
   using Send = std::function<void(int agent, const protocol::ToAgent&)>;
 
-  /// The parties are the hosts of `choice`, in order. Calls are numbered from `first_call`, which
-  /// tells their answers from those of other trials. `limit` counts from the last call that got
-  /// through, so that a big job needs no bigger one. `ended` may destroy this object.
+  /// `parties` are the hosts of `choice`, in order. Connection attempts are numbered from
+  /// `first_call`, which tells their results from those of other trials. `limit` restarts at each
+  /// successful connection, so a big job needs no longer limit. `ended` may destroy this object.
   AddressTrial(EventLoop& loop, std::vector<Party> parties, AddressChoice choice, int first_call,
                Duration limit, Send send, EventLoop::Callback ended);
 
-  // These ignore what concerns other trials, and never call `ended` themselves.
+  // These three ignore events of other trials, and never call `ended` synchronously.
   void listening(int agent, uint16_t port);
   void answered(int agent, const protocol::Dialed& answer);
   void lose(int agent);
 
   [[nodiscard]] const AddressChoice& choice() const { return choice_; }
-  /// A party that failed, or never opened its port.
+  /// An agent of this trial that failed or never opened its port, if there is any.
   [[nodiscard]] std::optional<int> lost_agent() const;
-  /// A line for each pair that is in the way of a choice.
+  /// Describes the pairs of hosts whose failed connections prevent a choice.
   [[nodiscard]] std::vector<std::string> describe_blocked() const;
 
  private:

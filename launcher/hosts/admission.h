@@ -15,16 +15,17 @@ namespace hvdrun::launcher {
 /// Two hosts, by name.
 using HostPair = std::pair<std::string, std::string>;
 
-/// Takes hosts into a job that is running, any number at once. Each is probed and checked like
-/// those of any job, and then calls and is called by hosts that are in already. Each has a trial of
-/// its own, so a host that reaches nobody holds up no other. Use it from the loop's thread.
+/// Adds hosts to a running job, any number at once. Each new host is probed and checked as in any
+/// job, and then tests its connections to and from the admitted hosts. Each has its own
+/// AddressTrial, so an unreachable host delays no other. Use it from the loop's thread.
 class Admission {
  public:
   /// A callback must not call back into the Admission.
   struct Callbacks {
-    /// The hosts that are wanted. Each machine has one name.
+    /// Receives the current host list, with one name for each machine.
     std::function<void(std::vector<std::string>)> listed;
-    /// Its `ranks` are its slots. Called again if those or its address change.
+    /// The host is admitted. Its `ranks` field is its slot count. Called again if the slot count or
+    /// the address changes.
     std::function<void(const JobHost&)> ready;
     /// `status` is not 0 if the host answered, but cannot run the job.
     std::function<void(const std::string& name, const std::string& why, int status)> refused;
@@ -35,29 +36,31 @@ class Admission {
       : spec_(spec), pool_(pool), callbacks_(std::move(callbacks)) {}
 
   void list(const std::vector<discovery::Host>& hosts);
-  /// However big the job is, the host's trial includes those in `must_reach`.
+  /// Starts to admit a listed host. Its trial covers a sample of the admitted hosts, which always
+  /// includes those in `must_reach`.
   void admit(const std::string& name, std::set<std::string> must_reach);
-  /// Pass on the HostPool's news of these.
+  /// The owner must forward these two events from the HostPool.
   void probed(int agent);
   void health_checked(int agent, const protocol::HealthChecked& result);
-  /// The host has processes, and so can no longer take another of its names.
+  /// Marks the host as having processes. It then keeps its name, even if the same machine is listed
+  /// under another.
   void pin(int agent) {
     if (Host* const host = find(agent)) host->pinned = true;
   }
   void release(const std::string& name, const protocol::Stop& order);
-  /// Has up to 33 of the hosts that are in call each other again, the `suspects` first.
+  /// Tests the connections among up to 33 of the job's hosts again, taking `suspects` first.
   void check_links(const std::set<std::string>& suspects);
 
  private:
   struct Host {
     JobHost job;
     std::set<std::string> must_reach;
-    std::set<int> reached;  ///< Agents that it has had a good trial with.
+    std::set<int> reached;  ///< Agents that this host needs no further trial with.
     bool probed = false;
     bool settled = false;       ///< Another host has reached `job.interface`.
     bool admitted = false;      ///< It has been reported ready, and takes part in trials.
     bool pinned = false;        ///< See pin().
-    int newcomers_blocked = 0;  ///< Those that reached every host but this one.
+    int newcomers_blocked = 0;  ///< How many new hosts reached every host but this one.
   };
 
   void relist();

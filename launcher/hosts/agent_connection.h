@@ -12,17 +12,19 @@
 
 namespace hvdrun::launcher {
 
-/// The launcher's end of one host: it starts the agent, has it probe, and then carries messages.
-/// Destroying it makes the agent clean up and exit. Use it from the loop's thread.
+/// The launcher's connection to one host. It starts the agent, has the agent probe the host, and
+/// then carries messages. Destroying it makes the agent clean up and exit. Use it from the loop's
+/// thread.
 class AgentConnection {
  public:
   enum class State { kConnecting, kProbing, kReady, kEnded };
 
   struct Callbacks {
-    /// `own` is the Setup of a host that runs a copy of hvdrun, and otherwise null.
+    /// Returns the Setup to send. `own` is the Setup that the host supplied if it runs a copy of
+    /// hvdrun, and otherwise null.
     std::function<protocol::Setup(bool local, const protocol::Setup* own)> setup;
     std::function<void()> state_changed;
-    /// Everything but the HostReport.
+    /// Receives every message except the HostReport.
     std::function<void(protocol::ToLauncher&)> message;
   };
 
@@ -30,21 +32,23 @@ class AgentConnection {
                   Callbacks callbacks);
 
   [[nodiscard]] State state() const { return state_; }
-  /// Why it ended, or why its last attempt to connect failed. Empty after an orderly end.
+  /// Why the connection ended, or why the last attempt to connect failed. Empty after an orderly
+  /// end.
   [[nodiscard]] const transport::Failure& failure() const { return failure_; }
   [[nodiscard]] const protocol::HostReport& report() const { return report_; }
   [[nodiscard]] const std::string& transport_kind() const { return transport_kind_; }
   [[nodiscard]] bool is_local() const { return link_ && link_->is_local(); }
   [[nodiscard]] Duration connect_time() const { return connect_time_; }
 
-  /// If it ended for lack of an answer, when the host was last known to be there.
+  /// If the connection ended because the host did not answer, when the host was last known to be
+  /// up.
   [[nodiscard]] std::optional<TimePoint> silent_since() const { return silent_since_; }
-  /// Once ended: by this time an agent that still runs has killed its processes.
+  /// Valid once ended: the time by which an agent that is cut off will have killed its processes.
   [[nodiscard]] TimePoint processes_gone_by() const { return processes_gone_by_; }
 
   /// Does nothing once ended.
   void send(const protocol::ToAgent& message);
-  /// Ends it now, with a failure unless that is empty.
+  /// Ends the connection at once. An empty `failure` means an orderly end.
   void end(transport::Failure failure = {});
 
  private:

@@ -5,7 +5,7 @@
 
 #include "launcher/hosts/layout.h"
 
-/// Keeps ranks to the part of each host that a batch scheduler gave to the job.
+/// Confines ranks to the part of each host that a batch scheduler gave to the job.
 namespace hvdrun::launcher {
 
 /// Narrows a probed host's `gpus` and cores to the job's, under PBS, LSF and Grid Engine. Throws

@@ -9,11 +9,11 @@
 #include "launcher/hosts/layout.h"
 #include "launcher/spec/start_failure.h"
 
-/// The steps of a start that waits for all of its hosts. Each runs the loop until it is done, and
-/// says who is pending if that takes long.
+/// The steps of starting a job that waits for all of its hosts. Each step runs the loop until it is
+/// done, and prints which hosts are pending if that takes long.
 namespace hvdrun::launcher {
 
-/// The hosts have no addresses at which all reach each other.
+/// No addresses were found at which all hosts reach each other, or an agent was lost in the trial.
 struct TrialFailure : StartFailure {
   explicit TrialFailure(const std::string& message) : StartFailure(kHostFailureStatus, message) {}
 
@@ -31,16 +31,17 @@ void connect_all(HostPool& pool, const std::vector<discovery::Host>& hosts);
 /// Throws StartFailure, naming every host that failed.
 void require_all_ready(const HostPool& pool);
 
-/// Has the hosts read the command's scripts again, for their connections' reports. A host that does
-/// not answer is ended.
+/// Has the hosts read the command's scripts again, which updates each AgentConnection::report(). A
+/// host that does not answer in time is disconnected.
 void read_scripts_again(const JobSpec& spec, HostPool& pool, const std::vector<JobHost>& hosts);
 
-/// Has the agents try each other's addresses, and sets each host's `interface`. A host that has one
-/// already is tried only there. Throws TrialFailure, having set the hosts that were reached.
+/// Has the agents try each other's addresses, and sets each host's `interface`. If that is already
+/// set, only its address is tried. Throws TrialFailure, after setting `interface` for the hosts
+/// that were reached.
 void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>& hosts);
 
-/// Tries the chosen addresses again, on ports such as NCCL and torch.distributed would get. Returns
-/// a line for each pair that is blocked.
+/// Tries the chosen addresses again on ephemeral ports, which NCCL and torch.distributed use.
+/// Returns a line for each pair that is blocked.
 std::vector<std::string> blocked_outside_range(HostPool& pool, const std::vector<JobHost>& hosts);
 
 /// Throws StartFailure if the job asks for GPUs, and a firewall would keep NCCL from connecting.

@@ -4,14 +4,15 @@
 
 namespace hvdrun::launcher {
 
-/// For a host that lacks the job's folder: why its ranks must not run in another, and what to do
-/// about it. Empty if they may.
+/// For a host that lacks the job's folder, explains why its ranks must not run in another folder,
+/// and what to do about it. Empty if they may run elsewhere.
 std::string directory_refusal(const JobSpec& spec, const protocol::HostReport& report);
 
-/// Why these hosts would not all run the scripts that the command names, and what to do about it.
-/// Empty if they would.
+/// If a script of the command is missing on a host or differs between hosts, explains the problem
+/// and what to do about it. Otherwise empty.
 std::string script_refusal(const JobSpec& spec, const std::vector<JobHost>& hosts);
-/// Hosts that come later must have the scripts that these have.
+/// Sets the version of each script that hosts added later must match. The current version stays if
+/// any of `hosts` has it, and otherwise their most common version replaces it.
 void follow_scripts(const JobSpec& spec, const std::vector<JobHost>& hosts);
 
 /// Why the host cannot run the job's program, and what may help.

@@ -8,22 +8,22 @@
 
 namespace hvdrun::launcher {
 
-/// A list of hosts that changes, with one lasting name for each machine. No I/O.
+/// A changing host list that keeps one stable name for each machine. No I/O.
 class HostNames {
  public:
   void list(const std::vector<discovery::Host>& hosts);
 
-  /// `alias` has led to the machine `identity`, which goes by `name`. For as long as `alias` is
-  /// listed, its slots count for `name`, whether that is listed or not.
+  /// Records that `alias` turned out to be the machine `identity`, which is known as `name`. While
+  /// `alias` is listed, its slots count for `name`, even if `name` is not listed.
   void fold(const std::string& alias, const std::string& name, const std::string& identity);
-  /// `name` has led to the machine `identity`. If that is not the machine that its aliases led to,
-  /// they become hosts again, and the result is true.
+  /// Records that `name` turned out to be the machine `identity`. Aliases of `name` that were
+  /// recorded for another machine become separate hosts again. Returns whether there were any.
   bool confirm(const std::string& name, const std::string& identity);
 
   /// In the order listed.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   [[nodiscard]] bool comes_before(const std::string& name, const std::string& other) const;
-  /// With the slots of its aliases; null if it is not listed.
+  /// The host, including the slots of its aliases. Null if `name` is not listed.
   [[nodiscard]] const discovery::Host* find(const std::string& name) const;
 
  private:

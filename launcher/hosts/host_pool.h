@@ -13,19 +13,20 @@ namespace hvdrun::launcher {
 
 class HostSync;
 
-/// The agents of a job of any kind: it connects to hosts, has them probed, tries their addresses
-/// and stops them. Agents are numbered from 0, and a number is never used again. Each stage of the
-/// job takes its turn at listening to those that are not idle. Use it from the loop's thread.
+/// Owns the agents of a job of any kind: connects to hosts, has them probed, tries their addresses
+/// and stops them. Agents are numbered from 0, and a number is never reused. Each stage of the job
+/// passes its own Listener to run(), and gets the events of the agents that are not idle. Use it
+/// from the loop's thread.
 class HostPool {
  public:
-  /// Any of them may be empty.
+  /// Any callback may be empty.
   struct Listener {
     std::function<void(int agent)> probed;
-    /// The host can no longer be used. It may be said twice, and never after release(). The
-    /// failure is empty if the agent has ended in good order.
+    /// The host has become unusable. May be called twice for an agent, but never after release().
+    /// The failure is empty if the agent exited normally.
     std::function<void(int agent, const transport::Failure&)> failed;
     std::function<void(int agent, protocol::ToLauncher&)> message;
-    /// Nothing runs there any more: the agent has ended, or has stayed and is now idle.
+    /// No process is left on the host: the agent has exited, or was told to stay and is idle.
     std::function<void(int agent)> ended;
   };
 
@@ -33,11 +34,11 @@ class HostPool {
     explicit Agent(EventLoop& loop) : timer(loop) {}
 
     discovery::Host listed;
-    std::string name;  ///< In the job. It starts as the listed name.
+    std::string name;  ///< The host's name in the job; initially the listed name.
     std::unique_ptr<AgentConnection> connection;
     std::shared_ptr<HostSync> sync;  ///< Set under --sync, while it is connected.
     std::optional<uint16_t> port;    ///< For address trials: 0 while it is being opened.
-    bool expects_trial = false;      ///< It may open that port before it has been probed.
+    bool expects_trial = false;      ///< `port` may be opened before the probe ends.
     bool released = false;
     bool idle = false;       ///< See set_idle().
     bool stays = false;      ///< Its last Stop told it to stay.
@@ -45,45 +46,45 @@ class HostPool {
     Timer timer;
   };
 
-  /// A survey also probes for libraries, which a job has no time for.
+  /// A survey also probes for libraries, which would delay a job's start too much.
   enum class Purpose { kJob, kSurvey };
 
   /// Throws InputError for network or transport options that cannot work.
   HostPool(EventLoop& loop, const JobSpec& spec, Purpose purpose);
 
-  /// Runs the loop, for `listener`, until someone stops it.
+  /// Runs the event loop until it is stopped, and sends events to `listener` meanwhile.
   void run(Listener listener);
 
-  /// From now on `watcher` hears of every agent, after the stage's listener.
+  /// Sets a permanent listener for all agents, idle or not. It is called after run()'s listener.
   void watch(Listener watcher) { watcher_ = std::move(watcher); }
-  /// An idle agent has no part in the present attempt. Only the watcher hears of it, and what is
-  /// done to all agents leaves it out.
+  /// An idle agent takes no part in the current attempt. Only the watcher gets its events, and
+  /// stop_all() and send_to_all() skip it.
   void set_idle(int agent, bool idle);
 
   /// Starts to reach and probe the host, and returns the number of its agent.
   int connect(const discovery::Host& host);
 
-  /// Has the agent open the port at which it answers trials, unless it has.
+  /// Has the agent open its port for address trials, unless that was already requested.
   void listen(int agent);
-  /// Has the agents, which are the hosts of `choice` in order, call each other. Any number of
-  /// trials may run at once. The trial lasts until `done` is called, from the loop.
+  /// Starts a trial in which `agents`, the hosts of `choice` in order, connect to each other. Any
+  /// number of trials may run at once. The result is valid until `done` is called from the loop.
   const AddressTrial& try_addresses(const std::vector<int>& agents, AddressChoice&& choice,
                                     Duration limit, std::function<void(const AddressTrial&)> done);
 
-  /// Later trials use these ports, or without any those that the kernel chooses.
+  /// Sets the ports for later trials. Without a range, the kernel chooses them.
   void set_trial_ports(std::optional<PortRange> ports);
   [[nodiscard]] std::optional<PortRange> trial_ports() const { return trial_ports_; }
 
   /// Has every agent stop its processes, and then exit or stay. One that takes too long is
   /// abandoned.
   void stop_all(const protocol::Stop& order);
-  /// The same for one agent, which is forgotten once it has ended.
+  /// Stops one agent in the same way, and removes it from the pool once it has ended.
   void release(int agent, const protocol::Stop& order);
 
-  /// Do nothing for an agent that has ended.
+  /// Messages to an agent that has ended are dropped.
   void send(int agent, const protocol::ToAgent& message);
   void send_to_all(const protocol::ToAgent& message);
-  /// This includes idle agents, which would take a suspended launcher for lost.
+  /// Also reaches idle agents, which would otherwise treat a suspended launcher as lost.
   void suspend_all(bool suspended);
 
   Agent& operator[](int agent) { return agents_.at(agent); }
@@ -109,7 +110,7 @@ class HostPool {
   InterfaceFilter filter_;
   transport::Connector connector_;
   std::string secret_;
-  /// By whether the agent is local. Making one reads files, so it is done once.
+  /// Cached, since making a Setup reads files. The key is whether the agent is local.
   std::map<bool, protocol::Setup> setups_;
   std::map<int, Agent> agents_;
   int next_agent_ = 0;

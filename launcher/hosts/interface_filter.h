@@ -16,7 +16,8 @@ struct Subnet {
   int prefix_length = 0;
   std::array<uint8_t, 16> bytes{};  ///< Zero beyond the prefix.
 
-  /// Nothing if it is no address, or the prefix is too long for it. -1 stands for all of it.
+  /// Returns nothing if `address` is invalid, or the prefix is too long for it. A `prefix_length`
+  /// of -1 means the whole address.
   static std::optional<Subnet> of(const std::string& address, int prefix_length);
   auto operator<=>(const Subnet&) const = default;
 };
@@ -27,8 +28,8 @@ class InterfaceFilter {
   /// See NetworkOptions::interfaces. Throws InputError for a malformed subnet.
   explicit InterfaceFilter(const std::vector<std::string>& entries);
 
-  /// The position of the first entry that admits the address, 0 if entries only exclude, or
-  /// nothing if it may not be used.
+  /// The index of the first including entry that matches `interface`, or 0 if all entries are
+  /// exclusions. Returns nothing if the interface must not be used.
   [[nodiscard]] std::optional<int> preference(const device_probe::Interface& interface) const;
 
   /// As typed.

@@ -30,7 +30,7 @@ struct Layout {
   discovery::RankPlan plan;
 };
 
-/// The hosts worth connecting to: not those that are sure to get no rank. Throws InputError if
+/// The hosts to connect to, leaving out those that are sure to get no rank. Throws InputError if
 /// the listed slots are sure to be too few.
 std::vector<discovery::Host> hosts_to_reach(const JobSpec& spec);
 
@@ -38,15 +38,15 @@ std::vector<discovery::Host> hosts_to_reach(const JobSpec& spec);
 /// few.
 discovery::RankPlan plan_job(const JobSpec& spec, const std::vector<discovery::HostSlots>& hosts);
 
-/// For each agent, the first one on the same machine, which is usually itself.
+/// For each agent, the number of the first agent on the same machine, which is usually its own.
 std::vector<int> first_on_same_machine(const HostPool& pool);
 
 /// A probed host, with as many `ranks` as it has slots. Throws InputError.
 JobHost job_host(const JobSpec& spec, const discovery::Host& listed,
                  const protocol::HostReport& report);
 
-/// Places the ranks on the probed hosts, leaving `interface` unset, and lets go of the agents that
-/// get none. Throws InputError or StartFailure if the job cannot run there.
+/// Places the ranks on the probed hosts, leaving `interface` unset, and releases the agents that
+/// get no rank. Throws InputError or StartFailure if the job cannot run on these hosts.
 Layout lay_out(const JobSpec& spec, HostPool& pool);
 
 }  // namespace hvdrun::launcher

@@ -18,25 +18,25 @@ struct Demand {
   std::optional<int> ranks;
   std::optional<HostCount> hosts;
 
-  /// The job may run on `lineup`.
+  /// Whether `lineup` is large enough for the job to run.
   [[nodiscard]] bool is_met_by(const Lineup& lineup) const;
-  /// It may, and has no use for another host.
+  /// Whether `lineup` meets the demand, and the job has no use for another host.
   [[nodiscard]] bool is_filled_by(const Lineup& lineup) const;
 };
 
 struct Candidate {
   std::string name;
   int slots = 0;
-  /// It has failed lately, so it gives up its place to a candidate that has not.
+  /// The host failed recently, so a candidate that did not may replace it.
   bool doubtful = false;
 };
 
 /// The best lineup from `candidates`, which come in order of preference. It may fall short of the
-/// demand. Hosts of `previous` keep their ranks where that is possible: a newcomer takes the place
-/// of a host that has gone, and without a newcomer the last host does.
+/// demand. Hosts of `previous` keep their ranks where possible: a host that has gone is replaced by
+/// a new host, or by the last host of the lineup if there is no new one.
 Lineup fill_lineup(const Demand& demand, const Lineup& previous, std::vector<Candidate> candidates);
 
-/// Has `name` change places with another host, if possible with one that has as many ranks.
+/// Swaps `name` with another host of the lineup, preferably one with the same number of ranks.
 void move_host(Lineup& lineup, const std::string& name);
 
 int rank_count(const Lineup& lineup);

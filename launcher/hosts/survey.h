@@ -24,7 +24,7 @@ struct HostSurvey {
 struct Survey {
   std::vector<HostSurvey> hosts;  ///< In the order listed.
   std::string network_failure;    ///< Names the blocked pairs; empty if there are none.
-  int network_status = 0;         ///< What a job would exit with for that.
+  int network_status = 0;         ///< The exit status that this failure would give a job.
   /// With --port-range, a line for each pair of hosts that cannot connect on other ports.
   std::vector<std::string> blocked_outside_range;
 };
