@@ -13,13 +13,13 @@
 
 namespace hvdrun::launcher {
 
-/// A rank of the job, and what its agent saw of it.
+/// A rank of the job, with the snapshot that its agent took.
 struct InspectedRank {
   std::string host;
   int process = 0;  ///< The index of its ProcessId.
-  int agent = -1;   ///< Only while it runs.
+  int agent = -1;   ///< -1 unless the rank is running.
   bool running = true;
-  /// Nothing if it has exited, or its host did not answer in time.
+  /// Empty if the rank has exited, or its host did not answer in time.
   std::optional<protocol::RankSnapshot> snapshot;
 };
 
@@ -40,7 +40,7 @@ class Inspector {
 
   Inspector(EventLoop& loop, Job job) : loop_(loop), job_(std::move(job)) {}
 
-  /// Calls `done` from the loop, once all hosts have answered or have had the time to.
+  /// Calls `done` from the loop, once every host has answered or timed out.
   void inspect(Depth depth, std::function<void(Inspection)> done);
   void receive(int agent, const protocol::Inspected& answer);
   /// The ranks as they are now, without snapshots.

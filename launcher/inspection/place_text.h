@@ -6,11 +6,10 @@
 
 #include "launcher/protocol/snapshot.h"
 
-/// Words for ranks and for places in their programs, which `hvdrun status` and the reports of
-/// stalls share.
+/// Formats ranks and stack frames for `hvdrun status` and for stall reports.
 namespace hvdrun::launcher {
 
-/// Text from a rank, without the characters that would steer the terminal.
+/// Replaces the control characters in text from a rank with '?', to protect the terminal.
 std::string printable(std::string text);
 
 /// The innermost frame of the user's program, or else the innermost of all. Null if there is none.
