@@ -5,13 +5,13 @@
 
 #include "launcher/protocol/messages.h"
 
-/// Words for how processes ended.
+/// Formats process exits for messages.
 namespace hvdrun::launcher {
 
 /// "exited with code 3" or "was killed by SIGSEGV (Segmentation fault)".
 std::string describe_exit(const protocol::Exit& exit);
 
-/// The error that it recorded and the end of its stderr, as lines to append to a report.
+/// The process's recorded error and the end of its stderr, as lines to append to a report.
 std::string last_words(const protocol::Exit& exit);
 
 /// "rank 3" or "ranks 0, 1, 3".

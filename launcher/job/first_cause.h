@@ -12,17 +12,18 @@
 
 namespace hvdrun::launcher {
 
-/// Finds the failure that the others follow from, and writes the failure block. No I/O.
+/// Finds the failure that caused all the others, and formats the failure report. No I/O.
 ///
-/// When a rank fails its peers fail too, and often exit before it does. Each of them reports whom
-/// it lost, so the search follows those reports back to a rank that blames nobody else.
+/// When a rank fails, its peers fail too, and often exit before it does. Each peer reports which
+/// rank it lost, so the search follows the reports back to a rank that blames no other.
 class FirstCause {
  public:
-  /// An exit that is still to come, and would tell more than those seen so far.
+  /// A pending exit that is worth waiting for, because it would explain the failure better.
   struct Wait {
     Duration limit{};
     std::string what;  ///< "rank 1 on node2 to exit, since it failed first"
-    /// The process is in its exit handlers. SIGINT ends those of Python, and leaves its status.
+    /// The process is in its exit handlers. SIGINT interrupts Python's handlers without changing
+    /// the exit status.
     bool in_exit_handlers = false;
   };
 
@@ -30,21 +31,22 @@ class FirstCause {
   explicit FirstCause(const StartMethod& method) : method_(&method) {}
 
   void started(protocol::ProcessId id, std::string host);
-  // These ignore a process that is not running.
+  // reported(), exited(), lost() and excuse() ignore a process that is not running.
   /// An empty `failure` withdraws the report, since the rank has recovered.
   void reported(int rank, std::optional<contract::Failure> failure);
   void exited(const protocol::Exit& exit);
-  /// No exit will be seen. If this is the cause, the job ends with `outcome`.
+  /// Ends a process whose exit will not be reported, as when its host is lost. If this loss is the
+  /// first cause, the job ends with `outcome`.
   void lost(protocol::ProcessId id, const Outcome& outcome);
-  /// The process is gone for a reason that is no failure.
+  /// Marks the process as ended without counting a failure.
   void excuse(protocol::ProcessId id);
-  /// Ranks that fail from now on did so after the first cause, however they fail.
+  /// Treats every later exit as a result of the first cause, not as an independent failure.
   void close_order() { order_closed_ = true; }
 
   [[nodiscard]] bool is_running(protocol::ProcessId id) const;
   [[nodiscard]] bool ranks_running() const { return running_ranks_ > 0; }
   [[nodiscard]] bool any_failure() const { return !failures_.empty(); }
-  // These need a failure.
+  // Call these only if any_failure() is true.
   [[nodiscard]] Outcome outcome() const;
   [[nodiscard]] std::optional<Wait> wait() const;
   [[nodiscard]] const std::string& host_of_cause() const { return find().origin->host; }
@@ -65,7 +67,7 @@ class FirstCause {
     bool got_wrong_size = false;  ///< It and a peer called collectives of different sizes.
   };
 
-  /// Where the reports lead, and the last of them.
+  /// The process at the end of a chain of failure reports, and the report that blames it, if any.
   struct Trace {
     const Process* origin = nullptr;
     const contract::Failure* accusation = nullptr;
@@ -92,7 +94,8 @@ class FirstCause {
   int running_ranks_ = 0;
   bool a_rank_succeeded_ = false;
   bool order_closed_ = false;
-  /// In the order seen: the processes that reported or failed, and those that failed.
+  /// Both are in order of arrival. `witnesses_` has the processes that sent a report or failed, and
+  /// `failures_` only those that failed.
   std::vector<protocol::ProcessId> witnesses_;
   std::vector<protocol::ProcessId> failures_;
 };

@@ -6,14 +6,14 @@
 
 namespace hvdrun::launcher {
 
-/// A job whose ranks stay the same. It ends when all of them have succeeded, or when one has failed
-/// and the first cause has had time to show.
+/// The policy for a job whose ranks stay the same. The job ends when all ranks have succeeded, or
+/// when a rank has failed and FirstCause has no more exits to wait for.
 class FixedPolicy : public Policy {
  public:
   FixedPolicy(Layout layout, std::vector<Task> tasks, const StartMethod& method);
 
-  /// If the job fails on `host`, the other hosts get a moment to show whether they have the same
-  /// error. That is worth the time only where this failure would have the host replaced.
+  /// If the job fails on `host`, waits briefly to see whether ranks on other hosts fail with the
+  /// same error. The delay is worthwhile only if this failure would get the host replaced.
   void double_check(std::string host) { doubted_host_ = std::move(host); }
 
   Actions on(const Event& event, TimePoint now) override;
@@ -31,7 +31,7 @@ class FixedPolicy : public Policy {
   void handle(const event::Stopping&) { stopping_ = true; }
   void handle(const auto&) {}
 
-  /// False if nothing was running there.
+  /// Returns false if no process was running on the host.
   bool lose_host(const std::string& name, const std::string& reason);
   void decide(TimePoint now);
   bool awaits_same_error();

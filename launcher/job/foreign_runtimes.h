@@ -5,16 +5,15 @@
 
 namespace hvdrun::launcher {
 
-/// Whether stderr has the words with which Gloo, NCCL, torch.distributed or Horovod say that
-/// another rank has gone. They send no contract::Failure, so their words are all that there is to
-/// go by.
+/// Whether stderr has a message by which Gloo, NCCL, torch.distributed or Horovod reports a lost
+/// peer. These libraries send no contract::Failure, so their messages are the only evidence.
 bool tells_of_lost_peer(std::string_view stderr_tail);
 
-/// Whether stderr has the words with which one of them gives up waiting for another rank.
+/// Whether stderr has such a library's message for a timeout while waiting for another rank.
 bool tells_of_timeout(std::string_view stderr_tail);
 
-/// Whether Gloo says that a peer has sent more data than this rank's collective expected. It then
-/// aborts the receiver, though either of the two may have made the wrong call.
+/// Whether Gloo reports that a peer sent more data than this rank's collective expected. Gloo then
+/// aborts the receiver, although either rank may have made the wrong call.
 bool tells_of_size_mismatch(std::string_view stderr_tail);
 
 /// The innermost frame outside Python and its packages in the last traceback, or in the last thread

@@ -7,11 +7,11 @@ namespace hvdrun::launcher {
 /// How an attempt at a job ended.
 struct Outcome {
   int status = 0;
-  /// The block to print last, without "hvdrun: "; empty if there is nothing to say.
+  /// The final message, without the "hvdrun: " prefix. Empty if there is nothing to print.
   std::string report;
-  /// It failed, rather than succeeded or was told to stop.
+  /// True if the attempt failed, and false if it succeeded or was told to stop.
   bool worth_retrying = false;
-  /// The host on which the failure began. Empty if that is not known, or was no single host.
+  /// The host on which the failure began. Empty if unknown, or if no single host is to blame.
   std::string host;
   /// As in protocol::Exit, for the rank that failed first.
   std::string recorded_error;

@@ -13,23 +13,23 @@
 
 namespace hvdrun::launcher {
 
-/// What the Supervisor tells a Policy. Nothing is said of a host that the policy has released, but
-/// for the exits of its processes.
+/// Events that the Supervisor sends to a Policy. After the policy releases a host, the only events
+/// from that host are the exits of its processes.
 namespace event {
 
-/// The first event, and the one at Policy::deadline().
+/// Sent at the start and at Policy::deadline(). It may also arrive at other times.
 struct Tick {};
 
 struct HostsListed {
   std::vector<std::string> names;
 };
 
-/// The answer to action::Admit, and again if the host's slots or address change.
+/// The answer to action::Admit. Sent again if the host's slots or address change.
 struct HostReady {
   JobHost host;
 };
 
-/// The host's processes are beyond saving. It may be said twice.
+/// The host is unusable, and its processes are lost. May be sent twice for the same host.
 struct HostFailed {
   std::string name;
   std::string reason;
@@ -37,7 +37,7 @@ struct HostFailed {
   int status = 0;  ///< Not 0 if the host answered, but cannot run the job.
 };
 
-/// The host is about to go. Its processes run on until they are stopped.
+/// The host is about to be taken away. Its processes keep running until they are stopped.
 struct HostPreempted {
   std::string name;
 };
@@ -49,14 +49,14 @@ struct LinksChecked {
 
 struct Reported {
   int process = 0;                           ///< The index of the rank's ProcessId.
-  std::optional<contract::Failure> failure;  ///< Nothing if it has recovered.
+  std::optional<contract::Failure> failure;  ///< Empty if the rank has recovered.
 };
 
 struct Exited {
   protocol::Exit exit;
 };
 
-/// A request in a scope that the policy serves.
+/// A rendezvous request in a scope for which Policy::serves() is true.
 struct Asked {
   int agent = 0;
   rendezvous::Request request;
@@ -67,10 +67,10 @@ struct Stopping {};
 
 }  // namespace event
 
-/// What a Policy has the Supervisor do.
+/// Actions that a Policy returns for the Supervisor to carry out.
 namespace action {
 
-/// Reach and check a listed host.
+/// Connect to a listed host and check that it can run the job.
 struct Admit {
   std::string name;
   std::set<std::string> must_reach;
@@ -81,13 +81,13 @@ struct Release {
   std::string name;
 };
 
-/// Have the admitted hosts call each other. In a big job only some do, and the suspects are among
-/// them.
+/// Test the connections between the admitted hosts. A big job tests only a sample of its hosts, in
+/// which the suspects come first.
 struct CheckLinks {
   std::set<std::string> suspects;
 };
 
-/// From now on the process's output appears under this rank, of `size`.
+/// Label the process's further output with `rank`, in a job of `size` ranks.
 struct SetRank {
   protocol::ProcessId id;
   int rank = 0;
@@ -106,13 +106,13 @@ struct Send {
   protocol::ToAgent message;
 };
 
-/// End the waits in the rendezvous for what this rank was to write.
+/// Fail the rendezvous requests that wait for a value from this rank.
 struct EndWaits {
   int rank = 0;
   std::string reason;
 };
 
-/// Drop the rendezvous's values in these scopes.
+/// Drop the rendezvous's values in every scope for which `is_obsolete` returns true.
 struct ForgetScopes {
   bool (*is_obsolete)(const std::string& scope) = nullptr;
 };
@@ -146,12 +146,12 @@ class Policy {
   [[nodiscard]] virtual Actions on(const Event& event, TimePoint now) = 0;
   [[nodiscard]] virtual std::optional<TimePoint> deadline() const = 0;
 
-  /// Whether the policy answers the requests in this scope of the rendezvous, in the store's place.
+  /// Whether the policy, instead of the store, answers rendezvous requests in this scope.
   [[nodiscard]] virtual bool serves(const std::string& /*scope*/) const { return false; }
   [[nodiscard]] virtual std::vector<std::string> hosts_by_rank() const = 0;
-  /// The index of the ProcessId of one of those ranks.
+  /// The index of the ProcessId that has `rank` at present.
   [[nodiscard]] virtual int process_of(int rank) const { return rank; }
-  /// Nothing for as long as the job may yet succeed.
+  /// Empty as long as the job can still succeed.
   [[nodiscard]] virtual std::optional<Outcome> failure() const = 0;
 };
 

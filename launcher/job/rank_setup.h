@@ -22,9 +22,9 @@ struct Attempt {
 /// One task per rank, in order, each with its command, variables and CPUs. No I/O.
 std::vector<Task> rank_tasks(const JobSpec& spec, const Layout& layout, const Attempt& attempt);
 
-/// A worker of an elastic job, on a host whose `ranks` are its slots. It gets none of the variables
-/// of torchrun and JAX, which describe a job that stays as it is. Even LOCAL_RANK alone
-/// would make accelerate call torch.distributed.init_process_group().
+/// The Spawn for a worker of an elastic job. `host.ranks` must be the host's slot count. The worker
+/// gets none of torchrun's and JAX's variables, which describe a job of fixed size. Even LOCAL_RANK
+/// alone would make accelerate call torch.distributed.init_process_group().
 protocol::Spawn elastic_spawn(const JobSpec& spec, const JobHost& host,
                               const discovery::Placement& place, const Attempt& attempt,
                               int worker);

@@ -18,7 +18,7 @@ class RollCalls {
 
   explicit RollCalls(rendezvous::Store& store) : store_(store) {}
 
-  /// As Store::handle(). An arrival also answers those who wait for that rank.
+  /// Like Store::handle(). A rank's arrival also answers the requests that wait for that rank.
   [[nodiscard]] rendezvous::Store::Answers handle(int front, const rendezvous::Request& request,
                                                   const HostsByRank& hosts_by_rank);
 
@@ -26,7 +26,7 @@ class RollCalls {
   contract::RollCall call_roll(const std::string& scope, int64_t warning);
 
   rendezvous::Store& store_;
-  std::map<std::string, int64_t> warnings_given_;  ///< By the meeting's scope.
+  std::map<std::string, int64_t> warnings_given_;  ///< By rendezvous scope.
 };
 
 }  // namespace hvdrun::launcher

@@ -21,16 +21,16 @@ class Shutdown {
 
   /// `from_outside` gives the ranks the long grace time, in which to save their work.
   [[nodiscard]] Order stop(int signal, bool from_outside, TimePoint now);
-  /// The launcher got a signal that ends jobs.
+  /// Call this when the launcher receives a signal that ends the job.
   [[nodiscard]] Order signalled(int signal, TimePoint now);
 
   [[nodiscard]] bool begun() const { return state_ != State::kRunning; }
   [[nodiscard]] bool begun_from_outside() const { return begun_from_outside_; }
   [[nodiscard]] bool saving() const { return state_ == State::kSaving; }
 
-  /// When to say next what is being waited for.
+  /// When the next reminder of the ranks that are still running is due, if any is.
   [[nodiscard]] std::optional<TimePoint> next_reminder() const;
-  /// The line that says so, for a list of ranks. It sets the time of the next.
+  /// Returns the reminder's text for `ranks`, and schedules the next reminder.
   [[nodiscard]] std::string remind(const std::string& ranks, TimePoint now);
 
  private:

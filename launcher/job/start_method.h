@@ -7,12 +7,12 @@
 
 namespace hvdrun::launcher {
 
-/// What the way in which ranks are started means for their exits and output. This class is the
-/// direct start, in which the agents run the ranks and there are no helpers.
+/// Interprets exits and output according to how the ranks were started. This base class is the
+/// direct start, in which the agents run the ranks and there are no helpers such as mpirun.
 class StartMethod {
  public:
   struct Reading {
-    /// The process fails whenever another does.
+    /// This exit is a consequence of another process's failure.
     bool secondary = false;
     /// The helper that ended the process, and whose own exit will say why.
     std::optional<protocol::ProcessId> ended_by;
@@ -22,7 +22,7 @@ class StartMethod {
 
   virtual ~StartMethod() = default;
 
-  /// For an exit that is a failure.
+  /// Interprets an exit. Called only for failures.
   [[nodiscard]] virtual Reading read(const protocol::Exit&) const { return {}; }
   [[nodiscard]] virtual std::string helper_name(int /*index*/) const { return "a helper"; }
   virtual void filter_helper_output(std::string& /*bytes*/) const {}

@@ -18,9 +18,9 @@
 
 namespace hvdrun::launcher {
 
-/// Runs one attempt at a job of any kind. It tells the Policy what happens and carries out what
-/// that decides, relays the processes' streams and rendezvous requests, and stops the job as the
-/// Shutdown says. Use it from the loop's thread.
+/// Runs one attempt at a job of any kind. It sends events to the Policy and carries out the
+/// returned actions, relays the processes' streams and rendezvous requests, and stops the job as
+/// Shutdown decides. Use it from the loop's thread.
 class Supervisor {
  public:
   Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy, const StartMethod& method,
@@ -28,17 +28,17 @@ class Supervisor {
 
   /// Runs the loop until every host has cleaned up or is lost.
   Outcome run();
-  /// Call it before run(). If another attempt can follow this one, the agents stay.
+  /// Keeps the agents running after this attempt if another can follow. Call it before run().
   void keep_agents(bool has_restarts_left) {
     keeping_ = {.after_failure = has_restarts_left, .after_resize = true};
   }
-  /// Call it before run(), with what `hvdrun attach` finds the job by.
+  /// Sets the id by which `hvdrun attach` finds the job. Call it before run().
   void set_job_id(std::string id) { job_id_ = std::move(id); }
   /// Ends the attempt without a failure, giving the ranks the time to save their work. Returns
   /// false, and does nothing, if it is ending anyway.
   bool stop_to_resize();
 
-  /// When the attempt had failed, as far as is known, and when its ranks were told to stop.
+  /// The best estimate of when the attempt failed, and when its ranks were told to stop.
   struct Times {
     std::optional<TimePoint> failed;
     std::optional<TimePoint> stopped;
@@ -47,7 +47,7 @@ class Supervisor {
 
   /// Offers the policy hosts to admit.
   void list_hosts(const std::vector<discovery::Host>& hosts) { admission_.list(hosts); }
-  /// Whether a debugger's prompt has used this Ctrl-C, which then does not concern the job.
+  /// Offers a Ctrl-C to the debugger's prompt. If the result is true, the job must ignore it.
   bool prompt_takes_interrupt() { return prompt_.interrupt(); }
   void on_signal(int signal);
   void on_output_closed();
@@ -84,11 +84,12 @@ class Supervisor {
   debug::DebugServer::Job job_for_debuggers();
   void pause_limits(bool paused);
   void quit_from_debugger(const std::string& report);
-  /// An elastic policy's time stands still while a rank is at a breakpoint, since its limits would
-  /// take that rank for hung.
+  /// The clock that the policy sees. In an elastic job it pauses while a rank is at a breakpoint,
+  /// since the policy's timeouts would otherwise treat that rank as hung.
   [[nodiscard]] TimePoint policy_time() const;
 
-  /// Tells the policy now, or from the loop. Either way events keep their order.
+  /// tell() passes an event to the policy at once, and tell_soon() later, from the loop. Events
+  /// keep their order either way.
   void tell(Event event);
   void tell_soon(Event event);
 
@@ -144,12 +145,12 @@ class Supervisor {
   Keeping keeping_;
   Times times_;
 
-  /// The SIGTERMs of a batch job that have arrived, and have not been acted on. Until they are,
-  /// the policy is told nothing.
+  /// The SIGTERMs that a batch job has received but not yet acted on. Events for the policy are
+  /// held back while these are being collected.
   struct Sigterms {
     bool launcher = false;
     std::map<int, std::string> hosts;  ///< Names by agent.
-    /// The hosts that were in the job when the first arrived.
+    /// How many hosts were in the job when the first SIGTERM arrived.
     size_t hosts_in_job = 0;
   };
   std::optional<Sigterms> sigterms_;
