@@ -9,9 +9,9 @@
 
 namespace hvdrun::launcher {
 
-/// Takes this copy's part in a job that has `join`. If it is to lead, the result is the port to
-/// lead from. Otherwise it serves the leader until the job is over, handling `signals` meanwhile,
-/// and the result is how the job ended. Throws InputError.
+/// Decides this copy's role in a job whose spec has `join`. The leader gets back the listener on
+/// which to accept followers. A follower serves the leader until the job is over, handling
+/// `signals` meanwhile, and gets back the job's outcome. Throws InputError.
 std::variant<net::Listener, Outcome> lead_or_follow(const JobSpec& spec,
                                                     const std::vector<int>& signals);
 

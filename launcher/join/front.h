@@ -11,20 +11,21 @@
 
 namespace hvdrun::launcher {
 
-/// A connection whose peer holds the key.
+/// A TLS connection whose peer has proved that it has the shared key.
 struct Connection {
   std::unique_ptr<transport::TlsTunnel> tunnel;
-  Fd stream;  ///< The tunnel's plain end.
+  Fd stream;  ///< The tunnel's plaintext end.
 };
 
-/// The leader's port. It passes on connections once they have proved the key and sent a greeting.
-/// Anyone may connect, so the number and the time of those that have not are bounded.
+/// Accepts connections on the leader's port, and passes each on once it has completed the TLS
+/// handshake and sent a Greeting. Anyone may connect, so connections that have not got that far are
+/// limited in number and time.
 class Front {
  public:
   struct Callbacks {
     /// The stream is non-blocking.
     std::function<void(const Greeting&, Connection)> greeted;
-    /// A caller spoke TLS with another key.
+    /// A peer's handshake failed because it has a different key.
     std::function<void()> wrong_key;
   };
 

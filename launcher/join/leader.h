@@ -13,21 +13,22 @@
 
 namespace hvdrun::launcher {
 
-/// The leading copy's side of a job that runs one hvdrun on each node. It admits followers, is the
-/// route to their agents, and tells them how the job ended. Use it from the loop's thread.
+/// The leading copy's side of a job that runs one hvdrun on each node. It admits followers, acts as
+/// the transport to their agents, and tells them how the job ended. Use it from the loop's thread.
 class Leader : public transport::Route {
  public:
   /// `spec` must outlive it. Throws InputError if the secret is unusable.
   Leader(EventLoop& loop, const JobSpec& spec, net::Listener listener);
   ~Leader() override;
 
-  /// Runs the loop until enough copies are there, and returns them as hosts. Throws StartFailure.
+  /// Runs the loop until enough copies have joined, and returns them as hosts. Throws StartFailure.
   std::vector<discovery::Host> gather();
   /// Calls back with the hosts whenever a copy joins or leaves; nullptr stops that.
   void watch(std::function<void(const std::vector<discovery::Host>&)> callback) {
     watcher_ = std::move(callback);
   }
-  /// Runs the loop until the followers have heard the outcome, or a short time has passed.
+  /// Sends the outcome to the followers, and runs the loop until they have disconnected or a short
+  /// time has passed.
   void dismiss_all(const Outcome& outcome);
 
   std::unique_ptr<transport::Request> start(const transport::Destination& destination,
@@ -36,7 +37,7 @@ class Leader : public transport::Route {
 
  private:
   struct Member {
-    std::string name;  ///< Empty if it was refused.
+    std::string name;  ///< Empty if the copy was refused.
     Connection connection;
     std::optional<protocol::Channel> channel;
   };

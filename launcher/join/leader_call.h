@@ -8,12 +8,12 @@
 
 namespace hvdrun::launcher {
 
-/// One attempt of a follower to connect to the leader's port. Destroying it hangs up.
+/// One attempt of a follower to connect to the leader's port. Destroying it cancels the attempt.
 class LeaderCall {
  public:
-  /// They are called from the loop. The last two may destroy the call.
+  /// All are called from the loop. `connected` and `failed` may destroy this object.
   struct Callbacks {
-    /// Optional. Gets the leader's addresses, which may be none, and says whether to go on.
+    /// Optional. Gets the leader's addresses, which may be none, and returns whether to connect.
     std::function<bool(const std::vector<net::Endpoint>&)> resolved;
     /// The stream is blocking.
     std::function<void(Connection)> connected;

@@ -9,8 +9,9 @@
 #include "launcher/protocol/messages.h"
 #include "launcher/spec/job_spec.h"
 
-/// What the copies of hvdrun in one job tell each other. A follower keeps one control connection to
-/// the leader, and opens another for each agent. All are TLS with a key from the user's secret.
+/// The messages between the copies of hvdrun in one job. A follower keeps one control connection to
+/// the leader, and opens another connection for each agent. All use TLS with a key derived from the
+/// user's secret.
 namespace hvdrun::launcher {
 
 /// Describes a copy. The first message of its control connection.
@@ -21,11 +22,11 @@ struct Hello {
   int slots_without_gpus = 1;
   discovery::SlotRule slot_rule = discovery::SlotRule::kDefault;
   std::string role;
-  /// These must be the same in all copies.
+  /// The next three fields must be the same in all copies.
   int min_copies = 0;
   int max_copies = 0;
   std::vector<std::string> command;
-  /// For its agent, so that its ranks get its own variables and folder.
+  /// The Setup for this copy's agent, so that its ranks get this copy's variables and folder.
   protocol::Setup setup;
   HVDRUN_WIRE_FIELDS(name, node_rank, slots, slots_without_gpus, slot_rule, role, min_copies,
                      max_copies, command, setup)
@@ -44,12 +45,12 @@ struct Greeting {
   HVDRUN_WIRE_FIELDS(version, body)
 };
 
-/// The job is over, or this copy may not join it. Its layout and its place in ToFollower never
-/// change.
+/// Tells a follower that the job is over, or that it may not join. The layout and the index in
+/// ToFollower must never change.
 struct Dismissal {
   int status = 0;
   std::string report;
-  /// The leader has printed the same.
+  /// The leader has printed `report` too.
   bool reported = false;
   HVDRUN_WIRE_FIELDS(status, report, reported)
 };
@@ -57,7 +58,7 @@ struct Dismissal {
 using ToLeader = std::variant<Hello, AgentTicket>;
 using ToFollower = std::variant<Dismissal, AgentTicket>;
 
-/// These take a spec that has `join`.
+/// own_hello() and tls_key() require a spec that has `join`.
 Hello own_hello(const JobSpec& spec);
 std::string tls_key(const JobSpec& spec, const contract::UserSecret& secret);
 

@@ -15,7 +15,8 @@ class Roster {
  public:
   Roster(JoinOptions options, Hello leader);
 
-  /// Returns the copy's name as a host of the job. Throws InputError if it does not fit the others.
+  /// Returns the copy's host name in the job. Throws InputError if the copy conflicts with the
+  /// others, or the job is full.
   std::string add(Hello hello);
   void remove(const std::string& name) { present_.erase(name); }
 
@@ -35,7 +36,7 @@ class Roster {
 
   JoinOptions options_;
   std::string leader_;
-  /// Those that have left stay here, so that --include may still name them.
+  /// Includes the copies that have left, so that --include may still name them.
   std::map<std::string, Hello> known_;
   std::set<std::string> present_;
 };
