@@ -8,7 +8,8 @@
 
 namespace hvdrun::mpi {
 
-/// Gloo or MPI, never kAuto. Throws StartFailure if the hosts cannot run the one that is needed.
+/// Returns kGloo or kMpi, never kAuto. If MPI is needed, throws StartFailure if a host lacks
+/// mpirun, and InputError if the hosts are connected only by IPv6.
 launcher::Controller choose_controller(const launcher::JobSpec& spec,
                                        const launcher::Layout& layout);
 
