@@ -9,9 +9,9 @@
 
 namespace hvdrun::launcher {
 
-/// Writes in order on a thread of its own, so that a slow reader cannot stall the loop, and the
-/// terminal, which others share, need not be made non-blocking. Call it from the loop's thread,
-/// where its callbacks run too. Its queue is unbounded: see then().
+/// Writes in order on its own thread, so that a slow reader cannot stall the loop, and the
+/// terminal, which other processes share, need not be made non-blocking. Call it from the loop's
+/// thread, where its callbacks run too. The queue is unbounded, so use then() for flow control.
 class AsyncWriter {
  public:
   /// `failed` gets a descriptor's first error, after which its bytes are dropped.

@@ -10,9 +10,9 @@
 
 namespace hvdrun::launcher {
 
-/// The rows that one stream redraws, as if it had a terminal to itself. It follows what progress
-/// bars send: \r, \b, and the sequences that erase a row or move up and down. Text that is written
-/// over a row replaces all of it. No I/O.
+/// Emulates the rows that one stream redraws, as if the stream had a terminal to itself. It
+/// interprets what progress bars send: \r, \b, and the sequences that erase a row or move up and
+/// down. Text that is written over a row replaces the whole row. No I/O.
 ///
 /// A \n after a bar may end the bar, or lead to a nested bar below it, from which the stream moves
 /// up again. So a bar is finished only once the cursor has stayed below it for kSettleTicks, or an
@@ -21,13 +21,13 @@ class BarRows {
  public:
   static constexpr int kSettleTicks = 10;
 
-  /// Where the first code that redraws stands in `bytes`, or npos.
+  /// The offset in `bytes` of the first control code that redraws a row, or npos.
   static size_t find_redraw(std::string_view bytes);
 
   /// `line` is the stream's unfinished line so far.
   explicit BarRows(std::string line) : rows_{{.text = std::move(line)}} {}
 
-  /// Takes bytes off the front of `bytes`: all of them, unless it becomes over(). `bytes` must not
+  /// Consumes `bytes` from the front, until they run out or over() becomes true. `bytes` must not
   /// end within a control sequence.
   void add(std::string_view& bytes, std::string& finished);
   void tick(std::string& finished);
@@ -35,7 +35,8 @@ class BarRows {
   void settle(std::string& finished);
   void finish_all(std::string& finished);
 
-  /// No bar is left. Any unfinished line has been appended to `finished`, without a newline.
+  /// True once no bar is left. Any unfinished line has then been appended to `finished`, without a
+  /// newline.
   [[nodiscard]] bool over() const { return rows_.empty(); }
   /// The rows that are not blank.
   [[nodiscard]] std::vector<std::string_view> visible() const;
@@ -44,7 +45,7 @@ class BarRows {
   struct Row {
     std::string text;
     bool redrawn = false;
-    uint64_t written_at = 0;  ///< By the count in `writes_`.
+    uint64_t written_at = 0;  ///< The value of `writes_` at the last write.
     int ticks_left_behind = 0;
   };
 
@@ -58,12 +59,13 @@ class BarRows {
 
   std::deque<Row> rows_;
   size_t cursor_ = 0;
-  /// The stream redraws so many rows above the cursor from below, however seldom.
+  /// How many rows above the cursor the stream redraws as one block. These rows are not finished by
+  /// time, however rarely they are redrawn.
   size_t block_rows_ = 0;
   uint64_t writes_ = 0;
 
-  // These take effect with the next text, since a bar may end with the codes that prepare its next
-  // state.
+  // The three members below take effect with the next text, since a bar may end with the codes that
+  // prepare its next state.
   bool replaces_ = false;
   size_t backspaces_ = 0;
   std::string codes_;

@@ -27,13 +27,13 @@ class Console {
   Console(EventLoop& loop, const JobSpec& spec, std::function<void()> closed);
 
   void copy_to(OutputCopy& copy) { copy_ = &copy; }
-  /// For showing a log: the time that timestamps give from now on.
+  /// Sets the time that further timestamps show, for replaying a log.
   void set_time(time_t time) { time_ = time; }
 
-  /// Prepares for so many ranks. Call it again when the job grows or restarts. Throws InputError if
+  /// Prepares for `ranks` ranks. Call it again when the job grows or restarts. Throws InputError if
   /// the log files cannot be made.
   void open(int ranks);
-  /// As TorchrunLogs::start() and finish().
+  /// See TorchrunLogs::start() and TorchrunLogs::finish().
   void starting(const protocol::Spawn& spawn, const std::string& host,
                 const std::string& host_name) {
     torchrun_logs_.start(spawn, host, host_name);
@@ -44,13 +44,13 @@ class Console {
   /// A helper has no `rank`. `written` is called once the bytes no longer take up room in the
   /// queue.
   void write(const protocol::Output& output, std::optional<int> rank, EventLoop::Callback written);
-  /// Shows what the process left unfinished.
+  /// Shows the process's unfinished lines.
   void end_lines(protocol::ProcessId id, std::optional<int> rank);
-  /// A message from the launcher itself, on a line of its own on stderr and with the logs.
+  /// Prints a message from the launcher on its own line of stderr, and saves it with the logs.
   void announce(const std::string& message);
   /// Announces why the job failed, and saves that with the logs.
   void report(const std::string& block);
-  /// Shows whatever is still unfinished.
+  /// Shows the unfinished lines of all processes.
   void end_attempt();
   /// Calls back once everything so far has been written.
   void flush(EventLoop::Callback callback) { writer_.then(std::move(callback)); }
@@ -60,7 +60,7 @@ class Console {
   /// The value of TERM.
   [[nodiscard]] std::string terminal_type() const;
 
-  /// Whether something could not be written, other than for lack of a reader.
+  /// Whether a write has failed for a reason other than a closed pipe.
   [[nodiscard]] bool lost_output() const { return lost_output_; }
 
  private:
@@ -73,7 +73,7 @@ class Console {
   };
 
   void add_files(int rank);
-  /// Where a process's stream goes; null for none.
+  /// The standard stream and the log file that a process's stream goes to. Either may be null.
   std::array<Destination*, 2> destinations(protocol::ProcessId id, std::optional<int> rank,
                                            protocol::Stream stream);
   [[nodiscard]] std::string prefix(protocol::ProcessId id, std::optional<int> rank,
@@ -88,12 +88,12 @@ class Console {
   std::function<void()> closed_;
   OutputCopy* copy_ = nullptr;
   std::optional<time_t> time_;
-  /// One if stdout and stderr are the same file, whose lines must then take turns.
+  /// A single entry if stdout and stderr are the same file, so that their lines are not mixed.
   std::deque<Destination> streams_;
   std::optional<LogFolder> folder_;
   std::deque<Destination> files_;  ///< Two per rank.
   std::vector<bool> shown_;
-  size_t digits_ = 0;           ///< Of the ranks in folder names. It stays when the job grows.
+  size_t digits_ = 0;  ///< The width of ranks in folder names. Does not change when the job grows.
   TorchrunLogs torchrun_logs_;  ///< Its files stay open until `writer_` has stopped.
   AsyncWriter writer_;
   Timer ticker_;

@@ -9,23 +9,23 @@
 
 namespace hvdrun::launcher {
 
-/// Reads the launcher's stdin, one piece at a time. Others share that descriptor, so it must stay
-/// blocking, and is read on a thread. The process must ignore SIGTTIN, so that a job in the
-/// background of a terminal keeps running.
+/// Reads the launcher's stdin, one piece at a time. Other processes share that descriptor, so it
+/// must stay blocking, and is read on a thread. The process must ignore SIGTTIN, so that a job in
+/// the background of a terminal keeps running.
 class InputRelay {
  public:
-  /// An empty piece is the end.
+  /// `piece` gets each piece of input. An empty piece means the end of the input.
   InputRelay(EventLoop& loop, std::function<void(std::string)> piece);
 
-  /// The last piece has been used.
+  /// Requests the next piece. Call it once the previous piece has been consumed.
   void read_more();
 
-  /// While this is on, no relay reads from a terminal, whose keys are then a debugger's.
+  /// While this is on, no relay reads from a terminal, so that a debugger gets the keys.
   static void leave_terminal_alone(bool on);
 
  private:
   std::function<void(std::string)> piece_;
-  /// The thread's only tie to this object. It ends when this closes.
+  /// The thread's only link to this object. The thread exits when this socket closes.
   Fd socket_;
   std::unique_ptr<FdWatcher> watcher_;
 };

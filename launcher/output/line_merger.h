@@ -6,20 +6,20 @@
 
 namespace hvdrun::launcher {
 
-/// Merges byte streams into one, a whole line at a time, with a prefix before each. Both \n and \r
-/// end a line. With one source and no prefix, the bytes pass unchanged. No I/O: each call appends
-/// to `out`.
+/// Merges byte streams into one, a whole line at a time, with a prefix before each line. Both \n
+/// and \r end a line. With one source and no prefix, the bytes pass unchanged. No I/O: each call
+/// appends to `out`.
 ///
-/// An unfinished line is held back for kPatientTicks. A progress bar's is shown sooner, as is any
-/// on a terminal, where it may be a prompt. If another source then cuts in, a short line is
-/// repeated whole, and a long one goes on after a new prefix.
+/// An unfinished line is held back for kPatientTicks. It is shown sooner if it is a progress bar,
+/// or if the output is a terminal, where it may be a prompt. If another source then interrupts the
+/// line, a short line is repeated whole, and a long line continues after a new prefix.
 class LineMerger {
  public:
   static constexpr int kPatientTicks = 20;
 
   struct Options {
     bool terminal = false;
-    /// Nothing else writes here, so nothing need be held back for long.
+    /// Only one source writes here, so unfinished lines need not be held back for long.
     bool single_source = false;
     /// A longer line is passed on in pieces.
     size_t longest_line = size_t{1} << 20;
@@ -35,10 +35,11 @@ class LineMerger {
 
   /// Shows the source's unfinished line, adding no newline of its own.
   void flush(int source, std::string& out);
-  /// The same for every source. What they add afterwards starts a new line.
+  /// Flushes every source. Whatever is added afterwards starts a new line.
   void flush_all(std::string& out);
 
-  /// Returns the source's unfinished line, and erases it from the terminal if it stands last.
+  /// Removes and returns the source's unfinished line. Also erases it from the terminal if it is
+  /// the last line there.
   std::string take_back(int source, std::string& out);
 
   /// Makes sure that what follows starts on a new line.

@@ -6,9 +6,9 @@
 
 namespace hvdrun::launcher {
 
-/// The folder of --output-filename, claimed for one job. It never erases a log. Those of an earlier
-/// run are moved to `earlier.N` inside it, and if a job that still runs has claimed the folder,
-/// this job uses `concurrent.N` inside it. The launcher's own messages are saved in `hvdrun.log`.
+/// The folder of --output-filename, locked for one job. No log is ever erased: the logs of an
+/// earlier run are moved to the subfolder `earlier.N`, and if a running job holds the lock, this
+/// job uses the subfolder `concurrent.N`. The launcher's own messages are saved in `hvdrun.log`.
 class LogFolder {
  public:
   struct File {

@@ -7,7 +7,7 @@
 
 namespace hvdrun::launcher {
 
-/// Is told what a Console is told, so that another Console can show the same later.
+/// Receives a copy of a Console's input, so that another Console can replay it later.
 class OutputCopy {
  public:
   virtual ~OutputCopy() = default;

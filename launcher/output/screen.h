@@ -17,8 +17,8 @@ struct WindowSize {
 };
 using Window = std::function<WindowSize()>;
 
-/// Asks the terminal at `fd` for its size at each call. Empty if `fd` is no terminal, or if
-/// `term`, the value of TERM, says that it cannot move its cursor.
+/// Returns a function that queries the size of the terminal at `fd`. The function is empty if `fd`
+/// is not a terminal, or if `term`, the value of TERM, says that the cursor cannot be moved.
 Window window_of(int fd, std::string_view term);
 
 /// A line that the user is typing.
@@ -31,15 +31,16 @@ struct InputLine {
 /// A LineMerger that, on a terminal, also gives each progress bar a row of its own and keeps a
 /// debugger's prompt below the output. No I/O: each call appends to `out`.
 ///
-/// The bars are drawn below the cursor, which stays where the ordinary output has ended. So erasing
-/// them takes no count of rows, which a resized window or a typed newline would make wrong.
+/// The bars are drawn below the cursor, which stays at the end of the ordinary output. Erasing them
+/// therefore needs no row count, which a resized window or a typed newline would make wrong.
 class Screen {
  public:
   /// Without a `window`, the cursor is never moved.
   explicit Screen(LineMerger::Options options, Window window = {})
       : merger_(options), window_(std::move(window)), separates_bars_(window_ != nullptr) {}
 
-  /// Whether bars get rows of their own, where they can. If not, they pass as LineMerger has it.
+  /// Sets whether bars get their own rows, which needs a `window`. Otherwise LineMerger handles
+  /// them.
   void separate_bars(bool separate) { separates_bars_ = separate && window_; }
 
   // As in LineMerger. Sources 2n and 2n + 1 are the two streams of one process.
@@ -49,14 +50,14 @@ class Screen {
   void flush_all(std::string& out);
   void end_line(std::string& out);
 
-  /// Whole lines that come from no source.
+  /// Adds whole lines that belong to no source, such as the launcher's messages.
   void add_lines(std::string_view lines, std::string& out);
 
-  /// The bars come back with the first tick after this is undone.
+  /// Hides or unhides the bars. They reappear at the first tick after they are unhidden.
   void hide_bars(bool hidden, std::string& out);
-  /// Shows the line, in place of the bars, or takes it away.
+  /// Shows the input line in place of the bars. An empty `input` removes the line.
   void set_input(std::optional<InputLine> input, std::string& out);
-  /// Leaves the input line standing as ordinary output.
+  /// Turns the input line into ordinary output.
   void accept_input(std::string& out);
 
  private:
@@ -71,7 +72,7 @@ class Screen {
   template <typename Step>
   void advance_bars(int id, std::string& out, Step step);
   void flush_source(int id, std::string& out);
-  /// If `step` adds ordinary output, the bars or the input line make way for it.
+  /// Runs `step`. If that adds ordinary output, the bars or the input line are redrawn below it.
   template <typename Step>
   void make_way(std::string& out, Step step);
   void erase(std::string& out);
@@ -88,7 +89,7 @@ class Screen {
   std::optional<std::string> drawn_input_;
 };
 
-/// Calls a Screen, for its owner to write `out`.
+/// A function that draws on a Screen. The Screen's owner then writes `out` to the terminal.
 using Drawing = std::function<void(Screen& screen, std::string& out)>;
 
 }  // namespace hvdrun::launcher

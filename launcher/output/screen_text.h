@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-/// Text as a terminal lays it out. It is taken to be UTF-8.
+/// Measures and cuts UTF-8 text as a terminal lays it out.
 namespace hvdrun::launcher {
 
 /// A control sequence of ECMA-48, such as "\x1b[2K".
@@ -20,7 +20,8 @@ size_t character_length(std::string_view text);
 /// How many columns text without control characters takes up.
 int width_of(std::string_view text);
 
-/// As much of `text` as fits. Colours stay, and end with it. Other control codes are left out.
+/// As much of `text` as fits in `columns`. Colour codes are kept, and reset at the end. Other
+/// control codes are left out.
 std::string fit_to_width(std::string_view text, int columns);
 
 }  // namespace hvdrun::launcher

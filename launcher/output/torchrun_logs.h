@@ -12,8 +12,8 @@
 
 namespace hvdrun::launcher {
 
-/// Carries out torchrun's flags for output: it writes their files, and says what the terminal gets.
-/// As under torchrun, each host has a folder with attempt_N/LOCAL_RANK/stdout.log, stderr.log and
+/// Implements torchrun's output flags: writes their files, and decides what the terminal shows. As
+/// under torchrun, each host has a folder with attempt_N/LOCAL_RANK/stdout.log, stderr.log and
 /// error.json. Use it from the loop's thread.
 class TorchrunLogs {
  public:
@@ -33,7 +33,7 @@ class TorchrunLogs {
   /// The prefix of a stream that --tee shows. Nothing for any other.
   [[nodiscard]] std::optional<std::string> prefix(protocol::ProcessId id,
                                                   protocol::Stream stream) const;
-  /// The path of an open file. Empty if the descriptor is not one of these.
+  /// The path of an open log file. Empty if `fd` does not belong to this object.
   [[nodiscard]] std::string path_of(int fd) const;
 
  private:
