@@ -6,7 +6,7 @@
 
 #include "launcher/record/job_folder.h"
 
-/// Finding the job that a user means.
+/// Finds the job that a user's argument refers to.
 namespace hvdrun::record {
 
 struct JobList {
@@ -18,9 +18,9 @@ struct JobList {
 JobList list_jobs(const Places& places);
 
 /// `word` is an id, a name, the launcher's process id on this machine, or the first four or more
-/// digits of an id. Of several jobs with one name, it means the one that runs, or else the latest.
-/// No word matches every job in that way. Returns nothing if no job matches. Throws InputError if
-/// several do, and Error for an id whose record cannot be read.
+/// digits of an id. Without a `word`, every job matches. Among jobs that share a name, or among all
+/// jobs, the running job is chosen, or else the latest. Returns nothing if no job matches. Throws
+/// InputError if the choice is ambiguous, and Error for an id whose record cannot be read.
 std::optional<FoundJob> choose_job(const JobList& list, const std::optional<std::string>& word);
 
 /// The same, but it throws Error if no job matches.

@@ -10,13 +10,13 @@
 
 namespace hvdrun::record {
 
-/// The folders that hold a folder for each job of this user.
+/// The parent folders of this user's job folders.
 struct Places {
   /// Under XDG_STATE_HOME or the home folder. Empty if neither is set.
   std::string usual;
-  /// The folder under which `usual` may be created.
+  /// The home folder, which is never created, if `usual` is under it. Otherwise empty.
   std::string base;
-  /// Under TMPDIR, for a detached job that cannot use the other.
+  /// Under TMPDIR, for a detached job that cannot use `usual`.
   std::string fallback;
 
   static Places from(const std::map<std::string, std::string>& environment);
@@ -26,11 +26,11 @@ enum class JobState {
   kRunning,
   kEnded,
   kKilled,    ///< Its launcher is gone, and has left no status.
-  kRebooted,  ///< The same, because this machine was restarted.
+  kRebooted,  ///< Like kKilled, because this machine was restarted.
   kSilent,    ///< Its launcher is on another machine, and has stopped giving heartbeats.
 };
 
-/// How a launcher on another machine is asked to stop. It is the size of the heartbeat file.
+/// Asks a launcher on another machine to stop. The value is stored as the heartbeat file's size.
 enum class StopRequest { kNone = 0, kStop = 1, kKill = 2 };
 
 inline constexpr auto kHeartbeatInterval = std::chrono::seconds(2);
@@ -47,11 +47,11 @@ class JobFolder {
   /// The jobs' folders under `place`. None if another user owns it.
   static std::vector<JobFolder> list(const std::string& place);
 
-  /// Replaces the record. On a full disk it is shortened to fit the room of the one before.
+  /// Replaces the record. On a full disk, the new record is shortened to fit in the old file.
   void save(const JobRecord& record) const;
-  /// Shows other machines that the launcher lives, and returns what they ask of it.
+  /// Touches the heartbeat file to show that the launcher is alive, and returns any stop request.
   [[nodiscard]] StopRequest beat() const;
-  /// Throws Error.
+  /// Leaves a stop request for the launcher's next beat(). Throws Error.
   void request(StopRequest request) const;
 
   /// Returns nothing if there is no whole record. Throws NewerFormat.
@@ -62,7 +62,7 @@ class JobFolder {
   [[nodiscard]] std::string segment_path(int64_t number) const;
   /// The numbers of the log's segments, ascending.
   [[nodiscard]] std::vector<int64_t> segments() const;
-  /// Does nothing about errors, as another launcher may be removing it too.
+  /// Ignores errors, since another launcher may be removing the folder too.
   void remove() const;
 
  private:
@@ -75,13 +75,14 @@ struct FoundJob {
   JobFolder folder;
   JobRecord record;
   JobState state = JobState::kRunning;
-  double last_seen = 0;  ///< The time of its end, or else of its last heartbeat.
+  double last_seen = 0;  ///< When the job ended, or else its last heartbeat.
 };
 
 /// Creates `places.usual` if need be, but never a home folder. Throws Error.
 void create_usual_place(const Places& places);
 
-/// Such as "its launcher, process 7 on login1, was killed". For a state without a status.
+/// Describes a job whose launcher left no exit status, as in "its launcher, process 7 on login1,
+/// was killed".
 std::string describe_loss(const FoundJob& job);
 
 }  // namespace hvdrun::record

@@ -12,7 +12,7 @@ namespace hvdrun::record {
 
 inline constexpr int kRecordVersion = 1;
 
-/// A record or log that a later hvdrun has written.
+/// Thrown for a record or log that a newer version of hvdrun wrote.
 class NewerFormat : public Error {
  public:
   NewerFormat(const std::string& path, int64_t version, int known);
@@ -32,16 +32,17 @@ struct JobRecord {
   LauncherProcess launcher;
 
   double launched = 0;
-  std::optional<double> started;  ///< When the first rank was.
+  std::optional<double> started;  ///< When the first rank was started.
   std::optional<double> ended;
-  int status = 0;        ///< Valid once it has ended.
-  bool stopped = false;  ///< A signal to the launcher ended it.
-  std::string failure;   ///< The last block that the launcher printed, without "hvdrun: ".
+  int status = 0;        ///< Valid once the job has ended.
+  bool stopped = false;  ///< A signal to the launcher ended the job.
+  std::string failure;   ///< The launcher's final report, without the "hvdrun: " prefix.
 
   /// How the job's flags asked for its lines to be shown.
   bool prefix = true;
   bool timestamps = false;
-  /// All that was meant for the log, whether or not it is there. Valid once the job has ended.
+  /// The size of all text sent to the log, including what was dropped. Valid once the job has
+  /// ended.
   uint64_t output_bytes = 0;
   std::string log_error;  ///< Why the log cannot be written at present.
 };

@@ -6,18 +6,18 @@
 
 namespace hvdrun::record {
 
-/// Tells one process from every other, also after its process id has been used again.
+/// Identifies a process uniquely, even after its process id has been reused.
 struct LauncherProcess {
   std::string host;
   std::string boot_id;
   std::string pid_namespace;
   int pid = 0;
-  int64_t start_ticks = 0;  ///< When it started, counted from the boot.
+  int64_t start_ticks = 0;  ///< The start time, in clock ticks since boot.
 
   /// Describes a process of this machine. Returns nothing if there is none, or only a zombie.
   static std::optional<LauncherProcess> find(int pid);
 
-  /// Whether `pid` has its meaning here: on the same machine, boot and container.
+  /// Whether the process is from this machine, boot and PID namespace, so that `pid` is valid here.
   [[nodiscard]] bool is_local() const;
   /// False for a process that is not local.
   [[nodiscard]] bool is_alive() const;

@@ -16,12 +16,12 @@ inline constexpr std::string_view kLogMagic = "hvdrun-log ";
 inline constexpr int kLogVersion = 1;
 /// Longer output is split into several entries.
 inline constexpr size_t kLongestEntryText = 32 << 10;
-/// A frame is at most so much longer than its text.
+/// The most bytes that a frame adds to its text.
 inline constexpr size_t kFrameOverhead = 64;
 
 /// Which process and stream an entry is from.
 struct LogSource {
-  bool is_helper = false;  ///< As for protocol::ProcessId, with `process`.
+  bool is_helper = false;  ///< With `process`, this mirrors a protocol::ProcessId.
   int32_t process = 0;
   std::optional<int32_t> rank;
   bool is_stderr = false;
@@ -33,8 +33,8 @@ struct LogEntry {
   enum class Kind : uint8_t {
     kOutput = 0,        ///< What a process wrote, which need not be whole lines.
     kMessage = 1,       ///< What the launcher printed itself.
-    kProcessEnded = 2,  ///< Its unfinished lines will get no more text.
-    kAttemptEnded = 3,  ///< The same for all processes.
+    kProcessEnded = 2,  ///< The process's unfinished lines will get no more text.
+    kAttemptEnded = 3,  ///< Like kProcessEnded, for all processes.
   };
 
   Kind kind = Kind::kOutput;
@@ -46,7 +46,8 @@ struct LogEntry {
   HVDRUN_WIRE_FIELDS(kind, position, time, source, text)
 };
 
-/// Appends the frame of an entry that is `head` with `text`, which is copied only once.
+/// Appends the frame of an entry with the fields of `head` and the given `text`. The text is copied
+/// only once.
 inline void append_frame(std::string& out, const LogEntry& head, std::string_view text) {
   const size_t start = out.size();
   wire::Writer{out}(uint32_t{0}, head.kind, head.position, head.time, head.source,

@@ -13,9 +13,9 @@ class LogReader {
  public:
   explicit LogReader(JobFolder folder) : folder_(std::move(folder)) {}
 
-  /// The next entries; none if there are no more at present. What is torn or damaged at the end of
-  /// a segment is passed over once a later segment exists. Throws NewerFormat, and Error if a
-  /// segment cannot be read.
+  /// Returns the next entries, or none if there are no more at present. A torn or damaged end of a
+  /// segment is skipped once a later segment exists. Throws NewerFormat, and Error if a segment
+  /// cannot be read.
   std::vector<LogEntry> read();
 
  private:

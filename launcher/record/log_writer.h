@@ -8,16 +8,17 @@
 namespace hvdrun::record {
 
 /// Writes a job's log as numbered segments. To stay within its limit it removes the oldest segment
-/// but the first, so the start and the end of the output are kept. Its calls wait for the disk.
+/// other than the first, so the start and the end of the output are kept. Its calls block on disk
+/// I/O.
 class LogWriter {
  public:
-  /// No batch may be longer.
+  /// The largest batch that add() accepts, in bytes.
   static constexpr size_t kLongestBatch = 100 << 10;
 
   /// `limit` is in bytes, and at least 1 MiB.
   LogWriter(JobFolder folder, uint64_t limit);
 
-  /// Takes whole frames. Call it only if is_flushed().
+  /// `batch` must consist of whole frames. Call it only if is_flushed().
   void add(std::string batch);
   /// Returns false, with errno set, if the disk did not take everything. The next call goes on
   /// where this one stopped, so a full disk leaves no broken entry in the middle of a segment.

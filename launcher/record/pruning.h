@@ -3,20 +3,23 @@
 #include <cstdint>
 #include <string>
 
-/// Keeping the jobs of one place within bounds. A full count reads every job's folder, so it is
-/// made only when a bound may have been passed, and then clears a fifth of the room.
+/// Limits the number of job folders under one `place`, and the total size of their logs. prune()
+/// reads every job's folder, so it is called only when a limit may have been passed, and then
+/// prunes to four fifths of the limit.
 namespace hvdrun::record {
 
 inline constexpr size_t kMostJobs = 200;
 
-/// Whether `place` has more than kMostJobs. It reads one folder.
+/// Whether `place` has more than kMostJobs jobs. Lists only `place` itself.
 bool has_too_many_jobs(const std::string& place);
 
-/// Whether a log is so large that it calls for prune(). Smaller ones fit in the cleared room.
+/// Whether a log is large enough to call for prune(). Smaller logs together fit in the fifth of
+/// `total_limit` that prune() frees.
 bool is_large_log(uint64_t bytes, uint64_t total_limit);
 
-/// Removes the jobs that ended longest ago, and of the next oldest their logs. It spares the job
-/// `own_id`, those that may still run, and those of a later hvdrun.
+/// Removes the jobs that ended longest ago if there are too many, and then the large logs of the
+/// next oldest jobs if the total size requires it. Spares the job `own_id`, jobs that may still be
+/// running, and jobs of a newer version of hvdrun.
 void prune(const std::string& place, uint64_t total_limit, const std::string& own_id);
 
 }  // namespace hvdrun::record

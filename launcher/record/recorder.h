@@ -18,13 +18,13 @@ struct LogLimits {
   static LogLimits from(const std::map<std::string, std::string>& environment);
 };
 
-/// Keeps the record and the log of this process's job. A thread of its own does all the I/O, so a
-/// disk that is full, slow or gone never holds up the job: output waits in a bounded queue, whose
-/// oldest part is dropped. If another machine asks for the job to stop, that thread signals this
-/// process. Any thread may call it.
+/// Writes the record and the log of this process's job. Its own thread does all the I/O, so a disk
+/// that is full, slow or gone never holds up the job: output waits in a bounded queue, whose oldest
+/// part is dropped on overflow. If another machine asks the job to stop, that thread signals this
+/// process. Thread-safe.
 class Recorder {
  public:
-  /// It fills in the record's launcher and the time of the launch.
+  /// Fills in the record's `launcher` and `launched` fields.
   Recorder(JobRecord record, Places places, LogLimits limits);
   /// Does not wait for the disk. Call finish() first.
   ~Recorder();
