@@ -26,7 +26,7 @@ class HostSelection {
     Demand demand;
     /// Hosts come and go, and the job changes its size to follow them.
     bool follows_list = false;
-    /// Such a list never gets longer than this.
+    /// With `follows_list`, the most hosts that can ever be listed.
     size_t longest_list = SIZE_MAX;
     /// Whether spares stay connected while the job runs.
     bool keeps_spares = false;
@@ -39,9 +39,9 @@ class HostSelection {
   };
 
   enum class Fault {
-    kUnreachable,  ///< It could not be reached, or was lost.
-    kPreempted,    ///< It is about to go, though it may still answer.
-    kRejected,     ///< It answers, but failed its check.
+    kUnreachable,  ///< The host could not be reached, or was lost.
+    kPreempted,    ///< The host is about to be taken away, though it may still answer.
+    kRejected,     ///< The host answers, but failed its check.
   };
 
   struct Connect {
@@ -82,47 +82,48 @@ class HostSelection {
   void list(const std::vector<discovery::HostSlots>& hosts, TimePoint now);
   void connected(const std::string& name);
   void passed(const std::string& name);
-  /// The host has no agent any more. The first line of `problem` says why, as in "it has been
-  /// silent for 25 s".
+  /// Reports that the host's agent is gone. The first line of `problem` says why, as in "it has
+  /// been silent for 25 s".
   void failed(const std::string& name, Fault fault, const std::string& problem, TimePoint now);
-  /// Its agent has ended because it was told to.
+  /// Reports that the host's agent has exited on request.
   void disconnected(const std::string& name);
 
-  /// `problem` is empty if no link was blocked. Otherwise it counts against the new hosts among
-  /// `blocked`, or against all new hosts if there is none.
+  /// The answer to TryLinks. `problem` is empty if no link was blocked. Otherwise the new hosts in
+  /// `blocked` are rejected, or all new hosts if `blocked` names no new host.
   void links_tried(const std::vector<std::pair<std::string, std::string>>& blocked,
                    const std::string& problem, TimePoint now);
-  /// The trial gave no result.
+  /// Call it if TryLinks gave no result.
   void cancel_trial() { on_trial_.reset(); }
 
-  /// Leaves the host out for as long as the job can do without it. For a fault that is not proven
-  /// to be the host's, the job does not shrink: it gives the host other ranks.
+  /// Leaves the host out for as long as the job can do without it. Unless `is_proven`, the job does
+  /// not shrink for this: if the host has no replacement, it stays and gets different ranks.
   void suspect(const std::string& name, const std::string& why, bool is_proven, TimePoint now);
   void acquit(const std::string& name);
   /// No attempt starts before `time`.
   void hold_until(TimePoint time, const std::string& why);
 
   void started(TimePoint now);
-  /// The hosts of the last Start cannot run together. `blocked` has those that cannot reach each
-  /// other, and `report` describes that. Without any, a host has failed.
+  /// The hosts of the last Start cannot run together. `blocked` has the pairs that cannot reach
+  /// each other, and `report` describes them. If `blocked` is empty, a host has failed instead.
   void start_failed(const std::vector<std::pair<std::string, std::string>>& blocked,
                     const std::string& report, TimePoint now);
   void attempt_ended();
 
-  /// The hosts that the job has lately changed its size for, when it had no need to.
+  /// The hosts that a recent voluntary resize has added. That resize can still be undone.
   [[nodiscard]] std::set<std::string> newcomers(TimePoint now) const;
-  /// Undoes that change, because of `culprits` among the newcomers. They stay out until they are
-  /// listed anew. Call it before attempt_ended() or start_failed().
+  /// Undoes the last resize because of `culprits`, which are among newcomers(). The culprits stay
+  /// out until they leave the list and return. Call it before attempt_ended() or start_failed().
   void turn_back(const std::set<std::string>& culprits, const std::string& why, TimePoint now);
 
   [[nodiscard]] std::vector<Action> advance(TimePoint now);
   /// When to call advance() again if nothing happens.
   [[nodiscard]] std::optional<TimePoint> deadline() const { return deadline_; }
-  /// Names the listed hosts that the last attempt had room for and went without. Empty if none.
+  /// A message about the listed hosts that the last attempt had room for but left out. Empty if
+  /// there are none.
   [[nodiscard]] std::string describe_unused() const;
-  /// The job has a spare, or may run on fewer hosts.
+  /// Whether the job has a spare, or may run on fewer hosts.
   [[nodiscard]] bool can_lose_a_host() const;
-  /// The host is among those that the job would begin with if all were well, and it has not begun.
+  /// Whether no attempt has started yet, and the first attempt will use this host if no host fails.
   [[nodiscard]] bool is_first_choice(const std::string& name) const {
     return !has_run_ && has_host(lineup_, name);
   }
@@ -137,9 +138,9 @@ class HostSelection {
     int ranks = 0;  ///< In `lineup_`.
     bool listed = false;
     TimePoint listing_changed_at;
-    int resizes = 0;  ///< How many it has caused lately.
+    int resizes = 0;  ///< How many resizes this host has caused recently.
     TimePoint dialed_at;
-    /// Why it is not connected. Empty if it has not failed since it last was.
+    /// Why the host is not connected. Empty if it has not failed since it was last connected.
     std::string problem;
     std::string announced_problem;
     Fault fault = Fault::kUnreachable;
@@ -150,7 +151,8 @@ class HostSelection {
     std::string suspicion;
     TimePoint suspect_until;
     bool is_proven = false;  ///< See suspect().
-    /// Why a change of size for this host came to nothing. The job makes no other for it.
+    /// Why a resize that added this host failed. If not empty, the job does not resize for this
+    /// host again.
     std::string barred_for;
     bool was_blocked = false;  ///< It failed its last trial of links.
 
@@ -165,7 +167,8 @@ class HostSelection {
     std::set<std::string> newcomers;
     /// Withdrawn hosts that the job would need again without the newcomers. They stay connected.
     std::set<std::string> reserve;
-    /// The next attempt has yet to start. It takes no other new host, unless it needs one.
+    /// The attempt after the change has not started yet. It takes no new host besides `newcomers`,
+    /// unless it would otherwise have too few.
     bool is_pending = false;
     std::optional<TimePoint> started_at;
   };
@@ -175,7 +178,7 @@ class HostSelection {
   void wait_for_hosts(const Lineup& best);
   void keep_spares();
   void follow_list();
-  /// Asks for a trial if it is missing, and says whether the new hosts of `next` have passed one.
+  /// Returns whether the new hosts of `next` have passed a link trial, and requests one if needed.
   bool try_links(const Lineup& next);
   void resize(const Lineup& next);
   void drop_withdrawn();
@@ -186,7 +189,8 @@ class HostSelection {
   void connect(const std::string& name);
   void disconnect(const std::string& name);
   void connect_to_all(bool urgent);
-  /// Asks for the checks that are missing, and says whether all hosts have passed.
+  /// Returns whether all hosts of `lineup` have passed their checks, and requests the missing
+  /// checks.
   bool check(const Lineup& lineup);
   bool awaits_newcomer(Duration patience);
   void cool_down(Host& host, Duration at_least, TimePoint now) const;
@@ -208,7 +212,7 @@ class HostSelection {
   bool has_run_ = false;
   std::vector<std::string> listed_;
   std::map<std::string, Host> hosts_;
-  /// That of the last attempt, or before the first attempt the one that the list suggests.
+  /// The last attempt's lineup. Before the first attempt, the best lineup from the host list.
   Lineup lineup_;
   Lineup proposed_;
 
@@ -218,7 +222,7 @@ class HostSelection {
   std::string blocked_report_;
   TimePoint blocked_at_;
 
-  /// The hosts whose links are being tried, and those that last passed.
+  /// The lineup whose links are being tried, and the last lineup that passed such a trial.
   std::optional<Lineup> on_trial_;
   Lineup linked_;
   Change change_;

@@ -15,9 +15,9 @@
 
 namespace hvdrun::launcher {
 
-/// Provides the hosts for each attempt at a job, from agents that outlive the attempts. It tells a
-/// HostSelection what happens in the pool and carries out what that decides, also while an attempt
-/// runs. Use it from the loop's thread.
+/// Provides the hosts for each attempt at a job, and keeps their agents running between attempts.
+/// It reports the pool's events to a HostSelection and carries out the returned actions, also while
+/// an attempt runs. Use it from the loop's thread.
 class HostSupply {
  public:
   struct Callbacks {
@@ -34,13 +34,14 @@ class HostSupply {
   /// each other. Adds the time for that to `downtime`. Throws StartFailure or InputError.
   Layout acquire(Downtime& downtime);
 
-  /// The first of the attempt's hosts that was lost, and when it was last known to be there.
+  /// The first host that the attempt lost, and when that host was last known to be up.
   struct Loss {
     std::string host;
     TimePoint since;
   };
   [[nodiscard]] const std::optional<Loss>& loss() const { return loss_; }
-  /// The last failure may have been the network's, so the hosts call each other again.
+  /// Has the next acquire() test the hosts' connections again, since the network may have caused
+  /// the last failure.
   void doubt_links() { links_in_doubt_ = true; }
   HostSelection& selection() { return selection_; }
 
@@ -51,7 +52,7 @@ class HostSupply {
  private:
   struct Host {
     int agent = 0;
-    std::optional<JobHost> probed;  ///< Its `ranks` are its slots.
+    std::optional<JobHost> probed;  ///< Its `ranks` field is the slot count.
     bool vetted = false;            ///< check_hosts() has accepted it.
     bool has_run = false;
   };
@@ -78,15 +79,16 @@ class HostSupply {
   void end_check(const std::string& name);
   void report_progress(Duration pause);
   std::optional<Layout> prepare(const Lineup& lineup);
-  /// Before a later attempt. False if hosts were rejected or lost, so that others must be chosen.
+  /// Checks that the hosts have the same scripts, which are read again before a restart. Returns
+  /// false if hosts were rejected, lost or disconnected, so that the lineup must be chosen again.
   bool have_same_code(const std::vector<JobHost>& hosts);
-  /// Under --sync, where some hosts share the folder and others have a copy. False if the former
-  /// must be connected anew, to get a copy too.
+  /// Handles --sync where some hosts share the launcher's folder and others have a copy. Returns
+  /// false if the sharing hosts must reconnect to get a copy too.
   bool settle_copies(const std::vector<JobHost>& hosts);
   bool find_addresses(std::vector<JobHost>& hosts);
-  /// Undoes the change of size that has led to `failure`. False if there was none.
+  /// Undoes the resize that led to `failure`. Returns false if there was no such resize.
   bool turn_back(const Error& failure);
-  /// Null for an agent that is no longer its host's.
+  /// Null unless `agent` is the current agent of a host.
   Host* find(int agent);
   [[nodiscard]] std::vector<discovery::HostSlots> listed_slots() const;
 
@@ -95,7 +97,7 @@ class HostSupply {
   HostPool pool_;
   HostNames names_;
   HostSelection selection_;
-  std::map<std::string, Host> hosts_;  ///< Those that have an agent.
+  std::map<std::string, Host> hosts_;  ///< Only hosts that have an agent.
   /// Agents that failed during an attempt, whose Supervisor still refers to them.
   std::vector<int> failed_agents_;
   /// The agents that were last seen to reach each other, and their addresses.
@@ -108,7 +110,8 @@ class HostSupply {
   std::optional<Lineup> chosen_;
   std::optional<Loss> loss_;
 
-  /// The hosts whose health check is running, since when any has been, and the time before that.
+  /// The hosts whose health check is running, when the current period of checks began, and the
+  /// total length of earlier periods.
   std::set<std::string> checking_;
   TimePoint checking_since_;
   Duration checking_time_{};

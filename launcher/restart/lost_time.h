@@ -7,9 +7,9 @@
 
 namespace hvdrun::launcher {
 
-/// The time between one attempt's failure and the start of the next one's ranks.
+/// The time from an attempt's failure to the start of the next attempt's ranks, by step.
 struct Downtime {
-  /// The first line of the failure block. Empty for a change of size.
+  /// The first line of the failure report. Empty for a resize.
   std::string cause;
   Duration noticing{};
   Duration stopping{};
@@ -23,8 +23,7 @@ struct Downtime {
   }
 };
 
-/// The block that says how much of a job's time its restarts took, and for what. There must be at
-/// least one.
+/// A report of how much of a job's time its restarts took, and why. `downtimes` must not be empty.
 std::string describe_lost_time(const std::vector<Downtime>& downtimes, Duration whole_job);
 
 }  // namespace hvdrun::launcher

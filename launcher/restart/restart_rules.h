@@ -12,10 +12,10 @@ struct FailedAttempt {
   int status = 0;
   /// Where the failure began. Empty if that is not known.
   std::string host;
-  /// The last line of the failure block, which is usually the program's own error.
+  /// The last line of the failure report, which is usually the program's own error.
   std::string last_line;
   bool lost_a_host = false;
-  /// The hosts that it ran on in the order of their ranks, and for how long.
+  /// The attempt's hosts in the order of their ranks, and how long it ran.
   std::vector<std::string> hosts;
   Duration ran{};
   /// The rank that failed first, if that is known.
@@ -31,20 +31,21 @@ class RestartRules {
     Duration pause{};
     /// Why the job ends although it has restarts left.
     std::string refusal;
-    /// A host to do without if possible, and why.
+    /// A host to leave out if possible, and why.
     std::string suspect;
     std::string suspicion;
-    /// The suspect was lost, or has failed with other ranks too. Otherwise the fault may be a
-    /// rank's.
+    /// The suspect host was lost, or has also failed while running different ranks. Otherwise the
+    /// fault may lie with a rank and not with the host.
     bool is_proven = false;
-    /// An earlier suspect, whose ranks have failed in the same way on another host.
+    /// An earlier suspect host that is cleared, since its ranks have failed in the same way on
+    /// another host.
     std::string acquitted;
   };
 
   explicit RestartRules(int limit) : limit_(limit) {}
 
   [[nodiscard]] Verdict judge(const FailedAttempt& attempt);
-  /// The host that one more failure there would make a suspect. Empty if there is none.
+  /// The host that becomes a suspect if it fails once more. Empty if there is none.
   [[nodiscard]] std::string doubted_host() const;
   [[nodiscard]] int restarts() const { return restarts_; }
   [[nodiscard]] bool has_restarts_left() const { return restarts_ < limit_; }
@@ -56,7 +57,7 @@ class RestartRules {
     int count = 0;
     int status = 0;
     Duration longest{};
-    /// The host's place among the hosts, and the rank that failed, at the last failure.
+    /// At the last failure: the host's index in the lineup, and the rank that failed.
     std::optional<size_t> place;
     std::optional<int> rank;
     bool is_proven = false;
@@ -73,7 +74,7 @@ class RestartRules {
   int equal_failures_ = 0;
   std::string last_line_;
   Streak streak_;
-  /// A kind of failure that has stayed when its host was left out.
+  /// A failure that recurred without its suspect host, and is therefore blamed on the program.
   std::optional<Streak> programs_fault_;
 };
 
