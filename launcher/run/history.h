@@ -12,8 +12,8 @@
 
 namespace hvdrun::launcher {
 
-/// Gives the Recorder what happens in this process's job, the launcher's own messages included.
-/// A process has one at most. Use it from the loop's thread.
+/// Passes the job's output, its progress and the launcher's own messages to the Recorder. A process
+/// has at most one History. Use it from the loop's thread.
 class History : public OutputCopy {
  public:
   /// With `options.detach` it forks as Detachment does. Throws InputError for a bad log limit.
@@ -22,19 +22,19 @@ class History : public OutputCopy {
 
   /// Creates the record. A copy of hvdrun that only follows another never calls this.
   void begin();
-  /// Ranks get it as HVDRUN_JOB_ID.
+  /// The job's id, which ranks get as HVDRUN_JOB_ID.
   [[nodiscard]] const std::string& id() const { return first_record_.id; }
 
   void starting(const protocol::Spawn& spawn, const std::string& host) override;
   void write(const protocol::Output& output, std::optional<int> rank, bool shown) override;
   void end_lines(protocol::ProcessId id, std::optional<int> rank) override;
   void end_attempt();
-  /// An attempt is over in which the ranks did run, rather than only wait for mpirun.
+  /// Call this after an attempt in which the ranks really ran, and did not just wait for mpirun.
   void ranks_have_run();
   void grow_to(int ranks);
   void restarted(int restarts);
-  /// Waits for the disk, within limits. Only the first call counts. `stop_signal` is the one that
-  /// told the launcher to end the job, or 0.
+  /// Records the outcome, and waits a limited time for the files to be written. Only the first call
+  /// has an effect. `stop_signal` is the signal that told the launcher to end the job, or 0.
   void finish(const Outcome& outcome, int stop_signal);
 
  private:

@@ -17,7 +17,7 @@ namespace hvdrun::launcher {
 /// A job from its first attempt to its last line of output.
 class Job {
  public:
-  /// With `port`, it leads the other copies of hvdrun from there.
+  /// If `port` is given, this process is the leader, and accepts the other copies of hvdrun on it.
   Job(JobSpec spec, rendezvous::Store& store, History& history, std::optional<net::Listener> port);
 
   Outcome run();
@@ -28,12 +28,12 @@ class Job {
   /// What is known of the latest attempt, beside its outcome.
   struct Record {
     TimePoint began;
-    std::optional<TimePoint> started;  ///< Nothing if no rank was.
+    std::optional<TimePoint> started;  ///< Empty if no rank was started.
     Supervisor::Times times;
     std::vector<std::string> hosts;
     std::optional<int> failed_rank;
     std::string failed_host;  ///< That rank's host.
-    /// The job changed its size for this attempt, when it could have gone on as it was.
+    /// This attempt follows a voluntary resize: the job could have continued at its former size.
     bool follows_resize = false;
     bool resized = false;
   };
@@ -48,9 +48,10 @@ class Job {
   void open_supply();
   void resize(const std::string& reason);
 
-  /// Returns the pause before the next attempt, or nothing if there is none.
+  /// Returns the pause before the next attempt, or nothing if the job does not restart.
   std::optional<Duration> plan_restart(const Outcome& outcome);
-  /// Goes back to the former hosts, if the attempt has failed on a host that the job changed for.
+  /// Returns to the former hosts if the attempt failed on a host that a resize has just added.
+  /// Returns whether it did.
   bool turn_back(const Outcome& outcome);
   void note_downtime(const Outcome& outcome);
   Outcome finish(Outcome outcome);
@@ -69,7 +70,7 @@ class Job {
   JobCode code_{spec_, [this](const std::string& news) { console_.announce(news); }};
   Timer timer_;
   std::optional<Leader> leader_;
-  /// Only for a job that can do without some of its hosts, or may restart, and is not elastic.
+  /// Set only for a job that is not elastic, and may restart or run without some of its hosts.
   std::optional<HostSupply> supply_;
   std::optional<elastic::DiscoveryScript> script_;
 
@@ -83,7 +84,8 @@ class Job {
   Stage stage_ = Stage::kBetween;
   Supervisor* supervisor_ = nullptr;  ///< Valid in Stage::kRunning.
   int stop_signal_ = 0;               ///< Set once the user wants the job to end.
-  int late_status_ = 0;  ///< For a signal that cuts short the output of a job that succeeded.
+  /// The exit status if a signal interrupts the final output of a job that succeeded.
+  int late_status_ = 0;
 };
 
 }  // namespace hvdrun::launcher

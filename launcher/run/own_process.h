@@ -2,16 +2,17 @@
 
 #include <vector>
 
-/// The launcher as a process.
+/// Process-wide setup and cleanup for the launcher.
 namespace hvdrun::launcher {
 
 std::vector<int> handled_signals();
 
-/// Call it before any thread starts.
+/// Sets up the standard streams, signal dispositions and malloc, and forks if this is PID 1. Call
+/// it before any thread starts.
 void prepare_process();
 
-/// Local agents and ssh programs exit just after their streams end. Where PID 1 reaps nothing, as
-/// in many containers, they would otherwise stay as zombies.
+/// Waits briefly to reap local agents and ssh programs, which exit just after their streams end.
+/// Where PID 1 reaps nothing, as in many containers, they would otherwise stay as zombies.
 void collect_children();
 
 }  // namespace hvdrun::launcher
