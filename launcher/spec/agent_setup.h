@@ -17,11 +17,11 @@ Environment requested_variables(const JobSpec& spec);
 /// The folder in which ranks should run.
 std::string job_directory(const JobSpec& spec);
 
-/// Whether ranks on other hosts are expected to find the launcher's files and programs. They are
-/// not in an MPIJob, whose images may differ, nor under `hvdrun bench`, which needs none.
+/// Whether other hosts are expected to have the launcher's files and programs. False in an MPIJob,
+/// whose images may differ, and under `hvdrun bench`, which needs no files.
 bool expects_launchers_files(const JobSpec& spec);
 
-/// The first message for an agent, which is `local` if it is the launcher's own child.
+/// The first message to an agent. `local` means that the agent is the launcher's own child.
 protocol::Setup agent_setup(const JobSpec& spec, bool local);
 
 }  // namespace hvdrun::launcher

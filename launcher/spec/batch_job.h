@@ -12,9 +12,11 @@ struct BatchJob {
   /// The scheduler's counts decide the number of ranks, since the user gave none.
   bool counts_decide = false;
 
-  /// "PBS", "LSF" or "Grid Engine". Under any other scheduler, this and all below are empty.
+  /// "PBS", "LSF" or "Grid Engine". Under any other scheduler, this field and those below are
+  /// unset.
   std::string scheduler;
-  /// Agents start through the scheduler's own program, and so get what it gives to the job.
+  /// Agents are started by the scheduler's remote-start program, and so inherit the resources that
+  /// the scheduler gives to the job.
   bool starts_agents = false;
   std::map<std::string, discovery::HostShare> shares;
 };

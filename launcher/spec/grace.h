@@ -9,9 +9,10 @@ namespace hvdrun::launcher {
 
 /// How long ranks get between being asked to stop and being killed.
 struct Grace {
-  /// A rank has failed, or the job is over.
+  /// Applies when a rank has failed, or the job is over.
   Duration after_failure{};
-  /// The job was signalled from outside, or an agent has lost its launcher. Ranks may be saving.
+  /// Applies when the job is signalled from outside, or an agent loses its launcher. The ranks may
+  /// be saving their work.
   Duration after_signal{};
   /// What sets `after_signal`, in a few words for a message. Empty for the default.
   std::string source;

@@ -24,7 +24,7 @@ class JobCode;
 using Environment = std::map<std::string, std::string>;
 
 enum class Controller {
-  kAuto,  ///< Gloo, unless the workers hold a Horovod that was built without it.
+  kAuto,  ///< Gloo, unless a host has a Horovod that was built without Gloo.
   kGloo,
   kMpi,
 };
@@ -54,7 +54,8 @@ struct OutputOptions {
   bool prefix = true;  ///< "[0]<stdout>:" before each line.
   bool timestamps = false;
   std::string directory;  ///< --output-filename; empty for none.
-  /// The ranks whose output is shown; nothing for all. Files and the failure report get all.
+  /// The ranks whose output is shown, or all if unset. Log files and the failure report are not
+  /// filtered.
   std::optional<std::vector<int>> ranks;
 };
 
@@ -65,7 +66,7 @@ struct HostCount {
 };
 
 struct RestartOptions {
-  /// How often a failed job is started again.
+  /// The maximum number of restarts after failures.
   int limit = 0;
   /// A shell command that each host must pass before each attempt. Empty for none.
   std::string health_check;
@@ -79,47 +80,50 @@ struct RestartOptions {
 /// From the stall flags, or their variables.
 struct StallLimits {
   bool enabled = true;
-  /// Nothing stands for never, which the user writes as 0.
+  /// Unset means never, which the user writes as 0.
   std::optional<Duration> warning = std::chrono::seconds(60);
-  /// Nothing stands for never. It may be shorter than `warning`.
+  /// Unset means never. May be shorter than `warning`.
   std::optional<Duration> shutdown;
-  /// Whether a certain deadlock ends the job. False only if the user has set `shutdown` to 0.
+  /// Whether a proven deadlock ends the job. False only if the user has set `shutdown` to 0.
   bool ends_deadlocks = true;
 };
 
 struct SyncOptions {
   bool enabled = false;
-  /// --sync-limit, in bytes. Nothing stands for the default.
+  /// --sync-limit, in bytes. If unset, kDefaultSyncLimit applies.
   std::optional<uint64_t> limit;
   /// --sync-back: paths inside the current folder.
   std::vector<std::string> back;
 };
 
 /// Everything that the user asked for, checked and typed. The launcher reads no flags, and takes
-/// what it forwards from here, not from its own environment.
+/// the variables that it forwards from here, not from its own environment.
 struct JobSpec {
   /// The program and its arguments. Leading NAME=value words are assignments.
   std::vector<std::string> command;
-  /// The launcher's own environment. What describes its machine is not sent to other hosts.
+  /// The launcher's own environment. Variables that describe its machine are not sent to other
+  /// hosts.
   Environment inherited_environment;
-  /// From --env, the tuning flags and the config file. Always sent, and wins over the above.
+  /// From --env, the tuning flags and the config file. Always sent, and overrides
+  /// `inherited_environment`.
   Environment environment;
   /// --cwd, which must exist on every host. Empty for the launcher's own folder.
   std::string working_directory;
   SyncOptions sync;
   /// Whether the command's scripts must be the same on all hosts.
   bool checks_scripts = true;
-  /// Set by whoever runs or checks the job. Without it, no script is compared and no file is sent.
+  /// Not owned. Set by the code that runs or checks the job. If null, no script is compared and no
+  /// file is sent.
   JobCode* code = nullptr;
 
   /// Empty for this machine alone, with as many slots as `num_proc` asks for.
   std::vector<discovery::Host> hosts;
   std::string hosts_source;     ///< For messages: "hosts.txt", "-H".
-  std::optional<int> num_proc;  ///< Nothing fills every slot.
-  /// --nnodes, where this one command reaches all hosts. Listed hosts beyond it are spares.
+  std::optional<int> num_proc;  ///< If unset, every slot gets a rank.
+  /// --nnodes, when a single hvdrun reaches all hosts. Listed hosts beyond this count are spares.
   std::optional<HostCount> host_count;
   std::optional<elastic::Options> elastic;
-  /// Set if this is one of several copies, which then are the hosts.
+  /// Set if a copy of hvdrun runs on each node. Those copies are then the job's hosts.
   std::optional<JoinOptions> join;
   BatchJob batch;
 
@@ -131,9 +135,9 @@ struct JobSpec {
   CpuBinding binding = CpuBinding::kNone;
   OutputOptions output;
 
-  /// For reaching and probing the hosts.
+  /// The time limit for connecting to the hosts and probing them.
   Duration start_timeout = std::chrono::seconds(30);
-  /// --grace-time. See grace_of() for what holds without it.
+  /// --grace-time. See grace_of() for the defaults.
   std::optional<Duration> grace_time;
   /// A host that is silent for this long is lost, and ends its ranks by itself.
   Duration host_timeout = std::chrono::seconds(25);

@@ -18,10 +18,10 @@ struct JoinOptions {
   /// Where the leader listens.
   std::string host;
   int port = 0;
-  /// Tells jobs apart that have the same secret and port.
+  /// Distinguishes jobs that have the same secret and port.
   std::string id;
 
-  /// This copy's name as a host. Empty for the machine's own.
+  /// This copy's host name in the job. If empty, the machine's host name is used.
   std::string name;
   /// As in discovery::Host.
   std::optional<int> slots;
@@ -35,11 +35,12 @@ struct JoinOptions {
   Duration timeout{};
   /// How long the leader waits for more copies, once it has enough.
   Duration last_call = std::chrono::seconds(30);
-  /// srun started the copies: they share one output, and one that has ended does not come back.
+  /// srun started the copies, so they share one output, and a copy that exits is not restarted.
   bool started_by_srun = false;
   /// The leader reaches the nodes by itself, so the followers only wait for the job's status.
   bool followers_idle = false;
-  /// Why the job cannot run. The leader says so once the followers are there to hear it.
+  /// If not empty, why the job cannot run. The leader reports this only after the followers have
+  /// connected, so that they receive it too.
   std::string refusal;
 };
 

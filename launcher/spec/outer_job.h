@@ -4,8 +4,8 @@
 
 namespace hvdrun::launcher {
 
-/// Those of the launcher's variables that an hvdrun or torchrun above it set as defaults for its
-/// own ranks, and that nobody has changed since. It may read the ancestors' entries in /proc.
+/// The variables in `inherited` that an enclosing hvdrun or torchrun set as defaults for its own
+/// ranks, and that are unchanged since. May read the ancestor processes' entries in /proc.
 protocol::Environment outer_defaults(const protocol::Environment& inherited);
 
 }  // namespace hvdrun::launcher

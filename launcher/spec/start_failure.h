@@ -7,7 +7,7 @@ namespace hvdrun::launcher {
 /// The exit status when a host is unreachable or lost.
 inline constexpr int kHostFailureStatus = 255;
 
-/// The job ends before any rank has started.
+/// An error that ends an attempt before any rank has started. It carries the exit status.
 class StartFailure : public Error {
  public:
   StartFailure(int status, const std::string& message) : Error(message), status_(status) {}

@@ -8,7 +8,7 @@
 
 #include "launcher/spec/job_spec.h"
 
-/// What --sync and the comparison of scripts make of a job's flags and command.
+/// Derives from a job's flags and command what --sync and the comparison of scripts need.
 namespace hvdrun::launcher {
 
 inline constexpr uint64_t kDefaultSyncLimit = uint64_t{256} << 20;
@@ -16,8 +16,8 @@ inline constexpr uint64_t kDefaultSyncLimit = uint64_t{256} << 20;
 /// Such as "1.5 MiB".
 std::string size_text(uint64_t bytes);
 
-/// Checks --cwd and --sync-back against --sync, and makes their paths, and those of the command's
-/// scripts, relative so that they hold in a copy. Throws InputError.
+/// Checks --cwd and --sync-back against --sync. Makes their paths, and those of the command's
+/// scripts, relative, so that they are valid in a host's copy of the folder. Throws InputError.
 void fit_to_sync(JobSpec& spec);
 
 /// False if the job is sure to run on this machine alone.
@@ -28,8 +28,8 @@ std::vector<std::string> scripts_of(const JobSpec& spec);
 
 /// The folder that --sync sends.
 std::string synced_folder(const JobSpec& spec);
-/// `path`, which starts at `base` unless it is absolute, as a path from that folder: empty for the
-/// folder itself, and nothing if it lies outside.
+/// Makes `path` relative to the synced folder. A relative `path` is first resolved against `base`.
+/// Returns "" for the folder itself, and nothing for a path outside it.
 std::optional<std::string> path_in_synced_folder(const JobSpec& spec, const std::string& path,
                                                  const std::string& base);
 

@@ -7,7 +7,7 @@
 
 namespace hvdrun::launcher {
 
-/// The value of --redirects or --tee. Each number is a sum of 1 for stdout and 2 for stderr.
+/// The value of --redirects or --tee. Each number is a bit mask: 1 for stdout, 2 for stderr.
 struct StreamChoice {
   int for_all = 0;
   std::map<int, int> by_local_rank;
@@ -37,7 +37,8 @@ struct TorchrunLogOptions {
 struct TorchrunOptions {
   /// The program is named as torchrun takes it, rather than with its interpreter.
   bool names_program = false;
-  /// The same, or the command has a flag that only torchrun had.
+  /// The command line is torchrun's: `names_program` is set, or a flag that is specific to torchrun
+  /// was given.
   bool is_its_command = false;
 
   std::string role = "default";

@@ -7,7 +7,8 @@
 
 namespace hvdrun::launcher {
 
-/// Facts about hosts, with the hosts that share one gathered under it, in the order first seen.
+/// Groups hosts by a message that applies to them, such as an error. The groups are in the order in
+/// which their messages were first added.
 class HostFacts {
  public:
   void add(const std::string& host, const std::string& fact);
