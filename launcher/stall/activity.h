@@ -6,7 +6,8 @@
 
 #include "launcher/protocol/snapshot.h"
 
-/// What one snapshot says about a rank. All knowledge of PyTorch's file and function names is here.
+/// Classifies what a rank is doing, from one snapshot. All knowledge of PyTorch's file and function
+/// names is in this module.
 namespace hvdrun::launcher::stall {
 
 enum class Task {
@@ -26,15 +27,15 @@ struct Activity {
   Task task = Task::kUnknown;
   /// For kInit, kCollective and kMayCommunicate: "all_reduce", "backward()".
   std::string call;
-  /// It needs other ranks in order to go on.
+  /// The rank cannot continue without other ranks.
   bool waits = false;
 
   /// Some versions of Gloo neither record nor count these calls.
   [[nodiscard]] bool is_send_or_receive() const;
 };
 
-/// `has_open_operation` is whether the recorder shows one that has not finished, or nothing if
-/// there is no recorder to ask.
+/// `has_open_operation` is whether the Flight Recorder shows an unfinished operation. It is empty
+/// if the recorder cannot tell.
 Activity activity_of(const protocol::RankSnapshot& snapshot,
                      std::optional<bool> has_open_operation);
 
@@ -46,8 +47,8 @@ bool is_stopped(const protocol::RankSnapshot& snapshot);
 /// The main thread's frames, the innermost first. Empty if they are not known.
 const std::vector<protocol::Frame>& main_stack(const protocol::RankSnapshot& snapshot);
 
-/// The innermost frame of the user's program that a thread or a child process has entered by
-/// itself. A forked child also has its parent's frames, which do not count. Null if there is none.
+/// The innermost frame of the user's program in the stack of a thread or child process. Frames that
+/// a forked child inherited from its parent do not count. Null if there is no such frame.
 const protocol::Frame* own_frame(const std::vector<protocol::Frame>& frames);
 
 /// Whether a thread other than the main one might still start a collective.

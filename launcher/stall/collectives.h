@@ -10,25 +10,26 @@
 /// into the inspection.
 namespace hvdrun::launcher::stall {
 
-/// A place in a group's sequence of collectives at which its members made different calls.
+/// A position in a group's sequence of collectives at which its members made different calls.
 struct Divergence {
   struct Variant {
     const protocol::Collective* collective = nullptr;
     std::vector<int> ranks;
     bool finished_anywhere = false;
-    /// The same call has followed the same predecessor before.
+    /// The rank has made this call before, after the same preceding call.
     bool is_habitual = false;
   };
 
   const protocol::GroupProgress* group = nullptr;
-  /// The odd one first: that of the fewest ranks, and of equals one that is not habitual.
+  /// The likely culprit comes first: the variant with the fewest ranks, and on a tie one that is
+  /// not habitual.
   std::vector<Variant> variants;
 
-  /// Whether the first variant is the odd one for a reason, and not by chance.
+  /// Whether the first variant really stands out, and did not just win a tie.
   [[nodiscard]] bool has_odd_variant() const;
 };
 
-/// The earliest in each group that has one.
+/// The earliest divergence of each group that has any.
 std::vector<Divergence> find_divergences(const Inspection& inspection);
 
 /// The rank's oldest unfinished operation in a group. Null if none is recorded.
@@ -39,7 +40,7 @@ std::vector<int> ranks_missing_from(const protocol::Collective& collective,
                                     const protocol::GroupProgress& group,
                                     const Inspection& inspection);
 
-/// For a job all of whose ranks wait: whether the entries prove that none of them ever can go on.
+/// Whether the entries prove that no rank can ever continue. Call it only if all ranks are waiting.
 bool is_certain_deadlock(const Inspection& inspection);
 
 }  // namespace hvdrun::launcher::stall

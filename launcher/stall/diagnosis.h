@@ -7,21 +7,21 @@
 #include "launcher/stall/slow_ranks.h"
 #include "launcher/stall/stall.h"
 
-/// The words of the reports. No I/O.
+/// Formats the reports on stalls, mismatched collectives and slow ranks. No I/O.
 namespace hvdrun::launcher::stall {
 
 struct Diagnosis {
-  std::string cause;         ///< For the first line: "rank 1 on node2 keeps the others waiting".
-  std::string details;       ///< Indented lines, each after a newline. There are few, for any job.
-  std::string host;          ///< Where the fault lies. Empty unless that is sure.
+  std::string cause;    ///< For the first line: "rank 1 on node2 keeps the others waiting".
+  std::string details;  ///< Indented lines, each after a newline. Only a few, even for a big job.
+  std::string host;     ///< The host at fault. Empty unless that is certain.
   bool is_deadlock = false;  ///< The stall is certain never to end.
 };
 
-/// `inspection` is thorough. A rank that has shown no sign of work since `threshold` is idle.
+/// `inspection` must be thorough. A rank that has shown no sign of work since `threshold` is idle.
 Diagnosis diagnose(const Stall& stall, const Inspection& inspection,
                    const std::vector<RankHistory>& histories, TimePoint threshold);
 
-/// For a job that goes on although its ranks made different calls.
+/// The warning for a job that continues although its ranks made different calls.
 std::string describe_mismatch(const Divergence& divergence, const Inspection& inspection);
 
 /// `findings` must not be empty.

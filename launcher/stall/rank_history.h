@@ -9,8 +9,8 @@
 
 namespace hvdrun::launcher::stall {
 
-/// What a series of snapshots says about one rank: the state that it is in, and when it last showed
-/// each sign of life. No I/O.
+/// Tracks one rank over a series of snapshots: its state, and when it last showed each kind of
+/// progress. No I/O.
 class RankHistory {
  public:
   enum class State {
@@ -29,19 +29,20 @@ class RankHistory {
 
   [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] const Activity& activity() const { return activity_; }
-  /// A Python program whose stack only a thorough inspection can show.
+  /// Whether the rank is a Python program whose stack only a thorough inspection can show.
   [[nodiscard]] bool hides_its_stack() const { return hides_its_stack_; }
   [[nodiscard]] bool has_used_distributed() const { return has_used_distributed_; }
-  /// How many operations it has begun in all groups. Nothing before init_process_group.
+  /// How many operations the rank has begun in all groups. Empty before init_process_group.
   [[nodiscard]] std::optional<int64_t> operations() const { return started_; }
 
-  /// When it last began or finished a collective, as far as the counters show.
+  /// When the rank last began or finished a collective, as far as the counters show.
   [[nodiscard]] TimePoint communicated_at() const { return communicated_at_; }
-  /// When it last got further in its program. For a waiting rank, when the wait began.
+  /// When the rank last advanced in its program. For a waiting rank, when the wait began.
   [[nodiscard]] TimePoint moved_at() const { return moved_at_; }
-  /// When it last communicated, computed, read, wrote or printed. NCCL computes while it waits.
+  /// When the rank last communicated, computed, read, wrote or printed. NCCL uses the CPU while it
+  /// waits, which also counts as computing.
   [[nodiscard]] TimePoint worked_at() const { return worked_at_; }
-  /// When it last read or wrote in bulk, which includes what Gloo sends.
+  /// When the rank last read or wrote in bulk, which includes Gloo's traffic.
   [[nodiscard]] TimePoint transferred_at() const { return transferred_at_; }
 
  private:
@@ -73,7 +74,7 @@ class RankHistory {
   bool has_counters_ = false;
   std::optional<int64_t> started_;
   int64_t finished_ = 0;
-  std::optional<bool> has_open_operation_;  ///< Nothing if no recorder tells.
+  std::optional<bool> has_open_operation_;  ///< Empty if the Flight Recorder cannot tell.
   /// The value of `started_` at which the recorder's entries showed all operations finished.
   std::optional<int64_t> settled_;
   std::optional<Usage> previous_;

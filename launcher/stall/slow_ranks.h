@@ -9,18 +9,19 @@
 namespace hvdrun::launcher::stall {
 
 /// Finds the ranks that keep the others waiting step after step, in a job that does make progress.
-/// Each inspection is a sample of who waits for whom. A rank's score rises when it is awaited and
-/// falls otherwise, so chance does not add up, and no single wait can raise it far. No I/O.
+/// Each inspection is a sample of which ranks wait for which. A rank's score rises when others wait
+/// for it and falls otherwise, so random delays do not accumulate, and no single wait can raise the
+/// score far. No I/O.
 class SlowRanks {
  public:
   struct Finding {
     int rank = 0;
     Duration duration{};
-    double share = 0;   ///< Of that time, how much the others have waited for it.
-    std::string place;  ///< Where it has most often been meanwhile. May be empty.
+    double share = 0;   ///< The fraction of `duration` that other ranks spent waiting for it.
+    std::string place;  ///< The code location at which it was seen most often. May be empty.
   };
 
-  /// A wait of `stall_time` is more likely a checkpoint or the like, and counts for less.
+  /// A wait that lasts `stall_time` or longer is probably a checkpoint or similar, and counts less.
   SlowRanks(size_t ranks, Duration stall_time) : tallies_(ranks), stall_time_(stall_time) {}
 
   void observe(const Inspection& inspection, const std::vector<RankHistory>& histories,
@@ -28,7 +29,7 @@ class SlowRanks {
 
   /// The ranks that look slow so far, ascending.
   [[nodiscard]] std::vector<int> suspects() const;
-  /// Empty until some rank has clearly been slow for the stall time. Then all suspects.
+  /// Empty until some rank has clearly been slow for `stall_time`. Then a finding for each suspect.
   [[nodiscard]] std::vector<Finding> findings(TimePoint now) const;
 
  private:

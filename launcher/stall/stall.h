@@ -7,27 +7,29 @@
 
 namespace hvdrun::launcher::stall {
 
-/// Ranks that have not got further for some time. The lists are ascending.
+/// Ranks that have made no progress for some time. The lists are ascending.
 struct Stall {
   enum class Kind {
-    kStuck,    ///< Nothing is happening that would end it.
-    kWorking,  ///< Some rank works, or spins, so it may end by itself.
-    kPartial,  ///< The ranks that are awaited go on with collectives among themselves.
+    kStuck,    ///< Nothing is happening that would end the stall.
+    kWorking,  ///< Some rank works or spins, so the stall may end by itself.
+    kPartial,  ///< The awaited ranks continue with collectives among themselves.
   };
 
   Kind kind = Kind::kStuck;
   TimePoint since;
-  /// Those that wait for other ranks. There are none if, say, all are stuck in their data loaders.
+  /// The ranks that wait for other ranks. Empty if, say, all are stuck in their data loaders.
   std::vector<int> waiting;
-  /// Those that the waiting ranks need, and that do not wait themselves. If no rank waits, all.
+  /// The ranks that the waiting ranks need, and that are not waiting themselves. All ranks if
+  /// `waiting` is empty.
   std::vector<int> awaited;
 };
 
-/// Whether the rank has shown a sign of work after `time`, or is at a task that shows none.
+/// Whether the rank has shown a sign of work after `time`, or is in a task that normally shows no
+/// such sign (see is_slow_by_nature()).
 bool has_worked_since(const RankHistory& history, TimePoint time);
 
-/// The stall that has lasted since `threshold` or longer, if there is one. `histories` are by rank,
-/// and have seen `inspection` last.
+/// The stall that began at or before `threshold`, if there is any. `histories` are by rank, and
+/// `inspection` must be the last one that they observed.
 std::optional<Stall> find_stall(const Inspection& inspection,
                                 const std::vector<RankHistory>& histories, TimePoint threshold);
 

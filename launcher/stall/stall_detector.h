@@ -11,13 +11,13 @@
 
 namespace hvdrun::launcher::stall {
 
-/// Decides, from a series of inspections, when to look closer at a job, what to tell the user, and
-/// when a stall ends the job. No I/O.
+/// Decides, from a series of inspections, when a thorough inspection is needed, what to tell the
+/// user, and when a stall ends the job. No I/O.
 class StallDetector {
  public:
   struct Failure {
     std::string report;
-    std::string host;  ///< Empty unless it is sure where the fault lies.
+    std::string host;  ///< The host at fault. Empty unless that is certain.
   };
 
   struct Reaction {
@@ -31,12 +31,12 @@ class StallDetector {
 
   [[nodiscard]] Reaction observe(const Inspection& inspection, Inspector::Depth depth,
                                  TimePoint now);
-  /// Starts all clocks again, because the time since the last inspection does not count.
+  /// Resets the ranks' histories, so that the time since the last inspection does not count.
   void forget();
 
   /// The time between quick inspections.
   [[nodiscard]] Duration interval(size_t ranks) const;
-  /// The ranks that others are waiting for, or often do, ascending.
+  /// The ranks that others are waiting for, or often wait for, ascending.
   [[nodiscard]] std::vector<int> stragglers(const Inspection& inspection, TimePoint now) const;
 
  private:
@@ -55,7 +55,7 @@ class StallDetector {
     Duration length{};
   };
 
-  /// Something that is done at intervals which double.
+  /// Schedules an action at intervals that double.
   struct Backoff {
     TimePoint next;
     Duration pause{};
@@ -74,18 +74,19 @@ class StallDetector {
   void notice_mismatch(const Inspection& inspection, Reaction& reaction);
 
   StallLimits limits_;
-  Duration stall_time_;  ///< How long ranks must stand still for it to be a stall.
-  Duration patience_;    ///< The same while some rank works.
+  Duration stall_time_;  ///< How long ranks must make no progress to count as stalled.
+  Duration patience_;    ///< The longer limit that applies while some rank is working.
 
-  std::vector<int> processes_;  ///< By rank. The next two are for these processes.
+  /// By rank. `histories_` and `slow_ranks_` describe these processes.
+  std::vector<int> processes_;
   std::vector<RankHistory> histories_;
   SlowRanks slow_ranks_;
   TimePoint observed_at_;
 
   std::optional<Episode> episode_;
   Recovery recovery_;
-  Backoff recurrence_;  ///< Keeps a pause that comes in each step from being reported each time.
-  /// When the stall began that has been examined and is no certain deadlock.
+  Backoff recurrence_;  ///< Limits the reports of a pause that recurs in every step.
+  /// The start time of a stall that was examined and not proven to be a deadlock.
   std::optional<TimePoint> uncertain_stall_;
   TimePoint next_stall_look_;
   Backoff routine_look_;

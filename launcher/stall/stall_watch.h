@@ -35,7 +35,7 @@ class StallWatch {
   void resumed();
   /// While a rank is at a breakpoint, nothing is reported and the time does not count.
   void pause(bool paused);
-  /// The ranks that the others have been waiting for, now or as a rule, ascending.
+  /// The ranks that the others are waiting for, or often wait for, ascending.
   [[nodiscard]] std::vector<int> stragglers(const Inspection& now) const;
 
  private:
@@ -50,7 +50,7 @@ class StallWatch {
   bool paused_ = false;
   std::minstd_rand random_{std::random_device()()};
   Timer timer_;
-  /// Answers hold it weakly, and are dropped once the watch has stopped or is gone.
+  /// Inspection callbacks hold this weakly, and do nothing once the watch has stopped or is gone.
   std::shared_ptr<StallWatch*> self_;
 };
 
