@@ -13,8 +13,8 @@
 
 namespace hvdrun::launcher {
 
-/// Answers `hvdrun status` by asking the agents, and through the rendezvous the ranks that use our
-/// runtime. It costs nothing until asked. Use it from the loop's thread.
+/// Answers `hvdrun status`. It queries the agents, and also queries, through the rendezvous, the
+/// ranks that use our runtime. It does no work until asked. Use it from the loop's thread.
 class StatusServer {
  public:
   struct Job {
@@ -26,7 +26,7 @@ class StatusServer {
   StatusServer(EventLoop& loop, rendezvous::Store& store, Inspector& inspector, Job job);
 
  private:
-  /// By process, for each rank that has called init. Empty for one that has not answered.
+  /// An entry for each rank that has called init, by process. Empty until the rank answers.
   using RuntimeAnswers = std::map<int, std::optional<contract::RankStatus>>;
 
   struct Client {
@@ -35,9 +35,9 @@ class StatusServer {
     Fd socket;
     FdWatcher watcher;
     Timer timer;
-    /// The inspections, and the question to the runtimes, that have yet to end.
+    /// How many of the inspections and the query to the runtimes are still pending.
     int open_parts = 0;
-    /// The CPU use is the difference between these two. With stacks there is only the later one.
+    /// CPU use is computed from these two inspections. A request for stacks fills only `later`.
     Inspection earlier;
     Inspection later;
     RuntimeAnswers answers;

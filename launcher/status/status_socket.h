@@ -10,13 +10,13 @@
 /// leaves no file, and both ends talk only to their own user.
 namespace hvdrun::launcher {
 
-/// A process runs one job, so the label belongs to the process as its socket does.
+/// The label of this process's job. It is global, like the socket, since a process runs one job.
 void set_own_label(JobLabel label);
 const JobLabel& own_label();
 
-/// Non-blocking. Empty if the name is taken.
+/// Returns a non-blocking listener, or an empty Fd if the socket's name is taken.
 Fd listen_for_status();
-/// Non-blocking. Empty if nobody, or another user, was there.
+/// Returns a non-blocking socket, or an empty Fd if no client of this user was waiting.
 Fd accept_status_client(const Fd& listener);
 
 /// The process ids of this user's launchers on this host, ascending.
