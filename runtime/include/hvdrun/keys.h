@@ -1,4 +1,4 @@
-/* Keys with which a program can show that a message comes from a rank of its job. */
+/* Keys that let a program authenticate messages between the ranks of its job. */
 #ifndef HVDRUN_KEYS_H_
 #define HVDRUN_KEYS_H_
 
@@ -11,7 +11,8 @@ extern "C" {
 #define HVDRUN_KEY_BYTES 32
 
 /* Derives a key from the job's secret. All ranks get the same key for the same `purpose`, without
- * any communication. Ask again after each hvdrun_init, which may change the secret. Thread-safe. */
+ * any communication. Derive the key again after each hvdrun_init, which may change the secret.
+ * Thread-safe. */
 HVDRUN_API hvdrun_status hvdrun_derive_key(const char* purpose, uint8_t key[HVDRUN_KEY_BYTES]);
 
 #ifdef __cplusplus
