@@ -8,7 +8,7 @@ namespace hvdrun::runtime {
 /// Uninitialised host memory, aligned for any type.
 class Buffer {
  public:
-  /// At least `bytes`. Growing loses the content. Throws Error.
+  /// Returns at least `bytes` of memory. Growing the buffer discards its content. Throws Error.
   std::byte* reserve(size_t bytes);
   void clear() { memory_.reset(); }
 

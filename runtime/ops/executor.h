@@ -10,38 +10,41 @@ namespace hvdrun::runtime {
 
 struct Task {
   const Agreed* agreed;
-  /// Null on a rank that has joined. That rank contributes the identity to a reduction and no rows
-  /// to an allgather, and keeps no result.
+  /// Null on a rank that is in a join. That rank contributes the identity to a reduction and no
+  /// rows to an allgather, and keeps no result.
   Request* request;
 
-  /// This rank's own where it has one. Only the rows, and the end of a send, differ among ranks.
+  /// This rank's own signature if it has a request, and the agreed one otherwise. Between ranks,
+  /// signatures differ only in their row counts and in the kind and peer of a send or receive.
   [[nodiscard]] const Signature& signature() const {
     return request != nullptr ? request->signature : agreed->signature;
   }
 };
 
 /// One batch that has data to move. Its tasks share a kind, reduction, root and device; scale
-/// factors and types may differ. A send to oneself comes with its receive, second. Other sends
-/// and receives come alone on the CPU, and may come together on a GPU.
+/// factors and types may differ. A send from a rank to itself is followed by its receive in the
+/// same batch. Any other send or receive is alone in its batch on the CPU, but may share a batch on
+/// a GPU.
 struct Work {
-  int32_t process_set;  ///< ids are used again after a removal; `members` tells sets apart
+  int32_t process_set;  ///< Ids are reused after a removal, so identify a set by `members`.
   const Members& members;
   std::span<const Task> tasks;
 };
 
-/// The shape of the result of one of a task's tensors on member number `index` of `members`.
+/// The result shape of the task's tensor number `tensor`, on the member at `index` in a process set
+/// of `members` ranks.
 Shape result_shape(const Task& task, size_t tensor, size_t members, size_t index);
 
 /// Moves the data of agreed operations. Every member calls run() for the same work in the same
-/// order, one call at a time though not always from the same thread.
+/// order. Calls never overlap, but may come from different threads.
 class Executor {
  public:
   virtual ~Executor() = default;
 
-  /// Leaves each result where Request::prepare_output says. An exception aborts the job.
+  /// Writes each result to the memory from Request::prepare_output(). An exception aborts the job.
   virtual void run(const Work& work) = 0;
 
-  /// What carries this work, for the timeline: "GLOO", "MPI", "SHARED_MEMORY", "NCCL".
+  /// The transport for this work, as the timeline names it: "GLOO", "MPI", "SHARED_MEMORY", "NCCL".
   [[nodiscard]] virtual std::string_view route(const Work& work) const = 0;
 };
 

@@ -9,14 +9,14 @@
 
 namespace hvdrun::runtime {
 
-/// Inside the runtime a Failure names the ranks of this job, and its `round` is not set.
+/// Inside the runtime, a Failure uses this job's rank numbers, and its `round` is not set.
 using contract::Failure;
 
-/// A rank that waits for another, which may itself be waiting for a third, waits this much longer.
-/// So the rank that is nearest to the cause gives up first, and names it.
+/// Extra time added to the timeout of a rank whose peer may itself be waiting for a third rank. The
+/// rank nearest to the cause then times out first, and reports the real cause.
 inline constexpr std::chrono::seconds kWaitForCause(2);
 
-/// An error whose cause is known in full.
+/// An error that carries a complete Failure.
 class FailureError : public Error {
  public:
   explicit FailureError(Failure failure) : Error(failure.text), failure_(std::move(failure)) {}
@@ -26,7 +26,8 @@ class FailureError : public Error {
   Failure failure_;
 };
 
-/// The cause of an error that `rank` has met. An error that blames no peer is the rank's own.
+/// Converts an exception thrown on `rank` to a Failure. If the exception blames no peer, `rank` is
+/// the culprit.
 Failure cause_of(const std::exception& error, int rank);
 
 }  // namespace hvdrun::runtime

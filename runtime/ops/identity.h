@@ -5,10 +5,12 @@
 
 #include "hvdrun/hvdrun.h"
 
-/// The operand that leaves a reduction unchanged, which is what a joined rank contributes.
+/// A reduction's identity is the operand that leaves its result unchanged. A rank that is in a join
+/// contributes the identity.
 namespace hvdrun::runtime {
 
-/// Its bits. For a complex type they are those of the real part, and the imaginary part is 0.
+/// Returns the identity's bit pattern. For a complex type this is the real part, and the imaginary
+/// part is 0.
 uint64_t identity_bits(hvdrun_dtype dtype, hvdrun_reduction reduction);
 
 void fill_with_identity(void* out, size_t count, hvdrun_dtype dtype, hvdrun_reduction reduction);

@@ -11,14 +11,14 @@
 #include "runtime/ops/roster.h"
 #include "runtime/ops/types.h"
 
-/// What the ranks and the coordinator, which lives in rank 0, say to each other. Each link keeps
-/// its order. For one rank, a round from init to shutdown is:
+/// The control messages between the ranks and the coordinator, which runs in rank 0. Each link
+/// delivers messages in order. A round lasts from init to shutdown, and for one rank it is:
 ///
 ///     Hello -> Start, (Submit -> Batch -> BatchDone)..., Leave -> Stop, Drain -> Drained, Released
 ///
-/// Ranks leave one by one. Each departure sends a Drain to the ranks that stay, too.
+/// Ranks leave individually. Each departure also sends a Drain to the remaining ranks.
 ///
-/// In a large job, Vote and SharedBatch stand in for Submit and Batch between StartVoting and
+/// In a large job, Vote and SharedBatch replace Submit and Batch between StartVoting and
 /// StopVoting. They pass through the agreement tree; see runtime/agreement/tree_node.h.
 namespace hvdrun::runtime {
 
@@ -27,29 +27,31 @@ struct Signature {
   hvdrun_op_kind kind = HVDRUN_BARRIER;
   hvdrun_reduction reduction = HVDRUN_SUM;
   hvdrun_device device = HVDRUN_CPU;
-  /// As submitted: it may meet GPU tensors. As agreed: some do meet, and all use host memory.
+  /// In a Submit: these CPU tensors may be matched with GPU tensors. In an Agreed: the data goes
+  /// through host memory on all ranks, although some ranks have GPU tensors.
   bool staged = false;
   double prescale = 1;
   double postscale = 1;
-  int32_t peer = 0;  ///< the root, the other end, or the process set to remove
+  int32_t peer = 0;  ///< The root, the peer of a send or receive, or the process set to remove.
   std::vector<TensorInfo> tensors;
-  Members ranks;  ///< of the process set to add or find
+  Members ranks;  ///< The members of the process set to add or find.
   HVDRUN_WIRE_FIELDS(kind, reduction, device, staged, prescale, postscale, peer, tensors, ranks)
   bool operator==(const Signature&) const = default;
 };
 
-/// What an operation in a context has beyond its signature; see hvdrun_call.
+/// The options that an operation in a context has in addition to its signature; see hvdrun_call.
 struct ContextCall {
   std::string label;
   std::string site;
-  /// As the program gave them, since the signature's tensors are flat. Empty if those keep rows.
+  /// The original shapes of the tensors, which are flattened in the signature. Empty if the tensors
+  /// were not flattened.
   std::vector<Shape> shapes;
   std::vector<int64_t> receive_splits;
   int64_t timeout_ms = 0;
   bool any_source = false;
   HVDRUN_WIRE_FIELDS(label, site, shapes, receive_splits, timeout_ms, any_source)
 
-  /// A limit that no clock overflows with.
+  /// A longer timeout counts as none, so that deadlines cannot overflow.
   static constexpr int64_t kLongestTimeoutMs = int64_t{1} << 40;
   [[nodiscard]] std::optional<Duration> timeout() const {
     if (timeout_ms <= 0 || timeout_ms > kLongestTimeoutMs) return std::nullopt;
@@ -63,28 +65,29 @@ struct Hello {
 };
 
 struct Submit {
-  uint64_t id = 0;  ///< the sender's own number for it, never 0
+  uint64_t id = 0;  ///< The sender's id for this operation. Never 0.
   int32_t process_set = 0;
   std::string name;
   Signature signature;
   std::vector<int64_t> splits;
-  /// A small input. It is already prescaled, except for an average of integers.
+  /// The input itself, if it is small. It is already prescaled, except for an average of integers.
   std::optional<std::string> payload;
-  bool exchange = false;  ///< It is a send or receive that was submitted together with the other.
+  bool exchange = false;  ///< This is half of a send and a receive that were submitted together.
   std::optional<ContextCall> call;
   HVDRUN_WIRE_FIELDS(id, process_set, name, signature, splits, payload, exchange, call)
 
   [[nodiscard]] bool is_from_any_source() const { return call && call->any_source; }
 };
 
-/// Lets the coordinator release what it has been gathering for fusion.
+/// Reports a finished batch, so that the coordinator sends the operations it has held for fusion.
 struct BatchDone {
   int32_t process_set = 0;
-  bool on_gpu = false;  ///< Then the device has finished it.
+  bool on_gpu = false;  ///< The batch ran on a GPU, and the device has finished it.
   HVDRUN_WIRE_FIELDS(process_set, on_gpu)
 };
 
-/// A rank waits for an operation on a GPU, so gathering more of those would only delay it.
+/// Asks the coordinator to send the GPU operations that it holds for fusion, because a rank is
+/// waiting for a GPU operation.
 struct Flush {
   int32_t process_set = 0;
   HVDRUN_WIRE_FIELDS(process_set)
@@ -93,7 +96,7 @@ struct Flush {
 enum class Leaving : uint8_t {
   kByShutdown,
   kAtExit,
-  kToReset,  ///< An elastic worker wants a new round, so all ranks leave with it.
+  kToReset,  ///< An elastic worker asks for a new round, so all ranks leave the current round.
 };
 
 struct Leave {
@@ -108,34 +111,34 @@ struct Drain {
 };
 
 struct Drained {
-  uint64_t number = 0;  ///< of the Drain that it answers
+  uint64_t number = 0;  ///< The number of the Drain being answered.
   HVDRUN_WIRE_FIELDS(number)
 };
 
-/// Ends a rank's wait in shutdown or at exit: no other rank needs it any more.
+/// Ends a rank's wait in shutdown or at exit, because no other rank needs that rank any more.
 struct Released {
   HVDRUN_WIRE_FIELDS()
 };
 
-/// From a rank that has left its round, when its process exits.
+/// Sent by a rank that has left its round, when its process exits.
 struct Exit {
   enum class Kind : uint8_t {
-    kFailed,         ///< Its status is not 0, which ends the job.
-    kAfterAllLeave,  ///< It waits until no rank is in the round.
-    kAfterAllExit,   ///< It waits until every rank is exiting, as MPI_Finalize would.
+    kFailed,         ///< The exit status is not 0, which ends the job.
+    kAfterAllLeave,  ///< The sender waits until all ranks have left the round.
+    kAfterAllExit,   ///< The sender waits until every rank is exiting, like MPI_Finalize.
   };
   Kind kind = Kind::kFailed;
   HVDRUN_WIRE_FIELDS(kind)
 };
 
-/// Ends the job at once, in either direction.
+/// Ends the job immediately. Both a rank and the coordinator can send it.
 struct Abort {
   Failure cause;
   HVDRUN_WIRE_FIELDS(cause)
 };
 
-/// Bytes for another rank, such as a Gloo address. `peer` is the receiver on the way to the
-/// coordinator, and the sender on the way from it.
+/// Bytes that the coordinator relays to another rank, such as a listening address. `peer` is the
+/// receiver in a message to the coordinator, and the sender in a message from the coordinator.
 struct Mail {
   int32_t peer = 0;
   std::string bytes;
@@ -147,71 +150,75 @@ struct Start {
   HVDRUN_WIRE_FIELDS(error)
 };
 
-/// One agreed operation, as one rank hears of it.
+/// One operation that the coordinator has matched, as sent to one rank.
 struct Agreed {
-  uint64_t id = 0;      ///< 0 on a rank that has joined
-  Signature signature;  ///< of the first member that submitted it
-  /// Allgather: for each tensor, the rows of each member. Alltoall: the rows from each member.
+  uint64_t id = 0;      ///< The rank's Submit::id, or 0 if the rank is in a join.
+  Signature signature;  ///< Taken from the first member that submitted the operation.
+  /// For an allgather, the row count of each member, tensor by tensor. For an alltoall, the number
+  /// of rows that this rank receives from each member.
   std::vector<int64_t> rows;
-  std::optional<std::string> payload;  ///< the whole result, when the inputs came along
+  std::optional<std::string> payload;  ///< The complete result, if the inputs were sent inline.
   int32_t value = 0;
   hvdrun_status status = HVDRUN_OK;
   std::string error;
-  bool some_joined = false;  ///< Some member has joined, and so has no tensors for it.
+  bool some_joined = false;  ///< Some member is in a join, and contributes no tensors.
   HVDRUN_WIRE_FIELDS(id, signature, rows, payload, value, status, error, some_joined)
 
   /// Whether the members still have to move data.
   [[nodiscard]] bool needs_transfer() const {
     return status == HVDRUN_OK && !payload && !signature.tensors.empty();
   }
-  /// Whether the data is on GPUs, and may stay there.
+  /// Whether the data is on GPUs and does not have to be staged through host memory.
   [[nodiscard]] bool runs_on_gpu() const {
     return needs_transfer() && signature.device != HVDRUN_CPU && !signature.staged;
   }
 };
 
-/// Operations to run together: of one kind, reduction, root and device when there are several, or
-/// else sends and receives on a GPU.
-/// Any two ranks get the batches that they share in the same order.
+/// Operations to run together. Several operations in one batch either share a kind, reduction, root
+/// and device, or are sends and receives on a GPU. Any two ranks receive the batches that they
+/// share in the same order.
 struct Batch {
   int32_t process_set = 0;
-  bool report = false;  ///< this rank answers with BatchDone
+  bool report = false;  ///< This rank must answer with BatchDone.
   std::vector<Agreed> ops;
   /// Set if the operations have failed because they need a rank that has left or is late.
   std::optional<Failure> departure;
   HVDRUN_WIRE_FIELDS(process_set, report, ops, departure)
 };
 
-/// Has all members of a process set open or close its GPU communicator, in the order of the
-/// batches.
+/// Tells each member of a process set to open or close the set's GPU communicator. The message is
+/// ordered with the batches.
 struct GpuSetup {
   int32_t process_set = 0;
   bool open = false;
   HVDRUN_WIRE_FIELDS(process_set, open)
 };
 
-/// No batch follows for this rank in this round.
+/// Tells a rank that it gets no more batches in this round.
 struct Stop {
   Failure cause;
   HVDRUN_WIRE_FIELDS(cause)
 };
 
-/// Begins an epoch, in which the ranks send their collectives of all ranks as votes.
+/// Begins an epoch, a period in which the ranks send collectives on the global process set as
+/// votes.
 struct StartVoting {
   uint64_t epoch = 0;
-  /// How many messages that concern the tree the coordinator has received directly from this rank.
+  /// The number of messages with a TreeEffect that the coordinator has received directly from this
+  /// rank.
   uint64_t received_directly = 0;
   HVDRUN_WIRE_FIELDS(epoch, received_directly)
 };
 
-/// Ends the epoch. A rank that has not withdrawn its votes yet does so now.
+/// Ends the epoch. A rank that has not withdrawn its votes yet does so on receipt.
 struct StopVoting {
   HVDRUN_WIRE_FIELDS()
 };
 
-/// From a rank to its parent: every rank of its subtree has submitted an operation of this name.
+/// Tells a rank's parent that every rank in the sender's subtree has submitted an operation with
+/// this name.
 struct Vote {
-  /// Consecutive ranks that have submitted the very same.
+  /// Consecutive ranks whose submissions are identical.
   struct Run {
     uint32_t ranks = 0;
     std::string submit;  ///< An encoded Submit, whose id is kSubmitId.
@@ -220,7 +227,7 @@ struct Vote {
   static constexpr uint64_t kSubmitId = 1;
 
   uint64_t epoch = 0;
-  uint64_t batches_received = 0;  ///< The fewest shared batches that one of these ranks had.
+  uint64_t batches_received = 0;  ///< The lowest count of shared batches received in the subtree.
   std::string name;
   std::vector<Run> runs;  ///< In the order of the ranks.
   HVDRUN_WIRE_FIELDS(epoch, batches_received, name, runs)
@@ -235,7 +242,8 @@ struct Vote {
   }
 };
 
-/// From a rank that stops voting, with its votes that have no answer, oldest first.
+/// Sent to the coordinator by a rank that stops voting. Holds the rank's unanswered votes, oldest
+/// first.
 struct Withdrawal {
   struct Entry {
     Submit submit;
@@ -247,10 +255,11 @@ struct Withdrawal {
   HVDRUN_WIRE_FIELDS(batches_received, votes)
 };
 
-/// The answer to votes. It names its operations, since the ranks' ids differ.
+/// The coordinator's answer to votes, for all ranks. It identifies operations by name, because ids
+/// differ between ranks.
 struct SharedBatch {
-  uint64_t number = 0;        ///< They count from 1, over all rounds.
-  bool through_tree = false;  ///< The receiver passes it on to its children.
+  uint64_t number = 0;        ///< Starts at 1, and continues across rounds.
+  bool through_tree = false;  ///< The receiver forwards the batch to its children.
   std::vector<std::string> names;
   Batch batch;
   HVDRUN_WIRE_FIELDS(number, through_tree, names, batch)

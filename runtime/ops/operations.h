@@ -1,5 +1,5 @@
-// What each kind of operation is. The Python extension includes this header too, so it may depend
-// on nothing but the C API.
+// The traits of each kind of operation. The Python extension includes this header too, so it may
+// depend only on the C API.
 #pragma once
 
 #include <array>
@@ -21,7 +21,7 @@ struct OperationTraits {
   enum class ResultRows : uint8_t {
     kSame,
     kShare,     ///< Each member gets its share of the input's rows.
-    kFromPeers  ///< The members' inputs may differ in rows, so only agreement tells the size.
+    kFromPeers  ///< Row counts may differ by member, so the size is known only after agreement.
   };
 
   hvdrun_op_kind number;
@@ -44,9 +44,10 @@ struct OperationTraits {
   [[nodiscard]] constexpr bool rows_may_differ() const {
     return result_rows == ResultRows::kFromPeers;
   }
-  /// Whether CPU tensors may meet GPU tensors in it, which then go through host memory.
+  /// Whether CPU tensors may be matched with GPU tensors, which then go through host memory.
   [[nodiscard]] constexpr bool may_stage() const { return has_tensors() && !is_pairwise(); }
-  /// What its operations' names begin with. A send and its receive must come to the same name.
+  /// The prefix of operation names. A send and a receive share a prefix, because they match by
+  /// name.
   [[nodiscard]] constexpr std::string_view name_prefix() const {
     return is_pairwise() ? "sendrecv" : name;
   }
@@ -110,7 +111,7 @@ inline constexpr auto kOperations = [] {
   });
 }();
 
-/// Whether each row of a table stands at the index that is its number.
+/// Whether each row's `number` equals its index in the table.
 template <typename Table>
 constexpr bool is_indexed_by_number(const Table& table) {
   for (size_t i = 0; i < table.size(); ++i) {

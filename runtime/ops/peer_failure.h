@@ -7,7 +7,7 @@
 
 namespace hvdrun::runtime {
 
-/// Thrown when another rank, or the network to it, is why this rank cannot go on.
+/// Thrown when this rank cannot continue because of another rank or the network path to it.
 class PeerFailure : public Error {
  public:
   using Kind = contract::Failure::Kind;
@@ -17,7 +17,7 @@ class PeerFailure : public Error {
   PeerFailure(Kind kind, int peer, const std::string& text)
       : Error(text), kind_(kind), peer_(peer) {}
 
-  /// The kind that stands for the errno value of a failed connect, read or write.
+  /// Maps the errno value of a failed connect, read or write to a Kind.
   [[nodiscard]] static Kind kind_of(int code) {
     const bool closed = code == ECONNRESET || code == ECONNREFUSED || code == EPIPE;
     return closed ? Kind::kExiting : Kind::kUnreachable;

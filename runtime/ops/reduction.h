@@ -16,18 +16,18 @@ struct Reduction {
   double postscale = 1;
   size_t members = 1;
 
-  /// The prescale of an average of integers is at most this.
+  /// The largest prescale that an average of integers applies to its inputs.
   static constexpr double kLargestIntegerPrescale = 0x1p20;
 
-  /// An average's prescale that could overflow the inputs becomes part of the postscale.
+  /// For an average, moves a prescale that could overflow the inputs into the postscale.
   static Reduction of(const Signature& signature, hvdrun_dtype dtype, size_t members);
 
-  /// Such a reduction goes through IntegerAverage.
+  /// If true, the reduction must be computed with IntegerAverage.
   [[nodiscard]] bool averages_integers() const;
-  /// Real or complex ones.
+  /// True for an average of real or complex floats.
   [[nodiscard]] bool averages_floats() const;
 
-  /// What the combined inputs are multiplied by: the postscale, over `members` for an average.
+  /// The factor for the combined inputs: the postscale, divided by `members` for an average.
   [[nodiscard]] double final_factor() const;
 };
 

@@ -6,70 +6,73 @@
 
 #include "runtime/ops/types.h"
 
-/// The messages that find out why a job stands still.
+/// The control messages that diagnose a hang.
 namespace hvdrun::runtime {
 
-/// One operation as a person would know it.
+/// A summary of one operation, for reports that people read.
 struct OperationNote {
-  uint64_t number = 0;  ///< it was this rank's n-th since init
+  uint64_t number = 0;  ///< The operation's position among this rank's submissions since init.
   hvdrun_op_kind kind = HVDRUN_BARRIER;
   std::string name;
   int32_t process_set = 0;
   int32_t peer = 0;
   uint32_t tensors = 0;
   TensorInfo first;
-  std::string label;  ///< in a context
+  std::string label;  ///< Empty outside a context.
   HVDRUN_WIRE_FIELDS(number, kind, name, process_set, peer, tensors, first, label)
 
   /// "allreduce 'allreduce.loss' (float32 [2, 3]) in process set 1"
   [[nodiscard]] std::string text() const;
 };
 
-/// What the program's language says of its threads.
+/// What the language binding's inspector reports about the program's threads.
 struct Inspection {
-  std::string site;           ///< the user's file and line that waits
-  std::string stack;          ///< of the main thread
-  std::string other_threads;  ///< the names of those that could still submit
+  std::string site;           ///< The file and line at which the user's code waits.
+  std::string stack;          ///< The main thread's stack.
+  std::string other_threads;  ///< The names of the threads that could still submit.
   bool no_thread_waits = false;
   HVDRUN_WIRE_FIELDS(site, stack, other_threads, no_thread_waits)
 };
 
-/// What a transport is doing, as another thread sees it.
+/// A snapshot of a transport's activity, taken from another thread.
 struct TransferState {
-  std::vector<int32_t> awaited;     ///< The peers that it waits for now. None outside a transfer.
-  uint64_t progress = 0;            ///< Grows whenever data moves, within a long piece too.
-  std::vector<int32_t> unanswered;  ///< The peers whose hosts do not acknowledge what it sends.
+  std::vector<int32_t> awaited;     ///< The peers being waited for. Empty outside a transfer.
+  uint64_t progress = 0;            ///< Grows whenever data moves, even within one message.
+  std::vector<int32_t> unanswered;  ///< The peers whose hosts do not acknowledge our packets.
   HVDRUN_WIRE_FIELDS(awaited, progress, unanswered)
 };
 
-/// From the coordinator, at each heartbeat while a rank waits in init, in shutdown or at exit.
+/// Tells a rank which ranks it is waiting for. The coordinator sends it at each heartbeat while the
+/// rank waits in init, in shutdown or at exit.
 struct Awaited {
   std::string ranks;  ///< For people: "rank 1 on node2".
   HVDRUN_WIRE_FIELDS(ranks)
 };
 
-/// From a rank, at each heartbeat while work of its own is overdue or it is leaving.
+/// A rank sends this at each heartbeat while it has an overdue operation or transfer, or is
+/// leaving.
 struct Overdue {
   HVDRUN_WIRE_FIELDS()
 };
 
-/// From the coordinator, at each heartbeat while any rank says so.
+/// Asks a rank for a Report. The coordinator sends it at each heartbeat while any rank sends
+/// Overdue. `round` numbers the probes, and is unrelated to the rounds of a job.
 struct Probe {
   uint64_t round = 0;
   HVDRUN_WIRE_FIELDS(round)
 };
 
-/// A rank's answer.
+/// A rank's answer to the Probe with the same `round`.
 struct Report {
   uint64_t round = 0;
-  uint64_t events = 0;  ///< submissions and completions so far
-  bool busy = false;    ///< it has agreed work to do
+  uint64_t events = 0;  ///< The number of submissions and completions so far.
+  bool busy = false;    ///< The rank has agreed operations that it has not finished.
   std::optional<OperationNote> blocked_in;
   std::optional<OperationNote> oldest_pending;
   std::optional<OperationNote> last_completed;
-  std::optional<Inspection> inspection;  ///< made since the last event
+  std::optional<Inspection> inspection;  ///< Set only if taken since `events` last changed.
   TransferState transfer;
-  uint32_t stuck_seconds = 0;  ///< For how long its agreed work has got nowhere.
+  uint32_t stuck_seconds = 0;  ///< How long the rank's agreed operations have made no progress.
   HVDRUN_WIRE_FIELDS(round, events, busy, blocked_in, oldest_pending, last_completed, inspection,
                      transfer, stuck_seconds)
 };

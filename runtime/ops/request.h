@@ -19,8 +19,9 @@ namespace hvdrun::runtime {
 
 class Engine;
 
-/// One submitted operation on this rank; what a C handle points to. The submitter fills it, then
-/// only the executing thread touches it until `status` is set, and then it is constant.
+/// One submitted operation on this rank, and the object behind an hvdrun_handle. The submitting
+/// thread fills it in. After that only the executing thread touches it, and once `status` is set it
+/// does not change.
 struct Request {
   struct Tensor {
     const void* input = nullptr;
@@ -29,16 +30,18 @@ struct Request {
     Buffer owned;
   };
 
-  /// Copies and checks all that does not depend on the job. `given` is set for an operation in a
-  /// context. Throws StatusError.
+  /// Copies `op`, and validates everything that does not depend on the job. `given` is non-null for
+  /// an operation in a context. Throws StatusError.
   explicit Request(const hvdrun_op& op, const hvdrun_call* given = nullptr);
 
-  /// Checks the rest against its process set, and fills in an even split. Throws StatusError.
+  /// Validates the request against its process set, and fills in even splits for an alltoall that
+  /// has none. Throws StatusError.
   void check_against(const Members& members, int rank, int job_size);
 
-  /// Where the result of tensor `index` goes: the caller's output, else its allocator's memory,
-  /// else host memory of our own. If the allocator refuses, the rank still has to take part: it
-  /// gets host memory, and the operation fails afterwards with `refusal`.
+  /// Returns the memory for the result of tensor `index`: the caller's output buffer, else memory
+  /// from the caller's allocator, else host memory that the request owns. If the allocator returns
+  /// null, the rank must still take part in the operation, so it uses host memory and the operation
+  /// fails afterwards with the message in `refusal`.
   void* prepare_output(size_t index, Shape shape);
 
   hvdrun_handle handle() { return reinterpret_cast<hvdrun_handle>(this); }
@@ -63,20 +66,22 @@ struct Request {
   int32_t value = 0;
   std::string refusal;
   std::string error;
-  /// Reports a failure, or withdraws a report. If set, call it before the program sees the status.
+  /// Reports a failure to the launcher, or withdraws an earlier report. If set, call it before the
+  /// program sees the status.
   std::function<void()> tell_launcher;
   std::atomic<hvdrun_status> status{HVDRUN_PENDING};
 
   std::shared_ptr<gpu::RequestState> on_gpu;
-  // For diagnosis, under the engine's lock.
+  // These fields are for diagnosis, and are guarded by the engine's lock.
   uint64_t number = 0;
   TimePoint submitted_at;
-  mutable int heartbeats = 0;  ///< For which it has been pending.
+  mutable int heartbeats = 0;  ///< The heartbeats spent pending; counted only with a timeout.
   mutable int waiters = 0;
   mutable uint64_t waiting_thread = 0;
   mutable TimePoint waited_until;
 
-  /// Weak, since a program may keep a result for longer than its engine. That ends all requests.
+  /// Weak, because a program may keep a result after its engine is destroyed. Destroying the engine
+  /// ends all its requests.
   std::weak_ptr<Engine> engine;
   std::shared_ptr<Request> held_by_handle;
 
@@ -89,7 +94,8 @@ struct Request {
   void check_splits(size_t members);
 };
 
-/// Sorted ranks for a process set. Throws StatusError if they are no set of the job's ranks.
+/// Returns `ranks` sorted. Throws StatusError if the list is empty, has a duplicate, or has a rank
+/// outside the job.
 Members checked_members(Members ranks, int job_size);
 
 }  // namespace hvdrun::runtime

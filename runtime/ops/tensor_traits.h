@@ -1,5 +1,5 @@
-// What each element type, reduction and device is. The Python extension includes this header too,
-// so it may depend on nothing but the C API.
+// The traits of each element type, reduction and device. The Python extension includes this header
+// too, so it may depend only on the C API.
 #pragma once
 
 #include "runtime/ops/operations.h"

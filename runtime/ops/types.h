@@ -16,7 +16,8 @@ namespace hvdrun::runtime {
 
 using Shape = std::vector<int64_t>;
 
-/// An error that the C API reports with the given status. Any other is HVDRUN_ABORTED.
+/// An error that the C API reports with the given status. An InputError becomes
+/// HVDRUN_INVALID_ARGUMENT, and any other exception HVDRUN_ABORTED.
 class StatusError : public Error {
  public:
   StatusError(hvdrun_status status, const std::string& message) : Error(message), status_(status) {}
@@ -37,11 +38,12 @@ struct TensorInfo {
 
   [[nodiscard]] size_t elements() const;
   [[nodiscard]] size_t bytes() const { return elements() * size_of(dtype); }
-  /// Of one index of the first dimension, which must exist.
+  /// The size of one slice along the first dimension. The tensor must not be a scalar.
   [[nodiscard]] size_t row_bytes() const;
 };
 
-/// The size of share `index` when `total` is dealt to `parts`: the first ones get one extra.
+/// The size of part `index` when `total` is split evenly into `parts`. The first `total % parts`
+/// parts are larger by one.
 inline size_t share_of(size_t total, size_t parts, size_t index) {
   return total / parts + (index < total % parts ? 1 : 0);
 }

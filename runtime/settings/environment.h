@@ -1,5 +1,5 @@
-// Reads environment variables. One that is unset or empty gives nothing. One that cannot be read
-// throws InputError, which names the variable and what it may hold.
+// Readers for environment variables. An unset or empty variable yields nullopt. An invalid value
+// throws InputError, which names the variable and its allowed values.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace hvdrun::runtime {
 
 std::optional<std::string> variable(const char* name);
 
-/// 1, true, yes or on, and 0, false, no or off, in any case.
+/// Accepts 1, true, yes or on, and 0, false, no or off, ignoring case.
 std::optional<bool> switch_variable(const char* name);
 
 /// A whole number, 0 or more.
