@@ -9,19 +9,19 @@
 
 namespace hvdrun::runtime {
 
-/// Fuses one process set's agreed operations without a timer: while the members are busy with a
-/// batch, what is agreed meanwhile gathers here, and goes out together when they are done.
+/// Fuses one process set's agreed operations without a timer. Operations that are agreed while the
+/// members run a batch are held here, and are sent together when that batch is done.
 ///
-/// A GPU is busy until it has run the batch, which can be a whole backward pass after the host has
-/// enqueued it. Waiting that long would leave the network idle, so operations on GPUs also go out
-/// once they fill a bucket, or when a rank waits for one.
+/// A GPU batch is done only when the device has run it, which can be a whole backward pass after
+/// the host enqueued it. Waiting that long would leave the network idle, so GPU operations are also
+/// sent as soon as they fill a bucket, or when a rank waits for a GPU operation.
 class Batcher {
  public:
   static constexpr size_t kGpuBucketBytes = size_t{25} << 20;
-  /// A group of tensors this large is a bucket that its caller has made.
+  /// A grouped operation of at least this size counts as a full bucket that the caller has built.
   static constexpr size_t kOwnBucketBytes = size_t{1} << 20;
 
-  /// `tree` takes the decisions that were made from votes, and is null if there will be none.
+  /// `tree` sends the decisions that were made from votes. It is null if this set never votes.
   Batcher(int32_t process_set, const Members& members, size_t fusion_bytes,
           CoordinatorOutput& output, TreeRoot* tree)
       : process_set_(process_set),
@@ -32,14 +32,14 @@ class Batcher {
 
   void add(Decision decision);
   void on_batch_done(bool on_gpu);
-  /// These send what is held, whether or not the members are busy.
+  /// flush() and flush_gpu() send the held operations even if the members are busy.
   void flush();
   void flush_gpu() { flush(gpu_); }
 
  private:
   struct Queue {
     std::vector<Decision> held;
-    std::set<std::string> held_votes;  // The names of those that were made from votes.
+    std::set<std::string> held_votes;  // The names of the held decisions that were made from votes.
     size_t held_bytes = 0;
     int in_flight = 0;
   };

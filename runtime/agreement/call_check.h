@@ -7,11 +7,12 @@
 /// The checks for operations in a context, each of which has a ContextCall.
 namespace hvdrun::runtime {
 
-/// Whether two shapes hold their elements alike: they are equal apart from dimensions of 1, or one
-/// is the other made flat.
+/// Whether two shapes are compatible: they are equal apart from dimensions of size 1, or one is the
+/// flattened form of the other.
 bool hold_alike(const Shape& first, const Shape& second);
 
-/// Why the calls of `members` do not fit, or nothing. Their signatures are compared elsewhere.
+/// Returns why the calls of `members` do not match, or "" if they do. Their signatures are compared
+/// by decide().
 std::string compare_calls(const std::vector<Submit>& submitted, const Members& members,
                           const Roster& roster);
 

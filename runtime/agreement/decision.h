@@ -9,33 +9,35 @@ namespace hvdrun::runtime {
 
 /// The outcome of one operation, for all members of its process set.
 struct Decision {
-  Agreed agreed;                             ///< without what differs by member:
-  std::vector<uint64_t> ids;                 ///< 0 for a member that has joined
-  std::vector<std::vector<int64_t>> splits;  ///< of an alltoall: what each member sends
-  size_t bytes = 0;                          ///< its weight in a fused batch
-  std::string name;                          ///< in place of the ids, if it was made from a vote
+  Agreed agreed;                             ///< The part that is the same for all members.
+  std::vector<uint64_t> ids;                 ///< By member; 0 for a member that is in a join.
+  std::vector<std::vector<int64_t>> splits;  ///< For an alltoall, the splits of each member.
+  size_t bytes = 0;                          ///< The size that counts toward the fusion limit.
+  std::string name;                          ///< Replaces `ids` in a decision made from a vote.
 
   [[nodiscard]] bool is_from_vote() const { return ids.empty(); }
 };
 
-/// Compares what `members` submitted under one name, where a joined member's id is 0. The result is
-/// an error that says who sent what, or the rows to expect, or the finished result of small inputs.
+/// Compares what `members` submitted under one name. A member that is in a join has the id 0. The
+/// decision holds an error that says who submitted what, or the row counts to expect, or the
+/// complete result if the inputs were sent inline.
 Decision decide(std::vector<Submit> submitted, const Members& members, const Roster& roster);
 
-/// Consecutive ranks that have submitted the very same.
+/// Consecutive ranks whose submissions are identical.
 struct SubmitRun {
   Submit submit;
   size_t ranks = 0;
 };
 
-/// As decide() does for all ranks of the job. If they have all submitted the same, and no data came
-/// along, its time does not grow with their number.
+/// Like decide(), for a vote of all ranks of the job. If all submissions are identical and carry no
+/// inline data, the ranks are not compared one by one.
 Decision decide_vote(std::vector<SubmitRun> runs, const Members& everyone, const Roster& roster);
 
-/// Gives each alltoall in the batch of `decisions` the rows that `member` will receive.
+/// For each alltoall in `batch`, sets the row counts that `member` will receive. `decisions` has
+/// one entry for each operation of the batch.
 void set_received_rows(Batch& batch, std::span<const Decision> decisions, size_t member);
 
-/// Why a send and its receive do not fit, or nothing.
+/// Returns why a send and its receive do not match, or "" if they do.
 std::string compare_ends(const Submit& send, int sender, const Submit& receive, int receiver,
                          const Roster& roster);
 

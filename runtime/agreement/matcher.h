@@ -11,7 +11,7 @@
 namespace hvdrun::runtime {
 
 /// Matches the ranks' operations by name, from one init to the next shutdown. It owns the process
-/// sets and knows who has joined or left. Reads no clock and does no I/O.
+/// sets, and tracks which ranks are in a join or have left. Reads no clock and does no I/O.
 class Matcher {
  public:
   /// `process_sets` get the ids 1, 2, ... `tree` is null if the job has no agreement tree.
@@ -19,9 +19,10 @@ class Matcher {
           CoordinatorOutput& output, TreeRoot* tree = nullptr);
 
   void submit(int rank, Submit submit, TimePoint now);
-  /// Takes a collective that all ranks have voted on, so none of them has joined or left.
+  /// Takes a collective that all ranks have voted on, which implies that no rank is in a join or
+  /// has left.
   void submit_vote(std::vector<SubmitRun> runs);
-  /// Sends what is held back of the collectives of all ranks.
+  /// Sends the global process set's collectives that are held for fusion.
   void flush_everyone() { sets_.at(0).batcher.flush(); }
   void on_batch_done(const BatchDone& done);
   void flush_gpu(int32_t process_set);
@@ -30,25 +31,25 @@ class Matcher {
   void release_due(TimePoint now);
   /// Sends all that is held back for fusion.
   void flush();
-  /// Sends the rank what was agreed with it and forgets the rest of its operations. From now on
-  /// every operation that needs the rank fails with `departure`.
+  /// Sends the rank its agreed operations, and drops its other operations. After this call, every
+  /// operation that needs the rank fails with `departure`.
   void depart(int rank, const Failure& departure);
 
-  /// Whether some process set of several ranks has lost none of them.
+  /// Whether there is a process set with several members, none of which has left.
   [[nodiscard]] bool has_whole_set() const;
 
-  /// Oldest first. Joins are left out: they wait by design.
+  /// Oldest first. Joins are left out, because they are expected to wait.
   [[nodiscard]] std::vector<Unmatched> unmatched() const;
 
  private:
   struct Pending {
-    std::vector<Submit> submitted;  // by member; id 0 where absent
-    size_t covered;                 // members that have submitted it or joined
+    std::vector<Submit> submitted;  // By member; the id is 0 until the member submits.
+    size_t covered;                 // The number of members that have submitted or are in a join.
     TimePoint since;
     TimePoint deadline = TimePoint::max();
     Duration timeout{};
   };
-  /// A collective that has timed out. It fails on the late ranks too, when they submit it.
+  /// A collective that has timed out. The late ranks get the same failure when they submit it.
   struct Expired {
     std::string name;
     Members late;
@@ -74,7 +75,7 @@ class Matcher {
     std::list<Expired> expired;
     bool uses_gpu = false;
     size_t joined = 0;
-    const Failure* departure = nullptr;  // of the first member to leave
+    const Failure* departure = nullptr;  // The departure of the first member that left.
   };
 
   void submit_end(ProcessSet& set, int rank, Submit submit, TimePoint now);
@@ -105,7 +106,7 @@ class Matcher {
   std::vector<uint64_t> join_ids_;
   std::map<int, Failure> departures_;
   std::vector<bool> has_used_gpu_;
-  bool all_have_used_gpu_ = false;  // A vote has shown it.
+  bool all_have_used_gpu_ = false;  // Set by a vote in which every rank had GPU tensors.
   TimePoint deadline_ = TimePoint::max();
 };
 

@@ -8,7 +8,7 @@
 
 namespace hvdrun::runtime {
 
-/// A send and the receive that it has met.
+/// A send and its matching receive.
 struct Pair {
   int sender;
   int receiver;
@@ -18,12 +18,13 @@ struct Pair {
   bool exchange;
 };
 
-/// Sends out the pairs of one process set. A GPU runs one batch after another, so a ring shift
-/// whose pairs came one by one would use one link at a time. So the halves of exchanges on GPUs
-/// gather here, and then each rank gets all of its ends as one batch.
+/// Sends out the matched pairs of one process set. A GPU runs one batch at a time, so a ring shift
+/// whose pairs arrived in separate batches would use only one link at a time. To avoid that, pairs
+/// that belong to exchanges on GPUs are held here, and each rank then gets all of its sends and
+/// receives in one batch.
 class PairBatcher {
  public:
-  /// A pair waits no longer for the others, since a rank that is late may be waiting for it.
+  /// The longest that a pair is held. A late rank may itself be waiting for the held pair.
   static constexpr Duration kLongestHold = std::chrono::milliseconds(5);
 
   PairBatcher(int32_t process_set, CoordinatorOutput& output)
@@ -32,11 +33,11 @@ class PairBatcher {
   void add(Pair pair, TimePoint now);
   void flush();
 
-  /// The ranks of the pairs that are held, and when those are due.
+  /// The ranks of the held pairs, and the time at which those pairs must be sent.
   [[nodiscard]] const std::set<int>& ranks() const { return ranks_; }
   [[nodiscard]] TimePoint deadline() const { return deadline_; }
 
-  /// Whether pairs on GPUs can use the set's communicator, or must go through host memory.
+  /// Whether GPU pairs can use the set's communicator. If not, they go through host memory.
   bool has_communicator = false;
 
  private:

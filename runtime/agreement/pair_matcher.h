@@ -14,32 +14,32 @@ namespace hvdrun::runtime {
 
 /// An operation that some ranks have submitted and others have not.
 struct Unmatched {
-  const Submit* submit;  ///< of the first of `present`; valid until the next event
+  const Submit* submit;  ///< The submission of present[0]. Valid until the matcher's next event.
   Members present;
   Members missing;
   TimePoint since;
 };
 
-/// Meets each send with its receive.
+/// Matches each send with its receive. An "end" is a send or a receive.
 class PairMatcher {
  public:
   PairMatcher(const Roster& roster, CoordinatorOutput& output) : roster_(roster), output_(output) {}
 
-  /// Gives the pair if it found its other end.
+  /// Returns the pair if the matching send or receive was already waiting.
   std::optional<Pair> submit(int rank, Submit submit, TimePoint now);
 
-  /// Whether one of `ranks` has half of an exchange in that set that is still to be met.
+  /// Whether any of `ranks` has an unmatched half of an exchange in the process set.
   [[nodiscard]] bool has_open_exchange(int32_t process_set, const std::set<int>& ranks) const;
 
-  /// Fails each waiting end for which `why` gives a reason.
+  /// Fails each waiting end for which `why` returns a non-empty reason.
   void fail_if(const std::function<std::string(const Submit&)>& why);
 
-  /// Drops the waiting ends of a rank that has left, and fails those that wait for it. So it does
-  /// with a receive from any source if `has_no_sender(its set, its rank)`.
+  /// Drops the waiting ends of a rank that has left, and fails the ends that wait for that rank.
+  /// Also fails a receive from any source if `has_no_sender(process set, receiver)` returns true.
   void depart(int rank, const Failure& departure,
               const std::function<bool(int32_t, int)>& has_no_sender);
 
-  /// A receive from any source is listed as missing nobody.
+  /// A receive from any source is listed with an empty `missing`.
   void list_unmatched(std::vector<Unmatched>& list) const;
 
  private:
@@ -49,26 +49,28 @@ class PairMatcher {
     TimePoint since;
     uint64_t arrival;
   };
-  /// The set, the name, the receiver, and the sender unless any will do.
+  /// The process set, the name, the receiver and the sender. The sender is empty for a receive from
+  /// any source.
   using Key = std::tuple<int32_t, std::string, int, std::optional<int>>;
   using Waiting = std::map<Key, std::list<End>>;
 
-  /// The entry whose first end a send or receive with this key is to meet: the oldest that fits.
+  /// Finds the entry whose first end is the oldest match for a send or receive with this key.
   Waiting::iterator find_other_end(const Key& key, bool sends);
   Pair meet(End& send, const End& receive);
 
   const Roster& roster_;
   CoordinatorOutput& output_;
   uint64_t arrivals_ = 0;
-  Waiting waiting_;               // each list holds only sends, or only receives
-  std::set<int> between_halves_;  // They have submitted an exchange's send, and not its receive.
+  Waiting waiting_;  // each list holds only sends, or only receives
+  // The ranks that have submitted an exchange's send but not yet its receive.
+  std::set<int> between_halves_;
 };
 
 /// Tells one rank that its operation has failed.
 void send_failure(CoordinatorOutput& output, int rank, const Submit& submit, hvdrun_status status,
                   const std::string& why);
 
-/// Tells one rank that its operation needs a rank that has left.
+/// Tells one rank that its operation has failed because it needs a rank that has left or is late.
 void send_departure(CoordinatorOutput& output, int rank, uint64_t id, const Failure& departure);
 
 }  // namespace hvdrun::runtime

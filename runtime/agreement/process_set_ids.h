@@ -9,11 +9,12 @@
 
 namespace hvdrun::runtime {
 
-/// Gives out the ids of process sets, and finds a set by its members. Each call takes logarithmic
+/// Allocates the ids of process sets, and finds a set by its members. Each call takes logarithmic
 /// time, since a program may add thousands of sets.
 class ProcessSetIds {
  public:
-  /// Returns the lowest free id. Sets may be equal, as they can become in an elastic job.
+  /// Returns the lowest free id. Two sets may have the same members, which can happen when an
+  /// elastic job shrinks.
   int32_t add(const Members& members) {
     const int32_t id = freed_.empty() ? static_cast<int32_t>(sets_.size())
                                       : freed_.extract(freed_.begin()).value();

@@ -15,16 +15,17 @@ class TreeOutput {
   virtual void to_coordinator(ToCoordinator message) = 0;
   virtual void to_parent(int parent, const ToCoordinator& vote) = 0;
   virtual void to_children(const Members& children, const ToRank& batch) = 0;
-  /// It may call TreeNode::send().
+  /// The implementation may call TreeNode::send().
   virtual void to_session(ToRank message) = 0;
 };
 
-/// One rank's part in the agreement tree, between its session and its links. While the ranks vote,
-/// it turns submissions into votes, and shared batches back into batches with the rank's own ids.
-/// The session cannot tell which way an operation went.
+/// One rank's node in the agreement tree, between the rank's session and its links. While the ranks
+/// vote, the node turns submissions into votes, and turns shared batches back into batches with the
+/// rank's own ids. The session cannot tell whether an operation went through the tree.
 ///
-/// A vote is only a shortcut. The node keeps each submission until it is answered, and can always
-/// withdraw it, that is, hand it straight to the coordinator. Reads no clock and does no I/O.
+/// Voting is only an optimisation. The node keeps each submission until it is answered, and can
+/// always withdraw the submission, which means sending it directly to the coordinator. Reads no
+/// clock and does no I/O.
 class TreeNode {
  public:
   TreeNode(const TreeShape& shape, int rank, TreeOutput& output)
@@ -34,14 +35,15 @@ class TreeNode {
         output_(output),
         merger_(shape, rank) {}
 
-  /// From the rank's session.
+  /// Takes a message from the rank's session.
   void send(ToCoordinator message, TimePoint now);
-  /// From the coordinator or the parent. This and the next may throw wire::Malformed.
+  /// Takes a message from the coordinator or the parent. Both receive() and receive_vote() may
+  /// throw wire::Malformed.
   void receive(ToRank message, TimePoint now);
   void receive_vote(int child, Vote vote);
 
-  /// At each heartbeat. Withdraws votes that have waited long, so that the coordinator can say who
-  /// is missing.
+  /// Call at each heartbeat. Withdraws all votes if any has waited too long, so that the
+  /// coordinator can report which ranks are missing.
   void tick(TimePoint now);
   /// A link to the parent or to a child has ended, so this rank will not vote again.
   void lose_neighbour(TimePoint now);
@@ -64,10 +66,11 @@ class TreeNode {
 
   std::optional<uint64_t> epoch_;  // Set while this rank votes.
   bool lost_neighbour_ = false;
-  uint64_t sent_directly_ = 0;  // The messages with a TreeEffect that have not gone as votes.
+  uint64_t sent_directly_ = 0;  // The number of messages with a TreeEffect not sent as votes.
   std::multimap<std::string, Unanswered> unanswered_;  // By name, and then oldest first.
   uint64_t batches_received_ = 0;
-  std::map<uint64_t, SharedBatch> early_batches_;  // They have overtaken one that came another way.
+  // Batches that arrived before an earlier batch that took another route, by number.
+  std::map<uint64_t, SharedBatch> early_batches_;
 };
 
 }  // namespace hvdrun::runtime

@@ -12,8 +12,8 @@ namespace hvdrun::runtime {
 /// rank's messages in order, although some go through the tree and some over the rank's own link.
 /// All of the coordinator's output passes through it. Reads no clock and does no I/O.
 ///
-/// Shared batches are numbered, and ranks take them in that order. Two rules order them against
-/// direct messages, and neither makes a direct message depend on a third rank:
+/// Shared batches are numbered, and ranks process them in that order. Two rules order them relative
+/// to direct messages, without making a direct message depend on a third rank:
 ///
 /// - Before a direct message, a rank is sent copies of the shared batches that it may lack.
 /// - After a direct message, the next shared batch is sent directly to every rank.
@@ -30,23 +30,24 @@ class TreeRoot : public CoordinatorOutput {
   void on_agreed(const std::string& name) override { output_.on_agreed(name); }
   [[nodiscard]] bool watches_submissions() const override { return output_.watches_submissions(); }
 
-  /// Sends all ranks a batch of the operations that `decisions` made from votes.
+  /// Sends a batch to all ranks. `decisions` are the batch's operations, all made from votes.
   void send_shared(Batch batch, std::span<Decision> decisions);
 
   [[nodiscard]] bool is_voting() const { return voting_; }
-  /// Call it only while no collective of all ranks is pending.
+  /// Call only while no collective on the global process set is pending.
   void start_voting();
-  /// Call it only after all that was agreed by vote has been sent.
+  /// Call only after every operation that was agreed by vote has been sent.
   void stop_voting();
 
   /// Counts a message with a TreeEffect that `rank` has sent directly.
   void count_direct_message(int rank) { ++ranks_[rank].received_directly; }
-  /// All ranks have submitted an operation directly that they could have voted on. After enough of
-  /// those, voting starts again at a moment when `nothing_pending`.
+  /// Call when all ranks have submitted an operation directly that they could have voted on. After
+  /// enough such operations, voting restarts at the next call with `nothing_pending` set.
   void on_agreed_directly(bool nothing_pending);
-  /// Whether the vote is of the present epoch.
+  /// Returns false if the vote does not belong to the current epoch, and must be ignored.
   [[nodiscard]] bool accept(const Vote& vote);
-  /// Removes the votes that have been answered in batches which the rank had yet to receive.
+  /// Removes the votes that were already answered by shared batches which the withdrawing rank had
+  /// not yet received.
   void remove_answered(Withdrawal& withdrawal) const;
 
  private:

@@ -14,7 +14,8 @@ namespace hvdrun::runtime {
 /// the tree stays inside the hosts.
 class TreeShape {
  public:
-  /// Nothing if `radix` is 0, or if the job is so small that rank 0 is quicker alone.
+  /// Returns nullopt if `radix` is 0, or if the job is so small that rank 0 is faster without a
+  /// tree.
   static std::optional<TreeShape> of(int size, int radix) {
     if (radix < 2 || size < int64_t{radix} * radix) return std::nullopt;
     return TreeShape(size, radix);

@@ -14,19 +14,21 @@ class VoteMerger {
  public:
   VoteMerger(const TreeShape& shape, int rank);
 
-  /// Takes a vote from the rank itself or from a child, and returns the whole subtree's once it is
-  /// complete. Votes under one name are matched in the order in which each sender gave them. Throws
-  /// wire::Malformed for a vote that `sender` could not have made.
+  /// Takes a vote from the rank itself or from a child, and returns the subtree's merged vote once
+  /// every sender has voted. Votes with the same name are matched in the order in which each sender
+  /// sent them. Throws wire::Malformed for a vote that `sender` could not have made.
   std::optional<Vote> add(int sender, Vote vote);
 
  private:
-  /// The votes so far on one operation. Nearly always they are alike, and only one is kept.
+  /// The votes received so far for one operation. They are nearly always identical, and then only
+  /// one copy is stored.
   struct Ballot {
     std::vector<bool> has_voted;  // By sender.
     size_t missing;
     uint64_t batches_received;
-    std::string usual;                                 // The first submission that was seen.
-    std::map<size_t, std::vector<Vote::Run>> unusual;  // By sender, if any of its ranks differs.
+    std::string usual;  // The first submission that was seen.
+    // By sender, the runs that differ from `usual`.
+    std::map<size_t, std::vector<Vote::Run>> unusual;
   };
 
   [[nodiscard]] std::vector<Vote::Run> merged_runs(const Ballot& ballot) const;

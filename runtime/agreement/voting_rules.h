@@ -2,8 +2,8 @@
 
 #include "runtime/ops/messages.h"
 
-/// Which of a rank's messages concern the agreement tree. The ranks and the coordinator must judge
-/// each message alike.
+/// How a rank's message affects voting in the agreement tree. The ranks and the coordinator must
+/// classify each message in the same way.
 namespace hvdrun::runtime {
 
 enum class TreeEffect : uint8_t {
@@ -13,7 +13,7 @@ enum class TreeEffect : uint8_t {
 };
 
 inline TreeEffect tree_effect(const Submit& submit) {
-  // The coordinator hears of an incomplete vote too late to enforce a timeout as short as this.
+  // The coordinator learns of an incomplete vote too late to enforce a shorter timeout than this.
   constexpr Duration kShortTimeout = std::chrono::seconds(3);
   const OperationTraits& traits = traits_of(submit.signature.kind);
   if (traits.number == HVDRUN_JOIN) return TreeEffect::kEndsVoting;

@@ -11,25 +11,27 @@
 
 namespace hvdrun::runtime {
 
-/// A rank's way to the coordinator. On rank 0 it also runs the coordinator, whose messages to rank
-/// 0 wait in a queue until it has returned. So the rest of a rank is the same on every rank. In a
-/// large job, all messages pass through the rank's node of the agreement tree.
+/// A rank's connection to the coordinator. On rank 0 it also runs the coordinator, and queues the
+/// coordinator's messages to rank 0 until the coordinator's call has returned. The rest of the
+/// runtime therefore works the same way on every rank. In a large job, all messages pass through
+/// the rank's TreeNode.
 ///
-/// One thread sleeps in wait() without a lock; all other calls but wake() need the owner's lock.
+/// One thread calls wait() without a lock. Every other method except wake() needs the owner's lock.
 class ControlPlane : private Switchboard::Listener, private CoordinatorOutput, private TreeOutput {
  public:
-  /// `deliver` gets the coordinator's messages, and an Abort if the coordinator is lost. It is
-  /// called from send(), tick() and the polls, never inside itself, and may call send().
+  /// `deliver` receives the coordinator's messages, and an Abort if the coordinator is lost. It is
+  /// called from send(), tick(), poll() and poll_memory(), never recursively, and it may call
+  /// send().
   ControlPlane(int rank, const Roster& roster, std::vector<std::unique_ptr<Link>> links,
                const std::optional<TreeShape>& tree, Timeline& timeline,
                std::function<void(ToRank)> deliver);
 
   void configure(const Settings& settings);
   void send(ToCoordinator message);
-  /// At each heartbeat. While `paused`, the coordinator's time stands still.
+  /// Call at each heartbeat. While `paused`, the coordinator's clock does not advance.
   void tick(TimePoint now, bool paused);
-  /// Sends what the coordinator has held for long enough, and gives the time for the next call. If
-  /// that time comes closer, wait() returns.
+  /// Sends the coordinator's held messages that are due, and returns the time for the next call. If
+  /// that time later moves earlier, wait() returns.
   TimePoint release_due(TimePoint now);
   [[nodiscard]] bool coordinator_host_answers() { return host_answers(0); }
   [[nodiscard]] bool coordinates_a_round() const {

@@ -10,9 +10,10 @@
 
 namespace hvdrun::runtime {
 
-/// The job's life as rank 0 runs it: rounds from init until the last rank has left, aborts and
-/// hangs. It goes on after rank 0 itself has left. Messages and the time go in and actions come
-/// out; it reads no clock and does no I/O. One thread at a time.
+/// Rank 0's state machine for the job. It runs rounds, each from init until the last rank has left,
+/// and handles aborts and hangs. It keeps running after rank 0 itself has left. It takes messages
+/// and the time, and acts through CoordinatorOutput; it reads no clock and does no I/O. Not
+/// thread-safe.
 class Coordinator {
  public:
   /// With `has_tree`, each rank has a TreeNode between its session and its links.
@@ -22,16 +23,17 @@ class Coordinator {
         output_(tree_ ? *tree_ : output),
         ranks_(roster.size()) {}
 
-  /// For the rounds that start from now on.
+  /// The settings apply to rounds that start after this call.
   void configure(const Settings& settings) { settings_ = settings; }
 
   /// Throws wire::Malformed for a message that no rank would send.
   void receive(int rank, ToCoordinator message, TimePoint now);
-  /// The link to `rank` has ended. That ends the job, unless the rank had left it in good order.
+  /// Reports that the link to `rank` has ended. This aborts the job, unless the rank had already
+  /// left its round and its process has exited.
   void lose(int rank, const Failure& cause);
   /// Whether some rank has yet to be released from a round.
   [[nodiscard]] bool has_round() const { return round_.has_value(); }
-  /// At each heartbeat.
+  /// Call at each heartbeat.
   void tick(TimePoint now);
   /// When release_due() next has something to send, which can be well before a heartbeat.
   [[nodiscard]] TimePoint deadline() const {
@@ -51,10 +53,10 @@ class Coordinator {
   };
   /// What a rank is doing outside a round.
   struct Rank {
-    std::optional<Hello> hello;      // It waits in init.
-    std::optional<Exit::Kind> exit;  // It waits at exit.
+    std::optional<Hello> hello;      // Set while the rank waits in init.
+    std::optional<Exit::Kind> exit;  // Set while the rank waits at exit.
     TimePoint waits_since;
-    bool is_gone = false;  // Its process is exiting, or has exited.
+    bool is_gone = false;  // The rank's process is exiting or has exited.
   };
   /// Ranks that wait for others outside a round.
   struct Holdup {
@@ -79,11 +81,12 @@ class Coordinator {
   void on(int rank, Report& report, TimePoint now);
 
   void submit(int rank, Submit submit, TimePoint submitted_at, TimePoint now);
-  /// Call it for each direct message that has a TreeEffect, before acting on it.
+  /// Call before handling each message that has a TreeEffect and did not come through the tree.
   void note_direct_message(int rank);
   void stop_voting();
   void mark_gone(int rank, const Failure& cause);
-  /// Ends the round once all have left it, and then lets go those that wait in init or at exit.
+  /// Ends the round once all ranks have left it, and then answers the ranks waiting in init or at
+  /// exit.
   void advance();
   void begin_round();
   void release_exits();
@@ -106,7 +109,7 @@ class Coordinator {
   std::vector<Rank> ranks_;
   int hellos_ = 0;
   int gone_ = 0;
-  std::optional<Failure> first_gone_;  // No round can begin any more.
+  std::optional<Failure> first_gone_;  // Once this is set, no further round can begin.
   TimePoint last_submission_;
   TimePoint holdup_warned_at_;
 };

@@ -11,41 +11,46 @@
 
 namespace hvdrun::runtime {
 
-/// Turns agreed operations into results: it owns the transports and picks the executor.
+/// Executes agreed operations. Owns the transports, and picks the CPU or the GPU executor.
 class DataPlane {
  public:
-  /// What it may ask of the engine, from any thread that does not hold the engine's lock.
+  /// Callbacks into the engine. They may be called from any thread that does not hold the engine's
+  /// lock.
   struct Hooks {
     std::function<void(Mail)> post;
     std::function<void(int32_t process_set)> gpu_batch_done;
-    std::function<void(const std::exception& why)> fail;  ///< aborts the job
-    std::function<void()> report;  ///< tells the launcher why the job has ended
+    std::function<void(const std::exception& why)> fail;  ///< Aborts the job.
+    std::function<void()> report;  ///< Tells the launcher why the job has ended.
   };
 
-  /// Without `network`, Gloo goes between hosts.
+  /// If `network` is empty, Gloo carries the data between hosts.
   DataPlane(const Connection& connection, const NetworkFactory& network, Timeline& timeline,
             Hooks hooks);
 
-  /// On the submitting thread, without the engine's lock, before the request is sent off.
+  /// Call on the submitting thread, without the engine's lock, before the request is sent to the
+  /// coordinator.
   void prepare(Request& request);
 
-  /// These two are called one at a time, in the agreed order, and throw if a transport fails. With
-  /// `report`, a batch on a GPU ends in Hooks::gpu_batch_done.
+  /// Calls to run() and set_up_gpu() must not overlap, and must follow the agreed order. Both throw
+  /// if a transport fails. With `report`, Hooks::gpu_batch_done is called when a GPU batch
+  /// finishes.
   void run(const Work& work, bool report);
   void set_up_gpu(const Members& members, bool open) {
     open ? gpu_.open(members) : gpu_.close(members);
   }
 
-  /// Waits for the GPU work that run() has left in the streams, which peers depend on.
+  /// Waits for the GPU work that run() has enqueued, because peers depend on that work.
   void drain() { gpu_.watchdog().drain(); }
   [[nodiscard]] bool is_drained() { return gpu_.watchdog().state().awaited.empty(); }
-  /// After a round: frees the GPU's communicators. False at the deadline: call it again then.
+  /// Frees the GPU communicators after a round. Returns false if the deadline passes first; call it
+  /// again in that case.
   [[nodiscard]] bool release_gpu(TimePoint deadline) { return gpu_.close_all(deadline); }
   /// No hook is called after this.
   void close() { gpu_.watchdog().close(); }
 
-  // These may be called from any thread, also under the engine's lock.
-  /// The other ranks learn of the abort within `peer_timeout`, even if rank 0 cannot tell them.
+  // The methods below may be called from any thread, with or without the engine's lock.
+  /// Makes current and later transfers fail. `peer_timeout` bounds the time until the other ranks
+  /// learn of the abort, even if rank 0 cannot tell them.
   void abort(const std::string& reason, Duration peer_timeout);
   void note_all_told_of_abort() { gpu_.watchdog().note_all_told(); }
   [[nodiscard]] TransferState state();

@@ -9,27 +9,28 @@
 
 namespace hvdrun::runtime {
 
-/// Lets ranks out of one round, for the coordinator. Reads no clock and does no I/O.
+/// Decides, for the coordinator, when the ranks that leave a round are released. Reads no clock and
+/// does no I/O.
 ///
-/// A process that exits can take with it data that a peer has yet to read. So a rank is released
-/// only when every rank has finished the batches that were agreed before it left. One Drain to all
-/// ranks is open at a time, and the ranks that leave meanwhile share the next.
+/// When a process exits, data that a peer has not read yet can be lost. So a rank is released only
+/// when every rank has finished the batches that were agreed before it left. Only one Drain is
+/// outstanding at a time, and all ranks that leave meanwhile share the next Drain.
 class Departures {
  public:
   struct Options {
-    Duration limit;  ///< for one Drain
-    /// At the limit, fail even if the ranks that leave have finished their own batches.
+    Duration limit;  ///< The timeout of one Drain.
+    /// If set, a timeout fails the job even if the leaving ranks have finished their own batches.
     bool strict;
     std::function<void(int rank)> release;
   };
 
   Departures(const Roster& roster, CoordinatorOutput& output, Options options);
 
-  /// The caller has sent these ranks their last batch.
+  /// Call after these ranks have been sent their last batch.
   void leave(const Members& ranks, TimePoint now);
   void on_drained(int rank, uint64_t number, TimePoint now);
   void on_sign_of_life(int rank, TimePoint now);
-  /// At each heartbeat. Gives the cause if the job is to fail.
+  /// Call at each heartbeat. Returns the cause if the job must fail.
   [[nodiscard]] std::optional<Failure> tick(TimePoint now);
 
   [[nodiscard]] bool has_left(int rank) const { return stages_[rank] != Stage::kPresent; }
@@ -49,10 +50,11 @@ class Departures {
   int released_ = 0;
   Members next_leavers_;
 
-  // The open Drain. There is none while `leavers_` is empty.
+  // The state of the outstanding Drain. No Drain is outstanding while `leavers_` is empty.
   Members leavers_;
   uint64_t number_ = 0;
-  std::map<int, std::optional<TimePoint>> undrained_;  // each with its last sign of life
+  // The ranks that have not answered, each with the time of its last Overdue message.
+  std::map<int, std::optional<TimePoint>> undrained_;
   TimePoint deadline_;
 };
 

@@ -11,58 +11,63 @@
 
 namespace hvdrun::runtime {
 
-/// The threads and the lock around one rank's RankSession. It outlives shutdown, so that the next
-/// init reuses its links, and so that rank 0 goes on coordinating the others.
+/// Owns the threads and the lock that drive one rank's RankSession. An Engine outlives shutdown, so
+/// that the next init can reuse its links and rank 0 can keep coordinating the other ranks.
 ///
-/// There are two roles, each with a thread that sleeps until needed: serving the links, and running
-/// the session's steps one at a time. A caller that waits takes on both, which saves waking those
-/// threads. One mutex guards all state; steps and callbacks run without it. Every public method is
-/// thread-safe.
+/// One thread serves the links, and another runs the session's steps one at a time. Both sleep
+/// until needed. A caller that waits for an operation does both tasks itself, which avoids waking
+/// those threads. One mutex guards all state; steps and callbacks run without it. Every public
+/// method is thread-safe.
 class Engine : private RankOutput {
  public:
-  /// Without `network`, Gloo goes between hosts. `core` pins the two threads.
+  /// If `network` is empty, Gloo carries the data between hosts. If `core` is set, both threads are
+  /// pinned to that core.
   Engine(Connection connection, const NetworkFactory& network, std::optional<int> core);
   ~Engine() override;
 
-  /// Starts a round, once every rank has. Throws StatusError or Interrupted.
+  /// Waits until every rank has called start(), and begins a round. Throws StatusError or
+  /// Interrupted.
   void start(const Settings& settings, const std::vector<Members>& process_sets,
              const Patience& patience,
              std::shared_ptr<FailureReporter> reporter = std::make_shared<FailureReporter>());
-  /// Leaves the round; the other ranks go on. Gives HVDRUN_ABORTED if the round ended in an abort,
-  /// and HVDRUN_PENDING at the deadline: call it again then.
+  /// Leaves the round; the other ranks continue. Returns HVDRUN_ABORTED if the round ended in an
+  /// abort. Returns HVDRUN_PENDING if the deadline passes first; call it again in that case.
   hvdrun_status stop(Leaving how = Leaving::kByShutdown, TimePoint deadline = TimePoint::max());
-  /// After stop(), when the process exits. Does not wait.
+  /// Tells the coordinator that the process is exiting. Call after stop(). Does not wait.
   void announce_exit(Exit::Kind kind);
-  /// Waits for the other ranks as announced. Gives the cause if they stalled and so ended the job.
+  /// Waits for the other ranks, as the `kind` given to announce_exit() requires. Returns the cause
+  /// if a stall of those ranks ended the job.
   std::optional<Failure> wait_to_exit();
-  /// Ends the threads and the links. A waiting thread may keep the object itself for longer.
+  /// Stops the threads and closes the links. A waiting thread may keep the Engine alive afterwards.
   void close();
 
   /// Aborts because the launcher has ended the elastic round, without waiting for a link to fail.
   void interrupt(const std::string& reason);
   /// Aborts the job because a transfer has failed outside a batch, as one on a GPU can.
   void give_up(const std::exception& error);
-  /// After the round has ended, and before a call fails for that reason.
+  /// Reports to the launcher why the round has ended. Call before an API call fails for that
+  /// reason.
   void report_failure();
 
-  /// Throws StatusError. With a deadline it goes on to wait().
+  /// Throws StatusError. If `wait_until` is set, also waits for the request as wait() does.
   void submit(const std::shared_ptr<Request>& request, std::optional<TimePoint> wait_until);
   /// Returns at most half a second after the deadline.
   void wait(const Request& request, TimePoint deadline);
 
   [[nodiscard]] contract::RankStatus status();
-  /// Writes the last operations to a file. An operation that fails with the job does so by itself.
+  /// Writes the flight record to a file. This happens automatically when an operation fails because
+  /// the job has ended.
   void save_record();
 
   [[nodiscard]] bool aborted();
   [[nodiscard]] bool running();
-  /// Whether this rank is out of its round, and no other rank depends on it.
+  /// Whether this rank has left its round, and no other rank depends on this engine.
   [[nodiscard]] bool is_finished();
   /// Whether this process was forked from the one that has the engine's threads.
   [[nodiscard]] bool is_inherited() const { return forked_; }
-  /// Throws StatusError if it was.
+  /// Throws StatusError if is_inherited().
   void require_own_process() const;
-  /// These two work in a forked child too.
+  /// These two methods also work in a forked child.
   [[nodiscard]] std::vector<int32_t> process_set_ids();
   [[nodiscard]] Members process_set_ranks(int32_t id);
   [[nodiscard]] int rank() const { return session_.rank(); }
@@ -73,7 +78,7 @@ class Engine : private RankOutput {
  private:
   using Lock = std::unique_lock<std::mutex>;
   using State = RankSession::State;
-  /// Where the session's current step is, if it has one.
+  /// Whether the session's current step is running or paused. kNo means that there is no such step.
   enum class Running { kNo, kYes, kPaused };
 
   void send(ToCoordinator message) override;
@@ -107,7 +112,7 @@ class Engine : private RankOutput {
   StepRunner runner_;
 
   std::mutex mutex_;
-  std::condition_variable changed_;  // the session's state, or a request's status
+  std::condition_variable changed_;  // Signals a new session state or request status.
   std::condition_variable work_;
   RankSession session_;
   HangReporter hangs_;

@@ -6,11 +6,12 @@
 
 namespace hvdrun::runtime {
 
-/// A rank's part in finding hangs. It tells the coordinator when work is overdue, answers its
-/// probes, and speaks up if the coordinator itself falls silent. Reads no clock and does no I/O.
-/// One thread at a time.
+/// A rank's side of hang detection. It tells the coordinator when an operation is overdue, answers
+/// the coordinator's probes, and reports a coordinator that has stopped responding. Reads no clock
+/// and does no I/O. Not thread-safe.
 ///
-/// Times are counted in heartbeats, so that a rank which was suspended accuses nobody on waking.
+/// Timeouts are counted in heartbeats, so a rank that was suspended does not blame other ranks when
+/// it resumes.
 class HangReporter {
  public:
   /// What the owner measures at each heartbeat.
@@ -22,7 +23,7 @@ class HangReporter {
   HangReporter(RankSession& session, Inspector& inspector, RankOutput& output)
       : session_(session), inspector_(inspector), output_(output) {}
 
-  /// Sees every message of the coordinator's, before the session does.
+  /// Call for every message from the coordinator, before the session receives the message.
   void on_message(const ToRank& message, TimePoint now);
   void heartbeat(Sample sample, TimePoint now);
 
@@ -31,7 +32,7 @@ class HangReporter {
   [[nodiscard]] contract::RankStatus status(TimePoint now) const;
 
  private:
-  /// Gives whether any work has moved on.
+  /// Returns whether any transfer or step has made progress since the last heartbeat.
   bool note_progress(TransferState transfer);
   void enforce_timeouts(bool moved);
   void watch_coordinator(const std::string& waits_in);
@@ -48,7 +49,7 @@ class HangReporter {
   int unanswered_ = 0;  // Heartbeats of waiting since the coordinator's last message.
   TransferState transfer_;
   uint64_t progress_ = 0;
-  uint32_t stuck_ = 0;  // Heartbeats for which agreed work has got nowhere.
+  uint32_t stuck_ = 0;  // Heartbeats for which agreed operations have made no progress.
   Duration cpu_time_{};
   bool process_idle_ = false;
 };

@@ -19,12 +19,14 @@ class Ledger {
   /// Starts a round. `process_sets` get the ids 1, 2, ...
   void open(const std::vector<Members>& process_sets, size_t inline_bytes, TimePoint now);
 
-  /// Checks and names a request, and keeps it until remove(). Throws StatusError.
+  /// Validates and names a request, and stores it until remove(). Returns the message for the
+  /// coordinator. Throws StatusError.
   Submit admit(const std::shared_ptr<Request>& request, TimePoint now);
 
   /// Null for id 0.
   [[nodiscard]] Request* find(uint64_t id) const;
-  /// Frees the request's name, and applies a change of process sets or the end of a join.
+  /// Removes a finished request and frees its name. If the operation changed the process sets or
+  /// ended a join, also applies that effect.
   std::shared_ptr<Request> remove(const Agreed& agreed, TimePoint now);
   std::vector<std::shared_ptr<Request>> remove_all();
 
@@ -32,14 +34,14 @@ class Ledger {
   [[nodiscard]] const std::shared_ptr<const Members>& members(int32_t process_set) const;
   [[nodiscard]] std::vector<int32_t> process_set_ids() const;
 
-  // What diagnosis asks, all since open().
+  // Queries for diagnosis. All of them cover the time since open().
   [[nodiscard]] std::vector<const Request*> pending() const;  ///< oldest first
   [[nodiscard]] const FlightRecord& record() const { return record_; }
   [[nodiscard]] uint64_t submissions() const { return tally_.submitted; }
   [[nodiscard]] uint64_t events() const { return tally_.submitted + tally_.completed; }
   [[nodiscard]] TimePoint opened_at() const { return tally_.opened_at; }
   [[nodiscard]] std::pair<hvdrun_device, int32_t> last_device() const { return tally_.device; }
-  /// With operations pending, less the time in transfers.
+  /// The total time during which operations were pending, minus the time spent in transfers.
   [[nodiscard]] Duration time_waiting(TimePoint now) const;
   void count_transfer(Duration time) { tally_.waited -= time; }
 
@@ -54,7 +56,7 @@ class Ledger {
   };
   struct ProcessSet {
     std::shared_ptr<const Members> members;
-    std::array<uint64_t, kOperations.size()> unnamed{};  // by kind
+    std::array<uint64_t, kOperations.size()> unnamed{};  // The next automatic name, by kind.
   };
 
   void count_submission(Request& request, TimePoint now);

@@ -11,7 +11,7 @@
 
 namespace hvdrun::runtime {
 
-/// Where a rank's actions go.
+/// The actions that a RankSession asks its owner to carry out.
 class RankOutput {
  public:
   virtual ~RankOutput() = default;
@@ -20,16 +20,16 @@ class RankOutput {
   virtual void send(ToCoordinator message) = 0;
   /// Makes the current transfer, and every later one, fail soon.
   virtual void abort_transfers(const std::string& reason) = 0;
-  /// Writes the rank's last operations to a file. Gives its path, or "" if there is none.
+  /// Writes the rank's flight record to a file. Returns the path, or "" if no file was written.
   virtual std::string save_record(const std::string& reason) = 0;
   virtual void warn(const std::string& text) = 0;
-  /// Whether the kernel of rank 0's host takes what we send.
+  /// Whether rank 0's host still acknowledges our packets.
   virtual bool coordinator_host_answers() = 0;
 };
 
-/// The state of one rank, over all its rounds. The program's calls, the coordinator's messages and
-/// the time go in. Messages come out, and steps for the owner to run in order. Reads no clock and
-/// does no I/O. One thread at a time.
+/// The state machine of one rank, across all its rounds. It takes the program's calls, the
+/// coordinator's messages and the time. It produces messages, and steps that the owner must run in
+/// order. Reads no clock and does no I/O. Not thread-safe.
 ///
 ///     From       On                 To
 ///     kIdle      begin()            kStarting
@@ -53,10 +53,11 @@ class RankSession {
   RankSession(int rank, const Roster& roster, RankOutput& output)
       : rank_(rank), roster_(roster), output_(output), ledger_(rank, roster.everyone()) {}
 
-  /// Asks for a round, unless the rank has asked already. False if the session has aborted.
+  /// Asks the coordinator to start a round, unless this rank has already asked. Returns false if
+  /// the session has aborted.
   [[nodiscard]] bool begin(const Settings& settings, const std::vector<Members>& process_sets,
                            std::shared_ptr<FailureReporter> reporter, TimePoint now);
-  /// Only while running. Throws StatusError.
+  /// Call only in the state kRunning. Throws StatusError.
   void submit(const std::shared_ptr<Request>& request, TimePoint now);
   void leave(Leaving how);
   /// Tells the coordinator that the process is exiting, after the rank has left.
@@ -64,20 +65,21 @@ class RankSession {
 
   /// Takes Start, Batch, GpuSetup, Stop, Drain, Released and Abort.
   void receive(ToRank message);
-  /// Ends the job for all ranks, over a fault that this rank has found.
+  /// Ends the job for all ranks because of a fault that this rank has detected.
   void fail(Failure cause);
   /// Ends the job on this rank, without telling the coordinator.
   void abort(const Failure& cause);
 
-  /// Null if there is none, or while another step is under way.
+  /// Null if no step is queued, or while another step is running.
   [[nodiscard]] const Step* next_step() const {
     return current_ || steps_.empty() ? nullptr : &steps_.front();
   }
   /// The step stays valid until it is finished or abandoned.
   const Step& begin_step(TimePoint now);
-  /// Gives the requests that have ended, with their status set.
+  /// Returns the requests that the step has ended, with their status set.
   Requests finish_step(TimePoint now);
-  /// After an abort. The step's requests fail with the rest.
+  /// Drops the current step after an abort. The step's requests fail with the other pending
+  /// requests.
   void abandon_step() { current_.reset(); }
   [[nodiscard]] bool has_steps() const { return current_ || !steps_.empty(); }
   [[nodiscard]] uint64_t steps_finished() const { return steps_finished_; }
@@ -87,12 +89,14 @@ class RankSession {
   [[nodiscard]] bool was_accepted() const { return accepted_; }
   /// Whether the rank was released from its last round.
   [[nodiscard]] bool left_cleanly() const { return left_cleanly_; }
-  /// Why the round has ended for this rank, or did not begin. Its text is empty until then.
+  /// Why the round ended for this rank, or did not begin. The text is empty while neither has
+  /// happened.
   [[nodiscard]] const Failure& cause() const { return cause_; }
   /// Differs from cause() if the job aborted after this rank had begun to leave.
   [[nodiscard]] const Failure& abort_cause() const { return abort_cause_; }
 
-  /// Writes the record of this round, unless a failed operation has.
+  /// Writes this round's flight record, unless a failed operation has already caused it to be
+  /// written.
   void save_record();
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] const Roster& roster() const { return roster_; }
@@ -118,13 +122,14 @@ class RankSession {
   TimePoint current_since_;
   uint64_t steps_finished_ = 0;
 
-  // Of the current round, or the last one.
+  // These members describe the current round, or the last round if none is running.
   Settings settings_;
   std::shared_ptr<FailureReporter> reporter_ = std::make_shared<FailureReporter>();
   Ledger ledger_;
   Failure cause_;
   std::optional<std::string> record_path_;
-  std::optional<uint64_t> failed_at_;  // The submissions so far when a departure last failed one.
+  // The submission count when an operation last failed because of a departure.
+  std::optional<uint64_t> failed_at_;
   bool accepted_ = false;
   bool left_cleanly_ = false;
 };

@@ -6,20 +6,20 @@
 
 namespace hvdrun::runtime {
 
-/// Does the work of a session's steps, one at a time: all that may block, and so must happen
+/// Runs a RankSession's steps, one at a time. This is the work that may block, and so must happen
 /// outside the engine's lock.
 class StepRunner {
  public:
   StepRunner(DataPlane& data, int rank) : data_(data), rank_(rank) {}
 
-  /// Whether run() could keep to a deadline for this step. Needs the engine's lock.
+  /// Whether run() can honour a deadline for this step. Needs the engine's lock.
   [[nodiscard]] bool can_keep_deadline(const RankSession::Step& step, const Ledger& ledger) const;
 
   /// Needs the engine's lock. `step` must stay valid until it has run.
   void prepare(const RankSession::Step& step, const Ledger& ledger);
 
-  /// False if the step cannot end by the deadline. Any thread may then go on with it, by a call
-  /// without a deadline.
+  /// Returns false if the step cannot finish by the deadline. Any thread may then resume the step
+  /// by calling run(TimePoint::max()).
   bool run(TimePoint deadline);
 
   /// Why the step that has just run failed, if it did.
