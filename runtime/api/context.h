@@ -16,7 +16,8 @@ class Context {
   /// Throws StatusError in a forked child, which has no engine threads.
   [[nodiscard]] const std::shared_ptr<Engine>& engine() const;
 
-  /// False at the deadline. The rank has left even then, but its transfers may still be under way.
+  /// Returns false if the deadline passes first. The rank has left even then, but its transfers may
+  /// still be in progress.
   [[nodiscard]] bool leave(Leaving how, TimePoint deadline) const;
   void abort() const;
 

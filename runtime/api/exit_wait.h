@@ -6,8 +6,9 @@
 
 namespace hvdrun::runtime {
 
-/// Holds back a process that exits with 0 until the other ranks of these engines no longer need it.
-/// The engines have been stopped. If those ranks stall, the process exits with a failure.
+/// Blocks a process that is exiting with status 0 until the other ranks of these engines no longer
+/// need it. The engines must already be stopped. If those ranks stall, the process exits with a
+/// failure status.
 void wait_at_exit(const std::vector<Engine*>& engines, Exit::Kind kind);
 
 }  // namespace hvdrun::runtime

@@ -5,7 +5,7 @@
 #include "runtime/bootstrap/round.h"
 #include "runtime/engine/engine.h"
 
-/// The one job that this process is a rank of, between init and shutdown. Thread-safe.
+/// The job that this process belongs to between init and shutdown. These functions are thread-safe.
 namespace hvdrun::runtime::job {
 
 struct Membership {
@@ -15,12 +15,13 @@ struct Membership {
   bool uses_mpi = false;
   bool mpi_threads = false;
   std::shared_ptr<FailureReporter> reporter;
-  std::shared_ptr<Round> round;  ///< in an elastic job
+  std::shared_ptr<Round> round;  ///< Null unless the job is elastic.
 };
 
 /// Throws Error or Interrupted.
 void init(const hvdrun_init_options& options);
-/// False at the deadline. The rank has left even then, but its transfers may still be under way.
+/// Returns false if the deadline passes first. The rank has left even then, but its transfers may
+/// still be in progress.
 bool shutdown(Leaving leaving, TimePoint deadline = TimePoint::max());
 
 [[nodiscard]] bool is_initialized();
@@ -31,10 +32,12 @@ Membership current();
 /// Like current().engine, but it also throws in a forked child, which has no engine threads.
 std::shared_ptr<Engine> engine();
 
-/// Exit handlers run newest first, and a GPU's runtime adds its own when it starts. Call this after
-/// that, so that the job ends while the GPU still answers.
+/// Registers an exit handler that leaves the job while the GPU is still usable. Exit handlers run
+/// in reverse order of registration, so call this after the GPU's runtime has started and
+/// registered its own.
 void exit_before_the_gpu();
-/// The same once NCCL or RCCL has been used, which adds exit handlers of its own.
+/// Like exit_before_the_gpu(). Call after the first use of NCCL or RCCL, which register further
+/// exit handlers.
 void exit_before_the_gpu_library();
 
 /// Whether init has failed because an elastic job goes on without this process.

@@ -10,31 +10,31 @@
 
 namespace hvdrun::runtime::job {
 
-/// Launched ranks, in the order of their numbers in the job.
+/// For each rank of the job, the rank number that the process was launched with.
 using Launched = std::vector<int32_t>;
 
 struct ConnectedEngine {
   std::shared_ptr<Engine> engine;
-  std::string secret;  ///< Known only to the ranks that it connects.
+  std::string secret;  ///< Known only to the ranks of this engine.
 };
 
-/// All that init works out before it meets the other ranks.
+/// Everything that init determines before it connects to the other ranks.
 struct Plan {
   /// Throws InputError.
   explicit Plan(const hvdrun_init_options& options);
 
-  /// Works out which of the launched ranks make up the job. If the job uses MPI, this starts it,
-  /// which waits for all launched ranks. Throws Error or Interrupted.
+  /// Determines which of the launched ranks make up the job. If the job uses MPI, this initialises
+  /// MPI, which waits for all launched ranks. Throws Error or Interrupted.
   void choose_ranks(const hvdrun_init_options& options, const Patience& patience);
 
   void take_place(const contract::Assignment& place);
   [[nodiscard]] int size() const { return static_cast<int>(launched.size()); }
 
-  /// Meets the ranks that give the same number. Throws Error or Interrupted.
+  /// Connects to the ranks that pass the same `meeting` number. Throws Error or Interrupted.
   [[nodiscard]] ConnectedEngine connect(int meeting, const Patience& patience) const;
 
   [[nodiscard]] bool has_own_launcher() const { return starter.is_hvdrun(); }
-  /// For the ranks of this plan, in its current round.
+  /// Returns a reporter that labels failures with this plan's launched ranks and current round.
   [[nodiscard]] std::shared_ptr<FailureReporter> make_reporter() const;
 
   /// Whether all ranks are known to run on this host.
@@ -52,10 +52,12 @@ struct Plan {
   void start_mpi(const Patience& patience);
 };
 
-/// Throws Error if they are no distinct sets of the job's ranks.
+/// Returns the process sets in `options`. Throws Error unless they are distinct sets of the job's
+/// ranks.
 std::vector<Members> process_sets_of(const hvdrun_init_options& options, int size);
 
-/// Each set keeps its id whatever the size, and so may be empty or equal another.
+/// Like process_sets_of(), but drops ranks beyond `size`. Each set keeps its id at any job size,
+/// and so may be empty or equal to another set.
 std::vector<Members> elastic_process_sets_of(const hvdrun_init_options& options, int size);
 
 }  // namespace hvdrun::runtime::job

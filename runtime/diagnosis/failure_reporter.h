@@ -11,36 +11,39 @@
 
 namespace hvdrun::runtime {
 
-/// Sends the launcher the first failure that follows one init, and no other, unless the program
-/// gets over it. Thread-safe. Its calls
-/// block until that report has been delivered or given up, so make them without the engine's lock.
+/// Reports to the launcher the first failure after one init. Later failures are not reported,
+/// unless the program has recovered from the first. Thread-safe. The methods block until the report
+/// has been delivered or has timed out, so call them without the engine's lock.
 class FailureReporter {
  public:
   /// An empty value withdraws the report.
   using Send = std::function<void(std::optional<Failure>)>;
 
-  /// Without `send`, nobody is told.
+  /// If `send` is null, nothing is reported.
   explicit FailureReporter(Send send = nullptr) : send_(std::move(send)) {}
 
   /// Does nothing in a forked child, and does not throw if the launcher cannot be reached.
   void report(const Failure& failure);
 
-  /// For a peer that hangs or is cut off in an elastic job. The launcher has to act on that even if
-  /// this rank has reported another failure already.
+  /// Reports a peer that hangs or is unreachable in an elastic job, even if this rank has already
+  /// reported another failure. The launcher must act on such a peer.
   void report_urgently(const Failure& failure);
 
-  /// Reports the failure for which one of the program's calls is about to give HVDRUN_ABORTED.
+  /// Reports the failure for which an API call is about to return HVDRUN_ABORTED.
   void before_call_aborts(const Failure& failure) {
     call_aborted_ = true;
     report(failure);
   }
-  /// The same for a call that needed a rank which has left. The job goes on after that.
+  /// Like before_call_aborts(), for a call that needed a rank which has left. The job continues
+  /// after such a failure.
   void before_call_meets_departure(const Failure& departure);
-  /// A later operation has succeeded, so the departure is not what this rank will fail of.
+  /// Withdraws a reported departure. Call when a later operation has succeeded, which shows that
+  /// this rank has recovered from the departure.
   void withdraw_departure();
   [[nodiscard]] bool call_aborted() const { return call_aborted_; }
 
-  /// After a later init has succeeded. A failure that the program has got over causes nothing more.
+  /// Withdraws any report, and suppresses later ones. Call after a later init has succeeded, which
+  /// shows that the program has recovered.
   void withdraw();
 
  private:

@@ -14,8 +14,8 @@ struct Request;
 /// Fills `note`, reusing its memory.
 void describe(const Request& request, OperationNote& note);
 
-/// A rank's most recent operations. It is always on, so it allocates nothing once warm. It needs
-/// its owner's lock.
+/// A ring buffer of a rank's most recent operations. Recording is always on, so it reuses memory
+/// and stops allocating once the buffer has filled. The owner's lock must be held.
 class FlightRecord {
  public:
   void submitted(const Request& request);
@@ -44,8 +44,8 @@ class FlightRecord {
   uint64_t last_completed_ = 0;
 };
 
-/// Writes this process's record to a private file in `folder`, and gives its path, or "" if it
-/// cannot.
+/// Writes `text` to a file in `folder` that only this user can read. Returns the path, or "" on
+/// failure.
 std::string save_flight_record(const std::string& folder, int rank, const std::string& text);
 
 }  // namespace hvdrun::runtime

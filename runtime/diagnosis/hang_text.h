@@ -6,28 +6,31 @@
 #include "runtime/agreement/pair_matcher.h"
 #include "runtime/ops/report.h"
 
-/// The indented lines under the headline of a hang. Like ranks share a line, and lists are cut, so
-/// the text stays short at any size. `reports` is by rank.
+/// Builds the indented lines under the headline of a hang report. Ranks in the same state share a
+/// line and long lists are truncated, so the text stays short at any job size. `reports` is indexed
+/// by rank.
 namespace hvdrun::runtime {
 
 /// Where each blocked rank waits.
 std::string waits_text(const std::vector<Report>& reports, const Members& ranks,
                        const Roster& roster);
 
-/// The first operation that some ranks submitted and others did not, and what came before.
+/// The first operation that some ranks submitted and others did not, and the operation before it.
 std::string divergence_text(const std::vector<Report>& reports,
                             const std::vector<Unmatched>& unmatched, const Roster& roster);
 
-/// Each operation with the ranks that have it and those that lack it.
+/// Each unmatched operation, with the ranks that have submitted it and the ranks that have not.
 std::string unmatched_text(const std::vector<Unmatched>& unmatched, const Roster& roster);
 
-/// The stack of the first of `ranks` that gave one.
+/// The stack of the first rank in `ranks` that has reported a stack.
 std::string stack_text(const std::vector<Report>& reports, const Members& ranks);
 
-/// The smallest group of ranks that wait alike, if there is a larger one.
+/// Groups the ranks by where they wait, and returns the smallest group. Empty if no group is
+/// larger.
 Members odd_ones_out(const std::vector<Report>& reports);
 
-/// Why `ranks` say nothing: `reachable` is whether their host's kernel still answers.
+/// Explains why `ranks` do not respond. `reachable` is whether their hosts still acknowledge
+/// packets.
 std::string silence_text(const Members& ranks, bool reachable, const Roster& roster);
 
 }  // namespace hvdrun::runtime

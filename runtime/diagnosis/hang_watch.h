@@ -12,12 +12,13 @@ inline constexpr Duration kHeartbeat = std::chrono::seconds(1);
 /// Heartbeats without an answer before a rank is called stopped or unreachable.
 inline constexpr int kSilentHeartbeats = 5;
 
-/// Tells a deadlock from a stuck transfer and from a rank that is slow, stopped or unreachable, for
-/// one round of the coordinator. Reads no clock and does no I/O.
+/// The coordinator's hang detection for one round. It distinguishes a deadlock, a stuck transfer,
+/// and a rank that is slow, stopped or unreachable. Reads no clock and does no I/O.
 ///
-/// While any rank has an overdue operation, it probes all of them at each heartbeat. A deadlock
-/// takes two whole, equal sets of reports in a row, in which every rank is blocked and none has
-/// work, with no submission in between. A missing report decides nothing.
+/// While any rank has an overdue operation, all ranks are probed at each heartbeat. A deadlock is
+/// declared only after two consecutive probes that every rank has answered as blocked and without
+/// agreed work, with no submission or completion in between. A missing report never counts as
+/// evidence of a deadlock.
 class HangWatch {
  public:
   HangWatch(const Roster& roster, const Matcher& matcher, const Settings& settings,
@@ -32,7 +33,7 @@ class HangWatch {
   void on_overdue() { overdue_ = true; }
   void on_submit() { disturbed_ = true; }
   void on_report(int rank, Report report, TimePoint now);
-  /// The rank has left the round, and is no longer asked or waited for.
+  /// Stops probing and waiting for a rank that has left the round.
   void on_released(int rank);
 
   /// Whether the latest reports show a rank that waits in an operation.
@@ -40,7 +41,7 @@ class HangWatch {
   /// The stack of the first of `ranks` that has reported one, as indented lines.
   [[nodiscard]] std::string stack_of(const Members& ranks) const;
 
-  /// At each heartbeat. Gives the cause if the job is to fail.
+  /// Call at each heartbeat. Returns the cause if the job must fail.
   [[nodiscard]] std::optional<Failure> tick(TimePoint now);
 
  private:
@@ -73,16 +74,17 @@ class HangWatch {
   uint64_t round_ = 0;
   std::vector<Report> reports_;
   int answered_ = 0;
-  bool disturbed_ = false;    // something has moved since the last whole set of reports
-  uint64_t quiet_round_ = 0;  // the last one in which all were blocked
+  bool disturbed_ = false;    // There was activity since the last complete set of reports.
+  uint64_t quiet_round_ = 0;  // The last probe at which all ranks were blocked.
 
   std::optional<TimePoint> standstill_since_;
-  std::optional<TimePoint> certain_since_;  // and no other thread could submit
+  // Since when the ranks have been at a standstill in which no other thread could submit.
+  std::optional<TimePoint> certain_since_;
   Members reported_silent_;
   TimePoint silent_since_;
   std::optional<TimePoint> stall_warned_at_;
-  bool just_probed_ = false;  // at the last heartbeat
-  int failure_put_off_ = 0;   // heartbeats for which a stall has been past its limit
+  bool just_probed_ = false;  // The ranks were probed at the last heartbeat.
+  int failure_put_off_ = 0;   // The number of heartbeats for which a stall has been past its limit.
 };
 
 }  // namespace hvdrun::runtime

@@ -8,20 +8,22 @@
 
 namespace hvdrun::runtime {
 
-/// Asks the program's language about its threads. The question may have to wait for a lock such as
-/// Python's, so a thread of its own asks it, and the answer is picked up later. Thread-safe.
+/// Calls the language binding's hvdrun_inspector, which describes the program's threads. The call
+/// may have to wait for a lock such as Python's GIL, so it runs on a separate thread and its result
+/// is collected later. Thread-safe.
 class Inspector {
  public:
-  /// For the whole process; null for none.
+  /// Sets the inspector for the whole process. Null removes the inspector.
   static void install(hvdrun_inspector function);
 
-  /// Asks anew, unless the last question is still open. `events` says when.
+  /// Starts an inspection, unless the previous one is still running. `events` is the current
+  /// Ledger::events(), which identifies the state being inspected.
   void refresh(uint64_t events, std::vector<uint64_t> waiting_threads, bool has_callbacks);
 
-  /// The last answer, if it was asked for at `events`.
+  /// The last inspection's result, if that inspection was started with the same `events`.
   [[nodiscard]] std::optional<Inspection> answer(uint64_t events) const;
 
-  /// Gives an open question a moment, as the interpreter may be about to end.
+  /// Waits up to a second for a running inspection, because the interpreter may be about to exit.
   void settle() const;
 
  private:

@@ -10,11 +10,12 @@
 
 namespace hvdrun::runtime {
 
-/// Explains the transfers that have moved no data for `limit`, by following who waits for whom to
-/// the link or the rank that holds them up. `reports` is by rank, and current for `answering`.
+/// Explains transfers that have moved no data for `limit`. It follows the chain of waiting ranks to
+/// the link or rank that blocks them. `reports` is indexed by rank, and is up to date only for the
+/// ranks in `answering`.
 ///
-/// Gives nothing if they wait for a transfer that is moving, or for a rank that does not answer:
-/// HangWatch reports that rank as stopped or unreachable.
+/// Returns nullopt if the chain leads to a transfer that is making progress, or to a rank that does
+/// not answer. HangWatch reports such a rank as stopped or unreachable.
 std::optional<Failure> find_stuck_transfer(const std::vector<Report>& reports,
                                            const Members& answering, Duration limit,
                                            const Roster& roster);

@@ -18,7 +18,7 @@ class Timeline {
  public:
   ~Timeline() { stop(); }
 
-  /// Ends the current file first. Throws StatusError if `path` cannot be written.
+  /// Finishes any current file first. Throws StatusError if `path` cannot be written.
   void start(const std::string& path, bool mark_cycles);
   void stop();
   [[nodiscard]] bool active() const { return active_.load(std::memory_order_relaxed); }
