@@ -12,12 +12,14 @@
 #include "runtime/ops/roster.h"
 #include "runtime/settings/settings.h"
 
-/// How one rank gathers others in init. On each connection both ends prove, by challenge and
-/// response, that they hold the same key and run the same version. The key itself is never sent.
+/// The handshake by which one rank accepts connections from other ranks during init. On each
+/// connection both ends prove, by challenge and response, that they hold the same key and run the
+/// same version. The key itself is never sent.
 namespace hvdrun::runtime {
 
 struct Credentials {
-  std::string meeting;  ///< Tells apart the meetings that may use one port.
+  /// Distinguishes the meetings (see bootstrap.h) that may use the same port.
+  std::string meeting;
   SharedKey key;
   int rank = 0;
   std::string host_name;
@@ -27,19 +29,20 @@ struct Credentials {
 struct Gathering {
   std::vector<int> listeners;
   Members ranks;
-  /// Completes "waits in init, for", given the ranks that are still missing.
+  /// Describes the ranks that are still missing. The text follows "waits in init, for".
   std::function<std::string(const Members&)> describe;
-  /// What it means if patience runs out.
+  /// The kind of failure to report if the deadline passes.
   Failure::Kind kind_of_timeout = Failure::Kind::kStalled;
 };
 
 struct AdmittedRank {
   Fd socket;
-  std::string details;  ///< As it gave them to ask_admission().
+  std::string details;  ///< The `details` that the rank passed to ask_admission().
 };
 
-/// Waits, watched, until all ranks have proved themselves. Each then waits for send_answer().
-/// Throws Interrupted, or FailureError after it has told the ranks that did come why it gave up.
+/// Waits, under the stall check, until all of `gathering.ranks` have connected and authenticated.
+/// Each admitted rank then waits for send_answer(). Throws Interrupted or FailureError. The cause
+/// of a FailureError is first sent to the ranks that were already admitted.
 std::map<int, AdmittedRank> admit_ranks(const Gathering& gathering, const Credentials& own,
                                         const Settings& settings, const Patience& patience);
 
@@ -49,21 +52,25 @@ struct Admission {
   enum class Outcome : uint8_t { kAdmitted, kOtherMeeting, kOtherKey, kOtherVersion };
 
   Outcome outcome;
-  std::string refusal;  ///< The error text, unless it is kAdmitted.
+  std::string refusal;  ///< The error text. Empty for kAdmitted.
 };
 
-/// The calling side. `who` is the rank that should be listening, such as "rank 0 on node1".
-/// `for_challenge` limits the wait for its first word. Throws as receive_frame() does.
+/// The connecting side of the handshake. `who` describes the rank that should be listening, such as
+/// "rank 0 on node1". `for_challenge` limits the wait for the listener's challenge. Throws like
+/// receive_frame().
 Admission ask_admission(const Fd& socket, const Credentials& own, std::string details,
                         const std::string& who, const Patience& for_challenge,
                         const Patience& patience);
 
-/// Waits, watched, until rank `gatherer` has admitted the others and answers. Throws FailureError
-/// with its cause if it gives up, and otherwise as receive_frame() does.
+/// Waits, under the stall check, until rank `gatherer` has admitted all ranks, and returns the
+/// bytes from its send_answer(). If that rank fails, throws FailureError with its cause. Otherwise
+/// throws like receive_frame().
 std::string await_answer(const Fd& socket, int rank, int gatherer, const std::string& who,
                          const Settings& settings, const Patience& patience);
 
-/// Runs an exchange of `rank` with `peer`, whom a socket's failure cannot name by itself.
+/// Runs `step`, in which `rank` communicates with `peer`. Rethrows an Error as a FailureError, and
+/// makes `peer` the culprit of a socket failure, which names no rank by itself. `who` describes
+/// `peer` in the message.
 void concerning(int rank, int peer, const std::string& who, const std::function<void()>& step);
 
 }  // namespace hvdrun::runtime

@@ -11,14 +11,15 @@
 
 namespace hvdrun::runtime {
 
-/// What the ranks meet for.
+/// Describes the step for which the ranks are meeting.
 struct Occasion {
   std::string place = "init";  ///< As for WatchedWait.
   bool rank_0_is_next = true;  ///< Once all have arrived, the others wait for rank 0.
 };
 
-/// Watches one rank's wait for the others to reach a meeting in the rendezvous. Of all the ranks
-/// that wait, one warns. A meeting that is over within half a second costs no request.
+/// Applies the stall check while one rank waits for the others to reach a meeting in the rendezvous
+/// store. Only one of the waiting ranks logs each warning. If the meeting completes within half a
+/// second, this class makes no request to the store.
 class ArrivalWatch {
  public:
   /// The first three arguments must outlive this object.
@@ -31,7 +32,7 @@ class ArrivalWatch {
 
  private:
   [[nodiscard]] Duration pause() const;
-  /// Blames the missing ranks, and returns whether this rank is to give a warning that is due.
+  /// Records which ranks are missing. Returns whether this rank should log a warning that is due.
   bool call_roll();
   [[nodiscard]] contract::RollCall read_arrivals() const;
   [[nodiscard]] std::string describe(const Members& ranks);
@@ -44,7 +45,8 @@ class ArrivalWatch {
   WatchedWait wait_;
   TimePoint next_call_;
   int warnings_ = 0;
-  std::vector<std::string> hosts_;  ///< By launched rank. Horovod's launcher does not give them.
+  /// Host names by launched rank. Empty under Horovod's launcher.
+  std::vector<std::string> hosts_;
 };
 
 }  // namespace hvdrun::runtime

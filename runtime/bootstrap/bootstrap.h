@@ -12,7 +12,8 @@
 
 namespace hvdrun::runtime {
 
-/// How the ranks of a job first hear from rank 0. All else goes over their own links.
+/// The channel for a meeting, the first step of init, in which rank 0 broadcasts an invitation that
+/// tells the other ranks how to connect to it. All later traffic uses the ranks' own links.
 class Bootstrap {
  public:
   virtual ~Bootstrap() = default;
@@ -22,26 +23,27 @@ class Bootstrap {
 };
 
 struct Meeting {
-  std::string scope;  ///< unique to this meeting
+  std::string scope;  ///< The key scope in the rendezvous store, unique to this meeting.
   int rank = 0;
   int size = 1;
-  /// The launched ranks of a job that leaves others out. Those others may exit meanwhile.
+  /// The launched ranks that take part, or empty if all do. The ranks that are left out may exit
+  /// during the meeting.
   std::vector<int32_t> only;
-  /// Set if all ranks are known to be in init already. Rank 0 then waits for nobody here, and the
-  /// others wait this long for it.
+  /// Set if all ranks are known to be in init already. Rank 0 then does not wait for the other
+  /// ranks in meet(), and they wait at most this long for rank 0.
   std::optional<Duration> limit;
   Settings settings;  ///< For the stall warning time and the stall limit.
 };
 
-/// A name for the meeting of these launched ranks that has this number.
+/// Returns the scope for meeting number `meeting` of these launched ranks.
 std::string meeting_scope(const std::vector<int32_t>& launched, int meeting);
 
-/// Through the launcher's rendezvous, or Horovod's.
+/// Meets through the rendezvous store of hvdrun's or Horovod's launcher.
 std::unique_ptr<Bootstrap> make_store_bootstrap(std::string address, int port, Meeting meeting);
 
 std::unique_ptr<Bootstrap> make_mpi_bootstrap(MpiLibrary& mpi, MpiComm comm);
 
-/// What a job's starter lets its ranks rely on before they have met.
+/// What the ranks can rely on before they have met, given how they were started.
 struct Access {
   SharedKey key;
   /// All ranks are known to run on this host, so they need no network port.
@@ -49,15 +51,16 @@ struct Access {
 };
 
 struct DirectMeeting {
-  std::string host;  ///< Of rank 0.
-  int port = 0;      ///< If it is 0, the port follows from the tag.
+  std::string host;  ///< Rank 0's host.
+  int port = 0;      ///< If 0, the port is derived from the tag.
   std::string tag;   ///< Unique to this meeting.
   int rank = 0;
   int size = 1;
 };
 
-/// Through a socket that rank 0 opens. On one host that is a Unix socket, on which both ends check
-/// the other's user. Otherwise it is a port, on which both prove that they hold the key.
+/// Meets through a socket that rank 0 opens. A job on one host uses a Unix socket, and each end
+/// checks the other's user. Any other job uses a TCP port, and both ends prove that they hold the
+/// key.
 std::unique_ptr<Bootstrap> make_direct_bootstrap(DirectMeeting meeting, const Access& access,
                                                  const Settings& settings);
 

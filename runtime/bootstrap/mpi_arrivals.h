@@ -10,8 +10,8 @@
 
 namespace hvdrun::runtime {
 
-/// Watches MPI's blocking calls with the stall check. `report` gets the failure of a call that all
-/// launched ranks make, since no job exists during such a call.
+/// Returns an MpiWatch that applies the stall check to MPI's blocking calls. `report` receives the
+/// failure of a call that all launched ranks make, because no job exists during such a call.
 std::unique_ptr<MpiWatch> make_mpi_watch(const Settings& settings, const Starter& starter,
                                          std::function<void(const Failure&)> report);
 

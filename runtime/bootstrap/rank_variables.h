@@ -3,32 +3,36 @@
 #include <optional>
 #include <string>
 
-/// The variables in which starters give a process its rank. Reading them throws InputError.
+/// Reads the environment variables through which starters give a process its rank. An invalid value
+/// throws InputError.
 namespace hvdrun::runtime {
 
-/// What an MPI process manager has told this process. MPI itself must agree.
+/// The rank and size that an MPI process manager has given this process. The MPI library must
+/// report the same.
 struct MpiPlace {
-  std::string variable;  ///< The one that holds the rank.
+  std::string variable;  ///< The name of the variable that holds the rank.
   int rank = 0;
-  std::optional<int> size;  ///< Not every manager gives it.
+  std::optional<int> size;  ///< Not every process manager sets the size.
   /// Whether the variable is one of PMI's or PMIx's, which srun sets too.
   bool generic = false;
 };
 
 std::optional<MpiPlace> find_mpi_place();
 
-/// The message for a rank whose MPI did not start, since its user may never have asked for MPI.
+/// The error message for a rank whose MPI failed to start. It explains why MPI was needed, because
+/// the user may never have asked for MPI.
 std::string explain_need_for_mpi(const MpiPlace& place, const std::string& cause);
 
-/// Throws InputError unless MPI's own rank and size show that it has joined the manager's job. A
-/// library that cannot talk to the manager makes each process rank 0 of 1.
+/// Throws InputError unless the MPI library's rank and size show that it has joined the process
+/// manager's job. A library that cannot reach the process manager makes each process rank 0 of 1.
 void require_mpi_agrees(const MpiPlace& place, int mpi_rank, int mpi_size);
 
-/// For a process that is about to be a job of one. Throws InputError if any variable says that it
-/// is one rank of several.
+/// Call before running as a job with one rank. Throws InputError if any variable indicates that the
+/// process is one of several ranks.
 void require_no_other_ranks();
 
-/// Set to 1, it makes the process a job of one whatever the other variables say.
+/// If this variable is 1, the process runs as a job with one rank, whatever the other variables
+/// say.
 inline constexpr char kAloneVariable[] = "HVDRUN_ALONE";
 
 }  // namespace hvdrun::runtime

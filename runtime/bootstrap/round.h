@@ -12,13 +12,14 @@
 
 namespace hvdrun::runtime {
 
-/// This worker's part in one round of an elastic job. A thread sleeps on the launcher's news of the
-/// round until that is over. Thread-safe; failures throw Error.
+/// This worker's view of one round of an elastic job. A background thread follows the launcher's
+/// updates until the round is over. Thread-safe; failures throw Error.
 class Round {
  public:
   using Interrupted = std::function<bool()>;
 
-  /// Waits for a place in a round after `last_round`. Null if the worker is dismissed.
+  /// Waits until the launcher assigns this worker a rank in a round after `last_round`. Returns
+  /// null if the worker is dismissed.
   static std::shared_ptr<Round> join(const rendezvous::Client& launcher, int worker, int last_round,
                                      const Interrupted& interrupted);
 
@@ -28,12 +29,13 @@ class Round {
   [[nodiscard]] const contract::Assignment& place() const { return place_; }
   [[nodiscard]] contract::RoundState state() const { return state_; }
 
-  /// Calls back once, with the reason, from any thread: at once if the round is over already. Not
-  /// if it is over only because a worker has finished early.
+  /// Calls `callback` once, on any thread, with the reason why the round ended. The call is
+  /// immediate if the round is already over. There is no call if the round ended only because a
+  /// worker finished early.
   void when_over(std::function<void(const std::string&)> callback);
 
   void report(const contract::Progress& progress) const;
-  /// Waits until all ranks have called it. False if the round ends first.
+  /// Waits until all ranks have called finish(). Returns false if the round ends first.
   [[nodiscard]] bool finish(const Interrupted& interrupted);
   [[nodiscard]] bool has_finished() const { return finished_; }
 

@@ -8,29 +8,34 @@
 
 namespace hvdrun::runtime {
 
-/// Who started this process, as its variables tell.
+/// The program that started this process (hvdrun, horovodrun, torchrun, mpirun or srun), and the
+/// placement that it gave the process through environment variables.
 struct Starter {
   enum class Kind { kAlone, kRendezvous, kMpi, kDirect };
 
   Kind kind = Kind::kAlone;
-  int rank = 0;  ///< with kMpi, MPI itself is asked
+  int rank = 0;  ///< With kMpi, the rank and size are filled in later from MPI.
   int size = 1;
-  std::optional<Position> position;  ///< where the starter assigned one
+  std::optional<Position> position;  ///< Set only if the starter assigned local and cross ranks.
   bool one_host = false;             ///< The starter says that all ranks run on this host.
   bool data_through_mpi = false;
-  std::optional<int> worker;  ///< in an elastic job, whose launcher gives the ranks at each init
+  /// The worker number in an elastic job, where the launcher assigns the ranks at each init.
+  std::optional<int> worker;
 
-  std::string host;  ///< of the rendezvous, or of rank 0
+  std::string host;  ///< The host of the rendezvous store, or of rank 0 with kDirect.
   int port = 0;
-  std::string job_tag;  ///< kDirect: the same on all ranks of a job, and on no other
+  /// With kDirect, a tag that the ranks of one job share and no other job has.
+  std::string job_tag;
 
-  std::optional<MpiPlace> mpi_place;  ///< with kMpi
+  std::optional<MpiPlace> mpi_place;  ///< Set with kMpi.
 
-  /// hvdrun or horovodrun, else torchrun, else an MPI process manager, else srun: the innermost
-  /// starter comes first. Throws InputError, also for a rank that has no way to find the others.
+  /// Checks for hvdrun or horovodrun, then torchrun, then an MPI process manager, then srun, so
+  /// that the innermost of nested starters wins. Throws InputError for invalid variables, and for a
+  /// rank that has no way to find the others.
   static Starter from_environment();
 
-  /// Whether hvdrun started this process. Horovod's launcher has the same variables but for one.
+  /// Whether hvdrun started this process. Horovod's launcher sets the same variables, except for
+  /// the job id.
   [[nodiscard]] bool is_hvdrun() const;
 };
 

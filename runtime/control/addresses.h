@@ -7,19 +7,20 @@
 #include "runtime/control/patience.h"
 #include "runtime/settings/settings.h"
 
-/// How ranks find a way to rank 0 when no launcher has chosen one.
+/// Chooses the address at which ranks reach rank 0 when the launcher has not chosen one.
 namespace hvdrun::runtime {
 
 bool is_loopback(std::string_view address);
 
-/// The addresses that others may try, or just the one that was chosen for us. Throws InputError.
+/// This host's addresses for other ranks to try, or only the configured address or interface if
+/// there is one. Throws InputError.
 std::vector<std::string> own_addresses(const Settings& settings);
 
-/// Listens on the first free one of `ports`, as listen_tcp does, but waits up to a second for one.
+/// Like listen_tcp(), but retries for up to a second if none of `ports` is free.
 Fd listen_for_ranks(const std::string& address, const std::vector<int>& ports);
 
-/// Connects to the first of a rank's addresses that answers. Within about the peer timeout for each
-/// address, it throws FailureError with each one's reason.
+/// Connects to the first of a rank's addresses that answers. If none does, throws FailureError with
+/// the reason for each address, after at most about the peer timeout per address.
 Fd dial(std::vector<std::string> addresses, int port, bool same_host, const Settings& settings,
         const Patience& patience);
 

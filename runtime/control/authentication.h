@@ -5,17 +5,18 @@
 
 #include "base/wire.h"
 
-/// HMAC-SHA-256 over the messages by which ranks show that they know a secret.
+/// Message authentication with HMAC-SHA-256, by which ranks prove that they know a secret.
 namespace hvdrun::runtime {
 
 /// Random bytes, for a secret or a challenge.
 std::string make_nonce();
 
-/// A key of 32 bytes that tells nothing about `secret` or about its keys for other purposes.
+/// Returns a 32-byte key that reveals nothing about `secret`, or about the keys derived from
+/// `secret` for other purposes.
 std::string derive_key(std::string_view secret, std::string_view purpose);
 
-/// A message with its MAC. The MAC holds for one purpose only, so a purpose that contains the
-/// receiver's challenge keeps the message from being replayed.
+/// A message with its MAC. The MAC is valid for one purpose only, so including the receiver's
+/// challenge in the purpose prevents replay.
 struct Signed {
   std::string bytes;
   std::string mac;

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 
-/// While a rank is at a breakpoint, each agent of the job keeps a marker file, and stall limits
-/// pause. Both functions may be called from any thread, and cost a system call.
+/// While a rank is at a breakpoint, each agent of the job keeps a marker file, and the stall limits
+/// are paused. Both functions are thread-safe, and cost one system call.
 namespace hvdrun::runtime {
 
 bool is_being_debugged();

@@ -11,12 +11,13 @@ namespace hvdrun::runtime {
 
 /// Runs a function on a stack of its own, so that one thread can begin it and another finish it.
 ///
-/// A program's thread that waits for an operation runs the transfer itself, which saves two
-/// wake-ups. It must still return by its deadline, for example to run Python's signal handlers. So
-/// the transports call pause_if_late() wherever they wait, and the executor thread takes over.
+/// A program thread that waits for an operation runs the transfer itself, which saves two wake-ups.
+/// The thread must still return by its deadline, for example to run Python's signal handlers. So
+/// the transports call pause_if_late() wherever they wait, and the executor thread resumes the
+/// paused transfer.
 ///
-/// Do not pause while holding a lock, inside a catch block or with a changed signal mask: those
-/// belong to the thread. One thread at a time uses a Fiber.
+/// Do not pause while holding a lock, inside a catch block, or with a changed signal mask, because
+/// all of that state belongs to the thread. Only one thread at a time may use a Fiber.
 class Fiber {
  public:
   /// `body` must not throw. Throws Error if there is no memory for the stack.
@@ -26,14 +27,16 @@ class Fiber {
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
 
-  /// Calls the body, or goes on where it has paused. False if it pauses.
+  /// Starts the body, or resumes it if it is paused. Returns true if the body has finished, and
+  /// false if it has paused.
   bool run(TimePoint deadline);
 
-  /// The deadline of the run() that this code is inside. Outside any, TimePoint::max().
+  /// The deadline of the enclosing run(), or TimePoint::max() outside a fiber.
   static TimePoint deadline();
-  /// Makes run() return if its deadline has passed.
+  /// Pauses the current fiber if the deadline of its run() has passed.
   static void pause_if_late();
-  /// Before a wait that cannot pause: makes each run() return until one comes without a deadline.
+  /// Pauses the current fiber until it is resumed by a run() without a deadline. Call before a wait
+  /// that cannot pause.
   static void pause_until_patient();
 
  private:

@@ -6,8 +6,8 @@
 
 #include "runtime/control/patience.h"
 
-/// The blocking exchanges of start-up. Failures throw Error. If the other end is at fault, that is
-/// a FailureError, whose culprit is for the caller to fill in.
+/// Blocking message exchange for start-up. Failures throw Error. If the peer is at fault, the error
+/// is a FailureError whose culprit the calling code must fill in.
 namespace hvdrun::runtime {
 
 void send_frame(const Fd& socket, std::string_view bytes, const Patience& patience = {});
@@ -15,12 +15,13 @@ std::string receive_frame(const Fd& socket, const Patience& patience);
 void send_descriptor(const Fd& socket, const Fd& descriptor);
 Fd receive_descriptor(const Fd& socket, const Patience& patience);
 
-/// Takes the socket and returns true to admit a caller. It may throw wire::Malformed to refuse.
+/// Handles a connection's first frame. To admit the peer, it takes the socket and returns true. To
+/// reject the peer, it returns false or throws wire::Malformed.
 using FirstFrameHandler = std::function<bool(Fd& socket, std::string_view frame)>;
 
-/// Accepts connections until `count` callers are admitted. `greet` gets each new connection, may
-/// send a short frame on it, and returns the handler for the caller's first frame. A caller that is
-/// silent or sends rubbish holds nobody up. False if patience runs out.
+/// Accepts connections until `count` peers are admitted. `greet` is called for each new connection,
+/// may send a short frame on it, and returns the handler for the peer's first frame. A peer that is
+/// silent or sends invalid data does not delay the others. Returns false if the deadline passes.
 bool accept_callers(const std::vector<int>& listeners, size_t count, const Patience& patience,
                     const std::function<FirstFrameHandler(const Fd& socket)>& greet);
 

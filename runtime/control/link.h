@@ -10,8 +10,9 @@
 
 namespace hvdrun::runtime {
 
-/// Messages in order between a rank and the coordinator. No call blocks. Its socket becomes
-/// readable when there is something to do, and ends when the other process does.
+/// An ordered message channel between a rank and the coordinator, or between neighbours in the
+/// agreement tree. No call blocks. The link's socket becomes readable when there is work to do, and
+/// is closed when the peer process ends.
 class Link {
  public:
   explicit Link(Fd socket);
@@ -38,27 +39,28 @@ class Link {
   /// The next whole message, valid until the next call.
   std::optional<std::string_view> receive();
 
-  /// Why nothing more will arrive once receive() gives nothing; empty while the link lives.
+  /// Why the link has ended, or "" while it is open. receive() may still return buffered messages.
   [[nodiscard]] const std::string& ended() const { return ended_; }
-  /// Whether it ended because the network gave no answer, rather than because the peer closed it.
+  /// Whether the link ended in a network timeout, rather than because the peer closed it.
   [[nodiscard]] bool timed_out() const { return timeout_.has_value(); }
   [[nodiscard]] int socket() const { return socket_.get(); }
 
-  /// Whether messages can be seen without a system call, and arrive silently unless asked.
+  /// Whether this is a shared-memory link. Its messages can be read without a system call, and make
+  /// the socket readable only after want_wakeups(true).
   [[nodiscard]] virtual bool is_memory() const = 0;
-  /// Whether the other host has acknowledged all that was sent, read or not.
+  /// Whether the peer's host has acknowledged all that was sent, even if the peer has not read it.
   [[nodiscard]] virtual bool host_answers() const { return true; }
-  /// Call it about once a second. Makes the link end if the other host has long been silent.
+  /// Call about once a second. Ends the link if the peer's host has been silent past the timeout.
   virtual void check_silence() {}
   virtual void on_socket_ready() = 0;
-  /// After asking, call receive() once more before sleeping.
+  /// After want_wakeups(true), call receive() once more before sleeping.
   virtual void want_wakeups(bool /*wanted*/) {}
 
  protected:
   virtual size_t write_some(std::string_view bytes) = 0;
   virtual void read_into(wire::FrameReader& inbox) = 0;
 
-  /// Bytes from the socket; none if it has none or has ended.
+  /// Reads from the socket. The result is empty if no data is available or the socket is closed.
   std::string_view read_socket(char* buffer, size_t capacity);
   void note_error(int code);
 
@@ -67,15 +69,16 @@ class Link {
   wire::FrameWriter outbox_;
   wire::FrameReader inbox_;
   std::string ended_;
-  std::optional<int> timeout_;  // The errno value with which the network gave up.
+  std::optional<int> timeout_;  // The errno value of a network timeout or routing failure.
 };
 
 /// `timeout_seconds` of silence from the peer's kernel ends the link.
 std::unique_ptr<Link> make_tcp_link(Fd socket, int timeout_seconds);
 
-/// Zeroed memory for one link inside a host.
+/// Creates the zero-filled shared memory for one link within a host.
 Fd create_link_memory();
-/// Two rings in `memory`, with a Unix socket as the doorbell. Exactly one side is `first`.
+/// A link over two rings in `memory`, with a Unix socket for wake-ups. Exactly one of the two sides
+/// must pass `first`.
 std::unique_ptr<Link> make_memory_link(Fd socket, const Fd& memory, bool first);
 
 }  // namespace hvdrun::runtime

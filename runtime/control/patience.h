@@ -9,7 +9,8 @@
 
 namespace hvdrun::runtime {
 
-/// How long a step of start-up may wait. `interrupted` is asked about every 100 ms.
+/// The deadline and the cancellation callback for a wait during start-up. `interrupted` is called
+/// about every 100 ms.
 struct Patience {
   static constexpr int kPollMilliseconds = 100;
 
@@ -19,13 +20,14 @@ struct Patience {
   [[nodiscard]] Patience at_most(Duration limit) const {
     return {std::min(deadline, Clock::now() + limit), interrupted};
   }
-  /// False past the deadline. Throws Interrupted.
+  /// Returns false once the deadline has passed. Throws Interrupted if `interrupted` returns true.
   [[nodiscard]] bool lasts() const;
-  /// Waits for poll()'s `events`. False past the deadline. Throws Interrupted.
+  /// Waits for the poll() `events` on the socket. Returns false if the deadline passes first.
+  /// Throws Interrupted.
   [[nodiscard]] bool await(const Fd& socket, short events) const;
 };
 
-/// Not an Error, so that no retry swallows it.
+/// Does not derive from Error, so that retry loops do not catch it.
 struct Interrupted : std::exception {
   [[nodiscard]] const char* what() const noexcept override { return "init was interrupted"; }
 };

@@ -9,11 +9,11 @@
 
 namespace hvdrun::runtime {
 
-/// A mapping of a memfd: it has no name that could outlive us, takes no room in /dev/shm, and a
-/// forked child does not inherit it.
+/// A mapping of a memfd. The memory has no name that could outlive the process, takes no space in
+/// /dev/shm, and is not inherited by a forked child.
 class SharedMemory {
  public:
-  /// Zeroed memory, to map and to pass to other processes.
+  /// Creates a zero-filled memfd, to map and to pass to other processes.
   static Fd create(size_t bytes);
 
   SharedMemory(const Fd& file, size_t bytes);
@@ -28,11 +28,12 @@ class SharedMemory {
   size_t bytes_;
 };
 
-/// A view of a byte queue in shared memory, with one writer and one reader. Zeroes are an empty
-/// one.
+/// A view of a byte queue in shared memory, with one writer and one reader. Zero-filled memory is
+/// an empty queue.
 ///
-/// Publishing is sequentially consistent, so that "publish, then see whether the other sleeps"
-/// and "say I sleep, then look once more" cannot miss each other.
+/// Updates of the positions are sequentially consistent, which prevents a lost wake-up: one side
+/// updates a position and then checks whether the other sleeps, while the other sets its sleep flag
+/// and then checks the position again.
 class Ring {
  public:
   /// `capacity` is a power of two, and at least 64.
@@ -43,7 +44,7 @@ class Ring {
         data_(memory + sizeof(Header)),
         capacity_(capacity) {}
 
-  /// The next stretch, which ends where the ring wraps.
+  /// The next contiguous region to write or to read. A region ends where the ring wraps.
   [[nodiscard]] std::span<std::byte> writable() const {
     const uint64_t written = header_->written.load(std::memory_order_relaxed);
     return stretch(written, capacity_ - (written - header_->read.load()));
@@ -55,7 +56,8 @@ class Ring {
   void wrote(size_t bytes) { header_->written += bytes; }
   void consumed(size_t bytes) { header_->read += bytes; }
 
-  // For a writer that looks again at what the reader has consumed, and perhaps changed.
+  // These methods let the writer read back bytes that the reader has consumed, and may have
+  // overwritten with a result.
   [[nodiscard]] uint64_t written() const { return header_->written; }
   [[nodiscard]] size_t consumed_since(uint64_t position) const {
     return std::max(header_->read.load(), position) - position;

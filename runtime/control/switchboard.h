@@ -9,9 +9,9 @@
 
 namespace hvdrun::runtime {
 
-/// A rank's links: to every other rank on rank 0; elsewhere to rank 0, and to the rank's neighbours
-/// in the agreement tree. One thread sleeps in wait() without a lock; all other calls but wake()
-/// need the owner's lock.
+/// Owns and polls a rank's links. Rank 0 has a link to every other rank. Any other rank has links
+/// to rank 0 and to its neighbours in the agreement tree. One thread calls wait() without a lock;
+/// every other method except wake() needs the owner's lock.
 class Switchboard {
  public:
   class Listener {
@@ -21,7 +21,7 @@ class Switchboard {
     virtual void on_link_ended(int rank, contract::Failure::Kind kind, const std::string& why) = 0;
   };
 
-  /// By rank; null where there is none.
+  /// `links` is indexed by rank, and is null for a rank without a link.
   explicit Switchboard(std::vector<std::unique_ptr<Link>> links);
 
   template <typename Message>
@@ -33,14 +33,16 @@ class Switchboard {
 
   [[nodiscard]] bool host_answers(int rank) const { return peers_[rank].link->host_answers(); }
 
-  /// Delivers what has arrived. Inside a host that takes no system call unless `woken`.
+  /// Delivers the messages that have arrived. If all links use shared memory, this makes no system
+  /// call unless `woken` is set.
   void poll(Listener& listener, bool woken);
 
   /// Drains the shared-memory rings. Senders skip the wake-up while we poll, so call this after
   /// polling stops.
   void poll_memory(Listener& listener);
 
-  /// While a caller polls, arrivals do not end wait(). After it stops, call poll_memory().
+  /// While `polling` is set, arriving messages do not end wait(). Call poll_memory() after clearing
+  /// it.
   void set_polling(bool polling);
 
   /// Call it about once a second. A later poll() ends the links whose hosts have gone silent.
@@ -50,7 +52,8 @@ class Switchboard {
   /// Ends the current wait(), or the next.
   void wake() const;
 
-  /// In a forked child, whose copies would keep the links open after the parent's death.
+  /// Call in a forked child, whose copies of the sockets would otherwise keep the links open after
+  /// the parent has died.
   void close_inherited_sockets() const;
 
  private:
@@ -67,9 +70,9 @@ class Switchboard {
   std::vector<int> memory_peers_;
   bool has_tcp_ = false;
   bool muted_ = false;
-  Fd sockets_;  // an epoll of the links
+  Fd sockets_;  // An epoll descriptor for the links' sockets.
   Fd wakeup_;
-  Fd sleeper_;  // an epoll of those two
+  Fd sleeper_;  // An epoll descriptor for `sockets_` and `wakeup_`.
 };
 
 }  // namespace hvdrun::runtime

@@ -9,8 +9,9 @@
 
 namespace hvdrun::runtime {
 
-/// A wait for other ranks outside any operation, such as in init or at exit. `hvdrun status` shows
-/// it for as long as the object lives. One thread owns it; current() may be called from any.
+/// Applies the stall warning and the stall limit to a wait for other ranks outside any operation,
+/// such as in init or at exit. `hvdrun status` shows the wait for as long as the object lives. One
+/// thread owns the object; current() may be called from any thread.
 class WatchedWait {
  public:
   struct Snapshot {
@@ -18,24 +19,25 @@ class WatchedWait {
     TimePoint since;
   };
 
-  /// `place` completes "waits in", as "init" does.
+  /// `place` is the text that follows "waits in" in messages, such as "init".
   WatchedWait(const Settings& settings, int rank, std::string place);
   ~WatchedWait();
   WatchedWait(const WatchedWait&) = delete;
   WatchedWait& operator=(const WatchedWait&) = delete;
 
-  /// Says who holds the wait up. `description` is for people: "rank 1 on node2".
+  /// Sets the ranks being waited for. `description` is shown to the user: "rank 1 on node2".
   void blame(Members culprits, std::string description);
 
-  /// Call it at least once a second. If `warns`, it logs a warning each time that the stall warning
-  /// time passes. Past the stall limit it throws FailureError.
+  /// Call at least once a second. If `warns` is set, logs a warning each time the stall warning
+  /// interval passes. Throws FailureError once the stall limit has passed.
   void check(bool warns = true);
 
-  /// `patience` with a call of check() added to each of its own checks. It refers to this object.
+  /// Returns a copy of `patience` that also calls check() whenever it tests for an interruption.
+  /// The copy must not outlive this object.
   [[nodiscard]] Patience during(const Patience& patience);
 
-  /// Whether the time for a warning, or the stall limit, has come. An owner that has to ask who
-  /// holds the wait up can do so just before check() needs it.
+  /// Whether a warning or the stall limit is due. An owner for which finding the missing ranks is
+  /// costly can use this to call blame() only when check() needs the answer.
   [[nodiscard]] bool is_due() const;
 
   /// The newest wait of this process that has not ended.
