@@ -10,7 +10,7 @@
 
 namespace hvdrun::runtime {
 
-/// Keeps the mail that has arrived until an executor collects it. Thread-safe.
+/// A PostOffice that stores incoming Mail messages until an executor collects them. Thread-safe.
 class Mailbox : public PostOffice {
  public:
   explicit Mailbox(std::function<void(Mail)> send) : send_(std::move(send)) {}

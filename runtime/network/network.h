@@ -15,7 +15,8 @@
 
 namespace hvdrun::runtime {
 
-// The pieces between two ranks match in order, and have the same size on both sides.
+// A "piece" is one Send or Receive. The pieces between two ranks match in order, and must have the
+// same size on both sides.
 
 struct Send {
   int peer;
@@ -29,7 +30,7 @@ struct Receive {
   size_t bytes;
 };
 
-/// A host that has answered nothing for less than this may only have lost a packet.
+/// A host is never reported as silent sooner than this, because it may only have lost a packet.
 inline constexpr std::chrono::seconds kShortestSilence(2);
 
 /// A host that no longer answers.
@@ -38,8 +39,7 @@ struct Silence {
   std::vector<int32_t> ranks;
 };
 
-/// Carries bulk data between hosts. One thread at a time calls it, except for abort(),
-/// check_peers() and state().
+/// Carries bulk data between hosts. Not thread-safe, except for abort(), check_peers() and state().
 class Network {
  public:
   virtual ~Network() = default;
@@ -47,11 +47,13 @@ class Network {
   /// "gloo" or "mpi".
   [[nodiscard]] virtual std::string_view name() const = 0;
 
-  /// Starts moving pieces, none of them empty or over 1 GiB. It may wait for a peer's own start().
+  /// Starts the transfers. No piece may be empty or larger than 1 GiB. The call may block until a
+  /// peer calls start() too.
   virtual void start(std::span<const Send> sends, std::span<const Receive> receives) = 0;
 
-  /// Waits for what was started. Once this or start() throws, the memory is no longer touched.
-  /// While it waits it calls Fiber::pause_if_late(), so it may return on another thread.
+  /// Waits for the started transfers. Once finish() or start() has thrown, the pieces' memory is no
+  /// longer accessed. While waiting, finish() calls Fiber::pause_if_late(), so it may return on
+  /// another thread.
   virtual void finish() = 0;
 
   /// Makes a current or later call throw soon.
@@ -64,7 +66,7 @@ class Network {
   /// Called about once a second during a transfer.
   [[nodiscard]] virtual TransferState state() { return {}; }
 
-  /// Whether a second thread must keep out altogether.
+  /// Whether all transfers must run on the same thread, so that a waiting caller may not run one.
   [[nodiscard]] virtual bool wants_one_thread() const { return false; }
 };
 

@@ -14,13 +14,13 @@
 
 namespace hvdrun::runtime {
 
-/// Small messages between any two ranks, in order, over the control channel.
+/// Carries small messages between any two ranks, in order, over the control links.
 class PostOffice {
  public:
   virtual ~PostOffice() = default;
   virtual void post(int rank, std::string bytes) = 0;
-  /// Waits for the next message from `rank`. Throws if the job is aborted, and whatever
-  /// `patience` throws. It has no deadline.
+  /// Waits for the next message from `rank`, ignoring the deadline of `patience`. Throws if the job
+  /// is aborted, and passes on any exception from `patience`.
   virtual std::string collect(int rank, const Patience& patience = {}) = 0;
 };
 
@@ -28,24 +28,24 @@ class PostOffice {
 struct PeerOptions {
   int rank = 0;
   std::string address;        ///< Where other hosts reach this one.
-  std::vector<int> ports{0};  ///< To listen on; 0 is any port.
+  std::vector<int> ports{0};  ///< The ports to listen on; 0 means any port.
   std::string secret;         ///< Known to the ranks of this job alone.
-  Duration timeout{};         ///< For an answer from a peer's kernel.
+  Duration timeout{};         ///< How long a peer's host may stay silent.
   Settings settings;          ///< For the stall limits.
-  Roster roster;              ///< For the peers' host names, if it is not empty.
+  Roster roster;              ///< Supplies host names for messages. May be empty.
 };
 
 struct PeerSocket {
-  Fd socket;  ///< The kernel probes it while it is idle.
+  Fd socket;  ///< TCP keepalive is enabled.
   std::string address;
 };
 
-/// Opens a TCP connection to each of `peers`, which must make the same call with this rank among
-/// theirs. The lower rank of two listens, on one port for all its peers, and only during the call.
+/// Opens a TCP connection to each of `peers`. Each peer must make the same call, with this rank
+/// among its own peers. In each pair the lower rank listens, on one port for all its peers, and
+/// only during the call.
 ///
-/// A peer that is late or stopped is waited for, and the wait is watched. Throws FailureError at
-/// the stall limit, PeerFailure if a peer cannot be reached, and Interrupted once `aborted` returns
-/// true.
+/// Waits for a late or stopped peer, under the stall check. Throws FailureError at the stall limit,
+/// PeerFailure if a peer cannot be reached, and Interrupted once `aborted` returns true.
 std::map<int, PeerSocket> connect_peers(const std::set<int>& peers, const PeerOptions& options,
                                         PostOffice& post, const std::function<bool()>& aborted);
 

@@ -7,8 +7,9 @@
 
 namespace hvdrun::runtime {
 
-/// Gloo's TCP transport. Nothing starts until it is used, and two ranks connect only when they
-/// first exchange data. A failure of a peer, or of the way to it, is thrown as a PeerFailure.
+/// Returns a Network over Gloo's TCP transport. Gloo starts on first use, and two ranks connect
+/// only when they first exchange data. A failure of a peer, or of the network path to it, is thrown
+/// as PeerFailure.
 std::unique_ptr<Network> make_gloo_network(int size, PeerOptions options, PostOffice& post);
 
 }  // namespace hvdrun::runtime

@@ -9,26 +9,27 @@
 
 namespace hvdrun::runtime {
 
-/// Has Gloo carry the messages for `peer` on a socket that we connected. Gloo's own connect()
-/// cannot be held to a range of ports, be interrupted or tell a stranger from the peer.
+/// Runs Gloo's protocol with `peer` over a socket that is already connected. Gloo's own connect()
+/// cannot be limited to a port range, cannot be interrupted, and does not authenticate the peer.
 ///
 /// The caller's thread does the reading and writing. Gloo's own thread would cost two wake-ups for
 /// each message, and a round trip in which the receiver says that it is ready.
 ///
-/// One thread at a time calls it, except for socket().
+/// Not thread-safe, except for socket().
 class GlooPair {
  public:
   enum class Outcome { kDone, kBlocked, kLost };
 
-  /// `context` must be of the TCP transport, and outlive this object.
+  /// `context` must belong to Gloo's TCP transport, and must outlive this object.
   GlooPair(gloo::transport::Context& context, int peer, Fd socket);
   ~GlooPair();
 
   /// For polling, and for asking the kernel about the connection.
   [[nodiscard]] int socket() const { return socket_.get(); }
 
-  // Each moves as much of one message as it can without waiting. After kBlocked, the next call must
-  // be for the same message. The memory is touched only during the calls.
+  // write() and read() transfer as much of one message as they can without blocking. After
+  // kBlocked, the next call must pass the same message. The memory is accessed only during the
+  // calls.
 
   /// Raises SIGPIPE if the peer has gone.
   Outcome write(std::span<const std::byte> message);
@@ -38,7 +39,7 @@ class GlooPair {
   struct Messages;
 
   gloo::transport::Pair& pair_;
-  Fd socket_;  // Gloo has a duplicate, which it closes on an error.
+  Fd socket_;  // Gloo holds a duplicate of this descriptor, which Gloo closes on an error.
   std::unique_ptr<Messages> under_way_;
 };
 

@@ -9,7 +9,7 @@
 
 namespace hvdrun::runtime {
 
-/// The pieces under way between this rank and one other. One thread at a time calls it, except for
+/// The sends and receives in progress between this rank and one peer. Not thread-safe, except for
 /// socket(), address() and is_silent_for().
 class GlooPeer {
  public:
@@ -21,12 +21,12 @@ class GlooPeer {
   void start(const Send& piece) { sends_.push_back(piece); }
   void start(const Receive& piece) { receives_.push_back(piece); }
 
-  /// What advance() waits for.
+  /// The socket and the events to poll for before calling advance().
   [[nodiscard]] pollfd interest() const;
   /// Moves at most one message each way, as far as the `events` from poll() allow. Throws
   /// PeerFailure if the connection has ended.
   void advance(int events);
-  /// Whether all pieces have arrived, or have left this host.
+  /// Whether all receives are complete, and all sent bytes have left this host.
   [[nodiscard]] bool is_settled() const {
     return sends_.empty() && receives_.empty() && !flushing_;
   }
@@ -46,7 +46,7 @@ class GlooPeer {
   GlooPair pair_;
   std::deque<Send> sends_;
   std::deque<Receive> receives_;
-  bool flushing_ = false;  // All is written, but the kernel has not sent all of it.
+  bool flushing_ = false;  // All data is written to the socket, but some is not yet transmitted.
 };
 
 }  // namespace hvdrun::runtime

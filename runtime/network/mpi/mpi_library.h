@@ -10,13 +10,15 @@
 
 namespace hvdrun::runtime {
 
-/// The life of MPI in this process, and its blocking calls, each of them watched. A wait that is
-/// given up abandons MPI. One thread at a time calls it, except for abandon() and the accessors.
-/// Every method throws Error, with MPI's own text where MPI has failed.
+/// Initialises and finalises MPI in this process, and makes MPI's blocking calls under an MpiWatch.
+/// If such a call fails or its wait is cut short, MPI is abandoned; see abandon(). Not thread-safe,
+/// except for abandon() and the accessors. Methods throw Error, which includes MPI's own message if
+/// MPI has failed.
 class MpiLibrary {
  public:
-  /// While this lives, MPI sends what it still has queued for ranks that are in an earlier blocking
-  /// call. Keep it until all ranks are known to have left those calls.
+  /// While this object lives, a background thread lets MPI send the messages that it has queued for
+  /// ranks that are still in an earlier blocking call. Keep the object until all ranks are known to
+  /// have returned from those calls.
   class BackgroundProgress {
    public:
     BackgroundProgress(MpiLibrary& mpi, MpiComm comm);
@@ -28,19 +30,19 @@ class MpiLibrary {
     MpiThread& thread_;
   };
 
-  /// The first call loads MPI, and initialises it unless the program has. `watch` serves until
-  /// another replaces it.
+  /// The first call loads MPI, and initialises it unless the program already has. `watch` is used
+  /// until another watch replaces it.
   static MpiLibrary& start(bool want_threads, std::unique_ptr<MpiWatch> watch,
                            const Patience& patience);
 
-  /// Finalises MPI if we initialised it. That waits for all other ranks, so call it only on
-  /// success, as the process exits. If it fails or passes the stall limit, the process exits
-  /// with 1.
+  /// Finalises MPI if start() initialised it. Finalising waits for all other ranks, so call this
+  /// only when the process is exiting successfully. If finalising fails or passes the stall limit,
+  /// the process exits with status 1.
   static void finalize();
 
-  /// MPI can take back neither a transfer nor a blocking call, and any later call might write to
-  /// freed memory. So after this, start() refuses and finalize() does nothing. `after` is a literal
-  /// that completes "MPI cannot be used again after".
+  /// Marks MPI as unusable: start() then throws, and finalize() does nothing. MPI cannot cancel a
+  /// transfer or a blocking call, so any later call might write to freed memory. `after` is a
+  /// string literal that completes the message "MPI cannot be used again after".
   static void abandon(const char* after);
 
   void set_watch(std::unique_ptr<MpiWatch> watch) { watch_ = std::move(watch); }
@@ -53,12 +55,13 @@ class MpiLibrary {
     return thread_level_ != MpiThreadLevel::kMainThreadOnly;
   }
 
-  /// A communicator of our own with these world ranks, in this order. Only they call it.
+  /// Creates a communicator of these world ranks, in this order. Only those ranks make the call.
   [[nodiscard]] MpiComm create_comm(const std::vector<int32_t>& world_ranks,
                                     const Patience& patience);
   /// Gives each rank of a communicator from create_comm() the `bytes` of its rank 0.
   [[nodiscard]] std::string broadcast(std::string bytes, MpiComm comm, const Patience& patience);
-  /// Sends `bytes` to a rank of such a communicator, and returns as many from it.
+  /// Sends `bytes` to `peer` in a communicator from create_comm(), and returns the same number of
+  /// bytes from `peer`.
   [[nodiscard]] std::string swap(std::string bytes, int peer, MpiComm comm,
                                  const Patience& patience);
 

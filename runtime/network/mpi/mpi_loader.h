@@ -4,8 +4,8 @@
 
 namespace hvdrun::runtime {
 
-/// Loads this host's MPI library, and the shim that was compiled for its kind. Both stay loaded.
-/// Throws Error, with the remedy, if either is missing.
+/// Loads this host's MPI library, and the shim that was compiled for that library's ABI. Both stay
+/// loaded. If either is missing, throws Error with the remedy.
 const MpiCalls& load_mpi();
 
 /// Whether this installation has a shim for any MPI. Loads nothing.

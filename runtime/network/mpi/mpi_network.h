@@ -10,8 +10,9 @@
 
 namespace hvdrun::runtime {
 
-/// MPI's point-to-point calls. It polls them rather than wait inside MPI, which no abort could end.
-/// When finish() returns, no peer needs this rank's MPI any more, so an idle rank makes no call.
+/// A Network over MPI's point-to-point calls. It polls for completion, because an abort could not
+/// interrupt a wait inside MPI. When finish() returns, no peer depends on further MPI calls by this
+/// rank, so an idle rank makes none.
 class MpiNetwork : public Network {
  public:
   MpiNetwork(const MpiLibrary& mpi, MpiComm comm, PeerOptions options, PostOffice& post)
@@ -30,7 +31,7 @@ class MpiNetwork : public Network {
   bool advance(TimePoint now);
   void set_awaited(std::vector<int32_t> ranks);
   void abandon_transfer();
-  /// Of the awaited peers. Hold the lock.
+  /// The awaited peers whose hosts have been silent for `limit`. `mutex_` must be held.
   [[nodiscard]] std::vector<int32_t> silent_peers(Duration limit) const;
 
   const MpiLibrary& mpi_;

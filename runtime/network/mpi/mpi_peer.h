@@ -7,16 +7,17 @@
 
 namespace hvdrun::runtime {
 
-/// The messages under way between this rank and one other, and the watch socket to it.
+/// The MPI messages in progress between this rank and one peer, and a separate TCP connection to
+/// that peer (the watch socket).
 ///
-/// A request that has completed here may still need this rank's MPI. Open MPI, for one, completes a
-/// large send while its closing message (FIN) waits in a queue that moves only inside an MPI call.
-/// An acknowledgement through MPI could be left in that queue as well. So each side confirms its
-/// completed requests on a TCP connection of its own, which the kernel drives, and a transfer lasts
-/// until the peer has confirmed all of it. That connection also shows a peer that has ended or
-/// whose host is silent, which MPI does not report.
+/// A request that has completed locally may still need MPI calls on this rank. For example, Open
+/// MPI completes a large send while its closing message (FIN) is in a queue that advances only
+/// inside an MPI call. An acknowledgement sent through MPI could stay in that queue too. So each
+/// side acknowledges its completed requests on the watch socket, which the kernel drives, and a
+/// transfer lasts until the peer has acknowledged every message. The watch socket also detects a
+/// peer that has exited or whose host is silent, which MPI does not report.
 ///
-/// One thread at a time uses it, except for the const methods.
+/// Not thread-safe, except for the const methods.
 class MpiPeer {
  public:
   MpiPeer(const MpiCalls& mpi, MpiComm comm, int rank, PeerSocket watch)
@@ -25,11 +26,11 @@ class MpiPeer {
   void start(const Send& piece);
   void start(const Receive& piece);
 
-  /// Does all that needs no waiting, and lets MPI make progress. Returns whether either side has
-  /// completed a message. Throws PeerFailure if the watch socket has ended.
+  /// Does all the work that is possible without blocking, and lets MPI make progress. Returns
+  /// whether either side has completed a message. Throws PeerFailure if the watch socket is closed.
   bool advance(TimePoint now);
 
-  /// Whether both sides have completed all that was started, and have told each other.
+  /// Whether both sides have completed and acknowledged every started message.
   [[nodiscard]] bool is_settled() const { return sends_.is_settled() && receives_.is_settled(); }
 
   [[nodiscard]] bool is_silent_for(Duration limit) const;
@@ -39,8 +40,8 @@ class MpiPeer {
   /// The messages that go one way.
   struct Direction {
     std::deque<MpiRequest> requests;
-    size_t to_confirm = 0;    ///< Completed here, and the peer has not been told.
-    int64_t unconfirmed = 0;  ///< Started here, and not confirmed by the peer.
+    size_t to_confirm = 0;    ///< Completed locally, but not yet acknowledged to the peer.
+    int64_t unconfirmed = 0;  ///< Started locally, but not yet acknowledged by the peer.
 
     [[nodiscard]] bool is_settled() const {
       return requests.empty() && to_confirm == 0 && unconfirmed <= 0;

@@ -8,18 +8,19 @@
 
 namespace hvdrun::runtime {
 
-/// Makes MPI's blocking calls, which nothing can interrupt, so that their caller is free to watch
-/// the wait and to give up. MPI wants MPI_Init and MPI_Finalize on one thread, so this one lasts as
-/// long as the process, and the object must never be destroyed. Thread-safe.
+/// A thread that makes MPI's blocking calls, which cannot be interrupted, so that the caller can
+/// monitor the wait and stop waiting. MPI requires MPI_Init and MPI_Finalize to run on the same
+/// thread, so the thread lasts as long as the process, and the object must never be destroyed.
+/// Thread-safe.
 class MpiThread {
  public:
   MpiThread();
 
-  /// `call` must own all that it uses, since it runs on if its caller gives up.
+  /// `call` must own everything that it uses, because it keeps running if the caller stops waiting.
   std::shared_future<void> run(std::function<void()> call);
 
-  /// Has the thread call `poll` every millisecond while it has no other call, until this is called
-  /// with null. After that, `poll` is not running.
+  /// Makes the thread call `poll` every millisecond while it is idle. Passing null stops the
+  /// polling, and the earlier `poll` is not running once that call returns.
   void poll_between_calls(std::function<void()> poll);
 
  private:

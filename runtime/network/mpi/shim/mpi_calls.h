@@ -12,8 +12,9 @@ enum class MpiRequest : uintptr_t {};
 
 enum class MpiThreadLevel : uint8_t { kMainThreadOnly, kOneAtATime, kConcurrent };
 
-/// The MPI calls that the runtime makes, in terms that are the same for every MPI. A shim that is
-/// compiled against one mpi.h implements them. When a call fails, it throws through MpiFail.
+/// The MPI calls that the runtime makes, behind an interface that is the same for every MPI. Each
+/// shim implements the interface, and is compiled against one MPI's mpi.h. A failed call throws
+/// through MpiFail.
 class MpiCalls {
  public:
   [[nodiscard]] virtual std::string library_version() const = 0;
@@ -25,22 +26,23 @@ class MpiCalls {
   /// The world ranks in the MPI_Comm that `comm` points to, in its order.
   [[nodiscard]] virtual std::vector<int32_t> world_ranks_of(const void* comm) const = 0;
 
-  // These wait for other ranks, and nothing can interrupt them.
+  // The calls from here to swap() wait for other ranks, and cannot be interrupted.
   virtual void initialize(MpiThreadLevel wanted) const = 0;
   virtual void world_barrier() const = 0;
   virtual void finalize() const = 0;
-  /// A communicator of these world ranks, in this order. Only they call it.
+  /// Creates a communicator of these world ranks, in this order. Only those ranks make the call.
   [[nodiscard]] virtual MpiComm create_comm(const std::vector<int32_t>& world_ranks) const = 0;
-  /// From the communicator's rank 0.
+  /// Broadcasts from the communicator's rank 0.
   virtual void broadcast(std::string& bytes, MpiComm comm) const = 0;
-  /// Replaces `bytes` with as many from `peer`, which makes the same call.
+  /// Replaces `bytes` with the same number of bytes from `peer`, which makes the same call.
   virtual void swap(std::string& bytes, int peer, MpiComm comm) const = 0;
 
   [[nodiscard]] virtual MpiRequest start_send(const void* data, int bytes, int peer,
                                               MpiComm comm) const = 0;
   [[nodiscard]] virtual MpiRequest start_receive(void* data, int bytes, int peer,
                                                  MpiComm comm) const = 0;
-  /// Once this has returned true, the request is gone.
+  /// Returns whether the request has completed. A completed request is freed, and must not be
+  /// tested again.
   [[nodiscard]] virtual bool test(MpiRequest request) const = 0;
   /// Lets MPI send what it has queued. Most MPIs move data only inside a call.
   virtual void make_progress(MpiComm comm) const = 0;
@@ -52,7 +54,8 @@ class MpiCalls {
 /// Throws an error that holds the name of MPI's function and MPI's own text.
 using MpiFail = void (*)(const char* function, const char* text);
 
-/// A shim's one exported function. Its number grows whenever this header changes.
+/// The only function that a shim exports. Increment the number in its name whenever the
+/// declarations in this header change.
 extern "C" [[gnu::visibility("default")]] const MpiCalls* hvdrun_mpi_shim_1(MpiFail fail);
 inline constexpr char kMpiShimEntry[] = "hvdrun_mpi_shim_1";
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-// Gloo installs transport/tcp/pair.h without this header, which that one includes. These stand-ins
-// have the layout of Gloo's types. The messages that gloo_pair.cc makes leave them empty.
+// Gloo's transport/tcp/pair.h includes this header, but Gloo does not install it. These stand-ins
+// have the same layout as Gloo's types. They stay empty in the messages that gloo_pair.cc creates.
 namespace gloo {
 
 template <typename T>
