@@ -9,7 +9,8 @@
 
 namespace hvdrun::bench {
 
-/// The tensors of one size on one kind of device. Calls throw Error.
+/// An allreduce to measure, with tensors of one size on one kind of device. Both functions throw
+/// Error.
 struct AllreduceTrial {
   /// Sums across the ranks, and returns when the device has the result.
   std::function<void()> run;
@@ -20,11 +21,12 @@ struct AllreduceTrial {
 struct TrialPlan {
   int32_t process_set = 0;
   std::span<const int64_t> sizes;  ///< in bytes, ascending
-  /// Once an allreduce of 1 MiB or more takes this long, the larger sizes are left out.
+  /// In seconds. Once an allreduce of 1 MiB or more takes longer than this, larger sizes are
+  /// skipped.
   double long_enough = 0;
 };
 
-/// All members of the process set call it, and get the same figures. Throws Error.
+/// All members of the process set must make this call, and all get the same figures. Throws Error.
 std::vector<AllreduceFigures> time_allreduces(
     const TrialPlan& plan, const std::function<AllreduceTrial(size_t count)>& prepare);
 

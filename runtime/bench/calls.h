@@ -8,7 +8,7 @@
 #include "base/wire.h"
 #include "hvdrun/hvdrun.h"
 
-/// The few calls of the C API that the program makes. Each throws Error.
+/// Wrappers for the C API calls that the benchmark makes. Each throws Error.
 namespace hvdrun::bench {
 
 using Handle = std::unique_ptr<hvdrun_request, decltype(&hvdrun_release)>;
@@ -16,7 +16,7 @@ using Handle = std::unique_ptr<hvdrun_request, decltype(&hvdrun_release)>;
 void check(hvdrun_status status);
 int property(hvdrun_property which);
 
-/// On the CPU, and a sum if it reduces. `tensor` may be null.
+/// Returns a CPU operation whose reduction is a sum. `tensor` may be null.
 hvdrun_op operation(hvdrun_op_kind kind, const hvdrun_tensor* tensor, int32_t process_set = 0);
 Handle run(const hvdrun_op& op);
 
@@ -25,7 +25,7 @@ void allreduce(std::span<float> values, hvdrun_reduction reduction, int32_t proc
 int32_t add_process_set(std::span<const int32_t> ranks);
 std::vector<std::string> allgather_bytes(const std::string& own);
 
-/// The items of all ranks, in their order.
+/// Returns the items of all ranks, in rank order.
 template <typename Item>
 std::vector<Item> allgather(const std::vector<Item>& own) {
   std::vector<Item> all;

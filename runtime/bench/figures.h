@@ -8,7 +8,7 @@
 
 #include "base/wire.h"
 
-/// `hvdrun bench`: the program that its ranks run. Times are in seconds, rates in bytes a second.
+/// The measurements of `hvdrun bench`. Times are in seconds, and rates in bytes per second.
 namespace hvdrun::bench {
 
 struct HostFigures {
@@ -17,12 +17,12 @@ struct HostFigures {
   HVDRUN_WIRE_FIELDS(name, copy_rate)
 };
 
-/// Of one TCP connection between two hosts, given by their positions.
+/// The figures of one TCP connection. `first` and `second` are indices into Figures::hosts.
 struct LinkFigures {
   int32_t first = 0;
   int32_t second = 0;
   double round_trip = 0;
-  double rate = 0;  ///< of the slower direction
+  double rate = 0;  ///< The rate of the slower direction.
   HVDRUN_WIRE_FIELDS(first, second, round_trip, rate)
 };
 
@@ -54,12 +54,12 @@ struct Figures {
   std::optional<GpuFigures> gpu;
 };
 
-/// What each rank's link carries in an ideal ring, as nccl-tests define it. Unlike the size over
-/// the time, it can be compared with the link's speed at any number of ranks.
+/// The bus bandwidth as nccl-tests defines it: the rate on each rank's link in an ideal ring.
+/// Unlike size divided by time, it can be compared with the link's speed at any number of ranks.
 double bus_rate(const AllreduceFigures& allreduce, int ranks);
 
 std::vector<LinkFigures> links_of(int host, const Figures& figures);
-/// The median of each figure. There must be a link.
+/// Returns the median of each figure. `links` must not be empty.
 LinkFigures typical(std::vector<LinkFigures> links);
 
 std::string time_text(double seconds);

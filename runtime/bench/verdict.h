@@ -12,8 +12,9 @@ struct Finding {
   std::string text;
 };
 
-/// What is far worse than its like: under half the rate, or over three times the round trip, of the
-/// best quarter. A host with several links, all of them slow, is named in their place.
+/// Finds the hosts and links that are far slower than the best quarter of their kind: under half
+/// the rate, or over three times the round trip. If a host has several links and all are slow, the
+/// host is reported instead of its links.
 std::vector<Finding> find_slow(const Figures& figures);
 
 }  // namespace hvdrun::bench

@@ -9,10 +9,10 @@
 
 namespace hvdrun::runtime {
 
-/// Memory that is one contiguous block per member, in their order.
+/// A buffer that is divided into one contiguous block per member, in member order.
 struct Blocks {
   std::byte* data;
-  std::vector<size_t> offsets;  ///< in bytes, with the end as the last
+  std::vector<size_t> offsets;  ///< In bytes. The last entry is the total size.
 
   Blocks(const void* memory, std::span<const int64_t> counts, size_t unit_bytes);
   [[nodiscard]] std::byte* at(size_t index) const { return data + offsets[index]; }
@@ -26,33 +26,35 @@ struct Operand {
   size_t count;
 };
 
-/// The collective algorithms on host memory, the same over every transport. Each element is
-/// reduced on one rank and copied, or on each in the same order, so all get the same bits.
+/// The collective algorithms on host memory, which are the same for every transport. Each element
+/// is either reduced on one rank and copied, or reduced on every rank in the same order, so all
+/// ranks get bit-identical results.
 ///
-/// All of `members` make the same call, and one thread at a time does. The inputs of a reduction
-/// are already prescaled, and an average is one of floats.
+/// All of `members` must make the same call. Not thread-safe. The inputs of a reduction must
+/// already be prescaled, and an average must be of floats.
 class Collectives {
  public:
-  /// A rank exchanges with up to `radix` - 1 other hosts in one step; more take several steps.
+  /// A rank exchanges data with up to `radix` - 1 other hosts in one step. More hosts take several
+  /// steps.
   Collectives(Fabric& fabric, const Roster& roster, int rank, size_t radix = 8)
       : fabric_(fabric), roster_(roster), rank_(rank), radix_(radix) {}
 
-  /// Several tensors share their messages' latency.
+  /// Several tensors are sent in the same steps, so the latency is paid once.
   void allreduce(const Members& members, std::span<const Operand> tensors,
                  const Reduction& reduction);
-  /// Merges the members in pairs, then the pairs in pairs, and so on. A run of members that has no
-  /// partner at one level goes on to the next unchanged.
+  /// Merges the members' vectors in a binary tree: in pairs, then pairs of pairs, and so on. A
+  /// group that has no partner at one level passes to the next level unchanged.
   void adasum(const Members& members, std::byte* data, size_t count, hvdrun_dtype dtype);
   void reducescatter(const Members& members, const Blocks& in, std::byte* out,
                      const Reduction& reduction);
-  /// `own` has this rank's block for each result, or is empty if those are already in place.
-  /// Several results share their messages' latency.
+  /// `own` holds this rank's block for each result, or is empty if those blocks are already in
+  /// place. Several results are sent in the same steps, so the latency is paid once.
   void allgather(const Members& members, std::span<const Blocks> results,
                  std::span<const std::byte* const> own = {});
   void broadcast(const Members& members, int root, std::byte* data, size_t bytes);
   void alltoall(const Members& members, const Blocks& in, const Blocks& out);
 
-  /// Whether all of them share memory with this rank.
+  /// Whether all of `members` share memory with this rank.
   [[nodiscard]] bool all_local(const Members& members) const;
 
  private:

@@ -5,10 +5,11 @@
 
 namespace hvdrun::runtime {
 
-/// Runs batches on tensors in host memory: scaling, fusion and results, around Collectives.
+/// Runs batches on tensors in host memory. It handles scaling, fusion and the result buffers, and
+/// leaves the communication to Collectives.
 class CpuExecutor : public Executor {
  public:
-  /// In `roster`, ranks on one host are those that share memory.
+  /// In `roster`, a "host" must be a group of ranks that share memory.
   CpuExecutor(Fabric& fabric, const Roster& roster, int rank)
       : fabric_(fabric), collectives_(fabric, roster, rank), rank_(rank) {}
 
@@ -17,11 +18,11 @@ class CpuExecutor : public Executor {
   void abort() { fabric_.abort(); }
   [[nodiscard]] std::string_view route(const Work& work) const override;
 
-  /// For another executor's own needs, from inside its run().
+  /// For use by another executor, from inside that executor's run().
   Collectives& collectives() { return collectives_; }
 
  private:
-  /// One tensor of a batch. A joined rank has neither input nor output.
+  /// One tensor of a batch. `in` and `out` are null on a rank that is in a join.
   struct Item {
     const Task* task;
     size_t index;
@@ -33,7 +34,7 @@ class CpuExecutor : public Executor {
   using Items = std::vector<Item>;
 
   [[nodiscard]] Items items_of(const Work& work) const;
-  /// Writes the input times its prescale, or the reduction's identity on a joined rank.
+  /// Writes the input times its prescale, or the reduction's identity on a rank that is in a join.
   static void load(const Item& item, std::byte* data);
   void allreduce_all(const Members& members, const Items& items);
   void allreduce(const Members& members, Items items);

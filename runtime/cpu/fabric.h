@@ -9,30 +9,31 @@
 
 namespace hvdrun::runtime {
 
-/// Reaches any rank: through shared memory on this host, and through the network elsewhere. One
-/// thread at a time calls it, except for abort() and states().
+/// Moves data to and from any rank: through shared memory on this host, and through the network
+/// otherwise. Not thread-safe, except for abort() and states().
 class Fabric {
  public:
   /// `local` is null for a rank that shares memory with no other.
   Fabric(std::unique_ptr<LocalTransport> local, std::unique_ptr<Network> network)
       : local_(std::move(local)), network_(std::move(network)) {}
 
-  /// Moves all pieces at once. They may be empty, but none is for this rank itself.
+  /// Performs all sends and receives concurrently, and waits for them. A piece may be empty, but
+  /// its peer must not be this rank.
   void exchange(std::span<const Send> sends, std::span<const Receive> receives,
                 const Reduce* reduce = nullptr, std::span<const Copy> copies = {});
 
-  /// For ranks that all share memory with this one.
+  /// The owners of all parts must share memory with this rank.
   void allreduce_locally(const Part& own, std::span<const Part> others, const Reduction& reduction);
 
   void abort();
 
-  /// One for each transport.
+  /// Returns one state for each transport.
   [[nodiscard]] std::vector<TransferState> states() const;
 
   [[nodiscard]] bool is_local(int rank) const { return local_ && local_->reaches(rank); }
   [[nodiscard]] Network& network() const { return *network_; }
 
-  /// Logs the bytes sent and received each way since the last call.
+  /// Logs the bytes moved through each transport since the last call.
   void log_traffic(int rank);
 
  private:

@@ -6,17 +6,18 @@
 
 namespace hvdrun::runtime {
 
-/// An exact average of integers, as a sum in a type that is too wide to overflow: widen() each
-/// input, reduce those with sum(), and narrow() the total. Each scaling truncates toward zero.
+/// Computes an exact average of integers as a sum in a type that is too wide to overflow. Call
+/// widen() on each input, reduce the widened values with the reduction from sum(), and call
+/// narrow() on the total. Each scaling truncates toward zero.
 class IntegerAverage {
  public:
   explicit IntegerAverage(const Reduction& average);
 
   [[nodiscard]] Reduction sum() const;
-  /// The bytes of one widened value. It may be more than one element of sum()'s type.
+  /// The size in bytes of one widened value, which may span several elements of sum()'s type.
   [[nodiscard]] size_t wide_size() const;
 
-  /// Applies the prescale. Neither call works in place.
+  /// Applies the prescale. Neither widen() nor narrow() works in place.
   void widen(void* out, const void* in, size_t count) const;
   /// Applies the postscale and divides. A result that does not fit the type wraps.
   void narrow(void* out, const void* in, size_t count) const;
@@ -24,7 +25,7 @@ class IntegerAverage {
  private:
   enum class Carrier : uint8_t { kInt32, kInt64, kTwoInt64 };
 
-  /// Calls `visit` with a value of the tensor's type and one of the carrier's.
+  /// Calls `visit` with a value of the tensor's type and a value of the widened type.
   template <typename Visit>
   void with_types(Visit visit) const;
 

@@ -12,23 +12,24 @@
 
 namespace hvdrun::runtime {
 
-/// Moves data between the ranks of one host, through a ring for each ordered pair. A reduction
-/// reads straight from the ring. One thread at a time calls it, except for abort() and
-/// state().
+/// Moves data between the ranks of one host, through a shared-memory ring for each ordered pair of
+/// ranks. A reduction reads its operands directly from the rings. Not thread-safe, except for
+/// abort() and state().
 class LocalTransport {
  public:
   static size_t memory_bytes(size_t ranks);
 
-  /// `memory` is the same zeroed file on all of `neighbours`, which include `rank`.
+  /// All of `neighbours`, which include `rank`, must pass the same zero-filled memfd.
   LocalTransport(const Fd& memory, Members neighbours, int rank);
 
   [[nodiscard]] bool reaches(int rank) const { return index_in(neighbours_, rank) >= 0; }
 
-  /// Moves all pieces at once. None is empty.
+  /// Performs all sends and receives concurrently, and waits for them. No piece may be empty.
   void exchange(std::span<const Send> sends, std::span<const Receive> receives,
                 const Reduce* reduce, std::span<const Copy> copies);
 
-  /// The owners of `others`, at least one, make the same call. Parts may be empty.
+  /// `others` must not be empty, and the owner of each of those parts must make the same call. A
+  /// part may have zero bytes.
   void allreduce(const Part& own, std::span<const Part> others, const Reduction& reduction);
 
   /// Makes a current or later call throw soon.
@@ -37,7 +38,7 @@ class LocalTransport {
   [[nodiscard]] TransferState state() const;
 
  private:
-  /// Published at a time, so that the reader works while the writer still does.
+  /// The writer publishes at most this many bytes at a time, so that reading overlaps with writing.
   static constexpr size_t kSliceBytes = size_t{32} << 10;
   /// Every piece is padded, which keeps elements whole and aligned in the ring.
   static size_t padded(size_t bytes) { return (bytes + 63) / 64 * 64; }
@@ -55,13 +56,14 @@ class LocalTransport {
     size_t offset = 0;
   };
 
-  /// Another rank's part of an allreduce, on its way there and back.
+  /// A part of an allreduce that another rank reduces. This rank writes its operand to `ring`, and
+  /// reads the result back from the same bytes.
   struct PendingPart {
     Part part;
     int neighbour;
     Ring ring;
-    Ring theirs;      ///< brings that rank's share of our own part
-    uint64_t origin;  ///< where the part starts in `ring`
+    Ring theirs;      ///< Carries that rank's operand for this rank's part.
+    uint64_t origin;  ///< The position in `ring` at which the part starts.
     size_t sent = 0;
     size_t collected = 0;
   };
@@ -74,7 +76,8 @@ class LocalTransport {
   bool copy_slice();
   bool advance(PendingPart& pending);
   size_t answer(const Part& own, size_t done, const Reduction& reduction);
-  /// `step` says whether it got anywhere. If not, this polls for a while and then sleeps.
+  /// Calls `step` until `finished` returns true. `step` returns whether it made progress; when it
+  /// did not, drive() spins briefly and then sleeps.
   void drive(const std::function<bool()>& finished, const std::function<bool()>& step);
   void sleep(const std::function<bool()>& step);
   [[nodiscard]] Members awaited() const;
@@ -90,11 +93,11 @@ class LocalTransport {
   std::vector<RingWriter> writers_;  // One for each neighbour.
   std::vector<Lane<Send>> outgoing_;
   std::vector<Lane<Receive>> incoming_;
-  std::span<const Copy> copies_;  // Those that are left.
-  size_t copied_ = 0;             // Bytes of the first of them.
+  std::span<const Copy> copies_;  // The copies that are not finished.
+  size_t copied_ = 0;             // The bytes of copies_.front() already copied.
   size_t pieces_left_ = 0;
   std::vector<PendingPart> pending_parts_;
-  size_t own_bytes_left_ = 0;  // of this rank's part of an allreduce
+  size_t own_bytes_left_ = 0;  // The bytes of this rank's allreduce part still to reduce.
 
   std::atomic<uint64_t> steps_ = 0;
   mutable std::mutex mutex_;

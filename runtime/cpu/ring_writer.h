@@ -6,12 +6,12 @@
 
 namespace hvdrun::runtime {
 
-/// Copies data into one ring of shared memory, in the quicker of two ways.
+/// Copies data into one shared-memory ring, with plain or streaming stores, whichever is faster.
 ///
-/// Plain stores are best if the reader's core shares a cache with this one. Otherwise, as between
-/// sockets or chiplets, each store must first take its line back from the reader's cache, and
+/// Plain stores are faster if the reader's core shares a cache with the writer's. Otherwise, as
+/// between sockets or chiplets, each store must first reclaim its cache line from the reader, and
 /// streaming stores, which go straight to memory, take half as long. Threads move between cores and
-/// a virtual machine hides its layout, so the writer times both ways now and then.
+/// a virtual machine hides its topology, so the writer periodically times both kinds.
 class RingWriter {
  public:
   explicit RingWriter(size_t ring_bytes) : ring_bytes_(ring_bytes) {}
@@ -30,7 +30,7 @@ class RingWriter {
   };
 
   size_t ring_bytes_;
-  size_t written_ = 0;  // Since the trials last began.
+  size_t written_ = 0;  // The bytes written since the last timing began.
   Trial plain_;
   Trial streaming_;
 };

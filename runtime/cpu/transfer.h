@@ -7,21 +7,22 @@
 
 namespace hvdrun::runtime {
 
-/// Turns the receives of an exchange, which then all name the same memory, into one reduction:
-/// data = own op first op second...
+/// Makes an exchange reduce its receives instead of storing them. All receives must then point to
+/// the same memory, which gets: own op first receive op second receive...
 struct Reduce {
   const std::byte* own;
   Accumulator* accumulator;
 };
 
-/// What a rank keeps of its own data in an exchange. It is copied while the rest is under way.
+/// The part of a rank's data that stays on that rank in an exchange. It is copied while the
+/// transfers are in progress.
 struct Copy {
   std::byte* to;
   const std::byte* from;
   size_t bytes;
 };
 
-/// The stretch of an allreduce's tensor that one rank reduces. `out` may be `in`.
+/// The range of an allreduce's tensor that the rank `owner` reduces. `out` may be `in`.
 struct Part {
   int owner;
   const std::byte* in;
