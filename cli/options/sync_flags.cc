@@ -31,8 +31,9 @@ void add_sync_flags(Command& command, launcher::JobSpec& job) {
               "Nothing is overwritten. Repeatable.");
   command.add(kNew, "--sync-limit", into(job.sync.limit, Type<uint64_t>{"SIZE", read_limit}),
               "Refuse to send a folder that is larger. Default: 256M.");
-  command.add(kNew, "--no-script-check", sets(job.checks_scripts, false),
-              "Start even if a script that the command names is missing or differs on some host.");
+  command.add(
+      kNew, "--no-script-check", sets(job.checks_scripts, false),
+      "Start even if the command's script, or a file that it imports, differs among the hosts.");
 }
 
 }  // namespace hvdrun::cli

@@ -86,12 +86,16 @@ bool may_use_other_hosts(const JobSpec& spec) {
          (spec.elastic && !spec.elastic->script.empty());
 }
 
-std::vector<std::string> scripts_of(const JobSpec& spec) {
+std::string python_path_of(const JobSpec& spec) {
   Environment variables = requested_variables(spec);
   variables.insert(spec.inherited_environment.begin(), spec.inherited_environment.end());
+  return variables["PYTHONPATH"];
+}
+
+std::vector<std::string> scripts_of(const JobSpec& spec) {
   const std::vector<std::string> words = program_words(spec);
   if (words.empty()) return {};
-  return named_scripts(words, variables["PYTHONPATH"], job_directory(spec));
+  return named_scripts(words, python_path_of(spec), job_directory(spec));
 }
 
 std::string synced_folder(const JobSpec& spec) {

@@ -23,6 +23,9 @@ void fit_to_sync(JobSpec& spec);
 /// False if the job is sure to run on this machine alone.
 bool may_use_other_hosts(const JobSpec& spec);
 
+/// The PYTHONPATH that the launcher gives to ranks.
+std::string python_path_of(const JobSpec& spec);
+
 /// See named_scripts().
 std::vector<std::string> scripts_of(const JobSpec& spec);
 

@@ -5,6 +5,7 @@ hvdrun_component(launcher/sync
     ignore_rules.cc
     job_code.cc
     outputs.cc
+    python_imports.cc
     returned_files.cc
     script_check.cc
     send_progress.cc

@@ -10,6 +10,7 @@
 #include "launcher/spec/agent_setup.h"
 #include "launcher/spec/command_needs.h"
 #include "launcher/spec/sync_options.h"
+#include "launcher/sync/python_imports.h"
 
 namespace hvdrun::launcher {
 namespace {
@@ -46,13 +47,14 @@ std::string most_common(const Hosts& hosts, size_t script) {
 
 ScriptCheck::ScriptCheck(const JobSpec& spec) : spec_(spec) {
   if (spec.checks_scripts && may_use_other_hosts(spec)) scripts_ = scripts_of(spec);
+  named_count_ = scripts_.size();
+  for (std::string& file : imported_files(scripts_, python_path_of(spec), own_directory())) {
+    scripts_.push_back(std::move(file));
+  }
   expected_ = read_own();
 }
 
-std::vector<std::string> ScriptCheck::read_own() const {
-  if (scripts_.empty() || !(expects_launchers_files(spec_) || spec_.sync.enabled)) {
-    return std::vector<std::string>(scripts_.size());
-  }
+std::string ScriptCheck::own_directory() const {
   std::string directory = job_directory(spec_);
   if (directory.starts_with('~')) {
     const auto home = spec_.inherited_environment.find("HOME");
@@ -60,7 +62,14 @@ std::vector<std::string> ScriptCheck::read_own() const {
         0, 1,
         home != spec_.inherited_environment.end() ? home->second : transport::local_account().home);
   }
-  return sync::fingerprints(scripts_, directory);
+  return directory;
+}
+
+std::vector<std::string> ScriptCheck::read_own() const {
+  if (scripts_.empty() || !(expects_launchers_files(spec_) || spec_.sync.enabled)) {
+    return std::vector<std::string>(scripts_.size());
+  }
+  return sync::fingerprints(scripts_, own_directory());
 }
 
 std::string ScriptCheck::refusal(const Hosts& hosts) const {
@@ -77,7 +86,11 @@ std::string ScriptCheck::refusal(const Hosts& hosts) const {
           "{} is missing on {}\n  Check its name, and the folder that the job starts in.",
           scripts_[script], names_of(hosts));
     }
-    if (standard.empty() || std::ranges::all_of(hosts, has_standard)) continue;
+    // A host may lack an imported file: it may not need it, and Python says so if it does.
+    const auto is_fine = [&](const Host& host) {
+      return has_standard(host) || (script >= named_count_ && fingerprint_on(host, script).empty());
+    };
+    if (standard.empty() || std::ranges::all_of(hosts, is_fine)) continue;
     if (own.empty()) own = read_own();
     if (!ranks_running_ && !own[script].empty() && std::ranges::none_of(hosts, has_standard)) {
       standard = own[script];
@@ -85,7 +98,7 @@ std::string ScriptCheck::refusal(const Hosts& hosts) const {
     std::vector<std::string> missing;
     std::vector<std::string> different;
     for (const Host& host : hosts) {
-      if (has_standard(host)) continue;
+      if (is_fine(host)) continue;
       (fingerprint_on(host, script).empty() ? missing : different).push_back(host.name);
     }
     if (missing.empty() && different.empty()) continue;
@@ -106,7 +119,7 @@ std::string ScriptCheck::refusal(const Hosts& hosts) const {
     }
     return sformat("{} {}\n  {}\n  If the hosts are meant to differ, give --no-script-check.",
                    scripts_[script], join(faults, ", and "),
-                   advice(scripts_[script], *std::ranges::find_if_not(hosts, has_standard)));
+                   advice(scripts_[script], *std::ranges::find_if_not(hosts, is_fine)));
   }
   return "";
 }

@@ -8,9 +8,9 @@
 
 namespace hvdrun::launcher {
 
-/// Checks that all hosts have the same version of the scripts that the job's command names. The
-/// launcher's own files are the reference. If the launcher lacks a script, the hosts are compared
-/// with each other.
+/// Checks that all hosts have the same version of the scripts that the job's command names, and of
+/// the project's files that they import. The launcher's own files are the reference. If the
+/// launcher lacks a script, the hosts are compared with each other.
 class ScriptCheck {
  public:
   struct Host {
@@ -38,11 +38,13 @@ class ScriptCheck {
   [[nodiscard]] std::string advice_for_program(const Host& host) const;
 
  private:
+  [[nodiscard]] std::string own_directory() const;
   [[nodiscard]] std::vector<std::string> read_own() const;
   [[nodiscard]] std::string advice(const std::string& script, const Host& host) const;
 
   const JobSpec& spec_;
-  std::vector<std::string> scripts_;
+  std::vector<std::string> scripts_;  ///< Those that the command names, and then their imports.
+  size_t named_count_ = 0;
   std::vector<std::string> expected_;  ///< Each script's fingerprint; empty if not yet known.
   bool ranks_running_ = false;
 };

@@ -63,6 +63,50 @@ def test_scripts_are_found_however_the_command_names_them(project):
         assert job.headline() == f"{script} differs from the launcher's on node1", words
 
 
+IMPORTERS = {
+    "train.py": """
+import os, plain as p, package.deep.leaf  # import commented
+from package import (
+    first as one,  # a comment with ) in it
+
+    second,
+)
+from namespace.member import value
+from on_path import *
+try: import guarded; import \\
+    continued
+except ImportError: pass
+def later():
+    from package.relative import value
+""",
+    "package/relative.py": "from . import sibling\nfrom .deep.other import value\n",
+    "package/deep/leaf.py": "from ..uncle import value\nimport train\n",
+    "tools/run.py": "import beside\nimport plain\n",
+}
+IMPORTED = ["plain.py", "guarded.py", "continued.py", "namespace/member.py", "src/on_path.py"]
+IMPORTED += [f"package/{name}.py" for name in ("__init__", "first", "second", "sibling", "uncle")]
+IMPORTED += ["package/deep/__init__.py", "package/deep/other.py"]
+NOT_IMPORTED = ["commented.py", "one.py", "p.py", "package/one.py", "package/unused.py"]
+
+
+def test_the_files_that_a_script_imports_are_compared_too(project):
+    files = dict.fromkeys([*IMPORTED, *NOT_IMPORTED, "tools/beside.py"], "value = 1\n") | IMPORTERS
+    everywhere(project, files, ("launcher", "node1"))
+    project.write(dict.fromkeys(NOT_IMPORTED, "value = 0\n"), "node1")
+    train = ["PYTHONPATH=src", "python", "train.py"]
+    project.run("-H", "node1", *train)
+
+    others = [("tools/beside.py", ["python", "tools/run.py"]), ("plain.py", ["-m", "tools.run"])]
+    for name, words in [*((name, train) for name in [*IMPORTED, "package/relative.py"]), *others]:
+        project.write({name: "value = 0\n"}, "node1")
+        job = project.run("-H", "node1", *words, status=2)
+        assert job.headline() == f"{name} differs from the launcher's on node1"
+        project.write({name: files[name]}, "node1")
+
+    project.at("node1", "/run/project/guarded.py").unlink()
+    project.run("-H", "node1", *train)
+
+
 def test_a_missing_folder_or_program_points_to_sync_too(project):
     project.write({"x": "#!/bin/sh\n"}, mode=0o755)
     assert "--sync" in project.run("-H", "node1", "./x", status=2).stderr

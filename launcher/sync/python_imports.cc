@@ -1,0 +1,139 @@
+#include "launcher/sync/python_imports.h"
+
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "base/fd.h"
+#include "base/text.h"
+
+namespace hvdrun::launcher {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::vector<std::string>;
+
+// Every host reads each file that is found, before any rank starts.
+constexpr size_t kMostFiles = 2000;
+constexpr size_t kLargestSource = size_t{4} << 20;
+
+/// Splits Python source at line ends, semicolons and colons, and drops comments. A `from` statement
+/// keeps the lines inside its parentheses. Strings are not recognised, so text in a docstring may
+/// pass for a statement, which at worst adds a file to compare.
+Names statements_of(std::string_view source) {
+  Names statements;
+  bool is_continued = false;
+  for (std::string_view line : split(source, "\r\n")) {
+    line = trim(line.substr(0, line.find('#')));
+    for (const std::string_view part : split(line, ";:")) {
+      if (!std::exchange(is_continued, false)) statements.emplace_back();
+      statements.back().append(" ").append(part);
+    }
+    if (line.empty() || statements.empty()) continue;
+    const std::string_view last = trim(statements.back());
+    is_continued = last.ends_with('\\') || (last.starts_with("from ") && contains(last, "import") &&
+                                            contains(last, "(") && !contains(last, ")"));
+  }
+  return statements;
+}
+
+/// The dotted names that a statement may import as modules. A relative name starts with its dots.
+Names modules_in(std::string_view statement) {
+  const Names words = split_copy(statement, " \t,()\\");
+  const bool is_from = words.size() > 3 && words[0] == "from" && words[2] == "import";
+  if (!is_from && (words.empty() || words[0] != "import")) return {};
+  const std::string package = !is_from ? "" : words[1].ends_with('.') ? words[1] : words[1] + ".";
+  Names modules;
+  for (size_t i = is_from ? 3 : 1; i < words.size(); ++i) {
+    if (words[i] != "as" && words[i - 1] != "as") modules.push_back(package + words[i]);
+  }
+  return modules;
+}
+
+class ImportSearch {
+ public:
+  ImportSearch(const Names& scripts, const std::string& directory) : directory_(directory) {
+    for (const std::string& script : scripts) seen_.insert(fs::path(script).lexically_normal());
+  }
+
+  /// `roots` are the folders in which Python looks for a module, in order.
+  void follow(const fs::path& script, const std::vector<fs::path>& roots) {
+    size_t next = found.size();
+    read(script, roots);
+    while (next < found.size()) read(fs::path(found[next++]), roots);
+  }
+
+  Names found;
+
+ private:
+  void read(const fs::path& file, const std::vector<fs::path>& roots) {
+    if (!is_file(file)) return;
+    const std::string source = read_file(directory_ / file, kLargestSource).value_or("");
+    if (file.extension() != ".py" && !contains(source.substr(0, source.find('\n')), "python"))
+      return;
+    for (const std::string& statement : statements_of(source)) {
+      for (const std::string& module : modules_in(statement)) resolve(module, file, roots);
+    }
+  }
+
+  void resolve(const std::string& module, const fs::path& importer,
+               const std::vector<fs::path>& roots) {
+    if (contains(module, "/")) return;
+    if (module.starts_with('.')) {
+      fs::path package = importer.parent_path();
+      for (size_t i = 1; i < module.size() && module[i] == '.'; ++i) package /= "..";
+      add(package / "__init__.py");
+      add_module(package, module);
+      return;
+    }
+    for (const fs::path& root : roots) {
+      if (add_module(root, module)) return;
+    }
+  }
+
+  /// Adds the module's file and those of the packages above it. Returns whether there are any.
+  bool add_module(fs::path path, const std::string& module) {
+    bool exists = false;
+    for (const std::string_view name : split(module, ".")) {
+      path /= name;
+      if (add(path / "__init__.py")) {
+        exists = true;
+      } else if (add(path.string() + ".py")) {
+        return true;
+      }
+    }
+    return exists;
+  }
+
+  /// Returns whether the file exists.
+  bool add(fs::path file) {
+    file = file.lexically_normal();
+    if (contains(file.string(), "-packages/") || !is_file(file)) return false;
+    if (seen_.insert(file).second && found.size() < kMostFiles) found.push_back(file);
+    return true;
+  }
+
+  [[nodiscard]] bool is_file(const fs::path& file) const {
+    std::error_code ignored;
+    return fs::is_regular_file(directory_ / file, ignored);
+  }
+
+  fs::path directory_;
+  std::set<fs::path> seen_;
+};
+
+}  // namespace
+
+Names imported_files(const Names& scripts, const std::string& python_path,
+                     const std::string& directory) {
+  ImportSearch search(scripts, directory);
+  for (const std::string& script : scripts) {
+    std::vector<fs::path> roots{fs::path(script).parent_path()};
+    for (const std::string_view folder : split(python_path, ":")) roots.emplace_back(folder);
+    roots.emplace_back(".");
+    search.follow(script, roots);
+  }
+  return search.found;
+}
+
+}  // namespace hvdrun::launcher
