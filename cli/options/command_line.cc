@@ -20,7 +20,7 @@ CommandLine::CommandLine(std::span<const std::string> words, launcher::Environme
   options_.job.command = line.program;
   root_->parse(line.words);
   if (words.empty() || options_.help || options_.version) return;
-  options_.job.torchrun.is_its_command = std::ranges::any_of(
+  options_.job.torchrun.is_torchrun_command = std::ranges::any_of(
       flags_, [](const Flag* flag) { return flag->origin == Origin::kTorchrun && flag->given(); });
   read_variables();
   if (options_.config_file) {

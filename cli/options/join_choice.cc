@@ -121,7 +121,7 @@ Endpoint endpoint_of(const JoinFlags& flags, const Options& options) {
     return {flags.endpoint->host, flags.endpoint->port.value_or(usual_port)};
   }
   // These are torchrun's defaults, with which copies on one machine meet.
-  if (flags.node_rank && options.job.torchrun.is_its_command) {
+  if (flags.node_rank && options.job.torchrun.is_torchrun_command) {
     return {"127.0.0.1", flags.master_port.value_or(kDefaultMasterPort)};
   }
   throw InputError(sformat(
@@ -163,7 +163,7 @@ JoinChoice choose_join(const Options& options) {
   }
   if (!flags.nodes) {
     const bool expects_others =
-        options.job.torchrun.is_its_command
+        options.job.torchrun.is_torchrun_command
             ? flags.node_rank > 0
             : options.join.meeting_from_flags && (flags.node_rank || flags.endpoint);
     if (expects_others) {

@@ -49,12 +49,12 @@ bool is_python_script(const std::string& word, const JobSpec& job) {
   const fs::path file = fs::path(launcher::job_directory(job)) / word;
   const std::string on_path = is_path ? "" : find_program(word, rank_variable(job, "PATH"));
   if (word.ends_with(".py")) {
-    if (job.torchrun.is_its_command) return on_path.empty() || is_file(file);
+    if (job.torchrun.is_torchrun_command) return on_path.empty() || is_file(file);
     if (!is_path) return on_path.empty();
     // A script that can start by itself does. One that only the hosts have is taken to be such.
     return is_file(file) && !(is_executable(file) && first_line(file).starts_with("#!"));
   }
-  if (!job.torchrun.is_its_command || !on_path.empty()) return false;
+  if (!job.torchrun.is_torchrun_command || !on_path.empty()) return false;
   if (!is_file(file)) return is_file(file / "__main__.py");
   const std::string line = first_line(file);
   if (line.starts_with("#!")) return contains(line, "python");
@@ -106,7 +106,7 @@ void choose_interpreter(const ProgramFlags& flags, JobSpec& job) {
   const bool needs_python =
       flags.run_path || flags.module || (!flags.no_python && is_python_script(words[0], job));
   job.torchrun.names_program = needs_python || flags.no_python;
-  job.torchrun.is_its_command |= job.torchrun.names_program;
+  job.torchrun.is_torchrun_command |= job.torchrun.names_program;
   if (!needs_python) return;
 
   std::vector<std::string> prefix{interpreter(job), "-u"};

@@ -37,7 +37,7 @@ void fill_join_flags(JoinFlags& flags, const Environment& environment) {
 /// A pod's count yields to whatever the command itself says about ranks and hosts.
 void fill_ranks_per_host(Options& options, const Environment& environment) {
   HostOptions& hosts = options.hosts;
-  const bool is_torchruns = options.job.torchrun.is_its_command;
+  const bool is_torchruns = options.job.torchrun.is_torchrun_command;
   if (hosts.ranks_per_host || hosts.slots || (options.job.num_proc && !options.join.nodes)) return;
   if (!is_torchruns && (lists_hosts(options) || !options.join.nodes)) return;
   fill(hosts.ranks_per_host, environment, "PET_NPROC_PER_NODE", ranks_per_host());
@@ -99,7 +99,7 @@ void fill_rank_variables(const JoinFlags& flags, launcher::TorchrunOptions& torc
   if (flags.local_address) torchrun.master_address = flags.local_address->host;
   const bool is_static =
       flags.backend.value_or(RendezvousBackend::kStatic) == RendezvousBackend::kStatic;
-  if (!torchrun.is_its_command || !is_static) return;
+  if (!torchrun.is_torchrun_command || !is_static) return;
   if (flags.endpoint) torchrun.master_address = flags.endpoint->host;
   torchrun.master_port = flags.endpoint ? flags.endpoint->port : flags.master_port;
 }
@@ -132,7 +132,7 @@ Options with_torchrun_defaults(Options options) {
       given && given->device && job.device == device_probe::DeviceKind::kAuto) {
     job.device = *given->device;
   }
-  if (job.torchrun.is_its_command) {
+  if (job.torchrun.is_torchrun_command) {
     fill(options.shutdown_timeout, environment, "TORCH_ELASTIC_SHUTDOWN_TIMEOUT", seconds(0));
   }
   if (!job.grace_time) job.grace_time = options.shutdown_timeout;

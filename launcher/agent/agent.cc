@@ -203,7 +203,7 @@ void Agent::on_signal(int signal) {
 }
 
 void Agent::hear_from_keeper(int fd) {
-  KeeperNews news;
+  SignalReport news;
   const ssize_t count = ::read(fd, &news, sizeof news);
   if (count < 0) return;
   if (count == 0) {

@@ -119,14 +119,14 @@ std::string AddressChoice::Candidate::error_of(int caller) const {
   return answer == answers.end() ? "No answer" : answer->second;
 }
 
-std::optional<std::vector<Interface>> AddressChoice::choice(Patience patience) const {
+std::optional<std::vector<Interface>> AddressChoice::choice(WaitLimit wait_limit) const {
   const bool first_choice = candidates_.front().front().interface.ipv6;
   for (const bool ipv6 : {first_choice, !first_choice}) {
     std::vector<const Candidate*> best;
     for (const std::vector<Candidate>& candidates : candidates_) {
       const auto found = std::ranges::find_if(candidates, [&](const Candidate& each) {
         return each.interface.ipv6 == ipv6 &&
-               (patience == Patience::kWait ? each.failures == 0 : each.confirmed());
+               (wait_limit == WaitLimit::kWait ? each.failures == 0 : each.confirmed());
       });
       if (found == candidates.end()) break;
       best.push_back(&*found);

@@ -42,10 +42,10 @@ class AddressChoice {
   void record(int caller, int host, int candidate, const std::string& error);
 
   /// Whether to keep waiting for a better address that has not answered yet.
-  enum class Patience { kWait, kSettle };
+  enum class WaitLimit { kWait, kSettle };
   /// An address for each host, all IPv4 or all IPv6, as Gloo requires. Empty if the results so far
   /// allow no such choice.
-  [[nodiscard]] std::optional<std::vector<Interface>> choice(Patience patience) const;
+  [[nodiscard]] std::optional<std::vector<Interface>> choice(WaitLimit wait_limit) const;
   /// The best address at which all callers reached the host, whatever the other hosts' families.
   [[nodiscard]] std::optional<Interface> reached(int host) const;
   [[nodiscard]] bool all_answered() const { return open_candidates_ == 0; }

@@ -9,7 +9,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // How long a better address may keep the job waiting, when a lesser one has answered.
-constexpr Duration kPatience = 500ms;
+constexpr Duration kWaitLimit = 500ms;
 
 }  // namespace
 
@@ -22,7 +22,7 @@ AddressTrial::AddressTrial(EventLoop& loop, std::vector<Party> parties, AddressC
       send_(std::move(send)),
       ended_(std::move(ended)),
       not_listening_(std::ranges::count(parties_, 0, &Party::port)),
-      patience_timer_(loop),
+      wait_timer_(loop),
       decision_timer_(loop),
       limit_timer_(loop) {
   for (int host = 0; host < std::ssize(parties_); ++host) position_of_[parties_[host].agent] = host;
@@ -52,8 +52,8 @@ void AddressTrial::call_all() {
       for (const int caller : choice_.callers(host)) send_(parties_[caller].agent, call);
     }
   }
-  patience_timer_.after(kPatience, [this] {
-    patience_ = AddressChoice::Patience::kSettle;
+  wait_timer_.after(kWaitLimit, [this] {
+    wait_limit_ = AddressChoice::WaitLimit::kSettle;
     decide();
   });
 }
@@ -69,7 +69,7 @@ void AddressTrial::answered(int agent, const protocol::Dialed& answer) {
 
 void AddressTrial::decide() {
   decision_due_ = false;
-  if (choice_.all_answered() || choice_.choice(patience_)) limit_timer_.after({}, ended_);
+  if (choice_.all_answered() || choice_.choice(wait_limit_)) limit_timer_.after({}, ended_);
 }
 
 void AddressTrial::lose(int agent) {

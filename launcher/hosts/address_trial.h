@@ -55,9 +55,9 @@ class AddressTrial {
   EventLoop::Callback ended_;
   size_t not_listening_ = 0;
   std::optional<int> lost_;
-  AddressChoice::Patience patience_ = AddressChoice::Patience::kWait;
+  AddressChoice::WaitLimit wait_limit_ = AddressChoice::WaitLimit::kWait;
   bool decision_due_ = false;
-  Timer patience_timer_;
+  Timer wait_timer_;
   Timer decision_timer_;
   Timer limit_timer_;
 };

@@ -135,7 +135,7 @@ void Admission::tried(const std::vector<int>& agents, const AddressTrial& trial)
   Host* const newcomer = find(agents.front());
   if (!newcomer || !newcomer->probed) return;
   const auto lost = trial.lost_agent();
-  const auto chosen = trial.choice().choice(AddressChoice::Patience::kSettle);
+  const auto chosen = trial.choice().choice(AddressChoice::WaitLimit::kSettle);
   if (lost == agents.front()) {
     return callbacks_.refused(newcomer->job.name, "its agent stopped answering", 0);
   }

@@ -13,7 +13,7 @@ using protocol::Channel;
 // Beyond the probe's own deadline, at which a hung driver is merely a warning.
 constexpr auto kProbeMargin = std::chrono::seconds(10);
 // The stream ends when the agent has exited, which is worth a short wait.
-constexpr auto kExitPatience = std::chrono::seconds(1);
+constexpr auto kExitWaitLimit = std::chrono::seconds(1);
 constexpr auto kTimeToKill = std::chrono::milliseconds(250);
 
 constexpr char kProbeStands[] = "its probe did not finish";
@@ -93,7 +93,7 @@ void AgentConnection::receive(std::string_view frame) {
   }
   if (std::holds_alternative<protocol::Finished>(message)) {
     finished_ = true;
-    timer_.after(kExitPatience, [this] { end(failure_); });
+    timer_.after(kExitWaitLimit, [this] { end(failure_); });
   }
   callbacks_.message(message);
 }

@@ -30,7 +30,7 @@ std::string blocked_report(const JobSpec& spec, const std::vector<std::string>& 
 
 /// Whether every host has an address that the others reached.
 bool set_addresses(const AddressChoice& choice, std::vector<JobHost>& hosts) {
-  const auto chosen = choice.choice(AddressChoice::Patience::kSettle);
+  const auto chosen = choice.choice(AddressChoice::WaitLimit::kSettle);
   for (int host = 0; host < std::ssize(hosts); ++host) {
     hosts[host].interface =
         chosen ? (*chosen)[host] : choice.reached(host).value_or(device_probe::Interface{});
@@ -165,7 +165,7 @@ std::vector<std::string> blocked_outside_range(HostPool& pool, const std::vector
   pool.set_trial_ports(std::nullopt);
   pool.try_addresses(agents, AddressChoice(chosen, pool.filter()), kLimit,
                      [&](const AddressTrial& trial) {
-                       if (!trial.choice().choice(AddressChoice::Patience::kSettle))
+                       if (!trial.choice().choice(AddressChoice::WaitLimit::kSettle))
                          blocked = trial.describe_blocked();
                        pool.loop().stop();
                      });

@@ -67,7 +67,7 @@ std::string describe_exit(const protocol::Exit& exit) {
   return name_says_it ? how : sformat("{} ({})", how, ::strsignal(exit.signal));
 }
 
-std::string last_words(const protocol::Exit& exit) {
+std::string error_excerpt(const protocol::Exit& exit) {
   Lines printed = visible_lines(exit.stderr_tail);
   const Lines recorded = visible_lines(recorded_text(exit.recorded_error));
   if (!recorded.empty()) printed = lines_after(std::move(printed), recorded);

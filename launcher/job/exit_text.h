@@ -12,7 +12,7 @@ namespace hvdrun::launcher {
 std::string describe_exit(const protocol::Exit& exit);
 
 /// The process's recorded error and the end of its stderr, as lines to append to a report.
-std::string last_words(const protocol::Exit& exit);
+std::string error_excerpt(const protocol::Exit& exit);
 
 /// "rank 3" or "ranks 0, 1, 3".
 std::string rank_list(const std::set<int>& ranks);

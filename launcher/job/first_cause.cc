@@ -232,8 +232,8 @@ Outcome FirstCause::describe_cause() const {
   const Process& origin = *trace.origin;
   if (origin.loss) return *origin.loss;
   if (speaks_for_itself(trace)) {
-    return {origin.exit.status(), describe_own_failure(origin) + last_words(origin.exit), true, "",
-            origin.exit.recorded_error};
+    return {origin.exit.status(), describe_own_failure(origin) + error_excerpt(origin.exit), true,
+            "", origin.exit.recorded_error};
   }
   const Process& first = processes_.at(failures_.front());
   if (first.loss) return *first.loss;
@@ -243,7 +243,7 @@ Outcome FirstCause::describe_cause() const {
   const std::string gist = last_line(text.substr(0, text.find('\n')));
   if (!contains(first.exit.stderr_tail, gist)) report += "\n  The ranks were told: " + gist;
   return {first.exit.status(),
-          sformat("{}\n  As a result, {}.{}", report, describe(first), last_words(first.exit)),
+          sformat("{}\n  As a result, {}.{}", report, describe(first), error_excerpt(first.exit)),
           true};
 }
 

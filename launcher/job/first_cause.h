@@ -41,7 +41,7 @@ class FirstCause {
   /// Marks the process as ended without counting a failure.
   void excuse(protocol::ProcessId id);
   /// Treats every later exit as a result of the first cause, not as an independent failure.
-  void close_order() { order_closed_ = true; }
+  void treat_later_exits_as_secondary() { order_closed_ = true; }
 
   [[nodiscard]] bool is_running(protocol::ProcessId id) const;
   [[nodiscard]] bool ranks_running() const { return running_ranks_ > 0; }
@@ -62,7 +62,7 @@ class FirstCause {
     protocol::Exit exit;
     StartMethod::Reading reading;
     std::optional<Outcome> loss;
-    bool late = false;            ///< It ended after close_order().
+    bool late = false;            ///< It ended after treat_later_exits_as_secondary().
     bool timed_out = false;       ///< It gave up waiting for a rank that it does not name.
     bool got_wrong_size = false;  ///< It and a peer called collectives of different sizes.
   };

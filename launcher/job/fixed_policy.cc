@@ -119,7 +119,7 @@ bool FixedPolicy::awaits_same_error() {
   const Outcome outcome = cause_.outcome();
   // A signal or a lost host is no error of the program's.
   if (outcome.host != doubted_host_ || outcome.status >= 128) return false;
-  cause_.close_order();
+  cause_.treat_later_exits_as_secondary();
   return true;
 }
 

@@ -74,7 +74,7 @@ Environment torchrun_job_variables(const JobSpec& spec, const Layout& layout,
   } else if (const auto& ports = layout.hosts.front().report.free_ports; !ports.empty()) {
     variables["MASTER_PORT"] = to_string(ports.front());
   }
-  if (asked.is_its_command) {
+  if (asked.is_torchrun_command) {
     variables["TORCHELASTIC_USE_AGENT_STORE"] = "False";  // Rank 0 serves the store.
     variables["TORCHELASTIC_SIGNALS_TO_HANDLE"] = "SIGTERM,SIGINT,SIGHUP,SIGQUIT";
   }
@@ -153,7 +153,7 @@ Environment default_variables(const JobSpec& spec, const JobHost& host, const Pl
   if (host.report.nccl_interface_file.empty() || !spec.network.interfaces.empty()) {
     variables["NCCL_SOCKET_IFNAME"] = nccl_interface(host);
   }
-  if (spec.torchrun.is_its_command) variables["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "1";
+  if (spec.torchrun.is_torchrun_command) variables["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "1";
   // Left alone, each JAX process would take every GPU of its host.
   if (!spec.torchrun.virtual_local_rank && host.ranks > 1 && host.ranks <= std::ssize(host.gpus)) {
     variables["JAX_LOCAL_DEVICE_IDS"] = to_string(place.local_rank);

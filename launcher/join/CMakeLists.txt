@@ -1,7 +1,7 @@
 hvdrun_component(launcher/join
   SOURCES
     follower.cc
-    front.cc
+    follower_acceptor.cc
     leader.cc
     leader_call.cc
     messages.cc

@@ -84,8 +84,9 @@ Leader::Leader(EventLoop& loop, const JobSpec& spec, net::Listener listener)
       progress_(loop) {
   // Each follower has two connections, with a socket and a local pair for each.
   reserve_descriptors(size_t{6} * spec.join->max_copies);
-  front_.emplace(loop, std::move(listener), tls_key(spec, secret_),
-                 Front::Callbacks{[this](const Greeting& greeting, Connection connection) {
+  acceptor_.emplace(
+      loop, std::move(listener), tls_key(spec, secret_),
+      FollowerAcceptor::Callbacks{[this](const Greeting& greeting, Connection connection) {
                                     greeted(greeting, std::move(connection));
                                   },
                                   [this] { wrong_key(); }});
@@ -234,7 +235,7 @@ std::unique_ptr<transport::Request> Leader::start(const transport::Destination& 
 void Leader::dismiss_all(const Outcome& outcome) {
   stage_ = Stage::kDismissing;
   // A follower may go straight on to its next command, which must not find this job's port.
-  front_.reset();
+  acceptor_.reset();
   last_call_.cancel();
   progress_.cancel();
   for (Member& member : members_) {

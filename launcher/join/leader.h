@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "launcher/job/outcome.h"
-#include "launcher/join/front.h"
+#include "launcher/join/follower_acceptor.h"
 #include "launcher/join/roster.h"
 #include "launcher/protocol/channel.h"
 #include "launcher/transport/carrier/route.h"
@@ -69,7 +69,7 @@ class Leader : public transport::Route {
   Timer deadline_;
   Timer last_call_;
   Timer progress_;
-  std::optional<Front> front_;
+  std::optional<FollowerAcceptor> acceptor_;
 };
 
 }  // namespace hvdrun::launcher

@@ -23,12 +23,13 @@ void LeaderCall::dial(std::vector<net::Endpoint> endpoints) {
   if (endpoints.empty()) return fail(transport::make_failure(Cause::kUnknownName));
   dial_.emplace(loop_, std::move(endpoints), port_, [this](Fd socket, const auto& failure) {
     if (failure) return fail(*failure);
-    tunnel_ = std::make_unique<transport::TlsTunnel>(loop_, std::move(socket), credentials_,
-                                                     [this](const auto& error) { shaken(error); });
+    tunnel_ = std::make_unique<transport::TlsTunnel>(
+        loop_, std::move(socket), credentials_,
+        [this](const auto& error) { handshake_done(error); });
   });
 }
 
-void LeaderCall::shaken(const std::string& error) {
+void LeaderCall::handshake_done(const std::string& error) {
   if (!error.empty()) {
     return fail({tunnel_->keys_differ() ? Cause::kKeyRejected : Cause::kDropped,
                  "the TLS handshake failed: " + error});

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "launcher/join/front.h"
+#include "launcher/join/follower_acceptor.h"
 #include "launcher/protocol/tcp.h"
 
 namespace hvdrun::launcher {
@@ -24,7 +24,7 @@ class LeaderCall {
 
  private:
   void dial(std::vector<net::Endpoint> endpoints);
-  void shaken(const std::string& error);
+  void handshake_done(const std::string& error);
   void fail(const transport::Failure& failure);
 
   EventLoop& loop_;

@@ -74,12 +74,13 @@ struct TlsTunnel::Tls {
   mbedtls_pk_context key{};
 };
 
-TlsTunnel::TlsTunnel(EventLoop& loop, Fd socket, const Credentials& credentials, Shaken shaken)
+TlsTunnel::TlsTunnel(EventLoop& loop, Fd socket, const Credentials& credentials,
+                     HandshakeDone handshake_done)
     : loop_(loop),
       socket_(std::move(socket)),
       tls_(std::make_unique<Tls>()),
       socket_watcher_(loop, socket_.get()),
-      shaken_(std::move(shaken)) {
+      handshake_done_(std::move(handshake_done)) {
   const int on = 1;
   ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   set_nonblocking(socket_.get());
@@ -120,7 +121,7 @@ void TlsTunnel::shake_hands() {
   if (is_pending(result)) return;
   keys_differ_ =
       result == MBEDTLS_ERR_SSL_INVALID_MAC || result == MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE;
-  std::exchange(shaken_, nullptr)(result == 0 ? "" : tls_error_text(result));
+  std::exchange(handshake_done_, nullptr)(result == 0 ? "" : tls_error_text(result));
 }
 
 std::string TlsTunnel::peer_fingerprint() const {

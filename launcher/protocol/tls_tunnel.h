@@ -22,9 +22,10 @@ class TlsTunnel {
     std::string shared_key;
   };
   /// Called when the handshake ends. `error` is empty if it succeeded.
-  using Shaken = std::function<void(const std::string& error)>;
+  using HandshakeDone = std::function<void(const std::string& error)>;
 
-  TlsTunnel(EventLoop& loop, Fd socket, const Credentials& credentials, Shaken shaken);
+  TlsTunnel(EventLoop& loop, Fd socket, const Credentials& credentials,
+            HandshakeDone handshake_done);
   /// Sends as much pending data as it can without blocking.
   ~TlsTunnel();
 
@@ -50,7 +51,7 @@ class TlsTunnel {
   std::unique_ptr<Tls> tls_;
   FdWatcher socket_watcher_;
   std::unique_ptr<FdWatcher> plain_watcher_;
-  Shaken shaken_;
+  HandshakeDone handshake_done_;
   std::function<void()> ended_;
   std::string outgoing_;
   std::string incoming_;

@@ -56,12 +56,15 @@ bool LauncherProcess::is_alive() const {
 }
 
 void LauncherProcess::send(int signal) const {
+  // Old headers lack these numbers, which are the same on all architectures.
+  constexpr long kPidfdSendSignal = 424;
+  constexpr long kPidfdOpen = 434;
   // A pidfd that was opened before the check cannot lead to a later process. Kernels before 5.3
   // have none.
-  const Fd handle(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  const Fd handle(static_cast<int>(::syscall(kPidfdOpen, pid, 0)));
   if (!is_alive()) return;
-  const long result = handle ? ::syscall(SYS_pidfd_send_signal, handle.get(), signal, nullptr, 0)
-                             : ::kill(pid, signal);
+  const long result =
+      handle ? ::syscall(kPidfdSendSignal, handle.get(), signal, nullptr, 0) : ::kill(pid, signal);
   if (result != 0 && errno != ESRCH) throw_errno(sformat("cannot signal process {}", pid));
 }
 

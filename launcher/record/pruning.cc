@@ -11,7 +11,7 @@ namespace hvdrun::record {
 namespace {
 
 // A launcher that is silent, or has written no record yet, may only be suspended.
-constexpr double kPatienceSeconds = 24 * 3600;
+constexpr double kWaitLimitSeconds = 24 * 3600;
 
 struct Candidate {
   JobFolder folder;
@@ -39,7 +39,7 @@ std::optional<double> time_of_end(const JobFolder& folder) try {
   if (job && job->state == JobState::kRunning) return std::nullopt;
   if (job && job->state != JobState::kSilent) return job->last_seen;
   const double seen = job ? job->last_seen : static_cast<double>(status_of(folder.path()).st_mtime);
-  return wall_time() - seen > kPatienceSeconds ? std::optional(seen) : std::nullopt;
+  return wall_time() - seen > kWaitLimitSeconds ? std::optional(seen) : std::nullopt;
 } catch (const NewerFormat&) {
   return std::nullopt;
 }

@@ -23,8 +23,8 @@ using namespace std::chrono_literals;
 constexpr size_t kQueueBytes = 32 << 20;
 constexpr size_t kLongestFailure = 32 << 10;
 // How long to wait for a disk that makes no progress, while a user waits too and while none does.
-constexpr Duration kAttendedPatience = 5s;
-constexpr Duration kDetachedPatience = 60s;
+constexpr Duration kAttendedWaitLimit = 5s;
+constexpr Duration kDetachedWaitLimit = 60s;
 
 uint64_t read_limit(const std::map<std::string, std::string>& environment, const char* name,
                     uint64_t unset) {
@@ -189,7 +189,7 @@ Recorder::~Recorder() {
 
 Recorder::Placement Recorder::await_placement() {
   std::unique_lock lock(worker_->mutex);
-  worker_->progressed.wait_for(lock, 2 * kAttendedPatience,
+  worker_->progressed.wait_for(lock, 2 * kAttendedWaitLimit,
                                [this] { return worker_->placement.has_value(); });
   return worker_->placement.value_or(Placement{false, "the disk does not answer"});
 }
@@ -240,9 +240,9 @@ void Recorder::finish(int status, bool stopped, const std::string& failure) {
   worker.record.failure = failure.substr(0, kLongestFailure);
   worker.has_work.notify_one();
   const bool is_unattended = worker.record.detached && worker.record.started;
-  const Duration patience = is_unattended ? kDetachedPatience : kAttendedPatience;
+  const Duration wait_limit = is_unattended ? kDetachedWaitLimit : kAttendedWaitLimit;
   while (!worker.done) {
-    if (worker.progressed.wait_for(lock, patience) == std::cv_status::timeout) return;
+    if (worker.progressed.wait_for(lock, wait_limit) == std::cv_status::timeout) return;
   }
 }
 

@@ -16,9 +16,9 @@ using HostPairs = std::set<std::pair<std::string, std::string>>;
 
 constexpr int kConnectedSpares = 4;
 // How long a job that could start without a host waits for that host to answer.
-constexpr Duration kPatience = 3s;
+constexpr Duration kWaitLimit = 3s;
 // The same before it falls back on a suspect, which is likely to cost it another restart.
-constexpr Duration kPatienceForReplacement = 10s;
+constexpr Duration kWaitLimitForReplacement = 10s;
 // A change of the list must last this long to change the job. The time doubles for a host that
 // keeps coming and going.
 constexpr Duration kSteadyAfter = 3s;
@@ -366,7 +366,7 @@ void HostSelection::choose() {
   if (awaits_member) return;
 
   Lineup best = hoped_for;
-  if (wants_more && awaits_newcomer(kPatience)) return;
+  if (wants_more && awaits_newcomer(kWaitLimit)) return;
   if (demand().is_met_by(best)) {
     keep_unproven_suspects(best);
   } else if (change_.is_pending) {
@@ -374,7 +374,7 @@ void HostSelection::choose() {
   }
   if (!demand().is_met_by(best)) {
     best = lineup_of([](const Host& host) { return host.is_connected(); });
-    if (demand().is_met_by(best) && awaits_newcomer(kPatienceForReplacement)) return;
+    if (demand().is_met_by(best) && awaits_newcomer(kWaitLimitForReplacement)) return;
   }
   if (!demand().is_met_by(best)) return wait_for_hosts(best);
   const bool is_held = !due(hold_until_);
@@ -434,7 +434,7 @@ void HostSelection::wait_for_hosts(const Lineup& best) {
           Announce{sformat("waiting up to {:.0f} s for hosts: {}{}", to_seconds(limit - now_),
                            describe_shortage(best), describe_problems())});
     }
-    if (!blocked_.empty() && due(blocked_at_ + kPatience)) {
+    if (!blocked_.empty() && due(blocked_at_ + kWaitLimit)) {
       blocked_.clear();
       cut_off_.clear();
       deadline_ = now_;
@@ -466,7 +466,7 @@ void HostSelection::keep_spares() {
     if (host.ranks > 0 || host.state == State::kAbsent) continue;
     if (room == 0 || !host.barred_for.empty()) {
       disconnect(name);
-    } else if (host.is_connected() || (host.is_expected() && !due(host.dialed_at + kPatience))) {
+    } else if (host.is_connected() || (host.is_expected() && !due(host.dialed_at + kWaitLimit))) {
       --room;
     }
   }
@@ -475,7 +475,7 @@ void HostSelection::keep_spares() {
     if (room == 0 || host.ranks > 0 || host.state != State::kAbsent) continue;
     if (!host.barred_for.empty() || (!host.problem.empty() && !due(host.cool_until))) continue;
     connect(name);
-    if (host.is_expected() && !due(host.dialed_at + kPatience)) --room;
+    if (host.is_expected() && !due(host.dialed_at + kWaitLimit)) --room;
   }
 }
 
@@ -492,7 +492,7 @@ void HostSelection::follow_list() {
     warned_of_withdrawal_ = false;
     return;
   }
-  if (awaits_newcomer(kPatience)) return;
+  if (awaits_newcomer(kWaitLimit)) return;
   if (!demand().is_met_by(next)) {
     if (std::exchange(warned_of_withdrawal_, true)) return;
     return actions_.push_back(
@@ -586,10 +586,10 @@ bool HostSelection::check(const Lineup& lineup) {
   return all_passed;
 }
 
-bool HostSelection::awaits_newcomer(Duration patience) {
+bool HostSelection::awaits_newcomer(Duration wait_limit) {
   return std::ranges::any_of(listed_, [&](const std::string& name) {
     const Host& host = hosts_.at(name);
-    return host.is_expected() && !due(host.dialed_at + patience);
+    return host.is_expected() && !due(host.dialed_at + wait_limit);
   });
 }
 

@@ -192,7 +192,7 @@ class HostSelection {
   /// Returns whether all hosts of `lineup` have passed their checks, and requests the missing
   /// checks.
   bool check(const Lineup& lineup);
-  bool awaits_newcomer(Duration patience);
+  bool awaits_newcomer(Duration wait_limit);
   void cool_down(Host& host, Duration at_least, TimePoint now) const;
 
   [[nodiscard]] Demand demand() const;

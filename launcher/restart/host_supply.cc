@@ -253,7 +253,7 @@ void HostSupply::links_tried(const std::vector<int>& members, const AddressTrial
     const std::string& name = pool_[*lost].name;
     problem = sformat("the agent on {} did not answer when the links were tried", name);
     for (const int member : members) blocked.emplace_back(pool_[member].name, name);
-  } else if (!trial.choice().choice(AddressChoice::Patience::kSettle)) {
+  } else if (!trial.choice().choice(AddressChoice::WaitLimit::kSettle)) {
     blocked = trial.choice().blocked_pairs();
     problem = short_list(trial.describe_blocked(), 2);
   }

@@ -39,7 +39,7 @@ struct TorchrunOptions {
   bool names_program = false;
   /// The command line is torchrun's: `names_program` is set, or a flag that is specific to torchrun
   /// was given.
-  bool is_its_command = false;
+  bool is_torchrun_command = false;
 
   std::string role = "default";
   std::string run_id;  ///< Empty for the job's own id.

@@ -12,8 +12,8 @@ namespace {
 using namespace std::chrono_literals;
 using State = RankHistory::State;
 
-constexpr int kPatienceFactor = 5;
-constexpr Duration kLeastPatience = 60s;
+constexpr int kWaitLimitFactor = 5;
+constexpr Duration kLeastWaitLimit = 60s;
 // From the report of a certain deadlock to the end of the job, as in our runtime.
 constexpr Duration kDeadlockLimit = 60s;
 constexpr Duration kLeastRepeat = 30s;
@@ -42,7 +42,7 @@ void StallDetector::Backoff::postpone(TimePoint now, Duration least_pause) {
 StallDetector::StallDetector(const StallLimits& limits)
     : limits_(limits),
       stall_time_(stall_time_of(limits)),
-      patience_(std::max(kPatienceFactor * stall_time_, kLeastPatience)),
+      wait_limit_(std::max(kWaitLimitFactor * stall_time_, kLeastWaitLimit)),
       slow_ranks_(0, stall_time_) {}
 
 Duration StallDetector::interval(size_t ranks) const {
@@ -92,7 +92,7 @@ void StallDetector::record(const Inspection& inspection, TimePoint now) {
 
 bool StallDetector::is_report_due(const Stall& stall, TimePoint now) const {
   const bool is_stuck = stall.kind == Stall::Kind::kStuck;
-  if (!is_stuck && now - stall.since < patience_) return false;
+  if (!is_stuck && now - stall.since < wait_limit_) return false;
   if (!episode_) {
     const bool recurs =
         stall.awaited == recovery_.awaited && now - stall.since < 2 * recovery_.length;
@@ -111,7 +111,7 @@ std::optional<Duration> StallDetector::time_limit(const Stall& stall, bool is_de
   }
   if (stall.kind == Stall::Kind::kStuck) return limit;
   if (stall.kind == Stall::Kind::kPartial || stall.waiting.empty()) return std::nullopt;
-  return std::max(*limit, patience_);
+  return std::max(*limit, wait_limit_);
 }
 
 bool StallDetector::is_over_limit(const Stall& stall, bool is_deadlock, TimePoint now) const {
@@ -209,7 +209,7 @@ void StallDetector::notice_slow_ranks(const Inspection& inspection, TimePoint no
   }
   if (!is_news) return;
   reaction.messages.push_back("note: " + describe_slow_ranks(findings, inspection));
-  slow_notice_.postpone(now, patience_);
+  slow_notice_.postpone(now, wait_limit_);
 }
 
 void StallDetector::notice_mismatch(const Inspection& inspection, Reaction& reaction) {

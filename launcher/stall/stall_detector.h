@@ -75,7 +75,7 @@ class StallDetector {
 
   StallLimits limits_;
   Duration stall_time_;  ///< How long ranks must make no progress to count as stalled.
-  Duration patience_;    ///< The longer limit that applies while some rank is working.
+  Duration wait_limit_;  ///< The longer limit that applies while some rank is working.
 
   /// By rank. `histories_` and `slow_ranks_` describe these processes.
   std::vector<int> processes_;

@@ -12,8 +12,8 @@ constexpr int kOperationsBeforeRestart = 16;
 
 /// The other messages mean the same whenever they arrive.
 bool follows_batches(const ToRank& message) {
-  return !std::holds_alternative<Mail>(message) && !std::holds_alternative<Probe>(message) &&
-         !std::holds_alternative<Awaited>(message);
+  return !std::holds_alternative<RelayedMessage>(message) &&
+         !std::holds_alternative<Probe>(message) && !std::holds_alternative<Awaited>(message);
 }
 
 }  // namespace

@@ -170,9 +170,9 @@ void wait_for_all_to_finish(const std::function<bool()>& given_up) {
   hvdrun_op barrier = hvdrun_op_defaults(HVDRUN_BARRIER);
   barrier.name = "elastic.finish";
   hvdrun_handle handle = nullptr;
-  hvdrun_status status = hvdrun_run(&barrier, Patience::kPollMilliseconds, &handle);
+  hvdrun_status status = hvdrun_run(&barrier, WaitLimit::kPollMilliseconds, &handle);
   while (status == HVDRUN_PENDING && !given_up()) {
-    status = hvdrun_wait(handle, Patience::kPollMilliseconds);
+    status = hvdrun_wait(handle, WaitLimit::kPollMilliseconds);
   }
   if (handle != nullptr) hvdrun_release(handle);
   if (status == HVDRUN_PENDING) throw Error("interrupted");

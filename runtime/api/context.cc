@@ -68,7 +68,7 @@ class CallerBootstrap : public Bootstrap {
  public:
   explicit CallerBootstrap(const hvdrun_context_options& options) : options_(options) {}
 
-  std::string meet(const std::string& invitation, const Patience& /*patience*/) override {
+  std::string meet(const std::string& invitation, const WaitLimit& /*wait_limit*/) override {
     hvdrun_bytes bytes{invitation.data(), invitation.size()};
     if (options_.meet(options_.user, &bytes) != 0) throw Interrupted();
     return {bytes.data, bytes.size};
@@ -111,16 +111,16 @@ Context::Context(const hvdrun_context_options& options) {
   Access access{.one_host = plan && plan->on_one_host()};
   if (variable("HVDRUN_SECRET") || variable("HVDRUN_SECRET_FILE"))
     access.key = SharedKey::of_user("context");
-  Patience patience;
+  WaitLimit wait_limit;
   if (options.interrupted != nullptr)
-    patience.interrupted = [&] { return options.interrupted(options.user) != 0; };
+    wait_limit.interrupted = [&] { return options.interrupted(options.user) != 0; };
 
   CallerBootstrap bootstrap(options);
   engine_ = std::make_shared<Engine>(
-      connect_ranks(bootstrap, options.rank, options.size, settings, patience, access), nullptr,
+      connect_ranks(bootstrap, options.rank, options.size, settings, wait_limit, access), nullptr,
       std::nullopt);
   const auto reporter = plan ? plan->make_reporter() : std::make_shared<FailureReporter>();
-  engine_->start(settings, {}, patience, reporter);
+  engine_->start(settings, {}, wait_limit, reporter);
   keep(engine_);
   if (plan) withdraw_earlier_failure(reporter);
 }

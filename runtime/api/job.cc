@@ -33,7 +33,7 @@ struct State {
   // In an elastic job:
   int last_round = 0;
   std::atomic<bool> dismissed = false;
-  std::thread undertaker;  // destroys the last round's engine
+  std::thread cleanup_thread;  // destroys the last round's engine
 
   std::mutex mutex;  // held briefly, for these two
   Membership membership;
@@ -61,7 +61,7 @@ bool leave(void* owner) {
   if (!state->life_cycle.try_lock()) return false;
   state->life_cycle.unlock();
   shutdown(Leaving::kAtExit);
-  if (state->undertaker.joinable()) state->undertaker.join();
+  if (state->cleanup_thread.joinable()) state->cleanup_thread.join();
   return true;
 }
 
@@ -110,8 +110,8 @@ void install_hooks() {
 }
 
 std::pair<std::shared_ptr<Engine>, std::string> connect(const Plan& plan, int meeting,
-                                                        const Patience& patience) {
-  auto [engine, secret] = plan.connect(meeting, patience);
+                                                        const WaitLimit& wait_limit) {
+  auto [engine, secret] = plan.connect(meeting, wait_limit);
   const std::lock_guard lock(state->mutex);
   return {state->engines.emplace_back(std::move(engine)), std::move(secret)};
 }
@@ -126,21 +126,21 @@ void retire_if_aborted(std::shared_ptr<Engine>& engine) {
 }
 
 void start(const Membership& member, const Plan& plan, const std::vector<Members>& process_sets,
-           const Patience& patience) {
+           const WaitLimit& wait_limit) {
   Engine& engine = *member.engine;
   const Settings& settings = plan.settings;
   if (engine.rank() == 0 && !settings.timeline.empty() && settings.timeline != "DYNAMIC") {
     engine.timeline().start(settings.timeline, settings.timeline_cycles);
   }
-  engine.start(settings, process_sets, patience, member.reporter);
+  engine.start(settings, process_sets, wait_limit, member.reporter);
 }
 
-bool has_given_up(const Patience& patience) {
-  return patience.interrupted && patience.interrupted();
+bool has_given_up(const WaitLimit& wait_limit) {
+  return wait_limit.interrupted && wait_limit.interrupted();
 }
 
 Membership join_fixed_job(const Plan& plan, const hvdrun_init_options& options,
-                          const Patience& patience) {
+                          const WaitLimit& wait_limit) {
   const std::vector<Members> process_sets = process_sets_of(options, plan.size());
   state->failed = true;
   Session& session = state->sessions[{plan.launched, plan.starter.data_through_mpi}];
@@ -148,18 +148,18 @@ Membership join_fixed_job(const Plan& plan, const hvdrun_init_options& options,
   Membership member{.reporter = state->reporters.emplace_back(plan.make_reporter())};
   if (!session.engine) {
     try {
-      std::tie(session.engine, session.secret) = connect(plan, session.meetings, patience);
+      std::tie(session.engine, session.secret) = connect(plan, session.meetings, wait_limit);
     } catch (const InputError&) {
       throw;
     } catch (const Error& error) {
-      if (!has_given_up(patience)) member.reporter->report(cause_of(error, plan.rank));
+      if (!has_given_up(wait_limit)) member.reporter->report(cause_of(error, plan.rank));
       throw;
     }
     ++session.meetings;
   }
   member.engine = session.engine;
   member.secret = session.secret;
-  start(member, plan, process_sets, patience);
+  start(member, plan, process_sets, wait_limit);
   for (const auto& reporter : std::exchange(state->reporters, {member.reporter})) {
     if (reporter != member.reporter) reporter->withdraw();
   }
@@ -173,8 +173,8 @@ void retire_all_engines() {
   lock.unlock();
   if (engines.empty()) return;
   for (const auto& engine : engines) engine->close();
-  state->undertaker = start_thread("hvdrun-retire", [earlier = std::move(state->undertaker),
-                                                     engines = std::move(engines)]() mutable {
+  state->cleanup_thread = start_thread("hvdrun-retire", [earlier = std::move(state->cleanup_thread),
+                                                         engines = std::move(engines)]() mutable {
     if (earlier.joinable()) earlier.join();
     engines.clear();
   });
@@ -182,9 +182,9 @@ void retire_all_engines() {
 
 /// A rank can be lost while the others connect, so this tries round after round.
 Membership join_next_round(Plan& plan, const hvdrun_init_options& options,
-                           const Patience& patience) {
+                           const WaitLimit& wait_limit) {
   const rendezvous::Client launcher(plan.starter.host, plan.starter.port);
-  const auto given_up = [&] { return has_given_up(patience); };
+  const auto given_up = [&] { return has_given_up(wait_limit); };
   for (;;) {
     retire_all_engines();
     const std::shared_ptr<Round> round =
@@ -202,7 +202,7 @@ Membership join_next_round(Plan& plan, const hvdrun_init_options& options,
       round->when_over([weak = std::weak_ptr(member.engine)](const std::string& reason) {
         if (const auto alive = weak.lock()) alive->interrupt(reason);
       });
-      start(member, plan, process_sets, patience);
+      start(member, plan, process_sets, wait_limit);
       return member;
     } catch (const InputError&) {
       throw;
@@ -253,26 +253,26 @@ void init(const hvdrun_init_options& options) {
   // Only for `hvdrun status`. Each step that waits for other ranks has a watch of its own.
   const WatchedWait in_init({}, 0, "init");
   Plan plan(options);
-  Patience patience;
+  WaitLimit wait_limit;
   if (options.interrupted != nullptr) {
-    patience.interrupted = [&, given_up = false]() mutable {
+    wait_limit.interrupted = [&, given_up = false]() mutable {
       called_from_init = true;
       given_up = given_up || options.interrupted(options.user) != 0;
       called_from_init = false;
       return given_up;
     };
   }
-  const std::chrono::milliseconds slice(Patience::kPollMilliseconds);
+  const std::chrono::milliseconds slice(WaitLimit::kPollMilliseconds);
   while (!finish_leaving(Leaving::kByShutdown, Clock::now() + slice)) {
-    static_cast<void>(patience.lasts());
+    static_cast<void>(wait_limit.lasts());
   }
-  plan.choose_ranks(options, patience);
+  plan.choose_ranks(options, wait_limit);
   install_hooks();  // After MPI's own exit handlers, so that ours runs before them.
   state->uses_mpi |= plan.mpi != nullptr;
 
   const Starter& starter = plan.starter;
-  Membership joined = starter.worker ? join_next_round(plan, options, patience)
-                                     : join_fixed_job(plan, options, patience);
+  Membership joined = starter.worker ? join_next_round(plan, options, wait_limit)
+                                     : join_fixed_job(plan, options, wait_limit);
   state->failed = false;
 
   joined.position = plan.whole_job && starter.position

@@ -25,7 +25,7 @@ Launched all_launched(const Starter& starter) {
   return all;
 }
 
-/// Without a rendezvous, the others can only knock at the host that their starter has named.
+/// Without a rendezvous, the others can only connect to the host that their starter has named.
 void require_first_host(const Starter& starter) try {
   if (!starter.position || starter.position->local_rank != starter.rank)
     listen_tcp(starter.host, {0});
@@ -44,7 +44,7 @@ Plan::Plan(const hvdrun_init_options& options) : launched(to_vector(options.memb
   }
 }
 
-void Plan::start_mpi(const Patience& patience) {
+void Plan::start_mpi(const WaitLimit& wait_limit) {
   // For the reports of a wait in MPI_Init, before which MPI itself cannot be asked.
   if (starter.mpi_place) starter.rank = starter.mpi_place->rank;
   Plan world = *this;
@@ -54,7 +54,7 @@ void Plan::start_mpi(const Patience& patience) {
   };
   try {
     mpi = &MpiLibrary::start(settings.mpi_threads, make_mpi_watch(settings, starter, report),
-                             patience);
+                             wait_limit);
   } catch (const FailureError&) {
     throw;
   } catch (const Error& error) {
@@ -78,10 +78,10 @@ void Plan::start_mpi(const Patience& patience) {
   mpi->set_watch(make_mpi_watch(settings, starter, [](const Failure& /*failure*/) {}));
 }
 
-void Plan::choose_ranks(const hvdrun_init_options& options, const Patience& patience) {
+void Plan::choose_ranks(const hvdrun_init_options& options, const WaitLimit& wait_limit) {
   if (starter.kind == Starter::Kind::kMpi || starter.data_through_mpi ||
       options.mpi_comm != nullptr) {
-    start_mpi(patience);
+    start_mpi(wait_limit);
     if (options.mpi_comm != nullptr) launched = mpi->calls().world_ranks_of(options.mpi_comm);
   }
   const Launched all = all_launched(starter);
@@ -127,24 +127,24 @@ bool Plan::on_one_host() const {
   return starter.position->local_size == (round > 0 ? size() : starter.size);
 }
 
-ConnectedEngine Plan::connect(int meeting, const Patience& patience) const {
+ConnectedEngine Plan::connect(int meeting, const WaitLimit& wait_limit) const {
   Access access{.one_host = on_one_host()};
   std::unique_ptr<Bootstrap> bootstrap;
   NetworkFactory network;
   MpiComm comm{};
   std::optional<MpiLibrary::BackgroundProgress> until_all_have_connected;
   if (mpi != nullptr) {
-    comm = mpi->create_comm(launched, patience);
+    comm = mpi->create_comm(launched, wait_limit);
     until_all_have_connected.emplace(*mpi, comm);
   }
   if (starter.data_through_mpi) {
-    network = [this, comm](PeerOptions options, PostOffice& post) {
+    network = [this, comm](PeerOptions options, PeerMessenger& post) {
       return std::make_unique<MpiNetwork>(*mpi, comm, std::move(options), post);
     };
   }
   if (mpi != nullptr && !has_own_launcher()) {
     access.key.bytes = agree_on_key(rank, size(), [&](int peer, const std::string& bytes) {
-      return mpi->swap(bytes, peer, comm, patience);
+      return mpi->swap(bytes, peer, comm, wait_limit);
     });
     bootstrap = make_mpi_bootstrap(*mpi, comm);
   } else if (starter.kind == Starter::Kind::kRendezvous) {
@@ -170,7 +170,7 @@ ConnectedEngine Plan::connect(int meeting, const Patience& patience) const {
     bootstrap =
         make_direct_bootstrap({starter.host, starter.port, tag, rank, size()}, access, settings);
   }
-  Connection connection = connect_ranks(*bootstrap, rank, size(), settings, patience, access);
+  Connection connection = connect_ranks(*bootstrap, rank, size(), settings, wait_limit, access);
   const size_t local_rank = connection.roster.position_of(rank).local_rank;
   const std::vector<int>& cores = settings.thread_affinity;
   const auto core = local_rank < cores.size() ? std::optional(cores[local_rank]) : std::nullopt;

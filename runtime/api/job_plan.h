@@ -25,13 +25,13 @@ struct Plan {
 
   /// Determines which of the launched ranks make up the job. If the job uses MPI, this initialises
   /// MPI, which waits for all launched ranks. Throws Error or Interrupted.
-  void choose_ranks(const hvdrun_init_options& options, const Patience& patience);
+  void choose_ranks(const hvdrun_init_options& options, const WaitLimit& wait_limit);
 
   void take_place(const contract::Assignment& place);
   [[nodiscard]] int size() const { return static_cast<int>(launched.size()); }
 
   /// Connects to the ranks that pass the same `meeting` number. Throws Error or Interrupted.
-  [[nodiscard]] ConnectedEngine connect(int meeting, const Patience& patience) const;
+  [[nodiscard]] ConnectedEngine connect(int meeting, const WaitLimit& wait_limit) const;
 
   [[nodiscard]] bool has_own_launcher() const { return starter.is_hvdrun(); }
   /// Returns a reporter that labels failures with this plan's launched ranks and current round.
@@ -49,7 +49,7 @@ struct Plan {
   bool whole_job = false;
 
  private:
-  void start_mpi(const Patience& patience);
+  void start_mpi(const WaitLimit& wait_limit);
 };
 
 /// Returns the process sets in `options`. Throws Error unless they are distinct sets of the job's

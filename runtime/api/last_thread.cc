@@ -2,6 +2,7 @@
 // runtime's threads never end, so this file makes the process exit once only they are left.
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -50,7 +51,7 @@ void exit_when_alone() {
 
 // It runs as the library is loaded, since init may be called on another thread.
 [[gnu::constructor]] void watch_main_thread() {
-  if (::gettid() != ::getpid()) return;
+  if (::syscall(SYS_gettid) != ::getpid()) return;
   // A key's destructor runs when its thread exits, but not when the process does.
   static pthread_key_t key;
   const auto on_thread_exit = [](void*) { start_thread("hvdrun-exit", exit_when_alone).detach(); };

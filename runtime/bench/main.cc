@@ -60,7 +60,7 @@ double copy_rate() {
 }
 
 LinkFigures meet(const std::vector<Contact>& contacts, int self, int partner, const Fd& listener) {
-  const runtime::Patience patience = runtime::Patience().at_most(60s);
+  const runtime::WaitLimit wait_limit = runtime::WaitLimit().at_most(60s);
   Fd socket;
   const auto admit = [&](Fd& guest, std::string_view token) {
     if (token == contacts[self].token) socket = std::move(guest);
@@ -68,12 +68,13 @@ LinkFigures meet(const std::vector<Contact>& contacts, int self, int partner, co
   };
   try {
     if (self > partner) {
-      socket = runtime::connect_tcp(contacts[partner].address, contacts[partner].port, patience);
+      socket = runtime::connect_tcp(contacts[partner].address, contacts[partner].port, wait_limit);
       runtime::send_frame(socket, contacts[partner].token);
-      runtime::receive_frame(socket, patience);
+      runtime::receive_frame(socket, wait_limit);
     } else {
       const auto greet = [&](const Fd& /*caller*/) { return admit; };
-      if (!runtime::accept_callers({listener.get()}, 1, patience, greet)) throw Error("timed out");
+      if (!runtime::accept_callers({listener.get()}, 1, wait_limit, greet))
+        throw Error("timed out");
       runtime::send_frame(socket, "go");
     }
     LinkFigures link = try_link(socket, self < partner);

@@ -65,11 +65,11 @@ class Gatherer {
         wait_after_other_key_(std::min<Duration>(
             kLongestWaitAfterOtherKey, std::chrono::seconds(settings.peer_timeout_seconds))) {}
 
-  std::map<int, AdmittedRank> run(const Patience& patience) try {
+  std::map<int, AdmittedRank> run(const WaitLimit& wait_limit) try {
     const TimePoint start = Clock::now();
     const auto check = [&] {
       check_progress();
-      return patience.interrupted && patience.interrupted();
+      return wait_limit.interrupted && wait_limit.interrupted();
     };
     const auto challenge = [this](const Fd& socket) -> FirstFrameHandler {
       const std::string nonce = make_nonce();
@@ -78,7 +78,7 @@ class Gatherer {
         return judge(caller, wire::decode<Signed>(frame), nonce);
       };
     };
-    if (accept_callers(gathering_.listeners, gathering_.ranks.size(), {patience.deadline, check},
+    if (accept_callers(gathering_.listeners, gathering_.ranks.size(), {wait_limit.deadline, check},
                        challenge)) {
       return std::move(admitted_);
     }
@@ -140,7 +140,7 @@ class Gatherer {
   }
 
   static void try_send(const Fd& socket, std::string_view bytes) try {
-    send_frame(socket, bytes, Patience().at_most(1s));
+    send_frame(socket, bytes, WaitLimit().at_most(1s));
   } catch (const FailureError&) {
     return;  // If the caller is a rank, its loss is reported when it is sent its answer.
   }
@@ -186,17 +186,17 @@ class Gatherer {
 }  // namespace
 
 std::map<int, AdmittedRank> admit_ranks(const Gathering& gathering, const Credentials& own,
-                                        const Settings& settings, const Patience& patience) {
-  return Gatherer(gathering, own, settings).run(patience);
+                                        const Settings& settings, const WaitLimit& wait_limit) {
+  return Gatherer(gathering, own, settings).run(wait_limit);
 }
 
-void send_answer(const Fd& socket, std::string bytes, const Patience& patience) {
-  send_frame(socket, wire::encode(News(std::move(bytes))), patience);
+void send_answer(const Fd& socket, std::string bytes, const WaitLimit& wait_limit) {
+  send_frame(socket, wire::encode(News(std::move(bytes))), wait_limit);
 }
 
 Admission ask_admission(const Fd& socket, const Credentials& own, std::string details,
-                        const std::string& who, const Patience& for_challenge,
-                        const Patience& patience) {
+                        const std::string& who, const WaitLimit& for_challenge,
+                        const WaitLimit& wait_limit) {
   const std::string challenge = receive_frame(socket, for_challenge);
   if (!challenge.starts_with(kChallengePrefix))
     return {Outcome::kOtherMeeting, "another program listens there"};
@@ -204,9 +204,9 @@ Admission ask_admission(const Fd& socket, const Credentials& own, std::string de
                     own.host_name, make_nonce(), std::move(details)};
   const std::string purpose = "claim " + challenge.substr(kChallengePrefix.size());
   send_frame(socket, wire::encode(Signed::make(wire::encode(claim), own.key.bytes, purpose)),
-             patience);
+             wait_limit);
 
-  const auto reply = wire::decode<Signed>(receive_frame(socket, patience));
+  const auto reply = wire::decode<Signed>(receive_frame(socket, wait_limit));
   const auto verdict = wire::decode<Verdict>(reply.bytes);
   const std::string own_name = name_of(own.rank, own.host_name);
   if (verdict.outcome == Outcome::kOtherMeeting)
@@ -218,7 +218,7 @@ Admission ask_admission(const Fd& socket, const Credentials& own, std::string de
 }
 
 std::string await_answer(const Fd& socket, int rank, int gatherer, const std::string& who,
-                         const Settings& settings, const Patience& patience) {
+                         const Settings& settings, const WaitLimit& wait_limit) {
   // The gatherer is nearer to the cause, so it gives up first, and it alone warns while it runs.
   Settings later = settings;
   if (later.stall_shutdown) *later.stall_shutdown += kWaitForCause;
@@ -229,10 +229,10 @@ std::string await_answer(const Fd& socket, int rank, int gatherer, const std::st
     const bool is_silent = Clock::now() - heard_at > 2 * kNewsInterval;
     if (is_silent) wait.blame({gatherer}, who);
     wait.check(is_silent);
-    return patience.interrupted && patience.interrupted();
+    return wait_limit.interrupted && wait_limit.interrupted();
   };
   for (;; heard_at = Clock::now()) {
-    auto news = wire::decode<News>(receive_frame(socket, {patience.deadline, check}));
+    auto news = wire::decode<News>(receive_frame(socket, {wait_limit.deadline, check}));
     if (auto* answer = std::get_if<std::string>(&news)) return std::move(*answer);
     if (const auto* cause = std::get_if<Failure>(&news)) throw FailureError(*cause);
     const Missing& late = std::get<Missing>(news);
@@ -240,7 +240,8 @@ std::string await_answer(const Fd& socket, int rank, int gatherer, const std::st
   }
 }
 
-void concerning(int rank, int peer, const std::string& who, const std::function<void()>& step) try {
+void blame_peer_on_error(int rank, int peer, const std::string& who,
+                         const std::function<void()>& step) try {
   step();
 } catch (const Error& error) {
   Failure cause = cause_of(error, rank);

@@ -7,7 +7,7 @@
 
 #include "runtime/bootstrap/shared_key.h"
 #include "runtime/bootstrap/wire_version.h"
-#include "runtime/control/patience.h"
+#include "runtime/control/wait_limit.h"
 #include "runtime/ops/failure.h"
 #include "runtime/ops/roster.h"
 #include "runtime/settings/settings.h"
@@ -44,9 +44,9 @@ struct AdmittedRank {
 /// Each admitted rank then waits for send_answer(). Throws Interrupted or FailureError. The cause
 /// of a FailureError is first sent to the ranks that were already admitted.
 std::map<int, AdmittedRank> admit_ranks(const Gathering& gathering, const Credentials& own,
-                                        const Settings& settings, const Patience& patience);
+                                        const Settings& settings, const WaitLimit& wait_limit);
 
-void send_answer(const Fd& socket, std::string bytes, const Patience& patience);
+void send_answer(const Fd& socket, std::string bytes, const WaitLimit& wait_limit);
 
 struct Admission {
   enum class Outcome : uint8_t { kAdmitted, kOtherMeeting, kOtherKey, kOtherVersion };
@@ -59,18 +59,19 @@ struct Admission {
 /// "rank 0 on node1". `for_challenge` limits the wait for the listener's challenge. Throws like
 /// receive_frame().
 Admission ask_admission(const Fd& socket, const Credentials& own, std::string details,
-                        const std::string& who, const Patience& for_challenge,
-                        const Patience& patience);
+                        const std::string& who, const WaitLimit& for_challenge,
+                        const WaitLimit& wait_limit);
 
 /// Waits, under the stall check, until rank `gatherer` has admitted all ranks, and returns the
 /// bytes from its send_answer(). If that rank fails, throws FailureError with its cause. Otherwise
 /// throws like receive_frame().
 std::string await_answer(const Fd& socket, int rank, int gatherer, const std::string& who,
-                         const Settings& settings, const Patience& patience);
+                         const Settings& settings, const WaitLimit& wait_limit);
 
 /// Runs `step`, in which `rank` communicates with `peer`. Rethrows an Error as a FailureError, and
 /// makes `peer` the culprit of a socket failure, which names no rank by itself. `who` describes
 /// `peer` in the message.
-void concerning(int rank, int peer, const std::string& who, const std::function<void()>& step);
+void blame_peer_on_error(int rank, int peer, const std::string& who,
+                         const std::function<void()>& step);
 
 }  // namespace hvdrun::runtime

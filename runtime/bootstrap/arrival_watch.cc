@@ -15,12 +15,13 @@ constexpr Duration kAnswerLimit = 5s;
 }  // namespace
 
 ArrivalWatch::ArrivalWatch(const rendezvous::Client& store, const Meeting& meeting,
-                           const std::function<bool()>& interrupted, const Occasion& occasion)
+                           const std::function<bool()>& interrupted,
+                           const ArrivalOptions& arrival_options)
     : store_(store),
       meeting_(meeting),
       interrupted_(interrupted),
-      rank_0_is_next_(occasion.rank_0_is_next),
-      wait_(meeting.settings, meeting.rank, occasion.place),
+      rank_0_is_next_(arrival_options.rank_0_is_next),
+      wait_(meeting.settings, meeting.rank, arrival_options.place),
       next_call_(Clock::now() + pause()) {}
 
 /// All ranks together ask the launcher at most 200 times a second.

@@ -12,7 +12,7 @@
 namespace hvdrun::runtime {
 
 /// Describes the step for which the ranks are meeting.
-struct Occasion {
+struct ArrivalOptions {
   std::string place = "init";  ///< As for WatchedWait.
   bool rank_0_is_next = true;  ///< Once all have arrived, the others wait for rank 0.
 };
@@ -24,7 +24,8 @@ class ArrivalWatch {
  public:
   /// The first three arguments must outlive this object.
   ArrivalWatch(const rendezvous::Client& store, const Meeting& meeting,
-               const std::function<bool()>& interrupted, const Occasion& occasion = {});
+               const std::function<bool()>& interrupted,
+               const ArrivalOptions& arrival_options = {});
 
   /// Call it about every 100 ms. Past the stall limit it throws FailureError, with the missing
   /// ranks as the culprits.

@@ -19,7 +19,7 @@ class Bootstrap {
   virtual ~Bootstrap() = default;
 
   /// Waits for all ranks, and gives each the bytes that rank 0 passed.
-  virtual std::string meet(const std::string& invitation, const Patience& patience) = 0;
+  virtual std::string meet(const std::string& invitation, const WaitLimit& wait_limit) = 0;
 };
 
 struct Meeting {

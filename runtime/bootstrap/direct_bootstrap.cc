@@ -36,15 +36,15 @@ class DirectBootstrap : public Bootstrap {
         ports_(meeting_.port != 0 || one_host_ ? std::vector{meeting_.port}
                                                : ports_for(meeting_.tag)) {}
 
-  std::string meet(const std::string& invitation, const Patience& patience) override {
+  std::string meet(const std::string& invitation, const WaitLimit& wait_limit) override {
     if (meeting_.rank == 0) {
-      invite(invitation, patience);
+      invite(invitation, wait_limit);
       return invitation;
     }
-    const Fd socket = connect_to_root(patience);
+    const Fd socket = connect_to_root(wait_limit);
     std::string answer;
-    concerning(meeting_.rank, 0, root_, [&] {
-      answer = await_answer(socket, meeting_.rank, 0, root_, settings_, patience);
+    blame_peer_on_error(meeting_.rank, 0, root_, [&] {
+      answer = await_answer(socket, meeting_.rank, 0, root_, settings_, wait_limit);
     });
     return answer;
   }
@@ -64,7 +64,7 @@ class DirectBootstrap : public Bootstrap {
                 root_, error.what()));
   }
 
-  void invite(const std::string& invitation, const Patience& patience) const {
+  void invite(const std::string& invitation, const WaitLimit& wait_limit) const {
     const Fd listener = listen();
     const std::string where =
         one_host_ ? "on this host" : sformat("to connect to port {}", local_port(listener));
@@ -75,43 +75,43 @@ class DirectBootstrap : public Bootstrap {
                                          ranks_text(ranks), where);
                         }};
     std::iota(gathering.ranks.begin(), gathering.ranks.end(), 1);
-    for (const auto& entry : admit_ranks(gathering, own_, settings_, patience)) {
-      concerning(0, entry.first, sformat("rank {}", entry.first),
-                 [&] { send_answer(entry.second.socket, invitation, patience); });
+    for (const auto& entry : admit_ranks(gathering, own_, settings_, wait_limit)) {
+      blame_peer_on_error(0, entry.first, sformat("rank {}", entry.first),
+                          [&] { send_answer(entry.second.socket, invitation, wait_limit); });
     }
   }
 
   /// Rank 0 may come to init at any time, so this tries until it is admitted or refused.
-  [[nodiscard]] Fd connect_to_root(const Patience& unwatched) const {
+  [[nodiscard]] Fd connect_to_root(const WaitLimit& unwatched) const {
     WatchedWait wait(settings_, meeting_.rank, "init");
     wait.blame({0}, root_);
-    const Patience patience = wait.during(unwatched);
+    const WaitLimit wait_limit = wait.during(unwatched);
     for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 100ms)) {
       std::optional<std::string> refusal;
       for (const int port : ports_) {
         Fd socket;
-        Admission admission = try_port(port, socket, patience);
+        Admission admission = try_port(port, socket, wait_limit);
         if (admission.outcome == Outcome::kAdmitted) return socket;
         if (admission.outcome != Outcome::kOtherMeeting) refusal = admission.refusal;
         if (port == ports_.front() && !one_host_)
           wait.blame({0}, sformat("{}, port {} ({})", root_, port, admission.refusal));
       }
       if (refusal) throw Error(*refusal);
-      if (!patience.lasts()) throw Error(sformat("{} did not come to init", root_));
+      if (!wait_limit.lasts()) throw Error(sformat("{} did not come to init", root_));
       std::this_thread::sleep_for(pause);
     }
   }
 
   /// A port that cannot be reached counts as one of another meeting.
-  Admission try_port(int port, Fd& socket, const Patience& patience) const try {
+  Admission try_port(int port, Fd& socket, const WaitLimit& wait_limit) const try {
     socket = one_host_ ? connect_unix(socket_name())
-                       : connect_tcp(meeting_.host, port, patience.at_most(5s));
+                       : connect_tcp(meeting_.host, port, wait_limit.at_most(5s));
     if (!one_host_) end_when_silent(socket, settings_.peer_timeout_seconds);
     // Whatever else listens on a port may never speak, while a given port is surely ours.
     return ask_admission(socket, own_, "", root_,
-                         ports_.size() > 1 ? patience.at_most(5s) : patience, patience);
+                         ports_.size() > 1 ? wait_limit.at_most(5s) : wait_limit, wait_limit);
   } catch (const Error& error) {
-    static_cast<void>(patience.lasts());  // This throws again if the stall limit was the cause.
+    static_cast<void>(wait_limit.lasts());  // This throws again if the stall limit was the cause.
     return {Outcome::kOtherMeeting, error.what()};
   }
 

@@ -85,12 +85,12 @@ Table tabulate(const std::vector<RankInfo>& ranks) {
 
 class Handshake {
  public:
-  Handshake(int rank, int size, const Settings& settings, const Patience& patience,
+  Handshake(int rank, int size, const Settings& settings, const WaitLimit& wait_limit,
             const Access& access)
       : rank_(rank),
         size_(size),
         settings_(settings),
-        patience_(patience),
+        wait_limit_(wait_limit),
         access_(access),
         credentials_{.rank = rank, .host_name = settings.host_name},
         info_{.host_name = settings.host_name,
@@ -105,7 +105,7 @@ class Handshake {
 
   Connection run(Bootstrap& bootstrap) {
     reserve_descriptors(896 + 3 * static_cast<size_t>(size_));
-    rank_ == 0 ? lead(bootstrap) : follow(read_invitation(bootstrap.meet("", patience_)));
+    rank_ == 0 ? lead(bootstrap) : follow(read_invitation(bootstrap.meet("", wait_limit_)));
     result_.roster = table_.roster;
     result_.sharing = table_.sharing;
     result_.peer_options = {.rank = rank_,
@@ -160,7 +160,7 @@ class Handshake {
     derive_secret(invitation);
     const Fd tcp = open_port(invitation);
     const Signed message = Signed::make(wire::encode(invitation), access_.key.bytes, "invitation");
-    bootstrap.meet(wire::encode(SignedInvitation{own_version(), message}), patience_);
+    bootstrap.meet(wire::encode(SignedInvitation{own_version(), message}), wait_limit_);
 
     // In an elastic job, a rank that is cut off says so itself. So those missing here are stopped.
     Gathering gathering{.listeners = {listener_.get()},
@@ -174,7 +174,7 @@ class Handshake {
       return sformat("rank{} {} to connect{}", ranks.size() == 1 ? "" : "s", ranks_text(ranks),
                      tcp ? sformat(" to port {}", invitation.port) : "");
     };
-    auto admitted = admit_ranks(gathering, credentials_, settings_, patience_.at_most(limit()));
+    auto admitted = admit_ranks(gathering, credentials_, settings_, wait_limit_.at_most(limit()));
 
     std::vector<RankInfo> ranks{info_};
     for (const auto& [rank, caller] : admitted)
@@ -192,14 +192,14 @@ class Handshake {
     }
     const std::string table = wire::encode(table_);
     WatchedWait wait(settings_, rank_, "init");
-    const Patience patience = wait.during(patience_.at_most(limit()));
+    const WaitLimit wait_limit = wait.during(wait_limit_.at_most(limit()));
     for (int rank = 1; rank < size_; ++rank) {
       const std::string who = table_.roster.describe({rank});
       wait.blame({rank}, who);
-      concerning(rank_, rank, who, [&] {
+      blame_peer_on_error(rank_, rank, who, [&] {
         const RankInfo& parent = ranks[result_.tree ? result_.tree->parent_of(rank) : 0];
         answer_and_link(rank, std::move(admitted.at(rank).socket), table + wire::encode(parent),
-                        patience);
+                        wait_limit);
       });
     }
   }
@@ -223,14 +223,14 @@ class Handshake {
     const bool is_local = invitation.port == 0 || info_.shares_memory_with(invitation.root);
     result_.tree = TreeShape::of(size_, invitation.tree_radix);
     Fd socket;
-    concerning(rank_, 0, who, [&] {
+    blame_peer_on_error(rank_, 0, who, [&] {
       socket = is_local ? connect_unix(invitation.root.socket_name)
                         : dial_rank(0, who, invitation.root, invitation.addresses, invitation.port);
     });
     if (info_.address.empty() && !is_local && info_.host != invitation.root.host)
       info_.address = local_address(socket);
     if (result_.tree && result_.tree->subtree_size(rank_) > 1) listen_for_children(invitation);
-    concerning(rank_, 0, who, [&] {
+    blame_peer_on_error(rank_, 0, who, [&] {
       Fd memory;
       std::tie(table_, parent_) = wire::decode<std::pair<Table, RankInfo>>(
           join(socket, 0, who, is_local ? &memory : nullptr));
@@ -242,7 +242,7 @@ class Handshake {
                              const std::vector<std::string>& addresses, int port) const try {
     WatchedWait wait(settings_, rank_, "init");
     wait.blame({rank}, sformat("the link to {}, port {}", who, port));
-    Fd socket = dial(addresses, port, info_.host == info.host, settings_, wait.during(patience_));
+    Fd socket = dial(addresses, port, info_.host == info.host, settings_, wait.during(wait_limit_));
     end_when_silent(socket, settings_.peer_timeout_seconds);
     return socket;
   } catch (const FailureError& error) {
@@ -255,26 +255,26 @@ class Handshake {
   /// Joins the ranks that `gatherer` admits, and returns its answer. If `memory` is given, a
   /// descriptor follows the answer.
   std::string join(const Fd& socket, int gatherer, const std::string& who, Fd* memory) const {
-    const Patience patience = patience_.at_most(limit() + kWaitForCause);
+    const WaitLimit wait_limit = wait_limit_.at_most(limit() + kWaitForCause);
     const auto watched = [&](const auto& step) {
       WatchedWait wait(settings_, rank_, "init");
       wait.blame({gatherer}, who);
-      step(wait.during(patience));
+      step(wait.during(wait_limit));
     };
-    watched([&](const Patience& checked) {
+    watched([&](const WaitLimit& checked) {
       const Admission admission =
           ask_admission(socket, credentials_, wire::encode(info_), who, checked, checked);
       if (admission.outcome != Admission::Outcome::kAdmitted)
         throw FailureError({.kind = Failure::Kind::kUnreachable, .text = admission.refusal});
     });
-    std::string answer = await_answer(socket, rank_, gatherer, who, settings_, patience);
+    std::string answer = await_answer(socket, rank_, gatherer, who, settings_, wait_limit);
     if (memory != nullptr)
-      watched([&](const Patience& checked) { *memory = receive_descriptor(socket, checked); });
+      watched([&](const WaitLimit& checked) { *memory = receive_descriptor(socket, checked); });
     return answer;
   }
 
-  void answer_and_link(int rank, Fd socket, std::string answer, const Patience& patience) {
-    send_answer(socket, std::move(answer), patience);
+  void answer_and_link(int rank, Fd socket, std::string answer, const WaitLimit& wait_limit) {
+    send_answer(socket, std::move(answer), wait_limit);
     Fd memory;
     if (is_unix(socket)) send_descriptor(socket, memory = create_link_memory());
     link(rank, std::move(socket), memory);
@@ -291,7 +291,7 @@ class Handshake {
     if (neighbours.size() == 1) return;
     if (const int leader = neighbours[0]; rank_ != leader) {
       const std::string who = table_.roster.describe({leader});
-      concerning(rank_, leader, who, [&] {
+      blame_peer_on_error(rank_, leader, who, [&] {
         const Fd socket = connect_unix(table_.leader_sockets.at(table_.sharing.host_of[rank_]));
         join(socket, leader, who, &result_.local_memory);
       });
@@ -303,10 +303,10 @@ class Handshake {
                               .describe = [&](const Members& ranks) {
                                 return table_.roster.describe(ranks) + " to ask for shared memory";
                               }};
-    const Patience patience = patience_.at_most(limit());
-    for (const auto& entry : admit_ranks(gathering, credentials_, settings_, patience)) {
-      concerning(rank_, entry.first, table_.roster.describe({entry.first}), [&] {
-        send_answer(entry.second.socket, "", patience);
+    const WaitLimit wait_limit = wait_limit_.at_most(limit());
+    for (const auto& entry : admit_ranks(gathering, credentials_, settings_, wait_limit)) {
+      blame_peer_on_error(rank_, entry.first, table_.roster.describe({entry.first}), [&] {
+        send_answer(entry.second.socket, "", wait_limit);
         send_descriptor(entry.second.socket, result_.local_memory);
       });
     }
@@ -326,7 +326,7 @@ class Handshake {
     if (parent == 0) return;  // The link to rank 0 serves the tree too.
     const std::string who = table_.roster.describe({parent});
     const bool is_local = parent_.port == 0 || info_.shares_memory_with(parent_);
-    concerning(rank_, parent, who, [&] {
+    blame_peer_on_error(rank_, parent, who, [&] {
       Fd socket = is_local ? connect_unix(parent_.tree_socket_name())
                            : dial_rank(parent, who, parent_, {address_of(parent_)}, parent_.port);
       Fd memory;
@@ -341,10 +341,10 @@ class Handshake {
                           return table_.roster.describe(ranks) + " to connect";
                         }};
     for (const Fd& listener : tree_listeners_) gathering.listeners.push_back(listener.get());
-    const Patience patience = patience_.at_most(limit());
-    for (auto& child : admit_ranks(gathering, credentials_, settings_, patience)) {
-      concerning(rank_, child.first, table_.roster.describe({child.first}), [&] {
-        answer_and_link(child.first, std::move(child.second.socket), "", patience);
+    const WaitLimit wait_limit = wait_limit_.at_most(limit());
+    for (auto& child : admit_ranks(gathering, credentials_, settings_, wait_limit)) {
+      blame_peer_on_error(rank_, child.first, table_.roster.describe({child.first}), [&] {
+        answer_and_link(child.first, std::move(child.second.socket), "", wait_limit);
       });
     }
   }
@@ -352,7 +352,7 @@ class Handshake {
   const int rank_;
   const int size_;
   const Settings& settings_;
-  const Patience& patience_;
+  const WaitLimit& wait_limit_;
   const Access& access_;
   Credentials credentials_;  // Its key is the job's secret.
   RankInfo info_;
@@ -366,8 +366,8 @@ class Handshake {
 }  // namespace
 
 Connection connect_ranks(Bootstrap& bootstrap, int rank, int size, const Settings& settings,
-                         const Patience& patience, const Access& access) {
-  if (size > 1) return Handshake(rank, size, settings, patience, access).run(bootstrap);
+                         const WaitLimit& wait_limit, const Access& access) {
+  if (size > 1) return Handshake(rank, size, settings, wait_limit, access).run(bootstrap);
   Connection alone{.roster = {{settings.host_name}, {0}}, .peer_options = {.secret = make_nonce()}};
   alone.sharing = alone.roster;
   alone.links.resize(1);

@@ -28,6 +28,6 @@ struct Connection {
 /// memory among the ranks of each host. Waits for late ranks until the stall limit. Throws Error or
 /// Interrupted.
 Connection connect_ranks(Bootstrap& bootstrap, int rank, int size, const Settings& settings,
-                         const Patience& patience, const Access& access = {});
+                         const WaitLimit& wait_limit, const Access& access = {});
 
 }  // namespace hvdrun::runtime

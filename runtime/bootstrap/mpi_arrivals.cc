@@ -11,15 +11,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::chrono::milliseconds kCheckInterval(Patience::kPollMilliseconds);
+constexpr std::chrono::milliseconds kCheckInterval(WaitLimit::kPollMilliseconds);
 constexpr Duration kAnswerLimit = 5s;
 
 /// Calls `check` until the MPI call has returned, or until `deadline`.
 void poll_until(const std::shared_future<void>& returned, TimePoint deadline,
-                const Patience& patience, const std::function<void()>& check) {
+                const WaitLimit& wait_limit, const std::function<void()>& check) {
   while (Clock::now() < deadline &&
          returned.wait_for(kCheckInterval) != std::future_status::ready) {
-    static_cast<void>(patience.lasts());
+    static_cast<void>(wait_limit.lasts());
     check();
   }
 }
@@ -30,11 +30,11 @@ class MpiArrivals : public MpiWatch {
       : settings_(std::move(settings)), starter_(std::move(starter)), report_(std::move(report)) {}
 
   void await(const MpiStep& step, const std::shared_future<void>& returned,
-             const Patience& patience) const override try {
+             const WaitLimit& wait_limit) const override try {
     if (under_hvdrun_) {
-      await_with_roll_call(step, returned, patience);
+      await_with_roll_call(step, returned, wait_limit);
     } else {
-      await_alone(step, returned, patience);
+      await_alone(step, returned, wait_limit);
     }
   } catch (const FailureError& error) {
     if (step.world_ranks.empty()) report_(error.failure());
@@ -45,7 +45,7 @@ class MpiArrivals : public MpiWatch {
   /// The ranks sign in at the launcher, which then knows who is missing. They do not wait for each
   /// other there: a rank whose program calls MPI_Init itself would only come after that call.
   void await_with_roll_call(const MpiStep& step, const std::shared_future<void>& returned,
-                            const Patience& patience) const {
+                            const WaitLimit& wait_limit) const {
     const rendezvous::Client launcher(starter_.host, starter_.port);
     const std::vector<int32_t>& ranks = step.world_ranks;
     const Meeting meeting{.scope = meeting_scope(ranks, step.repetition) + "_" + step.function,
@@ -53,29 +53,29 @@ class MpiArrivals : public MpiWatch {
                           .size = ranks.empty() ? starter_.size : static_cast<int>(ranks.size()),
                           .only = ranks,
                           .settings = settings_};
-    ArrivalWatch watch(launcher, meeting, patience.interrupted,
+    ArrivalWatch watch(launcher, meeting, wait_limit.interrupted,
                        {.place = step.function, .rank_0_is_next = false});
     // A rank signs in a little late, so that it counts as missing if it is stopped inside the call.
-    poll_until(returned, Clock::now() + 300ms, patience, [] {});
+    poll_until(returned, Clock::now() + 300ms, wait_limit, [] {});
     try {
       launcher.put(meeting.scope, std::to_string(meeting.rank), "", kAnswerLimit,
-                   patience.interrupted);
+                   wait_limit.interrupted);
     } catch (const Error& error) {
       log(LogLevel::kDebug, "cannot sign in for {}: {}", step.function, error.what());
     }
-    poll_until(returned, TimePoint::max(), patience, [&] { watch.check(); });
+    poll_until(returned, TimePoint::max(), wait_limit, [&] { watch.check(); });
   }
 
   /// Without hvdrun's launcher there is nobody to ask, so every rank that waits says so.
   void await_alone(const MpiStep& step, const std::shared_future<void>& returned,
-                   const Patience& patience) const {
+                   const WaitLimit& wait_limit) const {
     WatchedWait wait(settings_, place_in(step), step.function);
     if (step.peer) {
       wait.blame({*step.peer}, sformat("rank {}", *step.peer));
     } else {
       wait.blame({}, "the ranks that do not report this wait");
     }
-    poll_until(returned, TimePoint::max(), patience, [&] { wait.check(); });
+    poll_until(returned, TimePoint::max(), wait_limit, [&] { wait.check(); });
   }
 
   [[nodiscard]] int place_in(const MpiStep& step) const {

@@ -8,8 +8,8 @@ class MpiBootstrap : public Bootstrap {
   MpiBootstrap(MpiLibrary& mpi, MpiComm comm) : mpi_(mpi), comm_(comm) {}
 
   /// Creating the communicator has already waited for all ranks.
-  std::string meet(const std::string& invitation, const Patience& patience) override {
-    return mpi_.broadcast(invitation, comm_, patience);
+  std::string meet(const std::string& invitation, const WaitLimit& wait_limit) override {
+    return mpi_.broadcast(invitation, comm_, wait_limit);
   }
 
  private:

@@ -6,9 +6,9 @@ hvdrun_component(runtime/control
     fiber.cc
     frames.cc
     link.cc
-    patience.cc
+    wait_limit.cc
     shared_memory.cc
     socket.cc
-    switchboard.cc
+    link_poller.cc
     watched_wait.cc
   USES runtime/ops runtime/settings)

@@ -52,7 +52,7 @@ Fd listen_for_ranks(const std::string& address, const std::vector<int>& ports) {
 }
 
 Fd dial(std::vector<std::string> addresses, int port, bool same_host, const Settings& settings,
-        const Patience& patience) {
+        const WaitLimit& wait_limit) {
   if (!same_host && addresses.size() > 1) {
     // Container bridges have the same address on every host.
     const std::vector<std::string> own = own_addresses({});
@@ -64,12 +64,12 @@ Fd dial(std::vector<std::string> addresses, int port, bool same_host, const Sett
   const TimePoint second_try = Clock::now() + 1s;
   for (const int seconds : {1, std::min(settings.peer_timeout_seconds - 1, 15)}) {
     // If the rank refused because it has died, this gives the launcher the time to see that first.
-    while (!failures.empty() && Clock::now() < second_try && patience.lasts())
+    while (!failures.empty() && Clock::now() < second_try && wait_limit.lasts())
       std::this_thread::sleep_for(50ms);
     failures.clear();
     for (const std::string& address : addresses) {
       try {
-        return connect_tcp(address, port, patience.at_most(std::chrono::seconds(seconds)));
+        return connect_tcp(address, port, wait_limit.at_most(std::chrono::seconds(seconds)));
       } catch (const net::ConnectError& error) {
         failures += sformat("\n  {}: {}", address, error.what());
       }

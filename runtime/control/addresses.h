@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/control/patience.h"
+#include "runtime/control/wait_limit.h"
 #include "runtime/settings/settings.h"
 
 /// Chooses the address at which ranks reach rank 0 when the launcher has not chosen one.
@@ -22,6 +22,6 @@ Fd listen_for_ranks(const std::string& address, const std::vector<int>& ports);
 /// Connects to the first of a rank's addresses that answers. If none does, throws FailureError with
 /// the reason for each address, after at most about the peer timeout per address.
 Fd dial(std::vector<std::string> addresses, int port, bool same_host, const Settings& settings,
-        const Patience& patience);
+        const WaitLimit& wait_limit);
 
 }  // namespace hvdrun::runtime

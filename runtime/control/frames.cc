@@ -70,7 +70,7 @@ bool read_first_frame(UnauthenticatedPeer& caller) {
 
 }  // namespace
 
-void send_frame(const Fd& socket, std::string_view bytes, const Patience& patience) {
+void send_frame(const Fd& socket, std::string_view bytes, const WaitLimit& wait_limit) {
   wire::FrameWriter writer;
   for (writer.add(bytes); !writer.empty();) {
     const std::string_view left = writer.unsent();
@@ -78,17 +78,17 @@ void send_frame(const Fd& socket, std::string_view bytes, const Patience& patien
         ::send(socket.get(), left.data(), left.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0 && errno != EAGAIN && errno != EINTR)
       blame_peer(PeerFailure::kind_of(errno), errno_text());
-    if (sent < 0 && !patience.await(socket, POLLOUT))
+    if (sent < 0 && !wait_limit.await(socket, POLLOUT))
       blame_peer(Failure::Kind::kStalled, "it does not read");
     writer.consume(std::max<ssize_t>(sent, 0));
   }
 }
 
-std::string receive_frame(const Fd& socket, const Patience& patience) {
+std::string receive_frame(const Fd& socket, const WaitLimit& wait_limit) {
   wire::FrameReader reader(kMaxFrameBytes);
-  while (patience.await(socket, POLLIN)) {
+  while (wait_limit.await(socket, POLLIN)) {
     if (const auto frame = try_receive(socket, reader)) return std::string(*frame);
-    if (!patience.lasts()) break;  // A frame that trickles in never lets await() ask.
+    if (!wait_limit.lasts()) break;  // A frame that trickles in never lets await() ask.
   }
   blame_peer(Failure::Kind::kStalled, "no answer");
 }
@@ -106,8 +106,8 @@ void send_descriptor(const Fd& socket, const Fd& descriptor) {
   throw_errno("cannot share memory");
 }
 
-Fd receive_descriptor(const Fd& socket, const Patience& patience) {
-  if (!patience.await(socket, POLLIN)) blame_peer(Failure::Kind::kStalled, "no answer");
+Fd receive_descriptor(const Fd& socket, const WaitLimit& wait_limit) {
+  if (!wait_limit.await(socket, POLLIN)) blame_peer(Failure::Kind::kStalled, "no answer");
   Envelope envelope;
   const bool got = ::recvmsg(socket.get(), &envelope.header, MSG_CMSG_CLOEXEC) == 1;
   if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) throw_errno("cannot share memory", EMFILE);
@@ -119,18 +119,18 @@ Fd receive_descriptor(const Fd& socket, const Patience& patience) {
   return Fd(fd);
 }
 
-bool accept_callers(const std::vector<int>& listeners, size_t count, const Patience& patience,
+bool accept_callers(const std::vector<int>& listeners, size_t count, const WaitLimit& wait_limit,
                     const std::function<FirstFrameHandler(const Fd& socket)>& greet) {
   constexpr size_t kMostStrangers = 256;
   std::vector<UnauthenticatedPeer> callers;
   while (count > 0) {
-    if (!patience.lasts()) return false;
+    if (!wait_limit.lasts()) return false;
     std::vector<pollfd> watched;
     watched.reserve(callers.size() + listeners.size());
     for (const UnauthenticatedPeer& caller : callers)
       watched.push_back({.fd = caller.socket.get(), .events = POLLIN});
     for (const int listener : listeners) watched.push_back({.fd = listener, .events = POLLIN});
-    if (::poll(watched.data(), watched.size(), Patience::kPollMilliseconds) <= 0) continue;
+    if (::poll(watched.data(), watched.size(), WaitLimit::kPollMilliseconds) <= 0) continue;
     for (size_t i = 0; i < callers.size() && count > 0; ++i) {
       if (watched[i].revents != 0 && read_first_frame(callers[i])) --count;
     }

@@ -31,11 +31,11 @@ Fd listen_tcp(const std::string& address, const std::vector<int>& ports) {
   return net::listen(address, ports.front(), ports.back()).socket;
 }
 
-Fd connect_tcp(const std::string& host, int port, const Patience& patience) {
-  constexpr Duration kShortest = std::chrono::milliseconds(Patience::kPollMilliseconds);
+Fd connect_tcp(const std::string& host, int port, const WaitLimit& wait_limit) {
+  constexpr Duration kShortest = std::chrono::milliseconds(WaitLimit::kPollMilliseconds);
   EventLoop loop;
-  return net::connect(loop, host, port, std::max(patience.deadline - Clock::now(), kShortest),
-                      [&] { static_cast<void>(patience.lasts()); });
+  return net::connect(loop, host, port, std::max(wait_limit.deadline - Clock::now(), kShortest),
+                      [&] { static_cast<void>(wait_limit.lasts()); });
 }
 
 void keep_alive(int socket, Duration limit) {

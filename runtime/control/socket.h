@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "runtime/control/patience.h"
+#include "runtime/control/wait_limit.h"
 
 /// The blocking socket calls of start-up. All descriptors are close-on-exec; failures throw Error.
 namespace hvdrun::runtime {
@@ -13,7 +13,7 @@ namespace hvdrun::runtime {
 /// Listens on the first free port of the consecutive `ports`. Port 0 means any port, and an empty
 /// address means all addresses.
 Fd listen_tcp(const std::string& address, const std::vector<int>& ports);
-Fd connect_tcp(const std::string& host, int port, const Patience& patience);
+Fd connect_tcp(const std::string& host, int port, const WaitLimit& wait_limit);
 /// Enables TCP keepalive, with probes frequent enough to detect a silence of `limit`.
 void keep_alive(int socket, Duration limit);
 /// Makes the kernel close the connection once the peer's host has acknowledged nothing for

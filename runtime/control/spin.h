@@ -20,7 +20,7 @@ class Spin {
 #endif
       return true;
     }
-    if (rounds_ == kRoundsBeforeYield) sleep_at_ = Clock::now() + kPatience;
+    if (rounds_ == kRoundsBeforeYield) sleep_at_ = Clock::now() + kWaitLimit;
     ::sched_yield();
     return Clock::now() < sleep_at_;
   }
@@ -29,7 +29,7 @@ class Spin {
 
  private:
   static constexpr int64_t kRoundsBeforeYield = 32;
-  static constexpr Duration kPatience = std::chrono::microseconds(500);
+  static constexpr Duration kWaitLimit = std::chrono::microseconds(500);
 
   int64_t rounds_ = 0;
   TimePoint sleep_at_;

@@ -74,8 +74,8 @@ void WatchedWait::check(bool warns) {
   if (warns) log(LogLevel::kWarning, "{}", message());
 }
 
-Patience WatchedWait::during(const Patience& patience) {
-  return {patience.deadline, [this, interrupted = patience.interrupted] {
+WaitLimit WatchedWait::during(const WaitLimit& wait_limit) {
+  return {wait_limit.deadline, [this, interrupted = wait_limit.interrupted] {
             check();
             return interrupted && interrupted();
           }};

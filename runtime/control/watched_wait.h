@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/control/patience.h"
+#include "runtime/control/wait_limit.h"
 #include "runtime/ops/roster.h"
 #include "runtime/settings/settings.h"
 
@@ -32,9 +32,9 @@ class WatchedWait {
   /// interval passes. Throws FailureError once the stall limit has passed.
   void check(bool warns = true);
 
-  /// Returns a copy of `patience` that also calls check() whenever it tests for an interruption.
+  /// Returns a copy of `wait_limit` that also calls check() whenever it tests for an interruption.
   /// The copy must not outlive this object.
-  [[nodiscard]] Patience during(const Patience& patience);
+  [[nodiscard]] WaitLimit during(const WaitLimit& wait_limit);
 
   /// Whether a warning or the stall limit is due. An owner for which finding the missing ranks is
   /// costly can use this to call blame() only when check() needs the answer.

@@ -17,7 +17,7 @@ class Inspector {
   static void install(hvdrun_inspector function);
 
   /// Starts an inspection, unless the previous one is still running. `events` is the current
-  /// Ledger::events(), which identifies the state being inspected.
+  /// RequestTable::events(), which identifies the state being inspected.
   void refresh(uint64_t events, std::vector<uint64_t> waiting_threads, bool has_callbacks);
 
   /// The last inspection's result, if that inspection was started with the same `events`.

@@ -6,7 +6,7 @@ hvdrun_component(runtime/engine
     departures.cc
     engine.cc
     hang_reporter.cc
-    ledger.cc
+    request_table.cc
     rank_session.cc
     step_runner.cc
   USES runtime/bootstrap runtime/diagnosis runtime/gpu runtime/network/gloo)

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "runtime/agreement/tree_node.h"
-#include "runtime/control/switchboard.h"
+#include "runtime/control/link_poller.h"
 #include "runtime/diagnosis/timeline.h"
 #include "runtime/engine/coordinator.h"
 
@@ -17,7 +17,7 @@ namespace hvdrun::runtime {
 /// the rank's TreeNode.
 ///
 /// One thread calls wait() without a lock. Every other method except wake() needs the owner's lock.
-class ControlPlane : private Switchboard::Listener, private CoordinatorOutput, private TreeOutput {
+class ControlPlane : private LinkPoller::Listener, private CoordinatorOutput, private TreeOutput {
  public:
   /// `deliver` receives the coordinator's messages, and an Abort if the coordinator is lost. It is
   /// called from send(), tick(), poll() and poll_memory(), never recursively, and it may call
@@ -38,7 +38,7 @@ class ControlPlane : private Switchboard::Listener, private CoordinatorOutput, p
     return coordinator_ && coordinator_->has_round();
   }
 
-  // As in Switchboard.
+  // As in LinkPoller.
   void poll(bool woken) { links_.poll(*this, woken); }
   void poll_memory() { links_.poll_memory(*this); }
   void set_polling(bool polling) { links_.set_polling(polling); }
@@ -66,7 +66,7 @@ class ControlPlane : private Switchboard::Listener, private CoordinatorOutput, p
   const Roster& roster_;
   Timeline& timeline_;
   const std::function<void(ToRank)> deliver_;
-  Switchboard links_;
+  LinkPoller links_;
   std::optional<Coordinator> coordinator_;
   std::optional<TreeNode> node_;
   std::deque<ToRank> own_messages_;

@@ -173,9 +173,9 @@ void Coordinator::on(int rank, const Abort& abort, TimePoint /*now*/) {
   this->abort(cause);
 }
 
-void Coordinator::on(int rank, Mail& mail, TimePoint /*now*/) {
+void Coordinator::on(int rank, RelayedMessage& mail, TimePoint /*now*/) {
   require(mail.peer >= 0 && mail.peer < roster_.size());
-  output_.send(mail.peer, Mail{rank, std::move(mail.bytes)});
+  output_.send(mail.peer, RelayedMessage{rank, std::move(mail.bytes)});
 }
 
 void Coordinator::on(int rank, const Overdue& /*overdue*/, TimePoint now) {

@@ -76,7 +76,7 @@ class Coordinator {
   void on(int rank, const Drained& drained, TimePoint now);
   void on(int rank, const Exit& exit, TimePoint now);
   void on(int rank, const Abort& abort, TimePoint now);
-  void on(int rank, Mail& mail, TimePoint now);
+  void on(int rank, RelayedMessage& mail, TimePoint now);
   void on(int rank, const Overdue& overdue, TimePoint now);
   void on(int rank, Report& report, TimePoint now);
 

@@ -17,7 +17,7 @@ class DataPlane {
   /// Callbacks into the engine. They may be called from any thread that does not hold the engine's
   /// lock.
   struct Hooks {
-    std::function<void(Mail)> post;
+    std::function<void(RelayedMessage)> post;
     std::function<void(int32_t process_set)> gpu_batch_done;
     std::function<void(const std::exception& why)> fail;  ///< Aborts the job.
     std::function<void()> report;  ///< Tells the launcher why the job has ended.
@@ -52,9 +52,9 @@ class DataPlane {
   /// Makes current and later transfers fail. `peer_timeout` bounds the time until the other ranks
   /// learn of the abort, even if rank 0 cannot tell them.
   void abort(const std::string& reason, Duration peer_timeout);
-  void note_all_told_of_abort() { gpu_.watchdog().note_all_told(); }
+  void note_all_told_of_abort() { gpu_.watchdog().note_peers_notified(); }
   [[nodiscard]] TransferState state();
-  void deliver(Mail mail) { mailbox_.deliver(std::move(mail)); }
+  void deliver(RelayedMessage mail) { mailbox_.deliver(std::move(mail)); }
 
   [[nodiscard]] Network& network() const { return fabric_.network(); }
   void log_traffic() { fabric_.log_traffic(rank_); }

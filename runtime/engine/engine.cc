@@ -32,7 +32,7 @@ Engine::Engine(Connection connection, const NetworkFactory& network, std::option
     : roster_(connection.roster),
       data_(connection, network, timeline_,
             {.post =
-                 [this](Mail mail) {
+                 [this](RelayedMessage mail) {
                    const Lock lock(mutex_);
                    if (session_.state() != State::kAborted) send(std::move(mail));
                  },
@@ -78,17 +78,17 @@ void Engine::close() {
 }
 
 void Engine::start(const Settings& settings, const std::vector<Members>& process_sets,
-                   const Patience& patience, std::shared_ptr<FailureReporter> reporter) {
+                   const WaitLimit& wait_limit, std::shared_ptr<FailureReporter> reporter) {
   Lock lock(mutex_);
   if (control_) control_->configure(settings);
   if (!session_.begin(settings, process_sets, std::move(reporter), Clock::now())) {
     throw_aborted(lock, session_.abort_cause());
   }
   on_state_change();
-  const std::chrono::milliseconds slice(Patience::kPollMilliseconds);
+  const std::chrono::milliseconds slice(WaitLimit::kPollMilliseconds);
   while (!changed_.wait_for(lock, slice, [&] { return session_.state() != State::kStarting; })) {
     lock.unlock();
-    static_cast<void>(patience.lasts());
+    static_cast<void>(wait_limit.lasts());
     lock.lock();
   }
   // The round may have ended again by now. This init has still succeeded.
@@ -183,13 +183,13 @@ void Engine::abort_transfers(const std::string& reason) {
 }
 
 std::string Engine::save_record(const std::string& reason) {
-  const Ledger& ledger = session_.ledger();
+  const RequestTable& request_table = session_.request_table();
   const std::string& folder = session_.settings().record_folder;
-  if (roster_.size() == 1 || ledger.submissions() == 0 || folder.empty()) return "";
+  if (roster_.size() == 1 || request_table.submissions() == 0 || folder.empty()) return "";
   return save_flight_record(
       folder, rank(),
       sformat("The last operations of {}\nThe job ended because: {}\n\n{}",
-              roster_.describe({rank()}), reason, ledger.record().text(Clock::now())));
+              roster_.describe({rank()}), reason, request_table.record().text(Clock::now())));
 }
 
 void Engine::warn(const std::string& text) { log_line(LogLevel::kWarning, text); }
@@ -198,7 +198,7 @@ bool Engine::coordinator_host_answers() { return control_->coordinator_host_answ
 
 void Engine::deliver(ToRank message) {
   hangs_.on_message(message, Clock::now());
-  if (auto* mail = std::get_if<Mail>(&message)) return data_.deliver(std::move(*mail));
+  if (auto* mail = std::get_if<RelayedMessage>(&message)) return data_.deliver(std::move(*mail));
   if (auto* awaited = std::get_if<Awaited>(&message)) {
     if (status_entry_) status_entry_->blame({}, std::move(awaited->ranks));
     return;
@@ -283,7 +283,7 @@ void Engine::work(Lock& lock, TimePoint deadline, bool polling) {
   bool blocks = true;
   if (running_ != Running::kPaused) {
     const RankSession::Step& step = session_.begin_step(Clock::now());
-    runner_.prepare(step, session_.ledger());
+    runner_.prepare(step, session_.request_table());
     blocks = transfers(step) || !std::holds_alternative<Batch>(step);
   }
   running_ = Running::kYes;
@@ -375,7 +375,7 @@ bool Engine::caller_may_work(TimePoint deadline) const {
   if (data_.network().wants_one_thread()) return false;
   if (deadline == TimePoint::max()) return true;
   const RankSession::Step* const step = session_.next_step();
-  return step != nullptr && runner_.can_keep_deadline(*step, session_.ledger());
+  return step != nullptr && runner_.can_keep_deadline(*step, session_.request_table());
 }
 
 void Engine::begin_polling() {
@@ -433,12 +433,12 @@ void Engine::require_own_process() const {
 
 std::vector<int32_t> Engine::process_set_ids() {
   const Lock lock = lock_unless_forked();
-  return session_.ledger().process_set_ids();
+  return session_.request_table().process_set_ids();
 }
 
 Members Engine::process_set_ranks(int32_t id) {
   const Lock lock = lock_unless_forked();
-  return *session_.ledger().members(id);
+  return *session_.request_table().members(id);
 }
 
 /// In a forked child no thread is left to race with, or to unlock the mutex.

@@ -28,7 +28,7 @@ class Engine : private RankOutput {
   /// Waits until every rank has called start(), and begins a round. Throws StatusError or
   /// Interrupted.
   void start(const Settings& settings, const std::vector<Members>& process_sets,
-             const Patience& patience,
+             const WaitLimit& wait_limit,
              std::shared_ptr<FailureReporter> reporter = std::make_shared<FailureReporter>());
   /// Leaves the round; the other ranks continue. Returns HVDRUN_ABORTED if the round ended in an
   /// abort. Returns HVDRUN_PENDING if the deadline passes first; call it again in that case.

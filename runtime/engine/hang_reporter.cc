@@ -58,7 +58,7 @@ void HangReporter::heartbeat(Sample sample, TimePoint now) {
   }
   if (session_.state() == State::kRunning) enforce_timeouts(moved);
   if (session_.state() != State::kRunning) return;
-  const std::vector<const Request*> pending = session_.ledger().pending();
+  const std::vector<const Request*> pending = session_.request_table().pending();
   const bool overdue = !pending.empty() && now - pending.front()->submitted_at > kOverdueAfter;
   if (!overdue && stuck_ == 0) return;
   output_.send(Overdue{});
@@ -79,7 +79,7 @@ bool HangReporter::note_progress(TransferState transfer) {
 /// The coordinator times out a collective that some rank has not submitted. One that is pending for
 /// longer still is stuck in a transfer, or rank 0 itself does not answer.
 void HangReporter::enforce_timeouts(bool moved) {
-  for (const Request* request : session_.ledger().pending()) {
+  for (const Request* request : session_.request_table().pending()) {
     const std::optional<Duration> timeout = request->call ? request->call->timeout() : std::nullopt;
     if (!timeout || ++request->heartbeats * kHeartbeat <= *timeout + kTimeoutGrace || moved)
       continue;
@@ -130,37 +130,37 @@ Failure HangReporter::blame_coordinator() const {
 void HangReporter::inspect(TimePoint now) {
   std::vector<uint64_t> threads;
   bool has_callbacks = false;
-  for (const Request* request : session_.ledger().pending()) {
+  for (const Request* request : session_.request_table().pending()) {
     if (is_awaited(*request, now)) threads.push_back(request->waiting_thread);
     has_callbacks |= request->done != nullptr;
   }
-  inspector_.refresh(session_.ledger().events(), std::move(threads), has_callbacks);
+  inspector_.refresh(session_.request_table().events(), std::move(threads), has_callbacks);
 }
 
 /// A framework that takes callbacks waits out of our sight. It counts as blocked while it is idle.
 const Request* HangReporter::blocking_request(TimePoint now) const {
   const Request* with_callback = nullptr;
-  for (const Request* request : session_.ledger().pending()) {
+  for (const Request* request : session_.request_table().pending()) {
     if (is_awaited(*request, now)) return request;
     if (with_callback == nullptr && request->done != nullptr) with_callback = request;
   }
   if (with_callback == nullptr || !process_idle_) return nullptr;
   if (!with_callback->call) return with_callback;
   // In a context, all asynchronous operations have callbacks, whatever the program does meanwhile.
-  const std::optional<Inspection> inspection = inspector_.answer(session_.ledger().events());
+  const std::optional<Inspection> inspection = inspector_.answer(session_.request_table().events());
   return inspection && !inspection->no_thread_waits ? with_callback : nullptr;
 }
 
 void HangReporter::answer(const Probe& probe, TimePoint now) {
-  const Ledger& ledger = session_.ledger();
+  const RequestTable& request_table = session_.request_table();
   Report report{.round = probe.round,
-                .events = ledger.events(),
+                .events = request_table.events(),
                 .busy = session_.has_steps(),
-                .last_completed = ledger.record().last_completed(),
-                .inspection = inspector_.answer(ledger.events()),
+                .last_completed = request_table.record().last_completed(),
+                .inspection = inspector_.answer(request_table.events()),
                 .transfer = transfer_,
                 .stuck_seconds = static_cast<uint32_t>(to_seconds(stuck_ * kHeartbeat))};
-  const std::vector<const Request*> pending = ledger.pending();
+  const std::vector<const Request*> pending = request_table.pending();
   if (!pending.empty()) report.oldest_pending = note_of(*pending.front());
   if (const Request* request = blocking_request(now)) report.blocked_in = note_of(*request);
   // For the next report, even if nothing of this rank's is overdue yet. A rank that is leaving may
@@ -170,14 +170,14 @@ void HangReporter::answer(const Probe& probe, TimePoint now) {
 }
 
 contract::RankStatus HangReporter::status(TimePoint now) const {
-  const Ledger& ledger = session_.ledger();
+  const RequestTable& request_table = session_.request_table();
   contract::RankStatus status{.rank = session_.rank(),
-                              .operations = ledger.submissions(),
-                              .running_seconds = to_seconds(now - ledger.opened_at()),
-                              .waited_seconds = to_seconds(ledger.time_waiting(now))};
-  const auto [device, index] = ledger.last_device();
+                              .operations = request_table.submissions(),
+                              .running_seconds = to_seconds(now - request_table.opened_at()),
+                              .waited_seconds = to_seconds(request_table.time_waiting(now))};
+  const auto [device, index] = request_table.last_device();
   status.device = device == HVDRUN_CPU ? "CPU" : sformat("{} {}", name_of(device), index);
-  if (const std::vector<const Request*> pending = ledger.pending(); !pending.empty()) {
+  if (const std::vector<const Request*> pending = request_table.pending(); !pending.empty()) {
     const Request* const blocking = blocking_request(now);
     const Request& request = blocking != nullptr ? *blocking : *pending.front();
     status.waiting_in = note_of(request).text();

@@ -31,7 +31,7 @@ bool RankSession::begin(const Settings& settings, const std::vector<Members>& pr
   reporter_ = std::move(reporter);
   if (state_ != State::kIdle) return state_ != State::kAborted;
   settings_ = settings;
-  ledger_.open(process_sets, settings.inline_bytes, now);
+  request_table_.open(process_sets, settings.inline_bytes, now);
   cause_ = {};
   record_path_.reset();
   failed_at_.reset();
@@ -42,7 +42,7 @@ bool RankSession::begin(const Settings& settings, const std::vector<Members>& pr
 }
 
 void RankSession::submit(const std::shared_ptr<Request>& request, TimePoint now) {
-  Submit submit = ledger_.admit(request, now);
+  Submit submit = request_table_.admit(request, now);
   request->held_by_handle = request;
   output_.send(std::move(submit));
 }
@@ -53,7 +53,7 @@ void RankSession::leave(Leaving how) {
             .culprits = {rank_},
             .witness = rank_,
             .text = "this rank shut down"};
-  if (!ledger_.pending().empty()) cause_.text += " before all others had submitted it";
+  if (!request_table_.pending().empty()) cause_.text += " before all others had submitted it";
   state_ = State::kLeaving;
   output_.send(Leave{how});
 }
@@ -123,7 +123,7 @@ RankSession::Requests RankSession::finish_step(TimePoint now) {
   const Step step = std::move(*current_);
   current_.reset();
   ++steps_finished_;
-  if (transfers(step)) ledger_.count_transfer(now - current_since_);
+  if (transfers(step)) request_table_.count_transfer(now - current_since_);
   if (const auto* batch = std::get_if<Batch>(&step)) return finish(*batch, now);
   if (std::holds_alternative<GpuSetup>(step)) return {};
   const auto* drain = std::get_if<Drain>(&step);
@@ -141,13 +141,13 @@ RankSession::Requests RankSession::finish(const Batch& batch, TimePoint now) {
   Requests ended;
   for (const Agreed& agreed : batch.ops) {
     if (agreed.id == 0) continue;
-    Request& request = *ended.emplace_back(ledger_.remove(agreed, now));
+    Request& request = *ended.emplace_back(request_table_.remove(agreed, now));
     // Only an operation that was submitted after the failure shows that the program has gone on.
     if (!settings_.elastic && failed_at_ && request.number > *failed_at_) {
       request.tell_launcher = [reporter = reporter_] { reporter->withdraw_departure(); };
     }
     if (batch.departure) {
-      failed_at_ = ledger_.submissions();
+      failed_at_ = request_table_.submissions();
       end_aborted(request, *batch.departure, &FailureReporter::before_call_meets_departure);
     } else if (!request.refusal.empty()) {
       end(request, HVDRUN_INVALID_ARGUMENT, request.refusal);
@@ -159,7 +159,7 @@ RankSession::Requests RankSession::finish(const Batch& batch, TimePoint now) {
 }
 
 RankSession::Requests RankSession::fail_pending() {
-  Requests ended = ledger_.remove_all();
+  Requests ended = request_table_.remove_all();
   if (!ended.empty()) record_path_ = output_.save_record(cause_.text);
   for (const auto& request : ended)
     end_aborted(*request, cause_, &FailureReporter::before_call_aborts);

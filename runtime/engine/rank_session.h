@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "runtime/diagnosis/failure_reporter.h"
-#include "runtime/engine/ledger.h"
+#include "runtime/engine/request_table.h"
 #include "runtime/settings/settings.h"
 
 namespace hvdrun::runtime {
@@ -51,7 +51,7 @@ class RankSession {
   using Step = std::variant<Batch, GpuSetup, Drain, FailPending>;
 
   RankSession(int rank, const Roster& roster, RankOutput& output)
-      : rank_(rank), roster_(roster), output_(output), ledger_(rank, roster.everyone()) {}
+      : rank_(rank), roster_(roster), output_(output), request_table_(rank, roster.everyone()) {}
 
   /// Asks the coordinator to start a round, unless this rank has already asked. Returns false if
   /// the session has aborted.
@@ -101,7 +101,7 @@ class RankSession {
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] const Roster& roster() const { return roster_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
-  [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+  [[nodiscard]] const RequestTable& request_table() const { return request_table_; }
   [[nodiscard]] const std::shared_ptr<FailureReporter>& reporter() const { return reporter_; }
 
  private:
@@ -125,7 +125,7 @@ class RankSession {
   // These members describe the current round, or the last round if none is running.
   Settings settings_;
   std::shared_ptr<FailureReporter> reporter_ = std::make_shared<FailureReporter>();
-  Ledger ledger_;
+  RequestTable request_table_;
   Failure cause_;
   std::optional<std::string> record_path_;
   // The submission count when an operation last failed because of a departure.

@@ -8,7 +8,8 @@ constexpr size_t kMostBytesWithDeadline = size_t{256} << 20;
 
 }  // namespace
 
-bool StepRunner::can_keep_deadline(const RankSession::Step& step, const Ledger& ledger) const {
+bool StepRunner::can_keep_deadline(const RankSession::Step& step,
+                                   const RequestTable& request_table) const {
   if (std::holds_alternative<Drain>(step)) return data_.is_drained();
   if (const auto* last = std::get_if<RankSession::FailPending>(&step)) return !last->report_first;
   if (std::holds_alternative<GpuSetup>(step)) return false;
@@ -16,7 +17,7 @@ bool StepRunner::can_keep_deadline(const RankSession::Step& step, const Ledger& 
   size_t bytes = 0;
   for (const Agreed& agreed : std::get<Batch>(step).ops) {
     const Signature& signature = agreed.signature;
-    const Request* const request = ledger.find(agreed.id);
+    const Request* const request = request_table.find(agreed.id);
     // GPU libraries keep state for each thread, and a program's allocator expects a thread's stack.
     if (signature.device != HVDRUN_CPU || signature.staged) return false;
     if (request != nullptr && request->allocate != nullptr) return false;
@@ -25,15 +26,16 @@ bool StepRunner::can_keep_deadline(const RankSession::Step& step, const Ledger& 
   return bytes <= kMostBytesWithDeadline;
 }
 
-void StepRunner::prepare(const RankSession::Step& step, const Ledger& ledger) {
+void StepRunner::prepare(const RankSession::Step& step, const RequestTable& request_table) {
   step_ = &step;
   tasks_.clear();
   if (const auto* setup = std::get_if<GpuSetup>(&step))
-    members_ = ledger.members(setup->process_set);
+    members_ = request_table.members(setup->process_set);
   const auto* batch = std::get_if<Batch>(&step);
   if (batch == nullptr || batch->ops.front().status != HVDRUN_OK) return;
-  for (const Agreed& agreed : batch->ops) tasks_.push_back({&agreed, ledger.find(agreed.id)});
-  members_ = ledger.members(batch->process_set);
+  for (const Agreed& agreed : batch->ops)
+    tasks_.push_back({&agreed, request_table.find(agreed.id)});
+  members_ = request_table.members(batch->process_set);
 }
 
 bool StepRunner::run(TimePoint deadline) {

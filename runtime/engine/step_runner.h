@@ -13,10 +13,11 @@ class StepRunner {
   StepRunner(DataPlane& data, int rank) : data_(data), rank_(rank) {}
 
   /// Whether run() can honour a deadline for this step. Needs the engine's lock.
-  [[nodiscard]] bool can_keep_deadline(const RankSession::Step& step, const Ledger& ledger) const;
+  [[nodiscard]] bool can_keep_deadline(const RankSession::Step& step,
+                                       const RequestTable& request_table) const;
 
   /// Needs the engine's lock. `step` must stay valid until it has run.
-  void prepare(const RankSession::Step& step, const Ledger& ledger);
+  void prepare(const RankSession::Step& step, const RequestTable& request_table);
 
   /// Returns false if the step cannot finish by the deadline. Any thread may then resume the step
   /// by calling run(TimePoint::max()).

@@ -82,7 +82,7 @@ void GpuExecutor::run(const Work& work) {
 
 bool GpuExecutor::stays_on_device(const Work& work, Items items, SetState& set) {
   const Members& members = work.members;
-  if (const char* lacking = beyond_library(items, members.size())) {
+  if (const char* lacking = unsupported_feature(items, members.size())) {
     say_once(members, lacking, LogLevel::kWarning,
              sformat("NCCL and RCCL have no {}: it goes through host memory", lacking));
     return false;

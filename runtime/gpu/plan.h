@@ -42,7 +42,7 @@ std::vector<Pack> cut_into_packs(const Pack& whole, size_t unit_bytes, size_t co
 
 /// If a batch among `ranks` ranks needs a feature that NCCL, RCCL and hvdrun's kernels lack,
 /// returns the feature's name, such as "Adasum". Otherwise returns null.
-const char* beyond_library(Items items, size_t ranks);
+const char* unsupported_feature(Items items, size_t ranks);
 
 void plan_reductions(Items items, const Group& group, Schedule& schedule);
 void plan_moves(Items items, const Group& group, Schedule& schedule);

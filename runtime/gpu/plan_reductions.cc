@@ -220,7 +220,7 @@ class Reducer {
 
 }  // namespace
 
-const char* beyond_library(Items items, size_t ranks) {
+const char* unsupported_feature(Items items, size_t ranks) {
   for (const Item& item : items) {
     const Reduction reduction = Reduction::of(item.signature(), item.info().dtype, ranks);
     if (reduction.averages_integers() && (reduction.prescale != 1 || reduction.postscale != 1)) {

@@ -117,16 +117,16 @@ bool Watchdog::release_all(TimePoint deadline) {
   return true;
 }
 
-void Watchdog::abort(const std::string& reason, Duration patience) {
+void Watchdog::abort(const std::string& reason, Duration wait_limit) {
   const Lock lock(mutex_);
   if (reason_) return;
   reason_ = reason;
-  patience_ = patience;
+  wait_limit_ = wait_limit;
   aborted_.notify_all();
   progress_.notify_all();
 }
 
-void Watchdog::note_all_told() {
+void Watchdog::note_peers_notified() {
   const Lock lock(mutex_);
   if (!all_told_at_) all_told_at_ = Clock::now();
   progress_.notify_all();
@@ -242,7 +242,7 @@ void Watchdog::end_kernels(Lock& lock) {
                           "\n  With HOROVOD_ENABLE_ASYNC_COMPLETION=1 the program has been given "
                           "results that will now never come, so this process ends.");
   }
-  progress_.wait_until(lock, heard_at + patience_, [&] { return all_told_at_ || is_idle(); });
+  progress_.wait_until(lock, heard_at + wait_limit_, [&] { return all_told_at_ || is_idle(); });
   progress_.wait_until(lock, all_told_at_.value_or(Clock::now()) + kNotice, idle);
 
   // Aborting one waits for its kernels, which may be queued behind another's: so all at once.

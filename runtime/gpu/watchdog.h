@@ -56,11 +56,11 @@ class Watchdog {
   [[nodiscard]] bool release_all(TimePoint deadline);
 
   /// Starts an abort, without blocking. Aborted kernels can pass garbage to their peers, so kernels
-  /// in flight are aborted only after note_all_told(), or after `patience` has passed.
-  void abort(const std::string& reason, Duration patience = {});
+  /// in flight are aborted only after note_peers_notified(), or after `wait_limit` has passed.
+  void abort(const std::string& reason, Duration wait_limit = {});
   /// Records that the other ranks have been sent the news that the job has ended. May be called
   /// before abort().
-  void note_all_told();
+  void note_peers_notified();
   void throw_if_aborted();
   /// Aborts, and waits for the threads.
   void close();
@@ -100,7 +100,7 @@ class Watchdog {
   uint64_t finished_ = 0;
   std::optional<std::string> reason_;
   std::optional<TimePoint> all_told_at_;
-  Duration patience_{};
+  Duration wait_limit_{};
   std::optional<TimePoint> release_deadline_;
   bool has_ended_ = false;
   std::thread poller_;

@@ -71,6 +71,6 @@ class Network {
 };
 
 /// `post` outlives the network.
-using NetworkFactory = std::function<std::unique_ptr<Network>(PeerOptions, PostOffice& post)>;
+using NetworkFactory = std::function<std::unique_ptr<Network>(PeerOptions, PeerMessenger& post)>;
 
 }  // namespace hvdrun::runtime

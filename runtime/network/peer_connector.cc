@@ -36,8 +36,8 @@ std::string describe(const Members& ranks, const PeerOptions& options) {
 }
 
 Fd connect_to(int peer, const Endpoint& endpoint, const PeerOptions& options,
-              const Patience& patience) try {
-  Fd socket = connect_tcp(endpoint.address, endpoint.port, patience.at_most(options.timeout));
+              const WaitLimit& wait_limit) try {
+  Fd socket = connect_tcp(endpoint.address, endpoint.port, wait_limit.at_most(options.timeout));
   const std::string greeting = wire::encode(Greeting{options.rank, options.address});
   send_frame(socket, wire::encode(Signed::make(greeting, options.secret, endpoint.purpose())));
   return socket;
@@ -55,10 +55,10 @@ Fd connect_to(int peer, const Endpoint& endpoint, const PeerOptions& options,
 }  // namespace
 
 std::map<int, PeerSocket> connect_peers(const std::set<int>& peers, const PeerOptions& options,
-                                        PostOffice& post, const std::function<bool()>& aborted) {
+                                        PeerMessenger& post, const std::function<bool()>& aborted) {
   // Each of the three steps waits only for an earlier step of the peers, so no cycle can form.
   WatchedWait wait(options.settings, options.rank, "a connect");
-  const Patience patience = wait.during({.interrupted = aborted});
+  const WaitLimit wait_limit = wait.during({.interrupted = aborted});
   Members awaited(peers.upper_bound(options.rank), peers.end());
   Fd listener;
   Endpoint own;
@@ -73,10 +73,10 @@ std::map<int, PeerSocket> connect_peers(const std::set<int>& peers, const PeerOp
     if (peer > options.rank) break;
     const std::string who = describe({peer}, options);
     wait.blame({peer}, who);
-    const auto endpoint = wire::decode<Endpoint>(post.collect(peer, patience));
+    const auto endpoint = wire::decode<Endpoint>(post.collect(peer, wait_limit));
     wait.blame({peer},
                sformat("the link to {} at {}, port {}", who, endpoint.address, endpoint.port));
-    sockets[peer] = {connect_to(peer, endpoint, options, patience), endpoint.address};
+    sockets[peer] = {connect_to(peer, endpoint, options, wait_limit), endpoint.address};
   }
 
   const auto blame_awaited = [&] {
@@ -94,7 +94,7 @@ std::map<int, PeerSocket> connect_peers(const std::set<int>& peers, const PeerOp
   };
   if (listener) {
     blame_awaited();
-    accept_callers({listener.get()}, awaited.size(), patience,
+    accept_callers({listener.get()}, awaited.size(), wait_limit,
                    [&](const Fd& /*socket*/) { return admit; });
   }
   for (const auto& [peer, connected] : sockets) keep_alive(connected.socket.get(), options.timeout);

@@ -8,20 +8,20 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "runtime/control/patience.h"
+#include "runtime/control/wait_limit.h"
 #include "runtime/ops/roster.h"
 #include "runtime/settings/settings.h"
 
 namespace hvdrun::runtime {
 
 /// Carries small messages between any two ranks, in order, over the control links.
-class PostOffice {
+class PeerMessenger {
  public:
-  virtual ~PostOffice() = default;
+  virtual ~PeerMessenger() = default;
   virtual void post(int rank, std::string bytes) = 0;
-  /// Waits for the next message from `rank`, ignoring the deadline of `patience`. Throws if the job
-  /// is aborted, and passes on any exception from `patience`.
-  virtual std::string collect(int rank, const Patience& patience = {}) = 0;
+  /// Waits for the next message from `rank`, ignoring the deadline of `wait_limit`. Throws if the
+  /// job is aborted, and passes on any exception from `wait_limit`.
+  virtual std::string collect(int rank, const WaitLimit& wait_limit = {}) = 0;
 };
 
 /// What a rank needs to connect to the ranks of other hosts.
@@ -47,6 +47,6 @@ struct PeerSocket {
 /// Waits for a late or stopped peer, under the stall check. Throws FailureError at the stall limit,
 /// PeerFailure if a peer cannot be reached, and Interrupted once `aborted` returns true.
 std::map<int, PeerSocket> connect_peers(const std::set<int>& peers, const PeerOptions& options,
-                                        PostOffice& post, const std::function<bool()>& aborted);
+                                        PeerMessenger& post, const std::function<bool()>& aborted);
 
 }  // namespace hvdrun::runtime

@@ -139,7 +139,7 @@ struct Abort {
 
 /// Bytes that the coordinator relays to another rank, such as a listening address. `peer` is the
 /// receiver in a message to the coordinator, and the sender in a message from the coordinator.
-struct Mail {
+struct RelayedMessage {
   int32_t peer = 0;
   std::string bytes;
   HVDRUN_WIRE_FIELDS(peer, bytes)
@@ -265,9 +265,9 @@ struct SharedBatch {
   HVDRUN_WIRE_FIELDS(number, through_tree, names, batch)
 };
 
-using ToCoordinator = std::variant<Hello, Submit, BatchDone, Leave, Abort, Mail, Overdue, Report,
-                                   Drained, Exit, Flush, Vote, Withdrawal>;
-using ToRank = std::variant<Start, Batch, Stop, Drain, Released, Abort, Mail, Probe, Awaited,
-                            GpuSetup, StartVoting, StopVoting, SharedBatch>;
+using ToCoordinator = std::variant<Hello, Submit, BatchDone, Leave, Abort, RelayedMessage, Overdue,
+                                   Report, Drained, Exit, Flush, Vote, Withdrawal>;
+using ToRank = std::variant<Start, Batch, Stop, Drain, Released, Abort, RelayedMessage, Probe,
+                            Awaited, GpuSetup, StartVoting, StopVoting, SharedBatch>;
 
 }  // namespace hvdrun::runtime

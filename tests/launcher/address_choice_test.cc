@@ -10,7 +10,7 @@ namespace hvdrun::launcher {
 namespace {
 
 using Interface = device_probe::Interface;
-using Patience = AddressChoice::Patience;
+using WaitLimit = AddressChoice::WaitLimit;
 
 Interface nic(const std::string& name, const std::string& address, int speed = 0) {
   const bool ipv6 = address.find(':') != std::string::npos;
@@ -69,16 +69,16 @@ TEST(AddressChoice, MalformedSubnetsAreRefused) {
 
 TEST(AddressChoice, ALoneHostUsesLoopback) {
   const AddressChoice choice(typical_hosts(1), InterfaceFilter({}));
-  EXPECT_EQ(addresses(choice.choice(Patience::kWait)), "127.0.0.1");
+  EXPECT_EQ(addresses(choice.choice(WaitLimit::kWait)), "127.0.0.1");
 }
 
 TEST(AddressChoice, ASilentBetterAddressIsWaitedForOnlyForAWhile) {
   AddressChoice choice(typical_hosts(2), InterfaceFilter({}));
   for (const int host : {0, 1}) answer(choice, host, 1);
-  EXPECT_EQ(addresses(choice.choice(Patience::kWait)), "none");
-  EXPECT_EQ(addresses(choice.choice(Patience::kSettle)), "10.1.0.1 10.1.0.2");
+  EXPECT_EQ(addresses(choice.choice(WaitLimit::kWait)), "none");
+  EXPECT_EQ(addresses(choice.choice(WaitLimit::kSettle)), "10.1.0.1 10.1.0.2");
   for (const int host : {0, 1}) answer(choice, host, 0);
-  EXPECT_EQ(addresses(choice.choice(Patience::kWait)), "10.2.0.1 10.2.0.2");
+  EXPECT_EQ(addresses(choice.choice(WaitLimit::kWait)), "10.2.0.1 10.2.0.2");
 }
 
 TEST(AddressChoice, AllHostsUseOneFamily) {
@@ -86,14 +86,14 @@ TEST(AddressChoice, AllHostsUseOneFamily) {
   answer(choice, 0, 0);
   answer(choice, 1, 0, "Network is unreachable");
   for (const int host : {0, 1}) answer(choice, host, 1);
-  EXPECT_EQ(addresses(choice.choice(Patience::kWait)), "fd00::1 fd00::2");
+  EXPECT_EQ(addresses(choice.choice(WaitLimit::kWait)), "fd00::1 fd00::2");
 }
 
 TEST(AddressChoice, OnlyTheBlockedPairIsNamed) {
   AddressChoice choice(typical_hosts(3), InterfaceFilter({}));
   for (const int host : {0, 1}) answer(choice, host, 1);
   choice.record(1, 2, 1, "");
-  EXPECT_EQ(addresses(choice.choice(Patience::kSettle)), "none");
+  EXPECT_EQ(addresses(choice.choice(WaitLimit::kSettle)), "none");
   EXPECT_EQ(choice.describe_blocked({70, 71, 72}),
             std::vector<std::string>{"n1 cannot reach n3 at 10.1.0.3 (eth0), port 72: No answer"});
 }

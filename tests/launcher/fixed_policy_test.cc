@@ -40,8 +40,8 @@ class Job {
       if (const auto* line = std::get_if<action::Announce>(&action)) said += line->text + "\n";
     }
   }
-  void exits(int rank, int code, const std::string& last_words = "") {
-    tell(event::Exited{{.id = ProcessId::rank(rank), .code = code, .stderr_tail = last_words}});
+  void exits(int rank, int code, const std::string& error_excerpt = "") {
+    tell(event::Exited{{.id = ProcessId::rank(rank), .code = code, .stderr_tail = error_excerpt}});
   }
   void dies(int rank, int signal) {
     tell(event::Exited{

@@ -34,11 +34,11 @@ struct Root {
                   std::move(ranks),
                   [](const Members& late) { return "rank " + ranks_text(late); }},
         result(std::async(std::launch::async, [this, settings] {
-          return admit_ranks(gathering, credentials(0), settings, Patience().at_most(120s));
+          return admit_ranks(gathering, credentials(0), settings, WaitLimit().at_most(120s));
         })) {}
 
   [[nodiscard]] Fd connect() const {
-    return connect_tcp("127.0.0.1", local_port(listener), Patience().at_most(60s));
+    return connect_tcp("127.0.0.1", local_port(listener), WaitLimit().at_most(60s));
   }
   [[nodiscard]] Admission ask(const Credentials& own) const {
     return ask_admission(connect(), own, own.host_name, "rank 0 on host0", {}, {});
@@ -130,14 +130,14 @@ TEST(Admission, AnAdmittedRankShowsWhoIsMissing) {
   Root root({1, 2});
   const Fd socket = root.connect();
   ASSERT_EQ(ask_admission(socket, credentials(1), "", "", {}, {}).outcome, Outcome::kAdmitted);
-  const Patience until_shown{Clock::now() + 60s,
-                             [] { return WatchedWait::current()->text == "init, for rank 2"; }};
+  const WaitLimit until_shown{Clock::now() + 60s,
+                              [] { return WatchedWait::current()->text == "init, for rank 2"; }};
   EXPECT_THROW(await_answer(socket, 1, 0, "rank 0", {}, until_shown), Interrupted);
   EXPECT_EQ(root.ask(credentials(2)).outcome, Outcome::kAdmitted);
 }
 
 struct FixedBootstrap : Bootstrap {
-  std::string meet(const std::string& invitation, const Patience& /*patience*/) override {
+  std::string meet(const std::string& invitation, const WaitLimit& /*wait_limit*/) override {
     if (!invitation.empty()) bytes = invitation;
     return bytes;
   }
@@ -172,8 +172,8 @@ PeerOptions peer_options(int rank, std::string secret) {
 }
 
 TEST(ConnectPeers, OnlyACallerWithTheSecretIsTakenForThePeer) {
-  Mailbox second_mail([](const Mail&) {});
-  Mailbox first_mail([&](const Mail& mail) {
+  Mailbox second_mail([](const RelayedMessage&) {});
+  Mailbox first_mail([&](const RelayedMessage& mail) {
     for (int copy = 0; copy < 2; ++copy) second_mail.deliver({0, mail.bytes});
   });
   auto first = std::async(std::launch::async, [&] {
@@ -189,7 +189,7 @@ TEST(ConnectPeers, OnlyACallerWithTheSecretIsTakenForThePeer) {
 TEST(ConnectPeers, TheStallLimitEndsTheWaitForEitherSide) {
   for (const int rank : {0, 1}) {
     const int peer = 1 - rank;
-    Mailbox mail([](const Mail&) {});
+    Mailbox mail([](const RelayedMessage&) {});
     PeerOptions options = peer_options(rank, "right");
     options.settings.stall_shutdown = 0s;
     const Failure failure = failure_of([&] { connect_peers({peer}, options, mail, nullptr); });
@@ -204,7 +204,7 @@ TEST(KeyAgreement, AllRanksGetOneKeyThatNoMessageHolds) {
   std::mutex mutex;
   std::string transcript;
   for (int rank = 0; rank < kSize; ++rank) {
-    boxes.emplace_back([&, rank](Mail mail) {
+    boxes.emplace_back([&, rank](RelayedMessage mail) {
       const std::lock_guard lock(mutex);
       transcript += mail.bytes;
       boxes[mail.peer].deliver({rank, std::move(mail.bytes)});

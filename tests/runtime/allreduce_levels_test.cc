@@ -32,7 +32,7 @@ class AllreduceLevels : public testing::TestWithParam<Layout> {
       roster_.host_names.push_back("host" + std::to_string(rank));
       roster_.host_of.push_back(rank);
       // Two ranks exchange one message through their mailboxes when they connect.
-      mailboxes_.emplace_back([this, rank](Mail mail) {
+      mailboxes_.emplace_back([this, rank](RelayedMessage mail) {
         ++peer_counts_[rank];
         ++peer_counts_[mail.peer];
         mailboxes_[mail.peer].deliver({rank, std::move(mail.bytes)});

@@ -38,7 +38,7 @@ void run_program_with_departures(unsigned seed) {
     RankSession& session = job[rank].session;
     if (session.state() != kRunning) return;
     if (next[rank] == end[rank]) {
-      if (session.ledger().pending().empty()) session.leave(Leaving::kAtExit);
+      if (session.request_table().pending().empty()) session.leave(Leaving::kAtExit);
       return;
     }
     Operation& op = program[next[rank]++];

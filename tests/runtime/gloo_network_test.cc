@@ -43,8 +43,10 @@ struct TwoRanks {
     EXPECT_EQ(received, sent);
   }
 
-  Mailbox first_mail{[this](Mail mail) { second_mail.deliver({0, std::move(mail.bytes)}); }};
-  Mailbox second_mail{[this](Mail mail) { first_mail.deliver({1, std::move(mail.bytes)}); }};
+  Mailbox first_mail{
+      [this](RelayedMessage mail) { second_mail.deliver({0, std::move(mail.bytes)}); }};
+  Mailbox second_mail{
+      [this](RelayedMessage mail) { first_mail.deliver({1, std::move(mail.bytes)}); }};
   std::unique_ptr<Network> first = make_gloo_network(2, options_of(0), first_mail);
   std::unique_ptr<Network> second = make_gloo_network(2, options_of(1), second_mail);
 };
@@ -94,9 +96,9 @@ std::optional<std::pair<PeerFailure::Kind, int>> failure_of(Network& network,
 }
 
 TEST(GlooNetwork, AnAbortEndsTheWaitForAPeerAndFreesThePort) {
-  Mailbox second_mail([](const Mail&) {});
+  Mailbox second_mail([](const RelayedMessage&) {});
   std::unique_ptr<Network> first;
-  Mailbox first_mail([&](Mail mail) {
+  Mailbox first_mail([&](RelayedMessage mail) {
     second_mail.deliver({0, std::move(mail.bytes)});
     first->abort();
   });
@@ -111,7 +113,7 @@ TEST(GlooNetwork, ARankWithoutAFreePortSaysSo) {
   const Fd taken = listen_tcp("127.0.0.1", {0});
   PeerOptions options = options_of(0);
   options.ports = {local_port(taken)};
-  Mailbox mail([](const Mail&) {});
+  Mailbox mail([](const RelayedMessage&) {});
   const std::byte data{};
   EXPECT_THAT([&] { failure_of(*make_gloo_network(2, options, mail), {{1, &data, 1}}); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("--port-range")));

@@ -9,7 +9,7 @@ namespace {
 
 class MemoryBootstrap : public Bootstrap {
  public:
-  std::string meet(const std::string& invitation, const Patience& /*patience*/) override {
+  std::string meet(const std::string& invitation, const WaitLimit& /*wait_limit*/) override {
     if (!invitation.empty()) promise_.set_value(invitation);
     return std::shared_future(future_).get();
   }

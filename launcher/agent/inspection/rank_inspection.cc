@@ -9,7 +9,7 @@ namespace hvdrun::agent {
 namespace {
 
 // A hook answers within milliseconds if it can. After this long, py-spy starts beside it.
-constexpr auto kHookPatience = std::chrono::milliseconds(200);
+constexpr auto kHookWaitLimit = std::chrono::milliseconds(200);
 // These bound the descriptors and processes that one rank can cost the agent.
 constexpr size_t kMostHookCalls = 8;
 constexpr size_t kMostChildrenRead = 4;
@@ -29,14 +29,14 @@ RankInspection::RankInspection(EventLoop& loop, std::vector<RankProcess> process
     : processes_(std::move(processes)),
       options_(std::move(options)),
       changed_(std::move(changed)),
-      patience_(loop) {
+      wait_limit_(loop) {
   sources_.reserve(processes_.size());
   for (const RankProcess& process : processes_) {
     sources_.emplace_back(loop, options_.socket_folder, process.figures, [this] { on_change(); });
   }
   ask_hooks();
   read_silent_processes();
-  patience_.after(kHookPatience, [this] {
+  wait_limit_.after(kHookWaitLimit, [this] {
     hooks_are_late_ = true;
     on_change();
   });

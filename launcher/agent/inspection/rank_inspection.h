@@ -41,7 +41,7 @@ class RankInspection {
   std::vector<StackSources> sources_;  // Parallel to processes_.
   Options options_;
   EventLoop::Callback changed_;
-  Timer patience_;
+  Timer wait_limit_;
   bool hooks_are_late_ = false;
 };
 

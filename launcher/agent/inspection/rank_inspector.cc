@@ -61,12 +61,12 @@ std::vector<ProcessEntry> RankInspector::own_processes(bool afresh) {
     const auto pid = static_cast<pid_t>(parse_integer(name).value_or(0));
     if (pid == 0) continue;
     present.insert(pid);
-    if (!afresh && strangers_.contains(pid)) continue;
+    if (!afresh && unrelated_pids_.contains(pid)) continue;
     if (const auto entry = find_process(pid)) candidates.push_back(*entry);
   }
   std::vector<ProcessEntry> own = descendants_among(candidates, ::getpid());
   for (const ProcessEntry& entry : own) present.erase(entry.pid);
-  strangers_ = std::move(present);
+  unrelated_pids_ = std::move(present);
   return own;
 }
 

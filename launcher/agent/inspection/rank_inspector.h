@@ -35,7 +35,7 @@ class RankInspector {
   std::map<uint64_t, std::unique_ptr<Question>> questions_;
   /// Processes known not to descend from the agent. Quick inspections skip them, since a large host
   /// has too many to read every second.
-  std::set<pid_t> strangers_;
+  std::set<pid_t> unrelated_pids_;
   /// Each hook's latest answer, kept for when the hook stops answering.
   std::map<pid_t, Evidence> evidence_;
 };

@@ -25,7 +25,7 @@ namespace hvdrun::transport {
 namespace {
 
 using Words = std::vector<std::string>;
-constexpr auto kPatience = std::chrono::seconds(20);
+constexpr auto kWaitLimit = std::chrono::seconds(20);
 
 int parse_port(const std::string& text) {
   int port = 0;
@@ -42,7 +42,7 @@ int parse_port(const std::string& text) {
 int serve(EventLoop& loop, Fd socket, const TlsTunnel::Credentials& credentials,
           const std::string& expected_peer, const std::string& program, Fd unproven = {}) {
   Timer timer(loop);
-  timer.after(kPatience, [] { throw Error("the TLS handshake timed out"); });
+  timer.after(kWaitLimit, [] { throw Error("the TLS handshake timed out"); });
   TlsTunnel tunnel(loop, std::move(socket), credentials, [&](const std::string& error) {
     if (!error.empty()) throw Error("the TLS handshake failed: " + error);
     loop.stop();
@@ -86,8 +86,8 @@ int dial_back(const Words& words) {
       throw Error(sformat("it cannot reach the launcher at {}: {}", join(addresses, ", "),
                           failure.message));
     };
-    timer.after(kPatience / 2,
-                [&] { give_up(make_timeout(kPatience / 2, " on port " + words[1])); });
+    timer.after(kWaitLimit / 2,
+                [&] { give_up(make_timeout(kWaitLimit / 2, " on port " + words[1])); });
     const TcpDial dial(loop, endpoints, port, [&](Fd connected, const auto& failure) {
       if (failure) give_up(*failure);
       socket = std::move(connected);
@@ -178,8 +178,8 @@ int listen(const Words& words) {
     terminated.reset();
     ::sigprocmask(SIG_UNBLOCK, &sigterm, nullptr);
     // A readiness probe connects and says nothing.
-    const timeval patience{.tv_sec = kPatience.count()};
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    const timeval wait_limit{.tv_sec = kWaitLimit.count()};
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &wait_limit, sizeof wait_limit);
     if (char first = 0; ::recv(socket.get(), &first, 1, MSG_PEEK) != 1) return 0;
     EventLoop loop;
     return serve(loop, std::move(socket), credentials, "", "/bin/sh", std::move(unproven.write));

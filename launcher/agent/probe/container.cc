@@ -18,7 +18,7 @@
 namespace hvdrun::agent {
 namespace {
 
-constexpr auto kLeftoverPatience = std::chrono::seconds(5);
+constexpr auto kLeftoverWaitLimit = std::chrono::seconds(5);
 
 std::string name_of(pid_t pid) {
   return device_probe::SystemFiles().text(sformat("/proc/{}/comm", pid));
@@ -85,7 +85,7 @@ std::optional<Container> find_container() {
 int end_leftovers(const std::string& launcher_id, Duration grace) {
   const std::set<pid_t> found = find_leftovers(launcher_id);
   let_agents_stop(found, grace);
-  const TimePoint give_up = Clock::now() + kLeftoverPatience;
+  const TimePoint give_up = Clock::now() + kLeftoverWaitLimit;
   std::set<pid_t> killed;
   for (bool busy = true; busy && Clock::now() < give_up;) {
     busy = false;

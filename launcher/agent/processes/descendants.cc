@@ -74,8 +74,8 @@ void signal_descendants(int signal) {
   for (const ProcessEntry& entry : descendants_of(::getpid())) ::kill(entry.pid, signal);
 }
 
-void kill_descendants(Duration patience) {
-  for (const TimePoint give_up = Clock::now() + patience; Clock::now() < give_up;) {
+void kill_descendants(Duration wait_limit) {
+  for (const TimePoint give_up = Clock::now() + wait_limit; Clock::now() < give_up;) {
     pid_t reaped = 0;
     while ((reaped = ::waitpid(-1, nullptr, WNOHANG)) > 0) continue;
     if (reaped < 0) return;

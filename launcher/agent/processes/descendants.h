@@ -35,8 +35,8 @@ std::vector<ProcessEntry> processes_of_rank(const std::vector<ProcessEntry>& all
 
 void signal_descendants(int signal);
 
-/// Kills and reaps this process's descendants until none is left or `patience` has passed. This
+/// Kills and reaps this process's descendants until none is left or `wait_limit` has passed. This
 /// process must be a subreaper.
-void kill_descendants(Duration patience);
+void kill_descendants(Duration wait_limit);
 
 }  // namespace hvdrun::agent

@@ -22,7 +22,7 @@ constexpr int kPollMilliseconds = 10;
 // A longer gap between two polls means that the user had suspended the job, which does not count.
 constexpr Duration kLongestGap = std::chrono::seconds(1);
 // A command that is stuck in a GPU driver does not die, and must still be reported.
-constexpr auto kKillPatience = std::chrono::seconds(2);
+constexpr auto kKillWaitLimit = std::chrono::seconds(2);
 constexpr int kCannotRun = 126;
 
 /// Adds what the pipe holds to `tail`, and closes the pipe at its end. False if it held nothing.
@@ -72,7 +72,7 @@ HealthChecked run_check(const protocol::CheckHealth& request,
   // A scheduler's signal to every process of the job must not leave the check without an answer.
   for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
   HealthChecked result = wait_for_shell(shell, output.read, from_seconds(request.limit_seconds));
-  kill_descendants(kKillPatience);
+  kill_descendants(kKillWaitLimit);
   while (read_output(output.read, result.output)) continue;
   return result;
 }

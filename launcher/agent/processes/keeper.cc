@@ -36,8 +36,8 @@ int wait_for(pid_t agent, int stream, int to_agent, const sigset_t& signals) {
     const int signal = ::sigtimedwait(&signals, &sender, stopped ? &pause : nullptr);
     if (const bool relayed = signal == protocol::relay_signal_number();
         relayed || signal == SIGTERM) {
-      const KeeperNews news{static_cast<uint8_t>(relayed ? sender.si_value.sival_int : signal),
-                            relayed};
+      const SignalReport news{static_cast<uint8_t>(relayed ? sender.si_value.sival_int : signal),
+                              relayed};
       write_all(to_agent, {reinterpret_cast<const char*>(&news), sizeof news});
     }
     if (signal == SIGINT || signal == SIGHUP) ::kill(agent, signal);

@@ -11,7 +11,7 @@ namespace hvdrun::agent {
 inline constexpr char kAgentName[] = "hvdrun-agent";
 
 /// The keeper's report to the agent that a signal has arrived.
-struct KeeperNews {
+struct SignalReport {
   uint8_t signal = 0;
   /// The keeper's parent got the signal, and passed it on. See protocol::relay_signal().
   bool relayed = false;
@@ -21,8 +21,8 @@ struct KeeperNews {
 /// agent is killed, its processes are reparented to the keeper, which kills them. If the keeper is
 /// killed, the agent reads end-of-file on `keeper_alive`. So no single SIGKILL leaves processes
 /// behind. If the agent is suspended when the launcher's `stream` ends, the keeper resumes it so
-/// that it can clean up. The keeper writes a KeeperNews to `keeper_alive` for each SIGTERM and each
-/// relayed signal that it gets, and forwards SIGINT and SIGHUP unchanged.
+/// that it can clean up. The keeper writes a SignalReport to `keeper_alive` for each SIGTERM and
+/// each relayed signal that it gets, and forwards SIGINT and SIGHUP unchanged.
 ///
 /// Returns the exit status in both processes. The keeper overwrites `argv[0]`, so that it survives
 /// when processes named hvdrun are killed. Call this before any thread or event loop exists.

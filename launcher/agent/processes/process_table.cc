@@ -13,7 +13,7 @@ namespace hvdrun::agent {
 namespace {
 
 // A process that is stuck in a driver or on a file server does not die, even of SIGKILL.
-constexpr auto kKillPatience = std::chrono::seconds(10);
+constexpr auto kKillWaitLimit = std::chrono::seconds(10);
 constexpr auto kKillInterval = std::chrono::milliseconds(50);
 // The end of a process that is not the agent's own child raises no SIGCHLD here.
 constexpr auto kPollInterval = std::chrono::milliseconds(20);
@@ -116,7 +116,7 @@ void ProcessTable::discard_output() {
 }
 
 void ProcessTable::stop(int signal, Duration grace) {
-  const auto kill = [this] { kill_all(Clock::now() + kKillPatience); };
+  const auto kill = [this] { kill_all(Clock::now() + kKillWaitLimit); };
   if (signal == SIGKILL && phase_ < Phase::kKilling) return kill();
   if (phase_ < Phase::kKilling && Clock::now() + grace > deadline_) {
     deadline_ = Clock::now() + grace;

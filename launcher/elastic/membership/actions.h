@@ -86,7 +86,7 @@ using Actions = std::vector<Action>;
 
 /// State that the parts of the Membership share: the current time, the next deadline, and the
 /// actions collected since the last advance().
-struct Agenda {
+struct PendingActions {
   TimePoint now;
   std::optional<TimePoint> deadline;
   Actions actions;

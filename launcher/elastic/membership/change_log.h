@@ -11,7 +11,7 @@ namespace hvdrun::elastic {
 /// Collects the changes during a pause in training, so that the user gets them in one line.
 class ChangeLog {
  public:
-  explicit ChangeLog(Agenda& agenda) : agenda_(agenda) {}
+  explicit ChangeLog(PendingActions& pending_actions) : pending_actions_(pending_actions) {}
 
   void note(const std::string& change);
   [[nodiscard]] bool empty() const { return changes_.empty(); }
@@ -19,7 +19,7 @@ class ChangeLog {
   /// Announces the changes so far, followed by `result`.
   void tell(const std::string& result);
 
-  void training_paused() { paused_since_ = paused_since_.value_or(agenda_.now); }
+  void training_paused() { paused_since_ = paused_since_.value_or(pending_actions_.now); }
   void training_resumed(size_t ranks, size_t hosts);
 
   /// Whether to remind the user of what the job waits for: at `first`, and then once a minute.
@@ -27,7 +27,7 @@ class ChangeLog {
   void wait_over() { last_reminder_.reset(); }
 
  private:
-  Agenda& agenda_;
+  PendingActions& pending_actions_;
   std::vector<std::string> changes_;
   std::optional<TimePoint> paused_since_;
   std::optional<TimePoint> last_reminder_;

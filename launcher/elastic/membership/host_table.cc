@@ -46,13 +46,13 @@ bool HostTable::drop(const std::string& name) {
   if (!host) return false;
   host->state = Host::State::kAbsent;
   host->preempted = host->cut_off = false;
-  agenda_.add(Release{name});
+  pending_actions_.add(Release{name});
   return true;
 }
 
 Duration HostTable::cool_down(const std::string& name) {
   Host& host = hosts_.at(name);
-  const TimePoint now = agenda_.now;
+  const TimePoint now = pending_actions_.now;
   // The workers of a host often fail together, which is one failure.
   if (host.failures > 0 && now < host.cool_until) return host.cool_until - now;
   if (now - host.cool_until > kForgiveness) host.failures = 0;
@@ -65,7 +65,7 @@ Duration HostTable::cool_down(const std::string& name) {
 
 /// Records a stall, and bars the host if it has come back from one only lately.
 bool HostTable::stalls_again(Host& host) const {
-  const TimePoint now = agenda_.now;
+  const TimePoint now = pending_actions_.now;
   const auto last = std::exchange(host.last_stall, now);
   const TimePoint back_since = std::max(host.cool_until, host.barred_until);
   if (!last || *last == now || now - back_since > kForgiveness) return false;
@@ -76,7 +76,8 @@ bool HostTable::stalls_again(Host& host) const {
 void HostTable::bar(const std::string& name) {
   Host& host = hosts_.at(name);
   if (!stalls_again(host)) {
-    host.barred_until = std::max(host.barred_until, agenda_.now + options_.longest_cooldown);
+    host.barred_until =
+        std::max(host.barred_until, pending_actions_.now + options_.longest_cooldown);
   }
   cool_down(name);
 }
@@ -92,15 +93,15 @@ void HostTable::cut_off(const std::string& name, const std::set<std::string>& pe
 bool HostTable::lift_bars() {
   bool any = false;
   for (auto& [name, host] : hosts_) {
-    if (host.barred_until <= agenda_.now) continue;
-    host.barred_until = agenda_.now;
+    if (host.barred_until <= pending_actions_.now) continue;
+    host.barred_until = pending_actions_.now;
     any = true;
   }
   return any;
 }
 
 bool HostTable::may_start(const Host& host) {
-  return agenda_.due(std::max(host.cool_until, host.barred_until));
+  return pending_actions_.due(std::max(host.cool_until, host.barred_until));
 }
 
 void HostTable::tend(const std::set<std::string>& occupied, bool growing) {
@@ -108,8 +109,9 @@ void HostTable::tend(const std::set<std::string>& occupied, bool growing) {
     if (host.state == Host::State::kAbsent || objection(name).empty()) continue;
     if (occupied.contains(name)) continue;
     if (host.preempted) {
-      host.cool_until = agenda_.now + std::clamp(kPreemptionNotice, options_.shortest_cooldown,
-                                                 options_.longest_cooldown);
+      host.cool_until =
+          pending_actions_.now +
+          std::clamp(kPreemptionNotice, options_.shortest_cooldown, options_.longest_cooldown);
     }
     drop(name);
   }
@@ -121,7 +123,7 @@ void HostTable::tend(const std::set<std::string>& occupied, bool growing) {
     Host& host = hosts_.at(name);
     if (!growing || host.state != Host::State::kAbsent || !may_start(host)) continue;
     host.state = Host::State::kConnecting;
-    agenda_.add(Connect{name, host.must_reach});
+    pending_actions_.add(Connect{name, host.must_reach});
   }
 }
 

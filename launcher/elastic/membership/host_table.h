@@ -14,8 +14,8 @@ namespace hvdrun::elastic {
 /// The hosts of an elastic job: which are listed and connected, and when each may get new workers.
 class HostTable {
  public:
-  HostTable(const Options& options, Agenda& agenda, uint32_t seed)
-      : options_(options), agenda_(agenda), random_(seed) {}
+  HostTable(const Options& options, PendingActions& pending_actions, uint32_t seed)
+      : options_(options), pending_actions_(pending_actions), random_(seed) {}
 
   void list(std::vector<std::string> names);
   // set_ready() and set_preempted() ignore a host that is not connected.
@@ -67,7 +67,7 @@ class HostTable {
   bool may_start(const Host& host);
 
   const Options& options_;
-  Agenda& agenda_;
+  PendingActions& pending_actions_;
   std::minstd_rand random_;
   std::vector<std::string> listed_;
   std::map<std::string, Host> hosts_;

@@ -28,12 +28,12 @@ constexpr int kRoundsBeforeGivingUp = 5;
 
 Membership::Membership(Options options, TimePoint now, uint32_t seed)
     : options_(std::move(options)),
-      agenda_{now},
-      hosts_(options_, agenda_, seed),
+      pending_actions_{now},
+      hosts_(options_, pending_actions_, seed),
       short_since_(now) {}
 
 void Membership::host_failed(const std::string& name, const std::string& why, TimePoint now) {
-  agenda_.now = now;
+  pending_actions_.now = now;
   bool expected = !hosts_.objection(name).empty();
   if (phase_ == Phase::kEnded || !hosts_.drop(name)) return;
   const Duration pause = hosts_.cool_down(name);
@@ -45,7 +45,7 @@ void Membership::host_failed(const std::string& name, const std::string& why, Ti
   }
   workers_.forget_host(name);
   if (expected) return;
-  agenda_.add(
+  pending_actions_.add(
       Announce{sformat("cannot use {} for the next {:.0f} s: {}", name, to_seconds(pause), why)});
 }
 
@@ -55,14 +55,14 @@ Worker* Membership::find_member(int id) {
 }
 
 void Membership::asks_for_place(int id, const WorkerTraits& traits, int last_round, TimePoint now) {
-  agenda_.now = now;
+  pending_actions_.now = now;
   if (phase_ == Phase::kEnded) return;
   Worker* const worker = workers_.find(id);
-  if (!worker) return agenda_.add(Dismiss{id});
+  if (!worker) return pending_actions_.add(Dismiss{id});
   if (traits_ == WorkerTraits{}) traits_ = traits;
   worker->called_init = true;
   if (worker->member && phase_ == Phase::kRunning) {
-    if (last_round < round_.number) return agenda_.add(Assign{id, worker->slot.place});
+    if (last_round < round_.number) return pending_actions_.add(Assign{id, worker->slot.place});
     end_round(sformat("{} has left this round", worker->name()));
   }
   worker->state = Worker::State::kWaiting;
@@ -70,7 +70,7 @@ void Membership::asks_for_place(int id, const WorkerTraits& traits, int last_rou
 }
 
 void Membership::holds_state(int id, const WorkerTraits& traits, TimePoint now) {
-  agenda_.now = now;
+  pending_actions_.now = now;
   Worker* const worker = find_member(id);
   if (!worker) return;
   if (traits_ == WorkerTraits{}) traits_ = traits;
@@ -83,7 +83,7 @@ void Membership::holds_state(int id, const WorkerTraits& traits, TimePoint now) 
 
 void Membership::reported(int id, const contract::Failure& failure, TimePoint now) {
   using enum contract::Failure::Kind;
-  agenda_.now = now;
+  pending_actions_.now = now;
   const Worker* const worker = find_member(id);
   if (!worker || failure.round != round_.number) return;
   round_.cause.reported(worker->slot.place.rank, failure);
@@ -109,11 +109,11 @@ void Membership::finished(int id) {
   if (!std::ranges::all_of(members, [&](int each) { return workers_.at(each).finished; })) return;
   for (const int member : members) workers_.at(member).finished = false;
   completed_ = true;
-  agenda_.add(Complete{});
+  pending_actions_.add(Complete{});
 }
 
 void Membership::exited(protocol::Exit exit, TimePoint now) {
-  agenda_.now = now;
+  pending_actions_.now = now;
   const int id = exit.id.index;
   if (Worker* const worker = find_member(id)) {
     const std::string news = sformat("{} {}", worker->name(), launcher::describe_exit(exit));
@@ -130,9 +130,9 @@ void Membership::exited(protocol::Exit exit, TimePoint now) {
     }
   } else if (const Worker* const newcomer = workers_.find(id);
              newcomer && phase_ != Phase::kEnded) {
-    agenda_.add(Announce{sformat("{} {} before it joined; the next starts in {:.0f} s",
-                                 newcomer->name(), launcher::describe_exit(exit),
-                                 to_seconds(hosts_.cool_down(newcomer->slot.host)))});
+    pending_actions_.add(Announce{sformat("{} {} before it joined; the next starts in {:.0f} s",
+                                          newcomer->name(), launcher::describe_exit(exit),
+                                          to_seconds(hosts_.cool_down(newcomer->slot.host)))});
   }
   workers_.forget(id);
 }
@@ -148,10 +148,11 @@ void Membership::lose(Worker& worker, int status, const std::string& news) {
 }
 
 Actions Membership::advance(TimePoint now) {
-  agenda_.now = now;
-  for (size_t before = SIZE_MAX; before != agenda_.actions.size() && phase_ != Phase::kEnded;) {
-    before = agenda_.actions.size();
-    agenda_.deadline.reset();
+  pending_actions_.now = now;
+  for (size_t before = SIZE_MAX;
+       before != pending_actions_.actions.size() && phase_ != Phase::kEnded;) {
+    before = pending_actions_.actions.size();
+    pending_actions_.deadline.reset();
     workers_.tend(closing_ || winding_down_);
     if (winding_down_) {
       regroup_to_save();
@@ -169,8 +170,8 @@ Actions Membership::advance(TimePoint now) {
       regroup();
     }
   }
-  if (phase_ == Phase::kEnded) agenda_.deadline.reset();
-  return std::exchange(agenda_.actions, {});
+  if (phase_ == Phase::kEnded) pending_actions_.deadline.reset();
+  return std::exchange(pending_actions_.actions, {});
 }
 
 void Membership::try_to_start() {
@@ -183,7 +184,7 @@ void Membership::try_to_start() {
                    sformat("cannot place {}: the hosts have {}\n  Add hosts or slots, with -H.",
                            count_of(options_.start_size, "rank"), count_of(count, "slot")));
   }
-  if (hosts_.connecting().empty() || agenda_.due(*short_since_ + kGathering)) {
+  if (hosts_.connecting().empty() || pending_actions_.due(*short_since_ + kGathering)) {
     begin_round(std::move(slots));
   }
 }
@@ -202,13 +203,14 @@ void Membership::watch_round() {
   });
   const bool has_room = std::ssize(workers_.members()) < options_.max_size;
   for (const auto& [id, worker] : workers_.all()) {
-    change |= worker.member ? !workers_.wanted(worker)
-                            : has_room && worker.waiting() &&
-                                  (!some_starting || agenda_.due(worker.since + kGathering));
+    change |= worker.member
+                  ? !workers_.wanted(worker)
+                  : has_room && worker.waiting() &&
+                        (!some_starting || pending_actions_.due(worker.since + kGathering));
   }
   if (!change) return;
   round_.change_asked = true;
-  agenda_.add(AskForChange{});
+  pending_actions_.add(AskForChange{});
 }
 
 void Membership::regroup() {
@@ -303,9 +305,9 @@ void Membership::await(const std::vector<int>& missing, std::string_view deed) {
     if (std::exchange(round_.awaiting_since, std::nullopt)) changes_.wait_over();
     return;
   }
-  round_.awaiting_since = round_.awaiting_since.value_or(agenda_.now);
+  round_.awaiting_since = round_.awaiting_since.value_or(pending_actions_.now);
   const double limit = to_seconds(options_.timeout);
-  if (!agenda_.due(*round_.awaiting_since + options_.timeout)) {
+  if (!pending_actions_.due(*round_.awaiting_since + options_.timeout)) {
     if (!changes_.reminder_due(*round_.awaiting_since + kSilentWait)) return;
     std::vector<std::string> names;
     names.reserve(missing.size());
@@ -332,7 +334,7 @@ bool Membership::waited_past_stall_limit() {
   return std::ranges::any_of(workers_.members(), [&](int id) {
     const Worker& worker = workers_.at(id);
     return worker.waiting() && (worker.slot.holds_state || !has_state_) &&
-           agenda_.due(worker.since + *options_.stall_limit);
+           pending_actions_.due(worker.since + *options_.stall_limit);
   });
 }
 
@@ -362,14 +364,15 @@ void Membership::close_gaps() {
 }
 
 void Membership::await_slots(int have, int need) {
-  short_since_ = short_since_.value_or(agenda_.now);
+  short_since_ = short_since_.value_or(pending_actions_.now);
 
   std::string state = sformat("{} of {} ready", have, count_of(need, "slot"));
   const std::vector<std::string> pending = hosts_.connecting();
   if (!pending.empty()) state += "; connecting to " + short_list(pending);
   std::vector<std::string> slow;
   for (const auto& [id, worker] : workers_.all()) {
-    if (worker.state == Worker::State::kStarting && agenda_.now >= worker.since + kSilentWait) {
+    if (worker.state == Worker::State::kStarting &&
+        pending_actions_.now >= worker.since + kSilentWait) {
       slow.push_back(worker.name());
     }
   }
@@ -377,10 +380,10 @@ void Membership::await_slots(int have, int need) {
   const size_t in_sight =
       workers_.slots_of_wanted(false).size() + workers_.vacancies(traits_).size();
   if (pending.empty() && std::cmp_less(in_sight, need) && hosts_.lift_bars()) {
-    agenda_.due(agenda_.now + 1ms);
+    pending_actions_.due(pending_actions_.now + 1ms);
   }
 
-  if (!agenda_.due(*short_since_ + options_.timeout)) {
+  if (!pending_actions_.due(*short_since_ + options_.timeout)) {
     const TimePoint first = *short_since_ + (phase_ == Phase::kStarting ? kSilentStart : 0s);
     if (changes_.reminder_due(first)) changes_.tell("waiting, with " + state);
     return;
@@ -397,7 +400,7 @@ void Membership::begin_round(std::vector<Slot> slots) {
   phase_ = Phase::kRunning;
   short_since_.reset();
   changes_.wait_over();
-  agenda_.add(BeginRound{round_.number});
+  pending_actions_.add(BeginRound{round_.number});
 
   slots = assign_ranks(std::move(slots));
   std::vector<std::string> joined;
@@ -424,7 +427,7 @@ void Membership::end_round(const std::string& reason, bool ranks_go_on) {
   if (phase_ != Phase::kRunning) return;
   phase_ = Phase::kRegrouping;
   changes_.training_paused();
-  agenda_.add(EndRound{reason, ranks_go_on});
+  pending_actions_.add(EndRound{reason, ranks_go_on});
 }
 
 bool Membership::a_wanted_member_holds_state() {
@@ -443,7 +446,7 @@ void Membership::end_job(int status, const std::string& report) {
   if (phase_ == Phase::kEnded) return;
   if (!changes_.empty()) changes_.tell("the job ends");
   phase_ = Phase::kEnded;
-  agenda_.add(EndJob{status, report});
+  pending_actions_.add(EndJob{status, report});
 }
 
 /// With the status of the round's first failure. Without one, an empty `why` means success.

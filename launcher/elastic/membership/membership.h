@@ -43,7 +43,7 @@ class Membership {
   void exited(protocol::Exit exit, TimePoint now);
 
   [[nodiscard]] Actions advance(TimePoint now);
-  [[nodiscard]] std::optional<TimePoint> deadline() const { return agenda_.deadline; }
+  [[nodiscard]] std::optional<TimePoint> deadline() const { return pending_actions_.deadline; }
 
   [[nodiscard]] const WorkerTable& workers() const { return workers_; }
   /// The number of the last round that began.
@@ -90,11 +90,11 @@ class Membership {
   void end_after_failure(const std::string& why);
 
   const Options options_;
-  Agenda agenda_;
+  PendingActions pending_actions_;
   HostTable hosts_;
-  WorkerTable workers_{options_, agenda_, hosts_};
-  Suspects suspects_{agenda_, workers_};
-  ChangeLog changes_{agenda_};
+  WorkerTable workers_{options_, pending_actions_, hosts_};
+  Suspects suspects_{pending_actions_, workers_};
+  ChangeLog changes_{pending_actions_};
 
   Phase phase_ = Phase::kStarting;
   Round round_;

@@ -27,7 +27,7 @@ void Suspects::accuse(int witness, int accused, bool stalled) {
   accusations_.try_emplace(
       {accused, witness},
       Accusation{link_between(workers_.at(witness).slot.host, workers_.at(accused).slot.host),
-                 stalled, agenda_.now + (stalled ? kAfterStall : kAfterSilence)});
+                 stalled, pending_actions_.now + (stalled ? kAfterStall : kAfterSilence)});
 }
 
 void Suspects::links_checked(const std::vector<Link>& blocked) {
@@ -43,7 +43,7 @@ std::optional<Suspects::Verdict> Suspects::judge(int round) {
     std::set<std::string> hosts;
     for (const auto& [workers, each] : accusations_)
       hosts.insert({each.link.first, each.link.second});
-    agenda_.add(CheckLinks{hosts});
+    pending_actions_.add(CheckLinks{hosts});
     check_ = Check::kRunning;
   }
   if (check_ == Check::kRunning) return std::nullopt;
@@ -59,7 +59,7 @@ std::optional<Suspects::Verdict> Suspects::judge(int round) {
   for (const auto& [workers, each] : accusations_) {
     const int accused = workers.first;
     if (workers_.at(accused).waiting() || is_last_to_hold_state(accused)) continue;
-    if (!agenda_.due(each.hung_at)) return std::nullopt;
+    if (!pending_actions_.due(each.hung_at)) return std::nullopt;
     verdict.hung.insert(accused);
   }
   std::set<Link> broken;
@@ -72,8 +72,8 @@ std::optional<Suspects::Verdict> Suspects::judge(int round) {
 }
 
 bool Suspects::fails_again(const Link& link, int round) {
-  Doubt& doubt = doubted_.try_emplace(link, Doubt{round, agenda_.now}).first->second;
-  if (agenda_.now - doubt.since > kDoubt) doubt = {round, agenda_.now};
+  Doubt& doubt = doubted_.try_emplace(link, Doubt{round, pending_actions_.now}).first->second;
+  if (pending_actions_.now - doubt.since > kDoubt) doubt = {round, pending_actions_.now};
   return doubt.round != round;
 }
 

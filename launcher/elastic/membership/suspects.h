@@ -27,7 +27,8 @@ class Suspects {
     std::set<int> hung;
   };
 
-  Suspects(Agenda& agenda, WorkerTable& workers) : agenda_(agenda), workers_(workers) {}
+  Suspects(PendingActions& pending_actions, WorkerTable& workers)
+      : pending_actions_(pending_actions), workers_(workers) {}
 
   /// Records that worker `witness` gets no answer from worker `accused`. `stalled` means that the
   /// stall limit has passed.
@@ -55,7 +56,7 @@ class Suspects {
   [[nodiscard]] bool is_last_to_hold_state(int accused) const;
   [[nodiscard]] std::map<std::string, std::set<std::string>> separate(std::set<Link> links) const;
 
-  Agenda& agenda_;
+  PendingActions& pending_actions_;
   WorkerTable& workers_;
   std::map<std::pair<int, int>, Accusation> accusations_;  ///< By accused and witness.
   Check check_ = Check::kNotAsked;

@@ -37,11 +37,11 @@ void WorkerTable::fill(std::vector<Slot> slots) {
   members_.clear();
   for (Slot& slot : slots) {
     if (slot.worker) {
-      agenda_.add(Assign{*slot.worker, slot.place});
+      pending_actions_.add(Assign{*slot.worker, slot.place});
     } else {
       start(slot);
     }
-    workers_[*slot.worker] = {slot, Worker::State::kRunning, agenda_.now, true};
+    workers_[*slot.worker] = {slot, Worker::State::kRunning, pending_actions_.now, true};
     members_.push_back(*slot.worker);
   }
 }
@@ -58,8 +58,8 @@ void WorkerTable::start_ahead(const WorkerTraits& traits) {
 
 void WorkerTable::start(Slot& slot) {
   slot.worker = next_id_++;
-  workers_[*slot.worker] = {.slot = slot, .since = agenda_.now};
-  agenda_.add(Start{*slot.worker, slot.host, slot.place});
+  workers_[*slot.worker] = {.slot = slot, .since = pending_actions_.now};
+  pending_actions_.add(Start{*slot.worker, slot.host, slot.place});
 }
 
 void WorkerTable::remove_member(Worker& worker) {
@@ -71,13 +71,13 @@ void WorkerTable::let_go(Worker& worker) {
   remove_member(worker);
   if (!worker.waiting()) return kill(worker);
   worker.state = Worker::State::kLeaving;
-  worker.since = agenda_.now;
-  agenda_.add(Dismiss{*worker.slot.worker});
+  worker.since = pending_actions_.now;
+  pending_actions_.add(Dismiss{*worker.slot.worker});
 }
 
 void WorkerTable::kill(Worker& worker) {
   worker.state = Worker::State::kKilled;
-  agenda_.add(Kill{*worker.slot.worker});
+  pending_actions_.add(Kill{*worker.slot.worker});
 }
 
 void WorkerTable::forget_host(const std::string& name) {
@@ -86,17 +86,18 @@ void WorkerTable::forget_host(const std::string& name) {
 
 void WorkerTable::tend(bool closing) {
   for (auto& [id, worker] : workers_) {
-    if (worker.state == Worker::State::kLeaving && agenda_.due(worker.since + kTimeToLeave)) {
+    if (worker.state == Worker::State::kLeaving &&
+        pending_actions_.due(worker.since + kTimeToLeave)) {
       kill(worker);
     }
     if (worker.member || worker.gone()) continue;
     if (closing || !wanted(worker)) {
       let_go(worker);
     } else if (worker.state == Worker::State::kStarting &&
-               agenda_.due(worker.since + options_.timeout)) {
+               pending_actions_.due(worker.since + options_.timeout)) {
       hosts_.cool_down(worker.slot.host);
-      agenda_.add(Announce{sformat("{} did not call init() within {:g} s", worker.name(),
-                                   to_seconds(options_.timeout))});
+      pending_actions_.add(Announce{sformat("{} did not call init() within {:g} s", worker.name(),
+                                            to_seconds(options_.timeout))});
       kill(worker);
     }
   }

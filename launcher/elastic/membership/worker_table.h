@@ -47,8 +47,8 @@ struct Worker {
 /// workers of the latest round that are still in the job.
 class WorkerTable {
  public:
-  WorkerTable(const Options& options, Agenda& agenda, HostTable& hosts)
-      : options_(options), agenda_(agenda), hosts_(hosts) {}
+  WorkerTable(const Options& options, PendingActions& pending_actions, HostTable& hosts)
+      : options_(options), pending_actions_(pending_actions), hosts_(hosts) {}
 
   /// Null for a worker that is unknown, dismissed or killed.
   Worker* find(int id);
@@ -85,7 +85,7 @@ class WorkerTable {
   void start(Slot& slot);
 
   const Options& options_;
-  Agenda& agenda_;
+  PendingActions& pending_actions_;
   HostTable& hosts_;
   std::map<int, Worker> workers_;
   std::vector<int> members_;

@@ -95,10 +95,9 @@ run() { exec "$1" dial-back "$mark" $port $key $addresses; };
 )sh";
 
 std::string assemble(const AgentImage& image, std::string_view name, std::string_view way) {
-  std::string script =
-      sformat("mark=\"{}{}\"; name={}; size={}; version={}; glibc={};", name, kBootMarker,
-              to_hex(sync::digest_of(image.bytes)), image.bytes.size(), HVDRUN_VERSION,
-              image.needed_glibc);
+  std::string script = sformat("mark=\"{}{}\"; name={}; size={}; version={}; glibc={};", name,
+                               kBootMarker, to_hex(sync::digest_of(image.bytes)),
+                               image.bytes.size(), HVDRUN_VERSION, image.needed_glibc);
   for (const auto& line : split_copy(std::string(way).append(kScript), "\n")) {
     script += " " + line.substr(line.find_first_not_of(' '));
   }
@@ -159,8 +158,9 @@ Failure boot_failure(const std::string& report) {
   if (kind == "network") {
     failure.hint = "Let workers connect to the launcher; --port-range sets the port.";
   } else if (kind == "glibc") {
-    failure.hint = "Install hvdrun's wheel, which needs only glibc 2.28, on the launcher. "
-                   "scripts/build-wheel makes it.";
+    failure.hint =
+        "Install hvdrun's wheel, which needs only glibc 2.28, on the launcher. "
+        "scripts/build-wheel makes it.";
   } else {
     failure.hint = "Install hvdrun " HVDRUN_VERSION " there, with hvdrun-agent on the PATH.";
   }

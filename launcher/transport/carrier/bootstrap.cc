@@ -12,11 +12,11 @@
 namespace hvdrun::transport {
 
 Bootstrap::Bootstrap(EventLoop& loop, std::unique_ptr<Carrier> carrier, const AgentImage& image,
-                     Duration patience, Outcome outcome)
+                     Duration wait_limit, Outcome outcome)
     : carrier_(std::move(carrier)),
       watcher_(std::make_unique<FdWatcher>(loop, carrier_->fd())),
       image_(image),
-      patience_(patience),
+      wait_limit_(wait_limit),
       outcome_(std::move(outcome)),
       timer_(loop) {
   watcher_->on_readable([this] { read(); });
@@ -90,11 +90,11 @@ void Bootstrap::explain_end() {
 }
 
 void Bootstrap::expect_progress() {
-  timer_.after(patience_, [this] {
+  timer_.after(wait_limit_, [this] {
     if (!carrier_->logged_in() && login_output_.empty() && line_.empty()) {
-      return fail(make_timeout(patience_));
+      return fail(make_timeout(wait_limit_));
     }
-    Failure failure = make_timeout(patience_, " in the remote shell, after login");
+    Failure failure = make_timeout(wait_limit_, " in the remote shell, after login");
     failure.hint = "Look for a start-up file that waits for input, or a stuck home folder.";
     fail(failure);
   });

@@ -11,12 +11,12 @@
 namespace hvdrun::transport {
 
 /// The launcher's side of boot_script(). Skips the login's own output, uploads the agent if asked,
-/// and passes the carrier to Outcome::connected when the agent starts. Fails after `patience`
+/// and passes the carrier to Outcome::connected when the agent starts. Fails after `wait_limit`
 /// without progress.
 class Bootstrap : public Request {
  public:
   Bootstrap(EventLoop& loop, std::unique_ptr<Carrier> carrier, const AgentImage& image,
-            Duration patience, Outcome outcome);
+            Duration wait_limit, Outcome outcome);
   ~Bootstrap() override;
 
  private:
@@ -30,7 +30,7 @@ class Bootstrap : public Request {
   std::unique_ptr<Carrier> carrier_;
   std::unique_ptr<FdWatcher> watcher_;
   const AgentImage& image_;
-  Duration patience_;
+  Duration wait_limit_;
   Outcome outcome_;
   Timer timer_;
   std::string line_;

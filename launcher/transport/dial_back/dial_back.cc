@@ -87,8 +87,9 @@ void Starter::end(const Carrier::Ending& ending) {
   while (!waiting_.empty()) waiting_.begin()->second->fail(failure);
 }
 
-DialBack::DialBack(EventLoop& loop, DialBackListener& listener, Duration patience, Outcome outcome)
-    : listener_(listener), patience_(patience), outcome_(std::move(outcome)), timer_(loop) {
+DialBack::DialBack(EventLoop& loop, DialBackListener& listener, Duration wait_limit,
+                   Outcome outcome)
+    : listener_(listener), wait_limit_(wait_limit), outcome_(std::move(outcome)), timer_(loop) {
   start_clock();
 }
 
@@ -98,9 +99,10 @@ void DialBack::await_start(const Failure& reason) {
 }
 
 void DialBack::start_clock() {
-  timer_.after(patience_, [this] {
+  timer_.after(wait_limit_, [this] {
     const std::string words = starter_ ? last_line(starter_->diagnostics(name_)) : "";
-    Failure failure = make_timeout(patience_, " waiting for its agent to connect to the launcher");
+    Failure failure =
+        make_timeout(wait_limit_, " waiting for its agent to connect to the launcher");
     if (!words.empty()) failure.message += ": " + words;
     failure.hint = "Check that workers may connect to the launcher; --port-range sets the port.";
     fail(failure);

@@ -41,8 +41,8 @@ class Starter {
 /// Waits for one host's agent to dial back.
 class DialBack : public Request {
  public:
-  /// The attempt fails if the agent does not connect within `patience`.
-  DialBack(EventLoop& loop, DialBackListener& listener, Duration patience, Outcome outcome);
+  /// The attempt fails if the agent does not connect within `wait_limit`.
+  DialBack(EventLoop& loop, DialBackListener& listener, Duration wait_limit, Outcome outcome);
   ~DialBack() override;
 
   /// `name` is empty if the starter serves this host alone.
@@ -63,7 +63,7 @@ class DialBack : public Request {
   void stop_waiting();
 
   DialBackListener& listener_;
-  const Duration patience_;
+  const Duration wait_limit_;
   Outcome outcome_;
   Timer timer_;
   std::shared_ptr<Starter> starter_;

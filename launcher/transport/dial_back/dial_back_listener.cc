@@ -35,8 +35,8 @@ std::vector<std::string> own_addresses() {
 
 }  // namespace
 
-struct DialBackListener::Visitor {
-  Visitor(EventLoop& loop, Fd accepted)
+struct DialBackListener::PendingConnection {
+  PendingConnection(EventLoop& loop, Fd accepted)
       : socket(std::move(accepted)),
         watcher(std::make_unique<FdWatcher>(loop, socket.get())),
         deadline(loop) {}
@@ -68,60 +68,62 @@ void DialBackListener::expect(const std::string& fingerprint, Claim claim) {
 }
 
 void DialBackListener::make_room() {
-  if (visitors_.empty()) return;
-  visitors_.pop_front();
+  if (pending_connections_.empty()) return;
+  pending_connections_.pop_front();
   acceptor_.resume();
 }
 
 void DialBackListener::admit(Fd socket) {
-  if (visitors_.size() >= most_visitors()) make_room();
-  const auto visitor = visitors_.emplace(visitors_.end(), loop_, std::move(socket));
-  visitor->deadline.after(kLongestVisit, [this, visitor] { visitors_.erase(visitor); });
-  visitor->watcher->on_readable([this, visitor] { greet(visitor); });
+  if (pending_connections_.size() >= most_visitors()) make_room();
+  const auto pending =
+      pending_connections_.emplace(pending_connections_.end(), loop_, std::move(socket));
+  pending->deadline.after(kLongestVisit, [this, pending] { pending_connections_.erase(pending); });
+  pending->watcher->on_readable([this, pending] { greet(pending); });
 }
 
-void DialBackListener::greet(Place visitor) {
+void DialBackListener::greet(Place pending) {
   char first = 0;
-  const ssize_t seen = ::recv(visitor->socket.get(), &first, 1, MSG_PEEK);
+  const ssize_t seen = ::recv(pending->socket.get(), &first, 1, MSG_PEEK);
   if (seen < 0 && errno == EAGAIN) return;
   if (seen <= 0) {
-    visitors_.erase(visitor);
+    pending_connections_.erase(pending);
   } else if (first == '\n') {
-    ::recv(visitor->socket.get(), &first, 1, 0);
-    visitor->watcher->on_readable(nullptr);
-    visitor->watcher->on_writable([this, visitor] { send_image(visitor); });
+    ::recv(pending->socket.get(), &first, 1, 0);
+    pending->watcher->on_readable(nullptr);
+    pending->watcher->on_writable([this, pending] { send_image(pending); });
   } else {
-    visitor->watcher.reset();
-    visitor->tunnel = std::make_unique<TlsTunnel>(
-        loop_, std::move(visitor->socket),
+    pending->watcher.reset();
+    pending->tunnel = std::make_unique<TlsTunnel>(
+        loop_, std::move(pending->socket),
         TlsTunnel::Credentials{.is_server = true, .identity = &identity_},
-        [this, visitor](const std::string& error) {
-          if (error.empty()) visitor->fingerprint = visitor->tunnel->peer_fingerprint();
-          if (visitor->fingerprint.empty()) visitors_.erase(visitor);
+        [this, pending](const std::string& error) {
+          if (error.empty()) pending->fingerprint = pending->tunnel->peer_fingerprint();
+          if (pending->fingerprint.empty()) pending_connections_.erase(pending);
           match();
         });
   }
 }
 
-void DialBackListener::send_image(Place visitor) {
-  const std::string_view rest = std::string_view(image_.bytes).substr(visitor->bytes_sent);
-  const ssize_t sent = ::send(visitor->socket.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+void DialBackListener::send_image(Place pending) {
+  const std::string_view rest = std::string_view(image_.bytes).substr(pending->bytes_sent);
+  const ssize_t sent = ::send(pending->socket.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
   if (sent < 0 && errno == EAGAIN) return;
   if (sent < 0 || sent == std::ssize(rest)) {
-    visitors_.erase(visitor);
+    pending_connections_.erase(pending);
   } else {
-    visitor->bytes_sent += sent;
+    pending->bytes_sent += sent;
   }
 }
 
 void DialBackListener::match() {
-  const auto visitor = std::ranges::find_if(visitors_, [this](const Visitor& each) {
-    return !each.fingerprint.empty() && claims_.contains(each.fingerprint);
-  });
-  if (visitor == visitors_.end()) return;
-  const Claim claim = std::move(claims_.extract(visitor->fingerprint).mapped());
-  auto tunnel = std::move(visitor->tunnel);
-  visitors_.erase(visitor);
+  const auto pending =
+      std::ranges::find_if(pending_connections_, [this](const PendingConnection& each) {
+        return !each.fingerprint.empty() && claims_.contains(each.fingerprint);
+      });
+  if (pending == pending_connections_.end()) return;
+  const Claim claim = std::move(claims_.extract(pending->fingerprint).mapped());
+  auto tunnel = std::move(pending->tunnel);
+  pending_connections_.erase(pending);
   matching_.after({}, [this] { match(); });
   claim(std::move(tunnel));
 }

@@ -33,13 +33,13 @@ class DialBackListener {
   void forget(const std::string& fingerprint) { claims_.erase(fingerprint); }
 
  private:
-  struct Visitor;
-  using Place = std::list<Visitor>::iterator;
+  struct PendingConnection;
+  using Place = std::list<PendingConnection>::iterator;
 
   void admit(Fd socket);
   void make_room();
-  void greet(Place visitor);
-  void send_image(Place visitor);
+  void greet(Place pending);
+  void send_image(Place pending);
   void match();
 
   EventLoop& loop_;
@@ -47,7 +47,7 @@ class DialBackListener {
   const TlsIdentity identity_ = TlsIdentity::generate();
   DialBackTarget target_;
   net::Acceptor acceptor_;
-  std::list<Visitor> visitors_;
+  std::list<PendingConnection> pending_connections_;
   std::map<std::string, Claim> claims_;
   Timer matching_;
 };

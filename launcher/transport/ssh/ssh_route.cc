@@ -124,11 +124,11 @@ class SshAttempt : public Request {
 
   void boot(std::unique_ptr<Carrier> carrier, std::function<void(Failure)> failed) {
     // Longer than the carrier's own limit, whose message is more exact.
-    const Duration patience =
+    const Duration wait_limit =
         std::max(settings_.timeout, shared_.options.connect_timeout) + std::chrono::seconds(3);
     timer_.cancel();
     bootstrap_ =
-        std::make_unique<Bootstrap>(shared_.loop, std::move(carrier), shared_.image, patience,
+        std::make_unique<Bootstrap>(shared_.loop, std::move(carrier), shared_.image, wait_limit,
                                     Outcome{outcome_.connected, std::move(failed)});
   }
 

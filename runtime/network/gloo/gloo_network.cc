@@ -15,9 +15,9 @@
 #include "base/format.h"
 #include "base/thread.h"
 #include "runtime/control/fiber.h"
-#include "runtime/control/patience.h"
 #include "runtime/control/socket.h"
 #include "runtime/control/spin.h"
+#include "runtime/control/wait_limit.h"
 #include "runtime/network/gloo/gloo_peer.h"
 #include "runtime/ops/peer_failure.h"
 
@@ -26,7 +26,7 @@ namespace {
 
 class GlooNetwork : public Network {
  public:
-  GlooNetwork(int size, PeerOptions options, PostOffice& post)
+  GlooNetwork(int size, PeerOptions options, PeerMessenger& post)
       : size_(size), options_(std::move(options)), post_(post) {}
 
   [[nodiscard]] std::string_view name() const override { return "gloo"; }
@@ -169,7 +169,7 @@ class GlooNetwork : public Network {
 
   int size_;
   PeerOptions options_;
-  PostOffice& post_;
+  PeerMessenger& post_;
   std::shared_ptr<gloo::transport::Context> context_;
   std::vector<pollfd> polled_;  // One for each of `awaited_`, and then `abort_event_`.
   std::mutex mutex_;  // Held to change the members below, and to read them on another thread.
@@ -182,7 +182,7 @@ class GlooNetwork : public Network {
 
 }  // namespace
 
-std::unique_ptr<Network> make_gloo_network(int size, PeerOptions options, PostOffice& post) {
+std::unique_ptr<Network> make_gloo_network(int size, PeerOptions options, PeerMessenger& post) {
   return std::make_unique<GlooNetwork>(size, std::move(options), post);
 }
 

@@ -36,30 +36,30 @@ MpiLibrary::MpiLibrary() : calls_(load_mpi()) {}
 void MpiLibrary::abandon(const char* after) { abandoned_after = after; }
 
 MpiLibrary& MpiLibrary::start(bool want_threads, std::unique_ptr<MpiWatch> watch,
-                              const Patience& patience) {
+                              const WaitLimit& wait_limit) {
   if (const char* after = abandoned_after) {
     throw Error(sformat("MPI cannot be used again after {}\n  Start the job anew.", after));
   }
   if (instance == nullptr) instance = new MpiLibrary;
   instance->set_watch(std::move(watch));
-  instance->initialize(want_threads, patience);
+  instance->initialize(want_threads, wait_limit);
   return *instance;
 }
 
-void MpiLibrary::initialize(bool want_threads, const Patience& patience) {
+void MpiLibrary::initialize(bool want_threads, const WaitLimit& wait_limit) {
   if (calls_.is_finalized()) throw Error("the program has finalised MPI, which cannot start again");
   if (!calls_.is_initialized()) {
     const auto level = want_threads ? MpiThreadLevel::kConcurrent : MpiThreadLevel::kOneAtATime;
-    run({.function = "MPI_Init"}, patience, [this, level] { calls_.initialize(level); });
+    run({.function = "MPI_Init"}, wait_limit, [this, level] { calls_.initialize(level); });
     initialized_here_ = true;
   }
   thread_level_ = calls_.thread_level();
 }
 
-void MpiLibrary::run(const MpiStep& step, const Patience& patience, std::function<void()> call) {
+void MpiLibrary::run(const MpiStep& step, const WaitLimit& wait_limit, std::function<void()> call) {
   const std::shared_future<void> returned = thread_.run(std::move(call));
   try {
-    watch_->await(step, returned, patience);
+    watch_->await(step, returned, wait_limit);
     returned.get();
   } catch (...) {
     abandon("an init that did not finish");
@@ -67,28 +67,30 @@ void MpiLibrary::run(const MpiStep& step, const Patience& patience, std::functio
   }
 }
 
-MpiComm MpiLibrary::create_comm(const std::vector<int32_t>& world_ranks, const Patience& patience) {
+MpiComm MpiLibrary::create_comm(const std::vector<int32_t>& world_ranks,
+                                const WaitLimit& wait_limit) {
   const MpiStep step{"MPI_Comm_create_group", world_ranks, comms_created_[world_ranks]++};
   const auto comm = std::make_shared<MpiComm>();
-  run(step, patience, [this, comm, world_ranks] { *comm = calls_.create_comm(world_ranks); });
+  run(step, wait_limit, [this, comm, world_ranks] { *comm = calls_.create_comm(world_ranks); });
   creation_of_[*comm] = step;
   return *comm;
 }
 
-std::string MpiLibrary::broadcast(std::string bytes, MpiComm comm, const Patience& patience) {
+std::string MpiLibrary::broadcast(std::string bytes, MpiComm comm, const WaitLimit& wait_limit) {
   MpiStep step = creation_of_.at(comm);
   step.function = "MPI_Bcast";
   const auto shared = std::make_shared<std::string>(std::move(bytes));
-  run(step, patience, [this, shared, comm] { calls_.broadcast(*shared, comm); });
+  run(step, wait_limit, [this, shared, comm] { calls_.broadcast(*shared, comm); });
   return *shared;
 }
 
-std::string MpiLibrary::swap(std::string bytes, int peer, MpiComm comm, const Patience& patience) {
+std::string MpiLibrary::swap(std::string bytes, int peer, MpiComm comm,
+                             const WaitLimit& wait_limit) {
   MpiStep step = creation_of_.at(comm);
   step.function = "MPI_Sendrecv_replace";
   step.peer = peer;
   const auto shared = std::make_shared<std::string>(std::move(bytes));
-  run(step, patience, [this, shared, peer, comm] { calls_.swap(*shared, peer, comm); });
+  run(step, wait_limit, [this, shared, peer, comm] { calls_.swap(*shared, peer, comm); });
   return *shared;
 }
 

@@ -33,7 +33,7 @@ class MpiLibrary {
   /// The first call loads MPI, and initialises it unless the program already has. `watch` is used
   /// until another watch replaces it.
   static MpiLibrary& start(bool want_threads, std::unique_ptr<MpiWatch> watch,
-                           const Patience& patience);
+                           const WaitLimit& wait_limit);
 
   /// Finalises MPI if start() initialised it. Finalising waits for all other ranks, so call this
   /// only when the process is exiting successfully. If finalising fails or passes the stall limit,
@@ -57,18 +57,18 @@ class MpiLibrary {
 
   /// Creates a communicator of these world ranks, in this order. Only those ranks make the call.
   [[nodiscard]] MpiComm create_comm(const std::vector<int32_t>& world_ranks,
-                                    const Patience& patience);
+                                    const WaitLimit& wait_limit);
   /// Gives each rank of a communicator from create_comm() the `bytes` of its rank 0.
-  [[nodiscard]] std::string broadcast(std::string bytes, MpiComm comm, const Patience& patience);
+  [[nodiscard]] std::string broadcast(std::string bytes, MpiComm comm, const WaitLimit& wait_limit);
   /// Sends `bytes` to `peer` in a communicator from create_comm(), and returns the same number of
   /// bytes from `peer`.
   [[nodiscard]] std::string swap(std::string bytes, int peer, MpiComm comm,
-                                 const Patience& patience);
+                                 const WaitLimit& wait_limit);
 
  private:
   MpiLibrary();
-  void initialize(bool want_threads, const Patience& patience);
-  void run(const MpiStep& step, const Patience& patience, std::function<void()> call);
+  void initialize(bool want_threads, const WaitLimit& wait_limit);
+  void run(const MpiStep& step, const WaitLimit& wait_limit, std::function<void()> call);
   [[nodiscard]] bool may_hang_in_finalize() const;
   void finalize_without_hanging();
 

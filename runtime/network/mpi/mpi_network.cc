@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "runtime/control/fiber.h"
-#include "runtime/control/patience.h"
 #include "runtime/control/spin.h"
+#include "runtime/control/wait_limit.h"
 
 namespace hvdrun::runtime {
 namespace {

@@ -15,7 +15,7 @@ namespace hvdrun::runtime {
 /// rank, so an idle rank makes none.
 class MpiNetwork : public Network {
  public:
-  MpiNetwork(const MpiLibrary& mpi, MpiComm comm, PeerOptions options, PostOffice& post)
+  MpiNetwork(const MpiLibrary& mpi, MpiComm comm, PeerOptions options, PeerMessenger& post)
       : mpi_(mpi), comm_(comm), options_(std::move(options)), post_(post) {}
 
   [[nodiscard]] std::string_view name() const override { return "mpi"; }
@@ -37,7 +37,7 @@ class MpiNetwork : public Network {
   const MpiLibrary& mpi_;
   MpiComm comm_;
   PeerOptions options_;
-  PostOffice& post_;
+  PeerMessenger& post_;
   std::atomic<bool> aborted_ = false;
   std::atomic<uint64_t> progress_ = 0;
   std::mutex mutex_;  // Held to change the members below, and to read them on another thread.

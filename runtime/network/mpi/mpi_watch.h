@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/control/patience.h"
+#include "runtime/control/wait_limit.h"
 
 namespace hvdrun::runtime {
 
@@ -28,7 +28,7 @@ class MpiWatch {
   /// Waits until `returned` is ready. Throws Interrupted, or FailureError at the stall limit. The
   /// failure identifies ranks by their index in `step.world_ranks`.
   virtual void await(const MpiStep& step, const std::shared_future<void>& returned,
-                     const Patience& patience) const = 0;
+                     const WaitLimit& wait_limit) const = 0;
 };
 
 }  // namespace hvdrun::runtime

@@ -1,4 +1,4 @@
-#include "runtime/engine/ledger.h"
+#include "runtime/engine/request_table.h"
 
 #include <algorithm>
 
@@ -18,7 +18,8 @@ bool reserves_name(const Request& request) {
 
 }  // namespace
 
-void Ledger::open(const std::vector<Members>& process_sets, size_t inline_bytes, TimePoint now) {
+void RequestTable::open(const std::vector<Members>& process_sets, size_t inline_bytes,
+                        TimePoint now) {
   inline_bytes_ = inline_bytes;
   tally_ = {.opened_at = now};
   record_.clear();
@@ -27,11 +28,11 @@ void Ledger::open(const std::vector<Members>& process_sets, size_t inline_bytes,
   for (const Members& members : process_sets) add_set(static_cast<int32_t>(sets_.size()), members);
 }
 
-void Ledger::add_set(int32_t id, const Members& members) {
+void RequestTable::add_set(int32_t id, const Members& members) {
   sets_[id] = {std::make_shared<const Members>(members)};
 }
 
-Submit Ledger::admit(const std::shared_ptr<Request>& request, TimePoint now) {
+Submit RequestTable::admit(const std::shared_ptr<Request>& request, TimePoint now) {
   const hvdrun_op_kind kind = request->signature.kind;
   const Members& ranks = *members(request->process_set);
   request->check_against(ranks, rank_, static_cast<int>(everyone_.size()));
@@ -60,7 +61,7 @@ Submit Ledger::admit(const std::shared_ptr<Request>& request, TimePoint now) {
           request->exchange, request->call};
 }
 
-void Ledger::count_submission(Request& request, TimePoint now) {
+void RequestTable::count_submission(Request& request, TimePoint now) {
   request.number = ++tally_.submitted;
   request.submitted_at = now;
   if (in_flight_.empty()) tally_.pending_since = request.submitted_at;
@@ -69,7 +70,7 @@ void Ledger::count_submission(Request& request, TimePoint now) {
   record_.submitted(request);
 }
 
-std::optional<std::string> Ledger::small_input(const Request& request, size_t members) const {
+std::optional<std::string> RequestTable::small_input(const Request& request, size_t members) const {
   const Signature& signature = request.signature;
   const OperationTraits& traits = traits_of(signature.kind);
   const bool has_input = traits.peer != OperationTraits::Peer::kRoot || signature.peer == rank_;
@@ -85,9 +86,11 @@ std::optional<std::string> Ledger::small_input(const Request& request, size_t me
   return payload;
 }
 
-Request* Ledger::find(uint64_t id) const { return id == 0 ? nullptr : in_flight_.at(id).get(); }
+Request* RequestTable::find(uint64_t id) const {
+  return id == 0 ? nullptr : in_flight_.at(id).get();
+}
 
-std::shared_ptr<Request> Ledger::remove(const Agreed& agreed, TimePoint now) {
+std::shared_ptr<Request> RequestTable::remove(const Agreed& agreed, TimePoint now) {
   std::shared_ptr<Request> request = std::move(in_flight_.extract(agreed.id).mapped());
   ++tally_.completed;
   if (in_flight_.empty()) tally_.waited += now - tally_.pending_since;
@@ -109,7 +112,7 @@ std::shared_ptr<Request> Ledger::remove(const Agreed& agreed, TimePoint now) {
   return request;
 }
 
-std::vector<std::shared_ptr<Request>> Ledger::remove_all() {
+std::vector<std::shared_ptr<Request>> RequestTable::remove_all() {
   std::vector<std::shared_ptr<Request>> requests;
   requests.reserve(in_flight_.size());
   for (auto& [id, request] : in_flight_) requests.push_back(std::move(request));
@@ -118,7 +121,7 @@ std::vector<std::shared_ptr<Request>> Ledger::remove_all() {
   return requests;
 }
 
-const std::shared_ptr<const Members>& Ledger::members(int32_t process_set) const {
+const std::shared_ptr<const Members>& RequestTable::members(int32_t process_set) const {
   const auto set = sets_.find(process_set);
   if (set == sets_.end()) {
     throw StatusError(HVDRUN_INVALID_ARGUMENT,
@@ -127,7 +130,7 @@ const std::shared_ptr<const Members>& Ledger::members(int32_t process_set) const
   return set->second.members;
 }
 
-std::vector<const Request*> Ledger::pending() const {
+std::vector<const Request*> RequestTable::pending() const {
   std::vector<const Request*> requests;
   requests.reserve(in_flight_.size());
   for (const auto& [id, request] : in_flight_) requests.push_back(request.get());
@@ -136,12 +139,12 @@ std::vector<const Request*> Ledger::pending() const {
   return requests;
 }
 
-Duration Ledger::time_waiting(TimePoint now) const {
+Duration RequestTable::time_waiting(TimePoint now) const {
   return std::max(Duration(),
                   tally_.waited + (in_flight_.empty() ? Duration() : now - tally_.pending_since));
 }
 
-std::vector<int32_t> Ledger::process_set_ids() const {
+std::vector<int32_t> RequestTable::process_set_ids() const {
   std::vector<int32_t> ids;
   ids.reserve(sets_.size());
   for (const auto& [id, set] : sets_) ids.push_back(id);

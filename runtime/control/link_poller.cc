@@ -1,4 +1,4 @@
-#include "runtime/control/switchboard.h"
+#include "runtime/control/link_poller.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -14,7 +14,7 @@ void control(const Fd& epoll, int action, int fd, uint32_t events, int tag = 0) 
 
 }  // namespace
 
-Switchboard::Switchboard(std::vector<std::unique_ptr<Link>> links)
+LinkPoller::LinkPoller(std::vector<std::unique_ptr<Link>> links)
     : peers_(links.size()),
       sockets_(::epoll_create1(EPOLL_CLOEXEC)),
       wakeup_(::eventfd(0, EFD_CLOEXEC)),
@@ -34,7 +34,7 @@ Switchboard::Switchboard(std::vector<std::unique_ptr<Link>> links)
   }
 }
 
-void Switchboard::poll(Listener& listener, bool woken) {
+void LinkPoller::poll(Listener& listener, bool woken) {
   if (woken || has_tcp_) {
     epoll_event events[64];
     const int count = ::epoll_wait(sockets_.get(), events, std::size(events), 0);
@@ -47,11 +47,11 @@ void Switchboard::poll(Listener& listener, bool woken) {
   poll_memory(listener);
 }
 
-void Switchboard::poll_memory(Listener& listener) {
+void LinkPoller::poll_memory(Listener& listener) {
   for (const int rank : memory_peers_) serve(rank, listener);
 }
 
-void Switchboard::serve(int rank, Listener& listener) {
+void LinkPoller::serve(int rank, Listener& listener) {
   Peer& peer = peers_[rank];
   if (!peer.live) return;
   using enum contract::Failure::Kind;
@@ -72,7 +72,7 @@ void Switchboard::serve(int rank, Listener& listener) {
   listener.on_link_ended(rank, kind, ended);
 }
 
-void Switchboard::watch_backlog(int rank) {
+void LinkPoller::watch_backlog(int rank) {
   Peer& peer = peers_[rank];
   if (peer.link->has_backlog() == peer.watching_backlog || peer.link->is_memory()) return;
   peer.watching_backlog = !peer.watching_backlog;
@@ -80,28 +80,28 @@ void Switchboard::watch_backlog(int rank) {
           peer.watching_backlog ? EPOLLIN | EPOLLOUT : EPOLLIN, rank);
 }
 
-void Switchboard::set_polling(bool polling) {
+void LinkPoller::set_polling(bool polling) {
   for (const int rank : memory_peers_) peers_[rank].link->want_wakeups(!polling);
   if (has_tcp_ && std::exchange(muted_, polling) != polling) {
     control(sleeper_, EPOLL_CTL_MOD, sockets_.get(), polling ? 0U : EPOLLIN);
   }
 }
 
-void Switchboard::check_silence() {
+void LinkPoller::check_silence() {
   for (const Peer& peer : peers_) {
     if (peer.live) peer.link->check_silence();
   }
 }
 
-void Switchboard::wait(Duration timeout) const {
+void LinkPoller::wait(Duration timeout) const {
   const auto rounded = std::chrono::ceil<std::chrono::milliseconds>(std::max(timeout, Duration()));
   epoll_event event{};
   ::epoll_wait(sleeper_.get(), &event, 1, static_cast<int>(rounded.count()));
 }
 
-void Switchboard::wake() const { ::eventfd_write(wakeup_.get(), 1); }
+void LinkPoller::wake() const { ::eventfd_write(wakeup_.get(), 1); }
 
-void Switchboard::close_inherited_sockets() const {
+void LinkPoller::close_inherited_sockets() const {
   for (const Peer& peer : peers_) {
     if (peer.link) ::close(peer.link->socket());
   }

@@ -12,7 +12,7 @@ namespace hvdrun::runtime {
 /// Owns and polls a rank's links. Rank 0 has a link to every other rank. Any other rank has links
 /// to rank 0 and to its neighbours in the agreement tree. One thread calls wait() without a lock;
 /// every other method except wake() needs the owner's lock.
-class Switchboard {
+class LinkPoller {
  public:
   class Listener {
    public:
@@ -22,7 +22,7 @@ class Switchboard {
   };
 
   /// `links` is indexed by rank, and is null for a rank without a link.
-  explicit Switchboard(std::vector<std::unique_ptr<Link>> links);
+  explicit LinkPoller(std::vector<std::unique_ptr<Link>> links);
 
   template <typename Message>
   void send(int rank, const Message& message) {

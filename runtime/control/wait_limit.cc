@@ -1,15 +1,15 @@
-#include "runtime/control/patience.h"
+#include "runtime/control/wait_limit.h"
 
 #include <poll.h>
 
 namespace hvdrun::runtime {
 
-bool Patience::lasts() const {
+bool WaitLimit::lasts() const {
   if (interrupted && interrupted()) throw Interrupted();
   return Clock::now() < deadline;
 }
 
-bool Patience::await(const Fd& socket, short events) const {
+bool WaitLimit::await(const Fd& socket, short events) const {
   pollfd watched{.fd = socket.get(), .events = events};
   while (::poll(&watched, 1, kPollMilliseconds) <= 0) {
     if (!lasts()) return false;

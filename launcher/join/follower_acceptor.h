@@ -20,7 +20,7 @@ struct Connection {
 /// Accepts connections on the leader's port, and passes each on once it has completed the TLS
 /// handshake and sent a Greeting. Anyone may connect, so connections that have not got that far are
 /// limited in number and time.
-class Front {
+class FollowerAcceptor {
  public:
   struct Callbacks {
     /// The stream is non-blocking.
@@ -29,8 +29,8 @@ class Front {
     std::function<void()> wrong_key;
   };
 
-  Front(EventLoop& loop, net::Listener listener, std::string key, Callbacks callbacks);
-  ~Front();
+  FollowerAcceptor(EventLoop& loop, net::Listener listener, std::string key, Callbacks callbacks);
+  ~FollowerAcceptor();
 
  private:
   struct Caller;
@@ -38,7 +38,7 @@ class Front {
 
   void admit(Fd socket);
   void drop_oldest();
-  void shaken(Place caller, bool proven);
+  void handshake_done(Place caller, bool proven);
   void read_greeting(Place caller);
 
   EventLoop& loop_;

@@ -1,4 +1,4 @@
-#include "launcher/join/front.h"
+#include "launcher/join/follower_acceptor.h"
 
 #include <unistd.h>
 
@@ -10,14 +10,14 @@
 namespace hvdrun::launcher {
 namespace {
 
-constexpr auto kPatience = std::chrono::seconds(20);
+constexpr auto kWaitLimit = std::chrono::seconds(20);
 // A follower that is dropped calls again.
 constexpr size_t kMostCallers = 256;
 constexpr size_t kLongestGreeting = size_t{16} << 20;
 
 }  // namespace
 
-struct Front::Caller {
+struct FollowerAcceptor::Caller {
   explicit Caller(EventLoop& loop) : deadline(loop) {}
 
   Connection connection;
@@ -26,7 +26,8 @@ struct Front::Caller {
   Timer deadline;
 };
 
-Front::Front(EventLoop& loop, net::Listener listener, std::string key, Callbacks callbacks)
+FollowerAcceptor::FollowerAcceptor(EventLoop& loop, net::Listener listener, std::string key,
+                                   Callbacks callbacks)
     : loop_(loop),
       credentials_{.is_server = true, .shared_key = std::move(key)},
       callbacks_(std::move(callbacks)),
@@ -34,22 +35,22 @@ Front::Front(EventLoop& loop, net::Listener listener, std::string key, Callbacks
                 {.accepted = [this](Fd socket) { admit(std::move(socket)); },
                  .exhausted = [this](int /*error*/) { drop_oldest(); }}) {}
 
-Front::~Front() = default;
+FollowerAcceptor::~FollowerAcceptor() = default;
 
-void Front::drop_oldest() {
+void FollowerAcceptor::drop_oldest() {
   if (!callers_.empty()) callers_.pop_front();
 }
 
-void Front::admit(Fd socket) {
+void FollowerAcceptor::admit(Fd socket) {
   if (callers_.size() >= kMostCallers) drop_oldest();
   const auto caller = callers_.emplace(callers_.end(), loop_);
-  caller->deadline.after(kPatience, [this, caller] { callers_.erase(caller); });
+  caller->deadline.after(kWaitLimit, [this, caller] { callers_.erase(caller); });
   caller->connection.tunnel = std::make_unique<transport::TlsTunnel>(
       loop_, std::move(socket), credentials_,
-      [this, caller](const std::string& error) { shaken(caller, error.empty()); });
+      [this, caller](const std::string& error) { handshake_done(caller, error.empty()); });
 }
 
-void Front::shaken(Place caller, bool proven) {
+void FollowerAcceptor::handshake_done(Place caller, bool proven) {
   Connection& connection = caller->connection;
   if (!proven) {
     const bool keys_differ = connection.tunnel->keys_differ();
@@ -64,7 +65,7 @@ void Front::shaken(Place caller, bool proven) {
 }
 
 // It reads no byte past the greeting, since the rest belongs to whoever takes the connection.
-void Front::read_greeting(Place caller) {
+void FollowerAcceptor::read_greeting(Place caller) {
   std::optional<Greeting> greeting;
   try {
     const size_t wanted = caller->frames.missing();

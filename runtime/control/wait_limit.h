@@ -11,13 +11,13 @@ namespace hvdrun::runtime {
 
 /// The deadline and the cancellation callback for a wait during start-up. `interrupted` is called
 /// about every 100 ms.
-struct Patience {
+struct WaitLimit {
   static constexpr int kPollMilliseconds = 100;
 
   TimePoint deadline = TimePoint::max();
   std::function<bool()> interrupted;
 
-  [[nodiscard]] Patience at_most(Duration limit) const {
+  [[nodiscard]] WaitLimit at_most(Duration limit) const {
     return {std::min(deadline, Clock::now() + limit), interrupted};
   }
   /// Returns false once the deadline has passed. Throws Interrupted if `interrupted` returns true.

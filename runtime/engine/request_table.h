@@ -12,9 +12,9 @@ namespace hvdrun::runtime {
 
 /// One rank's process sets, automatic names and operations in flight. Reads no clock and does no
 /// I/O.
-class Ledger {
+class RequestTable {
  public:
-  Ledger(int rank, Members everyone) : rank_(rank), everyone_(std::move(everyone)) {}
+  RequestTable(int rank, Members everyone) : rank_(rank), everyone_(std::move(everyone)) {}
 
   /// Starts a round. `process_sets` get the ids 1, 2, ...
   void open(const std::vector<Members>& process_sets, size_t inline_bytes, TimePoint now);
