@@ -107,15 +107,23 @@ def test_init_with_a_list_of_ranks(tmp_path, env, starter):
         assert_ok(run_job(command, Layout("local", (3,)), env, timeout=120))
 
 
+RANK_2_WAITS_UNTIL_RANK_1_HAS_EXITED = """
+        from tests.support.cluster_host import wait_until
+
+        launched, process = int(os.environ["HOROVOD_RANK"]), __file__ + ".process"
+        if launched == 1:
+            os.symlink(f"/proc/{os.getpid()}", process)
+        if launched == 2:
+            wait_until(lambda: os.path.islink(process) and not os.path.exists(process), "rank 1")
+"""
+
+
 def test_a_rank_that_is_left_out_may_exit_before_the_others_meet(tmp_path, env):
     command = script(
         tmp_path,
-        """
-        import time
-
-        launched = int(os.environ["HOROVOD_RANK"])
+        RANK_2_WAITS_UNTIL_RANK_1_HAS_EXITED
+        + """
         if launched != 1:
-            time.sleep(launched)
             hvd.init(comm=[0, 2])
             assert hvd.allgather([launched]).tolist() == [0, 2]
         """,
@@ -126,13 +134,10 @@ def test_a_rank_that_is_left_out_may_exit_before_the_others_meet(tmp_path, env):
 def test_a_member_that_exits_before_init_is_named_though_an_outsider_went_first(tmp_path, env):
     command = script(
         tmp_path,
-        """
-        import time
-
-        launched = int(os.environ["HOROVOD_RANK"])
+        RANK_2_WAITS_UNTIL_RANK_1_HAS_EXITED
+        + """
         if launched == 0:
             hvd.init(comm=[0, 2])
-        time.sleep(launched - 1)
         """,
     )
     result = run_job(command, Layout("local", (3,)), env, timeout=120)

@@ -192,8 +192,17 @@ def test_a_rank_that_is_stopped_in_a_transfer_is_no_silent_host(start_job, make_
     flags = ("-H", cluster.host_list(), "--env", "HVDRUN_PEER_TIMEOUT=2")
     job = start_job(EXCHANGING, *flags, cluster=cluster)
     pid = re.search(r"ready 2 (\d+)", job.until("ready", 3))[1]
-    cluster["node3"].kill(pid, signal.SIGSTOP)
-    time.sleep(7)
+
+    def is_stopped_in_a_transfer():
+        """Only a transfer leaves more unread than the few bytes of a heartbeat."""
+        cluster["node3"].kill(pid, signal.SIGCONT)
+        time.sleep(0.02)
+        cluster["node3"].kill(pid, signal.SIGSTOP)
+        sockets = cluster["node3"].run(["ss", "-Htn"], check=True).stdout.splitlines()
+        return any(int(line.split()[1]) > 30_000 for line in sockets)
+
+    wait_until(is_stopped_in_a_transfer, "a stop inside a transfer")
+    time.sleep(7)  # Over three times the peer timeout.
     job.release("go")
     cluster["node3"].kill(pid, signal.SIGCONT)
     assert job.finish() == 0, job.output

@@ -138,7 +138,7 @@ def case_a_shard_that_an_elastic_sync_has_overwritten_cannot_become_local():
         optimizer.apply_gradients(zip(grads, model.weights, strict=True))
 
     for register in (step, lambda model, optimizer: optimizer.register_local_var(model.weights[1])):
-        with pytest.raises(ValueError, match="kernel.* is local, but the elastic state's sync"):
+        with pytest.raises(ValueError, match=r"kernel.* is local, but the elastic state's sync"):
             register(*synced(1 + hvd.rank()))
         register(*synced(1))  # The ranks started alike, so nothing was lost.
 
