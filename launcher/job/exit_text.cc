@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "base/format.h"
 #include "base/plain_text.h"
@@ -57,6 +58,17 @@ Lines lines_after(Lines printed, const Lines& recorded) {
   return printed;
 }
 
+/// The message of an uncaught C++ exception, such as a CUDA error or a timeout that NCCL's watchdog
+/// has met. Empty if the last lines show it: usually a long native stack follows it.
+Lines uncaught_exception(const Lines& printed) {
+  constexpr std::string_view kMark = "what():  ";
+  const auto found = std::find_if(printed.rbegin(), printed.rend(), [&](const std::string& line) {
+    return trim(line).starts_with(kMark);
+  });
+  if (found == printed.rend() || std::cmp_less(found - printed.rbegin(), kTailLines)) return {};
+  return {std::string(trim(*found).substr(kMark.size()))};
+}
+
 }  // namespace
 
 std::string describe_exit(const protocol::Exit& exit) {
@@ -71,7 +83,9 @@ std::string error_excerpt(const protocol::Exit& exit) {
   Lines printed = visible_lines(exit.stderr_tail);
   const Lines recorded = visible_lines(recorded_text(exit.recorded_error));
   if (!recorded.empty()) printed = lines_after(std::move(printed), recorded);
+  const Lines exception = exit.signal == SIGABRT ? uncaught_exception(printed) : Lines();
   return section("The error that it recorded", recorded, kRecordedLines) +
+         section("The C++ exception that aborted it", exception, 1) +
          section("Its last lines of stderr", std::move(printed), kTailLines);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "runtime/control/far_deadline.h"
 #include "runtime/control/spin.h"
 
 namespace hvdrun::runtime {
@@ -104,7 +105,7 @@ hvdrun_status Engine::stop(Leaving how, TimePoint deadline) {
   const auto has_left = [&] {
     return session_.state() != State::kLeaving && !session_.has_steps();
   };
-  if (!changed_.wait_until(lock, deadline, has_left)) return HVDRUN_PENDING;
+  if (!changed_.wait_until(lock, within_a_century(deadline), has_left)) return HVDRUN_PENDING;
   const bool left_cleanly = session_.left_cleanly();
   lock.unlock();
   if (!data_.release_gpu(deadline)) return HVDRUN_PENDING;
@@ -366,7 +367,7 @@ void Engine::wait(Lock& lock, const Request& request, TimePoint deadline) {
   }
   end_polling();
   wake_executor();
-  changed_.wait_until(lock, deadline, done);
+  changed_.wait_until(lock, within_a_century(deadline), done);
   --request.waiters;
   if (!done()) request.waited_until = Clock::now();
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "runtime/control/far_deadline.h"
 #include "runtime/gpu/backoff.h"
 
 namespace hvdrun::gpu {
@@ -167,7 +168,8 @@ void Communicator::begin_abort() {
 
 bool Communicator::wait_for_abort(TimePoint deadline) {
   std::unique_lock lock(mutex_);
-  return changed_.wait_until(lock, deadline, [&] { return has_aborted_ || is_connecting_; });
+  return changed_.wait_until(lock, runtime::within_a_century(deadline),
+                             [&] { return has_aborted_ || is_connecting_; });
 }
 
 }  // namespace hvdrun::gpu

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "runtime/control/far_deadline.h"
 #include "runtime/ops/failure.h"
 
 namespace hvdrun::gpu {
@@ -97,7 +98,8 @@ void Watchdog::release(Communicator& communicator) {
 bool Watchdog::release_all(TimePoint deadline) {
   Lock lock(mutex_);
   if (queues_.empty()) return true;
-  if (!progress_.wait_until(lock, deadline, [&] { return reason_ ? has_ended_ : is_idle(); })) {
+  if (!progress_.wait_until(lock, runtime::within_a_century(deadline),
+                            [&] { return reason_ ? has_ended_ : is_idle(); })) {
     return false;
   }
   if (reason_) return true;
@@ -253,7 +255,7 @@ void Watchdog::end_kernels(Lock& lock) {
     static_cast<void>(queue.communicator->wait_for_abort(deadline));
   }
   lock.lock();
-  if (progress_.wait_until(lock, deadline, idle)) return;
+  if (progress_.wait_until(lock, runtime::within_a_century(deadline), idle)) return;
   end_process(lock,
               sformat("{}\n  The GPU is still stuck {:g} s after the abort, so this process ends.",
                       reason, to_seconds(abort_limit())));

@@ -12,6 +12,13 @@ SCRIPT = (
     "import numpy, horovod.numpy as h; h.init(); print(h.allreduce(numpy.ones(9999), op=h.Sum)[-1])"
 )
 
+WAITS_WITHOUT_A_DEADLINE = """
+import time, jax, hvdrun.jax as hvd
+hvd.init()
+time.sleep(hvd.rank())
+print(jax.jit(lambda x: hvd.allreduce(x, op=hvd.Sum))(1.0))
+"""
+
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 
 
@@ -39,6 +46,11 @@ def test_from_a_wheel_that_carries_its_libraries(run, environment, dist):
     assert len(list(dist.glob("hvdrun-*-abi3-manylinux_2_28_*.whl"))) == 1
     run(environment / "bin/pip", "install", *dist.glob("*.whl"), env=BUILDING)
     check_job(run, environment)
+
+    # Such a wait takes another path in a build for an old glibc.
+    packages = {"PYTHONPATH": str(next(environment.glob("lib/*/site-packages")))}
+    late = ["timeout", 120, environment / "bin/hvdrun", "-np", 2, "--no-prefix", sys.executable]
+    assert run(*late, "-c", WAITS_WITHOUT_A_DEADLINE, env=packages).split() == ["2.0"] * 2
 
     (package,) = environment.glob("lib/*/site-packages/hvdrun")
     assert (package / "py.typed").exists()

@@ -42,6 +42,19 @@ os._exit(1)"""
     )
 
 
+@pytest.mark.parametrize("frames", [3, 30])
+def test_the_exception_that_aborts_a_rank_is_shown_once_however_long_its_stack(local, frames):
+    """PyTorch's watchdog for NCCL ends a rank in this way."""
+    script = f"""exec >&2; ulimit -c 0
+echo "terminate called after throwing an instance of 'c10::DistBackendError'"
+echo "  what():  CUDA error: device-side assert triggered"
+seq -f "frame #%g: c10::Error" {frames}; kill -ABRT $$"""
+    job = local.run("-np", 1, *shell(script), status=134)
+    block = job.stderr[job.stderr.index("hvdrun: rank 0") :]
+    assert block.count("CUDA error: device-side assert triggered") == 1
+    assert block.endswith(f"frame #{frames}: c10::Error\n")
+
+
 def test_a_signal_is_named_and_gives_128_more(local):
     job = local.run("-np", 2, *rank_1("ulimit -c 0; kill -SEGV $$"), status=139)
     assert job.stderr == "hvdrun: rank 1 on localhost was killed by SIGSEGV (Segmentation fault)\n"

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -158,6 +160,9 @@ TEST(GlooNetwork, ASendLastsUntilItsBytesHaveLeftAndPausesAtItsDeadline) {
   std::vector<std::byte> data(size_t{256} << 10);
   for (const int fd : ip_connections()) {
     if (unrelated.contains(fd)) continue;
+    if (int unsent = 0; ::ioctl(fd, SIOCOUTQNSD, &unsent) != 0) {
+      GTEST_SKIP() << "unsent bytes cannot be counted here, as under QEMU";
+    }
     const int large = 1 << 20;
     const int small = 32 << 10;
     ::setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &large, sizeof large);
