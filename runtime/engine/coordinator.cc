@@ -100,7 +100,8 @@ void Coordinator::on(int rank, const Vote& vote, TimePoint now) {
   std::vector<SubmitRun> runs;
   runs.reserve(vote.runs.size());
   for (const Vote::Run& run : vote.runs) {
-    const Submit& submit = runs.emplace_back(wire::decode<Submit>(run.submit), run.ranks).submit;
+    runs.push_back({wire::decode<Submit>(run.submit), run.ranks});
+    const Submit& submit = runs.back().submit;
     check(submit, roster_.size());
     require(tree_effect(submit) == TreeEffect::kVote && submit.name == vote.name);
   }
