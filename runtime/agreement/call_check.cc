@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "runtime/agreement/checked_at.h"
 #include "runtime/agreement/disagreement.h"
 
 namespace hvdrun::runtime {
@@ -50,7 +51,7 @@ std::string compare_splits(const std::vector<Submit>& submitted, const Members& 
   for (size_t to = 0; to < members.size(); ++to) {
     const std::vector<int64_t>& expected = call_of(submitted[to]).receive_splits;
     for (size_t from = 0; from < expected.size(); ++from) {
-      const int64_t sent = submitted.at(from).splits.at(to);
+      const int64_t sent = checked_at(checked_at(submitted, from).splits, to);
       if (sent == expected[from]) continue;
       return sformat("{} sends {} elements to {}, which expects {}",
                      roster.describe({members[from]}), sent, roster.describe({members[to]}),

@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "runtime/agreement/call_check.h"
+#include "runtime/agreement/checked_at.h"
 #include "runtime/agreement/disagreement.h"
 #include "runtime/cpu/accumulator.h"
 #include "runtime/cpu/integer_average.h"
@@ -163,7 +164,7 @@ std::string reduced(std::vector<Submit>& submitted, const Signature& signature) 
 std::optional<std::string> small_result(std::vector<Submit>& submitted, const Signature& signature,
                                         const Members& members) {
   if (signature.kind == HVDRUN_BROADCAST)
-    return std::move(submitted.at(index_in(members, signature.peer)).payload);
+    return std::move(checked_at(submitted, index_in(members, signature.peer)).payload);
   const auto came_along = [](const Submit& submit) { return submit.id == 0 || submit.payload; };
   if (!std::all_of(submitted.begin(), submitted.end(), came_along)) return std::nullopt;
   if (signature.kind == HVDRUN_ALLREDUCE) return reduced(submitted, signature);
@@ -242,7 +243,8 @@ void set_received_rows(Batch& batch, std::span<const Decision> decisions, size_t
   for (size_t i = 0; i < decisions.size(); ++i) {
     if (decisions[i].splits.empty()) continue;
     batch.ops[i].rows.clear();
-    for (const auto& sent : decisions[i].splits) batch.ops[i].rows.push_back(sent.at(member));
+    for (const auto& sent : decisions[i].splits)
+      batch.ops[i].rows.push_back(checked_at(sent, member));
   }
 }
 
@@ -251,7 +253,7 @@ std::string compare_ends(const Submit& send, int sender, const Submit& receive, 
   const Signature& sent = send.signature;
   const Signature& expected = receive.signature;
   const auto shape_of = [](const Submit& end) -> const Shape& {
-    return end.call ? end.call->shapes.at(0) : end.signature.tensors.at(0).shape;
+    return end.call ? checked_at(end.call->shapes, 0) : end.signature.tensors.at(0).shape;
   };
   if (sent.tensors == expected.tensors && on_gpu(sent) == on_gpu(expected) &&
       (!send.call || hold_alike(shape_of(send), shape_of(receive))))

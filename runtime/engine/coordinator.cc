@@ -188,6 +188,9 @@ void Coordinator::on(int rank, const Overdue& /*overdue*/, TimePoint now) {
 void Coordinator::on(int rank, Report& report, TimePoint now) {
   check(report.transfer.awaited, roster_.size());
   check(report.transfer.unanswered, roster_.size());
+  for (const auto* note : {&report.blocked_in, &report.oldest_pending, &report.last_completed}) {
+    if (*note) require(is_known((*note)->kind) && is_known((*note)->first.dtype));
+  }
   if (round_) round_->watch.on_report(rank, std::move(report), now);
 }
 
