@@ -21,6 +21,8 @@ constexpr size_t kLargestSource = size_t{4} << 20;
 /// keeps the lines inside its parentheses. Strings are not recognised, so text in a docstring may
 /// pass for a statement, which at worst adds a file to compare.
 Names statements_of(std::string_view source) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
   Names statements;
   bool is_continued = false;
   for (std::string_view line : split(source, "\r\n")) {
@@ -31,8 +33,10 @@ Names statements_of(std::string_view source) {
     }
     if (line.empty() || statements.empty()) continue;
     const std::string_view last = trim(statements.back());
-    is_continued = last.ends_with('\\') || (last.starts_with("from ") && contains(last, "import") &&
-                                            contains(last, "(") && !contains(last, ")"));
+    const auto words = split(last.substr(0, last.find('(')));
+    const bool opens_list = words.size() == 3 && words[0] == "from" && words[2] == "import" &&
+                            contains(last, "(") && !contains(last, ")");
+    is_continued = opens_list || last.ends_with('\\');
   }
   return statements;
 }
@@ -56,7 +60,8 @@ class ImportSearch {
     for (const std::string& script : scripts) seen_.insert(fs::path(script).lexically_normal());
   }
 
-  /// `roots` are the folders in which Python looks for a module, in order.
+  /// `roots` are the folders in which Python may look for a module. Which of them it uses, and in
+  /// what order, depends on how the script is started, so a match in any of them counts.
   void follow(const fs::path& script, const std::vector<fs::path>& roots) {
     size_t next = found.size();
     read(script, roots);
@@ -86,23 +91,15 @@ class ImportSearch {
       add_module(package, module);
       return;
     }
-    for (const fs::path& root : roots) {
-      if (add_module(root, module)) return;
-    }
+    for (const fs::path& root : roots) add_module(root, module);
   }
 
-  /// Adds the module's file and those of the packages above it. Returns whether there are any.
-  bool add_module(fs::path path, const std::string& module) {
-    bool exists = false;
+  /// Adds the module's file and those of the packages above it.
+  void add_module(fs::path path, const std::string& module) {
     for (const std::string_view name : split(module, ".")) {
       path /= name;
-      if (add(path / "__init__.py")) {
-        exists = true;
-      } else if (add(path.string() + ".py")) {
-        return true;
-      }
+      if (!add(path / "__init__.py") && add(path.string() + ".py")) return;
     }
-    return exists;
   }
 
   /// Returns whether the file exists.
@@ -129,6 +126,9 @@ Names imported_files(const Names& scripts, const std::string& python_path,
   ImportSearch search(scripts, directory);
   for (const std::string& script : scripts) {
     std::vector<fs::path> roots{fs::path(script).parent_path()};
+    std::error_code is_no_link;
+    const fs::path target = fs::read_symlink(fs::path(directory) / script, is_no_link);
+    if (!is_no_link) roots.push_back((roots[0] / target).parent_path());
     for (const std::string_view folder : split(python_path, ":")) roots.emplace_back(folder);
     roots.emplace_back(".");
     search.follow(script, roots);

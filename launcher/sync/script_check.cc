@@ -49,9 +49,17 @@ ScriptCheck::ScriptCheck(const JobSpec& spec) : spec_(spec) {
   if (spec.checks_scripts && may_use_other_hosts(spec)) scripts_ = scripts_of(spec);
   named_count_ = scripts_.size();
   for (std::string& file : imported_files(scripts_, python_path_of(spec), own_directory())) {
-    scripts_.push_back(std::move(file));
+    scripts_.push_back(spec.sync.enabled ? path_in_copy(file) : std::move(file));
   }
   expected_ = read_own();
+}
+
+/// With --sync, ranks import a file of the synced folder from their copy, even if PYTHONPATH names
+/// the folder by its absolute path.
+std::string ScriptCheck::path_in_copy(const std::string& file) const {
+  const auto path = path_in_synced_folder(spec_, file, own_directory());
+  const auto start = path_in_synced_folder(spec_, ".", own_directory());
+  return path && start ? std::filesystem::path(*path).lexically_relative(*start).string() : file;
 }
 
 std::string ScriptCheck::own_directory() const {
@@ -149,7 +157,8 @@ void ScriptCheck::follow(const Hosts& hosts) {
     const bool is_still_there = std::ranges::any_of(
         hosts, [&](const Host& host) { return fingerprint_on(host, script) == expected_[script]; });
     if (hosts.empty() || (is_still_there && !expected_[script].empty())) continue;
-    expected_[script] = most_common(hosts, script);
+    const std::string theirs = most_common(hosts, script);
+    if (script < named_count_ || !theirs.empty()) expected_[script] = theirs;
   }
 }
 

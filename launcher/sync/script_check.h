@@ -38,6 +38,7 @@ class ScriptCheck {
   [[nodiscard]] std::string advice_for_program(const Host& host) const;
 
  private:
+  [[nodiscard]] std::string path_in_copy(const std::string& file) const;
   [[nodiscard]] std::string own_directory() const;
   [[nodiscard]] std::vector<std::string> read_own() const;
   [[nodiscard]] std::string advice(const std::string& script, const Host& host) const;

@@ -81,7 +81,8 @@ def later():
 """,
     "package/relative.py": "from . import sibling\nfrom .deep.other import value\n",
     "package/deep/leaf.py": "from ..uncle import value\nimport train\n",
-    "tools/run.py": "import beside\nimport plain\n",
+    "tools/run.py": '\ufeffimport beside\n"""\nfrom the important files (see\n"""\nimport plain\n',
+    "tools/plain.py": "",
 }
 IMPORTED = ["plain.py", "guarded.py", "continued.py", "namespace/member.py", "src/on_path.py"]
 IMPORTED += [f"package/{name}.py" for name in ("__init__", "first", "second", "sibling", "uncle")]
@@ -105,6 +106,23 @@ def test_the_files_that_a_script_imports_are_compared_too(project):
 
     project.at("node1", "/run/project/guarded.py").unlink()
     project.run("-H", "node1", *train)
+
+
+def test_imports_are_found_beside_the_target_of_a_link(project):
+    for host, text in (("launcher", NEW), ("node1", OLD)):
+        project.write({"real/train.py": "import util\n", "real/util.py": text}, host)
+        project.at(host, "/run/project/train.py").symlink_to("real/train.py")
+    job = project.run("-H", "node1", "python", "train.py", status=2)
+    assert job.headline() == "real/util.py differs from the launcher's on node1"
+
+
+@pytest.mark.parametrize("start", [".", "sub"])
+def test_with_sync_an_old_checkout_on_pythonpath_does_not_count(project, start):
+    project.write({f"{start}/train.py": "import util\n", "src/util.py": NEW})
+    project.write({"src/util.py": OLD}, "node1")
+    words = ["--cwd", start, "python", "train.py"]
+    job = project.sync(*words, hosts="node1", env={"PYTHONPATH": "/run/project/src"})
+    assert project.lines(job) == ["new"]
 
 
 def test_a_missing_folder_or_program_points_to_sync_too(project):

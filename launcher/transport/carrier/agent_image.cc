@@ -34,7 +34,7 @@ intact() {
 };
 explain() {
   case $error in
-    *GLIBC_*) fault=glibc;
+    *GLIBC_*) [ ${glibc#2.} -le 28 ] || fault=glibc;
       unfit="ours needs glibc $glibc, and this host has $(getconf GNU_LIBC_VERSION)";;
     *) unfit="ours does not run on this $(uname -m) host: ${error##*: }";;
   esac;

@@ -32,15 +32,17 @@ class VariableState(ObjectState):
     def sync(self) -> None:
         job.require_for_collective()
         if variables := self._variables_to_sync():
-            operation = Operation(BROADCAST, "elastic.variables", peer=0)
-            own = self._read(variables)
-            values = arrays.run(operation, own)
-            for variable, value in zip(variables, values, strict=True):
-                self._write(variable, value)
-            pairs = enumerate(zip(own, values, strict=True))
-            self._note_changes(variables, [i for i, (a, b) in pairs if a.tobytes() != b.tobytes()])
+            self._note_changes(variables, self._copy_from_rank_0(variables))
         super().sync()
         VariableState.save(self)
+
+    def _copy_from_rank_0(self, variables: list[Any]) -> list[int]:
+        """Returns the positions of the variables that had another value on this rank."""
+        own = self._read(variables)
+        values = arrays.run(Operation(BROADCAST, "elastic.variables", peer=0), own)
+        for variable, value in zip(variables, values, strict=True):
+            self._write(variable, value)
+        return [i for i, value in enumerate(values) if value.tobytes() != own[i].tobytes()]
 
     def _shared_variables(self) -> list[Any]:
         raise NotImplementedError
