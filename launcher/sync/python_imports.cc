@@ -1,6 +1,7 @@
 #include "launcher/sync/python_imports.h"
 
 #include <filesystem>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -110,13 +111,17 @@ class ImportSearch {
     return true;
   }
 
-  [[nodiscard]] bool is_file(const fs::path& file) const {
+  /// Asks the file system once for each path. Most files import the same few modules.
+  bool is_file(const fs::path& file) {
+    const auto [known, is_new] = is_file_.try_emplace(file);
     std::error_code ignored;
-    return fs::is_regular_file(directory_ / file, ignored);
+    if (is_new) known->second = fs::is_regular_file(directory_ / file, ignored);
+    return known->second;
   }
 
   fs::path directory_;
   std::set<fs::path> seen_;
+  std::map<fs::path, bool> is_file_;
 };
 
 }  // namespace
