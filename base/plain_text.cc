@@ -44,6 +44,11 @@ std::string plain_text(std::string_view text) {
   while (!text.empty()) {
     const size_t length = control_length(text);
     if (length == 0) plain += text.front();
+    // Removing a control character can join the bytes around it into another one.
+    if (plain.size() >= 2 &&
+        control_length(std::string_view(plain).substr(plain.size() - 2)) == 2) {
+      plain.resize(plain.size() - 2);
+    }
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return plain;
