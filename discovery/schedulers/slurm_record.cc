@@ -22,19 +22,24 @@ std::string_view field(std::string_view line, const std::string& name) {
   return {};
 }
 
+/// 0 for anything but a positive number, and at most kMaxSlots.
+int64_t count_in(std::string_view text) {
+  return std::clamp<int64_t>(parse_integer(text).value_or(0), 0, kMaxSlots);
+}
+
 bool is_gpu(std::string_view resource) { return resource == "gpu" || resource.starts_with("gpu:"); }
 
 /// "gpu:a100:2(IDX:0,3),gpu:t4:1(IDX:1),nic:1(IDX:0)" has 3 GPUs, and so has "gpu(CNT:3)".
 int count_gpus(std::string_view resources) {
-  int total = 0;
+  int64_t total = 0;
   for (std::string_view entry : split(resources, ")")) {
     if (entry.starts_with(',')) entry.remove_prefix(1);
     const std::string_view name = entry.substr(0, entry.find('('));
     if (!is_gpu(name)) continue;
     const std::string_view counted = contains(entry, "(CNT:") ? entry : name;
-    total += static_cast<int>(parse_integer(counted.substr(counted.rfind(':') + 1)).value_or(0));
+    total += count_in(counted.substr(counted.rfind(':') + 1));
   }
-  return total;
+  return static_cast<int>(std::min<int64_t>(total, kMaxSlots));
 }
 
 void read_node_line(SlurmRecord& record, std::string_view line) {
@@ -47,12 +52,12 @@ void read_node_line(SlurmRecord& record, std::string_view line) {
 
 /// From boards, sockets, cores and threads, as in "0:0:*:1". Zero and star both mean any number.
 int implied_tasks(std::string_view counts) {
-  int product = 0;
+  int64_t product = 0;
   for (const std::string_view text : split(counts, ":")) {
-    const auto count = static_cast<int>(parse_integer(text).value_or(0));
-    if (count > 0) product = std::max(product, 1) * count;
+    const int64_t count = count_in(text);
+    if (count > 0) product = std::clamp<int64_t>(product * count, count, kMaxSlots);
   }
-  return product;
+  return static_cast<int>(product);
 }
 
 /// Entries start with "gres:" up to Slurm 23.02, and with "gres/" after it.

@@ -73,16 +73,23 @@ std::string encode_record(const JobRecord& record) {
 
 std::optional<JobRecord> decode_record(const std::string& text, const std::string& path) try {
   const json document = json::parse(text);
-  const auto version = document.at("version").get<int64_t>();
+  bool is_damaged = false;
+  const auto get = [&]<typename T>(const char* key, T& value) {
+    // Converting a number such as 1e99 to an integer is undefined.
+    is_damaged |= std::is_integral_v<T> && document.at(key).is_number_float();
+    if (!is_damaged) document.at(key).get_to(value);
+  };
+  int64_t version = 0;
+  get("version", version);
   if (version > kRecordVersion) throw NewerFormat(path, version, kRecordVersion);
   JobRecord record;
-  const auto get = [&](const char* key, auto& value) { document.at(key).get_to(value); };
   each_field(record, get);
   if (document.contains("started")) get("started", record.started.emplace());
   if (document.contains("ended")) {
     get("ended", record.ended.emplace());
     each_final_field(record, get);
   }
+  if (is_damaged) return std::nullopt;
   return record;
 } catch (const json::exception&) {
   return std::nullopt;
