@@ -1,11 +1,14 @@
 // Each piece of the input, between "====" marks, is sent on a connection of its own. The server
-// must answer in HTTP or hang up, and must forget the waits of clients that have gone.
+// must answer in HTTP or hang up, and must forget the waits of clients that have gone. The input is
+// also the key of an elastic job's route.
 
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "contract/elastic.h"
+#include "refusal.h"
 #include "rendezvous_server/http_front.h"
 #include "rendezvous_server/store.h"
 #include "target.h"
@@ -51,6 +54,10 @@ std::string exchange(Server& server, std::string_view request) {
 }  // namespace
 
 void fuzz(std::string_view input) {
+  std::string key;
+  may_refuse<Error>([&] { key = contract::key_of(contract::parse_route(input)); });
+  HVDRUN_CHECK(key.empty() || contract::key_of(contract::parse_route(key)) == key);
+
   static Server server;
   server.store = {};
   for (int count = 0; !input.empty() && count < 8; ++count) {
