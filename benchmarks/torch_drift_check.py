@@ -19,7 +19,7 @@ TURNS = 7  # in each round
 
 
 def measure(name: str) -> dict[str, Median]:
-    """Steps and comparisons take turns. The check does no work on the steps in between."""
+    """Steps and comparisons take turns. The check takes no fingerprint in the steps between."""
     torch.manual_seed(0)
     model, shape = build(name)
     optimizer = hvd.DistributedOptimizer(

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "hvdrun/counts.h"
 #include "hvdrun/elastic.h"
 #include "hvdrun/keys.h"
 #include "python/core/errors.h"
@@ -122,6 +123,10 @@ PyObject* derive_key(PyObject*, PyObject* args) {
   uint8_t key[HVDRUN_KEY_BYTES];
   if (hvdrun_derive_key(purpose, key) != HVDRUN_OK) return raise_last_error(PyExc_ValueError);
   return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(key), sizeof key);
+}
+
+PyObject* broadcast_count(PyObject*, PyObject*) {
+  return PyLong_FromLongLong(hvdrun_broadcast_count());
 }
 
 PyObject* start_timeline(PyObject*, PyObject* args) {

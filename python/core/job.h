@@ -19,6 +19,7 @@ PyObject* get(PyObject* module, PyObject* property);
 PyObject* process_set_ids(PyObject* module, PyObject* unused);
 PyObject* process_set_ranks(PyObject* module, PyObject* id);
 PyObject* derive_key(PyObject* module, PyObject* args);
+PyObject* broadcast_count(PyObject* module, PyObject* unused);
 PyObject* start_timeline(PyObject* module, PyObject* args);
 PyObject* stop_timeline(PyObject* module, PyObject* unused);
 PyObject* elastic_state(PyObject* module, PyObject* unused);

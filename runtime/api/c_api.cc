@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "base/format.h"
+#include "hvdrun/counts.h"
 #include "hvdrun/elastic.h"
 #include "hvdrun/keys.h"
 #include "runtime/api/context.h"
@@ -17,6 +19,7 @@ using namespace hvdrun;
 using namespace hvdrun::runtime;
 
 thread_local std::string last_error;
+std::atomic<int64_t> broadcast_count = 0;
 
 hvdrun_status failed(hvdrun_status status, std::string message) {
   last_error = std::move(message);
@@ -115,6 +118,7 @@ hvdrun_status submit(hvdrun_context context, const hvdrun_op* op, const hvdrun_c
     engine->submit(request, wait_until);
   });
   if (refusal != HVDRUN_OK) return refusal;
+  if (request->signature.kind == HVDRUN_BROADCAST) ++broadcast_count;
   if (request->on_gpu) job::exit_before_the_gpu();
   *handle = request->handle();
   return wait_until ? status_of(*request) : HVDRUN_OK;
@@ -326,6 +330,8 @@ hvdrun_status hvdrun_derive_key(const char* purpose, uint8_t key[HVDRUN_KEY_BYTE
     std::memcpy(key, derived.data(), HVDRUN_KEY_BYTES);
   });
 }
+
+int64_t hvdrun_broadcast_count() { return broadcast_count; }
 
 hvdrun_status hvdrun_context_open(const hvdrun_context_options* options, hvdrun_context* context) {
   *context = nullptr;

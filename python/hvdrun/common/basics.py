@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hvdrun import _core
-from hvdrun.common import failed_exit, init_arguments, inspection, job, rounds, settings
+from hvdrun.common import failed_exit, init_arguments, inspection, job, open_drift, rounds, settings
 from hvdrun.common import process_sets as _process_sets
 from hvdrun.common.operation import Adasum, Average, Max, Min, Product, Sum
 from hvdrun.common.process_sets import (
@@ -81,8 +81,8 @@ def init(
         _core.set_inspector(inspection.inspect)
         _core.init(members, address, init_arguments.static_ranks(sets, mpi_comm))
         _timeline_allowed = bool(os.environ.get("HOROVOD_TIMELINE"))
-        atexit.unregister(_leave)
-        atexit.register(_leave, at_exit=True)
+        atexit.unregister(_at_exit)
+        atexit.register(_at_exit)
     job.load()
     if size() > 1:
         failed_exit.watch()
@@ -93,11 +93,20 @@ def init(
 
 
 def shutdown() -> None:
-    """Leaves the job. The other ranks go on, and only the operations that need this rank fail."""
-    _leave(at_exit=False)
+    """Leaves the job. The other ranks go on, and only the operations that need this rank fail.
+
+    Once it has left, it raises ReplicaDriftError if training has ended with the replicas apart.
+    """
+    leave(at_exit=False)
+    open_drift.raise_at_shutdown()
 
 
-def _leave(at_exit: bool) -> None:
+def _at_exit() -> None:
+    leave(at_exit=True)
+    open_drift.fail_at_exit()
+
+
+def leave(at_exit: bool) -> None:
     try:
         _core.shutdown(at_exit)
     finally:  # The rank has left even if a signal handler raises while its transfers finish.

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hvdrun.common import arrays, job, settings
+from hvdrun.common import arrays, job, open_drift, settings
 from hvdrun.common.exceptions import ReplicaDriftError
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.operation import ALLGATHER, Operation
@@ -33,7 +33,16 @@ def is_enabled(drift_check: bool) -> bool:
 
 def is_due(step: Any) -> Any:
     """Whether to compare once `step` steps are done. `step` may be an integer tensor of a graph."""
+    return is_regular(step) | (step == 2) | (step == 4) | (step == 8)
+
+
+def is_regular(step: Any) -> Any:
+    """Whether the comparison after `step` steps may raise. The earlier ones are for a short run."""
     return (step > 0) & (step % 16 == 0) & ((step <= 64) | (step % 128 == 0))
+
+
+def is_early(step: int) -> bool:
+    return step < 16
 
 
 def sample_indices(size: int) -> list[int]:
@@ -49,6 +58,13 @@ class Parameter(NamedTuple):
     epsilon: float  # the distance from 1 to the next number of the parameter's type
 
 
+class _Dates(NamedTuple):
+    """The last step at which the replicas agreed, and the first after it at which they did not."""
+
+    agreed_at: int | None = None
+    apart_at: int | None = None
+
+
 class _Report(NamedTuple):
     """What one rank sends when the ranks' fingerprints are not the same bit for bit."""
 
@@ -56,8 +72,8 @@ class _Report(NamedTuple):
     step: int
     fingerprints: arrays.Array
     magnitudes: arrays.Array
-    agreed_at: int | None
-    apart_at: int | None
+    regular: _Dates
+    is_extra: bool
 
 
 class DriftCheck:
@@ -70,35 +86,57 @@ class DriftCheck:
     def __init__(self, name: str, process_set: ProcessSet) -> None:
         self._name = name
         self._process_set = process_set
-        self._agreed_at: int | None = None
-        self._apart_at: int | None = None
+        self._regular = _Dates()
+        self._latest = _Dates()  # The extra comparisons count here too.
+        self._has_raised = False
+        self._key = object()
         self._largest: dict[str, float] = {}
         _checks.add(self)
 
-    def compare(self, step: int, parameters: Sequence[Parameter], fingerprints: Any) -> None:
+    def compare(
+        self, step: int, parameters: Sequence[Parameter], fingerprints: Any, is_extra: bool = False
+    ) -> None:
         """A collective of the members that have not joined. `fingerprints` has a row for each of
-        `parameters`. Raises ReplicaDriftError if they are apart for the second time in a row."""
-        if not parameters:
-            return
+        `parameters`. Raises ReplicaDriftError if they are apart for the second time in a row.
+
+        An extra comparison does not count towards that. It only decides how the job may end.
+        """
         own = np.array(fingerprints, np.float32).reshape(len(parameters), WIDTH)
         magnitudes = self._track_magnitudes(parameters, own)
         if self._is_same_everywhere(own):
-            self._agreed_at, self._apart_at = step, None
+            if parameters:
+                self._note_agreement(step, is_extra)
             return
-        report = _Report(job.current().rank, step, own, magnitudes, self._agreed_at, self._apart_at)
+        report = _Report(job.current().rank, step, own, magnitudes, self._regular, is_extra)
         gathered = allgather_object(report, f"{self._name}.reports", self._process_set)
         reports = [each for each in gathered if each is not None]
-        apart = _first_apart(parameters, reports)
-        if apart is None:
-            self._agreed_at, self._apart_at = step, None
-        elif earlier := [each for each in reports if each.apart_at is not None]:
-            raise ReplicaDriftError(_explain(*apart, reports[0].rank, earlier[0]))
-        else:
-            self._apart_at = step
+        if (apart := _first_apart(parameters, reports)) is None:
+            self._note_agreement(step, is_extra)
+            return
+        reference = reports[0].rank
+        if not any(each.is_extra for each in reports):
+            if earlier := [each.regular for each in reports if each.regular.apart_at is not None]:
+                self._has_raised = True
+                open_drift.drop(self._key)
+                raise ReplicaDriftError(_explain(*apart, reference, earlier[0]))
+            self._regular = self._regular._replace(apart_at=step)
+        self._latest = self._latest._replace(apart_at=self._latest.apart_at or step)
+        if self.suspects() and reference == job.current().rank:
+            open_drift.note(self._key, _explain(*apart, reference, self._latest))
+
+    def suspects(self) -> bool:
+        """Whether the last comparison found a difference that the script has not been told of."""
+        return self._latest.apart_at is not None and not self._has_raised
 
     def forget_suspicion(self) -> None:
         """For when the ranks' parameters have been made equal."""
-        self._apart_at = None
+        self._regular = self._regular._replace(apart_at=None)
+
+    def _note_agreement(self, step: int, is_extra: bool) -> None:
+        self._latest, self._has_raised = _Dates(step), False
+        open_drift.drop(self._key)
+        if not is_extra:
+            self._regular = self._latest
 
     def _track_magnitudes(self, parameters: Sequence[Parameter], own: arrays.Array) -> arrays.Array:
         """The largest mean magnitude that each parameter has had. Rounding errors that it gathered
@@ -139,7 +177,7 @@ def _first_apart(
     return None
 
 
-def _explain(name: str, ranks: list[int], reference: int, earlier: _Report) -> str:
+def _explain(name: str, ranks: list[int], reference: int, earlier: _Dates) -> str:
     listed = ", ".join(map(str, ranks[:8])) + (f" and {len(ranks) - 8} more" if ranks[8:] else "")
     causes = [
         "a learning rate, a skipped step or a change to the weights that depends on this rank's "

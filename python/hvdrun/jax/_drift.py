@@ -98,4 +98,5 @@ class _Comparison:
     def __call__(self, rows: Any) -> None:
         # Under vmap there is a row for each model, and their mean stands for all.
         fingerprints = np.ascontiguousarray(rows[:, :-1]).view(np.float32).mean(axis=0)
-        self.check.compare(int(rows[0, -1]), self.parameters, fingerprints)
+        step = int(rows[0, -1])
+        self.check.compare(step, self.parameters, fingerprints, drift.is_early(step))

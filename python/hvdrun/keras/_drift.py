@@ -32,7 +32,7 @@ class StepCheck:
         _checks.add(self)
 
     def count(self, steps: int) -> None:
-        self.is_due |= any(drift.is_due(self.steps + 1 + i) for i in range(steps))
+        self.is_due |= any(drift.is_regular(self.steps + 1 + i) for i in range(steps))
         self.steps += steps
 
     def compare_if_due(self) -> None:
@@ -45,6 +45,8 @@ class StepCheck:
         if not self._process_set.included() or self._process_set.size() == 1:
             return
         variables = [v for v in self._variables() if _type_of(v) in _EPSILONS and all(v.shape)]
+        if not variables:
+            return
         parameters = [
             drift.Parameter(_backend.name_of(v), _EPSILONS[_type_of(v)]) for v in variables
         ]

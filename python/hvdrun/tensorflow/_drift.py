@@ -88,10 +88,11 @@ class DriftWatch:
 
     def compare(self, name: str, parameters: list[drift.Parameter], values: arrays.Array) -> None:
         facts = current_facts(self._process_set.process_set_id)
-        if facts[SET_SIZE] > 1 and facts[SET_POSITION] >= 0:
+        if parameters and facts[SET_SIZE] > 1 and facts[SET_POSITION] >= 0:
             if name not in self._checks:
                 self._checks[name] = drift.DriftCheck(name, self._process_set)
-            self._checks[name].compare(int(values[0]), parameters, values[1:])
+            step = int(values[0])
+            self._checks[name].compare(step, parameters, values[1:], drift.is_early(step))
 
 
 @_host_calls.callable_from_graphs

@@ -12,6 +12,7 @@ import optax
 import pytest
 
 from tests.frameworks.suites.modes import each_mode, fw, hvd, named, without_rank_0
+from tests.support.drift import error_at_the_end
 
 
 def parameters(offset=0.0):
@@ -81,6 +82,16 @@ def case_a_broadcast_after_the_first_step_is_fine(mode):
     carry = hvd.broadcast_parameters(train(mode, step, carry, 1))
     params, _ = train(mode, step, carry, 35)
     np.testing.assert_allclose(params["dense"]["kernel"], 1 - 0.18 * (hvd.size() + 1), atol=1e-5)
+
+
+@each_mode
+def case_a_short_run_fails_at_the_end_unless_a_broadcast_has_followed(mode):
+    step, carry = start(parameters(hvd.rank()))
+    broadcast = fw.MODES[mode](hvd.broadcast_parameters)
+    carry = train(mode, step, carry, 3)
+    assert "params['dense']['kernel'] on rank" in error_at_the_end()
+    jax.block_until_ready(broadcast(train(mode, step, carry, 2)))
+    assert error_at_the_end() is None
 
 
 def case_last_bits_may_differ():

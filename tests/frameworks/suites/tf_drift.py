@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tests.frameworks.suites.modes import check, each_mode, fw, hvd
+from tests.support.drift import error_at_the_end
 
 v1 = tf.compat.v1
 APART = r"different models: apart on ranks? 1.* differs from rank 0.* steps 0 and 16"
@@ -61,6 +62,21 @@ def case_a_broadcast_after_the_first_step_is_in_time(mode):
     hvd.broadcast_variables(variables, 0)
     train(49)
     assert len(set(hvd.allgather_object(variables[1].numpy().tobytes()))) == 1
+
+
+@each_mode
+def case_a_short_run_fails_at_the_end_unless_a_broadcast_has_followed(mode):
+    variables, train = trainer(mode)
+
+    @fw.MODES[mode]
+    def broadcast():
+        hvd.broadcast_variables(variables, 0)
+
+    train(3)
+    assert "apart on rank" in error_at_the_end()
+    train(2)
+    broadcast()
+    assert error_at_the_end() is None
 
 
 def case_replicas_may_differ_on_purpose():

@@ -1,14 +1,17 @@
 """The drift check stops replicas that stay apart, and no others."""
 
+import contextlib
 import os
 from unittest import mock
 
 import horovod.torch as hvd
+import hvdrun.numpy as hvd_numpy
 import pytest
 import torch
 from torch import nn
 
 from tests.python.suites.models import distributed, make_model, own_batch, train
+from tests.support.drift import error_at_the_end
 
 
 def slow_sgd(model):
@@ -126,3 +129,73 @@ def case_it_can_be_turned_off():
         pytest.raises(ValueError, match="HVDRUN_DRIFT_CHECK"),
     ):
         distributed(make_model())
+
+
+def case_a_short_run_with_a_forgotten_broadcast_fails_at_the_end():
+    for steps in (2, 11, 31):
+        assert train_apart(steps, forget_broadcast) is None
+        text = error_at_the_end()
+        assert hvd.size() == 1 or ("2.weight" in text and "not broadcast" in text)
+
+
+def case_a_difference_that_only_the_last_comparison_saw_fails_at_the_end():
+    def change_late(model, _, step):
+        if step == 55:
+            model[2].weight += 1
+
+    assert train_apart(70, change_late) is None
+    text = error_at_the_end()
+    assert hvd.size() == 1 or "between steps 48 and 64" in text
+
+
+def case_a_learning_rate_that_differs_after_the_last_comparison_fails_at_the_end():
+    def own_schedule(_, optimizer, step):
+        if step == 18:
+            optimizer.param_groups[0]["lr"] = 0.1
+
+    assert train_apart(21, own_schedule) is None
+    text = error_at_the_end()
+    assert hvd.size() == 1 or "between steps 16 and 19" in text
+
+
+def case_an_error_that_was_caught_does_not_come_again_at_the_end():
+    model = make_model(seed=hvd.rank())
+    optimizer = distributed(model, slow_sgd(model))
+    with contextlib.suppress(hvd.ReplicaDriftError):
+        train(model, optimizer, own_batch, 32)
+    train(model, optimizer, own_batch, 2)
+    assert error_at_the_end() is None
+
+
+def case_replicas_that_were_made_equal_may_end_at_once():
+    def broadcast(model):
+        hvd.broadcast_parameters(model.state_dict(), hvd.size() - 1)
+
+    def load(model):
+        model.load_state_dict(make_model().state_dict())
+
+    for before, make_equal, after in (1, load, 0), (5, broadcast, 0), (5, load, 1), (17, load, 1):
+        model = make_model(seed=hvd.rank())
+        optimizer = distributed(model, slow_sgd(model))
+        make_equal(train(model, optimizer, own_batch, before))
+        train(model, optimizer, own_batch, after)
+        assert error_at_the_end() is None
+
+
+def case_one_rank_may_change_its_weights_after_the_last_step():
+    model = make_model()
+    train(model, distributed(model), own_batch, 8)
+    if hvd.rank() == 0:
+        model[0].weight.data.zero_()
+    assert error_at_the_end() is None
+
+
+def case_a_rank_that_joined_while_the_replicas_were_apart_keeps_in_step():
+    """NumPy's join copies nothing, so afterwards the ranks know of different comparisons."""
+    model = make_model(seed=hvd.rank() == 0)
+    optimizer = distributed(model, slow_sgd(model))
+    train(model, optimizer, own_batch, 2 if hvd.rank() == 0 else 5)
+    hvd_numpy.join()
+    model.load_state_dict(make_model().state_dict())
+    train(model, optimizer, own_batch, 2)
+    assert error_at_the_end() is None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from hvdrun import _core
-from hvdrun.common import basics, job, process_sets, rounds
+from hvdrun.common import basics, job, open_drift, process_sets, rounds
 from hvdrun.common.elastic.state import State, any_rank
 from hvdrun.common.exceptions import HorovodInternalError, HostsUpdatedInterrupt
 
@@ -90,10 +90,11 @@ def _reset(state: State, failed: bool) -> None:
     if not failed:
         _settle()
     # First, since until then operations may be writing to the state's memory.
-    basics.shutdown()
+    basics.leave(at_exit=False)
     if failed:
         _settle()
         state.restore()
+    open_drift.drop_all()
     for forget in _forgetters:
         forget()
     basics.init(process_sets=sets)

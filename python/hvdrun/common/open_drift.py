@@ -1,0 +1,61 @@
+"""Fails a job that ends while the drift check's last comparison has found its replicas apart.
+
+Nothing is compared at the end. By then ranks may have left, and one rank may have changed its
+weights on purpose, which no version counter shows if it wrote through `.data`. So the rank that the
+others were compared with keeps the finding, even after the optimizer is gone, and waits for nobody.
+The other ranks end as usual, or the launcher would stop this one while it saves a checkpoint.
+"""
+
+import ctypes
+import os
+import sys
+from typing import NamedTuple
+
+from hvdrun import _core
+from hvdrun.common import exit_status
+from hvdrun.common.exceptions import ReplicaDriftError
+
+
+class _Finding(NamedTuple):
+    message: str
+    broadcasts: int  # This process had submitted so many before the comparison.
+
+
+_findings: dict[object, _Finding] = {}
+
+
+def note(key: object, message: str) -> None:
+    """The finding holds until it is dropped, or a broadcast may have made the replicas equal."""
+    _findings[key] = _Finding(message, _core.broadcast_count())
+
+
+def drop(key: object) -> None:
+    _findings.pop(key, None)
+
+
+def drop_all() -> None:
+    _findings.clear()
+
+
+def raise_at_shutdown() -> None:
+    """If an exception is on its way, the finding waits for the exit, so as not to replace that."""
+    if sys.exc_info()[0] is None and (message := _take_message()):
+        raise ReplicaDriftError(message)
+
+
+def fail_at_exit() -> None:
+    """A script that has failed keeps its own error and status."""
+    if (message := _take_message()) and exit_status.of_main_thread(None) == 0:
+        # An exit handler of Python's cannot change the status, and those after it must still run.
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(1), None)
+        os.write(2, f"hvdrun: ReplicaDriftError: {message}\n".encode(errors="replace"))
+
+
+def _take_message() -> str | None:
+    findings = list(_findings.values())
+    _findings.clear()
+    return next((f.message for f in findings if f.broadcasts == _core.broadcast_count()), None)
+
+
+os.register_at_fork(after_in_child=drop_all)
