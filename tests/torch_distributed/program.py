@@ -24,6 +24,15 @@ def total(count=1, group=None):
     return int(tensor[-1])
 
 
+def assert_store_has_no_secret():
+    """An invitation begins with hvdrun's version, and holds what the secret is derived from."""
+    store = dist.distributed_c10d._get_default_store().underlying_store
+    while isinstance(store, dist.PrefixStore):
+        store = store.underlying_store
+    posted = [store.get(key.lstrip("/")) for key in store.list_keys() if "invitation" in key]
+    assert posted and not any(b"wire protocol" in each for each in posted), "the store has it"
+
+
 def engines():
     names = []
     for task in Path("/proc/self/task").iterdir():
@@ -54,6 +63,7 @@ def again_and_again():
 
     start("gloo")
     assert total(9000, dist.new_group(backend="hvdrun")) == 2
+    assert_store_has_no_secret()
     dist.destroy_process_group()
 
     start("cpu:hvdrun,cuda:gloo")  # With PyTorch's own store, and its Flight Recorder.
@@ -94,6 +104,7 @@ def child(rank, path):
     if dist.is_initialized():
         dist.destroy_process_group()  # The parent's must not suffer from that.
     start(init_method=f"file://{path}", rank=rank, world_size=3)
+    assert_store_has_no_secret()
     assert total(3_000_000) == 3
 
 
@@ -106,6 +117,38 @@ def forked_children():
             start()
     assert total() == 1
     print("done")
+
+
+def private_groups(**options):
+    """Rank 1 is rank 0 of the unsorted group, which has its own connections."""
+    start(**options)
+    unsorted = dist.new_group([1, 0], sort_ranks=False)
+    if dist.get_rank() < 2:
+        assert total(9000, unsorted) == 2
+    assert_store_has_no_secret()
+    sys.stdout.write(f"the total is {total()}\n")  # In one piece, since ranks may share a pipe.
+
+
+def private_groups_after_restart():
+    private_groups()
+    dist.barrier()
+    sys.exit(os.environ["HVDRUN_RESTART_COUNT"] == "0")
+
+
+def private_groups_of_elastic_workers():
+    import hvdrun.torch as hvd
+
+    hvd.init()
+    private_groups(store=dist.FileStore("store"), rank=hvd.rank(), world_size=hvd.size())
+
+
+def spawned_rank(index):
+    rank, size = 2 * int(os.environ["RANK"]) + index, 2 * int(os.environ["WORLD_SIZE"])
+    private_groups(rank=rank, world_size=size)
+
+
+def private_groups_of_spawned_ranks():
+    torch.multiprocessing.spawn(spawned_rank, nprocs=2)
 
 
 def absent_rank():

@@ -45,6 +45,39 @@ def test_ranks_with_different_secrets_do_not_meet(local):
     assert "does not know the secret" in job.stderr
 
 
+TORCHRUN_ON_EACH_HOST = """exec "$0" -m torch.distributed.run --nnodes 2 --node-rank $RANK \\
+--nproc-per-node 2 --master-addr $MASTER_ADDR --master-port $MASTER_PORT "$@" """
+PRIVATE_LAUNCHES = {
+    "mpi": (["--mpi", *program("private_groups")], "the total is 2", 2),
+    "restart": (
+        ["--max-restarts", 1, *program("private_groups_after_restart")],
+        "the total is 2",
+        4,
+    ),
+    "elastic": (["--min-np", 2, *program("private_groups_of_elastic_workers")], "total is 2", 2),
+    "spawn": (program("private_groups_of_spawned_ranks"), "the total is 4", 4),
+    "torchrun": (["sh", "-c", TORCHRUN_ON_EACH_HOST, *program("private_groups")], "total is 4", 4),
+}
+
+
+@pytest.mark.full
+@pytest.mark.cluster
+@pytest.mark.parametrize("launch", PRIVATE_LAUNCHES)
+def test_under_hvdrun_the_secret_stays_out_of_the_store(cluster, launch):
+    site, (words, line, count) = ClusterSite(cluster), PRIVATE_LAUNCHES[launch]
+    assert site.run("-np", 2, *site.two, *words).stdout.count(line) == count
+
+
+@pytest.mark.full
+@pytest.mark.cluster
+def test_ranks_that_cannot_reach_the_rendezvous_still_meet(local):
+    """As in a container, they have hvdrun's variables but a network of their own."""
+    both = 'ip link set lo up; for n in 0 1; do HOROVOD_RANK=$n RANK=$n "$@" & done; wait'
+    script = f"[ $RANK = 1 ] || exec unshare --net sh -c '{both}' sh \"$@\""
+    job = local.run("-np", 2, "sh", "-c", script, "sh", *program("private_groups"))
+    assert job.stdout.count("the total is 2") == 2
+
+
 def test_a_subgroup_goes_on_after_rank_0_has_finished(local):
     lines = by_rank(local.run("-np", 3, *program("without_rank_0")).stdout)
     assert all("lost rank 0" in lines[rank][0] for rank in (1, 2))

@@ -12,6 +12,8 @@ imports nothing else until a group is made.
     callbacks    the threads that complete futures
     context      the runtime's connections, from the meeting to the exit
     meeting      how ranks find each other in PyTorch's store
+    origin       whether one launch has started all ranks
+    channels     how the group's secret travels beside the store
     untraced     keeps torch.compile out of all this
 """
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch._C._distributed_c10d import Backend as TorchBackend
 
 from hvdrun.common.torch_support import is_plain
-from hvdrun.torch_distributed import NAME, exchanges, reductions
+from hvdrun.torch_distributed import NAME, exchanges, origin, reductions
 from hvdrun.torch_distributed.context import Context
 from hvdrun.torch_distributed.group import Group
 from hvdrun.torch_distributed.tensors import require_count
@@ -34,7 +34,16 @@ def create_backend(options: Any) -> "Backend":
     if parent is not None and ranks == sorted(ranks):
         group = Group(parent.group.context, ranks, rank, name, options.timeout)
         return Backend(group, owns_context=False)
-    return _connect(options.store, rank, size, name, options.timeout)
+    if parent is not None:
+        is_one_launch = parent.group.context.is_one_launch
+    elif ranks:
+        is_one_launch = origin.is_one_launch(options.store, dist.get_rank(), dist.get_world_size())
+    else:
+        # Libraries make a second world beside the default one to reach the ranks of another launch.
+        is_one_launch = not dist.is_initialized() and origin.is_one_launch(
+            options.store, rank, size
+        )
+    return _connect(options.store, rank, size, name, options.timeout, is_one_launch)
 
 
 def _default_backend() -> "Backend | None":
@@ -45,8 +54,10 @@ def _default_backend() -> "Backend | None":
     return backend if isinstance(backend, Backend) else None
 
 
-def _connect(store: dist.Store, rank: int, size: int, name: str, timeout: timedelta) -> "Backend":
-    context = Context(store, rank, size, timeout)
+def _connect(
+    store: dist.Store, rank: int, size: int, name: str, timeout: timedelta, is_one_launch: bool
+) -> "Backend":
+    context = Context(store, rank, size, timeout, is_one_launch)
     return Backend(Group(context, range(size), rank, name, timeout), owns_context=True)
 
 
@@ -75,7 +86,7 @@ class Backend(TorchBackend):
             return None
         rank, name, timeout = ranks.index(parent.rank), options.group_name, options._timeout
         if ranks != sorted(ranks):
-            return _connect(store, rank, len(ranks), name, timeout)
+            return _connect(store, rank, len(ranks), name, timeout, parent.context.is_one_launch)
         members = [parent.members[each] for each in ranks]
         return Backend(Group(parent.context, members, rank, name, timeout), owns_context=False)
 

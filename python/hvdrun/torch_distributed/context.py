@@ -25,14 +25,18 @@ from hvdrun.torch_distributed.work import Backlog, failure, is_failing
 class Context:
     """The default group has one, which its subgroups share. So a deadlock across them shows."""
 
-    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
+    def __init__(
+        self, store: dist.Store, rank: int, size: int, timeout: timedelta, is_one_launch: bool
+    ) -> None:
         _core.set_inspector(inspection.inspect)
         show_in_profiler()
+        meeting = Meeting(store, rank, size, timeout, is_one_launch)
         try:
-            self.handle = _core.open_context(rank, size, Meeting(store, rank, size, timeout).meet)
+            self.handle = _core.open_context(rank, size, meeting.meet)
         except HorovodInternalError as error:
             raise failure("making the group", error) from None
         self.size = size
+        self.is_one_launch = is_one_launch
         self.backlogs: list[Backlog] = []
         _leave_at_exit(self)
 
