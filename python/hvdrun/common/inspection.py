@@ -8,6 +8,8 @@ import sysconfig
 import threading
 from types import FrameType
 
+from hvdrun.common import jax_waits
+
 _MOST_FRAMES = 12
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
@@ -29,13 +31,15 @@ _HOUSEKEEPERS = (
 _FRAMEWORK_WAITS = {
     ("tensorflow", "quick_execute"),
     ("tensorflow", "_call_tf_sessionrun"),
+    ("torch", "_engine_run_backward"),
+    ("torch", "wait_all"),
+}
+_JAX_WAITS = {
     ("jax", "__call__"),
     ("jax", "_value"),
     ("jax", "block_until_ready"),
     ("jax", "try_to_block"),
     ("hvdrun", "_call_jitted"),
-    ("torch", "_engine_run_backward"),
-    ("torch", "wait_all"),
 }
 # PyTorch's futures wait without a Python frame, so only the caller's line shows it.
 _FUTURE_WAIT = re.compile(r"fut.*\.wait\(", re.IGNORECASE)
@@ -51,17 +55,20 @@ def inspect(waiting_threads: list[int], has_callbacks: int) -> tuple[bytes, byte
     stacks = {
         ident: _frames(top)
         for ident, top in sys._current_frames().items()
-        if (_package(top), top.f_code.co_name) != _IDLE
+        if _function(top) != _IDLE
     }
     del stacks[threading.get_ident()]
     # A framework's own threads wait for its collectives, while Python's wait for the framework.
     is_indirect = has_callbacks or not stacks.keys() >= set(waiting_threads)
+    seen_in_jax = [ident for ident, frames in stacks.items() if _function(frames[0]) in _JAX_WAITS]
+    in_jax = jax_waits.waiting_threads(stacks, seen_in_jax) if is_indirect else set()
     waiting = [
         ident
         for ident, frames in stacks.items()
         if ident in waiting_threads
         or (has_callbacks and (_is_inside_hvdrun(frames) or _waits_for_future(frames[0])))
-        or (is_indirect and (_package(frames[0]), frames[0].f_code.co_name) in _FRAMEWORK_WAITS)
+        or (is_indirect and _function(frames[0]) in _FRAMEWORK_WAITS)
+        or ident in in_jax
     ]
     names = {thread.ident: thread.name for thread in threading.enumerate()}
     others = [
@@ -120,6 +127,10 @@ def _module(frame: FrameType) -> str:
 
 def _package(frame: FrameType) -> str:
     return _module(frame).partition(".")[0]
+
+
+def _function(frame: FrameType) -> tuple[str, str]:
+    return _package(frame), frame.f_code.co_name
 
 
 def _is_own(frame: FrameType) -> bool:
