@@ -1,14 +1,16 @@
 """Ranks whose main thread ends while other threads or processes live on."""
 
 import re
+import socketserver
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 from tests.python.scripts import assert_ok, script
-from tests.support.jobs import Layout, free_port, run_bare, run_job
+from tests.support.jobs import Layout, free_port, job_env, run_bare, run_job
 
 ROOT = Path(__file__).parents[2]
 TWO_RANKS = Layout("local", (2,))
@@ -95,7 +97,7 @@ def test_a_failed_rank_waits_for_a_checkpoint_but_not_for_a_log(tmp_path, env, w
     command = script(
         tmp_path,
         f"""
-        import multiprocessing, time
+        import multiprocessing.util, time  # As with PyTorch, its exit handler runs after ours.
         def save():
             with open("{tmp_path}/checkpoint", "wb") as file:
                 for _ in range(50):
@@ -109,14 +111,58 @@ def test_a_failed_rank_waits_for_a_checkpoint_but_not_for_a_log(tmp_path, env, w
             hvd.init()
             if hvd.rank() == 1:
                 {worker}(target=save).start()
-                threading.Thread(target=log).start()
+                {worker}(target=log).start()
                 sys.exit(3)
-            hvd.barrier()
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            try:
+                hvd.barrier()
+            finally:
+                print("saved by then:", os.path.getsize("{tmp_path}/checkpoint"), flush=True)
         """,
     )
     job = run_job(command, TWO_RANKS, env | {"HVDRUN_EXIT_TIMEOUT": "2"}, timeout=120)
     assert job.returncode == 3, job.stderr
     assert (tmp_path / "checkpoint").stat().st_size == 50 << 20
+    # Once another rank has failed, the launcher would give the save only so long.
+    assert f"saved by then: {50 << 20}" in job.stdout
+
+
+SAVES = ["serialise", "compress", "map_file", "upload", "upload_by_command", "wait_for_storage"]
+NO_SAVES = ["poll", "spin"]
+
+
+class Discard(socketserver.BaseRequestHandler):
+    def handle(self):
+        while self.request.recv(1 << 20):
+            pass
+
+
+@pytest.fixture(scope="module")
+def failed_ranks(clean_env, tmp_path_factory):
+    """By the name of what a thread of the rank does after the failure."""
+    names, folder = SAVES + NO_SAVES, tmp_path_factory.mktemp("saves")
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Discard) as server:
+        threading.Thread(target=server.serve_forever).start()
+        command = [sys.executable, "-m", "tests.python.background_work"]
+        command += [str(folder), str(server.server_address[1]), *names]
+        try:
+            ranks = run_bare(
+                command, len(names), job_env(clean_env, {"HVDRUN_EXIT_TIMEOUT": "1"}), timeout=120
+            )
+        finally:
+            server.shutdown()
+    return dict(zip(names, ranks, strict=True))
+
+
+@pytest.mark.parametrize("work", SAVES)
+def test_a_failed_rank_waits_for_a_save_that_calls_no_write(failed_ranks, work):
+    assert (failed_ranks[work].returncode, failed_ranks[work].stdout) == (3, "saved\n")
+
+
+@pytest.mark.parametrize("work", NO_SAVES)
+def test_a_failed_rank_gives_up_on_a_thread_that_saves_nothing(failed_ranks, work):
+    assert failed_ranks[work].returncode == 3
+    assert f"exits without waiting for thread {work}" in failed_ranks[work].stdout
 
 
 def test_a_rank_that_multiprocessing_started_exits_when_its_function_fails(tmp_path, env):

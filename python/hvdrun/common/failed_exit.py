@@ -11,23 +11,22 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from hvdrun.common import exit_status, settings
+from hvdrun.common.save_watch import SaveWatch
 
 _LIMIT_VARIABLE = "HVDRUN_EXIT_TIMEOUT"
 _POLL_SECONDS = 0.1
-# A rank that writes this much within the limit is taken to be saving, and not just logging.
-_SAVING_BYTES = 1 << 20
-_LONGEST_SAVE_SECONDS = 600
 _RANK_VARIABLES = ("HVDRUN_JOB_ID", "RANK", "PMI_RANK", "PMIX_RANK", "SLURM_STEP_ID")
 
 # Where an exiting interpreter waits for threads and executors, and for children and queues.
 _WAITS = {("threading", "_shutdown"), ("multiprocessing.util", "_exit_function")}
+_WAIT_FOR_CHILDREN = (__name__, "_stay_while_children_save")
 
 _rank_pid: int | None = None
 _limit = 0.0
+_saving_has_ended = threading.Event()
 
 
 def watch() -> None:
@@ -53,11 +52,14 @@ def _hook_into_exit() -> None:
 
     def shutdown() -> None:
         status = exit_status.of_main_thread(sys._getframe().f_back)
-        if status != 0 and os.getpid() == _rank_pid:
+        has_failed = status != 0 and os.getpid() == _rank_pid
+        if has_failed:
             _skip_mpi_finalize(status)
             if _limit > 0:
                 _start_timer(status)
         join_threads()
+        if has_failed and _limit > 0:
+            _stay_while_children_save()
 
     vars(threading)["_shutdown"] = shutdown
 
@@ -70,6 +72,14 @@ def _skip_mpi_finalize(status: int) -> None:
     from mpi4py.run import set_abort_status
 
     set_abort_status(status)
+
+
+def _stay_while_children_save() -> None:
+    """Python joins children only in an exit handler, and by then ours may have left the job. The
+    other ranks would fail, and the launcher would soon end this one."""
+    while any(not child.daemon for child in _children()):
+        if _saving_has_ended.wait(_POLL_SECONDS):
+            return
 
 
 def _start_timer(status: int) -> None:
@@ -91,13 +101,13 @@ def _start_timer(status: int) -> None:
 
 def _exit_if_held(status: int) -> None:
     """Grants the limit again and again while a thread or child is saving a checkpoint."""
-    deadline = time.monotonic() + _LONGEST_SAVE_SECONDS
     try:
-        while True:
-            before = _bytes_written()
-            _wait_for_the_limit()
-            if _bytes_written() - before < _SAVING_BYTES or time.monotonic() > deadline:
-                break
+        save_watch = SaveWatch(_limit, _wait_while_held)
+        save_watch.wait_while_saving()
+        precedes_exit_handlers = _main_thread_is_in({_WAIT_FOR_CHILDREN})
+        _saving_has_ended.set()
+        if precedes_exit_handlers:  # They may yet tell the children to stop.
+            save_watch.wait_while_saving()
         children = _children()
         _explain(status, children)
         for child in children:
@@ -107,13 +117,14 @@ def _exit_if_held(status: int) -> None:
         os._exit(status)
 
 
-def _wait_for_the_limit() -> None:
+def _wait_while_held(seconds: float) -> None:
     """The time that the program's own exit handlers take does not count."""
     held = 0.0
-    while held < _limit:
+    while held < seconds:
         start = time.monotonic()
-        time.sleep(_POLL_SECONDS)
-        held += time.monotonic() - start if _main_thread_waits() else 0
+        time.sleep(min(seconds, _POLL_SECONDS))
+        if _main_thread_is_in({*_WAITS, _WAIT_FOR_CHILDREN}):
+            held += time.monotonic() - start
 
 
 def _children() -> Sequence[Any]:
@@ -121,20 +132,10 @@ def _children() -> Sequence[Any]:
     return multiprocessing.active_children() if multiprocessing else []
 
 
-def _bytes_written() -> int:
-    """By this process and its children. Linux adds a child's count to ours when it is reaped."""
-    total = 0
-    for pid in ["self", *(child.pid for child in _children())]:
-        with contextlib.suppress(OSError):  # The child has just ended.
-            words = Path(f"/proc/{pid}/io").read_text().split()
-            total += int(words[words.index("wchar:") + 1])
-    return total
-
-
-def _main_thread_waits() -> bool:
+def _main_thread_is_in(functions: set[tuple[str, str]]) -> bool:
     frame = sys._current_frames().get(threading.main_thread().ident or 0)
     while frame is not None:
-        if (frame.f_globals.get("__name__"), frame.f_code.co_name) in _WAITS:
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) in functions:
             return True
         frame = frame.f_back
     return False
