@@ -10,6 +10,7 @@ hvdrun_test(runtime_test
     engine_test.cc
     fiber_test.cc
     gloo_network_test.cc
+    hang_reporter_test.cc
     hang_watch_test.cc
     kernels_test.cc
     process_set_ids_test.cc

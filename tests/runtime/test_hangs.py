@@ -78,14 +78,19 @@ def test_different_names_are_shown_side_by_side(start_job):
 
 
 def test_a_rank_that_has_only_just_begun_to_wait_leaves_no_doubt(start_job):
-    """Rank 0 submits a moment before a heartbeat, at which it is probed and not yet overdue."""
+    """Rank 0 submits once it has been inspected as busy, so that inspection is out of date."""
     body = """
         hvd.init()
-        time.sleep(0 if hvd.rank() else 2.7)
+        if hvd.rank() == 0:
+            wait_for("go")
         hvd.allreduce(x, name=str(hvd.rank()))
     """
-    job = start_job(body, "-np", "2", *SOON)
-    assert job.finish() == 1
+    job = start_job(body, "-np", "2", "--stall-check-warning-time-seconds", "1")
+    job.until("in wait_for")
+    job.release("go")
+    job.until("They diverged")
+    job.process.send_signal(signal.SIGTERM)
+    job.finish()
     assert DEADLOCK in job.output and "still might" not in job.output
 
 
