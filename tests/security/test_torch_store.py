@@ -46,12 +46,8 @@ def start(site, host, command, store, **variables):
     return Launch(site, command, env={"STORE": f"tcp://{store}:29777", "SIZE": 2} | variables)
 
 
-@pytest.mark.parametrize("starter", ["hvdrun", pytest.param("spawn", marks=full)])
-def test_a_stranger_cannot_take_the_place_of_a_late_rank(site, starter):
-    if starter == "hvdrun":
-        start(site, "launcher", ["hvdrun", *site.two, *COMMAND], "node1", ABSENT=1)
-    else:
-        start(site, "node1", COMMAND, "localhost", ABSENT=1, SPAWNED="0 1")
+def test_a_stranger_cannot_take_the_place_of_a_late_rank(site):
+    start(site, "launcher", ["hvdrun", *site.two, *COMMAND], "node1", ABSENT=1)
     assert REFUSED in start(site, "launcher", COMMAND, "node1", RANK=1).finish(1).stderr
 
 

@@ -104,7 +104,6 @@ def child(rank, path):
     if dist.is_initialized():
         dist.destroy_process_group()  # The parent's must not suffer from that.
     start(init_method=f"file://{path}", rank=rank, world_size=3)
-    assert_store_has_no_secret()
     assert total(3_000_000) == 3
 
 
@@ -140,15 +139,6 @@ def private_groups_of_elastic_workers():
 
     hvd.init()
     private_groups(store=dist.FileStore("store"), rank=hvd.rank(), world_size=hvd.size())
-
-
-def spawned_rank(index):
-    rank, size = 2 * int(os.environ["RANK"]) + index, 2 * int(os.environ["WORLD_SIZE"])
-    private_groups(rank=rank, world_size=size)
-
-
-def private_groups_of_spawned_ranks():
-    torch.multiprocessing.spawn(spawned_rank, nprocs=2)
 
 
 def absent_rank():

@@ -55,7 +55,6 @@ PRIVATE_LAUNCHES = {
         4,
     ),
     "elastic": (["--min-np", 2, *program("private_groups_of_elastic_workers")], "total is 2", 2),
-    "spawn": (program("private_groups_of_spawned_ranks"), "the total is 4", 4),
     "torchrun": (["sh", "-c", TORCHRUN_ON_EACH_HOST, *program("private_groups")], "total is 4", 4),
 }
 

@@ -43,6 +43,12 @@ def of_main_thread(caller: FrameType | None) -> int:
     return 128 + signal.SIGINT if isinstance(sys.last_value, KeyboardInterrupt) else 1
 
 
+def fail_from_exit_handler() -> None:
+    """Makes the process exit with 1 once Python's exit handlers, which cannot do that, have run."""
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(1), None)
+
+
 def _watch_system_exit() -> None:
     stored = vars(SystemExit)["code"]
 

@@ -6,7 +6,6 @@ others were compared with keeps the finding, even after the optimizer is gone, a
 The other ranks end as usual, or the launcher would stop this one while it saves a checkpoint.
 """
 
-import ctypes
 import os
 import sys
 from typing import NamedTuple
@@ -46,9 +45,7 @@ def raise_at_shutdown() -> None:
 def fail_at_exit() -> None:
     """A script that has failed keeps its own error and status."""
     if (message := _take_message()) and exit_status.of_main_thread(None) == 0:
-        # An exit handler of Python's cannot change the status, and those after it must still run.
-        libc = ctypes.CDLL(None)
-        libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(1), None)
+        exit_status.fail_from_exit_handler()
         os.write(2, f"hvdrun: ReplicaDriftError: {message}\n".encode(errors="replace"))
 
 

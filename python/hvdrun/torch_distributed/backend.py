@@ -37,12 +37,10 @@ def create_backend(options: Any) -> "Backend":
     if parent is not None:
         is_one_launch = parent.group.context.is_one_launch
     elif ranks:
-        is_one_launch = origin.is_one_launch(options.store, dist.get_rank(), dist.get_world_size())
+        is_one_launch = origin.is_one_launch(dist.get_rank(), dist.get_world_size())
     else:
         # Libraries make a second world beside the default one to reach the ranks of another launch.
-        is_one_launch = not dist.is_initialized() and origin.is_one_launch(
-            options.store, rank, size
-        )
+        is_one_launch = not dist.is_initialized() and origin.is_one_launch(rank, size)
     return _connect(options.store, rank, size, name, options.timeout, is_one_launch)
 
 

@@ -1,6 +1,5 @@
 """The runtime's connections among some ranks, from their meeting until the process exits."""
 
-import ctypes
 import multiprocessing
 import multiprocessing.util
 import os
@@ -13,7 +12,7 @@ from datetime import timedelta
 import torch.distributed as dist
 
 from hvdrun import _core
-from hvdrun.common import inspection
+from hvdrun.common import exit_status, inspection
 from hvdrun.common.exceptions import HorovodInternalError
 from hvdrun.common.operation import FIND_PROCESS_SET, Operation
 from hvdrun.common.torch_support import show_in_profiler
@@ -102,9 +101,7 @@ def _leave_all() -> bool:
 
 def _exit_process() -> None:
     if not _leave_all():
-        # An exit handler of Python's cannot change the status, and those after it must still run.
-        libc = ctypes.CDLL(None)
-        libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(1), None)
+        exit_status.fail_from_exit_handler()
 
 
 def _exit_forked_process() -> None:

@@ -19,7 +19,6 @@ from datetime import timedelta
 import torch.distributed as dist
 
 from hvdrun.torch_distributed import channels
-from hvdrun.torch_distributed.origin import innermost
 
 _HASH_BYTES = 32
 _SHORTEST_PAUSE_SECONDS = 0.0005
@@ -78,7 +77,9 @@ class Meeting:
 
     def _private_name(self, post: bytes) -> str:
         """With the store's port in it, a post copied from another job of the user leads nowhere."""
-        store = innermost(self._store)
+        store = self._store
+        while isinstance(store, dist.PrefixStore):
+            store = store.underlying_store
         port = store.port if isinstance(store, dist.TCPStore) else 0
         return f"{port}-{post[:_HASH_BYTES].hex()}"
 
