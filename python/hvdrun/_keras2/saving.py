@@ -19,8 +19,8 @@ _KEY = "hvdrun"
 _loaded: weakref.WeakKeyDictionary[Any, Mapping[str, Any]] = weakref.WeakKeyDictionary()
 
 
-def load_model(filepath: Any, custom_objects: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Returns the model, and the arguments for `Settings` that its optimizer was saved with."""
+def load_model(filepath: Any, custom_objects: dict[str, Any]) -> tuple[Any, Mapping[str, Any]]:
+    """Returns the model, and the settings that its optimizer was saved with."""
     layer = _keras2.part("sync_batch_norm").SyncBatchNormalization
     custom_objects = {layer.__name__: layer} | custom_objects  # Horovod saved it by that name.
     model = tf_keras.models.load_model(filepath, custom_objects=custom_objects)
@@ -28,13 +28,13 @@ def load_model(filepath: Any, custom_objects: dict[str, Any]) -> tuple[Any, dict
     # Under mixed precision, `compile` may have put the loaded optimizer into a loss scaler.
     for each in (optimizer, getattr(optimizer, "inner_optimizer", None)):
         if each is not None and each in _loaded:
-            return model, _saved_settings.decode(_loaded[each])
+            return model, _loaded[each]
     return model, {}
 
 
 def _add_settings(entry: Any, model: Any) -> None:
     if isinstance(entry, dict) and (distributions := distributions_in(model.optimizer)):
-        entry[_KEY] = _saved_settings.encode(distributions[0].settings)
+        entry[_KEY] = _saved_settings.encode(distributions[0], model)
 
 
 def _note_settings(entry: Any, optimizer: Any) -> None:

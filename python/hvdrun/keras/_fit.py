@@ -111,6 +111,8 @@ class _Fit(Callback):
         for callback in self._callbacks:
             callback.current = epoch
             callback.on_epoch_data(epoch)
+        if lockstep and epoch.data is not data:
+            lockstep.begin_epoch(epoch)
         data.replace(epoch.executions(lockstep.after_execution if lockstep else lambda _: None))
 
 
@@ -123,6 +125,8 @@ def _final_logs(callbacks: Sequence[FitCallback], logs: Any, is_test: bool) -> A
 def _watch(model: Any, make: Callable[[], Any]) -> TrainFunction:
     """Makes the train function again if it was made without the present optimizers in mind."""
     function, distributions = model.train_function, distributions_of(model)
+    for distribution in distributions:  # Before any collective, which may be on the wrong ranks.
+        distribution.settings.require_restored()
     if not isinstance(function, TrainFunction) or function.distributions != distributions:
         model.train_function = None
         _making.add(id(model))

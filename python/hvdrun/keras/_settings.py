@@ -22,6 +22,8 @@ class Settings:
     process_set: ProcessSet = global_process_set
     scale_local_gradients: bool = True
     drift_check: bool = True
+    #: What `load_model` could not restore. The optimizer then cannot train until it is rewrapped.
+    unrestored: str | None = None
 
     def __post_init__(self) -> None:
         if self.op not in (Average, Sum, Adasum):
@@ -33,3 +35,11 @@ class Settings:
             )
         check_predivide(self.gradient_predivide_factor, self.op)
         check_passes(self.passes)
+
+    def require_restored(self) -> None:
+        if self.unrestored is not None:
+            raise ValueError(
+                f"cannot train with the loaded optimizer: it was saved {self.unrestored}\n"
+                "  Wrap it again with the process set and the local layers that it should have, "
+                "and compile the model with the result."
+            )

@@ -76,7 +76,7 @@ def _members_for(base: Any, settings: Settings) -> dict[str, Any]:
     def save_assets(self: Any, dir_path: str) -> None:
         if hasattr(base, "save_assets"):
             base.save_assets(self, dir_path)
-        _saved_settings.write(settings, dir_path)
+        _saved_settings.write(distributions_in(self)[0], dir_path)
 
     def deep_copy(self: Any, memo: Any) -> Any:
         """Keras copies an optimizer by saving it, which would drop the subclass."""
@@ -113,7 +113,9 @@ def distribution_for(optimizer: Any) -> Distribution | None:
         return None
     own = own_distribution(optimizer)
     if own is None and _internals.is_loss_scaler(optimizer):
-        return own_distribution(optimizer.inner_optimizer)
+        own = own_distribution(optimizer.inner_optimizer)
+    if own is not None:
+        own.settings.require_restored()
     return own
 
 

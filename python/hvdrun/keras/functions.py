@@ -102,7 +102,8 @@ def load_model(
     else:
         model, saved = _load_with_keras3(filepath, objects)
     if getattr(model, "optimizer", None) is not None:
-        _wrapper.distribute(model.optimizer, Settings(compression, **saved))
+        arguments, local = _saved_settings.decode(saved, model)
+        _wrapper.distribute(model.optimizer, Settings(compression, **arguments), local)
     return model
 
 

@@ -180,6 +180,30 @@ def case_a_saved_model_loads_with_or_without_hvdrun():
         assert_close(flat(loaded.weights), flat(model.weights), name)
 
 
+def case_a_saved_model_keeps_its_local_variables_and_its_process_set():
+    batch, first = shard(WHOLE)[1], hvd.add_process_set([0])
+    for name, options in [
+        ("local.keras", {"scale_local_gradients": False}),
+        ("local", {}),
+        ("local.h5", {}),
+        ("set.h5", {"process_set": first}),
+    ]:
+        model = make_model(hvd.DistributedOptimizer(NEW.SGD(0.1), **options), **EAGER)
+        model.optimizer.register_local_var(model.layers[1].kernel)
+        model.train_on_batch(*batch)
+        model.save(path_for(name))
+        loaded = hvd.load_model(path_for(name))
+        loaded.run_eagerly = True
+        for each in (model, loaded):
+            each.train_on_batch(*batch)
+        assert_close(flat(loaded.weights), flat(model.weights), name)
+    hvd.remove_process_set(first)
+    loaded = hvd.load_model(path_for("set.h5"))
+    loaded.predict_on_batch(batch[0])
+    with pytest.raises(ValueError, match=r"process set \[0\], which this job does not have"):
+        loaded.train_on_batch(*batch)
+
+
 def case_a_forgotten_broadcast_raises_on_every_rank():
     long = shard(batches(*[6] * 40))
     model = make_model(hvd.DistributedOptimizer(NEW.SGD(0.01)), hvd.rank(), steps_per_execution=5)

@@ -273,6 +273,52 @@ def case_a_saved_folder_keeps_the_op_under_loss_scaling():
     assert_close(after, flat(model.weights) + hvd.size())
 
 
+def case_a_saved_model_keeps_its_local_layers():
+    path = Path(os.environ["SUITE_FOLDER"], f"local{hvd.rank()}.keras")
+    model = make_model(SGD(0.1), **EAGER)
+    options = {"local_layers": model.layers[1], "scale_local_gradients": False}
+    hvd.PartialDistributedOptimizer(model.optimizer, **options)
+    model.save(path)  # The optimizer is not built, so it does not know the variables yet.
+    loaded = hvd.load_model(path)
+    for each in (model, loaded):
+        fit(each, shard(WHOLE))
+    assert_close(flat(loaded.weights), flat(model.weights))
+
+
+def case_a_saved_model_keeps_its_process_set_or_refuses_to_train():
+    paths = [Path(os.environ["SUITE_FOLDER"], f"set{rank}.keras") for rank in range(hvd.size())]
+    path, (x, y) = paths[hvd.rank()], shard(WHOLE)[0]
+    first = tf_hvd.add_process_set([0])
+    model = make_model(tf_hvd.DistributedOptimizer(SGD(0.1), process_set=first), **EAGER)
+    model.optimizer.build(model.trainable_weights)
+    model.save(path)
+    loaded = hvd.load_model(path)
+    for each in (model, loaded):
+        each.train_on_batch(x, y)
+    assert_close(flat(loaded.weights), flat(model.weights))
+    hvd.barrier()
+    if hvd.rank() > 0:
+        with pytest.raises(ValueError, match=r"a member of the process set \[0\].* is not one"):
+            fit(hvd.load_model(paths[0]), WHOLE)
+    hvd.barrier()
+
+    hvd.remove_process_set(first)
+    hvd.load_model(path).save(path)  # Saving it again must not hide the loss.
+    loaded = hvd.load_model(path)
+    loaded.predict_on_batch(x)
+    weights = loaded.trainable_weights
+    for train in (
+        lambda: fit(loaded, WHOLE),
+        lambda: loaded.train_on_batch(x, y),
+        lambda: loaded.optimizer.apply([keras.ops.ones(w.shape) for w in weights], weights),
+    ):
+        with pytest.raises(ValueError, match=r"process set \[0\], which this job does not have"):
+            train()
+    hvd.DistributedOptimizer(loaded.optimizer)
+    fit(loaded, shard(WHOLE))
+    assert_same_everywhere(state_of(loaded))
+
+
 def case_a_model_saved_by_the_first_release_goes_on_training():
     """Commit 4760dfd wrote it with Keras 3.9, after four steps of Adam, and saved no `op`."""
     path = Path(__file__).parents[1] / "data" / "first_release.keras"
