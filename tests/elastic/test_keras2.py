@@ -17,6 +17,12 @@ def test_an_epoch_goes_on_where_it_was_cut(job, data):
     assert job.launch.finish().stdout.count("right") == 1
 
 
+def test_data_that_is_split_again_misses_no_sample(job):
+    program = [sys.executable, "-m", "tests.elastic.programs.keras_resize"]
+    job.start("-np", 3, "--min-np", 1, *NO_RETURN, program=program, env=KERAS2)
+    assert job.launch.finish().stdout.count("right") == 1
+
+
 def test_a_new_worker_gets_the_weights_and_the_momentum(job):
     program = [sys.executable, "-m", "tests.elastic.programs.with_keras"]
     flags = ("-np", 2, "--min-np", 1, "--reset-limit", 2, *QUICK_RETURN)

@@ -1,6 +1,7 @@
 """Gives hvdrun the epochs of Keras 2's `fit` and `evaluate` in the form that Keras 3 has."""
 
 import contextlib
+import copy
 import functools
 import threading
 from collections.abc import Callable, Iterator
@@ -60,6 +61,10 @@ class _WatchedHandler(_Handler):  # type: ignore[misc, valid-type]
     def __init__(self, watch: Watch, arguments: dict[str, Any]) -> None:
         self.watch, self.arguments = watch, arguments
         self.batches = Batches(None)
+        #: What this epoch's shuffle is seeded with.
+        self.seed = 0
+        #: While an epoch has only some rows of the arrays, the length of the other epochs.
+        self.usual_steps: int | None = None
         try:
             super().__init__(**arguments)
         except ValueError:
@@ -78,6 +83,9 @@ class _WatchedHandler(_Handler):  # type: ignore[misc, valid-type]
             self.batches = Batches(iterator)
             has_length = self.inferred_steps is not None
             yield epoch, iterator if agree is None else self.batches
+            if self.usual_steps is not None:
+                self._inferred_steps: int | None = self.usual_steps
+                self.usual_steps, self.batches.has_ended = None, False
             if agree is not None:
                 self._insufficient_data: bool = agree(
                     self._insufficient_data or (has_length and self.batches.has_ended)
@@ -139,22 +147,18 @@ class EpochData:
         """Keras 2 cannot repeat its own order, so this epoch reads the data in one that can be."""
         if not self.is_shuffled:
             return True
-        arguments: dict[str, Any] = self._handler.arguments | {"shuffle": False}
-        random = np.random.default_rng([epoch, basics.rank()])
+        handler = self._handler
+        handler.seed = epoch
         if isinstance(self._adapter, data_adapter.KerasSequenceAdapter):
-            arguments["x"] = _Reordered(arguments["x"], random.permutation(len(arguments["x"])))
-        elif type(self._adapter) is data_adapter.TensorLikeDataAdapter:
-            names = ("x", "y", "sample_weight")
-            arrays = data_adapter._process_tensorlike(tuple(arguments[name] for name in names))
-            order = random.permutation(len(tf.nest.flatten(arrays)[0]))
-            arrays = tf.nest.map_structure(
-                lambda a: a if a is None else tf.gather(a, order), arrays
-            )
-            arguments.update(zip(names, arrays, strict=True))
+            sequence = handler.arguments["x"]
+            order = _order(epoch, len(sequence), basics.rank())
+            arguments = handler.arguments | {"x": _Reordered(sequence, order), "shuffle": False}
+            if self.batches:
+                handler.batches.iterator = iter(_Handler(**arguments)._dataset)
+        elif arrays := arrays_of(self):
+            arrays.read(arrays.order(arrays.count, basics.rank()))
         else:
             return False
-        if self.batches:
-            self._handler.batches.iterator = iter(_Handler(**arguments)._dataset)
         return True
 
     def measure_again(self) -> None:
@@ -163,6 +167,50 @@ class EpochData:
 
     def replace(self, executions: Iterator[tuple[Any, ...]]) -> None:
         self.replacement = executions
+
+
+def _order(seed: int, count: int, rank: int) -> Any:
+    return np.random.default_rng([seed, rank]).permutation(count)
+
+
+def arrays_of(data: EpochData) -> "_Arrays | None":
+    return _Arrays(data) if type(data._adapter) is data_adapter.TensorLikeDataAdapter else None
+
+
+class _Arrays:
+    """See `hvdrun.keras._splits.Arrays`."""
+
+    def __init__(self, data: EpochData) -> None:
+        self._data, self._handler = data, data._handler
+        self.count = len(self._inputs_and_targets()[0])
+        self.batch_size, self.is_shuffled = int(data._adapter.batch_size()), data.is_shuffled
+
+    def row(self, index: int) -> list[Any]:
+        parts = self._inputs_and_targets()
+        return [getattr(part, "iloc", part)[index : index + 1] for part in parts]
+
+    def order(self, count: int, rank: int) -> Any:
+        return _order(self._handler.seed, count, rank)
+
+    def only(self, rows: Any) -> EpochData:
+        handler = self._handler
+        self.read(rows)
+        handler.usual_steps = handler.inferred_steps
+        handler._inferred_steps = -(-len(rows) // self.batch_size)
+        return copy.copy(self._data)
+
+    def read(self, rows: Any) -> None:
+        """Has this epoch's batches come from these rows."""
+        handler, names = self._handler, ("x", "y", "sample_weight")
+        arrays = data_adapter._process_tensorlike(tuple(handler.arguments[name] for name in names))
+        arrays = tf.nest.map_structure(lambda a: a if a is None else tf.gather(a, rows), arrays)
+        arguments = handler.arguments | dict(zip(names, arrays, strict=True))
+        arguments |= {"shuffle": False, "batch_size": self.batch_size}
+        handler.batches.iterator = iter(_WatchedHandler(handler.watch, arguments)._dataset)
+
+    def _inputs_and_targets(self) -> list[Any]:
+        arguments = self._handler.arguments
+        return [a for a in tf.nest.flatten([arguments["x"], arguments.get("y")]) if a is not None]
 
 
 class _Reordered(tf_keras.utils.Sequence):

@@ -27,7 +27,7 @@ class Epoch:
         self.to_skip = 0
         #: Called once those batches have been read.
         self.after_skipping: Callable[[], None] = lambda: None
-        #: The number of batches of this epoch that the program itself has left out of the data.
+        #: The number of batches of this epoch that are done, and that the data lacks.
         self.left_out = 0
         #: The number of batches read, and the number of those that were trained on.
         self.position = self.steps = 0
@@ -43,6 +43,10 @@ class Epoch:
     def before_each_step(self, hook: Callable[[int, Any], None]) -> None:
         """Has the next execution run step by step, with `hook(index, batch)` before each."""
         self._hooks.append(hook)
+
+    def replace_data(self, data: EpochData) -> None:
+        """Has this epoch read other data than `fit` was given. All ranks must call it, or none."""
+        self.data, self.longest = data, data.steps
 
     def executions(self, after_each: Callable[["Epoch"], None]) -> Iterator[tuple[Any, ...]]:
         """What Keras loops over. It calls `after_each` when an execution's callbacks have run."""

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from hvdrun.keras._splits import Split, is_unchanged
+
 
 class Extent(NamedTuple):
     """An epoch's length on the rank that has the most. None means unknown or endless."""
@@ -9,6 +11,8 @@ class Extent(NamedTuple):
     steps: int | None
     batches: int | None  # The length of the data, which `steps_per_epoch` does not change.
     ranks: int
+    #: For arrays, each way in which they have been split among the ranks in this epoch.
+    splits: tuple[Split, ...] = ()
 
     @property
     def length(self) -> int | None:
@@ -42,16 +46,16 @@ def is_whole_epoch(whole: Extent | None, given: Extent, done: int, was_read: boo
     return fits_whole
 
 
-def batches_done(whole: Extent | None, given: Extent, done: int) -> int:
-    """`done` in batches of the `given` data. If that was shared out again, each rank's is another
-    number of batches, and the same number of samples is done."""
-    if whole is None or given.length == whole.length:
-        return done
-    return done * whole.ranks // given.ranks
+def has_same_batches(whole: Extent | None, given: Extent) -> bool:
+    """Whether the batches that are done are the first of the `given` data, on every rank.
 
-
-def is_exact(whole: Extent | None, given: Extent, done: int, is_shuffled: bool) -> bool:
-    """Whether `batches_done` are the very samples that are done, in data shared out by stride."""
-    if whole is None or given.length == whole.length:
+    Without `whole`, the program has set `state.batch` itself, and is taken at its word.
+    """
+    if whole is None:
         return True
-    return not is_shuffled and done * whole.ranks % given.ranks == 0
+    if len(whole.splits) > 1:
+        return False
+    if whole.splits and given.splits:
+        return is_unchanged(whole.splits[0], given.splits[0])
+    is_unknown = given.batches is None or whole.batches is None
+    return given.ranks == whole.ranks and (is_unknown or given.batches == whole.batches)

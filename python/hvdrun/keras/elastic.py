@@ -11,7 +11,8 @@ from hvdrun.common.elastic import ElasticSampler, ObjectState, State, run
 from hvdrun.common.exceptions import HostsUpdatedInterrupt
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.operation import ALLREDUCE, Operation, Sum
-from hvdrun.keras import _backend, _resume
+from hvdrun.keras import _backend, _resume, _splits
+from hvdrun.keras._array_internals import arrays_of
 from hvdrun.keras._epoch import Epoch
 from hvdrun.keras._fit import FitCallback, Logs
 from hvdrun.keras._torch_buffers import buffers_of
@@ -33,10 +34,10 @@ _UNCLEAR = (
     "  Pass skip_done=True to UpdateBatchStateCallback if it does, or skip_done=False if the "
     "program leaves them out."
 )
-_SHARED_AGAIN = (
-    "the data was shared out again in the middle of an epoch, and the samples that are done are "
-    "not its first batches, so this epoch may repeat or miss some. For each sample to be used "
-    "once, put an ElasticSampler in the state."
+_STARTS_OVER = (
+    "fit cannot tell which samples of the interrupted epoch are done, since the data may now be "
+    "split or ordered differently, so the epoch starts over. For each sample to be used once, put "
+    "an ElasticSampler in the state."
 )
 
 
@@ -111,10 +112,15 @@ class _Report(NamedTuple):
     batches: int | None
     was_read: bool
     whole: _resume.Extent | None
+    share: _splits.Share | None
+    is_repeatable: bool
 
 
 class UpdateBatchStateCallback(_StateCallback):
     """Keeps `state.batch` at the number of batches done in this epoch, and has `fit` skip those.
+
+    If arrays are split among other ranks, `fit` trains on the samples that are not done. With any
+    other data that may have been split again, the epoch starts over.
 
     It skips none if the state has an ElasticSampler, or if the program has left them out of the
     data. `skip_done` says which is the case, where the length of the data does not.
@@ -138,33 +144,43 @@ class UpdateBatchStateCallback(_StateCallback):
             data.measure_again()
             epoch.left_out = done
             return
-        is_repeatable = data.seed_shuffle(getattr(state, "epoch", epoch.number))
-        own = _Report(data.steps, data.batches, was_read, getattr(state, "epoch_extent", None))
-        whole, given, was_read = _gather(own)
+        is_seeded = data.seed_shuffle(getattr(state, "epoch", epoch.number))
+        is_repeatable = is_seeded or not data.is_shuffled
+        rows = arrays_of(data) if is_repeatable and rounds.is_elastic() else None
+        whole = getattr(state, "epoch_extent", None) if done else None
+        share = _splits.describe(rows) if rows else None
+        own = _Report(data.steps, data.batches, was_read, whole, share, is_repeatable)
+        whole, given, was_read, is_repeatable = _gather(own)
         self._check_that_epoch_is_not_short(epoch, given)
         if not done:
             state.epoch_extent = given
             return
-        is_whole = self.skip_done
+        earlier, is_whole, layout = whole.splits if whole else (), self.skip_done, None
+        if rows and earlier and given.splits and is_whole is not False:
+            layout = _splits.find_layout(earlier, given.splits[0], rows)
+        if layout and earlier[0].length == given.splits[0].length:
+            is_whole = True
         if is_whole is None:
             is_whole = _resume.is_whole_epoch(whole, given, done, was_read)
         if is_whole is None:
             raise ValueError(_UNCLEAR.format(done))
         if not is_whole:
             epoch.left_out, self._remainder = done, given.steps or 0
-            return
-        if data.is_shuffled and not is_repeatable:
-            raise ValueError(
-                "this Keras cannot repeat the order of a shuffled epoch, so the batches that are "
-                "done cannot be skipped\n  Upgrade Keras, or pass shuffle=False to fit."
-            )
-        if not _resume.is_exact(whole, given, done, data.is_shuffled):
-            warnings.warn(_SHARED_AGAIN, RuntimeWarning, stacklevel=2)
-        state.batch = epoch.to_skip = _resume.batches_done(whole, given, done)
-        state.epoch_extent = given
-        if self.skip_done is None and not own.was_read:
-            state.batch_was_read = False
-            epoch.after_skipping = lambda: self._check_that_data_skipped_none(done)
+        elif is_repeatable and _resume.has_same_batches(whole, given):
+            epoch.to_skip, state.epoch_extent = done, given
+            if self.skip_done is None and not own.was_read:
+                state.batch_was_read = False
+                epoch.after_skipping = lambda: self._check_that_data_skipped_none(done)
+        elif rows and layout and (epoch.uses_join or basics.size() == 1):  # The rest is uneven.
+            splits = (*earlier, _splits.Split(given.splits[0].shares, done))
+            epoch.replace_data(rows.only(_splits.rows_left(splits, layout, rows)))
+            epoch.left_out, state.epoch_extent = done, given._replace(splits=splits)
+        else:
+            warnings.warn(_STARTS_OVER, RuntimeWarning, stacklevel=2)
+            state.batch, state.epoch_extent = 0, given
+            # Only a KerasState restores the extent, so another must not bring the old count back.
+            if isinstance(state, State):
+                state.save()
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         epoch = self.current
@@ -191,13 +207,15 @@ class UpdateBatchStateCallback(_StateCallback):
             raise ValueError(_UNCLEAR.format(done))
 
 
-def _gather(own: _Report) -> tuple[_resume.Extent | None, _resume.Extent, bool]:
-    """The epoch's first extent, its present one, and whether all ranks have read `state.batch`."""
+def _gather(own: _Report) -> tuple[_resume.Extent | None, _resume.Extent, bool, bool]:
+    """The epoch's earlier extent, its present one, and the two flags if all ranks have set them."""
     reports = [report for report in allgather_object(own, "keras.resume") if report is not None]
-    steps, batches, were_read, wholes = zip(*reports, strict=True)
+    steps, batches, were_read, wholes, shares, are_repeatable = zip(*reports, strict=True)
     most_steps, most_batches = (None if None in each else max(each) for each in (steps, batches))
-    given = _resume.Extent(most_steps, most_batches, basics.size())
-    return next(filter(None, wholes), None), given, all(were_read)
+    is_described = len(shares) == basics.size() and None not in shares
+    splits = (_splits.Split(shares, 0),) if is_described else ()
+    given = _resume.Extent(most_steps, most_batches, basics.size(), splits)
+    return next(filter(None, wholes), None), given, all(were_read), all(are_repeatable)
 
 
 class UpdateEpochStateCallback(_StateCallback):

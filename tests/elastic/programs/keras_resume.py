@@ -171,16 +171,15 @@ def go_on_with_the_same_ranks():
 
 
 hvd.init()
-if sys.argv[1] == "unshuffled":
+if sys.argv[1] == "shuffled":
     go_on_with_the_same_ranks()
-    assert counts_after(unshuffled, kills=True) == ONCE
+    assert counts_after(arrays, kills=True) == ONCE
 elif sys.argv[1] == "loader":
     assert counts_after(loader({"shuffle": True}), width=2) == ONCE
     assert counts_after(loader(None), kills=True, sampler=hvd.elastic.ElasticSampler(ROWS)) == ONCE
 elif sys.argv[1] == "sampler":
     assert counts_after(indexed, kills=True, sampler=hvd.elastic.ElasticSampler(ROWS)) == ONCE
 else:
-    with pytest.warns(RuntimeWarning, match="put an ElasticSampler in the state"):
-        assert sum(counts_after(arrays, kills=True)) == sum(ONCE)
+    assert counts_after(unshuffled, kills=True) == ONCE
 assert hvd.size() == 1
 print("right")
