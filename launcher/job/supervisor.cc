@@ -10,6 +10,7 @@
 #include "contract/roll_call.h"
 #include "discovery/schedulers/slurm.h"
 #include "launcher/job/exit_text.h"
+#include "launcher/protocol/group_calls.h"
 #include "launcher/protocol/signal_name.h"
 #include "launcher/spec/agent_setup.h"
 #include "launcher/spec/port_demand.h"
@@ -57,7 +58,8 @@ Supervisor::Supervisor(const JobSpec& spec, HostPool& pool, Policy& policy,
                              nullptr;
                     },
                     [this](const auto& report) { console_.announce(report); },
-                    [this](const auto& report, const auto& host) { end_stall(report, host); }}),
+                    [this](const auto& report, const auto& host) { end_stall(report, host); },
+                    [this] { end_for_mismatch(); }}),
       debuggers_(pool.loop(), job_for_debuggers()),
       prompt_(pool.loop(), console, [this] { return debuggers_.connect(); }),
       teller_(pool.loop()),
@@ -81,6 +83,13 @@ Outcome Supervisor::run() {
              .ended = [this](int agent) { host_ended(agent); }});
 
   Outcome outcome = interruption_ ? *interruption_ : policy_.failure().value_or(Outcome{});
+  // A restart could resume from a wrong checkpoint, and then succeed.
+  if (outcome.status == 0 || outcome.worth_retrying) {
+    if (const auto mismatch = stall_watch_.mismatch()) {
+      if (outcome.status != 0) console_.report(outcome.report);
+      outcome = {1, *mismatch};
+    }
+  }
   if (interruption_ && outcome.status == 128 + SIGTERM) {
     const std::string reason = discovery::why_slurm_stops(spec_.inherited_environment);
     if (!reason.empty()) outcome.report += ": " + reason;
@@ -189,6 +198,7 @@ void Supervisor::handle(int agent, protocol::Blocked& message) {
 
 void Supervisor::handle(int agent, rendezvous::Request& message) {
   if (message.scope == contract::kFailureScope) return take_report(agent, message);
+  if (message.scope == protocol::kCallsScope) return take_calls(agent, message);
   if (message.scope == contract::kRollCallScope && message.method == rendezvous::Method::kGet) {
     return deliver(roll_calls_.handle(agent, message, [this] { return policy_.hosts_by_rank(); }));
   }
@@ -210,6 +220,16 @@ void Supervisor::take_report(int agent, const rendezvous::Request& request) {
   pool_.send(agent, rendezvous::Reply{request.id, valid ? rendezvous::Status::kOk
                                                         : rendezvous::Status::kBadRequest});
   if (valid) tell(std::move(report));
+}
+
+void Supervisor::take_calls(int agent, const rendezvous::Request& request) {
+  const int rank = static_cast<int>(parse_integer(request.key).value_or(-1));
+  const auto process = processes_.find(protocol::ProcessId::rank(rank));
+  const bool valid = !spec_.elastic && request.method == rendezvous::Method::kPut &&
+                     process != processes_.end() && process->second.rank == rank &&
+                     process->second.agent == agent && stall_watch_.take_calls(rank, request.value);
+  pool_.send(agent, rendezvous::Reply{request.id, valid ? rendezvous::Status::kOk
+                                                        : rendezvous::Status::kBadRequest});
 }
 
 void Supervisor::host_failed(int agent, const transport::Failure& failure) {
@@ -327,6 +347,12 @@ void Supervisor::end_stall(const std::string& report, const std::string& host) {
   if (shutdown_.begun() || policy_.failure()) return;
   interruption_ = {1, report, true, host};
   times_.failed = Clock::now() - spec_.stall.shutdown.value_or(Duration());
+  stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
+}
+
+void Supervisor::end_for_mismatch() {
+  if (shutdown_.begun() || policy_.failure()) return;
+  interruption_.emplace();  // run() makes the report, from all that has arrived by then.
   stop_hosts(shutdown_.stop(SIGTERM, false, Clock::now()));
 }
 

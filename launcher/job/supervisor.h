@@ -75,12 +75,14 @@ class Supervisor {
   void handle(int, auto&) {}
   void warn_of(int agent, const std::vector<int>& survivors);
   void take_report(int agent, const rendezvous::Request& request);
+  void take_calls(int agent, const rendezvous::Request& request);
   void host_failed(int agent, const transport::Failure& failure);
   void host_ended(int agent);
   void await_other_sigterms();
   void settle_sigterms();
   void interrupt(int signal);
   void end_stall(const std::string& report, const std::string& host);
+  void end_for_mismatch();
   debug::DebugServer::Job job_for_debuggers();
   void pause_limits(bool paused);
   void quit_from_debugger(const std::string& report);
@@ -135,7 +137,7 @@ class Supervisor {
   int running_ranks_ = 0;
   std::set<int> killed_ranks_;
   bool helpers_released_ = false;
-  /// Set if the user, a firewall or a stall ended the job before it had failed.
+  /// Set if the user, a firewall, a stall or a mismatch ended the job before it had failed.
   std::optional<Outcome> interruption_;
   bool resizing_ = false;
   struct Keeping {

@@ -238,6 +238,8 @@ Outcome Job::supervise(Supervisor& supervisor) {
   stage_ = Stage::kRunning;
   record_.started = Clock::now();
   Outcome outcome = supervisor.run();
+  // Ranks that stop for a resize may turn out to have computed wrong results.
+  if (outcome.status != 0) record_.resized = false;
   record_.times = supervisor.times();
   return outcome;
 }

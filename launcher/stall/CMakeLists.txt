@@ -3,6 +3,7 @@ hvdrun_component(launcher/stall
     activity.cc
     collectives.cc
     diagnosis.cc
+    mismatch_check.cc
     rank_history.cc
     silent_links.cc
     slow_ranks.cc

@@ -362,7 +362,12 @@ Diagnosis diagnose(const Stall& stall, const Inspection& inspection,
 }
 
 std::string describe_mismatch(const Divergence& divergence, const Inspection& inspection) {
-  return sformat("the ranks differed at {}, so results may be wrong although the job goes on:{}",
+  return sformat("the ranks differed at {}, so results may be wrong:{}",
+                 position_text(divergence, inspection), variants_text(divergence, inspection));
+}
+
+std::string describe_proven_mismatch(const Divergence& divergence, const Inspection& inspection) {
+  return sformat("the ranks differed at {}, so the job's results are wrong:{}",
                  position_text(divergence, inspection), variants_text(divergence, inspection));
 }
 

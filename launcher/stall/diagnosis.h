@@ -21,8 +21,11 @@ struct Diagnosis {
 Diagnosis diagnose(const Stall& stall, const Inspection& inspection,
                    const std::vector<RankHistory>& histories, TimePoint threshold);
 
-/// The warning for a job that continues although its ranks made different calls.
+/// The warning for different calls that have completed, which a correct program may cause too.
 std::string describe_mismatch(const Divergence& divergence, const Inspection& inspection);
+
+/// The report that fails a job for such calls.
+std::string describe_proven_mismatch(const Divergence& divergence, const Inspection& inspection);
 
 /// `findings` must not be empty.
 std::string describe_slow_ranks(const std::vector<SlowRanks::Finding>& findings,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "launcher/stall/mismatch_check.h"
 #include "launcher/stall/stall_detector.h"
 
 namespace hvdrun::launcher {
@@ -9,12 +10,18 @@ namespace hvdrun::launcher {
 using Depth = Inspector::Depth;
 using stall::StallDetector;
 
+// After a mismatch is found, the other ranks get this long to report, or to finish.
+constexpr Duration kWaitForMoreCalls = std::chrono::seconds(2);
+
 StallWatch::StallWatch(EventLoop& loop, const JobSpec& spec, Inspector& inspector, Job job)
     : inspector_(inspector),
       job_(std::move(job)),
       detector_(std::make_unique<StallDetector>(spec.stall)),
-      timer_(loop) {
-  if (!spec.stall.enabled) return;
+      mismatch_check_(std::make_unique<stall::MismatchCheck>()),
+      is_enabled_(spec.stall.enabled),
+      timer_(loop),
+      mismatch_timer_(loop) {
+  if (!is_enabled_) return;
   self_ = std::make_shared<StallWatch*>(this);
   poll_later({});
 }
@@ -35,6 +42,28 @@ void StallWatch::pause(bool paused) {
 
 std::vector<int> StallWatch::stragglers(const Inspection& now) const {
   return detector_->stragglers(now, Clock::now());
+}
+
+bool StallWatch::take_calls(int rank, const std::string& value) {
+  if (!is_enabled_) return true;
+  const bool was_known = mismatch_check_->has_found();
+  bool is_valid = true;
+  try {
+    for (protocol::GroupCalls& calls : wire::decode<std::vector<protocol::GroupCalls>>(value)) {
+      mismatch_check_->add(rank, std::move(calls));
+    }
+  } catch (const wire::Malformed&) {
+    is_valid = false;
+  }
+  if (!was_known && mismatch_check_->has_found()) {
+    mismatch_timer_.after(kWaitForMoreCalls, job_.fail_for_mismatch);
+  }
+  return is_valid;
+}
+
+std::optional<std::string> StallWatch::mismatch() const {
+  if (!mismatch_check_->has_found()) return std::nullopt;
+  return mismatch_check_->report(inspector_.ranks());
 }
 
 void StallWatch::poll_later(Duration time_spent) {

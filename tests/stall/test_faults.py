@@ -179,10 +179,11 @@ def test_a_certain_deadlock_ends_the_job_by_default(site):
 
 
 @full
-def test_collectives_that_differ_and_yet_complete_are_reported(site):
+def test_collectives_that_differ_and_yet_complete_fail_the_job(site):
     """It needs a PyTorch whose Gloo has a Flight Recorder."""
     job = Job(site, "ddp", "short_broadcast")
     job.report(r"the ranks differed at(?s:.*)rank 1 on node2 called broadcast \(Float \[9\]\)")
+    job.launch.finish(1)
 
 
 @full

@@ -4,9 +4,10 @@ Nothing here may raise, print or import a framework. At start-up, import only wh
 already or has built in, since every process of the job pays for it.
 """
 
+import gc  # noqa: F401  # groups.py needs it, and must not add to sys.modules.
 import os
 
-from . import debug, recorder_default, server, standby
+from . import debug, recorder_default, server, standby, world_watch
 
 FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -16,6 +17,7 @@ def start() -> None:
     for step in (
         recorder_default.apply,
         debug.install,
+        world_watch.install,
         standby.start,
         lambda: server.Server(FOLDER).start(),
     ):

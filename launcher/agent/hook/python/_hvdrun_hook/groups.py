@@ -12,6 +12,7 @@ PyTorch has no public interface for this. There are four kinds of source:
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import time
@@ -29,21 +30,62 @@ _LATEST = 64
 _MOST_ENTRIES = 256
 _MOST_SEARCHES = 3
 _STUCK_SECONDS = 0.9
+_NATIVE_STACK_VARIABLES = ("TORCH_FR_CPP_STACK", "TORCH_NCCL_TRACE_CPP_STACK")
 _PLACE_IN_JOB = os.environ.get("HOROVOD_RANK"), os.environ.get("HOROVOD_SIZE")
 
 
-def _c10d() -> Any:
+def c10d() -> Any:
     return sys.modules.get("torch.distributed.distributed_c10d")
 
 
 def is_initialized() -> bool:
-    return bool(getattr(getattr(_c10d(), "_world", None), "pg_names", None))
+    return bool(getattr(getattr(c10d(), "_world", None), "pg_names", None))
 
 
 def _world_is_the_job() -> bool:
     """False for a rank that has made a world of its own, as in a sweep, or has another number."""
-    world = _c10d()._world.default_pg
+    world = c10d()._world.default_pg
     return world is not None and (str(world.rank()), str(world.size())) == _PLACE_IN_JOB
+
+
+def dump(backend: str, entries: bool, stacks: bool) -> dict[str, Any]:
+    native = sys.modules["torch"]._C._distributed_c10d
+    try:
+        if backend == "nccl":
+            data = native._dump_nccl_trace(entries, stacks, False)
+        elif backend == "gloo":
+            data = native._dump_fr_trace(entries, stacks, False)
+        else:
+            data = native._dump_fr_trace(entries, stacks, False, backend)
+    except (AttributeError, TypeError):
+        return {}  # This version has no such recorder.
+    # So many new objects would set off a full collection, which takes far longer than the dump.
+    pauses_collector = entries and gc.isenabled()
+    if pauses_collector:
+        gc.disable()
+    try:
+        loaded: dict[str, Any] = sys.modules["pickle"].loads(data)
+    finally:
+        if pauses_collector:
+            gc.enable()
+    return loaded
+
+
+def records_itself(backend: str) -> bool:
+    by_themselves = getattr(c10d(), "_FR_SELF_RECORDING_BACKENDS", (backend,))
+    return backend == "nccl" or backend in by_themselves
+
+
+def can_name_callers() -> bool:
+    """Whether the recorded stacks are quick to resolve. PyTorch imports its compiler for that."""
+    has_native_frames = any(os.environ.get(name, "0") != "0" for name in _NATIVE_STACK_VARIABLES)
+    return "_inductor" in vars(sys.modules["torch"]) and not has_native_frames
+
+
+def encode_ranks(group: Any) -> bytes:
+    ranks = sorted(c10d()._world.pg_group_ranks[group])
+    everyone = 1 < len(ranks) == c10d()._world.default_pg.size()
+    return wire.vector([] if everyone else [wire.int32(rank) for rank in ranks])
 
 
 class _Recorder:
@@ -58,22 +100,10 @@ class _Recorder:
         self.counters: dict[str, dict[str, int]] = {}  # By id.
         self.entries: dict[str, list[dict[str, Any]]] = {}  # By id.
         # Back ends that record by themselves count from 1, and the others from 0.
-        by_themselves = getattr(_c10d(), "_FR_SELF_RECORDING_BACKENDS", (backend,))
-        self.first_number = 1 if backend == "nccl" or backend in by_themselves else 0
+        self.first_number = 1 if records_itself(backend) else 0
 
     def _dump(self, entries: bool, stacks: bool) -> dict[str, Any]:
-        native = sys.modules["torch"]._C._distributed_c10d
-        try:
-            if self._backend == "nccl":
-                data = native._dump_nccl_trace(entries, stacks, False)
-            elif self._backend == "gloo":
-                data = native._dump_fr_trace(entries, stacks, False)
-            else:
-                data = native._dump_fr_trace(entries, stacks, False, self._backend)
-        except (AttributeError, TypeError):
-            return {}  # This version has no such recorder.
-        dump: dict[str, Any] = sys.modules["pickle"].loads(data)
-        return dump
+        return dump(self._backend, entries, stacks)
 
     def forget(self, name: str) -> None:
         """A new group has this name, which a destroyed one may have had."""
@@ -101,14 +131,13 @@ class _Recorder:
     def read(self, thorough: bool) -> None:
         if self._backend == "nccl":
             thorough = self._is_at_rest() and thorough
-        # PyTorch imports its compiler to resolve recorded stacks, which we must not cause.
-        dump = self._dump(thorough, thorough and "_inductor" in vars(sys.modules["torch"]))
-        counters = dump.get("pg_status", {})
+        held = self._dump(thorough, thorough and can_name_callers())
+        counters = held.get("pg_status", {})
         if not thorough and self._backend != "nccl" and self._should_search(counters):
-            dump = self._dump(True, False)  # Only entries tell which group has which id.
-        self.counters = dump.get("pg_status", {})
+            held = self._dump(True, False)  # Only entries tell which group has which id.
+        self.counters = held.get("pg_status", {})
         self.entries = {}
-        for entry in dump.get("entries", ()):
+        for entry in held.get("entries", ()):
             group_id = str(entry["pg_id"])
             if group_id not in self._destroyed_ids:
                 self.ids[entry["process_group"][0]] = group_id
@@ -122,9 +151,7 @@ class _Member:
     def __init__(self, group: Any, name: str) -> None:
         self.group = sys.modules["weakref"].ref(group)
         self.name = name
-        ranks = sorted(_c10d()._world.pg_group_ranks[group])
-        everyone = 1 < len(ranks) == _c10d()._world.default_pg.size()
-        self.ranks = wire.vector([] if everyone else [wire.int32(rank) for rank in ranks])
+        self.ranks = encode_ranks(group)
         self.backends: list[str] = []
         # With one back end for GPUs and one for the CPU, the former comes first.
         for device in sorted(group._device_types, key=lambda device: device.type == "cpu"):
@@ -145,33 +172,42 @@ _recorders: dict[str, _Recorder] = {}
 _members: dict[str, _Member] = {}  # By the name of the group.
 
 
-def _is_finished(entry: dict[str, Any]) -> bool:
+def is_finished(entry: dict[str, Any]) -> bool:
     # Where Gloo records by itself, entries are retired without ever being called completed.
     return bool(entry.get("retired")) or entry.get("state") == "completed"
 
 
-def _collective(entry: dict[str, Any]) -> bytes:
-    point_to_point = bool(entry.get("is_p2p"))
+def operation_of(entry: dict[str, Any]) -> str:
+    return str(entry["profiling_name"].split(":", 1)[-1])
+
+
+def encode_collective(
+    entry: dict[str, Any], number: int, shapes: list[list[int]], types: list[str]
+) -> bytes:
     caller = wire.flag(False)
     for frame in entry.get("frames", ()):
         if not wire.in_library(frame["filename"]):
             caller = wire.flag(True) + wire.frame(frame["filename"], frame["line"], frame["name"])
             break
-    shapes = [wire.vector([wire.int64(size) for size in shape]) for shape in entry["input_sizes"]]
     return (
-        wire.int64(entry["p2p_seq_id" if point_to_point else "collective_seq_id"])
-        + wire.flag(point_to_point)
-        + wire.text(entry["profiling_name"].split(":", 1)[-1])
-        + wire.vector(shapes)
-        + wire.vector([wire.text(name) for name in entry.get("input_dtypes", ())])
-        + wire.flag(_is_finished(entry))
+        wire.int64(number)
+        + wire.flag(bool(entry.get("is_p2p")))
+        + wire.text(operation_of(entry))
+        + wire.vector([wire.vector([wire.int64(size) for size in shape]) for shape in shapes])
+        + wire.vector([wire.text(name) for name in types])
+        + wire.flag(is_finished(entry))
         + caller
     )
 
 
+def _collective(entry: dict[str, Any]) -> bytes:
+    number = entry["p2p_seq_id" if entry.get("is_p2p") else "collective_seq_id"]
+    return encode_collective(entry, number, entry["input_sizes"], entry.get("input_dtypes", []))
+
+
 def _latest(entries: list[dict[str, Any]]) -> list[bytes]:
     """Reaches back past the first unfinished entry, since a GPU may be far behind the program."""
-    unfinished = (at for at, entry in enumerate(entries) if not _is_finished(entry))
+    unfinished = (at for at, entry in enumerate(entries) if not is_finished(entry))
     start = max(0, next(unfinished, len(entries)) - _LATEST, len(entries) - _MOST_ENTRIES)
     return [_collective(entry) for entry in entries[start:]]
 
@@ -187,7 +223,7 @@ def _recorded(recorder: _Recorder, name: str) -> bytes | None:
     entries = recorder.entries.get(group_id, [])
     if entries:
         # The counter holds the operation that ended last, and they need not end in order.
-        finished = max(0, started - sum(not _is_finished(entry) for entry in entries))
+        finished = max(0, started - sum(not is_finished(entry) for entry in entries))
     counts = wire.int64(started) + wire.int64(min(started, finished))
     return counts + wire.flag(True) + wire.vector(_latest(entries))
 
@@ -214,7 +250,7 @@ def progress(thorough: bool) -> list[bytes]:
     if not is_initialized() or not _world_is_the_job():
         return []
     members = {}
-    for group, name in list(_c10d()._world.pg_names.items()):
+    for group, name in list(c10d()._world.pg_names.items()):
         try:
             if name not in _members or _members[name].group() is not group:
                 _members[name] = _Member(group, name)

@@ -9,7 +9,9 @@ import atexit
 import os
 import sys
 
+from . import world_watch
 from .files import identity, remove
+from .imports import load_own
 from .signal_dump import SignalDump
 
 _THREAD_NAME = b"hvdrun-hook"
@@ -30,23 +32,6 @@ def _allow_tracing_by(pid: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *arguments)
     except Exception:
         pass
-
-
-def _load_answers() -> None:
-    """Loads the modules that answer, at the first question rather than at start-up.
-
-    It bypasses the import system, since the program may be iterating over sys.modules meanwhile.
-    """
-    package = sys.modules[__package__]
-    for name in ("wire", "groups", "answers"):
-        if hasattr(package, name):
-            continue
-        path = f"{os.path.dirname(__file__)}/{name}.py"
-        module = type(sys)(f"{__package__}.{name}")
-        module.__package__ = __package__
-        with open(path, "rb") as file:
-            exec(compile(file.read(), path, "exec"), vars(module))
-        setattr(package, name, module)
 
 
 class Server:
@@ -141,13 +126,14 @@ class Server:
             if not (self._serving and question):
                 return
             self._signal_dump.withdraw_if_taken()
-            _load_answers()
+            load_own("wire", "groups", "answers")
             from . import answers
 
             thorough = question == b"T"
             # The stacks go first, so that they arrive even if PyTorch then blocks.
             connection.sendall(answers.stacks(self._main_thread, thorough), _socket.MSG_NOSIGNAL)
             connection.sendall(answers.progress(thorough), _socket.MSG_NOSIGNAL)
+            world_watch.report_if_due(thorough)
         except Exception:
             pass  # Most likely the agent has stopped waiting.
         finally:

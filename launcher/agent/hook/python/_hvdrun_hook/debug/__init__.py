@@ -11,11 +11,11 @@ from __future__ import annotations
 
 import os
 import sys
-from _frozen_importlib_external import PathFinder
+
+from ..imports import when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
@@ -23,26 +23,7 @@ if TYPE_CHECKING:
 def install() -> None:
     if os.environ.get("PYTHONBREAKPOINT") == "0":
         return  # The job must not wait for anyone, not even in pdb.post_mortem().
-    if "pdb" in sys.modules:
-        _redirect(sys.modules["pdb"])
-    else:
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), _PdbFinder())
-
-
-class _PdbFinder:
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "pdb" else None
-        if spec is None or spec.loader is None:
-            return None
-        loader = spec.loader
-
-        def exec_module(module: ModuleType) -> None:
-            del vars(loader)["exec_module"]
-            loader.exec_module(module)
-            _redirect(module)
-
-        vars(loader)["exec_module"] = exec_module
-        return spec
+    when_imported("pdb", _redirect)
 
 
 def _redirect(pdb: ModuleType) -> None:
