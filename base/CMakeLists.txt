@@ -35,3 +35,6 @@ hvdrun_component(base
   LINKS Boost::headers Threads::Threads hvdrun_mbedtls)
 target_include_directories(hvdrun_base SYSTEM PUBLIC ${HVDRUN_FMT_INCLUDE})
 target_compile_definitions(hvdrun_base PUBLIC HVDRUN_VERSION="${PROJECT_VERSION}")
+
+# Only the programs that need Asio, Mbed TLS or fmt's implementation are to link them.
+set_source_files_properties(crypto.cc event_loop.cc format.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -16,6 +16,15 @@ endif()
 # The few loops that gain from -O3 ask for it themselves.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# Each target's sources are compiled as one file, since most of the time goes into the headers and
+# templates that they share. So a name in an unnamed namespace must be unique in its folder.
+option(CMAKE_UNITY_BUILD "Compile each target's sources as one file" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC takes an included source file for a header.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+endif()
+
 find_program(HVDRUN_CCACHE ccache)
 if(HVDRUN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Relative paths let build folders of the same depth, and other checkouts, share objects.

@@ -34,7 +34,7 @@ std::string address_of(uint64_t domain, uint64_t location) {
 std::string uuid_of(uint64_t id) { return id != 0 ? sformat("GPU-{:016x}", id) : ""; }
 
 /// KFD writes gfx90a, which is version 9.0.10, as 90010.
-std::string architecture_name(uint64_t version) {
+std::string gfx_name(uint64_t version) {
   return sformat("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
 }
 
@@ -75,8 +75,8 @@ std::vector<Accelerator> read_kfd(const SystemFiles& files, const std::string& n
                     .pci_address = address_of(properties["domain"], properties["location_id"])};
     gpu.name = pci_attribute(files, gpu.pci_address, "product_name");
     const uint64_t gfx = properties["gfx_target_version"];
-    if (gpu.name.empty()) gpu.name = architecture_name(gfx);
-    if (gfx != 0) gpu.architecture = architecture_name(overridden_version().value_or(gfx));
+    if (gpu.name.empty()) gpu.name = gfx_name(gfx);
+    if (gfx != 0) gpu.architecture = gfx_name(overridden_version().value_or(gfx));
     gpus.push_back(gpu);
   }
   if (closed > 0) {

@@ -21,7 +21,7 @@ struct NvmlView {
   std::vector<Accelerator> mig_instances;
 };
 
-std::string architecture_name(int major, int minor) {
+std::string sm_name(int major, int minor) {
   return major > 0 ? sformat("sm_{}{}", major, minor) : "";
 }
 
@@ -43,7 +43,7 @@ Accelerator read_nvml_device(const SharedLibrary& nvml, void* device) {
           .uuid = uuid,
           .pci_address = normalize_pci_address(pci.bus_id),
           .selector = uuid,
-          .architecture = architecture_name(major, minor)};
+          .architecture = sm_name(major, minor)};
 }
 
 void read_mig_instances(const SharedLibrary& nvml, void* device, NvmlView& view) {
@@ -133,7 +133,7 @@ std::vector<Accelerator> read_cuda(const SharedLibrary& cuda, HostReport& report
                     .uuid = uuid,
                     .pci_address = normalize_pci_address(bus_id),
                     .selector = uuid,
-                    .architecture = architecture_name(major, minor)});
+                    .architecture = sm_name(major, minor)});
   }
   int version = 0;
   if (!gpus.empty() && report.drivers.empty() && cuda.call(cuda::kDriverVersion, &version) == 0) {

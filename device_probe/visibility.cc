@@ -30,7 +30,7 @@ std::optional<size_t> find_entry(const std::vector<Accelerator>& all, std::strin
   return found;
 }
 
-void append(std::optional<std::string>& list, const std::string& entry) {
+void append_entry(std::optional<std::string>& list, const std::string& entry) {
   list = list ? *list + "," + entry : entry;
 }
 
@@ -42,15 +42,15 @@ VariableChanges visibility_variables(const std::vector<Accelerator>& chosen) {
   for (const Accelerator& gpu : chosen) {
     switch (gpu.vendor) {
       case Vendor::kNvidia:
-        append(changes["CUDA_VISIBLE_DEVICES"], gpu.selector);
+        append_entry(changes["CUDA_VISIBLE_DEVICES"], gpu.selector);
         break;
       case Vendor::kAmd:
         // HIP's mask indexes what ROCr's leaves, and while it is unset HIP obeys CUDA's.
-        append(changes["ROCR_VISIBLE_DEVICES"], gpu.selector);
-        append(changes["HIP_VISIBLE_DEVICES"], std::to_string(amd_count++));
+        append_entry(changes["ROCR_VISIBLE_DEVICES"], gpu.selector);
+        append_entry(changes["HIP_VISIBLE_DEVICES"], std::to_string(amd_count++));
         break;
       case Vendor::kIntel:
-        append(changes["ZE_AFFINITY_MASK"], gpu.selector);
+        append_entry(changes["ZE_AFFINITY_MASK"], gpu.selector);
         break;
     }
   }

@@ -36,7 +36,7 @@ Type<device_probe::DeviceKind> device_kind() {
           [](const Value& value) { return device_probe::parse_device_kind(lower(value.text)); }};
 }
 
-Type<ShownRanks> shown_ranks() {
+Type<ShownRanks> shown_ranks_type() {
   return {"LIST", [](const Value& value) -> ShownRanks {
             if (value.text == "all") return {};
             if (value.text == "none") return {"none", std::vector<int>()};
@@ -226,7 +226,7 @@ void add_output_flags(Command& command, Options& options) {
               {.exclusive_group = kTimestampFlags});
   command.add(kNew, "--no-prefix", sets(output.prefix, false),
               "Leave out the [0]<stdout>: before each line.");
-  command.add(kNew, "--show-ranks", into(options.shown_ranks, shown_ranks()),
+  command.add(kNew, "--show-ranks", into(options.shown_ranks, shown_ranks_type()),
               "Show only these ranks' output, as in 0,4-7, or none.");
   command.add(kHorovod, "--verbose", sets(options.job.verbose, true),
               "Say what is found on each host, and what is started.");

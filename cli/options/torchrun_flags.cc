@@ -96,7 +96,7 @@ Binding refused_unless(std::string allowed, std::string reason) {
           }};
 }
 
-void add_flags_without_effect(Command& command) {
+void add_torchrun_flags_without_effect(Command& command) {
   command.start_group("As in torchrun: accepted, with no effect");
   command.add(kTorchrun, "--monitor-interval", checks(seconds(0)),
               "hvdrun notices at once when a rank ends.",
@@ -152,7 +152,7 @@ void add_join_flags(Command& command, JoinFlags& join) {
 void add_torchrun_flags(Command& command, Options& options) {
   add_program_flags(command, options);
   add_log_flags(command, options.job.torchrun.logs);
-  add_flags_without_effect(command);
+  add_torchrun_flags_without_effect(command);
 }
 
 }  // namespace hvdrun::cli

@@ -15,7 +15,7 @@ namespace {
 using record::FoundJob;
 using record::JobState;
 
-constexpr size_t kMostRows = 20;
+constexpr size_t kMostRecordRows = 20;
 constexpr size_t kCommandColumn = 48;
 
 std::string time_text(double seconds) {
@@ -73,7 +73,7 @@ std::string state_word(const FoundJob& job) {
 std::string recent_text(const std::vector<FoundJob>& jobs, bool all) {
   std::vector<Row> rows{{"JOB", "NAME", "STATE", "LAUNCHED", "TIME", "RANKS", "HOSTS", "COMMAND"}};
   for (const FoundJob& job : jobs) {
-    if (!all && rows.size() > kMostRows && job.state != JobState::kRunning) continue;
+    if (!all && rows.size() > kMostRecordRows && job.state != JobState::kRunning) continue;
     const record::JobRecord& record = job.record;
     rows.push_back({record.id, record.name.empty() ? "-" : record.name, state_with_status(job),
                     time_text(record.launched), duration_text(job), std::to_string(record.ranks),

@@ -12,7 +12,7 @@ namespace {
 
 using Stage = launcher::RankRow::Stage;
 
-constexpr size_t kMostRows = 24;
+constexpr size_t kMostStatusRows = 24;
 
 /// For a rank that does not use our runtime.
 std::string whereabouts_of(const protocol::RankSnapshot& snapshot) {
@@ -82,7 +82,8 @@ std::vector<int> ranks_to_show(const launcher::JobStatus& job, const std::vector
 
 std::string status_text(const launcher::JobStatus& job, bool all_ranks) {
   const std::vector<int> stragglers = launcher::stragglers_of(job);
-  const std::vector<int> shown = ranks_to_show(job, stragglers, all_ranks ? SIZE_MAX : kMostRows);
+  const std::vector<int> shown =
+      ranks_to_show(job, stragglers, all_ranks ? SIZE_MAX : kMostStatusRows);
   const bool uses_runtime = std::ranges::any_of(
       job.ranks, [](const launcher::RankRow& row) { return row.stage == Stage::kCalledInit; });
   std::vector<Row> rows{joined({{"RANK", "HOST", "CPU", "MEMORY", "LAST OUTPUT"},

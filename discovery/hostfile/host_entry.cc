@@ -13,8 +13,6 @@
 namespace hvdrun::discovery {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
 /// Splits at blanks, except those around '=' and the ':' before a count, and those after a comma.
 std::vector<std::string> words_of(std::string_view text) {
   std::vector<std::string> words;
@@ -22,7 +20,8 @@ std::vector<std::string> words_of(std::string_view text) {
     const auto continues = [&](const std::string& last) {
       return piece.starts_with('=') || last.ends_with('=') || piece.starts_with(':') ||
              (last.ends_with(':') && !last.ends_with("::")) ||
-             (words.size() == 1 && last.ends_with(',') && piece.find('=') == kNone);
+             (words.size() == 1 && last.ends_with(',') &&
+              piece.find('=') == std::string_view::npos);
     };
     if (words.empty() || !continues(words.back())) words.emplace_back();
     words.back() += piece;
@@ -87,13 +86,13 @@ class EntryReader {
     for (size_t i = 1; i < words.size(); ++i) {
       check_visible(words[i]);
       const size_t equals = words[i].find('=');
-      if (equals != kNone) {
+      if (equals != std::string_view::npos) {
         read_key(words[i].substr(0, equals),
                  unquoted(std::string_view(words[i]).substr(equals + 1)));
       } else if (i == 1 && is_digits(words[i])) {
         set_once(shared_.slots, slot_number(words[i]), "slot count");
         // Grid Engine follows the count with queue@host and a processor range.
-        if (words.size() == 4 && words[2].find('@') != kNone) return;
+        if (words.size() == 4 && words[2].find('@') != std::string_view::npos) return;
       } else {
         read_stray(words[i]);
       }
@@ -114,7 +113,7 @@ class EntryReader {
     check_visible(tail);
     const size_t colon = tail.find(':');
     shared_.slots = slot_number(tail.substr(0, colon));
-    if (colon == kNone) {
+    if (colon == std::string_view::npos) {
       if (*shared_.slots < 1024) return;
       warnings_.push_back(
           sformat("':{0}' means {0} slots; an SSH port is written port={0}", *shared_.slots));
@@ -187,7 +186,7 @@ HostEntry parse_host_entry(std::string_view text) {
   text = trim(text);
   entry.excludes = text.starts_with('^');
   const std::vector<std::string> words = words_of(text.substr(entry.excludes ? 1 : 0));
-  if (words.empty() || words[0].find('=') != kNone) {
+  if (words.empty() || words[0].find('=') != std::string_view::npos) {
     throw InputError(
         sformat("{} does not start with a host\n  Write it as in: node1 slots=4", in_quotes(text)));
   }

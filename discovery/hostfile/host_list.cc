@@ -15,7 +15,6 @@
 namespace hvdrun::discovery {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kLargestHostfile = size_t{16} << 20;
 constexpr size_t kLongestLine = size_t{64} << 10;
 constexpr size_t kMostWarnings = 10;
@@ -43,7 +42,7 @@ std::string without_comments(std::string_view text, std::string_view source) {
       text.remove_prefix(std::min(text.find('\n'), text.size()));
     } else if (text.starts_with("/*")) {
       const size_t end = text.find("*/", 2);
-      if (end == kNone) {
+      if (end == std::string_view::npos) {
         throw InputError(sformat("{}:{}: the comment never ends\n  Close it with */.", source,
                                  std::count(result.begin(), result.end(), '\n') + 1));
       }
@@ -62,7 +61,8 @@ std::string without_comments(std::string_view text, std::string_view source) {
 /// "binding=user:0,1", or in Grid Engine's "node1 4 all.q@node1 0,0:0,1".
 std::vector<std::string_view> entries_of(std::string_view line) {
   const std::vector<std::string_view> words = split(line);
-  const bool has_values = line.find('=') != kNone || (words.size() == 4 && is_digits(words[1]));
+  const bool has_values =
+      line.find('=') != std::string_view::npos || (words.size() == 4 && is_digits(words[1]));
   return split_outside_brackets(line, has_values ? "" : ",");
 }
 

@@ -13,13 +13,11 @@
 namespace hvdrun::discovery {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
-
 /// Such a word is safe in another program's arguments: it is no option and needs no quotes.
 bool is_plain(std::string_view text, std::string_view punctuation) {
   const auto allowed = [&](char c) {
     return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
-           punctuation.find(c) != kNone;
+           punctuation.find(c) != std::string_view::npos;
   };
   return !text.empty() && text[0] != '-' && std::all_of(text.begin(), text.end(), allowed);
 }
@@ -28,9 +26,9 @@ bool is_ipv6(std::string_view text) {
   const size_t zone = text.find('%');
   in6_addr address{};
   // inet_pton would stop at a zero byte, and vouch for whatever follows.
-  return text.find('\0') == kNone &&
+  return text.find('\0') == std::string_view::npos &&
          inet_pton(AF_INET6, std::string(text.substr(0, zone)).c_str(), &address) == 1 &&
-         (zone == kNone || is_plain(text.substr(zone + 1), "._-"));
+         (zone == std::string_view::npos || is_plain(text.substr(zone + 1), "._-"));
 }
 
 void check_name(const std::string& name) {
@@ -47,7 +45,7 @@ void check_name(const std::string& name) {
         in_quotes(name)));
   }
   in_addr address{};
-  if (name.find_first_not_of("0123456789./") == kNone &&
+  if (name.find_first_not_of("0123456789./") == std::string_view::npos &&
       inet_pton(AF_INET, name.c_str(), &address) != 1) {
     throw InputError(sformat(
         "{} is not an IP address\n  An address has four numbers up to 255, without leading zeros.",
@@ -59,13 +57,13 @@ void check_name(const std::string& name) {
 
 HostWord split_host_word(std::string_view word) {
   HostWord parts;
-  if (const size_t at = word.rfind('@'); at != kNone) {
+  if (const size_t at = word.rfind('@'); at != std::string_view::npos) {
     parts.user = checked_user(word.substr(0, at));
     word.remove_prefix(at + 1);
   }
   const size_t colon = word.find(':');
   const size_t close = word.find(']');
-  const bool bracketed = word.starts_with('[') && close != kNone && colon < close;
+  const bool bracketed = word.starts_with('[') && close != std::string_view::npos && colon < close;
   if (bracketed) {
     parts.names = word.substr(1, close - 1);
     const std::string_view rest = word.substr(close + 1);
@@ -74,9 +72,10 @@ HostWord split_host_word(std::string_view word) {
   } else if (is_ipv6(word)) {
     parts.names = word;
     return parts;
-  } else if (word.find("::") == kNone && std::count(word.begin(), word.end(), ':') < 7) {
+  } else if (word.find("::") == std::string_view::npos &&
+             std::count(word.begin(), word.end(), ':') < 7) {
     parts.names = trim(word.substr(0, colon));
-    if (colon != kNone) parts.tail = trim(word.substr(colon + 1));
+    if (colon != std::string_view::npos) parts.tail = trim(word.substr(colon + 1));
     return parts;
   }
   throw InputError(sformat("{} is not an IPv6 address\n  With a slot count, write [fd00::1]:4.",

@@ -9,7 +9,7 @@
 namespace hvdrun::discovery {
 namespace {
 
-std::vector<std::string> task_starter(const Environment& environment) {
+std::vector<std::string> qrsh_command(const Environment& environment) {
   // `qrsh -inherit` reads the job from this variable.
   if (!first_set(environment, {"JOB_ID"})) return {};
   return find_scheduler_program(
@@ -28,7 +28,7 @@ std::optional<Allocation> grid_engine_allocation(const Environment& environment)
                       {.hosts = {{.name = "localhost"}}, .source = "the Grid Engine job"}};
   }
   Allocation allocation{Scheduler::kGridEngine, hostfile_in(environment, "PE_HOSTFILE"),
-                        task_starter(environment)};
+                        qrsh_command(environment)};
   settle_slots(allocation.list, has_own_gpus(environment));
   return allocation;
 }

@@ -32,7 +32,7 @@ std::string pbs_exec(const Environment& environment) {
   return folder;
 }
 
-std::vector<std::string> task_starter(const Environment& environment) {
+std::vector<std::string> pbs_task_starter(const Environment& environment) {
   // The task manager serves only callers that have the job's cookie.
   if (!first_set(environment, {"PBS_JOBCOOKIE"})) return {};
   // OpenPBS has a pbsdsh too, but that one cannot be given a host's name.
@@ -88,7 +88,7 @@ bool share_gpus(const Environment& environment, Allocation& allocation) {
 std::optional<Allocation> pbs_allocation(const Environment& environment) {
   if (!first_set(environment, {"PBS_NODEFILE"})) return std::nullopt;
   Allocation allocation{Scheduler::kPbs, hostfile_in(environment, "PBS_NODEFILE"),
-                        task_starter(environment)};
+                        pbs_task_starter(environment)};
   share_cpus(environment, allocation);
   const bool names_gpus = share_gpus(environment, allocation);
   settle_slots(allocation.list, names_gpus || has_own_gpus(environment));

@@ -26,7 +26,7 @@ constexpr char kDefaultPrefix[] = "[${role_name}${local_rank}]:";
 constexpr size_t kLongestLine = size_t{1} << 20;
 constexpr Stream kStreams[] = {Stream::kStdout, Stream::kStderr};
 
-void make_folders(const std::string& folder) {
+void make_log_dir(const std::string& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) throw InputError(sformat("--log-dir: cannot create {}: {}", folder, error.message()));
@@ -82,7 +82,7 @@ TorchrunLogs::TorchrunLogs(const TorchrunOptions& options, AsyncWriter& writer)
   const TorchrunLogOptions& logs = options.logs;
   if (logs.directory == kNoFolder) return;
   if (!logs.directory.empty()) {
-    make_folders(root_ = logs.directory);
+    make_log_dir(root_ = logs.directory);
   } else if (!logs.redirects.empty() || !logs.tee.empty()) {
     std::error_code error;
     const fs::path temporary = fs::temp_directory_path(error);
@@ -106,7 +106,7 @@ void TorchrunLogs::start(const protocol::Spawn& spawn, const std::string& host,
   const std::string attempt = attempt_folder(
       options_.run_id.empty() ? variable_of(spawn, contract::kJobIdVariable, "") : options_.run_id,
       host);
-  make_folders(rank.folder = sformat("{}/{}", attempt, local_rank));
+  make_log_dir(rank.folder = sformat("{}/{}", attempt, local_rank));
   for (const Stream stream : kStreams) {
     const char* name = stream == Stream::kStdout ? "stdout" : "stderr";
     const int bit = stream == Stream::kStdout ? 1 : 2;

@@ -19,7 +19,7 @@ using Hosts = std::vector<ScriptCheck::Host>;
 
 constexpr size_t kHostsShown = 16;
 
-std::string names_of(const Hosts& hosts) {
+std::string short_host_list(const Hosts& hosts) {
   std::vector<std::string> names;
   names.reserve(hosts.size());
   for (const auto& host : hosts) names.push_back(host.name);
@@ -92,7 +92,7 @@ std::string ScriptCheck::refusal(const Hosts& hosts) const {
     if (standard.empty() && runs_directly(program_words(spec_), scripts_[script])) {
       return sformat(
           "{} is missing on {}\n  Check its name, and the folder that the job starts in.",
-          scripts_[script], names_of(hosts));
+          scripts_[script], short_host_list(hosts));
     }
     // A host may lack an imported file: it may not need it, and Python says so if it does.
     const auto is_fine = [&](const Host& host) {

@@ -82,7 +82,7 @@ std::shared_ptr<Request> make_request(void* state, TF_OpKernelContext* context, 
   return std::make_shared<Request>(spec, context, first, place);
 }
 
-void run(void* spec, TF_OpKernelContext* context, Memory memory) {
+void run_kernel(void* spec, TF_OpKernelContext* context, Memory memory) {
   guarded(context, [&] {
     const auto request = make_request(spec, context, 0, memory);
     request->run();
@@ -90,7 +90,7 @@ void run(void* spec, TF_OpKernelContext* context, Memory memory) {
   });
 }
 
-void start(void* spec, TF_OpKernelContext* context, Memory memory) {
+void start_kernel(void* spec, TF_OpKernelContext* context, Memory memory) {
   guarded(context, [&] {
     auto request = make_request(spec, context, kStartArguments, memory);
     request->start();
@@ -145,17 +145,19 @@ void* create_spec(TF_OpKernelConstruction* construction) {
 void destroy_spec(void* spec) { delete static_cast<CallSpec*>(spec); }
 
 void compute_collective(void* spec, TF_OpKernelContext* context) {
-  run(spec, context, Memory::kHost);
+  run_kernel(spec, context, Memory::kHost);
 }
 
 void compute_collective_on_gpu(void* spec, TF_OpKernelContext* context) {
-  run(spec, context, Memory::kGpu);
+  run_kernel(spec, context, Memory::kGpu);
 }
 
-void compute_start(void* spec, TF_OpKernelContext* context) { start(spec, context, Memory::kHost); }
+void compute_start(void* spec, TF_OpKernelContext* context) {
+  start_kernel(spec, context, Memory::kHost);
+}
 
 void compute_start_on_gpu(void* spec, TF_OpKernelContext* context) {
-  start(spec, context, Memory::kGpu);
+  start_kernel(spec, context, Memory::kGpu);
 }
 
 void require_known_callback_type() {

@@ -12,7 +12,7 @@
 namespace hvdrun::xla::tf {
 namespace {
 
-hvdrun_dtype runtime_type(DataType type, const CallSpec& spec) {
+hvdrun_dtype dtype_of(DataType type, const CallSpec& spec) {
   using enum DataType;
   static constexpr std::pair<DataType, hvdrun_dtype> kTypes[] = {{kBool, HVDRUN_BOOL},
                                                                  {kInt8, HVDRUN_INT8},
@@ -121,7 +121,7 @@ Request::Request(CallSpec spec, TF_OpKernelContext* context, int first, const Pl
     const std::vector<int64_t>& shape = shapes_.emplace_back(shape_of(tensor));
     tensors_.push_back({api().TensorData(tensor.get()), nullptr, shape.data(),
                         static_cast<int32_t>(shape.size()),
-                        runtime_type(api().TensorType(tensor.get()), spec_)});
+                        dtype_of(api().TensorType(tensor.get()), spec_)});
   }
   results_.resize(inputs_.size());
   if (is_on_gpu()) allocate_on_gpu(context);

@@ -22,7 +22,7 @@ struct Registry {
 // Never destroyed: other threads may still call us while the process exits.
 Registry* registry = new Registry;
 
-void after_fork_in_child() {
+void forget_contexts_in_child() {
   for (const auto& engine : registry->engines) engine->after_fork_in_child();
   registry = new Registry;
 }
@@ -35,7 +35,7 @@ void keep(const std::shared_ptr<Engine>& engine) {
   static std::once_flag once;
   std::call_once(once, [] {
     ::pthread_atfork([] { registry->mutex.lock(); }, [] { registry->mutex.unlock(); },
-                     after_fork_in_child);
+                     forget_contexts_in_child);
   });
   const std::lock_guard lock(registry->mutex);
   registry->engines.push_back(engine);

@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::chrono::milliseconds kCheckInterval(WaitLimit::kPollMilliseconds);
-constexpr Duration kAnswerLimit = 5s;
+constexpr Duration kMpiAnswerLimit = 5s;
 
 /// Calls `check` until the MPI call has returned, or until `deadline`.
 void poll_until(const std::shared_future<void>& returned, TimePoint deadline,
@@ -58,7 +58,7 @@ class MpiArrivals : public MpiWatch {
     // A rank signs in a little late, so that it counts as missing if it is stopped inside the call.
     poll_until(returned, Clock::now() + 300ms, wait_limit, [] {});
     try {
-      launcher.put(meeting.scope, std::to_string(meeting.rank), "", kAnswerLimit,
+      launcher.put(meeting.scope, std::to_string(meeting.rank), "", kMpiAnswerLimit,
                    wait_limit.interrupted);
     } catch (const Error& error) {
       log(LogLevel::kDebug, "cannot sign in for {}: {}", step.function, error.what());

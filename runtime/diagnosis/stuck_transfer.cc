@@ -9,7 +9,7 @@
 namespace hvdrun::runtime {
 namespace {
 
-constexpr size_t kMostLines = 8;
+constexpr size_t kMostTransferLines = 8;
 
 bool awaits_a_peer(const Report& report) { return !report.transfer.awaited.empty(); }
 
@@ -27,14 +27,15 @@ Members with_all_awaited(Members ranks, const std::vector<Report>& reports) {
 std::string waits_in_transfers(const Members& stuck, const std::vector<Report>& reports,
                                const Roster& roster) {
   std::string lines;
-  for (size_t i = 0; i < std::min(stuck.size(), kMostLines); ++i) {
+  for (size_t i = 0; i < std::min(stuck.size(), kMostTransferLines); ++i) {
     const Report& report = reports[stuck[i]];
     const auto& operation = report.blocked_in ? report.blocked_in : report.oldest_pending;
     lines += sformat("\n  {} waits for {}{}", roster.describe({stuck[i]}),
                      roster.describe(report.transfer.awaited),
                      operation ? ", in " + operation->text() : "");
   }
-  if (stuck.size() > kMostLines) lines += sformat("\n  and {} more", stuck.size() - kMostLines);
+  if (stuck.size() > kMostTransferLines)
+    lines += sformat("\n  and {} more", stuck.size() - kMostTransferLines);
   return lines;
 }
 

@@ -7,8 +7,8 @@
 namespace hvdrun::launcher {
 namespace {
 
-struct Screen {
-  explicit Screen(LineMerger::Options options = {}) : merger(options) {}
+struct MergedOutput {
+  explicit MergedOutput(LineMerger::Options options = {}) : merger(options) {}
   void add(char source, std::string_view bytes) {
     merger.add(source, std::string{source, ':'}, bytes, text);
   }
@@ -21,7 +21,7 @@ struct Screen {
 };
 
 TEST(LineMerger, ALineThatKeepsGrowingIsShownInTime) {
-  Screen screen;
+  MergedOutput screen;
   for (int tick = 0; tick <= LineMerger::kPatientTicks; ++tick) {
     screen.add('a', ".");
     screen.merger.tick(screen.text);
@@ -30,7 +30,7 @@ TEST(LineMerger, ALineThatKeepsGrowingIsShownInTime) {
 }
 
 TEST(LineMerger, ALongLineThatIsCutShortIsNotRepeated) {
-  Screen screen;
+  MergedOutput screen;
   const std::string dots(5000, '.');
   screen.add('a', dots);
   screen.rest();
@@ -40,7 +40,7 @@ TEST(LineMerger, ALongLineThatIsCutShortIsNotRepeated) {
 }
 
 TEST(LineMerger, AnUnfinishedLineWaitsAWhileForItsEnd) {
-  Screen screen;
+  MergedOutput screen;
   screen.add('a', "first ");
   for (int tick = 0; tick < LineMerger::kPatientTicks; ++tick) screen.merger.tick(screen.text);
   screen.add('b', "other\n\n");
@@ -49,7 +49,7 @@ TEST(LineMerger, AnUnfinishedLineWaitsAWhileForItsEnd) {
 }
 
 TEST(LineMerger, CrLfIsOneEndingEvenWhenSplitOrInterrupted) {
-  Screen screen;
+  MergedOutput screen;
   screen.add('a', "one\r\n\r\ntwo\r");
   screen.add('b', "other\n");
   screen.add('a', "\nthree\n");
@@ -57,7 +57,7 @@ TEST(LineMerger, CrLfIsOneEndingEvenWhenSplitOrInterrupted) {
 }
 
 TEST(LineMerger, AProgressBarShowsItsLatestState) {
-  Screen screen;
+  MergedOutput screen;
   screen.add('a', "10%\r20%");
   screen.rest();
   EXPECT_EQ(screen.text, "a:10%\ra:20%");
@@ -66,7 +66,7 @@ TEST(LineMerger, AProgressBarShowsItsLatestState) {
 }
 
 TEST(LineMerger, APromptOnATerminalIsRepeatedWholeIfCutShort) {
-  Screen screen({.terminal = true});
+  MergedOutput screen({.terminal = true});
   screen.add('a', "loading... ");
   screen.rest();
   screen.add('b', "other\n");
@@ -75,7 +75,7 @@ TEST(LineMerger, APromptOnATerminalIsRepeatedWholeIfCutShort) {
 }
 
 TEST(LineMerger, BarsOnATerminalShareOneLine) {
-  Screen screen({.terminal = true});
+  MergedOutput screen({.terminal = true});
   screen.add('a', "1%\r");
   screen.add('b', "2%\r");
   screen.text.clear();
@@ -84,7 +84,7 @@ TEST(LineMerger, BarsOnATerminalShareOneLine) {
 }
 
 TEST(LineMerger, AnEndlessLineIsNotKept) {
-  Screen screen({.longest_line = 4});
+  MergedOutput screen({.longest_line = 4});
   screen.add('a', "12345");
   EXPECT_EQ(screen.text, "a:12345");
   screen.add('a', "67\n");
@@ -92,7 +92,7 @@ TEST(LineMerger, AnEndlessLineIsNotKept) {
 }
 
 TEST(LineMerger, LastWordsWithoutANewlineStayApart) {
-  Screen screen;
+  MergedOutput screen;
   screen.add('a', "one");
   screen.add('b', "two");
   screen.merger.flush_all(screen.text);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "launcher/agent/processes/descendants.h"
+#include "launcher/agent/processes/program_fault.h"
 #include "launcher/agent/processes/spawn.h"
 
 namespace hvdrun::agent {
@@ -17,13 +18,12 @@ namespace {
 
 using protocol::HealthChecked;
 
-constexpr size_t kTailBytes = size_t{8} << 10;
+constexpr size_t kCheckOutputBytes = size_t{8} << 10;
 constexpr int kPollMilliseconds = 10;
 // A longer gap between two polls means that the user had suspended the job, which does not count.
 constexpr Duration kLongestGap = std::chrono::seconds(1);
 // A command that is stuck in a GPU driver does not die, and must still be reported.
-constexpr auto kKillWaitLimit = std::chrono::seconds(2);
-constexpr int kCannotRun = 126;
+constexpr auto kCheckKillWaitLimit = std::chrono::seconds(2);
 
 /// Adds what the pipe holds to `tail`, and closes the pipe at its end. False if it held nothing.
 bool read_output(Fd& pipe, std::string& tail) {
@@ -32,7 +32,7 @@ bool read_output(Fd& pipe, std::string& tail) {
   if (count == 0) pipe.reset();
   if (count <= 0) return false;
   tail.append(buffer, count);
-  if (tail.size() > kTailBytes) tail.erase(0, tail.size() - kTailBytes);
+  if (tail.size() > kCheckOutputBytes) tail.erase(0, tail.size() - kCheckOutputBytes);
   return true;
 }
 
@@ -72,7 +72,7 @@ HealthChecked run_check(const protocol::CheckHealth& request,
   // A scheduler's signal to every process of the job must not leave the check without an answer.
   for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
   HealthChecked result = wait_for_shell(shell, output.read, from_seconds(request.limit_seconds));
-  kill_descendants(kKillWaitLimit);
+  kill_descendants(kCheckKillWaitLimit);
   while (read_output(output.read, result.output)) continue;
   return result;
 }

@@ -25,8 +25,6 @@ namespace {
 using Fault = std::optional<ProgramFault>;
 using protocol::Environment;
 
-constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
 constexpr int kMostInterpreters = 4;  // The kernel follows no longer chain of #! lines.
 constexpr size_t kHeadBytes = 4096;
 

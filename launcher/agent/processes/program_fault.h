@@ -7,9 +7,13 @@
 
 namespace hvdrun::agent {
 
+/// A shell's exit statuses for a program that it cannot start.
+inline constexpr int kCannotRun = 126;
+inline constexpr int kNotFound = 127;
+
 /// Why a program cannot start.
 struct ProgramFault {
-  int status = 0;  ///< As in a shell: 127 if something is missing, and otherwise 126.
+  int status = 0;  ///< kNotFound if something is missing, and otherwise kCannotRun.
   std::string reason;
 };
 

@@ -29,7 +29,8 @@ void bind_to(const std::vector<int>& cpus) {
   cpu_set_t* set = CPU_ALLOC(count);
   CPU_ZERO_S(size, set);
   for (const int cpu : cpus) CPU_SET_S(cpu, size, set);
-  if (::sched_setaffinity(0, size, set) != 0) give_up(126, "cannot bind to CPUs: " + errno_text());
+  if (::sched_setaffinity(0, size, set) != 0)
+    give_up(kCannotRun, "cannot bind to CPUs: " + errno_text());
   CPU_FREE(set);
 }
 
@@ -39,7 +40,7 @@ void bind_to(const std::vector<int>& cpus) {
   ::dup2(options.errors, STDERR_FILENO);
   close_other_descriptors();
   if (::chdir(options.directory.c_str()) != 0) {
-    give_up(126, sformat("cannot enter {}: {}", options.directory, errno_text()));
+    give_up(kCannotRun, sformat("cannot enter {}: {}", options.directory, errno_text()));
   }
   if (!options.cpus.empty()) bind_to(options.cpus);
   replace_environment(options.environment);
@@ -55,7 +56,7 @@ void bind_to(const std::vector<int>& cpus) {
   // The probe found no fault, so the file has probably changed since.
   const ProgramFault fault =
       look_up_program(options.command[0], options.environment)
-          .fault.value_or(ProgramFault{code == ENOENT ? 127 : 126, errno_text(code)});
+          .fault.value_or(ProgramFault{code == ENOENT ? kNotFound : kCannotRun, errno_text(code)});
   give_up(fault.status, sformat("cannot run {}: {}", options.command[0], fault.reason));
 }
 
