@@ -18,7 +18,8 @@ protocol::ThreadStack thread_in(const json& thread) {
     const auto file = frame.at("filename").get<std::string>();
     // py-spy may put the class in front, and the other sources do not. Like stacks must be equal.
     const auto function = frame.at("name").get<std::string>();
-    stack.frames.push_back({file, frame.at("line").get<int>(),
+    const json& line = frame.at("line");
+    stack.frames.push_back({file, line.is_number_integer() ? line.get<int>() : 0,
                             function.substr(function.rfind('.') + 1), is_library_file(file)});
   }
   return stack;
