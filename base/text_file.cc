@@ -10,7 +10,7 @@
 
 namespace hvdrun {
 
-std::string plain_text(std::string_view bytes, std::string_view source) {
+std::string decode_text_file(std::string_view bytes, std::string_view source) {
   if (bytes.starts_with("\ufeff")) bytes.remove_prefix(3);
   // Zero bytes are valid UTF-8, but only UTF-16, UTF-32 and binary files have them.
   const std::string_view head = bytes.substr(0, bytes.find('\0'));

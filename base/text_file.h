@@ -7,7 +7,7 @@ namespace hvdrun {
 
 /// Returns UTF-8 text without its byte order mark and with "\n" line ends, and otherwise unchanged.
 /// If `bytes` is not UTF-8, throws an InputError that names `source` and says how to convert it.
-std::string plain_text(std::string_view bytes, std::string_view source);
+std::string decode_text_file(std::string_view bytes, std::string_view source);
 
 /// Reads a file or a pipe that the user named. Throws InputError if it is unreadable or longer than
 /// `limit` bytes. `what` names the kind of file in the message, such as "hostfile".

@@ -38,7 +38,7 @@ Outcome look_at_own_node(launcher::JobSpec job, const Options& options, Format f
 /// Runs one of the commands that take the job's flags.
 int run_on_job(const CommandLine& line, Format format) {
   const Options& options = line.options();
-  const Request request = line.request();
+  const JobRequest request = line.request();
   configure_log(request.log_level, request.log_with_time);
   for (const std::string& warning : request.warnings) log(LogLevel::kWarning, "{}", warning);
 

@@ -34,7 +34,8 @@ std::optional<record::LauncherProcess> find_launcher(const std::string& word) {
 std::optional<int> attach_to_prompt_only(const Options& options) {
   const auto& environment = options.job.inherited_environment;
   const std::optional<std::string>& word = options.chosen_job;
-  if (!word || record::choose_job(record::list_jobs(record::Places::from(environment)), word)) {
+  if (!word ||
+      record::choose_job(record::list_jobs(record::RecordRoots::from(environment)), word)) {
     return std::nullopt;
   }
   const auto process = find_launcher(*word);

@@ -94,7 +94,7 @@ int show_status(const Options& given, Format format) {
   const std::optional<int> pid = record::as_process_id(given.chosen_job);
   if (!options.recent && (pid || !given.chosen_job)) return show_running(pid, options, format);
 
-  const auto list = record::list_jobs(record::Places::from(given.job.inherited_environment));
+  const auto list = record::list_jobs(record::RecordRoots::from(given.job.inherited_environment));
   if (!given.chosen_job) return show_recent(list, options, format);
   const record::FoundJob job = record::require_job(list, given.chosen_job);
   const record::LauncherProcess& process = job.record.launcher;

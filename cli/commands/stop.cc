@@ -87,7 +87,7 @@ int report(const FoundJob& job, bool was_running) {
 }  // namespace
 
 int stop_job(const Options& options) {
-  const auto list = record::list_jobs(record::Places::from(options.job.inherited_environment));
+  const auto list = record::list_jobs(record::RecordRoots::from(options.job.inherited_environment));
   const auto chosen = record::choose_job(list, options.chosen_job);
   if (!chosen || chosen->state != JobState::kRunning) {
     const auto pid = record::as_process_id(options.chosen_job);

@@ -26,7 +26,7 @@ constexpr int64_t kLinesOnATerminal = 1000;
 constexpr auto kLastFlush = std::chrono::milliseconds(500);
 
 FoundJob job_to_view(const Options& options) {
-  const auto list = record::list_jobs(record::Places::from(options.job.inherited_environment));
+  const auto list = record::list_jobs(record::RecordRoots::from(options.job.inherited_environment));
   FoundJob job = record::require_job(list, options.chosen_job);
   const record::JobRecord& record = job.record;
   if (!options.chosen_job && list.jobs.size() > 1) {

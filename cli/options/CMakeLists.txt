@@ -12,9 +12,9 @@ hvdrun_component(cli/options
     flags.cc
     host_choice.cc
     job_commands.cc
+    job_request.cc
     join_choice.cc
     python_program.cc
-    request.cc
     spellings.cc
     stall_limits.cc
     sync_flags.cc

@@ -57,8 +57,8 @@ void CommandLine::read_config_file() {
   config_warnings_ = apply_config_file(*options_.config_file, keys);
 }
 
-Request CommandLine::request() const {
-  Request request = make_request(options_);
+JobRequest CommandLine::request() const {
+  JobRequest request = make_job_request(options_);
   request.warnings.insert(request.warnings.end(), config_warnings_.begin(), config_warnings_.end());
   std::map<std::string, std::vector<std::string>> idle_by_reason;
   for (const Flag* flag : flags_) {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "cli/options/command.h"
+#include "cli/options/job_request.h"
 #include "cli/options/options.h"
-#include "cli/options/request.h"
 
 namespace hvdrun::cli {
 
@@ -24,9 +24,9 @@ class CommandLine {
   /// The command whose help applies: the chosen subcommand if it takes no job flags, or else hvdrun
   /// itself.
   [[nodiscard]] const Command& command() const { return *command_; }
-  /// Returns make_request()'s result, with added warnings about the config file and about flags
+  /// Returns make_job_request()'s result, with added warnings about the config file and about flags
   /// that have no effect.
-  [[nodiscard]] Request request() const;
+  [[nodiscard]] JobRequest request() const;
 
  private:
   void read_variables();

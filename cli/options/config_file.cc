@@ -160,7 +160,7 @@ std::vector<std::string> apply_config_file(const std::string& path, const Config
   const std::string bytes = read_input_file(path, "config file", kLargestFile);
   // YAML allows UTF-16, which yaml-cpp decodes itself. It checks no UTF-8, and knows no lone CR.
   const bool is_utf16 = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  const std::string text = is_utf16 ? bytes : plain_text(bytes, path);
+  const std::string text = is_utf16 ? bytes : decode_text_file(bytes, path);
   try {
     return ConfigReader(path, keys).read(YAML::Load(text));
   } catch (const YAML::DeepRecursion& error) {

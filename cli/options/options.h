@@ -109,7 +109,7 @@ struct TunedValue {
 
 /// The fields that flags are bound to. A field's initial value is its flag's default.
 struct Options {
-  /// Most flags set a field of `job`. make_request() fills in the fields that depend on several
+  /// Most flags set a field of `job`. make_job_request() fills in the fields that depend on several
   /// flags.
   launcher::JobSpec job;
 

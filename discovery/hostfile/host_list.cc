@@ -28,7 +28,7 @@ constexpr std::pair<const char*, const char*> kInvisible[] = {
 };
 
 std::string visible_text(std::string_view bytes, std::string_view source) {
-  std::string text = plain_text(bytes, source);
+  std::string text = decode_text_file(bytes, source);
   for (const auto& [character, seen] : kInvisible) boost::replace_all(text, character, seen);
   return text;
 }

@@ -60,7 +60,8 @@ bool share_gpus(const Environment& environment, Allocation& allocation) {
   const std::string path = value_of(environment, "PBS_GPUFILE");
   // Torque sets the variable in every job, but writes the file only for a job with GPUs.
   if (path.empty() || ::access(path.c_str(), F_OK) != 0) return false;
-  const std::string text = plain_text(read_input_file(path, "PBS_GPUFILE", kLargestFile), path);
+  const std::string text =
+      decode_text_file(read_input_file(path, "PBS_GPUFILE", kLargestFile), path);
   const std::vector<Host>& hosts = allocation.list.hosts;
   bool names_any = false;
   int number = 0;

@@ -74,7 +74,7 @@ void Agent::handle(protocol::Setup& message) {
   host_ = enter_host_environment(setup_);
   host_.variables.erase(kCopyVariable);  // It may be that of a job above this one.
   if (!setup_.syncs) return start_probe();
-  sync_.emplace(loop_, sender(), host_.variables, [this](FolderSync::Place place) {
+  sync_.emplace(loop_, sender(), host_.variables, [this](FolderSync::JobDirectory place) {
     setup_.directory = std::move(place.directory);
     sync_copy_ = std::move(place.copy);
     host_.variables = std::move(place.variables);

@@ -8,7 +8,7 @@
 #include "launcher/agent/inspection/rank_inspector.h"
 #include "launcher/agent/network/address_check.h"
 #include "launcher/agent/network/firewall_watch.h"
-#include "launcher/agent/network/notices.h"
+#include "launcher/agent/network/worker_notifier.h"
 #include "launcher/agent/probe/probe.h"
 #include "launcher/agent/processes/health_check.h"
 #include "launcher/agent/processes/process_table.h"
@@ -43,7 +43,7 @@ class Agent {
   void handle(const protocol::ReleaseHelpers& message);
   void handle(const rendezvous::Reply& message);
   void handle(const protocol::Kill& message) { processes_.kill(message.id); }
-  void handle(const protocol::Notice& message) { notices_.deliver(message); }
+  void handle(const protocol::Notice& message) { worker_notifier_.deliver(message); }
   void handle(const protocol::CheckHealth& message);
   void handle(const protocol::Inspect& message) { inspector_.inspect(message, processes_.ranks()); }
   void handle(const protocol::ToDebugger& message) { debuggers_.handle(message); }
@@ -99,7 +99,7 @@ class Agent {
   std::optional<AddressCheck> address_check_;
   std::optional<FirewallWatch> firewall_watch_;
   std::optional<rendezvous::HttpFront> rendezvous_;
-  Notices notices_{loop_};
+  WorkerNotifier worker_notifier_{loop_};
   RankInspector inspector_{loop_, hook_socket_folder(scratch_), sender()};
   DebugRelay debuggers_{loop_, scratch_, processes_, sender()};
   size_t descriptor_count_ = 0;

@@ -24,11 +24,11 @@ constexpr char kSyncStands[] = "--sync, or the probe after it, made no progress"
 AgentConnection::AgentConnection(EventLoop& loop, transport::Connector& connector,
                                  const discovery::Host& host, Callbacks callbacks)
     : loop_(loop), callbacks_(std::move(callbacks)), timer_(loop) {
-  request_ = connector.connect(
+  connect_attempt_ = connector.connect(
       {.host = host.name, .user = host.user.value_or(""), .port = host.port.value_or(0)},
       {.connected = [this](std::unique_ptr<transport::Link> link) { connected(std::move(link)); },
-       .failed = [this](const transport::Failure& failure) { end(failure); },
-       .retrying = [this](const transport::Failure& failure) { failure_ = failure; }});
+       .failed = [this](const transport::ConnectFailure& failure) { end(failure); },
+       .retrying = [this](const transport::ConnectFailure& failure) { failure_ = failure; }});
 }
 
 void AgentConnection::connected(std::unique_ptr<transport::Link> link) {
@@ -120,14 +120,14 @@ void AgentConnection::send(const protocol::ToAgent& message) {
   channel_->send(wire::encode(message));
 }
 
-void AgentConnection::end(transport::Failure failure) {
+void AgentConnection::end(transport::ConnectFailure failure) {
   if (state_ == State::kEnded) return;
   failure_ = std::move(failure);
   if (link_ && !link_->is_local() && !finished_) note_loss();
   timer_.cancel();
   channel_.reset();
   link_.reset();
-  request_.reset();
+  connect_attempt_.reset();
   enter(State::kEnded);
 }
 

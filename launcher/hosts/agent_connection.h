@@ -34,7 +34,7 @@ class AgentConnection {
   [[nodiscard]] State state() const { return state_; }
   /// Why the connection ended, or why the last attempt to connect failed. Empty after an orderly
   /// end.
-  [[nodiscard]] const transport::Failure& failure() const { return failure_; }
+  [[nodiscard]] const transport::ConnectFailure& failure() const { return failure_; }
   [[nodiscard]] const protocol::HostReport& report() const { return report_; }
   [[nodiscard]] const std::string& transport_kind() const { return transport_kind_; }
   [[nodiscard]] bool is_local() const { return link_ && link_->is_local(); }
@@ -49,7 +49,7 @@ class AgentConnection {
   /// Does nothing once ended.
   void send(const protocol::ToAgent& message);
   /// Ends the connection at once. An empty `failure` means an orderly end.
-  void end(transport::Failure failure = {});
+  void end(transport::ConnectFailure failure = {});
 
  private:
   void connected(std::unique_ptr<transport::Link> link);
@@ -62,7 +62,7 @@ class AgentConnection {
   EventLoop& loop_;
   Callbacks callbacks_;
   State state_ = State::kConnecting;
-  transport::Failure failure_;
+  transport::ConnectFailure failure_;
   protocol::HostReport report_;
   std::string transport_kind_;
   TimePoint started_ = Clock::now();
@@ -75,7 +75,7 @@ class AgentConnection {
   std::optional<TimePoint> silent_since_;
   TimePoint processes_gone_by_;
 
-  std::unique_ptr<transport::Request> request_;
+  std::unique_ptr<transport::ConnectAttempt> connect_attempt_;
   std::unique_ptr<transport::Link> link_;
   std::unique_ptr<protocol::Channel> channel_;
   Timer timer_;

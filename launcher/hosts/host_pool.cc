@@ -82,7 +82,7 @@ void HostPool::limit_connecting(Agent& agent, TimePoint since) {
                 options.slurm.groups.empty() ? Duration() : options.step_timeout});
   agent.timer.after(since + limit - Clock::now(), [this, &agent, since, limit] {
     if (last_connected_ > since) return limit_connecting(agent, last_connected_);
-    transport::Failure failure = agent.connection->failure();
+    transport::ConnectFailure failure = agent.connection->failure();
     if (failure.message.empty()) {
       failure = {transport::Cause::kTimeout,
                  sformat("timed out: no connection within {:g} s", to_seconds(limit)),
@@ -165,7 +165,7 @@ void HostPool::cleared(int number) {
   if (listener_.ended) listener_.ended(number);
 }
 
-void HostPool::fail(int number, const transport::Failure& failure) {
+void HostPool::fail(int number, const transport::ConnectFailure& failure) {
   for (auto& [first_call, trial] : trials_) trial.lose(number);
   const Agent& agent = agents_.at(number);
   if (listener_.failed && !agent.released && !agent.idle) listener_.failed(number, failure);

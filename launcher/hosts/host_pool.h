@@ -24,7 +24,7 @@ class HostPool {
     std::function<void(int agent)> probed;
     /// The host has become unusable. May be called twice for an agent, but never after release().
     /// The failure is empty if the agent exited normally.
-    std::function<void(int agent, const transport::Failure&)> failed;
+    std::function<void(int agent, const transport::ConnectFailure&)> failed;
     std::function<void(int agent, protocol::ToLauncher&)> message;
     /// No process is left on the host: the agent has exited, or was told to stay and is idle.
     std::function<void(int agent)> ended;
@@ -100,7 +100,7 @@ class HostPool {
   [[nodiscard]] std::string token_of(int agent) const;
   void receive_sync(Agent& agent, const protocol::SyncFrame& frame);
   void cleared(int number);
-  void fail(int number, const transport::Failure& failure);
+  void fail(int number, const transport::ConnectFailure& failure);
   void stop(Agent& agent, protocol::Stop order);
   void forget_released();
 

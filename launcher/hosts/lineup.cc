@@ -10,7 +10,7 @@ namespace hvdrun::launcher {
 namespace {
 
 /// A host of the new lineup. Without a host it is a gap.
-struct Place {
+struct LineupEntry {
   const Candidate* host = nullptr;
   int ranks = 0;
 };
@@ -23,37 +23,37 @@ const Candidate* take(Spares& spares) {
   return first;
 }
 
-void close_gaps(std::vector<Place>& places) {
-  for (size_t i = 0; i < places.size(); ++i) {
-    while (i < places.size() && !places[i].host) {
-      places[i] = places.back();
-      places.pop_back();
+void close_gaps(std::vector<LineupEntry>& entries) {
+  for (size_t i = 0; i < entries.size(); ++i) {
+    while (i < entries.size() && !entries[i].host) {
+      entries[i] = entries.back();
+      entries.pop_back();
     }
   }
 }
 
 /// Uses the free slots of the last hosts first, which renumbers the fewest ranks.
-void add_ranks(std::vector<Place>& places, Spares& spares, int wanted) {
-  for (const Place& place : places) wanted -= place.ranks;
-  for (size_t i = places.size(); i-- > 0;) {
-    const int more = std::min(wanted, places[i].host->slots - places[i].ranks);
-    places[i].ranks += more;
+void add_ranks(std::vector<LineupEntry>& entries, Spares& spares, int wanted) {
+  for (const LineupEntry& entry : entries) wanted -= entry.ranks;
+  for (size_t i = entries.size(); i-- > 0;) {
+    const int more = std::min(wanted, entries[i].host->slots - entries[i].ranks);
+    entries[i].ranks += more;
     wanted -= more;
   }
   while (wanted > 0 && !spares.empty()) {
     const Candidate* const host = take(spares);
-    places.push_back({host, std::min(wanted, host->slots)});
-    wanted -= places.back().ranks;
+    entries.push_back({host, std::min(wanted, host->slots)});
+    wanted -= entries.back().ranks;
   }
 }
 
-void spread_ranks(std::vector<Place>& places, int wanted) {
-  for (Place& place : places) place.ranks = 0;
+void spread_ranks(std::vector<LineupEntry>& entries, int wanted) {
+  for (LineupEntry& entry : entries) entry.ranks = 0;
   for (int before = 0; wanted > 0 && wanted != before;) {
     before = wanted;
-    for (Place& place : places) {
-      if (wanted == 0 || place.ranks == place.host->slots) continue;
-      ++place.ranks;
+    for (LineupEntry& entry : entries) {
+      if (wanted == 0 || entry.ranks == entry.host->slots) continue;
+      ++entry.ranks;
       --wanted;
     }
   }
@@ -76,35 +76,36 @@ Lineup fill_once(const Demand& demand, const Lineup& previous,
   std::ranges::stable_partition(spares, [](const Candidate* host) { return !host->doubtful; });
 
   const bool counts_ranks = demand.ranks && !demand.hosts;
-  std::vector<Place> places;
+  std::vector<LineupEntry> entries;
   for (const auto& [name, ranks] : previous) {
     const Candidate* const holder = holders.at(name);
     const bool gives_way = holder && holder->doubtful && !spares.empty() &&
                            !spares.front()->doubtful && spares.front()->slots >= ranks;
     if (holder && !gives_way) {
-      places.push_back({holder, std::min(ranks, holder->slots)});
+      entries.push_back({holder, std::min(ranks, holder->slots)});
       continue;
     }
     if (holder) spares.push_back(holder);
-    if (spares.empty()) places.emplace_back();
+    if (spares.empty()) entries.emplace_back();
     for (int open = ranks; open > 0 && !spares.empty();) {
       const Candidate* const host = take(spares);
-      places.push_back({host, std::min(open, host->slots)});
-      open = counts_ranks ? open - places.back().ranks : 0;
+      entries.push_back({host, std::min(open, host->slots)});
+      open = counts_ranks ? open - entries.back().ranks : 0;
     }
   }
-  close_gaps(places);
+  close_gaps(entries);
 
   if (counts_ranks) {
-    add_ranks(places, spares, *demand.ranks);
+    add_ranks(entries, spares, *demand.ranks);
   } else {
-    while (places.size() < most_hosts(demand) && !spares.empty()) places.push_back({take(spares)});
-    for (Place& place : places) place.ranks = place.host->slots;
-    if (demand.ranks) spread_ranks(places, *demand.ranks);
+    while (entries.size() < most_hosts(demand) && !spares.empty())
+      entries.push_back({take(spares)});
+    for (LineupEntry& entry : entries) entry.ranks = entry.host->slots;
+    if (demand.ranks) spread_ranks(entries, *demand.ranks);
   }
   Lineup lineup;
-  lineup.reserve(places.size());
-  for (const Place& place : places) lineup.push_back({place.host->name, place.ranks});
+  lineup.reserve(entries.size());
+  for (const LineupEntry& entry : entries) lineup.push_back({entry.host->name, entry.ranks});
   return lineup;
 }
 

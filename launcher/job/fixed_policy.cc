@@ -15,7 +15,7 @@ constexpr Duration kWaitForSameError = std::chrono::seconds(2);
 
 }  // namespace
 
-FixedPolicy::FixedPolicy(Layout layout, std::vector<Task> tasks, const StartMethod& method)
+FixedPolicy::FixedPolicy(Layout layout, std::vector<SpawnTask> tasks, const StartMethod& method)
     : layout_(std::move(layout)), tasks_(std::move(tasks)), cause_(method) {
   for (auto& [host, spawn] : tasks_) {
     const protocol::ProcessId id = spawn.id;
@@ -86,7 +86,7 @@ bool FixedPolicy::lose_host(const std::string& name, const std::string& reason) 
   // Once all ranks have succeeded, or the user has stopped the job, a loss changes nothing.
   const bool counts = !stopping_ || cause_.any_failure();
   bool had_processes = false;
-  for (const Task& task : tasks_) {
+  for (const SpawnTask& task : tasks_) {
     if (task.host != index || !cause_.is_running(task.spawn.id)) continue;
     had_processes = true;
     counts ? cause_.lost(task.spawn.id, outcome) : cause_.excuse(task.spawn.id);

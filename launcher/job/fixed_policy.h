@@ -10,7 +10,7 @@ namespace hvdrun::launcher {
 /// when a rank has failed and FirstCause has no more exits to wait for.
 class FixedPolicy : public Policy {
  public:
-  FixedPolicy(Layout layout, std::vector<Task> tasks, const StartMethod& method);
+  FixedPolicy(Layout layout, std::vector<SpawnTask> tasks, const StartMethod& method);
 
   /// If the job fails on `host`, waits briefly to see whether ranks on other hosts fail with the
   /// same error. The delay is worthwhile only if this failure would get the host replaced.
@@ -37,7 +37,7 @@ class FixedPolicy : public Policy {
   bool awaits_same_error();
 
   Layout layout_;
-  std::vector<Task> tasks_;
+  std::vector<SpawnTask> tasks_;
   FirstCause cause_;
   std::set<std::string> failed_hosts_;
   Actions actions_;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "contract/failure.h"
-#include "launcher/hosts/admission.h"
+#include "launcher/hosts/host_admission.h"
 #include "launcher/job/outcome.h"
 #include "launcher/protocol/messages.h"
 

@@ -214,8 +214,9 @@ protocol::Spawn spawn_of(const JobSpec& spec, const JobHost& host, const Placeme
 
 }  // namespace
 
-std::vector<Task> rank_tasks(const JobSpec& spec, const Layout& layout, const Attempt& attempt) {
-  std::vector<Task> tasks;
+std::vector<SpawnTask> rank_tasks(const JobSpec& spec, const Layout& layout,
+                                  const Attempt& attempt) {
+  std::vector<SpawnTask> tasks;
   std::vector<CpuList> cpus;
   const Environment of_job = torchrun_job_variables(spec, layout, attempt);
   std::vector<Environment> roles = role_variables(spec, layout);

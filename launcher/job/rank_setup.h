@@ -9,7 +9,7 @@
 namespace hvdrun::launcher {
 
 /// A process to start: a rank, or a helper such as mpirun.
-struct Task {
+struct SpawnTask {
   int host = 0;  ///< An index into Layout::hosts.
   protocol::Spawn spawn;
 };
@@ -20,7 +20,8 @@ struct Attempt {
 };
 
 /// One task per rank, in order, each with its command, variables and CPUs. No I/O.
-std::vector<Task> rank_tasks(const JobSpec& spec, const Layout& layout, const Attempt& attempt);
+std::vector<SpawnTask> rank_tasks(const JobSpec& spec, const Layout& layout,
+                                  const Attempt& attempt);
 
 /// The Spawn for a worker of an elastic job. `host.ranks` must be the host's slot count. The worker
 /// gets none of torchrun's and JAX's variables, which describe a job of fixed size. Even LOCAL_RANK

@@ -212,7 +212,7 @@ void Supervisor::take_report(int agent, const rendezvous::Request& request) {
   if (valid) tell(std::move(report));
 }
 
-void Supervisor::host_failed(int agent, const transport::Failure& failure) {
+void Supervisor::host_failed(int agent, const transport::ConnectFailure& failure) {
   const bool orderly = failure.message.empty();
   if (orderly && shutdown_.begun()) return;
   tell(event::HostFailed{pool_[agent].name, orderly ? "its agent ended" : failure.message,

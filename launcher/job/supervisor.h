@@ -75,7 +75,7 @@ class Supervisor {
   void handle(int, auto&) {}
   void warn_of(int agent, const std::vector<int>& survivors);
   void take_report(int agent, const rendezvous::Request& request);
-  void host_failed(int agent, const transport::Failure& failure);
+  void host_failed(int agent, const transport::ConnectFailure& failure);
   void host_ended(int agent);
   void await_other_sigterms();
   void settle_sigterms();
@@ -116,7 +116,7 @@ class Supervisor {
   const StartMethod& method_;
   rendezvous::Store& store_;
   Console& console_;
-  Admission admission_;
+  HostAdmission admission_;
   const bool batch_job_;
   Shutdown shutdown_;
   RollCalls roll_calls_{store_};

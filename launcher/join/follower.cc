@@ -71,7 +71,7 @@ class Follower {
                       .resolved = [this](const auto& endpoints) { return !take_lead(endpoints); },
                       .connected = [this](Connection connection) { join(std::move(connection)); },
                       .failed =
-                          [this, pause](const transport::Failure& failure) {
+                          [this, pause](const transport::ConnectFailure& failure) {
                             if (failure.cause == transport::Cause::kKeyRejected) return wrong_key();
                             obstacle_ = failure.message;
                             const Duration next = std::min(2 * pause, kLongestRetryPause);
@@ -140,7 +140,7 @@ class Follower {
         LeaderCall::Callbacks{
             .connected = [this, ticket](Connection got) { start_agent(ticket, std::move(got)); },
             .failed =
-                [this](const transport::Failure& failure) {
+                [this](const transport::ConnectFailure& failure) {
                   announce(sformat("{} cannot connect its agent to {}: {}", hello_.name, leader_,
                                    failure.message));
                 }});

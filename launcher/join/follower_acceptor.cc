@@ -50,7 +50,7 @@ void FollowerAcceptor::admit(Fd socket) {
       [this, caller](const std::string& error) { handshake_done(caller, error.empty()); });
 }
 
-void FollowerAcceptor::handshake_done(Place caller, bool proven) {
+void FollowerAcceptor::handshake_done(CallerIterator caller, bool proven) {
   Connection& connection = caller->connection;
   if (!proven) {
     const bool keys_differ = connection.tunnel->keys_differ();
@@ -65,7 +65,7 @@ void FollowerAcceptor::handshake_done(Place caller, bool proven) {
 }
 
 // It reads no byte past the greeting, since the rest belongs to whoever takes the connection.
-void FollowerAcceptor::read_greeting(Place caller) {
+void FollowerAcceptor::read_greeting(CallerIterator caller) {
   std::optional<Greeting> greeting;
   try {
     const size_t wanted = caller->frames.missing();

@@ -34,12 +34,12 @@ class FollowerAcceptor {
 
  private:
   struct Caller;
-  using Place = std::list<Caller>::iterator;
+  using CallerIterator = std::list<Caller>::iterator;
 
   void admit(Fd socket);
   void drop_oldest();
-  void handshake_done(Place caller, bool proven);
-  void read_greeting(Place caller);
+  void handshake_done(CallerIterator caller, bool proven);
+  void read_greeting(CallerIterator caller);
 
   EventLoop& loop_;
   const transport::TlsTunnel::Credentials credentials_;

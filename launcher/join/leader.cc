@@ -38,7 +38,7 @@ class FollowerLink : public transport::Link {
 }  // namespace
 
 /// Waits for the agent of one host.
-class Leader::AgentStart : public transport::Request {
+class Leader::AgentStart : public transport::ConnectAttempt {
  public:
   AgentStart(Leader& leader, std::string host, transport::Outcome outcome)
       : leader_(leader),
@@ -60,7 +60,7 @@ class Leader::AgentStart : public transport::Request {
     timer_.after({}, [this] { std::exchange(outcome_.connected, nullptr)(std::move(link_)); });
   }
 
-  void fail_after(Duration delay, const transport::Failure& failure) {
+  void fail_after(Duration delay, const transport::ConnectFailure& failure) {
     timer_.after(delay, [this, failure] { std::exchange(outcome_.failed, nullptr)(failure); });
   }
 
@@ -77,7 +77,7 @@ Leader::Leader(EventLoop& loop, const JobSpec& spec, net::Listener listener)
     : loop_(loop),
       spec_(spec),
       secret_(contract::UserSecret::read()),
-      roster_(*spec.join, own_hello(spec)),
+      joined_nodes_(*spec.join, own_hello(spec)),
       refusal_(spec.join->refusal),
       deadline_(loop),
       last_call_(loop),
@@ -97,7 +97,7 @@ Leader::~Leader() = default;
 std::vector<discovery::Host> Leader::gather() {
   const JoinOptions& options = *spec_.join;
   const bool is_restart = std::exchange(stage_, Stage::kGathering) != Stage::kBeforeJob;
-  if (roster_.size() < options.max_copies && !(is_restart && options.followers_idle)) {
+  if (joined_nodes_.size() < options.max_copies && !(is_restart && options.followers_idle)) {
     if (is_restart && options.started_by_srun) give_up("the job cannot start again");
     limit_gathering(options.timeout,
                     sformat("the job was not complete after {:g} s", to_seconds(options.timeout)));
@@ -108,26 +108,26 @@ std::vector<discovery::Host> Leader::gather() {
   for (Timer* timer : {&deadline_, &last_call_, &progress_}) timer->cancel();
   if (!refusal_.empty()) throw StartFailure(kBadInputStatus, refusal_);
   stage_ = Stage::kRunning;
-  return roster_.hosts();
+  return joined_nodes_.hosts();
 }
 
 void Leader::limit_gathering(Duration limit, const std::string& headline) {
   deadline_.after(std::min(limit, spec_.join->timeout), [this, headline] {
-    if (refusal_.empty() && roster_.size() < spec_.join->min_copies) give_up(headline);
+    if (refusal_.empty() && joined_nodes_.size() < spec_.join->min_copies) give_up(headline);
     loop_.stop();
   });
 }
 
 void Leader::report_waiting(Duration pause) {
   progress_.after(pause, [this, pause] {
-    announce(
-        sformat("waiting for {} to join at port {}", roster_.describe_missing(), spec_.join->port));
+    announce(sformat("waiting for {} to join at port {}", joined_nodes_.describe_missing(),
+                     spec_.join->port));
     report_waiting(std::min<Duration>(2 * pause, 30s));
   });
 }
 
 void Leader::give_up(const std::string& headline) const {
-  std::string report = sformat("{}: it lacks {}\n  ", headline, roster_.describe_missing());
+  std::string report = sformat("{}: it lacks {}\n  ", headline, joined_nodes_.describe_missing());
   if (!saw_wrong_key_) {
     throw StartFailure(
         kHostFailureStatus,
@@ -148,25 +148,26 @@ void Leader::greeted(const Greeting& greeting, Connection connection) {
   if (greeting.version != HVDRUN_VERSION) {
     return refuse(open_control(std::move(connection)),
                   sformat("the copies of hvdrun differ: {} has version {}, and another node {}",
-                          roster_.leader(), HVDRUN_VERSION, last_line(greeting.version)));
+                          joined_nodes_.leader(), HVDRUN_VERSION, last_line(greeting.version)));
   }
   ToLeader message;
   try {
     message = wire::decode<ToLeader>(greeting.body);
   } catch (const wire::Malformed&) {
-    return refuse(open_control(std::move(connection)),
-                  sformat("{} and another node have different builds of hvdrun", roster_.leader()));
+    return refuse(
+        open_control(std::move(connection)),
+        sformat("{} and another node have different builds of hvdrun", joined_nodes_.leader()));
   }
   if (const auto* ticket = std::get_if<AgentTicket>(&message)) {
     const auto found = starts_.find(ticket->token);
     if (found == starts_.end()) return;
     AgentStart& start = *found->second;
-    return start.succeed(
-        std::make_unique<FollowerLink>(std::move(connection), roster_.setup_of(start.host())));
+    return start.succeed(std::make_unique<FollowerLink>(std::move(connection),
+                                                        joined_nodes_.setup_of(start.host())));
   }
   Member& member = open_control(std::move(connection));
   try {
-    member.name = roster_.add(std::get<Hello>(std::move(message)));
+    member.name = joined_nodes_.add(std::get<Hello>(std::move(message)));
   } catch (const InputError& error) {
     return refuse(member, error.what());
   }
@@ -202,14 +203,14 @@ void Leader::left(std::list<Member>::iterator member) {
   if (stage_ == Stage::kDismissing) {
     if (members_.empty()) loop_.stop();
   } else if (!name.empty()) {
-    roster_.remove(name);
+    joined_nodes_.remove(name);
     if (stage_ == Stage::kGathering && spec_.join->started_by_srun) give_up(name + " has left");
     roster_changed();
   }
 }
 
 void Leader::roster_changed() {
-  if (watcher_) watcher_(roster_.hosts());
+  if (watcher_) watcher_(joined_nodes_.hosts());
   if (stage_ != Stage::kGathering) return;
   last_call_.cancel();
   const int copies = 1 + static_cast<int>(members_.size());
@@ -218,11 +219,11 @@ void Leader::roster_changed() {
                    [this] { loop_.stop(); });
 }
 
-std::unique_ptr<transport::Request> Leader::start(const transport::Destination& destination,
-                                                  transport::Outcome outcome) {
+std::unique_ptr<transport::ConnectAttempt> Leader::start(const transport::Destination& destination,
+                                                         transport::Outcome outcome) {
   auto start = std::make_unique<AgentStart>(*this, destination.host, std::move(outcome));
   const auto member = std::ranges::find(members_, destination.host, &Member::name);
-  if (destination.host == roster_.leader()) {
+  if (destination.host == joined_nodes_.leader()) {
     start->succeed(transport::start_local_agent(loop_, transport::default_agent_path()));
   } else if (member == members_.end()) {
     start->fail_after({}, {.message = "its hvdrun has left the job"});

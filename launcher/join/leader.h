@@ -7,7 +7,7 @@
 
 #include "launcher/job/outcome.h"
 #include "launcher/join/follower_acceptor.h"
-#include "launcher/join/roster.h"
+#include "launcher/join/joined_nodes.h"
 #include "launcher/protocol/channel.h"
 #include "launcher/transport/carrier/route.h"
 
@@ -31,8 +31,8 @@ class Leader : public transport::Route {
   /// time has passed.
   void dismiss_all(const Outcome& outcome);
 
-  std::unique_ptr<transport::Request> start(const transport::Destination& destination,
-                                            transport::Outcome outcome) override;
+  std::unique_ptr<transport::ConnectAttempt> start(const transport::Destination& destination,
+                                                   transport::Outcome outcome) override;
   [[nodiscard]] bool starts_all_at_once() const override { return true; }
 
  private:
@@ -56,7 +56,7 @@ class Leader : public transport::Route {
   EventLoop& loop_;
   const JobSpec& spec_;
   const contract::UserSecret secret_;
-  Roster roster_;
+  JoinedNodes joined_nodes_;
   std::list<Member> members_;
   std::map<std::string, AgentStart*> starts_;  ///< By token.
   std::function<void(const std::vector<discovery::Host>&)> watcher_;

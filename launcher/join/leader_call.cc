@@ -39,7 +39,7 @@ void LeaderCall::handshake_done(const std::string& error) {
   std::exchange(callbacks_.connected, nullptr)({std::move(tunnel_), std::move(stream)});
 }
 
-void LeaderCall::fail(const transport::Failure& failure) {
+void LeaderCall::fail(const transport::ConnectFailure& failure) {
   deadline_.cancel();
   lookup_.reset();
   dial_.reset();

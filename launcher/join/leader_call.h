@@ -17,7 +17,7 @@ class LeaderCall {
     std::function<bool(const std::vector<net::Endpoint>&)> resolved;
     /// The stream is blocking.
     std::function<void(Connection)> connected;
-    std::function<void(const transport::Failure&)> failed;
+    std::function<void(const transport::ConnectFailure&)> failed;
   };
 
   LeaderCall(EventLoop& loop, const JobSpec& spec, std::string key, Callbacks callbacks);
@@ -25,7 +25,7 @@ class LeaderCall {
  private:
   void dial(std::vector<net::Endpoint> endpoints);
   void handshake_done(const std::string& error);
-  void fail(const transport::Failure& failure);
+  void fail(const transport::ConnectFailure& failure);
 
   EventLoop& loop_;
   const int port_;

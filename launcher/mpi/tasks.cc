@@ -93,7 +93,7 @@ Controller choose_controller(const JobSpec& spec, const Layout& layout) {
 }
 
 const launcher::StartMethod& start_through_mpirun(const JobSpec& spec, const Layout& layout,
-                                                  std::vector<launcher::Task>& tasks) {
+                                                  std::vector<launcher::SpawnTask>& tasks) {
   std::vector<HostPlan> plans;
   int first_rank = 0;
   for (const JobHost& host : layout.hosts) {

@@ -16,6 +16,6 @@ launcher::Controller choose_controller(const launcher::JobSpec& spec,
 /// Makes the ranks in `tasks` start as MPI processes, and adds a helper for each host. No I/O.
 const launcher::StartMethod& start_through_mpirun(const launcher::JobSpec& spec,
                                                   const launcher::Layout& layout,
-                                                  std::vector<launcher::Task>& tasks);
+                                                  std::vector<launcher::SpawnTask>& tasks);
 
 }  // namespace hvdrun::mpi

@@ -4,9 +4,9 @@
 
 namespace hvdrun::transport {
 
-Failure make_failure(Cause cause, const std::string& detail) {
+ConnectFailure make_failure(Cause cause, const std::string& detail) {
   const auto make = [&](const char* message, const char* hint) {
-    return Failure{cause, message + detail, hint};
+    return ConnectFailure{cause, message + detail, hint};
   };
   switch (cause) {
     case Cause::kUnknownName:
@@ -41,7 +41,7 @@ Failure make_failure(Cause cause, const std::string& detail) {
   return make("cannot connect", "");
 }
 
-Failure make_timeout(Duration waited, const std::string& detail) {
+ConnectFailure make_timeout(Duration waited, const std::string& detail) {
   return make_failure(Cause::kTimeout, sformat(" after {:g} s{}", to_seconds(waited), detail));
 }
 

@@ -21,7 +21,7 @@ enum class Cause {
 };
 
 /// Why a host could not be reached. Neither text names the host, so equal failures can be grouped.
-struct Failure {
+struct ConnectFailure {
   Cause cause = Cause::kOther;
   std::string message;  ///< One line, such as "connection refused on port 22".
   std::string hint;     ///< One sentence on what to do next; may be empty.
@@ -29,7 +29,7 @@ struct Failure {
 
 /// Builds the standard message and hint for `cause`. `detail`, such as " on port 22", is appended
 /// to the message.
-Failure make_failure(Cause cause, const std::string& detail = "");
-Failure make_timeout(Duration waited, const std::string& detail = "");
+ConnectFailure make_failure(Cause cause, const std::string& detail = "");
+ConnectFailure make_timeout(Duration waited, const std::string& detail = "");
 
 }  // namespace hvdrun::transport

@@ -5,7 +5,7 @@
 namespace hvdrun::transport {
 namespace {
 
-std::optional<Failure> connect_failure(int error, int port) {
+std::optional<ConnectFailure> connect_failure(int error, int port) {
   if (error == 0) return std::nullopt;
   const std::string where = sformat(" on port {}", port);
   if (error == ECONNREFUSED) return make_failure(Cause::kRefused, where);

@@ -10,10 +10,10 @@ namespace hvdrun::transport {
 using net::Endpoint;
 using net::Lookup;
 
-/// A net::Dial that reports an error as a Failure instead of an errno value.
+/// A net::Dial that reports an error as a ConnectFailure instead of an errno value.
 class TcpDial {
  public:
-  using Callback = std::function<void(Fd, std::optional<Failure>)>;
+  using Callback = std::function<void(Fd, std::optional<ConnectFailure>)>;
   TcpDial(EventLoop& loop, std::vector<Endpoint> endpoints, int port, Callback callback);
 
  private:

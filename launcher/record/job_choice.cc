@@ -42,10 +42,10 @@ std::optional<FoundJob> running_or_latest(const Matches& matches, const std::str
 
 }  // namespace
 
-JobList list_jobs(const Places& places) {
+JobList list_jobs(const RecordRoots& roots) {
   JobList list;
-  for (const std::string& place : {places.usual, places.fallback}) {
-    for (const JobFolder& folder : JobFolder::list(place)) {
+  for (const std::string& root : {roots.usual, roots.fallback}) {
+    for (const JobFolder& folder : JobFolder::list(root)) {
       try {
         if (auto job = folder.read()) {
           list.jobs.push_back(std::move(*job));

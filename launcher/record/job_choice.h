@@ -15,7 +15,7 @@ struct JobList {
   std::map<std::string, std::string> unreadable;
 };
 
-JobList list_jobs(const Places& places);
+JobList list_jobs(const RecordRoots& roots);
 
 /// `word` is an id, a name, the launcher's process id on this machine, or the first four or more
 /// digits of an id. Without a `word`, every job matches. Among jobs that share a name, or among all

@@ -102,42 +102,42 @@ JobState state_without_status(const LauncherProcess& launcher, double last_seen)
 
 }  // namespace
 
-Places Places::from(const std::map<std::string, std::string>& environment) {
+RecordRoots RecordRoots::from(const std::map<std::string, std::string>& environment) {
   const auto folder = [&](const char* name) -> std::string {
     const auto found = environment.find(name);
     return found != environment.end() && found->second.starts_with('/') ? found->second : "";
   };
-  Places places;
+  RecordRoots roots;
   if (const std::string state = folder("XDG_STATE_HOME"); !state.empty()) {
-    places = {state + "/hvdrun/jobs", ""};
+    roots = {state + "/hvdrun/jobs", ""};
   } else if (const std::string home = folder("HOME"); !home.empty()) {
-    places = {home + "/.local/state/hvdrun/jobs", home};
+    roots = {home + "/.local/state/hvdrun/jobs", home};
   }
   const std::string temporary = folder("TMPDIR");
-  places.fallback =
+  roots.fallback =
       sformat("{}/hvdrun-jobs-{}", temporary.empty() ? "/tmp" : temporary, ::geteuid());
-  return places;
+  return roots;
 }
 
-void create_usual_place(const Places& places) {
-  const std::string& path = places.usual;
+void create_usual_root(const RecordRoots& roots) {
+  const std::string& path = roots.usual;
   if (path.empty()) throw Error("neither HOME nor XDG_STATE_HOME names a folder");
   if (::access(path.c_str(), F_OK) == 0) return;
   // Under sudo, folders of root's in the user's home would lock the user out.
   struct stat home{};
-  if (::geteuid() == 0 && ::stat(places.base.c_str(), &home) == 0 && home.st_uid != 0) {
-    throw Error(places.base + " belongs to another user");
+  if (::geteuid() == 0 && ::stat(roots.base.c_str(), &home) == 0 && home.st_uid != 0) {
+    throw Error(roots.base + " belongs to another user");
   }
-  for (size_t end = places.base.size(); end != std::string::npos;) {
+  for (size_t end = roots.base.size(); end != std::string::npos;) {
     end = path.find('/', end + 1);
     make_folder(path.substr(0, end));
   }
 }
 
-JobFolder JobFolder::create(const std::string& place, const JobRecord& record) {
-  make_folder(place);
-  if (!is_own_folder(place)) throw Error(place + " is not a folder of this user");
-  JobFolder folder(place + "/" + record.id);
+JobFolder JobFolder::create(const std::string& root, const JobRecord& record) {
+  make_folder(root);
+  if (!is_own_folder(root)) throw Error(root + " is not a folder of this user");
+  JobFolder folder(root + "/" + record.id);
   make_folder(folder.path_);
   if (create_file(folder.path_ + kHeartbeatFile) &&
       replace_record(folder.path_ + kRecordFile, record)) {
@@ -145,14 +145,14 @@ JobFolder JobFolder::create(const std::string& place, const JobRecord& record) {
   }
   const int error = errno;
   folder.remove();
-  throw_errno("cannot write in " + place, error);
+  throw_errno("cannot write in " + root, error);
 }
 
-std::vector<JobFolder> JobFolder::list(const std::string& place) {
+std::vector<JobFolder> JobFolder::list(const std::string& root) {
   std::vector<JobFolder> folders;
-  if (!is_own_folder(place)) return folders;
-  for (const std::string& name : names_in(place)) {
-    if (is_job_id(name)) folders.emplace_back(place + "/" + name);
+  if (!is_own_folder(root)) return folders;
+  for (const std::string& name : names_in(root)) {
+    if (is_job_id(name)) folders.emplace_back(root + "/" + name);
   }
   return folders;
 }

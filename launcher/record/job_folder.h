@@ -11,7 +11,7 @@
 namespace hvdrun::record {
 
 /// The parent folders of this user's job folders.
-struct Places {
+struct RecordRoots {
   /// Under XDG_STATE_HOME or the home folder. Empty if neither is set.
   std::string usual;
   /// The home folder, which is never created, if `usual` is under it. Otherwise empty.
@@ -19,7 +19,7 @@ struct Places {
   /// Under TMPDIR, for a detached job that cannot use `usual`.
   std::string fallback;
 
-  static Places from(const std::map<std::string, std::string>& environment);
+  static RecordRoots from(const std::map<std::string, std::string>& environment);
 };
 
 enum class JobState {
@@ -42,10 +42,10 @@ class JobFolder {
  public:
   explicit JobFolder(std::string path) : path_(std::move(path)) {}
 
-  /// Creates the folder under `place` with its first record, for this user alone. Throws Error.
-  static JobFolder create(const std::string& place, const JobRecord& record);
-  /// The jobs' folders under `place`. None if another user owns it.
-  static std::vector<JobFolder> list(const std::string& place);
+  /// Creates the folder under `root` with its first record, for this user alone. Throws Error.
+  static JobFolder create(const std::string& root, const JobRecord& record);
+  /// The jobs' folders under `root`. None if another user owns it.
+  static std::vector<JobFolder> list(const std::string& root);
 
   /// Replaces the record. On a full disk, the new record is shortened to fit in the old file.
   void save(const JobRecord& record) const;
@@ -78,8 +78,8 @@ struct FoundJob {
   double last_seen = 0;  ///< When the job ended, or else its last heartbeat.
 };
 
-/// Creates `places.usual` if need be, but never a home folder. Throws Error.
-void create_usual_place(const Places& places);
+/// Creates `roots.usual` if need be, but never a home folder. Throws Error.
+void create_usual_root(const RecordRoots& roots);
 
 /// Describes a job whose launcher left no exit status, as in "its launcher, process 7 on login1,
 /// was killed".

@@ -46,16 +46,14 @@ std::optional<double> time_of_end(const JobFolder& folder) try {
 
 }  // namespace
 
-bool has_too_many_jobs(const std::string& place) {
-  return JobFolder::list(place).size() > kMostJobs;
-}
+bool has_too_many_jobs(const std::string& root) { return JobFolder::list(root).size() > kMostJobs; }
 
 bool is_large_log(uint64_t bytes, uint64_t total_limit) {
   return bytes > total_limit / 5 / kMostJobs;
 }
 
-void prune(const std::string& place, uint64_t total_limit, const std::string& own_id) {
-  const std::vector<JobFolder> folders = JobFolder::list(place);
+void prune(const std::string& root, uint64_t total_limit, const std::string& own_id) {
+  const std::vector<JobFolder> folders = JobFolder::list(root);
   std::vector<Candidate> candidates;
   uint64_t total = 0;
   for (const JobFolder& folder : folders) {

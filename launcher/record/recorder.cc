@@ -47,12 +47,12 @@ LogLimits LogLimits::from(const std::map<std::string, std::string>& environment)
 /// hangs.
 class Recorder::Worker {
  public:
-  Worker(JobRecord first, Places places, LogLimits log_limits)
-      : record(std::move(first)), limits(log_limits), places_(std::move(places)) {}
+  Worker(JobRecord first, RecordRoots roots, LogLimits log_limits)
+      : record(std::move(first)), limits(log_limits), roots_(std::move(roots)) {}
 
   void run() {
     never_preempt();
-    if (const auto folder = place()) serve(*folder);
+    if (const auto folder = create_folder()) serve(*folder);
     const std::lock_guard lock(mutex);
     done = true;
     batches.clear();
@@ -72,20 +72,20 @@ class Recorder::Worker {
   bool done = false;
 
  private:
-  std::optional<JobFolder> place() {
+  std::optional<JobFolder> create_folder() {
     std::unique_lock lock(mutex);
     const JobRecord first = record;
     lock.unlock();
     std::optional<JobFolder> folder;
     std::string problem;
     try {
-      create_usual_place(places_);
-      folder = JobFolder::create(place_ = places_.usual, first);
+      create_usual_root(roots_);
+      folder = JobFolder::create(root_ = roots_.usual, first);
     } catch (const Error& error) {
       problem = error.what();
     }
     try {
-      if (!folder && first.detached) folder = JobFolder::create(place_ = places_.fallback, first);
+      if (!folder && first.detached) folder = JobFolder::create(root_ = roots_.fallback, first);
     } catch (const Error& error) {
       problem += std::string(", and ") + error.what();
     }
@@ -96,7 +96,7 @@ class Recorder::Worker {
   }
 
   void serve(const JobFolder& folder) {
-    if (has_too_many_jobs(place_)) prune(place_, limits.total_bytes, folder.id());
+    if (has_too_many_jobs(root_)) prune(root_, limits.total_bytes, folder.id());
     LogWriter log(folder, limits.job_bytes);
     TimePoint next_beat = Clock::now() + kHeartbeatInterval;
     for (bool over = false; !over;) {
@@ -119,7 +119,7 @@ class Recorder::Worker {
       progressed.notify_all();
     }
     if (is_large_log(logged_bytes_, limits.total_bytes)) {
-      prune(place_, limits.total_bytes, folder.id());
+      prune(root_, limits.total_bytes, folder.id());
     }
   }
 
@@ -140,7 +140,7 @@ class Recorder::Worker {
     const std::string error = log.flush() ? "" : errno_text();
     // The count at the end would never come for a launcher that is killed.
     if (!was_large && is_large_log(logged_bytes_, limits.total_bytes)) {
-      prune(place_, limits.total_bytes, folder.id());
+      prune(root_, limits.total_bytes, folder.id());
     }
     lock.lock();
     if (std::exchange(record.log_error, error) != error) record_changed = true;
@@ -166,16 +166,16 @@ class Recorder::Worker {
     }
   }
 
-  const Places places_;
-  std::string place_;
+  const RecordRoots roots_;
+  std::string root_;
   uint64_t logged_bytes_ = 0;
   bool stop_sent_ = false;
 };
 
-Recorder::Recorder(JobRecord record, Places places, LogLimits limits) : id_(record.id) {
+Recorder::Recorder(JobRecord record, RecordRoots roots, LogLimits limits) : id_(record.id) {
   record.launcher = LauncherProcess::find(::getpid()).value_or(LauncherProcess{.pid = ::getpid()});
   record.launched = wall_time();
-  worker_ = std::make_shared<Worker>(std::move(record), std::move(places), limits);
+  worker_ = std::make_shared<Worker>(std::move(record), std::move(roots), limits);
   // The thread blocks all signals, so a limit on the size of files is an error and no SIGXFSZ.
   thread_ = start_thread("hvdrun-record", [worker = worker_] { worker->run(); });
 }

@@ -25,7 +25,7 @@ struct LogLimits {
 class Recorder {
  public:
   /// Fills in the record's `launcher` and `launched` fields.
-  Recorder(JobRecord record, Places places, LogLimits limits);
+  Recorder(JobRecord record, RecordRoots roots, LogLimits limits);
   /// Does not wait for the disk. Call finish() first.
   ~Recorder();
   Recorder(const Recorder&) = delete;

@@ -109,7 +109,7 @@ void HostSupply::probed(int agent) {
   relist();
 }
 
-void HostSupply::failed(int agent, const transport::Failure& failure) {
+void HostSupply::failed(int agent, const transport::ConnectFailure& failure) {
   if (!find(agent)) return;
   const HostPool::Agent& lost = pool_[agent];
   const std::string name = lost.name;

@@ -58,7 +58,7 @@ class HostSupply {
   };
 
   void probed(int agent);
-  void failed(int agent, const transport::Failure& failure);
+  void failed(int agent, const transport::ConnectFailure& failure);
   void health_checked(int agent, const protocol::HealthChecked& result);
   void reject(const std::string& name, const std::string& problem);
   void relist();

@@ -37,7 +37,7 @@ record::LogSource source_of(protocol::ProcessId id, std::optional<int> rank) {
 
 History::History(const JobSpec& spec, const RunOptions& options)
     : first_record_(first_record(spec, options)),
-      places_(record::Places::from(spec.inherited_environment)),
+      roots_(record::RecordRoots::from(spec.inherited_environment)),
       limits_(record::LogLimits::from(spec.inherited_environment)),
       handle_(first_record_.id) {
   if (options.detach) detachment_.emplace();
@@ -46,7 +46,7 @@ History::History(const JobSpec& spec, const RunOptions& options)
 History::~History() { copy_messages_to(nullptr); }
 
 void History::begin() {
-  recorder_.emplace(first_record_, places_, limits_);
+  recorder_.emplace(first_record_, roots_, limits_);
   set_own_label({id(), first_record_.name});
   copy_messages_to([this](std::string_view line) {
     recorder_->log(Kind::kMessage, {}, line);
@@ -57,7 +57,7 @@ void History::begin() {
   if (problem.empty()) return;
   if (found) {
     return announce(
-        sformat("warning: {}; the job's record and log go to {}", problem, places_.fallback));
+        sformat("warning: {}; the job's record and log go to {}", problem, roots_.fallback));
   }
   handle_ = std::to_string(::getpid());
   announce(

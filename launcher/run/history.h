@@ -39,7 +39,7 @@ class History : public OutputCopy {
 
  private:
   record::JobRecord first_record_;
-  const record::Places places_;
+  const record::RecordRoots roots_;
   const record::LogLimits limits_;
   std::optional<Detachment> detachment_;
   std::optional<record::Recorder> recorder_;

@@ -22,7 +22,7 @@ namespace {
 constexpr auto kLastFlush = std::chrono::seconds(2);
 constexpr auto kHangLike = std::chrono::seconds(1);
 
-void describe_layout(HostPool& pool, const Layout& layout, const std::vector<Task>& tasks) {
+void describe_layout(HostPool& pool, const Layout& layout, const std::vector<SpawnTask>& tasks) {
   for (const JobHost& host : layout.hosts) {
     const AgentConnection& agent = *pool[host.agent].connection;
     std::string text =
@@ -186,10 +186,10 @@ Outcome Job::run_ranks(HostPool& pool, Layout layout) {
   JobSpec chosen = spec_;
   chosen.controller = mpi::choose_controller(spec_, layout);
   const bool uses_mpi = chosen.controller == Controller::kMpi;
-  std::vector<Task> tasks = rank_tasks(chosen, layout, attempt_);
+  std::vector<SpawnTask> tasks = rank_tasks(chosen, layout, attempt_);
   const StartMethod& method =
       uses_mpi ? mpi::start_through_mpirun(spec_, layout, tasks) : kDirectStart;
-  for (Task& task : tasks) {
+  for (SpawnTask& task : tasks) {
     task.spawn.standby = spec_.restarts.standby && rules_.has_restarts_left() && !uses_mpi;
   }
   if (spec_.verbose) describe_layout(pool, layout, tasks);

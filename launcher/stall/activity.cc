@@ -62,47 +62,48 @@ const Frame* find(std::span<const Frame> frames, std::span<const Pattern> patter
 
 Activity read_stack(std::span<const Frame> frames) {
   if (frames.empty()) return {};
-  if (const Frame* call = find(frames, kInit)) return {Task::kInit, call->function};
+  if (const Frame* call = find(frames, kInit)) return {ActivityKind::kInit, call->function};
   if (fits(frames.front(), kCollective)) {
-    return {Task::kCollective, find(frames, kCollective)->function};
+    return {ActivityKind::kCollective, find(frames, kCollective)->function};
   }
-  if (find(frames, kLoader)) return {Task::kLoadingData};
-  if (find(frames, kCompiler)) return {Task::kCompiling};
-  if (find(frames, kSaver)) return {Task::kSaving};
-  if (find(frames, kExit)) return {Task::kExiting};
-  if (fits(frames.front(), kImporter)) return {Task::kImporting};
-  if (fits(frames.front(), kBackward)) return {Task::kMayCommunicate, "backward()"};
+  if (find(frames, kLoader)) return {ActivityKind::kLoadingData};
+  if (find(frames, kCompiler)) return {ActivityKind::kCompiling};
+  if (find(frames, kSaver)) return {ActivityKind::kSaving};
+  if (find(frames, kExit)) return {ActivityKind::kExiting};
+  if (fits(frames.front(), kImporter)) return {ActivityKind::kImporting};
+  if (fits(frames.front(), kBackward)) return {ActivityKind::kMayCommunicate, "backward()"};
   const auto caller =
       std::ranges::find_if(frames, [](const Frame& frame) { return !fits(frame, kWrappers); });
   if (caller != frames.end() && fits(*caller, kParallel)) {
-    return {Task::kMayCommunicate, caller->function + "()"};
+    return {ActivityKind::kMayCommunicate, caller->function + "()"};
   }
-  return {Task::kOwnCode};
+  return {ActivityKind::kOwnCode};
 }
 
 }  // namespace
 
 bool Activity::is_send_or_receive() const {
-  return task == Task::kCollective && (contains(call, "send") || contains(call, "recv"));
+  return task == ActivityKind::kCollective && (contains(call, "send") || contains(call, "recv"));
 }
 
 Activity activity_of(const protocol::RankSnapshot& snapshot,
                      std::optional<bool> has_open_operation) {
   Activity activity = read_stack(main_stack(snapshot));
-  if (is_stopped(snapshot) || activity.task == Task::kLoadingData) return activity;
-  if (activity.task == Task::kInit || activity.task == Task::kCollective) {
+  if (is_stopped(snapshot) || activity.task == ActivityKind::kLoadingData) return activity;
+  if (activity.task == ActivityKind::kInit || activity.task == ActivityKind::kCollective) {
     activity.waits = true;
   } else if (has_open_operation) {
     // NCCL's collectives return at once, and the rank waits in whichever later call needs the GPU.
     activity.waits = *has_open_operation && !contains(snapshot.wait_channel, "nanosleep");
   } else {
-    activity.waits = activity.task == Task::kMayCommunicate;
+    activity.waits = activity.task == ActivityKind::kMayCommunicate;
   }
   return activity;
 }
 
-bool is_slow_by_nature(Task task) {
-  return task == Task::kCompiling || task == Task::kSaving || task == Task::kImporting;
+bool is_slow_by_nature(ActivityKind task) {
+  return task == ActivityKind::kCompiling || task == ActivityKind::kSaving ||
+         task == ActivityKind::kImporting;
 }
 
 bool is_stopped(const protocol::RankSnapshot& snapshot) { return snapshot.state == 'T'; }

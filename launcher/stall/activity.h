@@ -10,7 +10,7 @@
 /// names is in this module.
 namespace hvdrun::launcher::stall {
 
-enum class Task {
+enum class ActivityKind {
   kUnknown,  ///< There is no stack.
   kOwnCode,
   kInit,            ///< In init_process_group, or making another group.
@@ -24,7 +24,7 @@ enum class Task {
 };
 
 struct Activity {
-  Task task = Task::kUnknown;
+  ActivityKind task = ActivityKind::kUnknown;
   /// For kInit, kCollective and kMayCommunicate: "all_reduce", "backward()".
   std::string call;
   /// The rank cannot continue without other ranks.
@@ -40,7 +40,7 @@ Activity activity_of(const protocol::RankSnapshot& snapshot,
                      std::optional<bool> has_open_operation);
 
 /// Whether the task can take long without using the CPU or finishing a write.
-bool is_slow_by_nature(Task task);
+bool is_slow_by_nature(ActivityKind task);
 
 bool is_stopped(const protocol::RankSnapshot& snapshot);
 

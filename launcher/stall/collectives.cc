@@ -122,7 +122,7 @@ bool is_blocked_by_mismatch(const Inspection& inspection) {
 bool waits_only_for_absent_ranks(const protocol::RankSnapshot& snapshot,
                                  const Inspection& inspection) {
   const Activity activity = activity_of(snapshot, true);
-  if (activity.task != Task::kCollective || activity.is_send_or_receive() ||
+  if (activity.task != ActivityKind::kCollective || activity.is_send_or_receive() ||
       has_other_caller(snapshot)) {
     return false;
   }

@@ -89,12 +89,14 @@ Statement describe_own_activity(const RankSnapshot& snapshot, const RankHistory&
   if (history.state() == State::kStopped) {
     return is("stopped, as by SIGSTOP or a debugger");
   }
-  const Task task = history.activity().task;
-  if (task == Task::kCompiling) return is("compiling");
-  if (task == Task::kSaving) return is("saving a file");
-  if (task == Task::kImporting) return is("importing a module");
-  if (task == Task::kLoadingData) return is(works ? "loading data" : "stuck in the data loader");
-  if (task == Task::kExiting) return {"waits", "wait", " at exit for a thread or a process"};
+  const ActivityKind task = history.activity().task;
+  if (task == ActivityKind::kCompiling) return is("compiling");
+  if (task == ActivityKind::kSaving) return is("saving a file");
+  if (task == ActivityKind::kImporting) return is("importing a module");
+  if (task == ActivityKind::kLoadingData)
+    return is(works ? "loading data" : "stuck in the data loader");
+  if (task == ActivityKind::kExiting)
+    return {"waits", "wait", " at exit for a thread or a process"};
   // Without a frame, the interpreter is shutting down and cannot answer for that reason.
   if (history.state() == State::kHoldsGil && place_of(snapshot)) {
     return {"holds", "hold", " the GIL"};
@@ -231,7 +233,7 @@ class Writer {
       statement.plural.insert(0, "have not called init_process_group, and ");
     }
     const Frame* const place = place_of(snapshot);
-    if (place && (!place->in_library || history.activity().task != Task::kExiting)) {
+    if (place && (!place->in_library || history.activity().task != ActivityKind::kExiting)) {
       statement.rest += at(place);
     } else if (!place && !snapshot.why_no_stack.empty()) {
       statement.rest += sformat(" (no stack: {})", printable(snapshot.why_no_stack));
@@ -271,7 +273,7 @@ class Writer {
         helper_by_place.emplace("stopped", name);
       } else if (const Frame* frame = own_frame(child.frames)) {
         helper_by_place.emplace("at " + frame_text(*frame, true), name);
-      } else if (histories_[rank].activity().task == Task::kExiting) {
+      } else if (histories_[rank].activity().task == ActivityKind::kExiting) {
         helper_by_place.emplace("still running", name);
       }
     }

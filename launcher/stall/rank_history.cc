@@ -114,7 +114,7 @@ RankHistory::Effort RankHistory::measure_effort(const protocol::RankSnapshot& sn
   const double io_rate = io / std::max(seconds, 1.0);
   const bool printed = snapshot.seconds_since_output.value_or(seconds) < seconds;
   // A data loader wakes the main thread every few seconds, to look after its workers.
-  const bool only_polls = activity_.task == Task::kLoadingData;
+  const bool only_polls = activity_.task == ActivityKind::kLoadingData;
   const Effort effort{
       .computes = is_busy(main_cpu, kBusyMainThread, seconds) || is_busy(cpu, kBusyRank, seconds),
       .transfers = io_rate >= kBulkIo,
@@ -130,11 +130,12 @@ RankHistory::Effort RankHistory::measure_effort(const protocol::RankSnapshot& sn
 
 /// For a rank that waited in the previous snapshot too.
 bool RankHistory::is_another_wait(const Usage& usage, bool stack_changed) const {
-  if (activity_.task == Task::kInit) return false;  // It polls the store.
+  if (activity_.task == ActivityKind::kInit) return false;  // It polls the store.
   const double main_cpu = usage.main_cpu_seconds - previous_->main_cpu_seconds;
   const bool busy = is_busy(main_cpu, kBusyMainThread, to_seconds(usage.time - previous_->time));
   // A long backward pass on the CPU has the same stack as the wait at its end.
-  if (busy && activity_.task == Task::kMayCommunicate && has_open_operation_ != true) return true;
+  if (busy && activity_.task == ActivityKind::kMayCommunicate && has_open_operation_ != true)
+    return true;
   const bool is_uncounted = activity_.is_send_or_receive() && has_open_operation_ != true;
   // The rank may be working while an asynchronous collective is open.
   if (started_ && !is_uncounted) return stack_changed && busy;

@@ -19,7 +19,8 @@ constexpr double kHighestScore = 20;
 constexpr size_t kMostPlaces = 64;
 
 bool waits_in_step(const RankHistory& history) {
-  return history.state() == RankHistory::State::kWaiting && history.activity().task != Task::kInit;
+  return history.state() == RankHistory::State::kWaiting &&
+         history.activity().task != ActivityKind::kInit;
 }
 
 }  // namespace

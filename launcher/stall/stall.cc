@@ -65,7 +65,8 @@ std::optional<Stall> find_standstill(const std::vector<RankHistory>& histories,
   TimePoint last_work;
   for (int rank = 0; rank < std::ssize(histories); ++rank) {
     const RankHistory& history = histories[rank];
-    trains |= history.has_used_distributed() || history.activity().task == Task::kLoadingData;
+    trains |=
+        history.has_used_distributed() || history.activity().task == ActivityKind::kLoadingData;
     is_stopped |= history.state() == State::kStopped;
     stall.awaited.push_back(rank);
     if (history.state() == State::kExited) continue;

@@ -1,6 +1,7 @@
 hvdrun_component(launcher/sync
   SOURCES
     absolute_paths.cc
+    folder_snapshot.cc
     host_sync.cc
     ignore_rules.cc
     job_code.cc
@@ -9,6 +10,5 @@ hvdrun_component(launcher/sync
     returned_files.cc
     script_check.cc
     send_progress.cc
-    snapshot.cc
     spool.cc
   USES launcher/protocol/sync launcher/spec)

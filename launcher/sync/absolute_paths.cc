@@ -32,7 +32,7 @@ std::vector<std::string> paths_in(const std::string& word, const std::string& fo
   return paths;
 }
 
-bool holds_a_sent_file(const sync::Snapshot& snapshot, const std::string& path) {
+bool holds_a_sent_file(const sync::FolderSnapshot& snapshot, const std::string& path) {
   return std::ranges::any_of(snapshot.entries(), [&](const sync::Entry& entry) {
     return entry.kind == sync::Entry::Kind::kFile && sync::is_within(entry.path, path) &&
            !entry.path.ends_with(".gitignore") && !entry.path.ends_with(".gitkeep");
@@ -41,7 +41,7 @@ bool holds_a_sent_file(const sync::Snapshot& snapshot, const std::string& path) 
 
 }  // namespace
 
-void refuse_absolute_paths(const JobSpec& spec, const sync::Snapshot& snapshot) {
+void refuse_absolute_paths(const JobSpec& spec, const sync::FolderSnapshot& snapshot) {
   std::error_code ignored;
   const std::string folders[] = {snapshot.folder(), std::filesystem::current_path(ignored)};
   const size_t assignments = spec.command.size() - program_words(spec).size();

@@ -69,7 +69,7 @@ bool parts_match(Parts pattern, Parts path) {
 /// Git takes any bytes, but would find no pattern at all in UTF-16, so that is refused.
 std::string text_of_git_file(const std::string& path) {
   std::string bytes = read_input_file(path, "ignore file", kLongestFile);
-  if (bytes.find('\0') != std::string::npos) return plain_text(bytes, path);
+  if (bytes.find('\0') != std::string::npos) return decode_text_file(bytes, path);
   return bytes.starts_with("\ufeff") ? bytes.substr(3) : bytes;
 }
 
@@ -77,7 +77,7 @@ std::string text_of_git_file(const std::string& path) {
 std::string text_of_own_file(const std::string& path) {
   std::string text;
   for (const std::string& whole :
-       split_at(plain_text(read_input_file(path, "ignore file", kLongestFile), path), '\n')) {
+       split_at(decode_text_file(read_input_file(path, "ignore file", kLongestFile), path), '\n')) {
     std::string line(whole.ends_with("\\ ") ? whole.substr(whole.find_first_not_of(" \t"))
                                             : trim(whole));
     if (line.starts_with("./") || line.starts_with("!./")) line.erase(line.find('.'), 1);

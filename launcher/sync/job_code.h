@@ -5,9 +5,9 @@
 
 #include "launcher/protocol/messages.h"
 #include "launcher/spec/job_spec.h"
+#include "launcher/sync/folder_snapshot.h"
 #include "launcher/sync/outputs.h"
 #include "launcher/sync/script_check.h"
-#include "launcher/sync/snapshot.h"
 
 namespace hvdrun::launcher {
 
@@ -49,7 +49,7 @@ class JobCode {
   ScriptCheck scripts_;
 
   // For --sync.
-  std::optional<sync::Snapshot> snapshot_;
+  std::optional<sync::FolderSnapshot> snapshot_;
   sync::Offer offer_;  ///< HostSync fills in `proof` for each host.
   sync::SendProgress progress_;
   std::optional<sync::Outputs> outputs_;

@@ -20,14 +20,14 @@ struct TwoInt64 {
   int64_t high;
 };
 
-template <typename Carrier, typename Integer>
-Carrier to_carrier(Integer value) {
-  if constexpr (std::is_same_v<Carrier, TwoInt64>) {
+template <typename WideType, typename Integer>
+WideType to_wide_type(Integer value) {
+  if constexpr (std::is_same_v<WideType, TwoInt64>) {
     constexpr Int128 kLowMask = (Int128{1} << TwoInt64::kLowBits) - 1;
     return {static_cast<int64_t>(Int128{value} & kLowMask),
             static_cast<int64_t>(Int128{value} >> TwoInt64::kLowBits)};
   } else {
-    return static_cast<Carrier>(value);
+    return static_cast<WideType>(value);
   }
 }
 
@@ -67,22 +67,22 @@ IntegerAverage::IntegerAverage(const Reduction& average) : average_(average) {
   const double largest_input = std::ldexp(1, static_cast<int>(8 * size_of(average.dtype)));
   const double largest_sum = largest_input * std::max(std::abs(average.prescale), 1.0) *
                              static_cast<double>(average.members);
-  if (largest_sum < 0x1p63) carrier_ = largest_sum < 0x1p31 ? Carrier::kInt32 : Carrier::kInt64;
+  if (largest_sum < 0x1p63) wide_type_ = largest_sum < 0x1p31 ? WideType::kInt32 : WideType::kInt64;
 }
 
 Reduction IntegerAverage::sum() const {
-  return {carrier_ == Carrier::kInt32 ? HVDRUN_INT32 : HVDRUN_INT64, HVDRUN_SUM};
+  return {wide_type_ == WideType::kInt32 ? HVDRUN_INT32 : HVDRUN_INT64, HVDRUN_SUM};
 }
 
 size_t IntegerAverage::wide_size() const {
-  return carrier_ == Carrier::kTwoInt64 ? sizeof(TwoInt64) : size_of(sum().dtype);
+  return wide_type_ == WideType::kTwoInt64 ? sizeof(TwoInt64) : size_of(sum().dtype);
 }
 
 template <typename Visit>
 void IntegerAverage::with_types(Visit visit) const {
   const auto with_carrier = [&](auto value) {
-    if (carrier_ == Carrier::kInt32) return visit(value, int32_t{});
-    if (carrier_ == Carrier::kInt64) return visit(value, int64_t{});
+    if (wide_type_ == WideType::kInt32) return visit(value, int32_t{});
+    if (wide_type_ == WideType::kInt64) return visit(value, int64_t{});
     visit(value, TwoInt64{});
   };
   switch (average_.dtype) {
@@ -110,7 +110,7 @@ void IntegerAverage::widen(void* out, const void* in, size_t count) const {
   with_types([=, prescale = average_.prescale]<typename T, typename Wide>(T, Wide) {
     const auto* const values = static_cast<const T*>(in);
     std::transform(values, values + count, static_cast<Wide*>(out), [=](T value) {
-      return prescale == 1 ? to_carrier<Wide>(value) : to_carrier<Wide>(times(value, prescale));
+      return prescale == 1 ? to_wide_type<Wide>(value) : to_wide_type<Wide>(times(value, prescale));
     });
   });
 }

@@ -23,14 +23,14 @@ class IntegerAverage {
   void narrow(void* out, const void* in, size_t count) const;
 
  private:
-  enum class Carrier : uint8_t { kInt32, kInt64, kTwoInt64 };
+  enum class WideType : uint8_t { kInt32, kInt64, kTwoInt64 };
 
   /// Calls `visit` with a value of the tensor's type and a value of the widened type.
   template <typename Visit>
   void with_types(Visit visit) const;
 
   Reduction average_;
-  Carrier carrier_ = Carrier::kTwoInt64;
+  WideType wide_type_ = WideType::kTwoInt64;
 };
 
 }  // namespace hvdrun::runtime

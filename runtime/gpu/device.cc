@@ -46,7 +46,7 @@ Device& Device::open(hvdrun_device kind, int index) {
 
 int Device::index_of(hvdrun_device kind, StreamHandle stream) {
   int index = 0;
-  if (const Failure failure = load_driver(kind).device_of(stream, &index)) {
+  if (const DriverError failure = load_driver(kind).device_of(stream, &index)) {
     throw Error(
         sformat("cannot find the {} device of a stream: {}", runtime::name_of(kind), failure));
   }
@@ -78,7 +78,7 @@ void Device::give_back_stream(StreamHandle stream) {
   idle_streams_.push_back(stream);
 }
 
-void Device::check(Failure failure, std::string_view doing) const {
+void Device::check(DriverError failure, std::string_view doing) const {
   if (failure == nullptr) return;
   throw Error(
       sformat("{} device {} failed while {}: {}", runtime::name_of(kind_), index_, doing, failure));
@@ -118,7 +118,7 @@ void Device::transfer(void* to, const void* from, size_t bytes, StreamHandle str
 std::string Device::load_kernels() {
   std::call_once(kernels_loaded_, [&] {
     const Scope scope(*this);
-    if (const Failure failure = driver_.load_kernels()) {
+    if (const DriverError failure = driver_.load_kernels()) {
       kernel_trouble_ = failure;
     }
   });

@@ -87,7 +87,7 @@ class Device {
   friend class MemoryPool;
 
   Device(hvdrun_device kind, int index);
-  void check(Failure failure, std::string_view doing) const;
+  void check(DriverError failure, std::string_view doing) const;
 
   Driver& driver_;
   hvdrun_device kind_;

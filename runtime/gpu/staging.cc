@@ -30,7 +30,7 @@ class Redirection {
 };
 
 /// Where an item lies in the pinned block.
-struct Place {
+struct StagingOffsets {
   size_t in;
   size_t out;
 };
@@ -41,11 +41,11 @@ void run_staged(const runtime::Work& work, Items items, Device& device, StreamHa
                 runtime::Executor& host, const std::function<void()>& throw_if_aborted) {
   const hvdrun_op_kind kind = items.front().signature().kind;
   const bool in_place = kind == HVDRUN_ALLREDUCE || kind == HVDRUN_BROADCAST;
-  std::vector<Place> places;
+  std::vector<StagingOffsets> offsets;
   size_t bytes = 0;
   for (const Item& item : items) {
     const size_t out = in_place ? bytes : bytes + padded(item.info().bytes());
-    places.push_back({bytes, out});
+    offsets.push_back({bytes, out});
     bytes = out + padded(item.out_bytes);
   }
 
@@ -54,10 +54,10 @@ void run_staged(const runtime::Work& work, Items items, Device& device, StreamHa
   for (size_t index = 0; index < items.size(); ++index) {
     const Item& item = items[index];
     if (item.task->request == nullptr) continue;
-    std::byte* const in = block.data() + places[index].in;
+    std::byte* const in = block.data() + offsets[index].in;
     if (item.in != nullptr) device.transfer(in, item.in, item.info().bytes(), stream);
     redirections.emplace_back(item.task->request->tensors[item.index], in,
-                              block.data() + places[index].out);
+                              block.data() + offsets[index].out);
   }
   const SharedEvent copied = device.record(stream);
   block.keep_until(copied);
@@ -67,7 +67,7 @@ void run_staged(const runtime::Work& work, Items items, Device& device, StreamHa
   for (size_t index = 0; index < items.size(); ++index) {
     const Item& item = items[index];
     if (item.out != nullptr) {
-      device.transfer(item.out, block.data() + places[index].out, item.out_bytes, stream);
+      device.transfer(item.out, block.data() + offsets[index].out, item.out_bytes, stream);
     }
   }
   block.keep_until(device.record(stream));

@@ -22,7 +22,7 @@ namespace {
 
 constexpr int kDevice = 3;
 
-void must(Failure failure) {
+void must(DriverError failure) {
   if (failure != nullptr) throw Error(failure);
 }
 
@@ -52,7 +52,7 @@ void compute(hvdrun_device kind) {
   Driver& driver = load_driver(kind);
   int previous = 0;
   must(driver.select(kDevice, &previous));
-  const Failure failure = driver.load_kernels();
+  const DriverError failure = driver.load_kernels();
   const int loads_at_start = loads();
 
   StreamHandle stream = frameworks_stream(kDevice);

@@ -27,7 +27,7 @@ class Job {
     Layout layout{
         .hosts = {{.agent = 0, .name = "a", .ranks = 2}, {.agent = 1, .name = "b", .ranks = 2}},
         .plan = discovery::plan_ranks({{"a", 2}, {"b", 2}}, 4, "")};
-    std::vector<Task> tasks = rank_tasks({}, layout, {});
+    std::vector<SpawnTask> tasks = rank_tasks({}, layout, {});
     const StartMethod& method =
         through_mpirun ? mpi::start_through_mpirun({}, layout, tasks) : kDirectStart;
     policy_.emplace(std::move(layout), std::move(tasks), method);

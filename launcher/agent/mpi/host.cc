@@ -14,8 +14,8 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "launcher/agent/mpi/commands.h"
+#include "launcher/agent/mpi/helper_mailbox.h"
 #include "launcher/agent/mpi/installation.h"
-#include "launcher/agent/mpi/notices.h"
 #include "launcher/agent/network/ports.h"
 #include "launcher/agent/processes/descendants.h"
 #include "launcher/agent/processes/spawn.h"
@@ -108,8 +108,8 @@ int run_host() {
   if (!mpirun.empty()) environment["PATH"].insert(0, mpirun.substr(0, mpirun.rfind('/')) + ":");
 
   if (plan.hosts.empty()) {
-    const auto request =
-        wire::decode<DaemonRequest>(Notices(environment).await("start", plan.network.address));
+    const auto request = wire::decode<DaemonRequest>(
+        HelperMailbox(environment).await("start", plan.network.address));
     prepare(plan, request.flavor, environment);
     return supervise("/bin/sh", {"sh", "-c", request.command}, environment);
   }
@@ -156,11 +156,11 @@ int run_remote_shell(const std::vector<std::string>& arguments) {
     throw Error("mpirun asked for " + *host + ", which is not one of the job's addresses");
   }
   const DaemonRequest request{Baseline::load(plan.folder).flavor, command};
-  const Notices notices(environment);
-  notices.post("start", *host, wire::encode(request));
+  const HelperMailbox mailbox(environment);
+  mailbox.post("start", *host, wire::encode(request));
   // MPICH 4.3 fails if this ends before the daemon has called in. Open MPI runs only
   // so many of these at a time, and must not be kept waiting.
-  if (request.flavor == Flavor::kMpich) notices.await("started", *host);
+  if (request.flavor == Flavor::kMpich) mailbox.await("started", *host);
   return 0;
 }
 

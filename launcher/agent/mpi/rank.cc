@@ -17,9 +17,9 @@
 #include "contract/variables.h"
 #include "launcher/agent/mpi/commands.h"
 #include "launcher/agent/mpi/handover.h"
+#include "launcher/agent/mpi/helper_mailbox.h"
 #include "launcher/agent/mpi/installation.h"
 #include "launcher/agent/mpi/lifeline.h"
-#include "launcher/agent/mpi/notices.h"
 #include "launcher/protocol/mpi_plan.h"
 
 namespace hvdrun::mpi {
@@ -122,7 +122,7 @@ int run_rank(const std::vector<std::string>& command) {
 
   const Handover handover = receive_handover(plan.folder, rank, plan.start_seconds);
   if (rank == plan.first_rank && handover.flavor == Flavor::kMpich) {
-    Notices(environment).post("started", plan.network.address, "");
+    HelperMailbox(environment).post("started", plan.network.address, "");
   }
   const Environment given = environment;
   for (const auto& [name, value] : handover.variables) environment[name] = value;

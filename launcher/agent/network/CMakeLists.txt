@@ -4,8 +4,8 @@ hvdrun_component(launcher/agent/network
     call.cc
     commands.cc
     firewall_watch.cc
-    notices.cc
     pending_connects.cc
     ports.cc
     tcp_table.cc
+    worker_notifier.cc
   USES launcher/agent/processes)

@@ -82,7 +82,7 @@ int dial_back(const Words& words) {
   Fd socket;
   try {
     Timer timer(loop);
-    const auto give_up = [&](const Failure& failure) {
+    const auto give_up = [&](const ConnectFailure& failure) {
       throw Error(sformat("it cannot reach the launcher at {}: {}", join(addresses, ", "),
                           failure.message));
     };

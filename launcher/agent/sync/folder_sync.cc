@@ -30,7 +30,7 @@ void lead_into_copy(protocol::Environment& variables, const std::string& folder,
 struct FolderSync::State {
   State(EventLoop& loop, std::function<void(std::string)> send) : exchange(loop, std::move(send)) {}
 
-  Place take_offer(protocol::Environment variables) {
+  JobDirectory take_offer(protocol::Environment variables) {
     const auto offer = exchange.receive<sync::Offer>();
     if (!offer.proof.empty() && sync::exists(offer.proof)) {
       exchange.send(sync::Placed{});
@@ -49,7 +49,7 @@ struct FolderSync::State {
 };
 
 FolderSync::FolderSync(EventLoop& loop, std::function<void(const protocol::ToLauncher&)> send,
-                       protocol::Environment variables, std::function<void(Place)> placed)
+                       protocol::Environment variables, std::function<void(JobDirectory)> placed)
     : state_(std::make_shared<State>(loop, [send = std::move(send)](std::string bytes) {
         send(protocol::SyncFrame{std::move(bytes)});
       })) {

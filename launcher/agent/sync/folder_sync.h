@@ -17,7 +17,7 @@ inline constexpr char kCopyVariable[] = "HVDRUN_SYNC_COPY";
 class FolderSync {
  public:
   /// Where the job runs on this host.
-  struct Place {
+  struct JobDirectory {
     std::string directory;
     std::string copy;  ///< Empty if the host shares the launcher's folder.
     protocol::Environment variables;
@@ -26,7 +26,7 @@ class FolderSync {
   /// `variables` are those that ranks would get without --sync. A failure is thrown as Error from
   /// the loop.
   FolderSync(EventLoop& loop, std::function<void(const protocol::ToLauncher&)> send,
-             protocol::Environment variables, std::function<void(Place)> placed);
+             protocol::Environment variables, std::function<void(JobDirectory)> placed);
   ~FolderSync();
 
   void receive(const protocol::SyncFrame& frame);

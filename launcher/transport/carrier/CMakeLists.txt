@@ -1,7 +1,7 @@
 hvdrun_component(launcher/transport/carrier
   SOURCES
+    agent_bootstrap.cc
     agent_image.cc
-    bootstrap.cc
     carrier.cc
     child.cc
   USES discovery/schedulers launcher/protocol

@@ -150,10 +150,10 @@ std::string dial_back_script(const AgentImage& image, const DialBackTarget& targ
          assemble(image, name, kOverTcp);
 }
 
-Failure boot_failure(const std::string& report) {
+ConnectFailure boot_failure(const std::string& report) {
   const size_t fault = report.find(' ') + 1;
   const size_t end = std::min(report.find(' ', fault), report.size());
-  Failure failure = make_failure(Cause::kAgentFailed, ": " + last_line(report.substr(end)));
+  ConnectFailure failure = make_failure(Cause::kAgentFailed, ": " + last_line(report.substr(end)));
   const std::string kind = report.substr(fault, end - fault);
   if (kind == "network") {
     failure.hint = "Let workers connect to the launcher; --port-range sets the port.";

@@ -56,6 +56,6 @@ std::string dial_back_script(const AgentImage& image, const DialBackTarget& targ
                              std::string_view name);
 
 /// Turns a "failed" report into a message and a hint for the user.
-Failure boot_failure(const std::string& report);
+ConnectFailure boot_failure(const std::string& report);
 
 }  // namespace hvdrun::transport

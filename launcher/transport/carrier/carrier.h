@@ -15,8 +15,8 @@ namespace hvdrun::transport {
 class Carrier : public Link {
  public:
   struct Ending {
-    std::optional<Failure> failure;  ///< Set if the command never ran.
-    int status = -1;                 ///< The command's exit status; -1 if unknown.
+    std::optional<ConnectFailure> failure;  ///< Set if the command never ran.
+    int status = -1;                        ///< The command's exit status; -1 if unknown.
   };
 
   /// Call once the stream has ended. Calls back from the loop, and the callback may destroy this.
@@ -26,7 +26,8 @@ class Carrier : public Link {
 };
 
 /// Tells from a program's exit status and stderr whether it failed to reach the host.
-using Classifier = std::function<std::optional<Failure>(int status, const std::string& errors)>;
+using Classifier =
+    std::function<std::optional<ConnectFailure>(int status, const std::string& errors)>;
 
 /// Uses a local program, such as ssh, as the carrier. Throws Error if the program cannot be run.
 /// `on_stderr` is given the program's stderr as it arrives.

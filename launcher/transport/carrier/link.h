@@ -40,18 +40,18 @@ class Link {
 };
 
 /// Exactly one of `connected` and `failed` is called, from the loop and never inside connect(). Any
-/// of the callbacks may destroy the Request.
+/// of the callbacks may destroy the ConnectAttempt.
 struct Callbacks {
   std::function<void(std::unique_ptr<Link>)> connected;
-  std::function<void(const Failure&)> failed;
+  std::function<void(const ConnectFailure&)> failed;
   /// Optional. Reports why there is no link yet, as when an attempt has failed and a retry follows.
-  std::function<void(const Failure&)> retrying;
+  std::function<void(const ConnectFailure&)> retrying;
 };
 
-/// A connection being set up. Destroying the Request cancels the set-up, without a callback.
-class Request {
+/// A connection being set up. Destroying the ConnectAttempt cancels the set-up, without a callback.
+class ConnectAttempt {
  public:
-  virtual ~Request() = default;
+  virtual ~ConnectAttempt() = default;
 };
 
 }  // namespace hvdrun::transport

@@ -11,9 +11,9 @@ namespace hvdrun::transport {
 /// the loop and never inside start(). Either may destroy the attempt.
 struct Outcome {
   std::function<void(std::unique_ptr<Link>)> connected;
-  std::function<void(Failure)> failed;
+  std::function<void(ConnectFailure)> failed;
   /// Reports what the attempt is waiting for, without ending it. May be called even inside start().
-  std::function<void(const Failure&)> waiting;
+  std::function<void(const ConnectFailure&)> waiting;
 };
 
 /// One way to start agents. A route makes single attempts; the Connector queues and retries them.
@@ -24,8 +24,8 @@ class Route {
   virtual ~Route() = default;
 
   /// May throw Error, which counts as a failure that is not retried.
-  [[nodiscard]] virtual std::unique_ptr<Request> start(const Destination& destination,
-                                                       Outcome outcome) = 0;
+  [[nodiscard]] virtual std::unique_ptr<ConnectAttempt> start(const Destination& destination,
+                                                              Outcome outcome) = 0;
   /// Announces that an attempt will follow, which must not use settings cached before this call.
   /// For example, a discovery script may have just written the settings of a new host.
   virtual void host_queued() {}

@@ -89,7 +89,7 @@ class Connector::Impl {
 };
 
 /// One host's attempts. It is queued, in flight or pausing, until it has called back.
-class Connector::Impl::Dial : public Request {
+class Connector::Impl::Dial : public ConnectAttempt {
  public:
   Dial(Impl& owner, Destination destination, Callbacks callbacks)
       : owner_(owner),
@@ -115,10 +115,12 @@ class Connector::Impl::Dial : public Request {
         return timer_.after({}, [this] { succeed(std::move(local_)); });
       }
       attempt_ = owner_.route().start(
-          destination_, {[this](std::unique_ptr<Link> link) { succeed(std::move(link)); },
-                         [this](const Failure& failure) { fail(failure); }, callbacks_.retrying});
+          destination_,
+          {[this](std::unique_ptr<Link> link) { succeed(std::move(link)); },
+           [this](const ConnectFailure& failure) { fail(failure); }, callbacks_.retrying});
     } catch (const Error& error) {
-      timer_.after({}, [this, failure = Failure{.message = error.what()}] { fail(failure); });
+      timer_.after({},
+                   [this, failure = ConnectFailure{.message = error.what()}] { fail(failure); });
     }
   }
 
@@ -142,7 +144,7 @@ class Connector::Impl::Dial : public Request {
     std::exchange(callbacks_.connected, nullptr)(std::move(link));
   }
 
-  void fail(const Failure& failure) {
+  void fail(const ConnectFailure& failure) {
     end_attempt();
     const RetryState state{++failures_, Clock::now() - began_, owner_.options_.wait_for_hosts};
     const double jitter = std::uniform_real_distribution()(owner_.random_);
@@ -161,7 +163,7 @@ class Connector::Impl::Dial : public Request {
   int failures_ = 0;
   bool in_flight_ = false;
   Timer timer_;
-  std::unique_ptr<Request> attempt_;
+  std::unique_ptr<ConnectAttempt> attempt_;
   std::unique_ptr<Link> local_;
 };
 
@@ -179,7 +181,7 @@ Connector::Connector(EventLoop& loop, Options options)
 
 Connector::~Connector() = default;
 
-std::unique_ptr<Request> Connector::connect(Destination destination, Callbacks callbacks) {
+std::unique_ptr<ConnectAttempt> Connector::connect(Destination destination, Callbacks callbacks) {
   return std::make_unique<Impl::Dial>(*impl_, std::move(destination), std::move(callbacks));
 }
 

@@ -15,7 +15,8 @@ class Connector {
   Connector(EventLoop& loop, Options options);
   ~Connector();
 
-  [[nodiscard]] std::unique_ptr<Request> connect(Destination destination, Callbacks callbacks);
+  [[nodiscard]] std::unique_ptr<ConnectAttempt> connect(Destination destination,
+                                                        Callbacks callbacks);
 
  private:
   class Impl;

@@ -14,9 +14,9 @@ namespace {
 
 class DialBackLink : public Link {
  public:
-  DialBackLink(std::shared_ptr<Starter> starter, std::unique_ptr<TlsTunnel> tunnel,
+  DialBackLink(std::shared_ptr<RemoteExec> remote_exec, std::unique_ptr<TlsTunnel> tunnel,
                std::string name, bool is_local)
-      : starter_(std::move(starter)),
+      : remote_exec_(std::move(remote_exec)),
         tunnel_(std::move(tunnel)),
         plain_(tunnel_->open()),
         name_(std::move(name)),
@@ -26,13 +26,13 @@ class DialBackLink : public Link {
 
   [[nodiscard]] int fd() const override { return plain_.get(); }
   [[nodiscard]] std::string kind() const override {
-    return starter_->program().kind() + " and TLS";
+    return remote_exec_->program().kind() + " and TLS";
   }
   [[nodiscard]] bool is_local() const override { return is_local_; }
-  [[nodiscard]] std::string diagnostics() override { return starter_->diagnostics(name_); }
+  [[nodiscard]] std::string diagnostics() override { return remote_exec_->diagnostics(name_); }
 
  private:
-  std::shared_ptr<Starter> starter_;
+  std::shared_ptr<RemoteExec> remote_exec_;
   std::unique_ptr<TlsTunnel> tunnel_;
   Fd plain_;
   std::string name_;
@@ -41,17 +41,17 @@ class DialBackLink : public Link {
 
 }  // namespace
 
-Starter::Starter(EventLoop& loop, std::unique_ptr<Carrier> program)
+RemoteExec::RemoteExec(EventLoop& loop, std::unique_ptr<Carrier> program)
     : program_(std::move(program)), watcher_(loop, program_->fd()) {
   watcher_.on_readable([this] { read(); });
 }
 
 // With agents under it, the program ends when they have cleaned up. srun would kill them.
-Starter::~Starter() {
+RemoteExec::~RemoteExec() {
   if (!has_links_) program_->abort();
 }
 
-std::string Starter::diagnostics(const std::string& name) {
+std::string RemoteExec::diagnostics(const std::string& name) {
   auto lines = split_copy(program_->diagnostics(), "\n");
   std::erase_if(lines, [&](const std::string& line) {
     const auto words = split(line, " :,*");
@@ -61,7 +61,7 @@ std::string Starter::diagnostics(const std::string& name) {
   return join(lines, "\n");
 }
 
-void Starter::read() {
+void RemoteExec::read() {
   char block[4096];
   const ssize_t got = ::read(program_->fd(), block, sizeof block);
   if (got < 0 && (errno == EAGAIN || errno == EINTR)) return;
@@ -81,8 +81,8 @@ void Starter::read() {
   }
 }
 
-void Starter::end(const Carrier::Ending& ending) {
-  const Failure failure = ending.failure.value_or(
+void RemoteExec::end(const Carrier::Ending& ending) {
+  const ConnectFailure failure = ending.failure.value_or(
       make_failure(Cause::kAgentFailed, ": " + program_->kind() + " ended before it connected"));
   while (!waiting_.empty()) waiting_.begin()->second->fail(failure);
 }
@@ -93,15 +93,15 @@ DialBack::DialBack(EventLoop& loop, DialBackListener& listener, Duration wait_li
   start_clock();
 }
 
-void DialBack::await_start(const Failure& reason) {
+void DialBack::await_start(const ConnectFailure& reason) {
   timer_.cancel();
   if (outcome_.waiting) outcome_.waiting(reason);
 }
 
 void DialBack::start_clock() {
   timer_.after(wait_limit_, [this] {
-    const std::string words = starter_ ? last_line(starter_->diagnostics(name_)) : "";
-    Failure failure =
+    const std::string words = remote_exec_ ? last_line(remote_exec_->diagnostics(name_)) : "";
+    ConnectFailure failure =
         make_timeout(wait_limit_, " waiting for its agent to connect to the launcher");
     if (!words.empty()) failure.message += ": " + words;
     failure.hint = "Check that workers may connect to the launcher; --port-range sets the port.";
@@ -111,10 +111,10 @@ void DialBack::start_clock() {
 
 DialBack::~DialBack() { stop_waiting(); }
 
-void DialBack::await(std::shared_ptr<Starter> starter, std::string name) {
-  starter_ = std::move(starter);
+void DialBack::await(std::shared_ptr<RemoteExec> remote_exec, std::string name) {
+  remote_exec_ = std::move(remote_exec);
   name_ = std::move(name);
-  starter_->waiting_[name_] = this;
+  remote_exec_->waiting_[name_] = this;
 }
 
 void DialBack::handle(const std::string& report) {
@@ -128,20 +128,20 @@ void DialBack::handle(const std::string& report) {
   listener_.expect(fingerprint_, [this](std::unique_ptr<TlsTunnel> tunnel) {
     stop_waiting();
     timer_.cancel();
-    starter_->has_links_ = true;
-    auto link = std::make_unique<DialBackLink>(starter_, std::move(tunnel), name_, is_local_);
+    remote_exec_->has_links_ = true;
+    auto link = std::make_unique<DialBackLink>(remote_exec_, std::move(tunnel), name_, is_local_);
     std::exchange(outcome_.connected, nullptr)(std::move(link));
   });
 }
 
-void DialBack::fail(const Failure& failure) {
+void DialBack::fail(const ConnectFailure& failure) {
   stop_waiting();
   timer_.after({}, [this, failure] { std::exchange(outcome_.failed, nullptr)(failure); });
 }
 
 void DialBack::stop_waiting() {
   listener_.forget(fingerprint_);
-  if (starter_) starter_->waiting_.erase(name_);
+  if (remote_exec_) remote_exec_->waiting_.erase(name_);
 }
 
 }  // namespace hvdrun::transport

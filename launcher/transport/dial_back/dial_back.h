@@ -15,11 +15,11 @@ class DialBack;
 
 /// A local program, such as srun, that runs dial_back_script() on one host or several. With
 /// several, each report starts with the host's name. The attempts and links that use the program
-/// share ownership of the Starter.
-class Starter {
+/// share ownership of the RemoteExec.
+class RemoteExec {
  public:
-  Starter(EventLoop& loop, std::unique_ptr<Carrier> program);
-  ~Starter();
+  RemoteExec(EventLoop& loop, std::unique_ptr<Carrier> program);
+  ~RemoteExec();
 
   [[nodiscard]] Carrier& program() { return *program_; }
   /// The program's stderr, without those of its own messages that do not mention the host `name`.
@@ -39,24 +39,24 @@ class Starter {
 };
 
 /// Waits for one host's agent to dial back.
-class DialBack : public Request {
+class DialBack : public ConnectAttempt {
  public:
   /// The attempt fails if the agent does not connect within `wait_limit`.
   DialBack(EventLoop& loop, DialBackListener& listener, Duration wait_limit, Outcome outcome);
   ~DialBack() override;
 
   /// `name` is empty if the starter serves this host alone.
-  void await(std::shared_ptr<Starter> starter, std::string name);
+  void await(std::shared_ptr<RemoteExec> remote_exec, std::string name);
   /// Suspends the timeout until the script reports that it has started. `reason` explains the
   /// delay.
-  void await_start(const Failure& reason);
+  void await_start(const ConnectFailure& reason);
   /// Records that the agent will run on this machine, and may get all of the launcher's variables.
   void mark_local() { is_local_ = true; }
   /// Ends the attempt. Outcome::failed is called later, from the loop.
-  void fail(const Failure& failure);
+  void fail(const ConnectFailure& failure);
 
  private:
-  friend class Starter;
+  friend class RemoteExec;
 
   void start_clock();
   void handle(const std::string& report);
@@ -66,7 +66,7 @@ class DialBack : public Request {
   const Duration wait_limit_;
   Outcome outcome_;
   Timer timer_;
-  std::shared_ptr<Starter> starter_;
+  std::shared_ptr<RemoteExec> remote_exec_;
   std::string name_;
   std::string fingerprint_;
   bool is_local_ = false;

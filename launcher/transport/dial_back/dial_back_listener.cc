@@ -81,7 +81,7 @@ void DialBackListener::admit(Fd socket) {
   pending->watcher->on_readable([this, pending] { greet(pending); });
 }
 
-void DialBackListener::greet(Place pending) {
+void DialBackListener::greet(PendingIterator pending) {
   char first = 0;
   const ssize_t seen = ::recv(pending->socket.get(), &first, 1, MSG_PEEK);
   if (seen < 0 && errno == EAGAIN) return;
@@ -104,7 +104,7 @@ void DialBackListener::greet(Place pending) {
   }
 }
 
-void DialBackListener::send_image(Place pending) {
+void DialBackListener::send_image(PendingIterator pending) {
   const std::string_view rest = std::string_view(image_.bytes).substr(pending->bytes_sent);
   const ssize_t sent = ::send(pending->socket.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
   if (sent < 0 && errno == EAGAIN) return;

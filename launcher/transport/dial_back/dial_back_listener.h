@@ -34,12 +34,12 @@ class DialBackListener {
 
  private:
   struct PendingConnection;
-  using Place = std::list<PendingConnection>::iterator;
+  using PendingIterator = std::list<PendingConnection>::iterator;
 
   void admit(Fd socket);
   void make_room();
-  void greet(Place pending);
-  void send_image(Place pending);
+  void greet(PendingIterator pending);
+  void send_image(PendingIterator pending);
   void match();
 
   EventLoop& loop_;

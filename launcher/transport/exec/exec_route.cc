@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "base/shell_words.h"
 #include "base/text.h"
-#include "launcher/transport/carrier/bootstrap.h"
+#include "launcher/transport/carrier/agent_bootstrap.h"
 #include "launcher/transport/dial_back/dial_back.h"
 #include "launcher/transport/exec/scheduler_route.h"
 
@@ -47,31 +47,32 @@ class ExecRoute : public Route {
     if (words_.size() == 1) words_.insert(words_.end(), {"{host}", "{command}"});
   }
 
-  std::unique_ptr<Request> start(const Destination& destination, Outcome outcome) override {
+  std::unique_ptr<ConnectAttempt> start(const Destination& destination, Outcome outcome) override {
     if (!has_stdin_) {
       if (!listener_) listener_.emplace(loop_, image_, options_);
       auto attempt = std::make_unique<DialBack>(loop_, *listener_, options_.connect_timeout,
                                                 std::move(outcome));
       auto program = run(destination, dial_back_script(image_, listener_->target(), ""));
-      attempt->await(std::make_shared<Starter>(loop_, std::move(program)), "");
+      attempt->await(std::make_shared<RemoteExec>(loop_, std::move(program)), "");
       return attempt;
     }
-    outcome.failed = [this, failed = outcome.failed](const Failure& failure) {
+    outcome.failed = [this, failed = outcome.failed](const ConnectFailure& failure) {
       if (failure.cause == Cause::kNoStdin) has_stdin_ = false;
       failed(failure);
     };
-    return std::make_unique<Bootstrap>(loop_, run(destination, stdin_check() + boot_script(image_)),
-                                       image_, options_.connect_timeout, std::move(outcome));
+    return std::make_unique<AgentBootstrap>(loop_,
+                                            run(destination, stdin_check() + boot_script(image_)),
+                                            image_, options_.connect_timeout, std::move(outcome));
   }
 
  private:
   std::unique_ptr<Carrier> run(const Destination& destination, const std::string& script) {
     const auto classify = [name = name_](int status, const std::string& errors) {
-      if (status == 0) return std::optional<Failure>();
+      if (status == 0) return std::optional<ConnectFailure>();
       // A pod may not exist yet, but a missing permission does not pass.
       const std::string words = last_line(errors);
       const bool denied = contains(lower(words), "forbidden") || contains(words, "Unauthorized");
-      return std::optional(Failure{
+      return std::optional(ConnectFailure{
           denied ? Cause::kOther : Cause::kUnreachable,
           sformat("{} exited with code {}{}{}", name, status, words.empty() ? "" : ": ", words)});
     };

@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "launcher/protocol/tcp.h"
 #include "launcher/protocol/tls_tunnel.h"
-#include "launcher/transport/carrier/bootstrap.h"
+#include "launcher/transport/carrier/agent_bootstrap.h"
 
 namespace hvdrun::transport {
 namespace {
@@ -41,7 +41,7 @@ struct Shared {
   const TlsTunnel::Credentials credentials;
 };
 
-class PortAttempt : public Request {
+class PortAttempt : public ConnectAttempt {
  public:
   PortAttempt(const Shared& shared, const std::string& host, int port, Outcome outcome)
       : shared_(shared),
@@ -59,7 +59,7 @@ class PortAttempt : public Request {
   void dial(std::vector<Endpoint> endpoints) {
     if (endpoints.empty()) return fail(make_failure(Cause::kUnknownName));
     dial_.emplace(shared_.loop, std::move(endpoints), port_,
-                  [this](Fd socket, std::optional<Failure> failure) {
+                  [this](Fd socket, std::optional<ConnectFailure> failure) {
                     if (!failure) return secure(std::move(socket));
                     if (failure->cause == Cause::kRefused) {
                       failure->hint = "Run `hvdrun-agent listen` there, on that port.";
@@ -90,7 +90,7 @@ class PortAttempt : public Request {
                        shared_.options.connect_timeout, outcome_);
   }
 
-  void fail(const Failure& failure) { std::exchange(outcome_.failed, nullptr)(failure); }
+  void fail(const ConnectFailure& failure) { std::exchange(outcome_.failed, nullptr)(failure); }
 
   const Shared& shared_;
   const int port_;
@@ -99,7 +99,7 @@ class PortAttempt : public Request {
   Lookup lookup_;
   std::optional<TcpDial> dial_;
   std::unique_ptr<TlsTunnel> tunnel_;
-  std::optional<Bootstrap> bootstrap_;
+  std::optional<AgentBootstrap> bootstrap_;
 };
 
 class PortRoute : public Route {
@@ -110,7 +110,7 @@ class PortRoute : public Route {
                 AgentImage(options.agent_path),
                 {.shared_key = read_shared_key(options.agent_key_file)}} {}
 
-  std::unique_ptr<Request> start(const Destination& destination, Outcome outcome) override {
+  std::unique_ptr<ConnectAttempt> start(const Destination& destination, Outcome outcome) override {
     const int port = destination.port != 0 ? destination.port : shared_.options.agent_port;
     return std::make_unique<PortAttempt>(shared_, destination.host, port, std::move(outcome));
   }

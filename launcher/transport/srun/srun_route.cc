@@ -40,13 +40,14 @@ std::vector<std::string> srun_command(const std::vector<std::string>& hosts,
   return words;
 }
 
-std::optional<Failure> classify_srun_exit(int status, const std::string& errors) {
+std::optional<ConnectFailure> classify_srun_exit(int status, const std::string& errors) {
   if (status == 0) return std::nullopt;
   // Its first error is the cause, and the rest tell how it gave up.
   const size_t first = errors.find("srun: error: ");
   const std::string cause =
       first == std::string::npos ? errors : errors.substr(first, errors.find('\n', first) - first);
-  return Failure{.message = sformat("srun exited with code {}: {}", status, last_line(cause))};
+  return ConnectFailure{.message =
+                            sformat("srun exited with code {}: {}", status, last_line(cause))};
 }
 
 class SrunRoute : public Route {
@@ -60,7 +61,7 @@ class SrunRoute : public Route {
 
   [[nodiscard]] bool starts_all_at_once() const override { return true; }
 
-  std::unique_ptr<Request> start(const Destination& destination, Outcome outcome) override {
+  std::unique_ptr<ConnectAttempt> start(const Destination& destination, Outcome outcome) override {
     if (!options_.slurm.obstacle.empty()) throw Error(options_.slurm.obstacle);
     batching_.after({}, [this] { launch(); });
     return std::make_unique<Attempt>(*this, destination.host, std::move(outcome));
@@ -102,10 +103,10 @@ class SrunRoute : public Route {
     for (const auto& [host, attempt] : batch) hosts.push_back(host);
     try {
       const std::string script = dial_back_script(image_, listener_.target(), "${SLURMD_NODENAME}");
-      const auto starter = std::make_shared<Starter>(
+      const auto remote_exec = std::make_shared<RemoteExec>(
           loop_, run_carrier_program(loop_, "srun", srun_command(hosts, flags, script),
                                      classify_srun_exit));
-      for (const auto& [host, attempt] : batch) attempt->await(starter, host);
+      for (const auto& [host, attempt] : batch) attempt->await(remote_exec, host);
     } catch (const Error& error) {
       for (const auto& [host, attempt] : batch) attempt->fail({.message = error.what()});
     }

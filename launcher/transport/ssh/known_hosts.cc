@@ -100,7 +100,7 @@ void find_known_keys(SshSettings& settings) {
   if (settings.known_keys.lines.empty()) settings.known_keys = std::move(bare);
 }
 
-std::optional<Failure> check_host_key(ssh_session session, const SshSettings& settings) {
+std::optional<ConnectFailure> check_host_key(ssh_session session, const SshSettings& settings) {
   if (ssh_session_is_known_server(session) == SSH_KNOWN_HOSTS_OK) return std::nullopt;
   const KnownKeys& known = settings.known_keys;
   if (!known.lines.empty() && !known.for_default_port) {

@@ -19,6 +19,6 @@ void find_known_keys(SshSettings& settings);
 
 /// Checks the connected server's host key against `settings.policy`. Returns nullopt if the key is
 /// acceptable. A new key is logged, and added to known_hosts if that file can be written.
-std::optional<Failure> check_host_key(ssh_session session, const SshSettings& settings);
+std::optional<ConnectFailure> check_host_key(ssh_session session, const SshSettings& settings);
 
 }  // namespace hvdrun::transport

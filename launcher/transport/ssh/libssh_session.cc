@@ -105,11 +105,11 @@ std::optional<std::string> unsupported_by_libssh(const SshSettings& settings) {
 LibsshSession::LibsshSession(const SshSettings& settings, int server, int key_agent)
     : settings_(settings), server_(server), key_agent_(key_agent), session_(ssh_new(), ssh_free) {}
 
-std::optional<Failure> LibsshSession::start(const std::string& command) {
+std::optional<ConnectFailure> LibsshSession::start(const std::string& command) {
   try {
     if (auto failure = connect()) return failure;
   } catch (const Error& error) {
-    return Failure{.message = error.what()};
+    return ConnectFailure{.message = error.what()};
   }
   if (auto failure = log_in()) return failure;
   channel_ = ssh_channel_new(session_.get());
@@ -120,7 +120,7 @@ std::optional<Failure> LibsshSession::start(const std::string& command) {
   return std::nullopt;
 }
 
-std::optional<Failure> LibsshSession::connect() {
+std::optional<ConnectFailure> LibsshSession::connect() {
   ssh_session session = session_.get();
   if (restrict_session(session, settings_)) return broken();
   const MemoryFile known_keys(settings_.known_keys.lines);
@@ -142,7 +142,7 @@ std::optional<Failure> LibsshSession::connect() {
 }
 
 // The keys that the user chose go first, since a full agent can use up the server's MaxAuthTries.
-std::optional<Failure> LibsshSession::log_in() {
+std::optional<ConnectFailure> LibsshSession::log_in() {
   int result = SSH_AUTH_DENIED;
   for (const auto& path : settings_.chosen_keys) {
     if (result == SSH_AUTH_DENIED) result = offer_key(path);
@@ -170,7 +170,7 @@ int LibsshSession::offer_key(const std::string& path) {
                       [&] { return ssh_userauth_publickey(session_.get(), nullptr, key); });
 }
 
-Failure LibsshSession::broken() const {
+ConnectFailure LibsshSession::broken() const {
   const std::string reason = last_line(ssh_get_error(session_.get()));
   // A busy sshd says so in place of its version, and closes.
   if (contains(reason, "Socket error") || contains(reason, "MaxStartups")) {

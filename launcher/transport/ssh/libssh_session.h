@@ -27,17 +27,17 @@ class LibsshSession {
   LibsshSession(const SshSettings& settings, int server, int key_agent);
 
   /// Checks the host's key, logs in and starts the command.
-  std::optional<Failure> start(const std::string& command);
+  std::optional<ConnectFailure> start(const std::string& command);
 
   /// Copies between the command's stdin and stdout and the non-blocking socket `local`, until the
   /// command ends or the peer of `local` closes. Returns the command's status, or -1.
   int relay(int local, const std::function<void(std::string_view)>& on_stderr);
 
  private:
-  std::optional<Failure> connect();
-  std::optional<Failure> log_in();
+  std::optional<ConnectFailure> connect();
+  std::optional<ConnectFailure> log_in();
   int offer_key(const std::string& path);
-  [[nodiscard]] Failure broken() const;
+  [[nodiscard]] ConnectFailure broken() const;
   std::string take(bool from_stderr);
 
   const SshSettings& settings_;

@@ -43,7 +43,7 @@ void check_against_libssh(SshSettings& settings) {
 
 SettingsLookup::SettingsLookup(EventLoop& loop, SettingsSource& source, Destination destination,
                                std::function<void(SshSettings)> found,
-                               std::function<void(Failure)> failed)
+                               std::function<void(ConnectFailure)> failed)
     : source_(source), destination_(std::move(destination)), query_(source.query) {
   const auto body = [this, &loop, found = std::move(found), failed = std::move(failed)] {
     EventLoop::Callback report;
@@ -52,7 +52,7 @@ SettingsLookup::SettingsLookup(EventLoop& loop, SettingsSource& source, Destinat
         found(settings);
       };
     } catch (const std::exception& error) {
-      report = [failed, failure = Failure{.message = error.what()}] { failed(failure); };
+      report = [failed, failure = ConnectFailure{.message = error.what()}] { failed(failure); };
     }
     loop.post([report, alive = std::weak_ptr(alive_)] {
       if (!alive.expired()) report();

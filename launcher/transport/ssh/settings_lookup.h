@@ -28,7 +28,8 @@ struct SettingsSource {
 class SettingsLookup {
  public:
   SettingsLookup(EventLoop& loop, SettingsSource& source, Destination destination,
-                 std::function<void(SshSettings)> found, std::function<void(Failure)> failed);
+                 std::function<void(SshSettings)> found,
+                 std::function<void(ConnectFailure)> failed);
   ~SettingsLookup();
 
  private:

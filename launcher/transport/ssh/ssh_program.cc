@@ -76,7 +76,7 @@ constexpr Symptom kSymptoms[] = {
 };
 
 /// Tells from its status and stderr why ssh did not get in. Returns nothing if it did.
-std::optional<Failure> classify_ssh_exit(int status, const std::string& errors) {
+std::optional<ConnectFailure> classify_ssh_exit(int status, const std::string& errors) {
   if (status != 255) return std::nullopt;
   const auto failure = [](Cause cause, std::string_view line) {
     if (line.starts_with("ssh: ")) line.remove_prefix(5);

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "launcher/protocol/tcp.h"
-#include "launcher/transport/carrier/bootstrap.h"
+#include "launcher/transport/carrier/agent_bootstrap.h"
 #include "launcher/transport/local/local.h"
 #include "launcher/transport/ssh/libssh_carrier.h"
 #include "launcher/transport/ssh/settings_lookup.h"
@@ -24,7 +24,7 @@ struct Shared {
 
 /// Finds the host's settings, resolves its name, connects and logs in. The ssh program takes over
 /// where the settings need it, or after libssh has failed in a way that ssh may not.
-class SshAttempt : public Request {
+class SshAttempt : public ConnectAttempt {
  public:
   SshAttempt(Shared& shared, Destination destination, Outcome outcome)
       : shared_(shared),
@@ -32,7 +32,7 @@ class SshAttempt : public Request {
         outcome_(std::move(outcome)),
         timer_(shared.loop) {
     timer_.after(shared.options.connect_timeout, [this] {
-      Failure failure = make_timeout(shared_.options.connect_timeout, " reading ssh_config");
+      ConnectFailure failure = make_timeout(shared_.options.connect_timeout, " reading ssh_config");
       failure.hint = "Check that `ssh -G HOST` ends. A `Match exec` or a name server may hang.";
       fail(failure);
     });
@@ -42,7 +42,7 @@ class SshAttempt : public Request {
           settings_ = std::move(settings);
           guarded([this] { configured(); });
         },
-        [this](const Failure& failure) { fail(failure); });
+        [this](const ConnectFailure& failure) { fail(failure); });
   }
 
  private:
@@ -91,7 +91,7 @@ class SshAttempt : public Request {
           make_failure(Cause::kUnknownName, settings_.redirected ? " " + settings_.host_name : ""));
     } else {
       dial_.emplace(shared_.loop, std::move(endpoints), settings_.port,
-                    [this](Fd socket, const std::optional<Failure>& failure) {
+                    [this](Fd socket, const std::optional<ConnectFailure>& failure) {
                       if (failure) return fail(*failure);
                       guarded([&] { use_libssh(std::move(socket)); });
                     });
@@ -100,7 +100,7 @@ class SshAttempt : public Request {
 
   void use_libssh(Fd socket) {
     boot(run_through_libssh(shared_.loop, std::move(socket), settings_, shared_.command, deadline_),
-         [this](const Failure& failure) {
+         [this](const ConnectFailure& failure) {
            // ssh knows certificates, Kerberos, hardware keys and more algorithms.
            const bool may_do_better =
                failure.cause == Cause::kKeyRejected || failure.cause == Cause::kOther;
@@ -119,23 +119,23 @@ class SshAttempt : public Request {
       log(LogLevel::kDebug, "{}: using ssh for {}", destination_.host, settings_.wants_program);
     }
     boot(shared_.source.program->run(shared_.loop, destination_, settings_),
-         [this](const Failure& failure) { fail(failure); });
+         [this](const ConnectFailure& failure) { fail(failure); });
   }
 
-  void boot(std::unique_ptr<Carrier> carrier, std::function<void(Failure)> failed) {
+  void boot(std::unique_ptr<Carrier> carrier, std::function<void(ConnectFailure)> failed) {
     // Longer than the carrier's own limit, whose message is more exact.
     const Duration wait_limit =
         std::max(settings_.timeout, shared_.options.connect_timeout) + std::chrono::seconds(3);
     timer_.cancel();
-    bootstrap_ =
-        std::make_unique<Bootstrap>(shared_.loop, std::move(carrier), shared_.image, wait_limit,
-                                    Outcome{outcome_.connected, std::move(failed)});
+    bootstrap_ = std::make_unique<AgentBootstrap>(shared_.loop, std::move(carrier), shared_.image,
+                                                  wait_limit,
+                                                  Outcome{outcome_.connected, std::move(failed)});
   }
 
-  void fail_soon(const Failure& failure) {
+  void fail_soon(const ConnectFailure& failure) {
     timer_.after({}, [this, failure] { fail(failure); });
   }
-  void fail(const Failure& failure) { std::exchange(outcome_.failed, nullptr)(failure); }
+  void fail(const ConnectFailure& failure) { std::exchange(outcome_.failed, nullptr)(failure); }
 
   const Shared& shared_;
   const Destination destination_;
@@ -146,7 +146,7 @@ class SshAttempt : public Request {
   std::optional<SettingsLookup> settings_lookup_;
   std::optional<Lookup> lookup_;
   std::optional<TcpDial> dial_;
-  std::unique_ptr<Bootstrap> bootstrap_;
+  std::unique_ptr<AgentBootstrap> bootstrap_;
   std::unique_ptr<Link> local_;
 };
 
@@ -162,7 +162,7 @@ class SshRoute : public Route {
     }
   }
 
-  std::unique_ptr<Request> start(const Destination& destination, Outcome outcome) override {
+  std::unique_ptr<ConnectAttempt> start(const Destination& destination, Outcome outcome) override {
     return std::make_unique<SshAttempt>(shared_, destination, std::move(outcome));
   }
 

@@ -24,38 +24,38 @@ class CudaDriver final : public VendorDriver {
       : VendorDriver(
             SharedLibrary({runtime::variable("HVDRUN_CUDA_LIBRARY").value_or("libcuda.so.1")}),
             true) {
-    if (const Failure failure = check(cuda_.cuInit(0))) {
+    if (const DriverError failure = check(cuda_.cuInit(0))) {
       throw Error(sformat("{} does not start: {}", library_.name(), failure));
     }
   }
 
-  Failure select(int device, int* previous) override {
+  DriverError select(int device, int* previous) override {
     *previous = -1;
     void* current = nullptr;
     void* wanted = nullptr;
-    if (const Failure failure = check(cuda_.cuCtxGetCurrent(&current))) return failure;
-    if (const Failure failure = context_of(device, &wanted)) return failure;
+    if (const DriverError failure = check(cuda_.cuCtxGetCurrent(&current))) return failure;
+    if (const DriverError failure = context_of(device, &wanted)) return failure;
     if (current == wanted) return nullptr;
     if (current != nullptr) *previous = number_of(current);
     return check(cuda_.cuCtxSetCurrent(wanted));
   }
 
-  Failure device_of(StreamHandle stream, int* device) override {
+  DriverError device_of(StreamHandle stream, int* device) override {
     void* context = nullptr;
-    if (const Failure failure = check(cuda_.cuStreamGetCtx(stream, &context))) return failure;
-    if (const Failure failure = check(cuda_.cuCtxPushCurrent_v2(context))) return failure;
+    if (const DriverError failure = check(cuda_.cuStreamGetCtx(stream, &context))) return failure;
+    if (const DriverError failure = check(cuda_.cuCtxPushCurrent_v2(context))) return failure;
     int handle = 0;
     const int status = calls_.current_device(&handle);
     cuda_.cuCtxPopCurrent_v2(&context);
     if (status != 0) return check(status);
     for (*device = 0;; ++*device) {
       int other = 0;
-      if (const Failure failure = check(calls_.device_handle(&other, *device))) return failure;
+      if (const DriverError failure = check(calls_.device_handle(&other, *device))) return failure;
       if (other == handle) return nullptr;
     }
   }
 
-  Failure transfer(void* to, const void* from, size_t bytes, StreamHandle stream) override {
+  DriverError transfer(void* to, const void* from, size_t bytes, StreamHandle stream) override {
     return check(cuda_.cuMemcpyAsync(to, from, bytes, stream));
   }
 
@@ -64,7 +64,7 @@ class CudaDriver final : public VendorDriver {
   /// context need not be a primary one, so its device's number would not bring it back.
   static constexpr int kFirstContextNumber = 1 << 30;
 
-  Failure check(int status) override {
+  DriverError check(int status) override {
     if (status == 0) return nullptr;
     const char* text = nullptr;
     cuda_.cuGetErrorString(status, &text);
@@ -100,7 +100,7 @@ class CudaDriver final : public VendorDriver {
   }
 
   /// Only this makes a context, and only on a device that was asked for.
-  Failure context_of(int number, void** context) {
+  DriverError context_of(int number, void** context) {
     std::unique_lock lock(mutex_);
     if (const auto known = contexts_.find(number); known != contexts_.end()) {
       *context = known->second;
@@ -109,8 +109,8 @@ class CudaDriver final : public VendorDriver {
     // Making a context takes a while, in which other threads must be able to select theirs.
     lock.unlock();
     int handle = 0;
-    if (const Failure failure = check(calls_.device_handle(&handle, number))) return failure;
-    if (const Failure failure = check(cuda_.cuDevicePrimaryCtxRetain(context, handle))) {
+    if (const DriverError failure = check(calls_.device_handle(&handle, number))) return failure;
+    if (const DriverError failure = check(cuda_.cuDevicePrimaryCtxRetain(context, handle))) {
       return failure;
     }
     lock.lock();

@@ -12,7 +12,7 @@ using StreamHandle = void*;
 using EventHandle = void*;
 
 /// Null for success, or else an error message, which is never freed.
-using Failure = const char*;
+using DriverError = const char*;
 
 enum class Memory : uint8_t { kDevice, kPinnedHost };
 
@@ -61,32 +61,32 @@ class Driver {
  public:
   /// Makes `device` current. Sets `*previous` to the device to select again afterwards, or to -1 if
   /// there is nothing to restore.
-  virtual Failure select(int device, int* previous) = 0;
-  virtual Failure pci_address(int device, char (&address)[32]) = 0;
+  virtual DriverError select(int device, int* previous) = 0;
+  virtual DriverError pci_address(int device, char (&address)[32]) = 0;
   /// The index that select() takes for the device of a stream. It needs no current device.
-  virtual Failure device_of(StreamHandle stream, int* device) = 0;
+  virtual DriverError device_of(StreamHandle stream, int* device) = 0;
   /// Loads the kernels of copy() and convert(), so that their launches need not load anything. All
   /// other calls work even if this fails.
-  virtual Failure load_kernels() = 0;
+  virtual DriverError load_kernels() = 0;
 
-  virtual Failure create_stream(StreamHandle* stream) = 0;
-  virtual Failure create_event(EventHandle* event) = 0;
-  virtual Failure record(EventHandle event, StreamHandle stream) = 0;
-  virtual Failure wait(StreamHandle stream, EventHandle event) = 0;
-  virtual Failure query(EventHandle event, bool* reached) = 0;
+  virtual DriverError create_stream(StreamHandle* stream) = 0;
+  virtual DriverError create_event(EventHandle* event) = 0;
+  virtual DriverError record(EventHandle event, StreamHandle stream) = 0;
+  virtual DriverError wait(StreamHandle stream, EventHandle event) = 0;
+  virtual DriverError query(EventHandle event, bool* reached) = 0;
 
-  virtual Failure allocate(Memory memory, size_t bytes, void** address) = 0;
+  virtual DriverError allocate(Memory memory, size_t bytes, void** address) = 0;
   /// Waits for all work on the device.
-  virtual Failure free(Memory memory, void* address) = 0;
+  virtual DriverError free(Memory memory, void* address) = 0;
   /// Copies between any two kinds of memory. The copy is asynchronous only with pinned or device
   /// memory.
-  virtual Failure transfer(void* to, const void* from, size_t bytes, StreamHandle stream) = 0;
+  virtual DriverError transfer(void* to, const void* from, size_t bytes, StreamHandle stream) = 0;
 
   /// These process many segments per kernel launch. Segment::count is in bytes for copy(), and in
   /// values for convert().
-  virtual Failure copy(const Segment* segments, size_t count, StreamHandle stream) = 0;
-  virtual Failure convert(const Segment* segments, size_t count, Conversion conversion,
-                          StreamHandle stream) = 0;
+  virtual DriverError copy(const Segment* segments, size_t count, StreamHandle stream) = 0;
+  virtual DriverError convert(const Segment* segments, size_t count, Conversion conversion,
+                              StreamHandle stream) = 0;
 
  protected:
   ~Driver() = default;

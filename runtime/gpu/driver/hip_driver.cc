@@ -40,29 +40,29 @@ class HipDriver final : public VendorDriver {
  public:
   HipDriver() : VendorDriver(SharedLibrary(runtime_files()), false) {}
 
-  Failure select(int device, int* previous) override {
+  DriverError select(int device, int* previous) override {
     *previous = -1;
     int current = 0;
-    if (const Failure failure = check(calls_.current_device(&current))) return failure;
+    if (const DriverError failure = check(calls_.current_device(&current))) return failure;
     if (current == device) return nullptr;
     // A new thread is on device 0. Unlike in CUDA, selecting that again takes nothing from it.
     *previous = current;
     return check(hip_.hipSetDevice(device));
   }
 
-  Failure device_of(StreamHandle stream, int* device) override {
+  DriverError device_of(StreamHandle stream, int* device) override {
     // The next call does not start HIP on a new thread, as this one does.
-    if (const Failure failure = check(calls_.current_device(device))) return failure;
+    if (const DriverError failure = check(calls_.current_device(device))) return failure;
     *device = hip_.hipGetStreamDeviceId(native(stream));
     return *device >= 0 ? nullptr : unknown_stream_.c_str();
   }
 
-  Failure transfer(void* to, const void* from, size_t bytes, StreamHandle stream) override {
+  DriverError transfer(void* to, const void* from, size_t bytes, StreamHandle stream) override {
     return check(hip_.hipMemcpyAsync(to, from, bytes, vendor::kHipMemcpyDefault, native(stream)));
   }
 
  private:
-  Failure check(int status) override {
+  DriverError check(int status) override {
     if (status == 0) return nullptr;
     // The framework shares this runtime, and would take the error for its own.
     hip_.hipGetLastError();

@@ -58,63 +58,63 @@ VendorDriver::VendorDriver(device_probe::SharedLibrary library, bool cuda)
       calls_{library_, cuda} {}
 
 void VendorDriver::require(int status) {
-  if (const Failure failure = check(status)) throw Error(failure);
+  if (const DriverError failure = check(status)) throw Error(failure);
 }
 
-Failure VendorDriver::pci_address(int device, char (&address)[32]) {
+DriverError VendorDriver::pci_address(int device, char (&address)[32]) {
   int handle = 0;
-  if (const Failure failure = check(calls_.device_handle(&handle, device))) return failure;
+  if (const DriverError failure = check(calls_.device_handle(&handle, device))) return failure;
   return check(calls_.pci_address(address, sizeof address, handle));
 }
 
-Failure VendorDriver::create_stream(StreamHandle* stream) {
+DriverError VendorDriver::create_stream(StreamHandle* stream) {
   // Peers wait for this stream's work, so it goes ahead of the framework's.
   int lowest = 0;
   int highest = 0;
-  if (const Failure failure = check(calls_.priority_range(&lowest, &highest))) return failure;
+  if (const DriverError failure = check(calls_.priority_range(&lowest, &highest))) return failure;
   return check(calls_.create_stream(stream, vendor::kStreamNonBlocking, highest));
 }
 
-Failure VendorDriver::create_event(EventHandle* event) {
+DriverError VendorDriver::create_event(EventHandle* event) {
   return check(calls_.create_event(event, vendor::kEventDisableTiming));
 }
 
-Failure VendorDriver::record(EventHandle event, StreamHandle stream) {
+DriverError VendorDriver::record(EventHandle event, StreamHandle stream) {
   return check(calls_.record(event, native(stream)));
 }
 
-Failure VendorDriver::wait(StreamHandle stream, EventHandle event) {
+DriverError VendorDriver::wait(StreamHandle stream, EventHandle event) {
   return check(calls_.wait(native(stream), event, 0));
 }
 
-Failure VendorDriver::query(EventHandle event, bool* reached) {
+DriverError VendorDriver::query(EventHandle event, bool* reached) {
   const OutsideCapture outside(*this);
   const int status = calls_.query(event);
   *reached = status == 0;
-  const Failure failure = check(status);
+  const DriverError failure = check(status);
   return status == vendor::kNotReady ? nullptr : failure;
 }
 
-Failure VendorDriver::allocate(Memory memory, size_t bytes, void** address) {
+DriverError VendorDriver::allocate(Memory memory, size_t bytes, void** address) {
   const OutsideCapture outside(*this);
   return check(memory == Memory::kDevice
                    ? calls_.allocate(address, bytes)
                    : calls_.allocate_pinned(address, bytes, vendor::kPinnedPortable));
 }
 
-Failure VendorDriver::free(Memory memory, void* address) {
+DriverError VendorDriver::free(Memory memory, void* address) {
   const OutsideCapture outside(*this);
   return check(memory == Memory::kDevice ? calls_.free(address) : calls_.free_pinned(address));
 }
 
-Failure VendorDriver::load_kernels() {
+DriverError VendorDriver::load_kernels() {
   const Kernels* kernels = nullptr;
   return current_kernels(&kernels);
 }
 
-Failure VendorDriver::current_kernels(const Kernels** kernels) {
+DriverError VendorDriver::current_kernels(const Kernels** kernels) {
   int device = 0;
-  if (const Failure failure = check(calls_.current_device(&device))) return failure;
+  if (const DriverError failure = check(calls_.current_device(&device))) return failure;
   std::unique_lock lock(kernels_mutex_);
   Kernels& entry = kernels_[device];
   lock.unlock();
@@ -175,12 +175,12 @@ std::vector<void*> VendorDriver::load(std::string image) {
   return functions;
 }
 
-Failure VendorDriver::copy(const Segment* segments, size_t count, StreamHandle stream) {
+DriverError VendorDriver::copy(const Segment* segments, size_t count, StreamHandle stream) {
   return launch(kCopyKernel, segments, count, {Scalar::kUint8, Scalar::kUint8}, stream);
 }
 
-Failure VendorDriver::convert(const Segment* segments, size_t count, Conversion conversion,
-                              StreamHandle stream) {
+DriverError VendorDriver::convert(const Segment* segments, size_t count, Conversion conversion,
+                                  StreamHandle stream) {
   const auto* found = std::ranges::find_if(kConversions, [&](const ConversionKernel& kernel) {
     return kernel.from == conversion.from && kernel.to == conversion.to;
   });
@@ -188,10 +188,10 @@ Failure VendorDriver::convert(const Segment* segments, size_t count, Conversion 
   return launch(found - kConversions, segments, count, conversion, stream);
 }
 
-Failure VendorDriver::launch(size_t kernel, const Segment* segments, size_t count,
-                             const Conversion& conversion, StreamHandle stream) {
+DriverError VendorDriver::launch(size_t kernel, const Segment* segments, size_t count,
+                                 const Conversion& conversion, StreamHandle stream) {
   const Kernels* kernels = nullptr;
-  if (const Failure failure = current_kernels(&kernels)) return failure;
+  if (const DriverError failure = current_kernels(&kernels)) return failure;
   const uint64_t tile = kTileBytes / std::max(size_of(conversion.from), size_of(conversion.to));
   for (const Segment* end = segments + count; segments != end;) {
     KernelArguments work{.scale = scale_of(conversion), .fill = conversion.fill};

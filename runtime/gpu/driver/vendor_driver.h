@@ -21,18 +21,18 @@ Driver& hip_driver();
 /// The part of a Driver that is the same for CUDA and HIP.
 class VendorDriver : public Driver {
  public:
-  Failure pci_address(int device, char (&address)[32]) override;
-  Failure create_stream(StreamHandle* stream) override;
-  Failure create_event(EventHandle* event) override;
-  Failure record(EventHandle event, StreamHandle stream) override;
-  Failure wait(StreamHandle stream, EventHandle event) override;
-  Failure query(EventHandle event, bool* reached) override;
-  Failure allocate(Memory memory, size_t bytes, void** address) override;
-  Failure free(Memory memory, void* address) override;
-  Failure load_kernels() override;
-  Failure copy(const Segment* segments, size_t count, StreamHandle stream) override;
-  Failure convert(const Segment* segments, size_t count, Conversion conversion,
-                  StreamHandle stream) override;
+  DriverError pci_address(int device, char (&address)[32]) override;
+  DriverError create_stream(StreamHandle* stream) override;
+  DriverError create_event(EventHandle* event) override;
+  DriverError record(EventHandle event, StreamHandle stream) override;
+  DriverError wait(StreamHandle stream, EventHandle event) override;
+  DriverError query(EventHandle event, bool* reached) override;
+  DriverError allocate(Memory memory, size_t bytes, void** address) override;
+  DriverError free(Memory memory, void* address) override;
+  DriverError load_kernels() override;
+  DriverError copy(const Segment* segments, size_t count, StreamHandle stream) override;
+  DriverError convert(const Segment* segments, size_t count, Conversion conversion,
+                      StreamHandle stream) override;
 
  protected:
   struct Calls {
@@ -56,7 +56,7 @@ class VendorDriver : public Driver {
   VendorDriver(device_probe::SharedLibrary library, bool cuda);
   ~VendorDriver() = default;
 
-  virtual Failure check(int status) = 0;
+  virtual DriverError check(int status) = 0;
   /// Throws Error.
   virtual Recipe recipe_for(int device) = 0;
   /// The handle that the vendor's calls take for a stream of the framework.
@@ -78,11 +78,11 @@ class VendorDriver : public Driver {
     std::string failure;
   };
 
-  Failure current_kernels(const Kernels** kernels);
+  DriverError current_kernels(const Kernels** kernels);
   std::vector<void*> compile_and_load(const Recipe& recipe);
   std::vector<void*> load(std::string image);
-  Failure launch(size_t kernel, const Segment* segments, size_t count, const Conversion& conversion,
-                 StreamHandle stream);
+  DriverError launch(size_t kernel, const Segment* segments, size_t count,
+                     const Conversion& conversion, StreamHandle stream);
 
   std::mutex kernels_mutex_;
   std::map<int, Kernels> kernels_;

@@ -1,4 +1,4 @@
-#include "launcher/transport/carrier/bootstrap.h"
+#include "launcher/transport/carrier/agent_bootstrap.h"
 
 #include <sys/socket.h>
 
@@ -11,8 +11,8 @@
 
 namespace hvdrun::transport {
 
-Bootstrap::Bootstrap(EventLoop& loop, std::unique_ptr<Carrier> carrier, const AgentImage& image,
-                     Duration wait_limit, Outcome outcome)
+AgentBootstrap::AgentBootstrap(EventLoop& loop, std::unique_ptr<Carrier> carrier,
+                               const AgentImage& image, Duration wait_limit, Outcome outcome)
     : carrier_(std::move(carrier)),
       watcher_(std::make_unique<FdWatcher>(loop, carrier_->fd())),
       image_(image),
@@ -23,12 +23,12 @@ Bootstrap::Bootstrap(EventLoop& loop, std::unique_ptr<Carrier> carrier, const Ag
   expect_progress();
 }
 
-Bootstrap::~Bootstrap() {
+AgentBootstrap::~AgentBootstrap() {
   if (carrier_) carrier_->abort();
 }
 
 // Takes at most one line, so that the agent's bytes stay in the stream.
-void Bootstrap::read() {
+void AgentBootstrap::read() {
   char block[4096];
   const ssize_t seen = ::recv(carrier_->fd(), block, sizeof block, MSG_PEEK);
   if (seen < 0 && (errno == EAGAIN || errno == EINTR)) return;
@@ -45,7 +45,7 @@ void Bootstrap::read() {
   handle(line.substr(kBootMarker.size()));
 }
 
-void Bootstrap::handle(const std::string& report) {
+void AgentBootstrap::handle(const std::string& report) {
   if (report == "send\n") {
     const std::string sum = image_.sha256() + "\n";  // The idle socket has room for this.
     ::send(carrier_->fd(), sum.data(), sum.size(), MSG_NOSIGNAL);
@@ -66,7 +66,7 @@ void Bootstrap::handle(const std::string& report) {
   }
 }
 
-void Bootstrap::upload() {
+void AgentBootstrap::upload() {
   const ssize_t sent = ::send(carrier_->fd(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
   if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;
   // After an error, the reading side finds the end and its reason.
@@ -75,13 +75,13 @@ void Bootstrap::upload() {
   expect_progress();
 }
 
-void Bootstrap::explain_end() {
+void AgentBootstrap::explain_end() {
   watcher_.reset();
   carrier_->explain_end([this](const Carrier::Ending& ending) {
     if (ending.failure) return fail(*ending.failure);
     std::string words = last_line(carrier_->diagnostics());
     if (words.empty()) words = last_line(login_output_ + line_);
-    Failure failure = make_failure(Cause::kAgentFailed, ": the remote shell ended");
+    ConnectFailure failure = make_failure(Cause::kAgentFailed, ": the remote shell ended");
     if (ending.status >= 0) failure.message += sformat(" with code {}", ending.status);
     if (!words.empty()) failure.message += ": " + words;
     failure.hint = "Check that the account may run commands there, and its shell's start-up files.";
@@ -89,18 +89,18 @@ void Bootstrap::explain_end() {
   });
 }
 
-void Bootstrap::expect_progress() {
+void AgentBootstrap::expect_progress() {
   timer_.after(wait_limit_, [this] {
     if (!carrier_->logged_in() && login_output_.empty() && line_.empty()) {
       return fail(make_timeout(wait_limit_));
     }
-    Failure failure = make_timeout(wait_limit_, " in the remote shell, after login");
+    ConnectFailure failure = make_timeout(wait_limit_, " in the remote shell, after login");
     failure.hint = "Look for a start-up file that waits for input, or a stuck home folder.";
     fail(failure);
   });
 }
 
-void Bootstrap::fail(Failure failure) {
+void AgentBootstrap::fail(ConnectFailure failure) {
   watcher_.reset();
   timer_.cancel();
   std::exchange(outcome_.failed, nullptr)(std::move(failure));

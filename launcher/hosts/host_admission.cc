@@ -1,4 +1,4 @@
-#include "launcher/hosts/admission.h"
+#include "launcher/hosts/host_admission.h"
 
 #include <algorithm>
 
@@ -26,12 +26,12 @@ device_probe::Interface likely_address(const JobHost& host, const InterfaceFilte
 
 }  // namespace
 
-void Admission::list(const std::vector<discovery::Host>& hosts) {
+void HostAdmission::list(const std::vector<discovery::Host>& hosts) {
   names_.list(hosts);
   relist();
 }
 
-void Admission::relist() {
+void HostAdmission::relist() {
   for (auto& [name, host] : hosts_) {
     if (!host.probed || !names_.find(name)) continue;
     const int slots = host.job.ranks;
@@ -41,7 +41,7 @@ void Admission::relist() {
   callbacks_.listed(names_.names());
 }
 
-void Admission::admit(const std::string& name, std::set<std::string> must_reach) {
+void HostAdmission::admit(const std::string& name, std::set<std::string> must_reach) {
   // The list may have changed since the caller saw it, and the caller will hear of that next.
   const discovery::Host* listed = names_.find(name);
   if (!listed) return;
@@ -50,11 +50,11 @@ void Admission::admit(const std::string& name, std::set<std::string> must_reach)
   hosts_[name] = {.job = {.agent = agent, .name = name}, .must_reach = std::move(must_reach)};
 }
 
-void Admission::release(const std::string& name, const protocol::Stop& order) {
+void HostAdmission::release(const std::string& name, const protocol::Stop& order) {
   if (const auto entry = hosts_.extract(name)) pool_.release(entry.mapped().job.agent, order);
 }
 
-void Admission::probed(int agent) {
+void HostAdmission::probed(int agent) {
   Host* const host = find(agent);
   if (!host || !names_.find(host->job.name)) return;
   const std::string& name = host->job.name;
@@ -88,7 +88,7 @@ void Admission::probed(int agent) {
   });
 }
 
-void Admission::health_checked(int agent, const protocol::HealthChecked& result) {
+void HostAdmission::health_checked(int agent, const protocol::HealthChecked& result) {
   Host* const host = find(agent);
   if (!host || !host->probed) return;
   const std::string problem = health_problem(spec_, result);
@@ -96,7 +96,7 @@ void Admission::health_checked(int agent, const protocol::HealthChecked& result)
   or_refuse(*host, [&] { try_next_peers(*host); });
 }
 
-void Admission::describe(Host& host) {
+void HostAdmission::describe(Host& host) {
   JobHost job =
       job_host(spec_, *names_.find(host.job.name), pool_[host.job.agent].connection->report());
   job.agent = host.job.agent;
@@ -106,7 +106,7 @@ void Admission::describe(Host& host) {
 }
 
 /// Hosts that are admitted during a trial are tried in the next, so newcomers try each other too.
-void Admission::try_next_peers(Host& newcomer) {
+void HostAdmission::try_next_peers(Host& newcomer) {
   std::vector<int> agents;
   std::vector<AddressChoice::Host> addresses;
   const auto add = [&](const Host& host) {
@@ -131,7 +131,7 @@ void Admission::try_next_peers(Host& newcomer) {
   callbacks_.ready(newcomer.job);
 }
 
-void Admission::tried(const std::vector<int>& agents, const AddressTrial& trial) {
+void HostAdmission::tried(const std::vector<int>& agents, const AddressTrial& trial) {
   Host* const newcomer = find(agents.front());
   if (!newcomer || !newcomer->probed) return;
   const auto lost = trial.lost_agent();
@@ -162,7 +162,8 @@ void Admission::tried(const std::vector<int>& agents, const AddressTrial& trial)
 
 /// A host without processes that alone has now stood in the way of two newcomers. It may have got
 /// in only by being the first, and must not keep all others out.
-Admission::Host* Admission::idle_obstacle(const Host& newcomer, const AddressChoice& choice) {
+HostAdmission::Host* HostAdmission::idle_obstacle(const Host& newcomer,
+                                                  const AddressChoice& choice) {
   std::set<std::string> peers;
   for (const auto& [caller, callee] : choice.blocked_pairs()) peers.insert({caller, callee});
   peers.erase(newcomer.job.name);
@@ -171,7 +172,7 @@ Admission::Host* Admission::idle_obstacle(const Host& newcomer, const AddressCho
   return ++peer->second.newcomers_blocked >= 2 ? &peer->second : nullptr;
 }
 
-void Admission::check_links(const std::set<std::string>& suspects) {
+void HostAdmission::check_links(const std::set<std::string>& suspects) {
   std::vector<int> agents;
   std::vector<AddressChoice::Host> addresses;
   for (const bool suspected : {true, false}) {
@@ -191,13 +192,13 @@ void Admission::check_links(const std::set<std::string>& suspects) {
                       });
 }
 
-Admission::Host* Admission::find(int agent) {
+HostAdmission::Host* HostAdmission::find(int agent) {
   if (!pool_.agents().contains(agent)) return nullptr;
   const auto found = hosts_.find(pool_[agent].name);
   return found != hosts_.end() && found->second.job.agent == agent ? &found->second : nullptr;
 }
 
-void Admission::or_refuse(Host& host, const std::function<void()>& step) const {
+void HostAdmission::or_refuse(Host& host, const std::function<void()>& step) const {
   try {
     step();
   } catch (const StartFailure& failure) {

@@ -15,10 +15,10 @@ namespace hvdrun::sync {
 inline constexpr std::string_view kMarkerPrefix = ".hvdrun-marker-";
 
 /// The contents of a folder as read at the start of a job. Later edits do not change the snapshot.
-class Snapshot {
+class FolderSnapshot {
  public:
   /// Throws InputError if the folder holds more than `limit` bytes to send, or cannot be read.
-  Snapshot(std::string folder, uint64_t limit);
+  FolderSnapshot(std::string folder, uint64_t limit);
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
   /// Parents come first.

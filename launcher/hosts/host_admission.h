@@ -18,9 +18,9 @@ using HostPair = std::pair<std::string, std::string>;
 /// Adds hosts to a running job, any number at once. Each new host is probed and checked as in any
 /// job, and then tests its connections to and from the admitted hosts. Each has its own
 /// AddressTrial, so an unreachable host delays no other. Use it from the loop's thread.
-class Admission {
+class HostAdmission {
  public:
-  /// A callback must not call back into the Admission.
+  /// A callback must not call back into the HostAdmission.
   struct Callbacks {
     /// Receives the current host list, with one name for each machine.
     std::function<void(std::vector<std::string>)> listed;
@@ -32,7 +32,7 @@ class Admission {
     std::function<void(std::vector<HostPair> blocked)> links_checked;
   };
 
-  Admission(const JobSpec& spec, HostPool& pool, Callbacks callbacks)
+  HostAdmission(const JobSpec& spec, HostPool& pool, Callbacks callbacks)
       : spec_(spec), pool_(pool), callbacks_(std::move(callbacks)) {}
 
   void list(const std::vector<discovery::Host>& hosts);

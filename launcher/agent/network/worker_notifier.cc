@@ -1,8 +1,8 @@
-#include "launcher/agent/network/notices.h"
+#include "launcher/agent/network/worker_notifier.h"
 
 namespace hvdrun::agent {
 
-void Notices::deliver(const protocol::Notice& notice) {
+void WorkerNotifier::deliver(const protocol::Notice& notice) {
   constexpr size_t kMostCalls = 16;
   constexpr size_t kLongestAnswer = 4096;
   if (calls_.size() == kMostCalls) calls_.pop_front();

@@ -13,11 +13,11 @@ namespace hvdrun::transport {
 /// The launcher's side of boot_script(). Skips the login's own output, uploads the agent if asked,
 /// and passes the carrier to Outcome::connected when the agent starts. Fails after `wait_limit`
 /// without progress.
-class Bootstrap : public Request {
+class AgentBootstrap : public ConnectAttempt {
  public:
-  Bootstrap(EventLoop& loop, std::unique_ptr<Carrier> carrier, const AgentImage& image,
-            Duration wait_limit, Outcome outcome);
-  ~Bootstrap() override;
+  AgentBootstrap(EventLoop& loop, std::unique_ptr<Carrier> carrier, const AgentImage& image,
+                 Duration wait_limit, Outcome outcome);
+  ~AgentBootstrap() override;
 
  private:
   void read();
@@ -25,7 +25,7 @@ class Bootstrap : public Request {
   void upload();
   void explain_end();
   void expect_progress();
-  void fail(Failure failure);
+  void fail(ConnectFailure failure);
 
   std::unique_ptr<Carrier> carrier_;
   std::unique_ptr<FdWatcher> watcher_;

@@ -1,4 +1,4 @@
-#include "launcher/sync/snapshot.h"
+#include "launcher/sync/folder_snapshot.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -116,7 +116,7 @@ std::string target_in_copy(const std::string& link, const std::string& root,
 
 }  // namespace
 
-Snapshot::Snapshot(std::string folder, uint64_t limit) : folder_(std::move(folder)) {
+FolderSnapshot::FolderSnapshot(std::string folder, uint64_t limit) : folder_(std::move(folder)) {
   std::error_code error;
   const std::string root = fs::canonical(folder_, error);
   if (error) throw InputError(sformat("--sync cannot enter {}: {}", folder_, error.message()));
@@ -155,12 +155,12 @@ Snapshot::Snapshot(std::string folder, uint64_t limit) : folder_(std::move(folde
   version_ = digest_of(wire::encode(entries_));
 }
 
-const std::string& Snapshot::manifest() {
+const std::string& FolderSnapshot::manifest() {
   if (manifest_.empty()) manifest_ = compress(wire::encode(entries_));
   return manifest_;
 }
 
-std::string Snapshot::edited_code(const std::vector<std::string>& scripts) const {
+std::string FolderSnapshot::edited_code(const std::vector<std::string>& scripts) const {
   for (const Entry& entry : entries_) {
     const auto is_suffix = [&](std::string_view suffix) { return entry.path.ends_with(suffix); };
     const bool is_code = std::ranges::any_of(kCodeSuffixes, is_suffix) ||

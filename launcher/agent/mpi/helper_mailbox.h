@@ -11,9 +11,9 @@ namespace hvdrun::mpi {
 
 /// Passes messages between the helper processes of an MPI job through the job's rendezvous store.
 /// Each message is keyed by a topic and a host.
-class Notices {
+class HelperMailbox {
  public:
-  explicit Notices(const protocol::Environment& environment)
+  explicit HelperMailbox(const protocol::Environment& environment)
       : store_(environment.at(contract::kRendezvousAddressVariable),
                std::stoi(environment.at(contract::kRendezvousPortVariable))) {}
 

@@ -11,9 +11,9 @@
 namespace hvdrun::launcher {
 
 /// The copies that have joined a job, the leader among them. No I/O.
-class Roster {
+class JoinedNodes {
  public:
-  Roster(JoinOptions options, Hello leader);
+  JoinedNodes(JoinOptions options, Hello leader);
 
   /// Returns the copy's host name in the job. Throws InputError if the copy conflicts with the
   /// others, or the job is full.

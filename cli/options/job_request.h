@@ -9,7 +9,7 @@
 namespace hvdrun::cli {
 
 /// The job that the flags, the config file and the environment ask for.
-struct Request {
+struct JobRequest {
   launcher::JobSpec job;
   LogLevel log_level = LogLevel::kWarning;
   bool log_with_time = false;
@@ -19,6 +19,6 @@ struct Request {
 
 /// Resolves the settings that depend on several options or on the scheduler. Reads the hostfile,
 /// but connects to no host. Throws InputError.
-Request make_request(const Options& given);
+JobRequest make_job_request(const Options& given);
 
 }  // namespace hvdrun::cli

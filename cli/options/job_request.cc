@@ -1,4 +1,4 @@
-#include "cli/options/request.h"
+#include "cli/options/job_request.h"
 
 #include <unistd.h>
 
@@ -135,7 +135,7 @@ std::vector<std::string> unused_key_warning(const std::optional<RendezvousConfig
 
 }  // namespace
 
-Request make_request(const Options& given) {
+JobRequest make_job_request(const Options& given) {
   const Options options = with_torchrun_defaults(given);
   auto [join, host_count, warnings] = choose_join(options);
   const ChosenHosts chosen = join ? hosts_of_copy(options, *join) : choose_hosts(options);
@@ -155,10 +155,11 @@ Request make_request(const Options& given) {
   const auto discovery = host_count ? std::exchange(elastic, std::nullopt) : std::nullopt;
   const LogLevel default_level = options.job.verbose ? LogLevel::kInfo : LogLevel::kWarning;
 
-  Request request{.job = options.job,
-                  .log_level = parse_log_level(tuned(options, "LOG_LEVEL")).value_or(default_level),
-                  .log_with_time = tuned(options, "LOG_HIDE_TIME") == "0",
-                  .warnings = std::move(warnings)};
+  JobRequest request{
+      .job = options.job,
+      .log_level = parse_log_level(tuned(options, "LOG_LEVEL")).value_or(default_level),
+      .log_with_time = tuned(options, "LOG_HIDE_TIME") == "0",
+      .warnings = std::move(warnings)};
   launcher::JobSpec& job = request.job;
   if (!has_script) job.hosts = chosen.list.hosts;
   job.hosts_source = has_script ? "the discovery script" : chosen.list.source;

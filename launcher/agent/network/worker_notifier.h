@@ -10,9 +10,9 @@ namespace hvdrun::agent {
 
 /// Delivers protocol::Notice messages to this host's Horovod workers, over loopback only. A failed
 /// delivery is not retried here, since the launcher sends the notice again.
-class Notices {
+class WorkerNotifier {
  public:
-  explicit Notices(EventLoop& loop) : loop_(loop) {}
+  explicit WorkerNotifier(EventLoop& loop) : loop_(loop) {}
 
   void deliver(const protocol::Notice& notice);
 

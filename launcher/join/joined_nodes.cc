@@ -1,4 +1,4 @@
-#include "launcher/join/roster.h"
+#include "launcher/join/joined_nodes.h"
 
 #include <algorithm>
 
@@ -18,12 +18,12 @@ std::string node_count(const Hello& hello) {
 
 }  // namespace
 
-Roster::Roster(JoinOptions options, Hello leader)
+JoinedNodes::JoinedNodes(JoinOptions options, Hello leader)
     : options_(std::move(options)), leader_(leader.name), present_{leader_} {
   known_[leader_] = std::move(leader);
 }
 
-void Roster::require_fit(const Hello& hello) const {
+void JoinedNodes::require_fit(const Hello& hello) const {
   const Hello& leader = known_.at(leader_);
   if (node_count(hello) != node_count(leader)) {
     throw InputError(sformat("the copies of hvdrun disagree on --nnodes: {} on {}, but {} on {}",
@@ -48,7 +48,7 @@ void Roster::require_fit(const Hello& hello) const {
   }
 }
 
-std::string Roster::add(Hello hello) {
+std::string JoinedNodes::add(Hello hello) {
   require_fit(hello);
   std::string name = hello.name;
   for (size_t use = 2; present_.contains(name); ++use) {
@@ -59,7 +59,7 @@ std::string Roster::add(Hello hello) {
   return name;
 }
 
-std::vector<discovery::Host> Roster::hosts() const {
+std::vector<discovery::Host> JoinedNodes::hosts() const {
   discovery::HostList list{.source = "the nodes that joined"};
   for (const auto& [name, hello] : known_) {
     list.hosts.push_back({.name = name,
@@ -77,7 +77,7 @@ std::vector<discovery::Host> Roster::hosts() const {
   return list.hosts;
 }
 
-std::string Roster::describe_missing() const {
+std::string JoinedNodes::describe_missing() const {
   std::set<int> ranks;
   for (const std::string& name : present_) {
     if (const auto rank = known_.at(name).node_rank) ranks.insert(*rank);
