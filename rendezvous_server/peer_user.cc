@@ -15,22 +15,22 @@
 namespace hvdrun::rendezvous {
 namespace {
 
-struct Ends {
+struct SocketAddresses {
   sockaddr_in ours{};
   sockaddr_in theirs{};
 };
 
-std::optional<Ends> ends_of(int fd) {
-  Ends ends;
+std::optional<SocketAddresses> addresses_of(int fd) {
+  SocketAddresses addresses;
   socklen_t size = sizeof(sockaddr_in);
-  if (getsockname(fd, reinterpret_cast<sockaddr*>(&ends.ours), &size) != 0 ||
-      getpeername(fd, reinterpret_cast<sockaddr*>(&ends.theirs), &size) != 0) {
+  if (getsockname(fd, reinterpret_cast<sockaddr*>(&addresses.ours), &size) != 0 ||
+      getpeername(fd, reinterpret_cast<sockaddr*>(&addresses.theirs), &size) != 0) {
     return std::nullopt;
   }
-  return ends;
+  return addresses;
 }
 
-std::optional<inet_diag_msg> diagnose_peer(const Ends& ends) {
+std::optional<inet_diag_msg> diagnose_peer(const SocketAddresses& addresses) {
   const Fd link(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   if (!link) return std::nullopt;
   struct {
@@ -44,10 +44,10 @@ std::optional<inet_diag_msg> diagnose_peer(const Ends& ends) {
   question.body.sdiag_protocol = IPPROTO_TCP;
   question.body.idiag_states = ~0U;
   inet_diag_sockid& id = question.body.id;
-  id.idiag_src[0] = ends.theirs.sin_addr.s_addr;
-  id.idiag_sport = ends.theirs.sin_port;
-  id.idiag_dst[0] = ends.ours.sin_addr.s_addr;
-  id.idiag_dport = ends.ours.sin_port;
+  id.idiag_src[0] = addresses.theirs.sin_addr.s_addr;
+  id.idiag_sport = addresses.theirs.sin_port;
+  id.idiag_dst[0] = addresses.ours.sin_addr.s_addr;
+  id.idiag_dport = addresses.ours.sin_port;
   id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
   if (send(link.get(), &question, sizeof question, 0) < 0) return std::nullopt;
 
@@ -66,22 +66,24 @@ std::optional<inet_diag_msg> diagnose_peer(const Ends& ends) {
 }  // namespace
 
 std::optional<uid_t> peer_user(int fd) {
-  const auto ends = ends_of(fd);
-  if (!ends) return std::nullopt;
-  const auto peer = diagnose_peer(*ends);
+  const auto addresses = addresses_of(fd);
+  if (!addresses) return std::nullopt;
+  const auto peer = diagnose_peer(*addresses);
   if (!peer) return peer_user_from_proc(fd);
   // A closed socket has no inode and reads as root's. With no match, a listener may be returned.
-  if (peer->idiag_inode == 0 || peer->id.idiag_dport != ends->ours.sin_port) return std::nullopt;
+  if (peer->idiag_inode == 0 || peer->id.idiag_dport != addresses->ours.sin_port)
+    return std::nullopt;
   return peer->idiag_uid;
 }
 
 std::optional<uid_t> peer_user_from_proc(int fd) {
-  const auto ends = ends_of(fd);
+  const auto addresses = addresses_of(fd);
   const auto table = read_file("/proc/net/tcp");
-  if (!ends || !table) return std::nullopt;
+  if (!addresses || !table) return std::nullopt;
   const std::string pair =
-      sformat(" {:08X}:{:04X} {:08X}:{:04X} ", ends->theirs.sin_addr.s_addr,
-              ntohs(ends->theirs.sin_port), ends->ours.sin_addr.s_addr, ntohs(ends->ours.sin_port));
+      sformat(" {:08X}:{:04X} {:08X}:{:04X} ", addresses->theirs.sin_addr.s_addr,
+              ntohs(addresses->theirs.sin_port), addresses->ours.sin_addr.s_addr,
+              ntohs(addresses->ours.sin_port));
   const size_t found = table->find(pair);
   if (found == std::string::npos) return std::nullopt;
   unsigned uid = 0;

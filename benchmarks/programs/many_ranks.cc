@@ -13,7 +13,7 @@
 
 #include "base/fd.h"
 #include "base/format.h"
-#include "launcher/job/roll_calls.h"
+#include "launcher/job/arrival_routes.h"
 #include "rendezvous_server/client.h"
 #include "rendezvous_server/http_front.h"
 #include "rendezvous_server/store.h"
@@ -41,7 +41,7 @@ int follow(int ranks, int port, const Fd& arrived) {
                                    static_cast<const char*>(rendezvous::kWaitHeader));
   std::deque<Fd> waiting;
   for (int rank = 1; rank < ranks; ++rank) {
-    HVDRUN_CHECK(client.get(contract::kRollCallScope, sformat("job:{}:token", rank), {}, {}));
+    HVDRUN_CHECK(client.get(contract::kArrivalsScope, sformat("job:{}:token", rank), {}, {}));
     const int fd = waiting.emplace_back(::socket(AF_INET, SOCK_STREAM, 0)).get();
     HVDRUN_CHECK(::connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
     HVDRUN_CHECK(write_all(fd, wait));
@@ -62,11 +62,11 @@ int follow(int ranks, int port, const Fd& arrived) {
 double time_rendezvous(int ranks) {
   EventLoop loop;
   rendezvous::Store store;
-  launcher::RollCalls roll_calls(store);
+  launcher::ArrivalRoutes arrival_routes(store);
   std::optional<rendezvous::HttpFront> front;
   front.emplace(loop, [&](rendezvous::Request request) {
-    const auto answers = request.scope == contract::kRollCallScope
-                             ? roll_calls.handle(0, request, {})
+    const auto answers = request.scope == contract::kArrivalsScope
+                             ? arrival_routes.handle(0, request, {})
                              : store.handle(0, std::move(request));
     for (const auto& answer : answers) front->reply(answer.reply);
   });

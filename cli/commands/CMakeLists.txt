@@ -5,7 +5,6 @@ hvdrun_component(cli/commands
     check_build.cc
     dry_run.cc
     gpu_routes.cc
-    judge.cc
     launch.cc
     log_view.cc
     planning.cc
@@ -13,5 +12,6 @@ hvdrun_component(cli/commands
     python_call.cc
     status.cc
     stop.cc
+    survey_analysis.cc
     view.cc
   USES cli/render launcher/run)

@@ -1,5 +1,5 @@
 #include "cli/commands/commands.h"
-#include "cli/commands/judge.h"
+#include "cli/commands/survey_analysis.h"
 #include "cli/render/check_text.h"
 #include "cli/render/json_output.h"
 #include "launcher/spec/wording.h"
@@ -11,7 +11,7 @@ Outcome check(const launcher::JobSpec& asked, Format format) {
   launcher::JobSpec job = asked;
   launcher::JobCode code(job, launcher::announce);
   const launcher::Survey survey = launcher::survey_hosts(job);
-  const Findings findings = judge(job, survey);
+  const Findings findings = analyze_survey(job, survey);
   return {format == Format::kJson ? check_json(survey, findings)
                                   : check_text(survey, findings, job.verbose),
           findings.status};

@@ -12,13 +12,13 @@ namespace {
 
 using launcher::HostSurvey;
 /// Host and trait.
-using OddCells = std::set<std::pair<std::string, std::string>>;
+using DifferingCells = std::set<std::pair<std::string, std::string>>;
 
-Row host_row(const HostSurvey& host, const OddCells& odd) {
+Row host_row(const HostSurvey& host, const DifferingCells& differing) {
   if (!host.failure.empty()) return {host.name, "FAILED"};
   if (!host.same_as.empty()) return {host.name, "the same machine as " + host.same_as};
   const auto cell = [&](const char* trait, const std::string& text) {
-    return odd.contains({host.name, trait}) ? text + " *" : text;
+    return differing.contains({host.name, trait}) ? text + " *" : text;
   };
   std::vector<std::string> usable;
   for (const device_probe::Library& library : back_ends(host.report)) {
@@ -34,16 +34,16 @@ Row host_row(const HostSurvey& host, const OddCells& odd) {
 }
 
 std::string host_table(const launcher::Survey& survey, const Findings& findings) {
-  OddCells odd;
+  DifferingCells differing;
   for (const Difference& difference : findings.differences) {
     for (const Difference::Group& group : difference.groups) {
-      if (!group.odd) continue;
-      for (const std::string& host : group.hosts) odd.emplace(host, difference.trait);
+      if (!group.differing) continue;
+      for (const std::string& host : group.hosts) differing.emplace(host, difference.trait);
     }
   }
   std::vector<Row> rows = {
       {"HOST", "REACHED", "DEVICES", "DRIVER", "CORES", "ADDRESS", "BACK ENDS"}};
-  for (const HostSurvey& host : survey.hosts) rows.push_back(host_row(host, odd));
+  for (const HostSurvey& host : survey.hosts) rows.push_back(host_row(host, differing));
   return table_text(rows);
 }
 
@@ -51,7 +51,7 @@ std::string difference_text(const Difference& difference) {
   std::vector<Row> rows;
   rows.reserve(difference.groups.size());
   for (const Difference::Group& group : difference.groups) {
-    rows.push_back({(group.odd ? "  * " : "    ") + short_list(group.hosts), group.value});
+    rows.push_back({(group.differing ? "  * " : "    ") + short_list(group.hosts), group.value});
   }
   return sformat("The hosts differ in their {}:\n{}", difference.trait, table_text(rows));
 }

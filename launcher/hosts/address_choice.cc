@@ -18,11 +18,11 @@ Subnet subnet_of(const Interface& interface) {
 }
 
 /// What the hosts have in common, as a guide to which network is the cluster's.
-struct Census {
+struct AddressCounts {
   std::map<Subnet, int> hosts_in_subnet;
   std::map<std::string, int> hosts_with_address;
 
-  explicit Census(const std::vector<AddressChoice::Host>& hosts) {
+  explicit AddressCounts(const std::vector<AddressChoice::Host>& hosts) {
     for (const AddressChoice::Host& host : hosts) {
       std::set<Subnet> subnets;
       for (const Interface& interface : host.interfaces) {
@@ -34,7 +34,7 @@ struct Census {
 };
 
 std::vector<Interface> ranked(const AddressChoice::Host& host, const InterfaceFilter& filter,
-                              const Census& census, bool alone) {
+                              const AddressCounts& counts, bool alone) {
   std::vector<Interface> usable = host.interfaces;
   // A link-local IPv6 address means nothing without a zone, which differs from host to host.
   std::erase_if(usable, [&](const Interface& each) {
@@ -45,8 +45,8 @@ std::vector<Interface> ranked(const AddressChoice::Host& host, const InterfaceFi
   // all hosts break them alike.
   std::ranges::stable_sort(usable, {}, [&](const Interface& each) {
     return std::tuple(*filter.preference(each), !each.loopback,
-                      census.hosts_with_address.at(each.address) > 1, each.link_local, each.ipv6,
-                      -census.hosts_in_subnet.at(subnet_of(each)), -each.speed_mbps,
+                      counts.hosts_with_address.at(each.address) > 1, each.link_local, each.ipv6,
+                      -counts.hosts_in_subnet.at(subnet_of(each)), -each.speed_mbps,
                       each.address != host.name, subnet_of(each));
   });
   if (usable.size() > AddressChoice::kMaxCandidates) usable.resize(AddressChoice::kMaxCandidates);
@@ -67,14 +67,14 @@ std::string inventory(const AddressChoice::Host& host) {
 AddressChoice::AddressChoice(const std::vector<Host>& hosts, const InterfaceFilter& filter,
                              Calls calls)
     : calls_(calls) {
-  const Census census(hosts);
+  const AddressCounts counts(hosts);
   std::vector<std::string> lacking;
   std::string inventories;
   for (const Host& host : hosts) names_.push_back(host.name);
   for (const Host& host : hosts) {
     const int callers = static_cast<int>(this->callers(std::ssize(candidates_)).size());
     std::vector<Candidate>& candidates = candidates_.emplace_back();
-    for (Interface& interface : ranked(host, filter, census, hosts.size() == 1)) {
+    for (Interface& interface : ranked(host, filter, counts, hosts.size() == 1)) {
       candidates.push_back({.interface = std::move(interface), .callers = callers});
     }
     if (hosts.size() > 1) open_candidates_ += candidates.size();

@@ -18,18 +18,18 @@ inline constexpr Duration kTrialLimit = std::chrono::seconds(8);
 /// cannot succeed. The HostPool runs it, on the loop's thread.
 class AddressTrial {
  public:
-  struct Party {
+  struct Participant {
     int agent = 0;
     std::string token;  ///< The agent sends this on each connection, to identify itself.
     uint16_t port = 0;  ///< 0 until its agent listens.
   };
   using Send = std::function<void(int agent, const protocol::ToAgent&)>;
 
-  /// `parties` are the hosts of `choice`, in order. Connection attempts are numbered from
+  /// `participants` are the hosts of `choice`, in order. Connection attempts are numbered from
   /// `first_call`, which tells their results from those of other trials. `limit` restarts at each
   /// successful connection, so a big job needs no longer limit. `ended` may destroy this object.
-  AddressTrial(EventLoop& loop, std::vector<Party> parties, AddressChoice choice, int first_call,
-               Duration limit, Send send, EventLoop::Callback ended);
+  AddressTrial(EventLoop& loop, std::vector<Participant> participants, AddressChoice choice,
+               int first_call, Duration limit, Send send, EventLoop::Callback ended);
 
   // These three ignore events of other trials, and never call `ended` synchronously.
   void listening(int agent, uint16_t port);
@@ -46,7 +46,7 @@ class AddressTrial {
   void call_all();
   void decide();
 
-  std::vector<Party> parties_;
+  std::vector<Participant> participants_;
   std::map<int, int> position_of_;  ///< By agent.
   AddressChoice choice_;
   int first_call_;

@@ -185,14 +185,14 @@ void HostPool::listen(int agent) {
 const AddressTrial& HostPool::try_addresses(const std::vector<int>& agents, AddressChoice&& choice,
                                             Duration limit,
                                             std::function<void(const AddressTrial&)> done) {
-  std::vector<AddressTrial::Party> parties;
+  std::vector<AddressTrial::Participant> participants;
   for (const int number : agents) {
     listen(number);
-    parties.push_back({number, token_of(number), *agents_.at(number).port});
+    participants.push_back({number, token_of(number), *agents_.at(number).port});
   }
   const int first_call = std::exchange(next_call_, next_call_ + std::ssize(agents));
   const auto added = trials_.try_emplace(
-      first_call, loop_, std::move(parties), std::move(choice), first_call, limit,
+      first_call, loop_, std::move(participants), std::move(choice), first_call, limit,
       [this](int agent, const protocol::ToAgent& message) { send(agent, message); },
       [this, first_call, done = std::move(done)] { done(trials_.extract(first_call).mapped()); });
   return added.first->second;

@@ -2,6 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 hvdrun_component(launcher/job
   SOURCES
+    arrival_routes.cc
     cpu_shares.cc
     error_file.cc
     exit_text.cc
@@ -9,7 +10,6 @@ hvdrun_component(launcher/job
     fixed_policy.cc
     foreign_runtimes.cc
     rank_setup.cc
-    roll_calls.cc
     shutdown.cc
     supervisor.cc
   USES launcher/debug launcher/hosts launcher/output launcher/stall launcher/status

@@ -88,9 +88,9 @@ void FirstCause::exited(const protocol::Exit& exit) {
   process->failed = true;
   // SIGKILL comes from outside the job, whatever the process had printed before.
   if (exit.status() != 128 + SIGKILL) {
-    process->reading = method_->read(exit);
-    process->reading.secondary |= process->report ? process->report->kind == Kind::kRoundEnded
-                                                  : tells_of_lost_peer(exit.stderr_tail);
+    process->exit_meaning = method_->interpret(exit);
+    process->exit_meaning.secondary |= process->report ? process->report->kind == Kind::kRoundEnded
+                                                       : tells_of_lost_peer(exit.stderr_tail);
     process->timed_out = !process->report && tells_of_timeout(exit.stderr_tail);
     process->got_wrong_size = !process->report && tells_of_size_mismatch(exit.stderr_tail);
   }
@@ -142,7 +142,7 @@ bool FirstCause::speaks_for_itself(const Trace& trace) const {
   const Process& origin = *trace.origin;
   if (!trace.accusation || origin.loss) return origin.failed;
   if (is_final(*trace.accusation) && (origin.report || origin.exit.stopped)) return false;
-  return origin.failed && !origin.reading.ended_by;
+  return origin.failed && !origin.exit_meaning.ended_by;
 }
 
 FirstCause::Trace FirstCause::find() const {
@@ -154,17 +154,17 @@ FirstCause::Trace FirstCause::find() const {
     if (!trace.accusation) {
       // A peer may time out long before a host is known to be lost.
       if (const Process* const lost = origin.timed_out ? first_lost() : nullptr) return {lost};
-      if (origin.failed && !origin.reading.secondary && !origin.exit.stopped) return trace;
-    } else if (origin.reading.ended_by) {
+      if (origin.failed && !origin.exit_meaning.secondary && !origin.exit.stopped) return trace;
+    } else if (origin.exit_meaning.ended_by) {
       // The helper ends all ranks once one has failed, those that are slow to exit included.
-      if (!first.reading.secondary) return trace;
+      if (!first.exit_meaning.secondary) return trace;
     } else if (witness.failed || origin.failed ||
                (origin.running && trace.accusation->kind != Kind::kShutDown)) {
       return trace;
     }
     // This witness has caught its error and gone on, or failed because another did.
   }
-  const auto helper = first.reading.ended_by;
+  const auto helper = first.exit_meaning.ended_by;
   return {helper && processes_.at(*helper).failed ? &processes_.at(*helper) : &first};
 }
 
@@ -176,14 +176,15 @@ std::optional<FirstCause::Wait> FirstCause::wait() const {
     return Wait{exiting ? kWaitForExitingRank : kWaitForRunningRank,
                 name_of(*origin) + " to exit, since it left the job first", exiting};
   }
-  if (const auto helper = origin->reading.ended_by; helper && is_running(*helper)) {
+  if (const auto helper = origin->exit_meaning.ended_by; helper && is_running(*helper)) {
     return Wait{kWaitForHelper, name_of(processes_.at(*helper)) + " to exit"};
   }
   if (origin->got_wrong_size && ranks_running()) {
     return Wait{kWaitForTracebacks, "the other ranks to say which collective they were in"};
   }
-  if (!origin->reading.secondary || !ranks_running()) return std::nullopt;
-  const bool has_suspect = a_rank_succeeded_ || !origin->id.is_rank() || origin->reading.ended_by;
+  if (!origin->exit_meaning.secondary || !ranks_running()) return std::nullopt;
+  const bool has_suspect =
+      a_rank_succeeded_ || !origin->id.is_rank() || origin->exit_meaning.ended_by;
   return Wait{has_suspect ? kWaitJustInCase : kWaitForRunningRank,
               sformat("the rank that {} lost to exit", name_of(*origin))};
 }
@@ -209,12 +210,13 @@ std::string FirstCause::host_to_blame() const {
     return stalled && std::ranges::all_of(trace.accusation->culprits, is_there) ? origin.host : "";
   }
   if (origin.got_wrong_size) return "";
-  if (origin.reading.secondary || origin.timed_out || origin.exit.stopped) return "";
+  if (origin.exit_meaning.secondary || origin.timed_out || origin.exit.stopped) return "";
   for (const auto& [id, other] : processes_) {
     if (other.host == origin.host || !id.is_rank()) continue;
     if (has_same_error(origin.exit, other.exit)) return "";
     const bool failed_by_itself = other.failed && !other.late && !other.exit.stopped &&
-                                  !other.report && !other.reading.secondary && !other.timed_out;
+                                  !other.report && !other.exit_meaning.secondary &&
+                                  !other.timed_out;
     // Ranks exit with a code when they lose a peer, in words that may be unknown to us.
     if (failed_by_itself && (origin.exit.signal == 0 || other.exit.signal != 0)) return "";
   }
@@ -255,7 +257,7 @@ std::string FirstCause::name_of(const Process& process) const {
 }
 
 std::string FirstCause::describe(const Process& process) const {
-  const std::string& own = process.reading.description;
+  const std::string& own = process.exit_meaning.description;
   return sformat("{} {}", name_of(process), own.empty() ? describe_exit(process.exit) : own);
 }
 
@@ -284,7 +286,7 @@ std::string FirstCause::describe_accused(const Trace& trace) const {
 std::string FirstCause::describe_own_failure(const Process& origin) const {
   if (origin.got_wrong_size) return describe_mismatch(origin);
   std::vector<int> early;
-  if (origin.reading.secondary && !origin.report && !origin.reading.ended_by) {
+  if (origin.exit_meaning.secondary && !origin.report && !origin.exit_meaning.ended_by) {
     for (const auto& [id, other] : processes_) {
       if (id.is_rank() && !other.running && !other.failed && !other.exit.stopped) {
         early.push_back(id.index);
@@ -330,7 +332,7 @@ std::string FirstCause::other_failures(const Process& origin, const Process& quo
   for (const ProcessId id : failures_) {
     const Process& other = processes_.at(id);
     if (&other == &origin || &other == &quoted || !id.is_rank() || other.loss) continue;
-    if (!other.exit.stopped && !other.reading.ended_by) ranks.insert(id.index);
+    if (!other.exit.stopped && !other.exit_meaning.ended_by) ranks.insert(id.index);
   }
   return ranks.empty() ? "" : sformat("\n  Also failed: {}.", rank_list(ranks));
 }

@@ -60,7 +60,7 @@ class FirstCause {
     bool failed = false;
     std::optional<contract::Failure> report;
     protocol::Exit exit;
-    StartMethod::Reading reading;
+    StartMethod::ExitMeaning exit_meaning;
     std::optional<Outcome> loss;
     bool late = false;            ///< It ended after treat_later_exits_as_secondary().
     bool timed_out = false;       ///< It gave up waiting for a rank that it does not name.

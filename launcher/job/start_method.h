@@ -11,7 +11,7 @@ namespace hvdrun::launcher {
 /// direct start, in which the agents run the ranks and there are no helpers such as mpirun.
 class StartMethod {
  public:
-  struct Reading {
+  struct ExitMeaning {
     /// This exit is a consequence of another process's failure.
     bool secondary = false;
     /// The helper that ended the process, and whose own exit will say why.
@@ -23,7 +23,7 @@ class StartMethod {
   virtual ~StartMethod() = default;
 
   /// Interprets an exit. Called only for failures.
-  [[nodiscard]] virtual Reading read(const protocol::Exit&) const { return {}; }
+  [[nodiscard]] virtual ExitMeaning interpret(const protocol::Exit&) const { return {}; }
   [[nodiscard]] virtual std::string helper_name(int /*index*/) const { return "a helper"; }
   virtual void filter_helper_output(std::string& /*bytes*/) const {}
 };

@@ -6,8 +6,8 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "contract/arrivals.h"
 #include "contract/rank_status.h"
-#include "contract/roll_call.h"
 #include "discovery/schedulers/slurm.h"
 #include "launcher/job/exit_text.h"
 #include "launcher/protocol/signal_name.h"
@@ -189,8 +189,9 @@ void Supervisor::handle(int agent, protocol::Blocked& message) {
 
 void Supervisor::handle(int agent, rendezvous::Request& message) {
   if (message.scope == contract::kFailureScope) return take_report(agent, message);
-  if (message.scope == contract::kRollCallScope && message.method == rendezvous::Method::kGet) {
-    return deliver(roll_calls_.handle(agent, message, [this] { return policy_.hosts_by_rank(); }));
+  if (message.scope == contract::kArrivalsScope && message.method == rendezvous::Method::kGet) {
+    return deliver(
+        arrival_routes_.handle(agent, message, [this] { return policy_.hosts_by_rank(); }));
   }
   if (policy_.serves(message.scope)) return tell(event::Asked{agent, std::move(message)});
   deliver(store_.handle(agent, std::move(message)));

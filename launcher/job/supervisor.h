@@ -7,8 +7,8 @@
 
 #include "launcher/debug/debug_server.h"
 #include "launcher/debug/prompt_client.h"
+#include "launcher/job/arrival_routes.h"
 #include "launcher/job/policy.h"
-#include "launcher/job/roll_calls.h"
 #include "launcher/job/shutdown.h"
 #include "launcher/job/start_method.h"
 #include "launcher/output/console.h"
@@ -119,7 +119,7 @@ class Supervisor {
   HostAdmission admission_;
   const bool batch_job_;
   Shutdown shutdown_;
-  RollCalls roll_calls_{store_};
+  ArrivalRoutes arrival_routes_{store_};
   std::optional<InputRelay> input_;
   Inspector inspector_;
   StallWatch stall_watch_;

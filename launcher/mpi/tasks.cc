@@ -45,7 +45,7 @@ HostPlan plan_for(const JobSpec& spec, const JobHost& host, int first_rank) {
 /// The helper on the first host is mpirun, and the others are its daemons.
 class Mpirun : public launcher::StartMethod {
  public:
-  [[nodiscard]] Reading read(const protocol::Exit& exit) const override {
+  [[nodiscard]] ExitMeaning interpret(const protocol::Exit& exit) const override {
     constexpr auto kMpirun = protocol::ProcessId::helper(0);
     if (exit.id.is_rank()) {
       if (exit.signal == SIGPIPE) return {true, kMpirun};
@@ -54,7 +54,8 @@ class Mpirun : public launcher::StartMethod {
     }
     // mpirun fails whenever a rank does. A daemon gives up when mpirun does, which alone knows the
     // code of an MPI_Abort.
-    return exit.id != kMpirun && exit.status() < 128 ? Reading{true, kMpirun} : Reading{true};
+    return exit.id != kMpirun && exit.status() < 128 ? ExitMeaning{true, kMpirun}
+                                                     : ExitMeaning{true};
   }
 
   [[nodiscard]] std::string helper_name(int index) const override {

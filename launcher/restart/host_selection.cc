@@ -195,12 +195,12 @@ void HostSelection::started(TimePoint now) {
   HostFacts left_out;
   for (const auto& [name, ranks] : lineup_) {
     if (has_host(proposed_, name)) continue;
-    left_out.add(name, first_line(objection(name)));
+    left_out.add(name, first_line(exclusion_reason(name)));
     if (!change_.reserve.contains(name)) disconnect(name);  // This ends its standbys.
   }
   std::erase_if(change_.newcomers, [&](const std::string& name) {
     if (has_host(proposed_, name)) return false;
-    const std::string why = first_line(objection(name));
+    const std::string why = first_line(exclusion_reason(name));
     left_out.add(name, why);
     if (hosts_.at(name).listed) hosts_.at(name).barred_for = why;
     return true;
@@ -625,7 +625,7 @@ bool HostSelection::is_offered(const Host& host) {
   return host.listed || (options_.follows_list && host.ranks > 0 && !is_steady(host));
 }
 
-std::string HostSelection::objection(const std::string& name) const {
+std::string HostSelection::exclusion_reason(const std::string& name) const {
   const Host& host = hosts_.at(name);
   if (!host.problem.empty()) return host.problem;
   if (!host.barred_for.empty()) return host.barred_for;
@@ -643,7 +643,7 @@ std::string HostSelection::describe_unused() const {
   for (const std::string& name : listed_) {
     const Host& host = hosts_.at(name);
     if (host.ranks > 0 || (!host.doubtful && is_trusted(host))) continue;
-    facts.add(name, first_line(objection(name)));
+    facts.add(name, first_line(exclusion_reason(name)));
   }
   std::string text;
   for (const auto& [why, names] : facts.groups()) text += sformat("\n  Without {}: {}", names, why);
@@ -667,7 +667,7 @@ std::string HostSelection::describe_problems() const {
   for (const auto& [name, host] : hosts_) {
     const bool is_missed =
         host.listed ? !host.problem.empty() || cut_off_.contains(name) : host.ranks > 0;
-    if (is_missed) facts.add(name, objection(name));
+    if (is_missed) facts.add(name, exclusion_reason(name));
   }
   std::string text;
   for (const auto& [problem, names] : facts.groups()) text += sformat("\n  {}: {}", names, problem);

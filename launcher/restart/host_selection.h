@@ -200,7 +200,7 @@ class HostSelection {
   [[nodiscard]] std::set<std::string> new_hosts(const Lineup& lineup) const;
   bool is_steady(const Host& host);
   bool is_offered(const Host& host);
-  [[nodiscard]] std::string objection(const std::string& name) const;
+  [[nodiscard]] std::string exclusion_reason(const std::string& name) const;
   [[nodiscard]] std::string describe_shortage(const Lineup& best) const;
   [[nodiscard]] std::string describe_problems() const;
   /// Whether `time` has come. If not, deadline() will be no later.

@@ -37,10 +37,10 @@ bool RestartRules::Streak::resembles(const FailedAttempt& attempt) const {
   return attempt.status == status && attempt.ran <= 2 * longest + kQuick;
 }
 
-RestartRules::Verdict RestartRules::judge(const FailedAttempt& attempt) {
-  Verdict verdict;
-  assign_blame(attempt, verdict);
-  if (!has_restarts_left()) return verdict;
+RestartRules::Decision RestartRules::decide(const FailedAttempt& attempt) {
+  Decision decision;
+  assign_blame(attempt, decision);
+  if (!has_restarts_left()) return decision;
 
   const bool killed = attempt.status == 128 + SIGKILL;
   const bool is_quick = !attempt.lost_a_host && attempt.ran < (killed ? kQuickKill : kQuick);
@@ -50,25 +50,25 @@ RestartRules::Verdict RestartRules::judge(const FailedAttempt& attempt) {
   equal_failures_ = is_early ? equal_failures_ + 1 : 0;
 
   if (quick_failures_ >= kMostQuickFailures) {
-    verdict.refusal = sformat("it has failed {} times in a row within {:g} s of its start",
-                              quick_failures_, to_seconds(kQuick));
+    decision.refusal = sformat("it has failed {} times in a row within {:g} s of its start",
+                               quick_failures_, to_seconds(kQuick));
   } else if (equal_failures_ >= kMostEqualFailures) {
-    verdict.refusal =
+    decision.refusal =
         sformat("it has failed {} times in a row with the same error, within {:g} s of its start",
                 equal_failures_, to_seconds(kSlowStart));
   } else {
-    verdict.restart = true;
+    decision.restart = true;
     ++restarts_;
-    if (quick_failures_ >= 2) verdict.pause = kFirstPause * (1 << (quick_failures_ - 2));
+    if (quick_failures_ >= 2) decision.pause = kFirstPause * (1 << (quick_failures_ - 2));
   }
-  return verdict;
+  return decision;
 }
 
 std::string RestartRules::doubted_host() const {
   return has_restarts_left() && streak_.count == kFailuresToSuspect - 1 ? streak_.host : "";
 }
 
-void RestartRules::assign_blame(const FailedAttempt& attempt, Verdict& verdict) {
+void RestartRules::assign_blame(const FailedAttempt& attempt, Decision& decision) {
   if (attempt.ran >= kLongRun) {
     streak_ = {};
     programs_fault_.reset();
@@ -78,7 +78,7 @@ void RestartRules::assign_blame(const FailedAttempt& attempt, Verdict& verdict) 
   const bool failed_elsewhere = !attempt.host.empty() && attempt.host != streak_.host;
   if (streak_.count >= kFailuresToSuspect && (!place || (has_moved && failed_elsewhere))) {
     if (!attempt.lost_a_host && streak_.resembles(attempt)) {
-      verdict.acquitted = streak_.host;
+      decision.acquitted = streak_.host;
       programs_fault_ = streak_;
     }
     streak_ = {};
@@ -95,9 +95,9 @@ void RestartRules::assign_blame(const FailedAttempt& attempt, Verdict& verdict) 
   streak_.status = attempt.status;
   streak_.longest = std::max(streak_.longest, attempt.ran);
   if (++streak_.count < kFailuresToSuspect) return;
-  verdict.suspect = attempt.host;
-  verdict.is_proven = streak_.is_proven;
-  verdict.suspicion = sformat("the last {} failures began there", streak_.count);
+  decision.suspect = attempt.host;
+  decision.is_proven = streak_.is_proven;
+  decision.suspicion = sformat("the last {} failures began there", streak_.count);
 }
 
 }  // namespace hvdrun::launcher

@@ -26,7 +26,7 @@ struct FailedAttempt {
 /// No I/O.
 class RestartRules {
  public:
-  struct Verdict {
+  struct Decision {
     bool restart = false;
     Duration pause{};
     /// Why the job ends although it has restarts left.
@@ -44,7 +44,7 @@ class RestartRules {
 
   explicit RestartRules(int limit) : limit_(limit) {}
 
-  [[nodiscard]] Verdict judge(const FailedAttempt& attempt);
+  [[nodiscard]] Decision decide(const FailedAttempt& attempt);
   /// The host that becomes a suspect if it fails once more. Empty if there is none.
   [[nodiscard]] std::string doubted_host() const;
   [[nodiscard]] int restarts() const { return restarts_; }
@@ -66,7 +66,7 @@ class RestartRules {
     [[nodiscard]] bool resembles(const FailedAttempt& attempt) const;
   };
 
-  void assign_blame(const FailedAttempt& attempt, Verdict& verdict);
+  void assign_blame(const FailedAttempt& attempt, Decision& decision);
 
   int limit_;
   int restarts_ = 0;

@@ -257,18 +257,18 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
   if (turn_back(outcome)) return Duration();
   const bool lost_a_host =
       supply_ ? supply_->loss().has_value() : outcome.status == kHostFailureStatus;
-  const RestartRules::Verdict verdict =
-      rules_.judge({.status = outcome.status,
-                    .host = supply_ && lost_a_host ? supply_->loss()->host : outcome.host,
-                    .last_line = last_line(outcome.report),
-                    .lost_a_host = lost_a_host && record_.started,
-                    .hosts = record_.hosts,
-                    .ran = record_.times.stopped.value_or(Clock::now()) -
-                           record_.started.value_or(record_.began),
-                    .rank = record_.failed_rank});
-  if (!verdict.restart) {
-    if (!verdict.acquitted.empty()) console_.announce(acquittal(verdict.acquitted));
-    refusal_ = verdict.refusal;
+  const RestartRules::Decision decision =
+      rules_.decide({.status = outcome.status,
+                     .host = supply_ && lost_a_host ? supply_->loss()->host : outcome.host,
+                     .last_line = last_line(outcome.report),
+                     .lost_a_host = lost_a_host && record_.started,
+                     .hosts = record_.hosts,
+                     .ran = record_.times.stopped.value_or(Clock::now()) -
+                            record_.started.value_or(record_.began),
+                     .rank = record_.failed_rank});
+  if (!decision.restart) {
+    if (!decision.acquitted.empty()) console_.announce(acquittal(decision.acquitted));
+    refusal_ = decision.refusal;
     return std::nullopt;
   }
 
@@ -276,16 +276,16 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
   attempt_.restarts = rules_.restarts();
   history_.restarted(attempt_.restarts);
   console_.report(outcome.report);
-  if (!verdict.acquitted.empty()) console_.announce(acquittal(verdict.acquitted));
+  if (!decision.acquitted.empty()) console_.announce(acquittal(decision.acquitted));
   console_.announce(sformat("restart {} of {}", attempt_.restarts, spec_.restarts.limit));
   if (supply_) {
-    supply_->selection().acquit(verdict.acquitted);
-    supply_->selection().suspect(verdict.suspect, verdict.suspicion, verdict.is_proven,
+    supply_->selection().acquit(decision.acquitted);
+    supply_->selection().suspect(decision.suspect, decision.suspicion, decision.is_proven,
                                  Clock::now());
     // A cut link shows as a hang, or as a timeout that blames no host.
     if (outcome.host.empty() || downtimes_.back().noticing >= kHangLike) supply_->doubt_links();
   }
-  return verdict.pause;
+  return decision.pause;
 }
 
 bool Job::turn_back(const Outcome& outcome) {

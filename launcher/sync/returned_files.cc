@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using Kind = Entry::Kind;
 
-struct Arrival {
+struct ReturnedFile {
   const Entry* entry = nullptr;
   std::string source;
 };
@@ -30,7 +30,7 @@ bool fits(const Entry& entry, const std::string& path) {
 }
 
 /// Each of these calls fails rather than replace what has appeared meanwhile.
-void place(const Arrival& arrival, const fs::path& path) {
+void place(const ReturnedFile& arrival, const fs::path& path) {
   if (sync::exists(path) && fits(*arrival.entry, path)) return;
   fs::create_directories(path.parent_path());
   if (arrival.entry->kind == Kind::kFolder) {
@@ -92,12 +92,12 @@ void ReturnedFiles::make_folders(std::string_view path) const {
 
 std::string move_into_place(const std::string& path, const std::vector<ReturnedFiles*>& sources,
                             const std::string& folder) try {
-  std::map<std::string, Arrival> arrivals;
+  std::map<std::string, ReturnedFile> arrivals;
   for (const ReturnedFiles* source : sources) {
     for (const auto& [name, entry] : source->entries()) {
       if (!is_within(name, path)) continue;
       const Entry& first =
-          *arrivals.try_emplace(name, Arrival{&entry, joined(source->folder(), name)})
+          *arrivals.try_emplace(name, ReturnedFile{&entry, joined(source->folder(), name)})
                .first->second.entry;
       if (first.kind != entry.kind || first.content != entry.content) {
         return name + " differs between the hosts";

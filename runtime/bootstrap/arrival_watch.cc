@@ -33,7 +33,7 @@ void ArrivalWatch::check() {
   if (due) ++warnings_;
   bool warns = false;
   try {
-    warns = call_roll();
+    warns = list_arrivals();
   } catch (const Error& error) {
     log(LogLevel::kDebug, "cannot learn which ranks have reached init: {}", error.what());
   }
@@ -41,35 +41,35 @@ void ArrivalWatch::check() {
   if (due) wait_.check(warns);
 }
 
-bool ArrivalWatch::call_roll() {
-  const auto answer = get(contract::kRollCallScope, sformat("{}:{}", meeting_.scope, warnings_));
+bool ArrivalWatch::list_arrivals() {
+  const auto answer = get(contract::kArrivalsScope, sformat("{}:{}", meeting_.scope, warnings_));
   // Reading all keys takes a request for each rank, so `hvdrun status` is not reason enough.
   if (!answer && !wait_.is_due()) return false;
-  const auto roll = answer ? wire::decode<contract::RollCall>(*answer) : read_arrivals();
+  const auto arrivals = answer ? wire::decode<contract::ArrivalList>(*answer) : read_arrivals();
   Members missing;
   for (int rank = 0; rank < meeting_.size && !meeting_.limit; ++rank) {
-    if (index_in(roll.present, rank) < 0) missing.push_back(rank);
+    if (index_in(arrivals.present, rank) < 0) missing.push_back(rank);
   }
   if (missing.empty() && rank_0_is_next_ && meeting_.rank != 0) missing = {0};
   wait_.blame(missing, missing.empty() ? "" : describe(missing));
-  return roll.gives_warning;
+  return arrivals.gives_warning;
 }
 
-/// For Horovod's launcher, which has no roll call. The lowest rank that has arrived warns.
-contract::RollCall ArrivalWatch::read_arrivals() const {
-  contract::RollCall roll;
+/// For Horovod's launcher, which cannot list arrivals. The lowest rank that has arrived warns.
+contract::ArrivalList ArrivalWatch::read_arrivals() const {
+  contract::ArrivalList arrivals;
   for (int rank = 0; rank < meeting_.size; ++rank) {
     if (rank == meeting_.rank || get(meeting_.scope, std::to_string(rank))) {
-      roll.present.push_back(rank);
+      arrivals.present.push_back(rank);
     }
   }
-  roll.gives_warning = roll.present.front() == meeting_.rank;
-  return roll;
+  arrivals.gives_warning = arrivals.present.front() == meeting_.rank;
+  return arrivals;
 }
 
 std::string ArrivalWatch::describe(const Members& ranks) {
   if (hosts_.empty()) {
-    const auto answer = get(contract::kRollCallScope, contract::kHostsKey);
+    const auto answer = get(contract::kArrivalsScope, contract::kHostsKey);
     if (answer) hosts_ = wire::decode<std::vector<std::string>>(*answer);
   }
   Roster roster;

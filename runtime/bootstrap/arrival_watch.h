@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "contract/roll_call.h"
+#include "contract/arrivals.h"
 #include "rendezvous_server/client.h"
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/control/watched_wait.h"
@@ -34,8 +34,8 @@ class ArrivalWatch {
  private:
   [[nodiscard]] Duration pause() const;
   /// Records which ranks are missing. Returns whether this rank should log a warning that is due.
-  bool call_roll();
-  [[nodiscard]] contract::RollCall read_arrivals() const;
+  bool list_arrivals();
+  [[nodiscard]] contract::ArrivalList read_arrivals() const;
   [[nodiscard]] std::string describe(const Members& ranks);
   [[nodiscard]] std::optional<std::string> get(std::string_view scope, std::string_view key) const;
 

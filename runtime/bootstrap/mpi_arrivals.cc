@@ -32,7 +32,7 @@ class MpiArrivals : public MpiWatch {
   void await(const MpiStep& step, const std::shared_future<void>& returned,
              const WaitLimit& wait_limit) const override try {
     if (under_hvdrun_) {
-      await_with_roll_call(step, returned, wait_limit);
+      await_with_arrival_watch(step, returned, wait_limit);
     } else {
       await_alone(step, returned, wait_limit);
     }
@@ -44,8 +44,8 @@ class MpiArrivals : public MpiWatch {
  private:
   /// The ranks sign in at the launcher, which then knows who is missing. They do not wait for each
   /// other there: a rank whose program calls MPI_Init itself would only come after that call.
-  void await_with_roll_call(const MpiStep& step, const std::shared_future<void>& returned,
-                            const WaitLimit& wait_limit) const {
+  void await_with_arrival_watch(const MpiStep& step, const std::shared_future<void>& returned,
+                                const WaitLimit& wait_limit) const {
     const rendezvous::Client launcher(starter_.host, starter_.port);
     const std::vector<int32_t>& ranks = step.world_ranks;
     const Meeting meeting{.scope = meeting_scope(ranks, step.repetition) + "_" + step.function,

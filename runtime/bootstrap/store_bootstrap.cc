@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "base/format.h"
-#include "contract/roll_call.h"
+#include "contract/arrivals.h"
 #include "contract/variables.h"
 #include "rendezvous_server/client.h"
 #include "runtime/bootstrap/arrival_watch.h"
@@ -62,7 +62,7 @@ class StoreBootstrap : public Bootstrap {
     std::iota(missing.begin(), missing.end(), 1);
     while (!missing.empty()) {
       if (const auto answer = missing.size() > 1 ? ask_launcher("0", wait_limit) : std::nullopt) {
-        const Members present = wire::decode<contract::RollCall>(*answer).present;
+        const Members present = wire::decode<contract::ArrivalList>(*answer).present;
         std::erase_if(missing, [&](int rank) { return std::ranges::binary_search(present, rank); });
         if (missing.empty()) return;
       }
@@ -71,12 +71,12 @@ class StoreBootstrap : public Bootstrap {
     }
   }
 
-  /// A get in the meeting's part of kRollCallScope. Horovod's launcher has none, and gives nothing.
+  /// A get in the meeting's part of kArrivalsScope. Horovod's launcher has none, and gives nothing.
   std::optional<std::string> ask_launcher(const std::string& key, const WaitLimit& wait_limit) {
-    if (!has_roll_call_) return std::nullopt;
-    auto answer = store_.get(contract::kRollCallScope, meeting_.scope + ":" + key, std::nullopt,
+    if (!has_arrival_routes_) return std::nullopt;
+    auto answer = store_.get(contract::kArrivalsScope, meeting_.scope + ":" + key, std::nullopt,
                              wait_limit.interrupted);
-    has_roll_call_ = answer.has_value();
+    has_arrival_routes_ = answer.has_value();
     return answer;
   }
 
@@ -104,7 +104,7 @@ class StoreBootstrap : public Bootstrap {
 
   rendezvous::Client store_;
   Meeting meeting_;
-  bool has_roll_call_ = true;
+  bool has_arrival_routes_ = true;
 };
 
 }  // namespace

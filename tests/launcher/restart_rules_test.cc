@@ -18,7 +18,7 @@ FailedAttempt failure(const std::string& host, Duration ran,
 
 int restarts_granted(int limit, const FailedAttempt& attempt) {
   RestartRules rules(limit);
-  while (rules.judge(attempt).restart) continue;
+  while (rules.decide(attempt).restart) continue;
   return rules.restarts();
 }
 
@@ -33,31 +33,31 @@ TEST(RestartRules, OnlyAJobThatKeepsFailingEarlyLosesItsRestarts) {
 
 TEST(RestartRules, PausesOnlyForQuickFailuresInARow) {
   RestartRules rules(100);
-  EXPECT_EQ(rules.judge(failure("", 1s)).pause, 0s);
-  EXPECT_EQ(rules.judge(failure("", 1s)).pause, 250ms);
-  EXPECT_EQ(rules.judge(failure("", 1s)).pause, 500ms);
-  EXPECT_EQ(rules.judge(failure("", 1min)).pause, 0s);
-  EXPECT_EQ(rules.judge(failure("", 1s)).pause, 0s);
+  EXPECT_EQ(rules.decide(failure("", 1s)).pause, 0s);
+  EXPECT_EQ(rules.decide(failure("", 1s)).pause, 250ms);
+  EXPECT_EQ(rules.decide(failure("", 1s)).pause, 500ms);
+  EXPECT_EQ(rules.decide(failure("", 1min)).pause, 0s);
+  EXPECT_EQ(rules.decide(failure("", 1s)).pause, 0s);
 }
 
 TEST(RestartRules, SuspectsAHostOnlyForFailuresInARow) {
   RestartRules rules(100);
   for (const char* host : {"a", "b", "a", "", "b"}) {
-    EXPECT_EQ(rules.judge(failure(host, 5min)).suspect, "");
+    EXPECT_EQ(rules.decide(failure(host, 5min)).suspect, "");
   }
-  EXPECT_EQ(rules.judge(failure("b", 2h)).suspect, "");
-  EXPECT_EQ(rules.judge(failure("b", 5min)).suspect, "b");
+  EXPECT_EQ(rules.decide(failure("b", 2h)).suspect, "");
+  EXPECT_EQ(rules.decide(failure("b", 5min)).suspect, "b");
 }
 
 TEST(RestartRules, AFailureThatOutlivesItsSuspectBlamesNoHostAgain) {
   RestartRules rules(100);
-  EXPECT_EQ(rules.judge(failure("a", 5min)).suspect, "");
-  EXPECT_EQ(rules.judge(failure("a", 5min)).suspect, "a");
-  EXPECT_EQ(rules.judge(failure("c", 5min, {"c", "b"})).acquitted, "a");
-  for (int i = 0; i < 5; ++i) EXPECT_EQ(rules.judge(failure("c", 5min, {"c", "b"})).suspect, "");
+  EXPECT_EQ(rules.decide(failure("a", 5min)).suspect, "");
+  EXPECT_EQ(rules.decide(failure("a", 5min)).suspect, "a");
+  EXPECT_EQ(rules.decide(failure("c", 5min, {"c", "b"})).acquitted, "a");
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(rules.decide(failure("c", 5min, {"c", "b"})).suspect, "");
   // Another kind of failure is judged afresh.
-  EXPECT_EQ(rules.judge(failure("b", 5min, {"c", "b"}, 139)).suspect, "");
-  EXPECT_EQ(rules.judge(failure("b", 5min, {"c", "b"}, 139)).suspect, "b");
+  EXPECT_EQ(rules.decide(failure("b", 5min, {"c", "b"}, 139)).suspect, "");
+  EXPECT_EQ(rules.decide(failure("b", 5min, {"c", "b"}, 139)).suspect, "b");
 }
 
 TEST(RestartRules, ASuspectIsProvenOnlyIfTheFailureFollowsItToOtherRanks) {
@@ -65,10 +65,10 @@ TEST(RestartRules, ASuspectIsProvenOnlyIfTheFailureFollowsItToOtherRanks) {
     RestartRules rules(100);
     FailedAttempt attempt = failure("b", 5min);
     attempt.rank = 1;
-    for (int i = 0; i < 3; ++i) EXPECT_FALSE(rules.judge(attempt).is_proven);
+    for (int i = 0; i < 3; ++i) EXPECT_FALSE(rules.decide(attempt).is_proven);
     attempt = failure(host, 5min, {"b", "a"});
     attempt.rank = rank;
-    return rules.judge(attempt);
+    return rules.decide(attempt);
   };
   EXPECT_TRUE(after_swap("b", 0).is_proven);
   EXPECT_EQ(after_swap("a", 1).acquitted, "b");
@@ -77,15 +77,15 @@ TEST(RestartRules, ASuspectIsProvenOnlyIfTheFailureFollowsItToOtherRanks) {
 
   RestartRules rules(100);
   const FailedAttempt loss{.status = 255, .host = "b", .lost_a_host = true, .hosts = {"a", "b"}};
-  EXPECT_EQ(rules.judge(loss).suspect, "");
-  EXPECT_TRUE(rules.judge(loss).is_proven);
+  EXPECT_EQ(rules.decide(loss).suspect, "");
+  EXPECT_TRUE(rules.decide(loss).is_proven);
 }
 
 TEST(RestartRules, AMuchLaterFailureAcquitsNobody) {
   RestartRules rules(100);
-  EXPECT_EQ(rules.judge(failure("a", 20s)).suspect, "");
-  EXPECT_EQ(rules.judge(failure("a", 20s)).suspect, "a");
-  EXPECT_EQ(rules.judge(failure("b", 30min, {"c", "b"})).acquitted, "");
+  EXPECT_EQ(rules.decide(failure("a", 20s)).suspect, "");
+  EXPECT_EQ(rules.decide(failure("a", 20s)).suspect, "a");
+  EXPECT_EQ(rules.decide(failure("b", 30min, {"c", "b"})).acquitted, "");
 }
 
 TEST(LostTime, AddsUpByCauseAndByStep) {

@@ -2,8 +2,8 @@
 
 #include <list>
 
-#include "launcher/agent/network/call.h"
 #include "launcher/agent/network/ports.h"
+#include "launcher/agent/network/tcp_exchange.h"
 #include "launcher/agent/processes/process.h"
 
 namespace hvdrun::agent {
@@ -27,7 +27,7 @@ class AddressCheck {
   EventLoop& loop_;
   Send send_;
   std::optional<net::Acceptor> acceptor_;
-  std::list<std::optional<Call>> calls_;
+  std::list<std::optional<TcpExchange>> calls_;
 };
 
 }  // namespace hvdrun::agent

@@ -104,7 +104,7 @@ int dial_back(const Words& words) {
 
 /// The children whose callers have yet to show the key. The oldest gives way, so that idle
 /// connections can neither use up the host's processes nor keep a launcher out.
-class Strangers {
+class UnauthenticatedChildren {
  public:
   /// `unproven` reads as ended once the child has exited or its caller is trusted.
   void add(pid_t child, Fd unproven) {
@@ -157,7 +157,7 @@ int listen(const Words& words) {
   Fd terminated(::signalfd(-1, &sigterm, SFD_CLOEXEC));
   std::signal(SIGCHLD, SIG_IGN);
   write_all(STDERR_FILENO, sformat("hvdrun-agent: listening on port {}\n", port));
-  for (Strangers strangers;;) {
+  for (UnauthenticatedChildren unauthenticated;;) {
     pollfd waiting[] = {{.fd = listener.get(), .events = POLLIN},
                         {.fd = terminated.get(), .events = POLLIN}};
     ::poll(waiting, std::size(waiting), -1);
@@ -171,7 +171,7 @@ int listen(const Words& words) {
     if (!socket) continue;
     Pipe unproven = make_pipe();
     if (const pid_t child = ::fork(); child != 0) {
-      if (child > 0) strangers.add(child, std::move(unproven.read));
+      if (child > 0) unauthenticated.add(child, std::move(unproven.read));
       continue;
     }
     listener.reset();

@@ -3,7 +3,7 @@
 #include <list>
 #include <optional>
 
-#include "launcher/agent/network/call.h"
+#include "launcher/agent/network/tcp_exchange.h"
 #include "launcher/protocol/messages.h"
 
 namespace hvdrun::agent {
@@ -18,7 +18,7 @@ class WorkerNotifier {
 
  private:
   EventLoop& loop_;
-  std::list<std::optional<Call>> calls_;
+  std::list<std::optional<TcpExchange>> calls_;
 };
 
 }  // namespace hvdrun::agent

@@ -52,7 +52,8 @@ class Comparison {
         changes_.caches.push_back(std::move(path));
       } else {
         const auto place = places_.find(path);
-        judge(path, status, place == places_.end() ? std::nullopt : std::optional(place->second));
+        compare_entry(path, status,
+                      place == places_.end() ? std::nullopt : std::optional(place->second));
       }
     }
   }
@@ -67,12 +68,13 @@ class Comparison {
       const std::string& name = record_.entries[child].path;
       struct stat status{};
       if (::fstatat(open.get(), &name[path.size() + 1], &status, AT_SYMLINK_NOFOLLOW) == 0) {
-        judge(name, status, child);
+        compare_entry(name, status, child);
       }
     }
   }
 
-  void judge(const std::string& path, const struct stat& status, std::optional<size_t> place) {
+  void compare_entry(const std::string& path, const struct stat& status,
+                     std::optional<size_t> place) {
     if (search_ == Search::kUntilWritten && !changes_.written.empty()) return;
     exchange_.keep_alive();
     const bool has_stamp = place && Stamp::of(status) == record_.stamps[*place];

@@ -104,9 +104,9 @@ bool HostTable::may_start(const Host& host) {
   return pending_actions_.due(std::max(host.cool_until, host.barred_until));
 }
 
-void HostTable::tend(const std::set<std::string>& occupied, bool growing) {
+void HostTable::reconcile(const std::set<std::string>& occupied, bool growing) {
   for (auto& [name, host] : hosts_) {
-    if (host.state == Host::State::kAbsent || objection(name).empty()) continue;
+    if (host.state == Host::State::kAbsent || exclusion_reason(name).empty()) continue;
     if (occupied.contains(name)) continue;
     if (host.preempted) {
       host.cool_until =
@@ -127,7 +127,7 @@ void HostTable::tend(const std::set<std::string>& occupied, bool growing) {
   }
 }
 
-std::string HostTable::objection(const std::string& name) const {
+std::string HostTable::exclusion_reason(const std::string& name) const {
   const auto found = hosts_.find(name);
   if (found != hosts_.end() && found->second.preempted) return "its agent got SIGTERM";
   if (found == hosts_.end() || !found->second.listed) return "it is no longer listed";
@@ -138,7 +138,7 @@ std::vector<std::string> HostTable::usable() {
   std::vector<std::string> names;
   for (const std::string& name : listed_) {
     const Host& host = hosts_.at(name);
-    if (host.state == Host::State::kReady && objection(name).empty() && may_start(host)) {
+    if (host.state == Host::State::kReady && exclusion_reason(name).empty() && may_start(host)) {
       names.push_back(name);
     }
   }

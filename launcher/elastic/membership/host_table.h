@@ -37,10 +37,10 @@ class HostTable {
 
   /// Releases the hosts that must leave and are not in `occupied`. If `growing`, also connects to
   /// the listed hosts whose cool-down is over.
-  void tend(const std::set<std::string>& occupied, bool growing);
+  void reconcile(const std::set<std::string>& occupied, bool growing);
 
   /// Why the host must leave, as in "it is no longer listed"; empty if it may stay.
-  [[nodiscard]] std::string objection(const std::string& name) const;
+  [[nodiscard]] std::string exclusion_reason(const std::string& name) const;
   [[nodiscard]] int slots(const std::string& name) const { return hosts_.at(name).slots; }
   /// The hosts on which workers may start now, in the order listed.
   [[nodiscard]] std::vector<std::string> usable();

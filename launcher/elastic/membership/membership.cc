@@ -34,7 +34,7 @@ Membership::Membership(Options options, TimePoint now, uint32_t seed)
 
 void Membership::host_failed(const std::string& name, const std::string& why, TimePoint now) {
   pending_actions_.now = now;
-  bool expected = !hosts_.objection(name).empty();
+  bool expected = !hosts_.exclusion_reason(name).empty();
   if (phase_ == Phase::kEnded || !hosts_.drop(name)) return;
   const Duration pause = hosts_.cool_down(name);
   for (const int id : std::vector(workers_.members())) {
@@ -153,12 +153,12 @@ Actions Membership::advance(TimePoint now) {
        before != pending_actions_.actions.size() && phase_ != Phase::kEnded;) {
     before = pending_actions_.actions.size();
     pending_actions_.deadline.reset();
-    workers_.tend(closing_ || winding_down_);
+    workers_.remove_unwanted(closing_ || winding_down_);
     if (winding_down_) {
       regroup_to_save();
       continue;
     }
-    hosts_.tend(workers_.occupied_hosts(), !closing_);
+    hosts_.reconcile(workers_.occupied_hosts(), !closing_);
     if (traits_.announce_progress && !closing_ && (phase_ != Phase::kRunning || has_state_)) {
       workers_.start_ahead(traits_);
     }
@@ -214,7 +214,7 @@ void Membership::watch_round() {
 }
 
 void Membership::regroup() {
-  if (!judge_suspects() || !await_members()) return;
+  if (!evict_suspects() || !await_members()) return;
   if (closing_) return end_after_failure(first_exit_ + " while other ranks still needed it");
   if (!count_fruitless_round()) return;
   if (traits_.dense_local_ranks) close_gaps();
@@ -265,10 +265,10 @@ void Membership::regroup_to_save() {
 }
 
 /// True once nobody is under suspicion.
-bool Membership::judge_suspects() {
-  const auto verdict = suspects_.judge(round_.number);
-  if (!verdict) return false;
-  for (const auto& [host, peers] : verdict->cut_off) {
+bool Membership::evict_suspects() {
+  const auto evictions = suspects_.decide_evictions(round_.number);
+  if (!evictions) return false;
+  for (const auto& [host, peers] : evictions->cut_off) {
     hosts_.cut_off(host, peers);
     const std::string news =
         sformat("{} left: it is cut off from {}", host, short_list({peers.begin(), peers.end()}));
@@ -279,8 +279,8 @@ bool Membership::judge_suspects() {
       workers_.let_go(worker);
     }
   }
-  for (const int id : verdict->hung) evict(id, "stalled the job, and was killed");
-  const bool evicted = !verdict->cut_off.empty() || !verdict->hung.empty();
+  for (const int id : evictions->hung) evict(id, "stalled the job, and was killed");
+  const bool evicted = !evictions->cut_off.empty() || !evictions->hung.empty();
   round_.evicted |= evicted;
   return !evicted;
 }

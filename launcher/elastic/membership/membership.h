@@ -74,7 +74,7 @@ class Membership {
   void watch_round();
   void regroup();
   void regroup_to_save();
-  bool judge_suspects();
+  bool evict_suspects();
   bool await_members();
   void await(const std::vector<int>& missing, std::string_view deed);
   void evict(int worker, std::string_view news);

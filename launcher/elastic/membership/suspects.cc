@@ -36,9 +36,9 @@ void Suspects::links_checked(const std::vector<Link>& blocked) {
   for (const auto& [one, other] : blocked) blocked_.insert(link_between(one, other));
 }
 
-std::optional<Suspects::Verdict> Suspects::judge(int round) {
+std::optional<Suspects::Evictions> Suspects::decide_evictions(int round) {
   std::erase_if(accusations_, [&](const auto& entry) { return !workers_.find(entry.first.first); });
-  if (accusations_.empty()) return Verdict{};
+  if (accusations_.empty()) return Evictions{};
   if (check_ == Check::kNotAsked) {
     std::set<std::string> hosts;
     for (const auto& [workers, each] : accusations_)
@@ -48,33 +48,34 @@ std::optional<Suspects::Verdict> Suspects::judge(int round) {
   }
   if (check_ == Check::kRunning) return std::nullopt;
 
-  Verdict verdict{.cut_off = separate(std::exchange(blocked_, {}))};
-  if (!verdict.cut_off.empty()) {
+  Evictions evictions{.cut_off = separate(std::exchange(blocked_, {}))};
+  if (!evictions.cut_off.empty()) {
     std::erase_if(accusations_, [&](const auto& entry) {
       const auto& [one, other] = entry.second.link;
-      return verdict.cut_off.contains(one) || verdict.cut_off.contains(other);
+      return evictions.cut_off.contains(one) || evictions.cut_off.contains(other);
     });
-    return verdict;
+    return evictions;
   }
   for (const auto& [workers, each] : accusations_) {
     const int accused = workers.first;
     if (workers_.at(accused).waiting() || is_last_to_hold_state(accused)) continue;
     if (!pending_actions_.due(each.hung_at)) return std::nullopt;
-    verdict.hung.insert(accused);
+    evictions.hung.insert(accused);
   }
   std::set<Link> broken;
   for (const auto& [workers, each] : std::exchange(accusations_, {})) {
-    if (verdict.hung.empty() && !each.stalled && fails_again(each.link, round))
+    if (evictions.hung.empty() && !each.stalled && fails_again(each.link, round))
       broken.insert(each.link);
   }
-  verdict.cut_off = separate(broken);
-  return verdict;
+  evictions.cut_off = separate(broken);
+  return evictions;
 }
 
 bool Suspects::fails_again(const Link& link, int round) {
-  Doubt& doubt = doubted_.try_emplace(link, Doubt{round, pending_actions_.now}).first->second;
-  if (pending_actions_.now - doubt.since > kDoubt) doubt = {round, pending_actions_.now};
-  return doubt.round != round;
+  FlakyLink& flaky =
+      flaky_links_.try_emplace(link, FlakyLink{round, pending_actions_.now}).first->second;
+  if (pending_actions_.now - flaky.since > kDoubt) flaky = {round, pending_actions_.now};
+  return flaky.round != round;
 }
 
 /// Such a worker is left to the elastic timeout, since the job cannot go on without it.
@@ -91,24 +92,25 @@ bool Suspects::is_last_to_hold_state(int accused) const {
 /// the one with the most broken links goes first. Ties go against a host whose workers have not
 /// come back, then one without the state, then the smaller, then the one with the higher ranks.
 std::map<std::string, std::set<std::string>> Suspects::separate(std::set<Link> links) const {
-  struct Worth {
+  struct KeepPriority {
     int holders = 0;
     int waiting = 0;
     int members = 0;
     int first_rank = 0;
   };
-  std::map<std::string, Worth> worth;
+  std::map<std::string, KeepPriority> priorities;
   int holders = 0;
   for (const int id : workers_.members()) {
     const Worker& worker = workers_.at(id);
-    Worth& host = worth[worker.slot.host];
+    KeepPriority& host = priorities[worker.slot.host];
     if (host.members++ == 0) host.first_rank = worker.slot.place.rank;
     host.waiting += worker.waiting();
     host.holders += worker.slot.holds_state;
     holders += worker.slot.holds_state;
   }
   std::erase_if(links, [&](const Link& link) {
-    return link.first == link.second || !worth.contains(link.first) || !worth.contains(link.second);
+    return link.first == link.second || !priorities.contains(link.first) ||
+           !priorities.contains(link.second);
   });
 
   std::map<std::string, std::set<std::string>> leaving;
@@ -119,13 +121,13 @@ std::map<std::string, std::set<std::string>> Suspects::separate(std::set<Link> l
       lost_peers[other].insert(one);
     }
     const auto worst = std::ranges::max_element(lost_peers, {}, [&](const auto& entry) {
-      const Worth& host = worth.at(entry.first);
+      const KeepPriority& host = priorities.at(entry.first);
       const bool state_survives = holders == 0 || host.holders < holders;
       return std::tuple(state_survives, entry.second.size(), host.waiting == 0, host.holders == 0,
                         -host.members, host.first_rank);
     });
     const std::string name = worst->first;
-    holders -= worth.at(name).holders;
+    holders -= priorities.at(name).holders;
     leaving.insert(*worst);
     std::erase_if(links,
                   [&](const Link& link) { return link.first == name || link.second == name; });

@@ -21,7 +21,7 @@ using Link = std::pair<std::string, std::string>;  ///< Between two hosts, in ei
 /// time counts as hung.
 class Suspects {
  public:
-  struct Verdict {
+  struct Evictions {
     /// The hosts that must leave, each with the peers that it cannot reach.
     std::map<std::string, std::set<std::string>> cut_off;
     std::set<int> hung;
@@ -35,8 +35,8 @@ class Suspects {
   void accuse(int witness, int accused, bool stalled);
   void links_checked(const std::vector<Link>& blocked);
 
-  /// Returns nothing while a link check or a timeout is pending. Each accusation is judged once.
-  std::optional<Verdict> judge(int round);
+  /// Returns nothing while a link check or a timeout is pending. Each accusation is decided once.
+  std::optional<Evictions> decide_evictions(int round);
 
  private:
   enum class Check { kNotAsked, kRunning, kDone };
@@ -47,7 +47,7 @@ class Suspects {
     TimePoint hung_at;  ///< The accused counts as hung unless it asks to rejoin by then.
   };
 
-  struct Doubt {
+  struct FlakyLink {
     int round = 0;
     TimePoint since;
   };
@@ -62,7 +62,7 @@ class Suspects {
   Check check_ = Check::kNotAsked;
   std::set<Link> blocked_;
   /// Links that failed for the ranks, but passed the hosts' check afterwards.
-  std::map<Link, Doubt> doubted_;
+  std::map<Link, FlakyLink> flaky_links_;
 };
 
 }  // namespace hvdrun::elastic

@@ -84,7 +84,7 @@ void WorkerTable::forget_host(const std::string& name) {
   std::erase_if(workers_, [&](const auto& entry) { return entry.second.slot.host == name; });
 }
 
-void WorkerTable::tend(bool closing) {
+void WorkerTable::remove_unwanted(bool closing) {
   for (auto& [id, worker] : workers_) {
     if (worker.state == Worker::State::kLeaving &&
         pending_actions_.due(worker.since + kTimeToLeave)) {
@@ -104,14 +104,14 @@ void WorkerTable::tend(bool closing) {
 }
 
 bool WorkerTable::wanted(const Worker& worker) const {
-  return !worker.gone() && hosts_.objection(worker.slot.host).empty() &&
+  return !worker.gone() && hosts_.exclusion_reason(worker.slot.host).empty() &&
          worker.slot.local_rank < hosts_.slots(worker.slot.host);
 }
 
 std::string WorkerTable::why_unwanted(const Worker& worker) const {
-  const std::string objection = hosts_.objection(worker.slot.host);
-  return objection.empty() ? worker.name() + " left: its slot is no longer listed"
-                           : sformat("{} left: {}", worker.slot.host, objection);
+  const std::string reason = hosts_.exclusion_reason(worker.slot.host);
+  return reason.empty() ? worker.name() + " left: its slot is no longer listed"
+                        : sformat("{} left: {}", worker.slot.host, reason);
 }
 
 std::vector<Slot> WorkerTable::vacancies(const WorkerTraits& traits) {

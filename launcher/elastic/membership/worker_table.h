@@ -71,7 +71,7 @@ class WorkerTable {
   void forget_host(const std::string& name);
   /// Removes the non-members that are unwanted or too slow to start, or all non-members if
   /// `closing`. Also kills dismissed workers that are too slow to exit.
-  void tend(bool closing);
+  void remove_unwanted(bool closing);
 
   [[nodiscard]] bool wanted(const Worker& worker) const;
   [[nodiscard]] std::string why_unwanted(const Worker& worker) const;

@@ -1,4 +1,4 @@
-#include "cli/commands/judge.h"
+#include "cli/commands/survey_analysis.h"
 
 #include <algorithm>
 #include <functional>
@@ -57,7 +57,8 @@ void compare_versions(const Machines& machines, Findings& findings) {
 }
 
 /// Leaves out the hosts that lack the folder or the program, of which the user hears anyway.
-void judge_scripts(const launcher::JobSpec& job, const Machines& machines, Findings& findings) {
+void check_scripts_on_hosts(const launcher::JobSpec& job, const Machines& machines,
+                            Findings& findings) {
   std::vector<launcher::JobHost> hosts;
   for (const HostSurvey* host : machines) {
     const protocol::HostReport& report = host->report;
@@ -70,7 +71,7 @@ void judge_scripts(const launcher::JobSpec& job, const Machines& machines, Findi
   if (!refusal.empty()) findings.fail(kBadInputStatus, refusal);
 }
 
-void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Findings& findings) {
+void check_each_host(const launcher::JobSpec& job, const Machines& machines, Findings& findings) {
   launcher::HostFacts errors;
   launcher::HostFacts warnings;
   int status = 0;
@@ -110,7 +111,7 @@ void judge_hosts(const launcher::JobSpec& job, const Machines& machines, Finding
     findings.warnings.push_back(names + ": " + fact);
 }
 
-void judge_placement(const launcher::JobSpec& job, const launcher::Survey& survey,
+void check_placement(const launcher::JobSpec& job, const launcher::Survey& survey,
                      const Machines& machines, Findings& findings) try {
   findings.slots = surveyed_slots(job, survey);
   const std::vector<launcher::JobHost> hosts = surveyed_hosts(job, survey);
@@ -138,7 +139,7 @@ void judge_placement(const launcher::JobSpec& job, const launcher::Survey& surve
   findings.fail(kBadInputStatus, error.what());
 }
 
-void judge_controller(const launcher::JobSpec& job, const Machines& machines,
+void check_controller(const launcher::JobSpec& job, const Machines& machines,
                       Findings& findings) try {
   launcher::Layout layout;
   for (const HostSurvey* host : machines) {
@@ -166,7 +167,7 @@ std::vector<std::string> unreached_hosts(const launcher::Survey& survey) {
   return messages;
 }
 
-Findings judge(const launcher::JobSpec& job, const launcher::Survey& survey) {
+Findings analyze_survey(const launcher::JobSpec& job, const launcher::Survey& survey) {
   Findings findings;
   Machines machines;
   for (const HostSurvey& host : survey.hosts) {
@@ -175,7 +176,7 @@ Findings judge(const launcher::JobSpec& job, const launcher::Survey& survey) {
   for (const std::string& message : unreached_hosts(survey)) {
     findings.fail(launcher::kHostFailureStatus, message);
   }
-  if (findings.errors.empty()) judge_placement(job, survey, machines, findings);
+  if (findings.errors.empty()) check_placement(job, survey, machines, findings);
   if (survey.network_status != 0) findings.fail(survey.network_status, survey.network_failure);
   if (!survey.blocked_outside_range.empty()) {
     findings.warnings.push_back(
@@ -183,9 +184,9 @@ Findings judge(const launcher::JobSpec& job, const launcher::Survey& survey) {
         "cannot connect\n  " +
         survey.blocked_outside_range.front());
   }
-  judge_hosts(job, machines, findings);
-  judge_scripts(job, machines, findings);
-  judge_controller(job, machines, findings);
+  check_each_host(job, machines, findings);
+  check_scripts_on_hosts(job, machines, findings);
+  check_controller(job, machines, findings);
   for (const Trait& trait : all_traits()) compare(machines, trait.name, trait.value, findings);
   compare_versions(machines, findings);
   return findings;

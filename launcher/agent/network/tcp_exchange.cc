@@ -1,11 +1,11 @@
-#include "launcher/agent/network/call.h"
+#include "launcher/agent/network/tcp_exchange.h"
 
 #include <sys/socket.h>
 
 namespace hvdrun::agent {
 
-Call::Call(EventLoop& loop, const net::Endpoint& to, std::string request, WantsMore wants_more,
-           Done done)
+TcpExchange::TcpExchange(EventLoop& loop, const net::Endpoint& to, std::string request,
+                         WantsMore wants_more, Done done)
     : wants_more_(std::move(wants_more)),
       done_(std::move(done)),
       dial_(loop, {to}, [this, &loop, request = std::move(request)](Fd socket, int error) {
@@ -13,7 +13,7 @@ Call::Call(EventLoop& loop, const net::Endpoint& to, std::string request, WantsM
         socket_ ? send(loop, request) : finish(error);
       }) {}
 
-void Call::send(EventLoop& loop, const std::string& request) {
+void TcpExchange::send(EventLoop& loop, const std::string& request) {
   // Hanging up with a reset leaves no TIME_WAIT on a port that a rank may want next.
   const linger reset{.l_onoff = 1, .l_linger = 0};
   ::setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
@@ -23,7 +23,7 @@ void Call::send(EventLoop& loop, const std::string& request) {
   watcher_.emplace(loop, socket_.get()).on_readable([this] { read(); });
 }
 
-void Call::read() {
+void TcpExchange::read() {
   char bytes[1024];
   const ssize_t count = ::recv(socket_.get(), bytes, sizeof bytes, 0);
   if (count < 0) {
@@ -34,7 +34,7 @@ void Call::read() {
   if (count == 0 || !wants_more_(answer_)) finish(0);
 }
 
-void Call::finish(int error) {
+void TcpExchange::finish(int error) {
   watcher_.reset();
   socket_.reset();
   std::exchange(done_, nullptr)(std::exchange(answer_, {}), error);

@@ -7,7 +7,7 @@
 
 namespace hvdrun::cli {
 
-Findings judge(const launcher::JobSpec& job, const launcher::Survey& survey);
+Findings analyze_survey(const launcher::JobSpec& job, const launcher::Survey& survey);
 
 /// Returns one message for each cause of failure, naming the hosts that it kept from being reached.
 std::vector<std::string> unreached_hosts(const launcher::Survey& survey);

@@ -9,8 +9,8 @@
 namespace hvdrun::agent {
 
 /// A short exchange over TCP: connects, sends `request`, and reads until the peer closes or
-/// `wants_more` returns false. Destroying the Call closes the connection.
-class Call {
+/// `wants_more` returns false. Destroying the TcpExchange closes the connection.
+class TcpExchange {
  public:
   /// Is given everything read so far, and returns whether to keep reading.
   using WantsMore = std::function<bool(const std::string& answer)>;
@@ -19,8 +19,8 @@ class Call {
   using Done = std::function<void(const std::string& answer, int error)>;
 
   /// `request` must be small enough for a new socket's buffer.
-  Call(EventLoop& loop, const net::Endpoint& to, std::string request, WantsMore wants_more,
-       Done done);
+  TcpExchange(EventLoop& loop, const net::Endpoint& to, std::string request, WantsMore wants_more,
+              Done done);
 
  private:
   void send(EventLoop& loop, const std::string& request);

@@ -1,4 +1,4 @@
-#include "launcher/job/roll_calls.h"
+#include "launcher/job/arrival_routes.h"
 
 #include <algorithm>
 
@@ -9,8 +9,8 @@ namespace hvdrun::launcher {
 using rendezvous::Status;
 using rendezvous::Store;
 
-Store::Answers RollCalls::handle(int front, const rendezvous::Request& request,
-                                 const HostsByRank& hosts_by_rank) {
+Store::Answers ArrivalRoutes::handle(int front, const rendezvous::Request& request,
+                                     const HostsByRank& hosts_by_rank) {
   const auto answer = [&](Status status, std::string body) {
     return Store::Answers{{front, {request.id, status, std::move(body)}}};
   };
@@ -18,7 +18,7 @@ Store::Answers RollCalls::handle(int front, const rendezvous::Request& request,
   const std::vector<std::string> parts = split_at(request.key, ':');
   const auto number = parts.size() >= 2 ? parse_integer(parts[1]) : std::nullopt;
   if (!number || parts.size() > 3) return answer(Status::kBadRequest, "there is no such route");
-  if (parts.size() == 2) return answer(Status::kOk, wire::encode(call_roll(parts[0], *number)));
+  if (parts.size() == 2) return answer(Status::kOk, wire::encode(list_arrivals(parts[0], *number)));
 
   if (const std::string* token = store_.find(parts[0], parts[1]))
     return answer(Status::kOk, *token);
@@ -28,18 +28,19 @@ Store::Answers RollCalls::handle(int front, const rendezvous::Request& request,
   return answers;
 }
 
-contract::RollCall RollCalls::call_roll(const std::string& scope, int64_t warning) {
-  contract::RollCall roll;
+contract::ArrivalList ArrivalRoutes::list_arrivals(const std::string& scope, int64_t warning) {
+  contract::ArrivalList arrivals;
   for (const std::string& key : store_.keys(scope)) {
-    if (const auto rank = parse_integer(key)) roll.present.push_back(static_cast<int32_t>(*rank));
+    if (const auto rank = parse_integer(key))
+      arrivals.present.push_back(static_cast<int32_t>(*rank));
   }
-  std::ranges::sort(roll.present);
+  std::ranges::sort(arrivals.present);
   if (warning > 0) {
     int64_t& given = warnings_given_[scope];
-    roll.gives_warning = warning > given;
+    arrivals.gives_warning = warning > given;
     given = std::max(given, warning);
   }
-  return roll;
+  return arrivals;
 }
 
 }  // namespace hvdrun::launcher
