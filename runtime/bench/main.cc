@@ -25,7 +25,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Where the first rank of a host listens for the others.
-struct Contact {
+struct HostEndpoint {
   std::string host;
   std::string address;
   int32_t port = 0;
@@ -59,17 +59,19 @@ double copy_rate() {
   return kBytes / best;
 }
 
-LinkFigures meet(const std::vector<Contact>& contacts, int self, int partner, const Fd& listener) {
+LinkFigures meet(const std::vector<HostEndpoint>& endpoints, int self, int partner,
+                 const Fd& listener) {
   const runtime::WaitLimit wait_limit = runtime::WaitLimit().at_most(60s);
   Fd socket;
   const auto admit = [&](Fd& guest, std::string_view token) {
-    if (token == contacts[self].token) socket = std::move(guest);
-    return token == contacts[self].token;
+    if (token == endpoints[self].token) socket = std::move(guest);
+    return token == endpoints[self].token;
   };
   try {
     if (self > partner) {
-      socket = runtime::connect_tcp(contacts[partner].address, contacts[partner].port, wait_limit);
-      runtime::send_frame(socket, contacts[partner].token);
+      socket =
+          runtime::connect_tcp(endpoints[partner].address, endpoints[partner].port, wait_limit);
+      runtime::send_frame(socket, endpoints[partner].token);
       runtime::receive_frame(socket, wait_limit);
     } else {
       const auto greet = [&](const Fd& /*caller*/) { return admit; };
@@ -81,33 +83,33 @@ LinkFigures meet(const std::vector<Contact>& contacts, int self, int partner, co
     std::tie(link.first, link.second) = std::minmax(self, partner);
     return link;
   } catch (const Error& error) {
-    throw Error(sformat("the link between {} and {}: {}", contacts[self].host,
-                        contacts[partner].host, error.what()));
+    throw Error(sformat("the link between {} and {}: {}", endpoints[self].host,
+                        endpoints[partner].host, error.what()));
   }
 }
 
 /// All ranks call it, and the first of each host does the work.
 std::vector<LinkFigures> time_links(const runtime::Settings& settings, bool first_on_host) {
   Fd listener;
-  std::vector<Contact> contacts;
+  std::vector<HostEndpoint> endpoints;
   std::random_device random;
   const std::string token = sformat("{:x}{:x}{:x}{:x}", random(), random(), random(), random());
   if (first_on_host) {
     listener = runtime::listen_tcp(settings.address, settings.ports);
-    contacts.push_back(
+    endpoints.push_back(
         {settings.host_name, settings.address, runtime::local_port(listener), token});
   }
-  contacts = allgather(contacts);
-  const auto hosts = static_cast<int>(contacts.size());
-  const auto self =
-      static_cast<int>(std::ranges::find(contacts, token, &Contact::token) - contacts.begin());
+  endpoints = allgather(endpoints);
+  const auto hosts = static_cast<int>(endpoints.size());
+  const auto self = static_cast<int>(std::ranges::find(endpoints, token, &HostEndpoint::token) -
+                                     endpoints.begin());
 
   std::vector<LinkFigures> seen;
   for (int round = 0; round < round_count(hosts); ++round) {
     barrier();
     const std::optional<int> partner =
         first_on_host ? partner_of(self, round, hosts) : std::nullopt;
-    if (partner) seen.push_back(meet(contacts, self, *partner, listener));
+    if (partner) seen.push_back(meet(endpoints, self, *partner, listener));
   }
   std::map<std::pair<int, int>, LinkFigures> by_ends;
   for (const LinkFigures& link : allgather(seen)) {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/format.h"
-#include "runtime/bench/verdict.h"
+#include "runtime/bench/outliers.h"
 
 namespace hvdrun::bench {
 namespace {

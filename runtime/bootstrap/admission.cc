@@ -33,21 +33,21 @@ struct Claim {
 
 /// The listener's reply. It is signed for the caller's nonce only if the claim was authentic, so a
 /// stranger gets no MAC against which to try guesses.
-struct Verdict {
+struct ClaimReply {
   Outcome outcome = Outcome::kOtherMeeting;
   std::string version;
   HVDRUN_WIRE_FIELDS(outcome, version)
 };
 
-/// Admitted ranks get this every kNewsInterval, so that they too can name who holds them up.
+/// Admitted ranks get this every kUpdateInterval, so that they too can name who holds them up.
 struct Missing {
   Members ranks;
   std::string description;
   HVDRUN_WIRE_FIELDS(ranks, description)
 };
-constexpr Duration kNewsInterval = 1s;
+constexpr Duration kUpdateInterval = 1s;
 
-using News = std::variant<std::string, Missing, Failure>;
+using AdmissionUpdate = std::variant<std::string, Missing, Failure>;
 
 /// How long a rank may take to come after a caller has claimed its place with another default key.
 constexpr Duration kLongestWaitAfterOtherKey = 15s;
@@ -56,10 +56,10 @@ std::string name_of(int rank, const std::string& host_name) {
   return sformat("rank {} on {}", rank, host_name);
 }
 
-class Gatherer {
+class RankAcceptor {
  public:
-  Gatherer(const Gathering& gathering, const Credentials& own, const Settings& settings)
-      : gathering_(gathering),
+  RankAcceptor(const ExpectedRanks& expected, const Credentials& own, const Settings& settings)
+      : expected_(expected),
         own_(own),
         wait_(settings, own.rank, "init"),
         wait_after_other_key_(std::min<Duration>(
@@ -75,15 +75,15 @@ class Gatherer {
       const std::string nonce = make_nonce();
       send_frame(socket, std::string(kChallengePrefix) + nonce);
       return [this, nonce](Fd& caller, std::string_view frame) {
-        return judge(caller, wire::decode<Signed>(frame), nonce);
+        return answer_claim(caller, wire::decode<Signed>(frame), nonce);
       };
     };
-    if (accept_callers(gathering_.listeners, gathering_.ranks.size(), {wait_limit.deadline, check},
+    if (accept_callers(expected_.listeners, expected_.ranks.size(), {wait_limit.deadline, check},
                        challenge)) {
       return std::move(admitted_);
     }
     const Missing late = missing();
-    fail(gathering_.kind_of_timeout, late.ranks,
+    fail(expected_.kind_of_timeout, late.ranks,
          sformat("{} has waited {:.0f} s in init, for {}", own_name(),
                  to_seconds(Clock::now() - start), late.description));
   } catch (const FailureError& error) {
@@ -102,9 +102,9 @@ class Gatherer {
   }
 
   [[nodiscard]] Missing missing() const {
-    Members ranks = gathering_.ranks;
+    Members ranks = expected_.ranks;
     std::erase_if(ranks, [&](int rank) { return admitted_.contains(rank); });
-    return {ranks, gathering_.describe(ranks)};
+    return {ranks, expected_.describe(ranks)};
   }
 
   [[nodiscard]] std::string other_key_text(int rank) const {
@@ -119,7 +119,7 @@ class Gatherer {
     wait_.blame(late.ranks, late.description);
     wait_.check();
     if (now >= next_news_) {
-      next_news_ = now + kNewsInterval;
+      next_news_ = now + kUpdateInterval;
       tell_admitted(late);
     }
     // A stranger must not end a job, so a key that the user gave is waited for without a limit.
@@ -131,8 +131,8 @@ class Gatherer {
   }
 
   /// Skips the ranks that have stopped reading or are gone.
-  void tell_admitted(const News& news) const {
-    const std::string bytes = wire::encode(news);
+  void tell_admitted(const AdmissionUpdate& update) const {
+    const std::string bytes = wire::encode(update);
     for (const auto& [rank, caller] : admitted_) {
       pollfd watched{.fd = caller.socket.get(), .events = POLLOUT};
       if (::poll(&watched, 1, 0) == 1 && watched.revents == POLLOUT) try_send(caller.socket, bytes);
@@ -146,13 +146,13 @@ class Gatherer {
   }
 
   /// True if it admits a rank that was missing.
-  bool judge(Fd& socket, const Signed& message, const std::string& nonce) {
+  bool answer_claim(Fd& socket, const Signed& message, const std::string& nonce) {
     auto claim = wire::decode<Claim>(message.bytes);
     const auto refuse = [&](Outcome outcome) {
-      try_send(socket, wire::encode(Signed{.bytes = wire::encode(Verdict{outcome})}));
+      try_send(socket, wire::encode(Signed{.bytes = wire::encode(ClaimReply{outcome})}));
       return false;
     };
-    if (claim.meeting != own_.meeting || index_in(gathering_.ranks, claim.rank) < 0)
+    if (claim.meeting != own_.meeting || index_in(expected_.ranks, claim.rank) < 0)
       return refuse(Outcome::kOtherMeeting);
     if (!message.is_authentic(own_.key.bytes, "claim " + nonce)) {
       if (had_other_key_.empty()) log_line(LogLevel::kWarning, other_key_text(claim.rank));
@@ -160,8 +160,9 @@ class Gatherer {
       return refuse(Outcome::kOtherKey);
     }
     const bool same_version = claim.version == own_.version;
-    const Verdict verdict{same_version ? Outcome::kAdmitted : Outcome::kOtherVersion, own_.version};
-    try_send(socket, wire::encode(Signed::make(wire::encode(verdict), own_.key.bytes,
+    const ClaimReply claim_reply{same_version ? Outcome::kAdmitted : Outcome::kOtherVersion,
+                                 own_.version};
+    try_send(socket, wire::encode(Signed::make(wire::encode(claim_reply), own_.key.bytes,
                                                "verdict " + claim.nonce)));
     if (!same_version) {
       fail(Failure::Kind::kError, {claim.rank},
@@ -173,25 +174,25 @@ class Gatherer {
     return admitted_.insert_or_assign(claim.rank, std::move(caller)).second;
   }
 
-  const Gathering& gathering_;
+  const ExpectedRanks& expected_;
   const Credentials& own_;
   WatchedWait wait_;
   const Duration wait_after_other_key_;
   std::map<int, AdmittedRank> admitted_;
   std::map<int, TimePoint> had_other_key_;  // When each rank's place was first claimed with one.
   TimePoint next_check_;
-  TimePoint next_news_ = Clock::now() + kNewsInterval;
+  TimePoint next_news_ = Clock::now() + kUpdateInterval;
 };
 
 }  // namespace
 
-std::map<int, AdmittedRank> admit_ranks(const Gathering& gathering, const Credentials& own,
+std::map<int, AdmittedRank> admit_ranks(const ExpectedRanks& expected, const Credentials& own,
                                         const Settings& settings, const WaitLimit& wait_limit) {
-  return Gatherer(gathering, own, settings).run(wait_limit);
+  return RankAcceptor(expected, own, settings).run(wait_limit);
 }
 
 void send_answer(const Fd& socket, std::string bytes, const WaitLimit& wait_limit) {
-  send_frame(socket, wire::encode(News(std::move(bytes))), wait_limit);
+  send_frame(socket, wire::encode(AdmissionUpdate(std::move(bytes))), wait_limit);
 }
 
 Admission ask_admission(const Fd& socket, const Credentials& own, std::string details,
@@ -207,14 +208,15 @@ Admission ask_admission(const Fd& socket, const Credentials& own, std::string de
              wait_limit);
 
   const auto reply = wire::decode<Signed>(receive_frame(socket, wait_limit));
-  const auto verdict = wire::decode<Verdict>(reply.bytes);
+  const auto claim_reply = wire::decode<ClaimReply>(reply.bytes);
   const std::string own_name = name_of(own.rank, own.host_name);
-  if (verdict.outcome == Outcome::kOtherMeeting)
+  if (claim_reply.outcome == Outcome::kOtherMeeting)
     return {Outcome::kOtherMeeting, "another job listens there"};
   if (!reply.is_authentic(own.key.bytes, "verdict " + claim.nonce))
     return {Outcome::kOtherKey, own.key.mismatch(own_name, who)};
-  if (verdict.outcome == Outcome::kAdmitted) return {Outcome::kAdmitted};
-  return {Outcome::kOtherVersion, version_mismatch(who, verdict.version, own_name, own.version)};
+  if (claim_reply.outcome == Outcome::kAdmitted) return {Outcome::kAdmitted};
+  return {Outcome::kOtherVersion,
+          version_mismatch(who, claim_reply.version, own_name, own.version)};
 }
 
 std::string await_answer(const Fd& socket, int rank, int gatherer, const std::string& who,
@@ -226,16 +228,17 @@ std::string await_answer(const Fd& socket, int rank, int gatherer, const std::st
   wait.blame({gatherer}, who);
   TimePoint heard_at = Clock::now();
   const auto check = [&] {
-    const bool is_silent = Clock::now() - heard_at > 2 * kNewsInterval;
+    const bool is_silent = Clock::now() - heard_at > 2 * kUpdateInterval;
     if (is_silent) wait.blame({gatherer}, who);
     wait.check(is_silent);
     return wait_limit.interrupted && wait_limit.interrupted();
   };
   for (;; heard_at = Clock::now()) {
-    auto news = wire::decode<News>(receive_frame(socket, {wait_limit.deadline, check}));
-    if (auto* answer = std::get_if<std::string>(&news)) return std::move(*answer);
-    if (const auto* cause = std::get_if<Failure>(&news)) throw FailureError(*cause);
-    const Missing& late = std::get<Missing>(news);
+    auto update =
+        wire::decode<AdmissionUpdate>(receive_frame(socket, {wait_limit.deadline, check}));
+    if (auto* answer = std::get_if<std::string>(&update)) return std::move(*answer);
+    if (const auto* cause = std::get_if<Failure>(&update)) throw FailureError(*cause);
+    const Missing& late = std::get<Missing>(update);
     wait.blame(late.ranks, late.description);
   }
 }

@@ -26,7 +26,7 @@ struct Credentials {
   std::string version = own_version();
 };
 
-struct Gathering {
+struct ExpectedRanks {
   std::vector<int> listeners;
   Members ranks;
   /// Describes the ranks that are still missing. The text follows "waits in init, for".
@@ -43,7 +43,7 @@ struct AdmittedRank {
 /// Waits, under the stall check, until all of `gathering.ranks` have connected and authenticated.
 /// Each admitted rank then waits for send_answer(). Throws Interrupted or FailureError. The cause
 /// of a FailureError is first sent to the ranks that were already admitted.
-std::map<int, AdmittedRank> admit_ranks(const Gathering& gathering, const Credentials& own,
+std::map<int, AdmittedRank> admit_ranks(const ExpectedRanks& expected, const Credentials& own,
                                         const Settings& settings, const WaitLimit& wait_limit);
 
 void send_answer(const Fd& socket, std::string bytes, const WaitLimit& wait_limit);

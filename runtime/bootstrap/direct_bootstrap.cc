@@ -68,14 +68,14 @@ class DirectBootstrap : public Bootstrap {
     const Fd listener = listen();
     const std::string where =
         one_host_ ? "on this host" : sformat("to connect to port {}", local_port(listener));
-    Gathering gathering{.listeners = {listener.get()},
-                        .ranks = Members(meeting_.size - 1),
-                        .describe = [&](const Members& ranks) {
-                          return sformat("rank{} {} {}", ranks.size() == 1 ? "" : "s",
-                                         ranks_text(ranks), where);
-                        }};
-    std::iota(gathering.ranks.begin(), gathering.ranks.end(), 1);
-    for (const auto& entry : admit_ranks(gathering, own_, settings_, wait_limit)) {
+    ExpectedRanks expected{.listeners = {listener.get()},
+                           .ranks = Members(meeting_.size - 1),
+                           .describe = [&](const Members& ranks) {
+                             return sformat("rank{} {} {}", ranks.size() == 1 ? "" : "s",
+                                            ranks_text(ranks), where);
+                           }};
+    std::iota(expected.ranks.begin(), expected.ranks.end(), 1);
+    for (const auto& entry : admit_ranks(expected, own_, settings_, wait_limit)) {
       blame_peer_on_error(0, entry.first, sformat("rank {}", entry.first),
                           [&] { send_answer(entry.second.socket, invitation, wait_limit); });
     }

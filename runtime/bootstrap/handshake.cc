@@ -163,18 +163,18 @@ class Handshake {
     bootstrap.meet(wire::encode(SignedInvitation{own_version(), message}), wait_limit_);
 
     // In an elastic job, a rank that is cut off says so itself. So those missing here are stopped.
-    Gathering gathering{.listeners = {listener_.get()},
-                        .ranks = Members(size_ - 1),
-                        .kind_of_timeout = settings_.round_change_limit()
-                                               ? Failure::Kind::kStalled
-                                               : Failure::Kind::kUnreachable};
-    if (tcp) gathering.listeners.push_back(tcp.get());
-    std::iota(gathering.ranks.begin(), gathering.ranks.end(), 1);
-    gathering.describe = [&](const Members& ranks) {
+    ExpectedRanks expected{.listeners = {listener_.get()},
+                           .ranks = Members(size_ - 1),
+                           .kind_of_timeout = settings_.round_change_limit()
+                                                  ? Failure::Kind::kStalled
+                                                  : Failure::Kind::kUnreachable};
+    if (tcp) expected.listeners.push_back(tcp.get());
+    std::iota(expected.ranks.begin(), expected.ranks.end(), 1);
+    expected.describe = [&](const Members& ranks) {
       return sformat("rank{} {} to connect{}", ranks.size() == 1 ? "" : "s", ranks_text(ranks),
                      tcp ? sformat(" to port {}", invitation.port) : "");
     };
-    auto admitted = admit_ranks(gathering, credentials_, settings_, wait_limit_.at_most(limit()));
+    auto admitted = admit_ranks(expected, credentials_, settings_, wait_limit_.at_most(limit()));
 
     std::vector<RankInfo> ranks{info_};
     for (const auto& [rank, caller] : admitted)
@@ -298,13 +298,14 @@ class Handshake {
       return;
     }
     result_.local_memory = SharedMemory::create(LocalTransport::memory_bytes(neighbours.size()));
-    const Gathering gathering{.listeners = {listener_.get()},
-                              .ranks = {neighbours.begin() + 1, neighbours.end()},
-                              .describe = [&](const Members& ranks) {
-                                return table_.roster.describe(ranks) + " to ask for shared memory";
-                              }};
+    const ExpectedRanks expected{.listeners = {listener_.get()},
+                                 .ranks = {neighbours.begin() + 1, neighbours.end()},
+                                 .describe = [&](const Members& ranks) {
+                                   return table_.roster.describe(ranks) +
+                                          " to ask for shared memory";
+                                 }};
     const WaitLimit wait_limit = wait_limit_.at_most(limit());
-    for (const auto& entry : admit_ranks(gathering, credentials_, settings_, wait_limit)) {
+    for (const auto& entry : admit_ranks(expected, credentials_, settings_, wait_limit)) {
       blame_peer_on_error(rank_, entry.first, table_.roster.describe({entry.first}), [&] {
         send_answer(entry.second.socket, "", wait_limit);
         send_descriptor(entry.second.socket, result_.local_memory);
@@ -337,12 +338,12 @@ class Handshake {
 
   void admit_children(const Members& children) {
     if (children.empty()) return;
-    Gathering gathering{.ranks = children, .describe = [&](const Members& ranks) {
-                          return table_.roster.describe(ranks) + " to connect";
-                        }};
-    for (const Fd& listener : tree_listeners_) gathering.listeners.push_back(listener.get());
+    ExpectedRanks expected{.ranks = children, .describe = [&](const Members& ranks) {
+                             return table_.roster.describe(ranks) + " to connect";
+                           }};
+    for (const Fd& listener : tree_listeners_) expected.listeners.push_back(listener.get());
     const WaitLimit wait_limit = wait_limit_.at_most(limit());
-    for (auto& child : admit_ranks(gathering, credentials_, settings_, wait_limit)) {
+    for (auto& child : admit_ranks(expected, credentials_, settings_, wait_limit)) {
       blame_peer_on_error(rank_, child.first, table_.roster.describe({child.first}), [&] {
         answer_and_link(child.first, std::move(child.second.socket), "", wait_limit);
       });

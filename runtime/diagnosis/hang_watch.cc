@@ -13,7 +13,7 @@ void HangWatch::on_report(int rank, Report report, TimePoint now) {
   if (index_in(present_, rank) < 0) return;
   disturbed_ |= report.events != reports_[rank].events;
   reports_[rank] = std::move(report);
-  if (reports_[rank].round == round_ && ++answered_ == std::ssize(present_)) judge(now);
+  if (reports_[rank].round == round_ && ++answered_ == std::ssize(present_)) diagnose(now);
 }
 
 void HangWatch::on_released(int rank) {
@@ -31,7 +31,7 @@ bool HangWatch::any_rank_waits() const {
 
 std::string HangWatch::stack_of(const Members& ranks) const { return stack_text(reports_, ranks); }
 
-void HangWatch::judge(TimePoint now) {
+void HangWatch::diagnose(TimePoint now) {
   // A GPU that is still at work may release operations that are held back for fusion.
   const bool quiet = std::ranges::all_of(present_, [&](int rank) {
     const Report& report = reports_[rank];
@@ -97,7 +97,7 @@ std::optional<Failure> HangWatch::tick(TimePoint now) {
   // A rank that stops in the middle of a transfer leaves no unmatched operation to time.
   if (const auto limit = settings_.stall_shutdown;
       limit && !reported_silent_.empty() && now - silent_since_ >= *limit) {
-    return blame_silent(join(silence_verdicts(), "\n  "));
+    return blame_silent(join(silence_messages(), "\n  "));
   }
   ++round_;
   answered_ = 0;
@@ -116,22 +116,22 @@ bool HangWatch::all_answered_or_silent() const {
 }
 
 /// One for the stopped ranks and one for the unreachable, where there are any.
-std::vector<std::string> HangWatch::silence_verdicts() const {
-  std::vector<std::string> verdicts;
+std::vector<std::string> HangWatch::silence_messages() const {
+  std::vector<std::string> messages;
   for (const bool reachable : {true, false}) {
     Members ranks = ranks_where_silent(true);
     std::erase_if(ranks, [&](int rank) { return output_.host_answers(rank) != reachable; });
-    if (!ranks.empty()) verdicts.push_back(silence_text(ranks, reachable, roster_));
+    if (!ranks.empty()) messages.push_back(silence_text(ranks, reachable, roster_));
   }
-  return verdicts;
+  return messages;
 }
 
 void HangWatch::warn_of_silence(TimePoint now) {
   const Members silent = ranks_where_silent(true);
   if (std::exchange(reported_silent_, silent) == silent) return;
   silent_since_ = now - kSilentHeartbeats * kHeartbeat;
-  for (const std::string& verdict : silence_verdicts())
-    output_.warn(verdict + waits_text(reports_, ranks_where_silent(false), roster_));
+  for (const std::string& message : silence_messages())
+    output_.warn(message + waits_text(reports_, ranks_where_silent(false), roster_));
 }
 
 std::optional<Failure> HangWatch::check_stalls(TimePoint now) {
@@ -174,9 +174,9 @@ std::optional<Failure> HangWatch::stuck_transfer(Duration limit) const {
 
 /// Those that are missing may in turn be waiting for a silent rank, or for a slow one.
 Failure HangWatch::stall_cause(const Members& missing) const {
-  if (const auto verdicts = silence_verdicts(); !verdicts.empty()) {
+  if (const auto messages = silence_messages(); !messages.empty()) {
     return blame_silent(waits_text(reports_, ranks_where_silent(false), roster_) + "\n  " +
-                        join(verdicts, "\n  "));
+                        join(messages, "\n  "));
   }
   for (Members slow : {missing, present_}) {
     std::erase_if(slow, [&](int rank) { return !answers(rank) || reports_[rank].blocked_in; });

@@ -45,14 +45,14 @@ class HangWatch {
   [[nodiscard]] std::optional<Failure> tick(TimePoint now);
 
  private:
-  void judge(TimePoint now);
+  void diagnose(TimePoint now);
   void warn_of_silence(TimePoint now);
   [[nodiscard]] std::optional<Failure> check_stalls(TimePoint now);
   [[nodiscard]] std::optional<Failure> stall(Duration limit, TimePoint now) const;
   [[nodiscard]] std::optional<Failure> stuck_transfer(Duration limit) const;
   [[nodiscard]] Failure stall_cause(const Members& missing) const;
   [[nodiscard]] Failure blame_silent(std::string text) const;
-  [[nodiscard]] std::vector<std::string> silence_verdicts() const;
+  [[nodiscard]] std::vector<std::string> silence_messages() const;
   [[nodiscard]] Members ranks_where_silent(bool silent) const;
   [[nodiscard]] bool all_answered_or_silent() const;
   [[nodiscard]] std::string standstill_text() const;

@@ -277,11 +277,11 @@ void Coordinator::tick(TimePoint now) {
 }
 
 /// Ranks that still submit operations are at work, however long that takes.
-void Coordinator::watch(const Holdup& holdup, TimePoint now) {
-  if (holdup.waiting.empty()) return;
-  const Awaited awaited{roster_.describe(holdup.awaited)};
+void Coordinator::watch(const RankWait& rank_wait, TimePoint now) {
+  if (rank_wait.waiting.empty()) return;
+  const Awaited awaited{roster_.describe(rank_wait.awaited)};
   TimePoint since = TimePoint::max();
-  for (const int rank : holdup.waiting) {
+  for (const int rank : rank_wait.waiting) {
     output_.send(rank, awaited);
     since = std::min(since, ranks_[rank].waits_since);
   }
@@ -296,13 +296,13 @@ void Coordinator::watch(const Holdup& holdup, TimePoint now) {
     if (round_->watch.any_rank_waits()) return;
   }
   const auto text = [&] {
-    return sformat("{} {} waited {} for {:.0f} s, for {}{}", roster_.describe(holdup.waiting),
-                   holdup.waiting.size() == 1 ? "has" : "have", holdup.place,
+    return sformat("{} {} waited {} for {:.0f} s, for {}{}", roster_.describe(rank_wait.waiting),
+                   rank_wait.waiting.size() == 1 ? "has" : "have", rank_wait.place,
                    to_seconds(now - since), awaited.ranks,
-                   round_ ? round_->watch.stack_of(holdup.awaited) : "");
+                   round_ ? round_->watch.stack_of(rank_wait.awaited) : "");
   };
-  if (holdup.limit && !work_together && now - since >= *holdup.limit) {
-    return abort({.kind = Failure::Kind::kStalled, .culprits = holdup.awaited, .text = text()});
+  if (rank_wait.limit && !work_together && now - since >= *rank_wait.limit) {
+    return abort({.kind = Failure::Kind::kStalled, .culprits = rank_wait.awaited, .text = text()});
   }
   const std::optional<Duration> period = settings_.stall_warning;
   if (period && now - std::max(since, holdup_warned_at_) >= *period) {

@@ -59,7 +59,7 @@ class Coordinator {
     bool is_gone = false;  // The rank's process is exiting or has exited.
   };
   /// Ranks that wait for others outside a round.
-  struct Holdup {
+  struct RankWait {
     const char* place;
     Members waiting;
     Members awaited;
@@ -90,7 +90,7 @@ class Coordinator {
   void advance();
   void begin_round();
   void release_exits();
-  void watch(const Holdup& holdup, TimePoint now);
+  void watch(const RankWait& rank_wait, TimePoint now);
   void abort(const Failure& cause);
   void tell_all(const ToRank& message);
   [[nodiscard]] bool is_in_round(int rank) const {

@@ -11,27 +11,27 @@ void Completion::set_event(SharedEvent event) {
 
 bool Completion::check() {
   if (!has_event_) return false;
-  if (!event_) return !is_open();
+  if (!event_) return !is_pending();
   if (!event_->reached()) return false;
-  if (!is_open()) return true;
+  if (!is_pending()) return true;
   try {
     communicator_->throw_if_failed();
   } catch (const Error&) {
-    if (is_open()) throw;  // Otherwise it was only aborted, after the verdict.
+    if (is_pending()) throw;  // Otherwise it was only aborted, after it had ended.
   }
-  Verdict open = Verdict::kOpen;
-  verdict_.compare_exchange_strong(open, Verdict::kSound);
+  State pending = State::kPending;
+  state_.compare_exchange_strong(pending, State::kSucceeded);
   return true;
 }
 
 bool Completion::fail(const std::string& reason) {
   reason_ = reason;
-  Verdict open = Verdict::kOpen;
-  return verdict_.compare_exchange_strong(open, Verdict::kFailed);
+  State pending = State::kPending;
+  return state_.compare_exchange_strong(pending, State::kFailed);
 }
 
 void Completion::throw_if_failed() const {
-  if (verdict_ == Verdict::kFailed) throw runtime::StatusError(HVDRUN_ABORTED, reason_);
+  if (state_ == State::kFailed) throw runtime::StatusError(HVDRUN_ABORTED, reason_);
 }
 
 }  // namespace hvdrun::gpu

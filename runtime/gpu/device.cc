@@ -119,10 +119,10 @@ std::string Device::load_kernels() {
   std::call_once(kernels_loaded_, [&] {
     const Scope scope(*this);
     if (const DriverError failure = driver_.load_kernels()) {
-      kernel_trouble_ = failure;
+      kernel_error_ = failure;
     }
   });
-  return kernel_trouble_;
+  return kernel_error_;
 }
 
 void Device::copy(std::span<const Segment> segments, StreamHandle stream) {

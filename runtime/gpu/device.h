@@ -94,7 +94,7 @@ class Device {
   int index_;
   std::string pci_address_;
   std::once_flag kernels_loaded_;
-  std::string kernel_trouble_;
+  std::string kernel_error_;
   std::mutex mutex_;
   std::vector<StreamHandle> idle_streams_;
   std::vector<EventHandle> idle_events_;

@@ -89,9 +89,10 @@ bool GpuExecutor::stays_on_device(const Work& work, Items items, SetState& set) 
   }
   const runtime::Signature& own = work.tasks.front().signature();
   if (members.size() == 1 || (is_pair(work) && own.peer == rank_)) {
-    const std::string trouble = device_ != nullptr ? device_->load_kernels() : "";
-    if (!trouble.empty()) say_once({rank_}, "staging", LogLevel::kWarning, kStaged + trouble);
-    return trouble.empty();
+    const std::string kernel_error = device_ != nullptr ? device_->load_kernels() : "";
+    if (!kernel_error.empty())
+      say_once({rank_}, "staging", LogLevel::kWarning, kStaged + kernel_error);
+    return kernel_error.empty();
   }
   if (work.tasks.front().agreed->signature.staged) {
     if (own.kind == HVDRUN_SEND && ++set.staged_pairs == kStagedPairsToWarnAt) {
@@ -181,12 +182,13 @@ void GpuExecutor::open(const Members& members) { choose_route_for(members, state
 void GpuExecutor::choose_route_for(const Members& members, SetState& set) {
   if (set.has_route) return;
   nccl::Library library{};
-  std::vector<Offer> offers(members.size());
-  offers[runtime::index_in(members, rank_)] = make_offer(library);
-  const runtime::Blocks all(offers.data(), std::vector<int64_t>(members.size(), 1), sizeof(Offer));
+  std::vector<RankSupport> supports(members.size());
+  supports[runtime::index_in(members, rank_)] = probe_support(library);
+  const runtime::Blocks all(supports.data(), std::vector<int64_t>(members.size(), 1),
+                            sizeof(RankSupport));
   host_.collectives().allgather(members, {&all, 1});
 
-  const Choice choice = choose_route(offers, members, roster_);
+  const RouteChoice choice = choose_route(supports, members, roster_);
   set.has_route = choice.lasting;
   if (choice.obstacle.empty()) return connect(members, set, library);
   say_once(members, choice.lasting ? "staging" : choice.obstacle,
@@ -194,24 +196,25 @@ void GpuExecutor::choose_route_for(const Members& members, SetState& set) {
            kStaged + choice.obstacle);
 }
 
-Offer GpuExecutor::make_offer(nccl::Library& library) const {
-  Offer offer{.preference = settings_.preference};
-  if (device_ == nullptr || offer.preference == Preference::kHost) return offer;
-  offer.kind = device_->kind();
-  device_->pci_address().copy(offer.pci_address, sizeof offer.pci_address - 1);
+RankSupport GpuExecutor::probe_support(nccl::Library& library) const {
+  RankSupport support{.preference = settings_.preference};
+  if (device_ == nullptr || support.preference == Preference::kHost) return support;
+  support.kind = device_->kind();
+  device_->pci_address().copy(support.pci_address, sizeof support.pci_address - 1);
   try {
-    offer.lacks = Offer::Lacks::kLibrary;
-    library = nccl::load(offer.kind);
-    offer.version = library.version;
-    offer.lacks = Offer::Lacks::kKernels;
-    if (const std::string trouble = device_->load_kernels(); !trouble.empty()) throw Error(trouble);
-    offer.lacks = Offer::Lacks::kMemory;
+    support.missing = RankSupport::Missing::kLibrary;
+    library = nccl::load(support.kind);
+    support.version = library.version;
+    support.missing = RankSupport::Missing::kKernels;
+    if (const std::string kernel_error = device_->load_kernels(); !kernel_error.empty())
+      throw Error(kernel_error);
+    support.missing = RankSupport::Missing::kMemory;
     device_->fusion_buffer().reserve();
-    offer.lacks = Offer::Lacks::kNothing;
+    support.missing = RankSupport::Missing::kNothing;
   } catch (const Error& error) {
-    std::snprintf(offer.trouble, sizeof offer.trouble, "%s", error.what());
+    std::snprintf(support.error, sizeof support.error, "%s", error.what());
   }
-  return offer;
+  return support;
 }
 
 void GpuExecutor::connect(const Members& members, SetState& set, const nccl::Library& library) {

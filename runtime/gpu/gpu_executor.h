@@ -56,7 +56,7 @@ class GpuExecutor : public runtime::Executor {
 
   SetState& state_of(const runtime::Members& members);
   void choose_route_for(const runtime::Members& members, SetState& set);
-  [[nodiscard]] Offer make_offer(nccl::Library& library) const;
+  [[nodiscard]] RankSupport probe_support(nccl::Library& library) const;
   void connect(const runtime::Members& members, SetState& set, const nccl::Library& library);
 
   /// Whether the batch can run on the device, and not through host memory.

@@ -17,13 +17,13 @@ using runtime::Signature;
 
 /// How a type travels. The libraries have no bool, 16-bit integer or complex: those go as bytes of
 /// 0 and 1, as 32-bit integers, and as pairs of reals.
-struct Form {
+struct TransferType {
   Scalar own;
   Scalar carried;
   nccl::Type type;
 };
 
-Form form_of(hvdrun_dtype dtype) {
+TransferType transfer_type_of(hvdrun_dtype dtype) {
   switch (dtype) {
     case HVDRUN_BOOL:
       return {Scalar::kBool, Scalar::kBool, nccl::kUint8};
@@ -57,8 +57,8 @@ Form form_of(hvdrun_dtype dtype) {
   return {Scalar::kFloat64, Scalar::kFloat64, nccl::kFloat64};
 }
 
-nccl::Op op_of(hvdrun_reduction reduction, const Form& form) {
-  const bool is_bool = form.own == Scalar::kBool;
+nccl::Op op_of(hvdrun_reduction reduction, const TransferType& transfer_type) {
+  const bool is_bool = transfer_type.own == Scalar::kBool;
   if (reduction == HVDRUN_MIN) return nccl::kMin;
   if (reduction == HVDRUN_MAX) return nccl::kMax;
   if (reduction == HVDRUN_PRODUCT) return is_bool ? nccl::kMin : nccl::kProduct;
@@ -78,12 +78,12 @@ class Reducer {
       : group_(group),
         schedule_(schedule),
         signature_(first.signature()),
-        form_(form_of(first.info().dtype)),
+        transfer_type_(transfer_type_of(first.info().dtype)),
         parts_(signature_.kind == HVDRUN_REDUCESCATTER ? group.size() : 1),
         own_part_(parts_ > 1 ? group.self : 0),
-        op_(op_of(signature_.reduction, form_)) {
+        op_(op_of(signature_.reduction, transfer_type_)) {
     if (group.size() == 1) {
-      form_.carried = form_.own;
+      transfer_type_.carried = transfer_type_.own;
     } else if (signature_.reduction == HVDRUN_AVERAGE) {
       prepare_average(first);
     }
@@ -101,7 +101,7 @@ class Reducer {
         whole.push_back({item, 0, part_of(*item, 0).count});
       }
     }
-    for (const Pack& pack : cut_into_packs(whole, size_of(form_.carried), parts_))
+    for (const Pack& pack : cut_into_packs(whole, size_of(transfer_type_.carried), parts_))
       plan_packed(pack);
   }
 
@@ -112,12 +112,13 @@ class Reducer {
     const size_t ranks = group_.size();
     divisor_ = static_cast<int32_t>(ranks);
     if (reduction_of(first).averages_integers()) {
-      form_.carried = size_of(form_.own) == 8 ? Scalar::kTwoInt64 : Scalar::kInt64;
-      form_.type = nccl::kInt64;
-    } else if (form_.own == Scalar::kFloat16) {
+      transfer_type_.carried =
+          size_of(transfer_type_.own) == 8 ? Scalar::kTwoInt64 : Scalar::kInt64;
+      transfer_type_.type = nccl::kInt64;
+    } else if (transfer_type_.own == Scalar::kFloat16) {
       // Its range is too narrow to scale the inputs down: ordinary gradients would underflow.
-      form_.carried = Scalar::kFloat32;
-      form_.type = nccl::kFloat32;
+      transfer_type_.carried = Scalar::kFloat32;
+      transfer_type_.type = nccl::kFloat32;
     } else {
       headroom_ = static_cast<double>(std::bit_ceil(ranks));
     }
@@ -125,7 +126,8 @@ class Reducer {
 
   /// The answer is the same on all ranks.
   [[nodiscard]] bool needs_no_packing(const Item& item) const {
-    if (!item.is_on_all_ranks() || form_.own != form_.carried || form_.own == Scalar::kBool) {
+    if (!item.is_on_all_ranks() || transfer_type_.own != transfer_type_.carried ||
+        transfer_type_.own == Scalar::kBool) {
       return false;
     }
     // The result of a reducescatter is too small to hold a scaled input.
@@ -146,7 +148,7 @@ class Reducer {
   /// A piece is the same range of each member's part. The first member's part is the largest, and
   /// the others are padded to it.
   void plan_packed(const Pack& pack) {
-    const size_t own_size = size_of(form_.own);
+    const size_t own_size = size_of(transfer_type_.own);
     size_t stride = 0;
     for (const Piece& piece : pack) stride += room_for(piece);
     std::byte* const buffer = schedule_.scratch(stride * parts_);
@@ -164,13 +166,14 @@ class Reducer {
                           piece.count_within(part_of(item, own_part_).count), unpacking(item));
       offset += room_for(piece);
     }
-    const Scalar summed = form_.carried == Scalar::kTwoInt64 ? Scalar::kInt64 : form_.carried;
+    const Scalar summed =
+        transfer_type_.carried == Scalar::kTwoInt64 ? Scalar::kInt64 : transfer_type_.carried;
     call(buffer, result, stride / size_of(summed));
   }
 
   void call(const std::byte* in, std::byte* out, size_t count) {
     if (group_.size() == 1) return;
-    schedule_.calls.emplace_back([=, scatter = parts_ > 1, type = form_.type, op = op_](
+    schedule_.calls.emplace_back([=, scatter = parts_ > 1, type = transfer_type_.type, op = op_](
                                      const auto& library, auto comm, auto stream) {
       const auto reduce = scatter ? library.reduce_scatter : library.all_reduce;
       return reduce(in, out, count, type, op, comm, stream);
@@ -178,7 +181,7 @@ class Reducer {
   }
 
   [[nodiscard]] Part part_of(const Item& item, size_t index) const {
-    const size_t values = item.info().bytes() / size_of(form_.own);
+    const size_t values = item.info().bytes() / size_of(transfer_type_.own);
     if (parts_ == 1) return {0, values};
     const auto rows = static_cast<size_t>(item.info().shape[0]);
     const size_t first_row = index * (rows / parts_) + std::min(index, rows % parts_);
@@ -186,30 +189,30 @@ class Reducer {
   }
 
   [[nodiscard]] size_t room_for(const Piece& piece) const {
-    return padded((piece.end - piece.begin) * size_of(form_.carried));
+    return padded((piece.end - piece.begin) * size_of(transfer_type_.carried));
   }
   [[nodiscard]] Reduction reduction_of(const Item& item) const {
     return Reduction::of(item.signature(), item.info().dtype, group_.size());
   }
   [[nodiscard]] Conversion packing(const Item& item) const {
     if (item.in != nullptr) {
-      return {form_.own, form_.carried, reduction_of(item).prescale / headroom_};
+      return {transfer_type_.own, transfer_type_.carried, reduction_of(item).prescale / headroom_};
     }
-    return {.from = form_.own,
-            .to = form_.carried,
+    return {.from = transfer_type_.own,
+            .to = transfer_type_.carried,
             .fill = runtime::identity_bits(item.info().dtype, signature_.reduction)};
   }
   [[nodiscard]] Conversion unpacking(const Item& item) const {
     const double postscale = reduction_of(item).postscale;
     // Where the two cancel out, a tensor that is not packed needs no pass after its sum.
-    if (headroom_ == divisor_) return {form_.carried, form_.own, postscale};
-    return {form_.carried, form_.own, postscale * headroom_, divisor_};
+    if (headroom_ == divisor_) return {transfer_type_.carried, transfer_type_.own, postscale};
+    return {transfer_type_.carried, transfer_type_.own, postscale * headroom_, divisor_};
   }
 
   const Group& group_;
   Schedule& schedule_;
   const Signature& signature_;
-  Form form_;
+  TransferType transfer_type_;
   const size_t parts_;
   const size_t own_part_;
   const nccl::Op op_;
@@ -238,7 +241,7 @@ const char* unsupported_feature(Items items, size_t ranks) {
 void plan_reductions(Items items, const Group& group, Schedule& schedule) {
   std::map<Scalar, std::vector<const Item*>> by_type;
   for (const Item& item : items) {
-    if (item.info().bytes() > 0) by_type[form_of(item.info().dtype).own].push_back(&item);
+    if (item.info().bytes() > 0) by_type[transfer_type_of(item.info().dtype).own].push_back(&item);
   }
   for (const auto& [scalar, alike] : by_type) Reducer(*alike[0], group, schedule).plan(alike);
 }

@@ -61,10 +61,10 @@ bool RequestState::wait_on_host(TimePoint deadline) const {
 }
 
 bool RequestState::wait_for_use(TimePoint deadline) const {
-  // This comes first, so that either the watchdog sees the mark or this thread sees its verdict.
-  if (runs_ahead_ && completion->is_open()) completion->used_early = true;
-  if (completion->is_open() && runs_ahead_) return true;
-  return completion->is_sound() || wait_on_host(deadline);
+  // This comes first, so that either the watchdog sees the mark or this thread sees the failure.
+  if (runs_ahead_ && completion->is_pending()) completion->used_early = true;
+  if (completion->is_pending() && runs_ahead_) return true;
+  return completion->has_succeeded() || wait_on_host(deadline);
 }
 
 }  // namespace hvdrun::gpu

@@ -14,15 +14,15 @@ namespace {
 using runtime::Members;
 using runtime::Roster;
 
-device_probe::RouteMember member_of(const Offer& offer, int host) {
-  const bool lacks_library = offer.lacks == Offer::Lacks::kLibrary;
-  return {.preference = offer.preference,
-          .vendor = nccl::vendor_of(offer.kind),
+device_probe::RouteMember member_of(const RankSupport& support, int host) {
+  const bool lacks_library = support.missing == RankSupport::Missing::kLibrary;
+  return {.preference = support.preference,
+          .vendor = nccl::vendor_of(support.kind),
           .host = host,
-          .pci_address = offer.pci_address,
-          .version = lacks_library ? 0 : offer.version,
-          .library_fault = lacks_library ? offer.trouble : "",
-          .kernel_fault = offer.lacks == Offer::Lacks::kKernels ? offer.trouble : ""};
+          .pci_address = support.pci_address,
+          .version = lacks_library ? 0 : support.version,
+          .library_fault = lacks_library ? support.error : "",
+          .kernel_fault = support.missing == RankSupport::Missing::kKernels ? support.error : ""};
 }
 
 }  // namespace
@@ -41,27 +41,28 @@ GpuSettings GpuSettings::from_environment() {
   return settings;
 }
 
-Choice choose_route(std::span<const Offer> offers, const Members& members, const Roster& roster) {
+RouteChoice choose_route(std::span<const RankSupport> supports, const Members& members,
+                         const Roster& roster) {
   const auto any_prefers = [&](Preference preference) {
-    return std::ranges::find(offers, preference, &Offer::preference) != offers.end();
+    return std::ranges::find(supports, preference, &RankSupport::preference) != supports.end();
   };
   std::vector<device_probe::RouteMember> facts;
-  facts.reserve(offers.size());
-  for (size_t index = 0; index < offers.size(); ++index) {
-    if (offers[index].kind == HVDRUN_CPU && !any_prefers(Preference::kHost)) {
+  facts.reserve(supports.size());
+  for (size_t index = 0; index < supports.size(); ++index) {
+    if (supports[index].kind == HVDRUN_CPU && !any_prefers(Preference::kHost)) {
       return {roster.describe({members[index]}) + " joined before it used a GPU", false};
     }
-    facts.push_back(member_of(offers[index], roster.host_of[members[index]]));
+    facts.push_back(member_of(supports[index], roster.host_of[members[index]]));
   }
-  Choice choice{device_probe::route_obstacle(facts, [&](std::vector<int> indices) {
+  RouteChoice choice{device_probe::route_obstacle(facts, [&](std::vector<int> indices) {
     for (int& index : indices) index = members[index];
     return roster.describe(indices);
   })};
   if (!choice.obstacle.empty()) return choice;
-  for (size_t index = 0; index < offers.size() && choice.obstacle.empty(); ++index) {
-    if (offers[index].lacks != Offer::Lacks::kMemory) continue;
+  for (size_t index = 0; index < supports.size() && choice.obstacle.empty(); ++index) {
+    if (supports[index].missing != RankSupport::Missing::kMemory) continue;
     choice = {sformat("{} has no room for the fusion buffer: {}", roster.describe({members[index]}),
-                      offers[index].trouble),
+                      supports[index].error),
               false};
   }
   if (any_prefers(Preference::kVendor) && !choice.obstacle.empty()) {

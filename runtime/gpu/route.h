@@ -27,21 +27,21 @@ struct GpuSettings {
 };
 
 /// A rank's preference and GPU capabilities, which it sends to the other members. The size is
-/// fixed, so that a single allgather can exchange the offers.
-struct Offer {
-  enum class Lacks : int32_t { kNothing, kLibrary, kKernels, kMemory };
+/// fixed, so that a single allgather can exchange them.
+struct RankSupport {
+  enum class Missing : int32_t { kNothing, kLibrary, kKernels, kMemory };
 
   Preference preference = Preference::kAuto;
   /// HVDRUN_CPU on a rank that joined before it had used a GPU.
   hvdrun_device kind = HVDRUN_CPU;
   int32_t version = 0;
   char pci_address[32] = {};
-  Lacks lacks = Lacks::kNothing;
-  /// The error message that explains `lacks`.
-  char trouble[464] = {};
+  Missing missing = Missing::kNothing;
+  /// The error message that explains `missing`.
+  char error[464] = {};
 };
 
-struct Choice {
+struct RouteChoice {
   /// Why the tensors go through host memory, or empty if they do not.
   std::string obstacle;
   /// Whether the choice also applies to later operations. If not, the next collective chooses
@@ -51,7 +51,7 @@ struct Choice {
 
 /// Gives every member the same answer. Throws Error if a member prefers kVendor and NCCL or RCCL
 /// cannot be used.
-Choice choose_route(std::span<const Offer> offers, const runtime::Members& members,
-                    const runtime::Roster& roster);
+RouteChoice choose_route(std::span<const RankSupport> supports, const runtime::Members& members,
+                         const runtime::Roster& roster);
 
 }  // namespace hvdrun::gpu

@@ -184,7 +184,7 @@ void Watchdog::poll(Lock& lock, const Communicator* communicator) {
     } catch (const Error& error) {
       if (!job_has_ended) fail(error);
       // Once the batch has failed, only a broken device throws, and that writes nothing more.
-      is_finished = job_has_ended && !oldest->is_open();
+      is_finished = job_has_ended && !oldest->is_pending();
     }
     lock.lock();
     if (!is_finished) return;

@@ -34,7 +34,7 @@ struct Receive {
 inline constexpr std::chrono::seconds kShortestSilence(2);
 
 /// A host that no longer answers.
-struct Silence {
+struct SilentHost {
   std::string address;
   std::vector<int32_t> ranks;
 };
@@ -61,7 +61,7 @@ class Network {
 
   /// Called about once a second during a transfer, and in an elastic job between transfers too.
   /// Returns a peer that has not answered for the peer timeout.
-  virtual std::optional<Silence> check_peers() { return std::nullopt; }
+  virtual std::optional<SilentHost> check_peers() { return std::nullopt; }
 
   /// Called about once a second during a transfer.
   [[nodiscard]] virtual TransferState state() { return {}; }

@@ -11,13 +11,13 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-struct Landmarks {
+struct IdentityBits {
   uint64_t one;
   uint64_t lowest;
   uint64_t highest;
 };
 
-Landmarks landmarks_of(hvdrun_dtype dtype) {
+IdentityBits identity_bits_of(hvdrun_dtype dtype) {
   const size_t bits = 8 * std::min(size_of(dtype), sizeof(uint64_t));
   const uint64_t top_bit = uint64_t{1} << (bits - 1);
   switch (dtype) {
@@ -51,9 +51,9 @@ Landmarks landmarks_of(hvdrun_dtype dtype) {
 }  // namespace
 
 uint64_t identity_bits(hvdrun_dtype dtype, hvdrun_reduction reduction) {
-  if (reduction == HVDRUN_PRODUCT) return landmarks_of(dtype).one;
-  if (reduction == HVDRUN_MIN) return landmarks_of(dtype).highest;
-  if (reduction == HVDRUN_MAX) return landmarks_of(dtype).lowest;
+  if (reduction == HVDRUN_PRODUCT) return identity_bits_of(dtype).one;
+  if (reduction == HVDRUN_MIN) return identity_bits_of(dtype).highest;
+  if (reduction == HVDRUN_MAX) return identity_bits_of(dtype).lowest;
   // Adasum, like a sum, merges a vector with zeros into that vector.
   return 0;
 }

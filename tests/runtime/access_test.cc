@@ -30,11 +30,11 @@ Credentials credentials(int rank, std::string key = "right") {
 /// Rank 0, which gathers `ranks` on another thread.
 struct Root {
   explicit Root(Members ranks, const Settings& settings = {})
-      : gathering{{listener.get()},
-                  std::move(ranks),
-                  [](const Members& late) { return "rank " + ranks_text(late); }},
+      : expected{{listener.get()},
+                 std::move(ranks),
+                 [](const Members& late) { return "rank " + ranks_text(late); }},
         result(std::async(std::launch::async, [this, settings] {
-          return admit_ranks(gathering, credentials(0), settings, WaitLimit().at_most(120s));
+          return admit_ranks(expected, credentials(0), settings, WaitLimit().at_most(120s));
         })) {}
 
   [[nodiscard]] Fd connect() const {
@@ -45,7 +45,7 @@ struct Root {
   }
 
   Fd listener = listen_tcp("127.0.0.1", {0});
-  Gathering gathering;
+  ExpectedRanks expected;
   std::future<std::map<int, AdmittedRank>> result;
 };
 
@@ -79,15 +79,15 @@ TEST(Admission, NeitherSideAcceptsARecordingOfTheOther) {
   send_frame(near, challenge);
   const std::string claim = receive_frame(near, {});
   send_frame(relayed, claim);
-  const std::string verdict = receive_frame(relayed, {});
-  send_frame(near, verdict);
+  const std::string claim_reply = receive_frame(relayed, {});
+  send_frame(near, claim_reply);
   EXPECT_EQ(first.get(), Outcome::kAdmitted);
-  EXPECT_FALSE(contains(challenge + claim + verdict, "right"));
+  EXPECT_FALSE(contains(challenge + claim + claim_reply, "right"));
 
   auto second = start_caller(far);
   send_frame(near, challenge);
   receive_frame(near, {});
-  send_frame(near, verdict);
+  send_frame(near, claim_reply);
   EXPECT_EQ(second.get(), Outcome::kOtherKey);
 
   const Fd replayed = root.connect();

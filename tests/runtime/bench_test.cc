@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "runtime/bench/outliers.h"
 #include "runtime/bench/pairing.h"
-#include "runtime/bench/verdict.h"
 
 namespace hvdrun::bench {
 namespace {
@@ -37,7 +37,7 @@ TEST(BenchPairing, PartnersAreMutualAndNeverMeetTwice) {
   }
 }
 
-TEST(BenchVerdict, SmallDifferencesAreNoFinding) {
+TEST(BenchOutliers, SmallDifferencesAreNoFinding) {
   Figures figures = even_cluster(4);
   figures.hosts[1].copy_rate = 6e9;
   figures.links[0].rate = 0.6e9;
@@ -45,7 +45,7 @@ TEST(BenchVerdict, SmallDifferencesAreNoFinding) {
   EXPECT_THAT(find_slow(figures), IsEmpty());
 }
 
-TEST(BenchVerdict, OneBadLinkNamesBothEnds) {
+TEST(BenchOutliers, OneBadLinkNamesBothEnds) {
   Figures figures = even_cluster(4);
   figures.links[2].round_trip = 4e-3;
   EXPECT_THAT(find_slow(figures),
@@ -54,13 +54,13 @@ TEST(BenchVerdict, OneBadLinkNamesBothEnds) {
                                 "have 1.00 GB/s and 50.0 us")));
 }
 
-TEST(BenchVerdict, AHostIsNamedInPlaceOfItsLinksEvenWhenTheyAreMost) {
+TEST(BenchOutliers, AHostIsNamedInPlaceOfItsLinksEvenWhenTheyAreMost) {
   Figures figures = even_cluster(3);
   figures.links[1].rate = figures.links[2].rate = 1e8;
   EXPECT_THAT(find_slow(figures), ElementsAre(Field(&Finding::hosts, ElementsAre("c"))));
 }
 
-TEST(BenchVerdict, SlowMemoryNamesTheHost) {
+TEST(BenchOutliers, SlowMemoryNamesTheHost) {
   Figures figures = even_cluster(2);
   figures.hosts[0].copy_rate = 2e9;
   EXPECT_THAT(find_slow(figures), ElementsAre(Field(&Finding::hosts, ElementsAre("a"))));

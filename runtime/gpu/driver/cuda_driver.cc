@@ -71,7 +71,7 @@ class CudaDriver final : public VendorDriver {
     return text != nullptr ? text : "an error that CUDA has no text for";
   }
 
-  Recipe recipe_for(int device) override {
+  CompileOptions compile_options_for(int device) override {
     int major = 0;
     int minor = 0;
     int version = 0;

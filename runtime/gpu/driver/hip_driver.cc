@@ -74,7 +74,7 @@ class HipDriver final : public VendorDriver {
     return reinterpret_cast<uintptr_t>(stream) == 1 ? nullptr : stream;
   }
 
-  Recipe recipe_for(int device) override {
+  CompileOptions compile_options_for(int device) override {
     int version = 0;
     require(hip_.hipRuntimeGetVersion(&version));
     const int major = version / 10'000'000;

@@ -121,7 +121,7 @@ DriverError VendorDriver::current_kernels(const Kernels** kernels) {
   std::call_once(entry.loaded, [&] {
     try {
       const OutsideCapture outside(*this);
-      entry.functions = compile_and_load(recipe_for(device));
+      entry.functions = compile_and_load(compile_options_for(device));
     } catch (const Error& error) {
       entry.failure = error.what();
     }
@@ -130,13 +130,14 @@ DriverError VendorDriver::current_kernels(const Kernels** kernels) {
   return entry.functions.empty() ? entry.failure.c_str() : nullptr;
 }
 
-std::vector<void*> VendorDriver::compile_and_load(const Recipe& recipe) {
+std::vector<void*> VendorDriver::compile_and_load(const CompileOptions& compile_options) {
   std::string reasons;
   std::set<void (*)()> tried;
-  for (const std::string& file : recipe.files) {
+  for (const std::string& file : compile_options.files) {
     const device_probe::SharedLibrary compiler({file});
     if (!compiler) {
-      if (compiler.broken() || recipe.files.size() == 1) reasons += compiler.error() + "; ";
+      if (compiler.broken() || compile_options.files.size() == 1)
+        reasons += compiler.error() + "; ";
       continue;
     }
     // Several of the names may lead to one library.
@@ -144,18 +145,18 @@ std::vector<void*> VendorDriver::compile_and_load(const Recipe& recipe) {
     if (!tried.insert(identity).second) continue;
     try {
       const auto start = std::chrono::steady_clock::now();
-      std::vector<void*> functions = load(recipe.compile(compiler));
+      std::vector<void*> functions = load(compile_options.compile(compiler));
       const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-      log(LogLevel::kDebug, "compiled the kernels for {} with {} in {:.1f} s", recipe.architecture,
-          file, taken.count());
+      log(LogLevel::kDebug, "compiled the kernels for {} with {} in {:.1f} s",
+          compile_options.architecture, file, taken.count());
       return functions;
     } catch (const Error& error) {
       reasons += sformat("{}: {}; ", file, error.what());
     }
   }
-  if (reasons.empty()) reasons = recipe.compiler + " was not found; ";
-  throw Error(sformat("the kernels cannot be compiled for {}: {}install {}", recipe.architecture,
-                      reasons, recipe.remedy));
+  if (reasons.empty()) reasons = compile_options.compiler + " was not found; ";
+  throw Error(sformat("the kernels cannot be compiled for {}: {}install {}",
+                      compile_options.architecture, reasons, compile_options.remedy));
 }
 
 std::vector<void*> VendorDriver::load(std::string image) {

@@ -42,7 +42,7 @@ class VendorDriver : public Driver {
   };
 
   /// How to compile the kernels for one device.
-  struct Recipe {
+  struct CompileOptions {
     /// For messages, such as "NVRTC" and "sm_90".
     std::string compiler;
     std::string architecture;
@@ -58,7 +58,7 @@ class VendorDriver : public Driver {
 
   virtual DriverError check(int status) = 0;
   /// Throws Error.
-  virtual Recipe recipe_for(int device) = 0;
+  virtual CompileOptions compile_options_for(int device) = 0;
   /// The handle that the vendor's calls take for a stream of the framework.
   virtual StreamHandle native(StreamHandle stream) { return stream; }
 
@@ -79,7 +79,7 @@ class VendorDriver : public Driver {
   };
 
   DriverError current_kernels(const Kernels** kernels);
-  std::vector<void*> compile_and_load(const Recipe& recipe);
+  std::vector<void*> compile_and_load(const CompileOptions& compile_options);
   std::vector<void*> load(std::string image);
   DriverError launch(size_t kernel, const Segment* segments, size_t count,
                      const Conversion& conversion, StreamHandle stream);

@@ -67,10 +67,10 @@ class GlooNetwork : public Network {
     if (abort_event_) ::eventfd_write(abort_event_.get(), 1);
   }
 
-  std::optional<Silence> check_peers() override {
+  std::optional<SilentHost> check_peers() override {
     const std::lock_guard lock(mutex_);
     for (const auto& [rank, peer] : peers_) {
-      if (peer.is_silent_for(options_.timeout)) return Silence{peer.address(), {rank}};
+      if (peer.is_silent_for(options_.timeout)) return SilentHost{peer.address(), {rank}};
     }
     return std::nullopt;
   }

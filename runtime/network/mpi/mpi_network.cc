@@ -95,11 +95,11 @@ void MpiNetwork::abandon_transfer() {
   MpiLibrary::abandon("a failure in the middle of a transfer");
 }
 
-std::optional<Silence> MpiNetwork::check_peers() {
+std::optional<SilentHost> MpiNetwork::check_peers() {
   const std::lock_guard lock(mutex_);
   const std::vector<int32_t> silent = silent_peers(options_.timeout);
   if (silent.empty()) return std::nullopt;
-  return Silence{peers_.at(silent.front()).address(), {silent.front()}};
+  return SilentHost{peers_.at(silent.front()).address(), {silent.front()}};
 }
 
 TransferState MpiNetwork::state() {

@@ -22,7 +22,7 @@ class MpiNetwork : public Network {
   void start(std::span<const Send> sends, std::span<const Receive> receives) override;
   void finish() override;
   void abort() override { aborted_ = true; }
-  std::optional<Silence> check_peers() override;
+  std::optional<SilentHost> check_peers() override;
   [[nodiscard]] TransferState state() override;
   [[nodiscard]] bool wants_one_thread() const override { return !mpi_.allows_any_thread(); }
 

@@ -1,4 +1,4 @@
-#include "runtime/bench/verdict.h"
+#include "runtime/bench/outliers.h"
 
 #include <algorithm>
 #include <functional>
