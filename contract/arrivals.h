@@ -12,8 +12,8 @@
 /// launcher answers 404 to these requests, but would fail on such a key.
 namespace hvdrun::contract {
 
-/// A get of "<meeting's scope>:<n>" in this scope returns a ArrivalList. `n` is the number of stall
-/// warnings that have become due on the asking rank.
+/// A get of "<meeting's scope>:<n>" in this scope returns an ArrivalList. `n` is the number of
+/// stall warnings that have become due on the asking rank.
 inline constexpr char kArrivalsScope[] = "hvdrun_roll_call_2";
 
 /// A get of "<meeting's scope>:<rank>:<token>" in kArrivalsScope registers a rank's arrival in one

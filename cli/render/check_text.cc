@@ -102,7 +102,7 @@ std::string missing_back_ends(const launcher::Survey& survey, bool verbose) {
   return text;
 }
 
-std::string verdict(const Findings& findings) {
+std::string conclusion_text(const Findings& findings) {
   if (findings.status != 0) return "Not ready.\n";
   size_t slots = 0;
   for (const discovery::HostSlots& host : findings.slots) slots += host.slots;
@@ -119,7 +119,7 @@ std::string check_text(const launcher::Survey& survey, const Findings& findings,
   text += missing_back_ends(survey, verbose);
   for (const std::string& warning : findings.warnings) text += sformat("warning: {}\n", warning);
   for (const std::string& error : findings.errors) text += sformat("error: {}\n", error);
-  return text + verdict(findings);
+  return text + conclusion_text(findings);
 }
 
 }  // namespace hvdrun::cli

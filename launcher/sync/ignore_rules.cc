@@ -147,7 +147,7 @@ IgnoreRules IgnoreRules::for_child(const std::string& folder) const {
 bool IgnoreRules::ignores(const std::string& path, bool is_folder) const {
   for (const auto* files : {&own_files_, &git_files_}) {
     for (auto file = files->rbegin(); file != files->rend(); ++file) {
-      if (const auto verdict = (*file)->ignores(path, is_folder)) return *verdict;
+      if (const auto is_ignored = (*file)->ignores(path, is_folder)) return *is_ignored;
     }
   }
   return false;

@@ -18,10 +18,10 @@ namespace {
 using Describe = std::function<std::string(const Signature&)>;
 using RankSignatures = std::vector<std::pair<int, const Signature*>>;
 
-std::string disagreement(const RankSignatures& submitted, const Roster& roster,
+std::string disagreement(const RankSignatures& rank_signatures, const Roster& roster,
                          const std::string& aspect, const Describe& describe) {
   std::map<std::string, Members> ranks_by_text;
-  for (const auto& [rank, signature] : submitted)
+  for (const auto& [rank, signature] : rank_signatures)
     ranks_by_text[describe(*signature)].push_back(rank);
   return disagreement_text(aspect, std::move(ranks_by_text), roster);
 }
@@ -53,21 +53,21 @@ bool fits(const Signature& a, const Signature& b) {
                     [&](const auto& x, const auto& y) { return fits(x, y, a.kind); });
 }
 
-std::string explain_tensors(const RankSignatures& submitted, const Roster& roster) {
-  const Signature& first = *submitted.front().second;
+std::string explain_tensors(const RankSignatures& rank_signatures, const Roster& roster) {
+  const Signature& first = *rank_signatures.front().second;
   for (size_t i = 0; i < first.tensors.size(); ++i) {
     const auto same = [&](const auto& other) {
       return fits(first.tensors[i], other.second->tensors[i], first.kind);
     };
-    if (std::all_of(submitted.begin(), submitted.end(), same)) continue;
+    if (std::all_of(rank_signatures.begin(), rank_signatures.end(), same)) continue;
     const std::string which = first.tensors.size() > 1 ? sformat(" of tensor {}", i) : "";
-    std::string text = disagreement(submitted, roster, "the type" + which, [i](const Signature& s) {
-      return std::string(name_of(s.tensors[i].dtype));
-    });
+    std::string text =
+        disagreement(rank_signatures, roster, "the type" + which,
+                     [i](const Signature& s) { return std::string(name_of(s.tensors[i].dtype)); });
     if (!text.empty()) return text;
     const char* note =
         traits_of(first.kind).rows_may_differ() ? " (only the first dimension may differ)" : "";
-    return disagreement(submitted, roster, "the shape" + which + note,
+    return disagreement(rank_signatures, roster, "the shape" + which + note,
                         [i](const Signature& s) { return shape_text(s.tensors[i].shape); });
   }
   return "";
@@ -75,8 +75,9 @@ std::string explain_tensors(const RankSignatures& submitted, const Roster& roste
 
 std::string device_text(const Signature& signature) { return on_gpu(signature) ? "GPU" : "CPU"; }
 
-std::string explain(const RankSignatures& submitted, const Roster& roster, bool devices_clash) {
-  const bool is_broadcast = submitted.front().second->kind == HVDRUN_BROADCAST;
+std::string explain(const RankSignatures& rank_signatures, const Roster& roster,
+                    bool devices_clash) {
+  const bool is_broadcast = rank_signatures.front().second->kind == HVDRUN_BROADCAST;
   const std::pair<const char*, Describe> aspects[] = {
       {"the operation", [](const Signature& s) { return std::string(name_of(s.kind)); }},
       {"the reduction", [](const Signature& s) { return std::string(name_of(s.reduction)); }},
@@ -91,10 +92,10 @@ std::string explain(const RankSignatures& submitted, const Roster& roster, bool 
        [](const Signature& s) { return std::to_string(s.tensors.size()); }},
   };
   for (const auto& [aspect, describe] : aspects) {
-    std::string text = disagreement(submitted, roster, aspect, describe);
+    std::string text = disagreement(rank_signatures, roster, aspect, describe);
     if (!text.empty()) return text;
   }
-  return explain_tensors(submitted, roster);
+  return explain_tensors(rank_signatures, roster);
 }
 
 std::string find_fault(const std::vector<Submit>& submitted, const Signature& first,
@@ -107,11 +108,11 @@ std::string find_fault(const std::vector<Submit>& submitted, const Signature& fi
     agreed = agreed && (submitted[i].id == 0 || fits(first, submitted[i].signature));
   }
   if (!agreed) {
-    RankSignatures submitted;
+    RankSignatures rank_signatures;
     for (size_t i = 0; i < members.size(); ++i) {
-      if (submitted[i].id != 0) submitted.emplace_back(members[i], &submitted[i].signature);
+      if (submitted[i].id != 0) rank_signatures.emplace_back(members[i], &submitted[i].signature);
     }
-    return explain(submitted, roster, devices_clash);
+    return explain(rank_signatures, roster, devices_clash);
   }
   if (!joined.empty() && !traits_of(first.kind).works_beside_join) {
     return sformat("{} is not supported with join, which {} called", name_of(first.kind),

@@ -1,5 +1,5 @@
 hvdrun_component(runtime/bench
-  SOURCES allreduce_trial.cc calls.cc figures.cc gpu_trial.cc link_trial.cc report.cc outliers.cc
+  SOURCES allreduce_trial.cc calls.cc figures.cc gpu_trial.cc link_trial.cc outliers.cc report.cc
   USES runtime/control runtime/gpu
   LINKS nlohmann_json::nlohmann_json)
 

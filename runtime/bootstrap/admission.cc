@@ -118,8 +118,8 @@ class RankAcceptor {
     const Missing late = missing();
     wait_.blame(late.ranks, late.description);
     wait_.check();
-    if (now >= next_news_) {
-      next_news_ = now + kUpdateInterval;
+    if (now >= next_update_) {
+      next_update_ = now + kUpdateInterval;
       tell_admitted(late);
     }
     // A stranger must not end a job, so a key that the user gave is waited for without a limit.
@@ -181,7 +181,7 @@ class RankAcceptor {
   std::map<int, AdmittedRank> admitted_;
   std::map<int, TimePoint> had_other_key_;  // When each rank's place was first claimed with one.
   TimePoint next_check_;
-  TimePoint next_news_ = Clock::now() + kUpdateInterval;
+  TimePoint next_update_ = Clock::now() + kUpdateInterval;
 };
 
 }  // namespace

@@ -40,7 +40,7 @@ struct AdmittedRank {
   std::string details;  ///< The `details` that the rank passed to ask_admission().
 };
 
-/// Waits, under the stall check, until all of `gathering.ranks` have connected and authenticated.
+/// Waits, under the stall check, until all of `expected.ranks` have connected and authenticated.
 /// Each admitted rank then waits for send_answer(). Throws Interrupted or FailureError. The cause
 /// of a FailureError is first sent to the ranks that were already admitted.
 std::map<int, AdmittedRank> admit_ranks(const ExpectedRanks& expected, const Credentials& own,

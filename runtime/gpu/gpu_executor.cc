@@ -202,15 +202,15 @@ RankSupport GpuExecutor::probe_support(nccl::Library& library) const {
   support.kind = device_->kind();
   device_->pci_address().copy(support.pci_address, sizeof support.pci_address - 1);
   try {
-    support.missing = RankSupport::Missing::kLibrary;
+    support.missing = RankSupport::MissingPart::kLibrary;
     library = nccl::load(support.kind);
     support.version = library.version;
-    support.missing = RankSupport::Missing::kKernels;
+    support.missing = RankSupport::MissingPart::kKernels;
     if (const std::string kernel_error = device_->load_kernels(); !kernel_error.empty())
       throw Error(kernel_error);
-    support.missing = RankSupport::Missing::kMemory;
+    support.missing = RankSupport::MissingPart::kMemory;
     device_->fusion_buffer().reserve();
-    support.missing = RankSupport::Missing::kNothing;
+    support.missing = RankSupport::MissingPart::kNothing;
   } catch (const Error& error) {
     std::snprintf(support.error, sizeof support.error, "%s", error.what());
   }

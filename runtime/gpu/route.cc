@@ -15,14 +15,15 @@ using runtime::Members;
 using runtime::Roster;
 
 device_probe::RouteMember member_of(const RankSupport& support, int host) {
-  const bool lacks_library = support.missing == RankSupport::Missing::kLibrary;
-  return {.preference = support.preference,
-          .vendor = nccl::vendor_of(support.kind),
-          .host = host,
-          .pci_address = support.pci_address,
-          .version = lacks_library ? 0 : support.version,
-          .library_fault = lacks_library ? support.error : "",
-          .kernel_fault = support.missing == RankSupport::Missing::kKernels ? support.error : ""};
+  const bool lacks_library = support.missing == RankSupport::MissingPart::kLibrary;
+  return {
+      .preference = support.preference,
+      .vendor = nccl::vendor_of(support.kind),
+      .host = host,
+      .pci_address = support.pci_address,
+      .version = lacks_library ? 0 : support.version,
+      .library_fault = lacks_library ? support.error : "",
+      .kernel_fault = support.missing == RankSupport::MissingPart::kKernels ? support.error : ""};
 }
 
 }  // namespace
@@ -60,7 +61,7 @@ RouteChoice choose_route(std::span<const RankSupport> supports, const Members& m
   })};
   if (!choice.obstacle.empty()) return choice;
   for (size_t index = 0; index < supports.size() && choice.obstacle.empty(); ++index) {
-    if (supports[index].missing != RankSupport::Missing::kMemory) continue;
+    if (supports[index].missing != RankSupport::MissingPart::kMemory) continue;
     choice = {sformat("{} has no room for the fusion buffer: {}", roster.describe({members[index]}),
                       supports[index].error),
               false};

@@ -29,14 +29,14 @@ struct GpuSettings {
 /// A rank's preference and GPU capabilities, which it sends to the other members. The size is
 /// fixed, so that a single allgather can exchange them.
 struct RankSupport {
-  enum class Missing : int32_t { kNothing, kLibrary, kKernels, kMemory };
+  enum class MissingPart : int32_t { kNothing, kLibrary, kKernels, kMemory };
 
   Preference preference = Preference::kAuto;
   /// HVDRUN_CPU on a rank that joined before it had used a GPU.
   hvdrun_device kind = HVDRUN_CPU;
   int32_t version = 0;
   char pci_address[32] = {};
-  Missing missing = Missing::kNothing;
+  MissingPart missing = MissingPart::kNothing;
   /// The error message that explains `missing`.
   char error[464] = {};
 };

@@ -31,10 +31,10 @@ TEST(Route, ARankWithoutKernelsDecidesForGoodButOneShortOfMemoryOnlyForNow) {
   const runtime::Roster roster{{"a"}, {0, 0}};
   std::vector<RankSupport> supports = {support('1'), support('2')};
   std::strcpy(supports[1].error, "why");
-  supports[1].missing = RankSupport::Missing::kKernels;
+  supports[1].missing = RankSupport::MissingPart::kKernels;
   EXPECT_EQ(choose_route(supports, {0, 1}, roster).obstacle, "on rank 1 on a, why");
   EXPECT_TRUE(choose_route(supports, {0, 1}, roster).lasting);
-  supports[1].missing = RankSupport::Missing::kMemory;
+  supports[1].missing = RankSupport::MissingPart::kMemory;
   EXPECT_THAT(choose_route(supports, {0, 1}, roster).obstacle, testing::HasSubstr("no room"));
   EXPECT_FALSE(choose_route(supports, {0, 1}, roster).lasting);
 }

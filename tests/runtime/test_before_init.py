@@ -142,7 +142,7 @@ def test_rank_0_needs_no_request_for_each_rank(start_job):
 
 
 class PlainStore(http.server.BaseHTTPRequestHandler):
-    """Like Horovod's rendezvous, it has no waits and no roll call."""
+    """Like Horovod's rendezvous, it has no waits and no list of arrivals."""
 
     def do_PUT(self):
         self.server.values[self.path] = self.rfile.read(int(self.headers["Content-Length"]))

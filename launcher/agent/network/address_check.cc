@@ -30,9 +30,10 @@ void AddressCheck::dial(const protocol::Dial& request) {
   call->emplace(loop_, net::Endpoint{request.address, request.port}, "", wants_more,
                 [this, call, request](const std::string& greeting, int error) {
                   calls_.erase(call);
-                  const char* verdict = greeting == request.token ? "" : "Another machine answered";
+                  const char* mismatch =
+                      greeting == request.token ? "" : "Another machine answered";
                   send_(protocol::Dialed{request.host, request.candidate,
-                                         error != 0 ? errno_text(error) : verdict});
+                                         error != 0 ? errno_text(error) : mismatch});
                 });
 }
 

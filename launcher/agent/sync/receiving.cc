@@ -217,7 +217,7 @@ class Assembly {
 
   void download(size_t place) {
     const Entry& entry = record_.entries[place];
-    const bool is_sound = write_file(place, [&](const Sink& sink) {
+    const bool is_intact = write_file(place, [&](const Sink& sink) {
       for (uint64_t left = entry.size; left > 0;) {
         if (unread_.empty()) {
           block_ = decompress(exchange_.receive<Block>().bytes, kBlockBytes);
@@ -230,7 +230,7 @@ class Assembly {
         left -= part.size();
       }
     });
-    if (!is_sound) throw Error(entry.path + " was damaged on its way");
+    if (!is_intact) throw Error(entry.path + " was damaged on its way");
   }
 
   using Sink = std::function<void(std::string_view)>;

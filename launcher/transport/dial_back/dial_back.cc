@@ -14,9 +14,9 @@ namespace {
 
 class DialBackLink : public Link {
  public:
-  DialBackLink(std::shared_ptr<RemoteExec> remote_exec, std::unique_ptr<TlsTunnel> tunnel,
+  DialBackLink(std::shared_ptr<AgentStarter> starter, std::unique_ptr<TlsTunnel> tunnel,
                std::string name, bool is_local)
-      : remote_exec_(std::move(remote_exec)),
+      : starter_(std::move(starter)),
         tunnel_(std::move(tunnel)),
         plain_(tunnel_->open()),
         name_(std::move(name)),
@@ -26,13 +26,13 @@ class DialBackLink : public Link {
 
   [[nodiscard]] int fd() const override { return plain_.get(); }
   [[nodiscard]] std::string kind() const override {
-    return remote_exec_->program().kind() + " and TLS";
+    return starter_->program().kind() + " and TLS";
   }
   [[nodiscard]] bool is_local() const override { return is_local_; }
-  [[nodiscard]] std::string diagnostics() override { return remote_exec_->diagnostics(name_); }
+  [[nodiscard]] std::string diagnostics() override { return starter_->diagnostics(name_); }
 
  private:
-  std::shared_ptr<RemoteExec> remote_exec_;
+  std::shared_ptr<AgentStarter> starter_;
   std::unique_ptr<TlsTunnel> tunnel_;
   Fd plain_;
   std::string name_;
@@ -41,17 +41,17 @@ class DialBackLink : public Link {
 
 }  // namespace
 
-RemoteExec::RemoteExec(EventLoop& loop, std::unique_ptr<Carrier> program)
+AgentStarter::AgentStarter(EventLoop& loop, std::unique_ptr<Carrier> program)
     : program_(std::move(program)), watcher_(loop, program_->fd()) {
   watcher_.on_readable([this] { read(); });
 }
 
 // With agents under it, the program ends when they have cleaned up. srun would kill them.
-RemoteExec::~RemoteExec() {
+AgentStarter::~AgentStarter() {
   if (!has_links_) program_->abort();
 }
 
-std::string RemoteExec::diagnostics(const std::string& name) {
+std::string AgentStarter::diagnostics(const std::string& name) {
   auto lines = split_copy(program_->diagnostics(), "\n");
   std::erase_if(lines, [&](const std::string& line) {
     const auto words = split(line, " :,*");
@@ -61,7 +61,7 @@ std::string RemoteExec::diagnostics(const std::string& name) {
   return join(lines, "\n");
 }
 
-void RemoteExec::read() {
+void AgentStarter::read() {
   char block[4096];
   const ssize_t got = ::read(program_->fd(), block, sizeof block);
   if (got < 0 && (errno == EAGAIN || errno == EINTR)) return;
@@ -81,7 +81,7 @@ void RemoteExec::read() {
   }
 }
 
-void RemoteExec::end(const Carrier::Ending& ending) {
+void AgentStarter::end(const Carrier::Ending& ending) {
   const ConnectFailure failure = ending.failure.value_or(
       make_failure(Cause::kAgentFailed, ": " + program_->kind() + " ended before it connected"));
   while (!waiting_.empty()) waiting_.begin()->second->fail(failure);
@@ -100,7 +100,7 @@ void DialBack::await_start(const ConnectFailure& reason) {
 
 void DialBack::start_clock() {
   timer_.after(wait_limit_, [this] {
-    const std::string words = remote_exec_ ? last_line(remote_exec_->diagnostics(name_)) : "";
+    const std::string words = starter_ ? last_line(starter_->diagnostics(name_)) : "";
     ConnectFailure failure =
         make_timeout(wait_limit_, " waiting for its agent to connect to the launcher");
     if (!words.empty()) failure.message += ": " + words;
@@ -111,10 +111,10 @@ void DialBack::start_clock() {
 
 DialBack::~DialBack() { stop_waiting(); }
 
-void DialBack::await(std::shared_ptr<RemoteExec> remote_exec, std::string name) {
-  remote_exec_ = std::move(remote_exec);
+void DialBack::await(std::shared_ptr<AgentStarter> starter, std::string name) {
+  starter_ = std::move(starter);
   name_ = std::move(name);
-  remote_exec_->waiting_[name_] = this;
+  starter_->waiting_[name_] = this;
 }
 
 void DialBack::handle(const std::string& report) {
@@ -128,8 +128,8 @@ void DialBack::handle(const std::string& report) {
   listener_.expect(fingerprint_, [this](std::unique_ptr<TlsTunnel> tunnel) {
     stop_waiting();
     timer_.cancel();
-    remote_exec_->has_links_ = true;
-    auto link = std::make_unique<DialBackLink>(remote_exec_, std::move(tunnel), name_, is_local_);
+    starter_->has_links_ = true;
+    auto link = std::make_unique<DialBackLink>(starter_, std::move(tunnel), name_, is_local_);
     std::exchange(outcome_.connected, nullptr)(std::move(link));
   });
 }
@@ -141,7 +141,7 @@ void DialBack::fail(const ConnectFailure& failure) {
 
 void DialBack::stop_waiting() {
   listener_.forget(fingerprint_);
-  if (remote_exec_) remote_exec_->waiting_.erase(name_);
+  if (starter_) starter_->waiting_.erase(name_);
 }
 
 }  // namespace hvdrun::transport

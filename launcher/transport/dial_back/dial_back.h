@@ -15,11 +15,11 @@ class DialBack;
 
 /// A local program, such as srun, that runs dial_back_script() on one host or several. With
 /// several, each report starts with the host's name. The attempts and links that use the program
-/// share ownership of the RemoteExec.
-class RemoteExec {
+/// share ownership of the AgentStarter.
+class AgentStarter {
  public:
-  RemoteExec(EventLoop& loop, std::unique_ptr<Carrier> program);
-  ~RemoteExec();
+  AgentStarter(EventLoop& loop, std::unique_ptr<Carrier> program);
+  ~AgentStarter();
 
   [[nodiscard]] Carrier& program() { return *program_; }
   /// The program's stderr, without those of its own messages that do not mention the host `name`.
@@ -46,7 +46,7 @@ class DialBack : public ConnectAttempt {
   ~DialBack() override;
 
   /// `name` is empty if the starter serves this host alone.
-  void await(std::shared_ptr<RemoteExec> remote_exec, std::string name);
+  void await(std::shared_ptr<AgentStarter> starter, std::string name);
   /// Suspends the timeout until the script reports that it has started. `reason` explains the
   /// delay.
   void await_start(const ConnectFailure& reason);
@@ -56,7 +56,7 @@ class DialBack : public ConnectAttempt {
   void fail(const ConnectFailure& failure);
 
  private:
-  friend class RemoteExec;
+  friend class AgentStarter;
 
   void start_clock();
   void handle(const std::string& report);
@@ -66,7 +66,7 @@ class DialBack : public ConnectAttempt {
   const Duration wait_limit_;
   Outcome outcome_;
   Timer timer_;
-  std::shared_ptr<RemoteExec> remote_exec_;
+  std::shared_ptr<AgentStarter> starter_;
   std::string name_;
   std::string fingerprint_;
   bool is_local_ = false;

@@ -53,7 +53,7 @@ class ExecRoute : public Route {
       auto attempt = std::make_unique<DialBack>(loop_, *listener_, options_.connect_timeout,
                                                 std::move(outcome));
       auto program = run(destination, dial_back_script(image_, listener_->target(), ""));
-      attempt->await(std::make_shared<RemoteExec>(loop_, std::move(program)), "");
+      attempt->await(std::make_shared<AgentStarter>(loop_, std::move(program)), "");
       return attempt;
     }
     outcome.failed = [this, failed = outcome.failed](const ConnectFailure& failure) {

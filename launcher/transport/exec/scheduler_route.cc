@@ -35,12 +35,12 @@ constexpr Program kPrograms[] = {
     {"qrsh", "-inherit -nostdin", false,
      "The job's parallel environment must have control_slaves TRUE."}};
 
-Words task_manager_command(const Words& remote_exec, const std::string& script) {
+Words task_manager_command(const Words& starter, const std::string& script) {
   const std::string nonce = to_hex(crypto::random_bytes(16));
   // The agent's report of its key will not arrive, so a shell on this side makes that report.
   Words words = {"/bin/sh", "-c", R"(echo "$0"; exec "$@")",
                  sformat("{}key {}", kBootMarker, fingerprint(task_identity(nonce).certificate))};
-  words.insert(words.end(), remote_exec.begin(), remote_exec.end());
+  words.insert(words.end(), starter.begin(), starter.end());
   // PBS sets OMP_NUM_THREADS in every task. A value of the user's own comes with the job.
   words.insert(words.end(), {"/bin/sh", "-c",
                              sformat("unset OMP_NUM_THREADS; export {}={}; {}", kTaskNonceVariable,
@@ -48,14 +48,14 @@ Words task_manager_command(const Words& remote_exec, const std::string& script) 
   return words;
 }
 
-Words rsh_command(const Words& remote_exec, const std::string& script) {
+Words rsh_command(const Words& starter, const std::string& script) {
   // blaunch copies its own variables to the task, and this host's mask is wrong for another.
   Words words = {"env"};
   for (const char* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
                            "ZE_AFFINITY_MASK"}) {
     words.insert(words.end(), {"-u", name});
   }
-  words.insert(words.end(), remote_exec.begin(), remote_exec.end());
+  words.insert(words.end(), starter.begin(), starter.end());
   words.push_back("exec /bin/sh -c " + shell_quote(script));
   return words;
 }
@@ -69,15 +69,15 @@ class SchedulerRoute : public Route {
     if (!listener_) listener_.emplace(loop_, image_, options_);
     auto attempt =
         std::make_unique<DialBack>(loop_, *listener_, options_.connect_timeout, std::move(outcome));
-    attempt->await(std::make_shared<RemoteExec>(loop_, run(destination.host)), "");
+    attempt->await(std::make_shared<AgentStarter>(loop_, run(destination.host)), "");
     return attempt;
   }
 
  private:
   std::unique_ptr<Carrier> run(const std::string& host) {
-    Words remote_exec = split_copy(program_.flags, " ");
-    remote_exec.insert(remote_exec.begin(), options_.remote_exec.front());
-    remote_exec.push_back(host);
+    Words starter = split_copy(program_.flags, " ");
+    starter.insert(starter.begin(), options_.remote_exec.front());
+    starter.push_back(host);
     // Any end before the agent has connected is a failure. pbsdsh exits with 0 whatever happened.
     const auto classify = [&program = program_](int status, const std::string& errors) {
       const std::string words = last_line(errors);
@@ -89,7 +89,7 @@ class SchedulerRoute : public Route {
     };
     const auto command = program_.uses_task_manager ? task_manager_command : rsh_command;
     const std::string script = dial_back_script(image_, listener_->target(), "");
-    return run_carrier_program(loop_, std::string(program_.name), command(remote_exec, script),
+    return run_carrier_program(loop_, std::string(program_.name), command(starter, script),
                                classify);
   }
 

@@ -103,10 +103,10 @@ class SrunRoute : public Route {
     for (const auto& [host, attempt] : batch) hosts.push_back(host);
     try {
       const std::string script = dial_back_script(image_, listener_.target(), "${SLURMD_NODENAME}");
-      const auto remote_exec = std::make_shared<RemoteExec>(
+      const auto starter = std::make_shared<AgentStarter>(
           loop_, run_carrier_program(loop_, "srun", srun_command(hosts, flags, script),
                                      classify_srun_exit));
-      for (const auto& [host, attempt] : batch) attempt->await(remote_exec, host);
+      for (const auto& [host, attempt] : batch) attempt->await(starter, host);
     } catch (const Error& error) {
       for (const auto& [host, attempt] : batch) attempt->fail({.message = error.what()});
     }
