@@ -217,7 +217,7 @@ struct Dial::State : std::enable_shared_from_this<State> {
 
   void on_result(Attempts::iterator attempt, error_code error) {
     if (!error) return finish(Fd(attempt->release()), 0);
-    // A refusal says more than the missing route to another of the host's addresses.
+    // ECONNREFUSED is more informative than a routing error for another of the host's addresses.
     if (last_error != ECONNREFUSED) last_error = error.value();
     attempts.erase(attempt);
     try_next();

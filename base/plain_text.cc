@@ -19,7 +19,7 @@ size_t escape_length(std::string_view text) {
     while (skip(' ', '?')) continue;
     skip('@', '~');
   } else if (skip(']', '_') || skip('P', 'P') || skip('X', 'X')) {
-    // A string, such as a window's title. It ends with a bell or with another sequence.
+    // A control string, such as a window title. It ends at BEL, ESC or a newline.
     end = std::min(text.find_first_of("\a\x1b\n", end), text.size());
   } else {
     while (skip(' ', '/')) continue;

@@ -23,7 +23,7 @@ std::string decode_text_file(std::string_view bytes, std::string_view source) {
         "-t UTF-8`, where ENCODING is the one that it has now, such as UTF-16 or LATIN1.",
         source, line));
   }
-  // The first is CRLF that was converted twice.
+  // "\r\r\n" is a line ending that was converted to CRLF twice.
   for (const char* line_end : {"\r\r\n", "\r\n", "\r"}) boost::replace_all(text, line_end, "\n");
   return text;
 }

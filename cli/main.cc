@@ -17,7 +17,7 @@ namespace hvdrun::cli {
 namespace {
 
 int print(const Outcome& outcome) {
-  // A reader that has seen enough, such as `head`, is no fault.
+  // It is not an error if the reader, such as `head`, closes the pipe early.
   if (!write_all(STDOUT_FILENO, outcome.output) && errno != EPIPE) {
     throw_errno("cannot write the output");
   }

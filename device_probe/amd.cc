@@ -1,5 +1,5 @@
-// The kernel's KFD topology says what the ROCm runtime will see, in its order, and needs no
-// library. AMD SMI and ROCm SMI add product names, and stand in where sysfs has no topology.
+// The kernel's KFD topology lists the GPUs in the ROCm runtime's order, and needs no library. AMD
+// SMI and ROCm SMI add product names, and are the fallback if sysfs has no topology.
 
 #include <algorithm>
 #include <cstdlib>

@@ -125,7 +125,7 @@ VariableChanges device_variables(DeviceKind kind, const HostReport& report) {
   }
   VariableChanges changes = hiding_variables(others);
   if (wanted == Vendor::kAmd && changes.contains("CUDA_VISIBLE_DEVICES")) {
-    // HIP falls back on CUDA's mask, which now hides everything, so spell its own out.
+    // HIP falls back on CUDA's mask, which now hides everything, so set HIP's mask explicitly.
     changes.merge(visibility_variables(of_vendor(report, Vendor::kAmd)));
   }
   return changes;

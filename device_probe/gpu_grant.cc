@@ -30,7 +30,7 @@ GpuGrant read_gpu_grant(const std::map<std::string, std::string>& environment) {
   GpuGrant grant;
   for (const char* name : kMasks) {
     const auto found = environment.find(name);
-    // A mask that leaves GPUs says more than one that hides another vendor's.
+    // Prefer a mask that lists GPUs to an empty mask, which may only hide another vendor's GPUs.
     if (found == environment.end() || !entries_of(grant.mask).empty()) continue;
     if (!grant.mask_variable.empty() && entries_of(found->second).empty()) continue;
     grant.mask_variable = name;

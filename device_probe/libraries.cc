@@ -22,7 +22,7 @@ Library probe_mpi() {
       chosen_or("HVDRUN_MPI_LIBRARY", {"libmpi.so.40", "libmpi.so.12", "libmpich.so.12",
                                        "libmpi_gnu.so.12", "libmpi_cray.so.12", "libmpi.so"}));
   if (!mpi) return {"MPI", false, mpi.error()};
-  // MPICH's MPI_MAX_LIBRARY_VERSION_STRING, the larger of the two.
+  // MPICH's MPI_MAX_LIBRARY_VERSION_STRING, which is larger than Open MPI's.
   char text[8192] = {};
   int size = 0;
   mpi.call("MPI_Get_library_version", text, &size);

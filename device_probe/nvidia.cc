@@ -1,5 +1,6 @@
-// The CUDA driver says what ranks will see, in their order. NVML adds the driver's version and the
-// MIG instances, of which CUDA shows only some, and stands in where a container has it alone.
+// The CUDA driver lists the GPUs in the order that ranks will see. NVML adds the driver's version
+// and the MIG instances, of which CUDA shows only some. It is also the fallback in a container that
+// has NVML but not CUDA.
 
 #include <algorithm>
 

@@ -22,7 +22,7 @@ NvrtcTarget choose_nvrtc_target(int version, std::vector<int> known, int archite
   if (!native && known.empty()) {
     throw Error(sformat("NVRTC {} does not support sm_{}", version_text(version), architecture));
   }
-  // A driver takes the cubins of its whole major version, but no PTX that is newer than itself.
+  // A driver loads any cubin of its major version, but no PTX that is newer than the driver.
   if (native ? version / 1000 > driver_version / 1000 : version > driver_version) {
     throw Error(sformat("NVRTC {} is too new for a driver of CUDA {}", version_text(version),
                         version_text(driver_version)));

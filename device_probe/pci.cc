@@ -39,7 +39,7 @@ std::string normalize_pci_address(const char* text) {
 std::string pci_attribute(const SystemFiles& files, const std::string& address, const char* name) {
   if (address.empty()) return "";
   std::string device = "/sys/bus/pci/devices/" + address;
-  // The partitions of an AMD GPU pose as its further functions, which sysfs does not have.
+  // The partitions of an AMD GPU appear as extra PCI functions, which sysfs does not list.
   if (files.text(device + "/vendor").empty()) device.back() = '0';
   return files.text(device + "/" + name);
 }

@@ -178,7 +178,7 @@ HostReport probe_host(const ProbeOptions& options) {
     }
   }
   if (options.libraries) {
-    // A Python that hangs leaves half of the time to the libraries.
+    // Python gets half of the timeout, so that the libraries are still probed if it hangs.
     const std::vector<std::string> packages = package_folders(options, timeout / 2, report);
     for (const Part& part : kParts) {
       if (part.kind != Part::kDriver) start(part, packages);

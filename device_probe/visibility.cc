@@ -45,7 +45,7 @@ VariableChanges visibility_variables(const std::vector<Accelerator>& chosen) {
         append_entry(changes["CUDA_VISIBLE_DEVICES"], gpu.selector);
         break;
       case Vendor::kAmd:
-        // HIP's mask indexes what ROCr's leaves, and while it is unset HIP obeys CUDA's.
+        // HIP's mask indexes the GPUs in ROCr's mask. Without its own mask, HIP uses CUDA's.
         append_entry(changes["ROCR_VISIBLE_DEVICES"], gpu.selector);
         append_entry(changes["HIP_VISIBLE_DEVICES"], std::to_string(amd_count++));
         break;

@@ -171,7 +171,7 @@ class HttpFront::Server : public std::enable_shared_from_this<Server> {
     }
     request.scope = target.substr(1, slash - 1);
     request.key = target.substr(slash + 1);
-    // Only a wait can be withdrawn. Other clients may close their sending side and still listen.
+    // Only a wait can be withdrawn. Other clients may half-close and still expect a reply.
     if (request.method == Method::kWait) withdraw_on_hang_up(connection);
     hand_over(std::move(request));
   }

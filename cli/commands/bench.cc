@@ -14,7 +14,7 @@ launcher::JobSpec bench_job(launcher::JobSpec job, Format format) {
                 "hvdrun -- bench",
                 job.command[0]));
   }
-  // By name where that finds it here, since the workers may have hvdrun in another folder.
+  // Use the bare name if it is on PATH here, since workers may have hvdrun in another folder.
   const std::string name = "hvdrun-bench";
   const auto beside = std::filesystem::path(own_executable()).replace_filename(name);
   job.command = {find_program(name).empty() ? beside.string() : name};

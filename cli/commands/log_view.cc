@@ -14,7 +14,7 @@ using record::JobState;
 using record::LogEntry;
 using Kind = LogEntry::Kind;
 
-// A file server gets asked less often than this machine's own cache.
+// A log on a file server is polled less often than a local log.
 constexpr Duration kLocalPoll = 50ms;
 constexpr Duration kRemotePoll = 500ms;
 // A record can be unreadable for a moment, while it is replaced.

@@ -23,7 +23,7 @@ std::optional<record::LauncherProcess> find_launcher(const std::string& word) {
       const auto status = launcher::query_status(pid, launcher::StatusRequest::kTable);
       if (status && status->label.id == word) return process;
     } catch (const Error&) {
-      continue;  // It is suspended, and so has no prompt to give.
+      continue;  // The launcher is suspended, so it cannot serve a prompt.
     }
   }
   return std::nullopt;

@@ -39,7 +39,7 @@ bool is_launcher(int pid) {
   struct stat process{};
   return ::stat(sformat("/proc/{}", pid).c_str(), &process) == 0 && process.st_uid == ::geteuid() &&
          read_file(sformat("/proc/{}/comm", pid)) == read_file("/proc/self/comm") &&
-         !read_file(sformat("/proc/{}/cmdline", pid)).value_or("").empty();  // as a zombie's is
+         !read_file(sformat("/proc/{}/cmdline", pid)).value_or("").empty();  // Empty for a zombie.
 }
 
 std::string jobs_text(const std::vector<launcher::JobStatus>& jobs, const StatusOptions& options,

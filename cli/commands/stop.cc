@@ -60,7 +60,7 @@ void stop_elsewhere(const FoundJob& job, bool kills) {
 
 /// For a launcher that could keep no record. Returns false if `pid` is not a launcher's.
 bool stop_unrecorded(int pid, bool kills) {
-  // The process is identified first, so that a later one with its id cannot be meant.
+  // Identify the process first, so that a later process that reuses the pid is not signalled.
   const auto process = record::LauncherProcess::find(pid);
   const std::vector<int> launchers = launcher::running_launchers();
   if (!process || !std::ranges::binary_search(launchers, pid)) return false;
@@ -97,7 +97,7 @@ int stop_job(const Options& options) {
     }
   }
   const FoundJob job = record::require_job(list, options.chosen_job);
-  // A silent launcher may only be suspended, and finds the request when it goes on.
+  // A silent launcher may only be suspended, and will see the request when it resumes.
   if (job.state != JobState::kRunning && job.state != JobState::kSilent) return report(job, false);
   if (job.record.launcher.is_local()) {
     stop_here(job.record.launcher, record::job_label(job.record), options.kill);

@@ -99,7 +99,7 @@ void check_each_host(const launcher::JobSpec& job, const Machines& machines, Fin
     }
     for (const std::string& problem : report.devices.problems) warnings.add(host->name, problem);
     for (const device_probe::Library& library : report.devices.libraries) {
-      // The loader's usual names are tried, so a library that only its mpirun knows is missed.
+      // The probe tries the usual library names, so it misses an MPI that only mpirun can find.
       if (job.controller == launcher::Controller::kMpi && library.name == "MPI" &&
           !library.loaded) {
         warnings.add(host->name, "--mpi may fail: " + library.detail);

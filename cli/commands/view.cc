@@ -22,7 +22,7 @@ using record::FoundJob;
 using record::JobState;
 
 constexpr int64_t kLinesOnATerminal = 1000;
-// How long the last words may wait for their reader after Ctrl-C.
+// How long the remaining output may wait for its reader after Ctrl-C.
 constexpr auto kLastFlush = std::chrono::milliseconds(500);
 
 FoundJob job_to_view(const Options& options) {
@@ -34,7 +34,7 @@ FoundJob job_to_view(const Options& options) {
         sformat("this is job {}, {}", record::job_label(record),
                 job.state == JobState::kRunning ? "which is running" : "the latest"));
   }
-  // A job that runs may still grow.
+  // A running job may still gain ranks, so it gets only a warning.
   const auto& ranks = options.view.ranks;
   if (ranks && record.ranks > 0 && std::ranges::min(*ranks) >= record.ranks) {
     const std::string problem =

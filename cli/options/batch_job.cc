@@ -77,7 +77,7 @@ void fit_to_batch_job(const Options& options, launcher::JobSpec& job) {
   job.batch.shares = std::move(allocation->shares);
   // A script may name hosts outside the allocation, which the scheduler's program cannot reach.
   if (has_script) return;
-  // `--hostfile $PBS_NODEFILE` is a habit from horovodrun, and must not leave the job for SSH.
+  // `--hostfile $PBS_NODEFILE` is a habit from horovodrun, and must not switch the job to SSH.
   auto hosts = as_allocated(job.hosts, allocation->list.hosts);
   if (!hosts) return;
   job.hosts = std::move(*hosts);

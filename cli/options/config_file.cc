@@ -141,7 +141,7 @@ class ConfigReader {
 };
 
 std::string hint_for_line(std::string_view text, int index) {
-  // YAML reads on after this, so it reports a later line.
+  // The YAML parser continues past this mistake, so its error names a later line.
   if (const size_t at = text.find(":\u00a0"); at != std::string_view::npos) {
     return sformat("\n  Line {} has a no-break space after a colon, where YAML needs a plain one.",
                    1 + std::ranges::count(text.substr(0, at), '\n'));
@@ -158,7 +158,7 @@ std::string hint_for_line(std::string_view text, int index) {
 
 std::vector<std::string> apply_config_file(const std::string& path, const ConfigKeys& keys) {
   const std::string bytes = read_input_file(path, "config file", kLargestFile);
-  // YAML allows UTF-16, which yaml-cpp decodes itself. It checks no UTF-8, and knows no lone CR.
+  // YAML allows UTF-16, which yaml-cpp decodes. It does not validate UTF-8 or handle a lone CR.
   const bool is_utf16 = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
   const std::string text = is_utf16 ? bytes : decode_text_file(bytes, path);
   try {

@@ -66,7 +66,7 @@ std::optional<elastic::Options> elastic_options(const Options& options,
   elastic.default_slots = options.hosts.slots;
   elastic.ranks_per_host = asked_ranks_per_host(options);
   if (!elastic.default_slots && in_mpijob(options) && !hosts.hosts.empty()) {
-    // Its script prints no counts, and its hostfile has the same for every worker.
+    // MPIJob's script prints no slot counts, and its hostfile gives all workers the same count.
     elastic.default_slots = hosts.hosts.back().slots;
   }
   return elastic;
@@ -104,7 +104,7 @@ launcher::Environment rank_environment(const Options& options) {
   launcher::Environment environment = options.job.environment;
   if (options.job.mpi.tcp) environment["NCCL_IB_DISABLE"] = "1";
   for (const auto& [variable, value] : options.tuning) {
-    // Horovod writes no settings for what is turned off.
+    // As in Horovod, a feature that is turned off gets no variables.
     if (variable.starts_with("AUTOTUNE") && tuned(options, "AUTOTUNE") != "1") continue;
     if (variable == "TIMELINE_MARK_CYCLES" && !options.tuning.contains("TIMELINE")) continue;
     // --env is a flag too, so it wins over the file.
@@ -151,7 +151,7 @@ JobRequest make_job_request(const Options& given) {
   }
   auto elastic = elastic_options(options, chosen.list);
   const bool has_script = elastic && !elastic->script.empty();
-  // With --nnodes, a job follows the script by restarting, which any program can.
+  // With --nnodes, the job restarts when the script's hosts change, which works for any program.
   const auto discovery = host_count ? std::exchange(elastic, std::nullopt) : std::nullopt;
   const LogLevel default_level = options.job.verbose ? LogLevel::kInfo : LogLevel::kWarning;
 
@@ -167,7 +167,7 @@ JobRequest make_job_request(const Options& given) {
   job.restarts.discovery = discovery;
   job.host_count = host_count;
   if (join && join->max_copies > 1) job.join = std::move(join);
-  // Where copies meet, the leader listens on that port itself.
+  // When several copies of hvdrun join, their leader listens on the master port itself.
   if (job.join) job.torchrun.master_port.reset();
   // A script may name hosts outside the allocation, which srun cannot reach.
   job.transport = transport_options(options, has_script ? ChosenHosts{} : chosen);

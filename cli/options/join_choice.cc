@@ -14,7 +14,7 @@
 namespace hvdrun::cli {
 namespace {
 
-// For srun's steps. These lie below the ports that Linux hands out.
+// Rendezvous ports for srun's steps. They lie below Linux's ephemeral port range.
 constexpr launcher::PortRange kStepPorts{20000, 28999};
 
 /// The step in which srun has started several copies of this command, if there is one.

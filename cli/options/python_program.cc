@@ -51,7 +51,8 @@ bool is_python_script(const std::string& word, const JobSpec& job) {
   if (word.ends_with(".py")) {
     if (job.torchrun.is_torchrun_command) return on_path.empty() || is_file(file);
     if (!is_path) return on_path.empty();
-    // A script that can start by itself does. One that only the hosts have is taken to be such.
+    // An executable script with a shebang runs directly, as does a script that is missing here and
+    // may exist only on the hosts.
     return is_file(file) && !(is_executable(file) && first_line(file).starts_with("#!"));
   }
   if (!job.torchrun.is_torchrun_command || !on_path.empty()) return false;
@@ -86,7 +87,7 @@ std::string interpreter(const JobSpec& job) {
   for (const std::string& folder : split_at(rank_variable(job, "PATH"), ':')) {
     for (const char* name : kPythonNames) {
       if (!is_executable(fs::path(folder) / name)) continue;
-      // With a name, a host that lacks the environment is told what it has instead.
+      // Given a bare name, a host that lacks the environment can report what it has instead.
       std::error_code ignored;
       const bool is_own = fs::equivalent(folder, fs::path(own).parent_path(), ignored);
       return own.empty() || is_own ? name : own;

@@ -42,7 +42,7 @@ void fill_ranks_per_host(Options& options, const Environment& environment) {
   if (!is_torchruns && (lists_hosts(options) || !options.join.nodes)) return;
   fill(hosts.ranks_per_host, environment, "PET_NPROC_PER_NODE", ranks_per_host());
   if (is_torchruns || !hosts.ranks_per_host) return;
-  // Kubeflow sets "auto" unasked, and a command of hvdrun's own then keeps hvdrun's default.
+  // Kubeflow sets "auto" by default, so a command that is not torchrun's keeps hvdrun's default.
   const discovery::RanksPerHost& ranks = hosts.ranks_per_host->ranks;
   if (!ranks.count && ranks.rule != discovery::SlotRule::kCpus) hosts.ranks_per_host.reset();
 }
@@ -76,7 +76,8 @@ void settle_meeting(Options& options) {
     flags.id.reset();
     return make_only_copy(options, "--standalone");
   }
-  if (flags.backend == RendezvousBackend::kEtcd) flags.endpoint.reset();  // It is no node.
+  // The etcd server is not a node of the job.
+  if (flags.backend == RendezvousBackend::kEtcd) flags.endpoint.reset();
   if (flags.backend.value_or(RendezvousBackend::kStatic) != RendezvousBackend::kStatic) {
     // Scripts often pass the same number on every node, since torchrun ignores it here.
     flags.node_rank.reset();

@@ -68,7 +68,7 @@ class TuningFlags {
     extras.config_key = flag.config_key;
     if (flag.help.empty()) {
       const bool is_switch = flag.type.name.empty();
-      // Turning off what is not there does what it says, so that gets no warning.
+      // Turning off a feature that hvdrun lacks has the intended effect, so it gets no warning.
       extras.is_idle = [&tuning = options_.tuning, variable = flag.variable, is_switch](auto&) {
         return !is_switch || tuning.at(variable).text != "0";
       };

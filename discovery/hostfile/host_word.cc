@@ -25,7 +25,7 @@ bool is_plain(std::string_view text, std::string_view punctuation) {
 bool is_ipv6(std::string_view text) {
   const size_t zone = text.find('%');
   in6_addr address{};
-  // inet_pton would stop at a zero byte, and vouch for whatever follows.
+  // inet_pton stops at a zero byte, so it would accept any text after that byte.
   return text.find('\0') == std::string_view::npos &&
          inet_pton(AF_INET6, std::string(text.substr(0, zone)).c_str(), &address) == 1 &&
          (zone == std::string_view::npos || is_plain(text.substr(zone + 1), "._-"));

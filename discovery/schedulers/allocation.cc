@@ -30,8 +30,8 @@ bool lists_this_machine(const Allocation& allocation) {
 }  // namespace
 
 std::optional<Allocation> find_batch_allocation(const Environment& environment) {
-  // What the first scheduler with variables gave. It holds if no allocation lists this machine, as
-  // under salloc on a login node.
+  // The result for the first scheduler whose variables are set. It is used if no allocation lists
+  // this machine, as under salloc on a login node.
   std::optional<Allocation> first;
   std::exception_ptr first_error;
   for (const auto read : kReaders) {
@@ -47,7 +47,8 @@ std::optional<Allocation> find_batch_allocation(const Environment& environment) 
   return first;
 }
 
-// MPI's manuals tell users to export the variables as their default, so they prove no launcher pod.
+// MPI manuals tell users to export the hostfile variables, so these alone do not prove that this is
+// a launcher pod.
 bool has_pod_hostfile(const Environment& environment) {
   return mpi_hostfile_variable(environment) && is_mpijob_launcher(environment);
 }

@@ -22,7 +22,7 @@ std::vector<std::string> qrsh_command(const Environment& environment) {
 
 std::optional<Allocation> grid_engine_allocation(const Environment& environment) {
   if (!first_set(environment, {"PE_HOSTFILE"})) {
-    // A job without a parallel environment has one host. Its spool folder ends with it.
+    // A job without a parallel environment has one host. Its spool folder exists until it ends.
     if (::access(value_of(environment, "SGE_JOB_SPOOL_DIR").c_str(), F_OK) != 0) return {};
     return Allocation{Scheduler::kGridEngine,
                       {.hosts = {{.name = "localhost"}}, .source = "the Grid Engine job"}};

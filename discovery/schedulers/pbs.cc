@@ -94,7 +94,7 @@ std::optional<Allocation> pbs_allocation(const Environment& environment) {
   const bool names_gpus = share_gpus(environment, allocation);
   settle_slots(allocation.list, names_gpus || has_own_gpus(environment));
   for (Host& host : allocation.list.hosts) {
-    // The file is complete, so whatever GPUs such a host shows are another job's.
+    // The GPU file lists all of the job's GPUs, so any GPUs on an unlisted host are another job's.
     if (names_gpus && !host.slots && allocation.shares[host.name].gpus.empty()) {
       host.slots = host.slots_without_gpus;
     }

@@ -143,7 +143,7 @@ std::vector<SlurmNodeGroup> group_nodes(const std::vector<Host>& hosts, const Co
       flags.push_back(sformat("--gpus-per-node={}", gpus));
       // A step that names one generic resource inherits none.
       if (!record->other_gres.empty()) flags.push_back("--gres=" + join(record->other_gres, ","));
-      // Slurm 22.05 holds a node with too few GPUs against a step that does not even use it.
+      // Slurm 22.05 rejects a step if a node has too few GPUs, even a node outside the step.
       if (!with_fewer.empty()) flags.push_back("--exclude=" + join(with_fewer, ","));
     }
     with_fewer.insert(with_fewer.end(), group.nodes.begin(), group.nodes.end());
@@ -211,7 +211,7 @@ void require_own_step(const Environment& environment, const SlurmStep& step, con
 Allocation step_only(const Environment& environment, const SlurmStep& step) {
   std::vector<Host> hosts = step.nodes.hosts;
   if (step.tasks == 1) {
-    // The one task stands for the node, and gets Slurm's signals itself.
+    // The only task represents the whole node, and receives Slurm's signals directly.
     hosts.front().slots_without_gpus = std::max(step.gpus, 1);
     return {.scheduler = Scheduler::kSlurm,
             .list = {.hosts = hosts, .source = kSource},
@@ -252,8 +252,8 @@ Allocation slurm_allocation(const Environment& environment) {
   if (hosts.size() > 1 || hosts.front().name != value_of(environment, "SLURMD_NODENAME")) {
     return allocation;
   }
-  // Even one node gets a step, since only steps get Slurm's warnings and its time to save. But
-  // a step would not keep what the script has set up for this process alone.
+  // Even a single node gets a step, since only steps get Slurm's warning signals and grace time.
+  // The exception is when a step would lose this process's container, CPU binding or priority.
   const bool gets_step = slurm.controller_answered && !in_container(environment) &&
                          (step || SlurmTask(environment).runs_like_this_process());
   if (!gets_step) slurm.groups.clear();

@@ -78,7 +78,7 @@ void read_request_per_node(SlurmRecord& record, std::string_view request) {
 std::map<std::string, SlurmRecord> parse_slurm_records(std::string_view text) {
   std::map<std::string, SlurmRecord> records;
   SlurmRecord* record = nullptr;
-  // Lines are told by their first field, since names, comments and paths may hold any words.
+  // Lines are identified by their first field, since names, comments and paths may hold any words.
   for (const std::string_view untrimmed : split(text, "\n")) {
     const std::string_view line = trim(untrimmed);
     if (untrimmed.starts_with("JobId=")) record = &records[std::string(field(line, "JobId"))];

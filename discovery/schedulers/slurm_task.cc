@@ -34,7 +34,7 @@ std::string SlurmTask::stat_field(size_t index) const {
 
 bool SlurmTask::is_this_process() const { return pid_ == ::getpid(); }
 
-// Its parent has a title such as "slurmstepd: [7.batch]".
+// The batch script's parent has a process title such as "slurmstepd: [7.batch]".
 bool SlurmTask::is_batch_script() const {
   return contains(process_file(stat_field(kParentField), "cmdline"), ".batch]");
 }
@@ -58,8 +58,8 @@ bool SlurmTask::runs_like_this_process() const {
 }
 
 bool inside_a_rank(const Environment& environment) {
-  // A Slurm job that a rank has submitted inherits the rank's variables. But hvdrun takes
-  // SLURM_PROCID away from its ranks, and torchrun sets its variable below the task.
+  // A Slurm job that a rank has submitted inherits the rank's variables. But hvdrun's
+  // ranks have no SLURM_PROCID, and torchrun sets its run id only after the Slurm task has started.
   if (first_set(environment, {contract::kJobIdVariable}) &&
       !first_set(environment, {"SLURM_PROCID"})) {
     return true;

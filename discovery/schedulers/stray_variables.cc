@@ -26,7 +26,7 @@ std::vector<std::string> stray_variables(const Environment& environment) try {
   const Scheduler scheduler = batch->scheduler;
   std::vector<std::string> names;
   for (const auto& [name, value] : environment) {
-    // PBS sets both to the CPUs of a whole chunk, which the ranks of a host have to share.
+    // PBS sets OMP_NUM_THREADS and NCPUS to the CPUs of a whole chunk, which a host's ranks share.
     const bool is_pbs_default = scheduler == Scheduler::kPbs && name == "OMP_NUM_THREADS" &&
                                 value == value_of(environment, "NCPUS");
     if (is_pbs_default || describes_launcher_pod(name, value) ||

@@ -16,7 +16,7 @@ bool can_fuse(const Decision& first, const Decision& second) {
 }  // namespace
 
 void Batcher::add(Decision decision) {
-  // A rank gives a shared answer to its oldest vote of that name, so such answers keep their order.
+  // A rank matches a shared answer to its oldest vote of that name, so these answers stay in order.
   for (Queue* queue : {&cpu_, &gpu_}) {
     if (decision.is_from_vote() && queue->held_votes.contains(decision.name)) flush(*queue);
   }

@@ -16,7 +16,7 @@ void TreeNode::send(ToCoordinator message, TimePoint now) {
   if (effect == TreeEffect::kVote && epoch_) return vote(std::get<Submit>(std::move(message)), now);
   if (effect != TreeEffect::kNone) ++sent_directly_;
   if (effect == TreeEffect::kEndsVoting) withdraw(now);
-  // The coordinator must not call it a deadlock while there are submissions that it has not seen.
+  // The coordinator must not report a deadlock while there are submissions that it has not seen.
   if (auto* report = std::get_if<Report>(&message)) report->busy |= !unanswered_.empty();
   output_.to_coordinator(std::move(message));
 }
@@ -41,12 +41,14 @@ void TreeNode::receive_vote(int child, Vote vote) {
 void TreeNode::receive(ToRank message, TimePoint now) {
   if (auto* shared = std::get_if<SharedBatch>(&message)) {
     if (shared->through_tree && !children_.empty()) output_.to_children(children_, message);
-    if (shared->number <= batches_received_) return;  // It has come both ways.
+    // The batch has arrived both directly and through the tree.
+    if (shared->number <= batches_received_) return;
     early_batches_.try_emplace(shared->number, std::move(*shared));
     while (auto next = early_batches_.extract(batches_received_ + 1))
       deliver(std::move(next.mapped()));
   } else if (const auto* start = std::get_if<StartVoting>(&message)) {
-    // A message that is still on its way could be overtaken by a vote. It will end the epoch.
+    // A vote could overtake a direct message that is still in flight, so do not start voting then.
+    // That message will end the epoch.
     if (start->received_directly == sent_directly_ && !lost_neighbour_) epoch_ = start->epoch;
   } else if (std::holds_alternative<StopVoting>(message)) {
     withdraw(now);

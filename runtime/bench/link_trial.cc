@@ -63,7 +63,7 @@ double receive_stream(const Fd& socket) {
 LinkFigures try_link(const Fd& socket, bool leads) {
   const int on = 1;
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  // Little waits unsent, so that the receiver's clock and the sender's stop together.
+  // Keep the unsent queue short, so that the sender's and the receiver's timers stop together.
   const int unsent = kBlockBytes;
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent, sizeof unsent);
   ::fcntl(socket.get(), F_SETFL, 0);

@@ -134,7 +134,7 @@ int measure_and_report(bool json) {
   figures.allreduces = time_cpu(figures.ranks);
   const bool reports = property(HVDRUN_RANK) == 0;
   figures.gpu = time_gpus(settings.host_name);
-  // Only rank 0 ends with an error, since the launcher would stop it before it had reported.
+  // Only rank 0 exits with an error. Otherwise the launcher would stop it before it had reported.
   if (!reports) return 0;
   if (!write_all(STDOUT_FILENO, json ? report_json(figures) : report_text(figures))) return 1;
   if (figures.gpu && !figures.gpu->error.empty()) {

@@ -15,7 +15,8 @@ namespace {
 using namespace std::chrono_literals;
 using Outcome = Admission::Outcome;
 
-// The first three messages are the same in every wire version, so that any two can name each other.
+// The first three messages are the same in every wire version, so that a mismatch can be reported
+// with both versions.
 
 /// The listener's first frame is this text and then a nonce.
 constexpr std::string_view kChallengePrefix = "hvdrun";
@@ -122,8 +123,8 @@ class RankAcceptor {
       next_update_ = now + kUpdateInterval;
       tell_admitted(late);
     }
-    // A stranger must not end a job, so a key that the user gave is waited for without a limit.
-    // With the default key, the caller is most likely a rank that has failed for want of it.
+    // An unauthenticated peer must not end a job, so a wrong key is never fatal if the user set the
+    // key. With the default key, the caller is most likely a rank that failed because it lacks it.
     for (const auto& [rank, since] : had_other_key_) {
       if (own_.key.is_default && !admitted_.contains(rank) && now - since > wait_after_other_key_)
         fail(Failure::Kind::kError, {rank}, other_key_text(rank));
@@ -179,7 +180,8 @@ class RankAcceptor {
   WatchedWait wait_;
   const Duration wait_after_other_key_;
   std::map<int, AdmittedRank> admitted_;
-  std::map<int, TimePoint> had_other_key_;  // When each rank's place was first claimed with one.
+  // When a caller with a wrong key first claimed each rank.
+  std::map<int, TimePoint> had_other_key_;
   TimePoint next_check_;
   TimePoint next_update_ = Clock::now() + kUpdateInterval;
 };
@@ -221,7 +223,8 @@ Admission ask_admission(const Fd& socket, const Credentials& own, std::string de
 
 std::string await_answer(const Fd& socket, int rank, int gatherer, const std::string& who,
                          const Settings& settings, const WaitLimit& wait_limit) {
-  // The gatherer is nearer to the cause, so it gives up first, and it alone warns while it runs.
+  // The gatherer knows more about the cause, so it times out first. This rank warns only if the
+  // gatherer is silent.
   Settings later = settings;
   if (later.stall_shutdown) *later.stall_shutdown += kWaitForCause;
   WatchedWait wait(later, rank, "init");

@@ -43,7 +43,7 @@ void ArrivalWatch::check() {
 
 bool ArrivalWatch::list_arrivals() {
   const auto answer = get(contract::kArrivalsScope, sformat("{}:{}", meeting_.scope, warnings_));
-  // Reading all keys takes a request for each rank, so `hvdrun status` is not reason enough.
+  // Reading all keys takes a request for each rank, which is too costly just for `hvdrun status`.
   if (!answer && !wait_.is_due()) return false;
   const auto arrivals = answer ? wire::decode<contract::ArrivalList>(*answer) : read_arrivals();
   Members missing;

@@ -107,7 +107,8 @@ class DirectBootstrap : public Bootstrap {
     socket = one_host_ ? connect_unix(socket_name())
                        : connect_tcp(meeting_.host, port, wait_limit.at_most(5s));
     if (!one_host_) end_when_silent(socket, settings_.peer_timeout_seconds);
-    // Whatever else listens on a port may never speak, while a given port is surely ours.
+    // When scanning ports, limit the wait: another program's listener may never answer. A single
+    // given port is assumed to be ours.
     return ask_admission(socket, own_, "", root_,
                          ports_.size() > 1 ? wait_limit.at_most(5s) : wait_limit, wait_limit);
   } catch (const Error& error) {

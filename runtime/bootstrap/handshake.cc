@@ -26,8 +26,8 @@ constexpr std::string_view kLoopback = "127.0.0.1";
 
 struct RankInfo {
   std::string host_name;
-  std::string host;     // Its identity.
-  std::string sharing;  // Equal where memory can be shared, and empty if this rank will not.
+  std::string host;     // The host's identity.
+  std::string sharing;  // Equal for ranks that can share memory, or empty if this rank opts out.
   std::string socket_name;
   std::string address;  // Where other hosts reach it. It is empty if that is rank 0's address.
   int32_t port = 0;     // For its children in the agreement tree.
@@ -162,7 +162,7 @@ class Handshake {
     const Signed message = Signed::make(wire::encode(invitation), access_.key.bytes, "invitation");
     bootstrap.meet(wire::encode(SignedInvitation{own_version(), message}), wait_limit_);
 
-    // In an elastic job, a rank that is cut off says so itself. So those missing here are stopped.
+    // In an elastic job, an unreachable rank reports that itself, so missing ranks are stalled.
     ExpectedRanks expected{.listeners = {listener_.get()},
                            .ranks = Members(size_ - 1),
                            .kind_of_timeout = settings_.round_change_limit()
@@ -246,7 +246,7 @@ class Handshake {
     end_when_silent(socket, settings_.peer_timeout_seconds);
     return socket;
   } catch (const FailureError& error) {
-    // That rank's kernel would have answered, so even the stall limit is the link's fault here.
+    // A stalled rank's kernel would still accept, so even the stall limit means a network fault.
     Failure cause = error.failure();
     cause.kind = Failure::Kind::kUnreachable;
     throw FailureError(cause);

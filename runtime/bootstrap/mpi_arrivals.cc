@@ -55,7 +55,7 @@ class MpiArrivals : public MpiWatch {
                           .settings = settings_};
     ArrivalWatch watch(launcher, meeting, wait_limit.interrupted,
                        {.place = step.function, .rank_0_is_next = false});
-    // A rank signs in a little late, so that it counts as missing if it is stopped inside the call.
+    // Register after a delay, so that a rank that is stopped inside the call counts as missing.
     poll_until(returned, Clock::now() + 300ms, wait_limit, [] {});
     try {
       launcher.put(meeting.scope, std::to_string(meeting.rank), "", kMpiAnswerLimit,

@@ -67,7 +67,8 @@ std::optional<pid_t> rival_for(const std::string& name) {
   Fd listener = new_socket();
   if (at_abstract_name(::bind, listener, name) && ::listen(listener.get(), SOMAXCONN) == 0) {
     claim_socket = listener.release();
-    // A forked child that outlives the rank must not keep a wrapper's next program out.
+    // A forked child that outlives the rank must not hold the name, or the next program in a
+    // wrapper script could not claim it.
     ::pthread_atfork(nullptr, nullptr, [] {
       if (const int inherited = claim_socket.exchange(-1); inherited >= 0) ::close(inherited);
     });

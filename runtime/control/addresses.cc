@@ -63,7 +63,7 @@ Fd dial(std::vector<std::string> addresses, int port, bool same_host, const Sett
   std::string failures;
   const TimePoint second_try = Clock::now() + 1s;
   for (const int seconds : {1, std::min(settings.peer_timeout_seconds - 1, 15)}) {
-    // If the rank refused because it has died, this gives the launcher the time to see that first.
+    // Pause before the retry, so that if the rank has died, the launcher notices that first.
     while (!failures.empty() && Clock::now() < second_try && wait_limit.lasts())
       std::this_thread::sleep_for(50ms);
     failures.clear();

@@ -12,8 +12,8 @@ namespace {
 
 std::atomic<TimePoint> last_found{TimePoint::min()};
 
-// Read as the library loads, before any thread of ours could meet the program's setenv(). It is
-// never destroyed, since exit handlers wait too.
+// Read at library load, before any thread of ours could race with the program's setenv(). It is
+// never destroyed, since waits also run in exit handlers.
 const std::string& marker = *new std::string(variable(contract::kDebugMarkerVariable).value_or(""));
 
 }  // namespace

@@ -97,7 +97,7 @@ void Fiber::enter() {
 bool Fiber::run(TimePoint deadline) {
   deadline_ = deadline;
   finished_ = false;
-  // swapcontext() would otherwise give this thread the signal mask of the one before.
+  // swapcontext() would otherwise install the signal mask of the thread that last ran the fiber.
   ::pthread_sigmask(SIG_SETMASK, nullptr, &own_.uc_sigmask);
   Fiber* const outer = std::exchange(running, this);
   Sanitizer::leave_thread(*this);

@@ -88,7 +88,8 @@ std::string receive_frame(const Fd& socket, const WaitLimit& wait_limit) {
   wire::FrameReader reader(kMaxFrameBytes);
   while (wait_limit.await(socket, POLLIN)) {
     if (const auto frame = try_receive(socket, reader)) return std::string(*frame);
-    if (!wait_limit.lasts()) break;  // A frame that trickles in never lets await() ask.
+    // await() never checks the limit while data keeps trickling in.
+    if (!wait_limit.lasts()) break;
   }
   blame_peer(Failure::Kind::kStalled, "no answer");
 }

@@ -17,7 +17,7 @@ class TcpLink : public Link {
  public:
   TcpLink(Fd connected, Duration timeout) : Link(std::move(connected)), silence_limit_(timeout) {
     keep_alive(socket(), timeout);
-    // The kernel's own limit would also end the link of a rank that is only stopped.
+    // Disable the kernel's timeout, which would also end the link to a rank that is only stopped.
     const int never = 0;
     ::setsockopt(socket(), IPPROTO_TCP, TCP_USER_TIMEOUT, &never, sizeof never);
     const int on = 1;

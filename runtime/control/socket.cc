@@ -59,7 +59,7 @@ bool is_unanswered(int socket, Duration limit) {
   const tcp_info info = tcp_info_of(socket);
   const std::chrono::milliseconds quiet(
       std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
-  // One probe may be on its way, after a long and harmless pause.
+  // A single unanswered probe may still be in flight after a long but harmless idle period.
   return quiet > limit && (info.tcpi_retransmits > 0 || info.tcpi_probes > 1);
 }
 

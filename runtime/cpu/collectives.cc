@@ -182,7 +182,7 @@ void Collectives::allgather(const Members& members, std::span<const Blocks> resu
       }
     }
   }
-  // The copies go with the first step that sends the same bytes.
+  // The local copies run with the first exchange that sends the same bytes.
   if (hosts.size() > 1) fabric_.exchange(sends[0], receives[0], nullptr, std::exchange(copies, {}));
   fabric_.exchange(sends[1], receives[1], nullptr, copies);
 }

@@ -179,7 +179,7 @@ void CpuExecutor::average_integers(const Members& members, const Items& items) {
   const size_t capacity = std::min(left, kNetworkSegmentBytes / wide_unit);
   std::byte* const segment = staging_.reserve(capacity * wide_unit);
 
-  std::vector<Operand> pieces;  // from their totals in the segment to their results
+  std::vector<Operand> pieces;  // Each maps totals in the segment to a result.
   size_t filled = 0;
   for (const Item& item : items) {
     for (size_t done = 0; done < item.info->elements();) {

@@ -153,7 +153,7 @@ bool all_finite(const T* values, size_t count) {
     for (size_t i = 0; i < count; ++i) carries |= (values[i].bits & 0x7fff) + kExponentOne;
     return carries < 0x8000;
   } else {
-    // A value less itself is a zero without any bit set, or else a NaN.
+    // x - x has no bit set if x is finite, and is NaN otherwise.
     std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t> bits = 0;
     for (size_t i = 0; i < count; ++i) {
       // NOLINTNEXTLINE(misc-redundant-expression)

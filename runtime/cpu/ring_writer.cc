@@ -14,8 +14,8 @@ namespace {
 /// Below this, the fence after streaming stores costs more than they save.
 constexpr size_t kFewestStreamedBytes = size_t{8} << 10;
 
-// Each way gets two laps of the ring. Only the second is timed, since the first finds the lines
-// where the other way has left them.
+// Streaming and ordinary stores each get two laps of the ring. Only the second is timed, since the
+// first starts with the cache state that the other method left.
 constexpr size_t kTrialLaps = 4;
 constexpr size_t kLapsBetweenTrials = 256;
 

@@ -7,7 +7,7 @@ namespace hvdrun::runtime {
 void FailureReporter::report(const Failure& failure) {
   if (!send_ || ::getpid() != owner_) return;
   const std::lock_guard lock(mutex_);
-  // Other failures may be the results of a departure, but a hang or a cut is not.
+  // A departure can cause other failures, but not a stall or an unreachable host.
   const bool is_unrelated =
       failure.kind == Failure::Kind::kStalled || failure.kind == Failure::Kind::kUnreachable;
   if (state_ != State::kNothing && !(state_ == State::kDeparture && is_unrelated)) return;

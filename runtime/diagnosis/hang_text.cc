@@ -58,7 +58,7 @@ std::string waits_text(const std::vector<Report>& reports, const Members& ranks,
 
 std::string divergence_text(const std::vector<Report>& reports,
                             const std::vector<Unmatched>& unmatched, const Roster& roster) {
-  // An operation's place in its rank's program says more than which happened to arrive first.
+  // Choose by the operations' order in their rank's program, since the order of arrival is chance.
   const Unmatched* first = nullptr;
   std::pair<uint64_t, int> earliest;
   for (const Unmatched& op : unmatched) {

@@ -138,7 +138,8 @@ std::optional<Failure> HangWatch::check_stalls(TimePoint now) {
   // A deadlock has its own limit, and a report that says more.
   if (certain_since_ && !disturbed_ && quiet_round_ == round_) return std::nullopt;
   if (const auto limit = settings_.stall_shutdown) {
-    // A short limit passes before a rank can be called silent, and that rank would be the cause.
+    // A short limit can expire before a rank counts as silent. That rank would be the real cause,
+    // so wait until every rank has answered or is silent.
     if (std::optional<Failure> cause = stall(*limit, now)) {
       if (all_answered_or_silent() || ++failure_put_off_ > kSilentHeartbeats) return cause;
       return std::nullopt;

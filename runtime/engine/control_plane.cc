@@ -61,7 +61,7 @@ TimePoint ControlPlane::release_due(TimePoint now) {
 }
 
 void ControlPlane::on_message(int rank, std::string_view bytes) {
-  // The coordinator and a rank's parent have lower ranks than it, and its children higher ones.
+  // The coordinator and this rank's parent have lower ranks, and its children have higher ranks.
   if (rank < rank_) return receive(wire::decode<ToRank>(bytes));
   auto message = wire::decode<ToCoordinator>(bytes);
   if (auto* vote = std::get_if<Vote>(&message); vote != nullptr && node_)
@@ -72,7 +72,7 @@ void ControlPlane::on_message(int rank, std::string_view bytes) {
 }
 
 void ControlPlane::on_link_ended(int rank, Failure::Kind kind, const std::string& why) {
-  // Whether a neighbour in the tree is lost to the job is for the coordinator to say.
+  // Only the coordinator decides whether the job has lost a neighbour in the tree.
   if (node_ && rank != 0 && rank_ != 0) return node_->lose_neighbour(Clock::now());
   const Failure cause{.kind = kind,
                       .culprits = {rank},

@@ -116,7 +116,8 @@ void Coordinator::on(int rank, Withdrawal& withdrawal, TimePoint now) {
   tree_->remove_answered(withdrawal);
   for (Withdrawal::Entry& vote : withdrawal.votes) {
     check(vote.submit, roster_.size());
-    stop_voting();  // The previous entry may have completed all that was pending, and started it.
+    // The previous entry may have completed all pending operations, which restarts voting.
+    stop_voting();
     submit(rank, std::move(vote.submit), now - std::chrono::milliseconds(vote.waited_ms), now);
   }
 }
@@ -285,13 +286,14 @@ void Coordinator::watch(const RankWait& rank_wait, TimePoint now) {
     output_.send(rank, awaited);
     since = std::min(since, ranks_[rank].waits_since);
   }
-  // The limit spares ranks that have work in common, as it would if no rank had finished.
+  // The limit does not apply while the remaining ranks have work in common, just as it would not if
+  // no rank had finished.
   const bool work_together = round_ && round_->departures.present() > 1 &&
                              (last_submission_ > since || round_->matcher.has_whole_set());
   since = std::max(since, last_submission_);
   if (!settings_.stall_check || now - since < kHeartbeat) return;
   if (round_) {
-    // A rank with an operation pending is the hang watch's to explain.
+    // If a rank has an operation pending, the hang watch reports the wait.
     round_->watch.on_overdue();
     if (round_->watch.any_rank_waits()) return;
   }

@@ -51,7 +51,7 @@ void Departures::on_sign_of_life(int rank, TimePoint now) {
 
 std::optional<Failure> Departures::tick(TimePoint now) {
   if (leavers_.empty()) return std::nullopt;
-  // A rank that still sends heartbeats is only held up, in a long transfer or by one that does not.
+  // A rank that still sends heartbeats is only delayed, by a long transfer or by a silent rank.
   Members undrained;
   Members silent;
   for (const auto& [rank, heard_at] : undrained_) {

@@ -149,7 +149,7 @@ void Engine::give_up(const std::exception& error) {
 /// A transport sees a peer's death just before the coordinator names it, which says more. MPI and
 /// NCCL do not say that a peer is at fault at all.
 void Engine::fail_transfer(Lock& lock, Failure cause) {
-  // A link that has timed out has made the job wait already.
+  // Wait only half as long after a link timeout, which has already delayed the job.
   const Duration limit = kWaitForCause / (cause.kind == Failure::Kind::kUnreachable ? 2 : 1);
   changed_.wait_for(lock, limit, [&] { return session_.state() == State::kAborted; });
   session_.fail(std::move(cause));
@@ -173,7 +173,7 @@ void Engine::throw_aborted(Lock& lock, const Failure& cause) {
   throw StatusError(HVDRUN_ABORTED, text);
 }
 
-// What the session asks for, and what it is told.
+// The session's output, and the messages that it receives.
 
 void Engine::send(ToCoordinator message) { control_->send(std::move(message)); }
 
@@ -204,8 +204,8 @@ void Engine::deliver(ToRank message) {
     if (status_entry_) status_entry_->blame({}, std::move(awaited->ranks));
     return;
   }
-  // The coordinator tells every rank, also the one whose fault it was. So does the loss of its
-  // link.
+  // The coordinator sends Abort to every rank, including the rank at fault. If the coordinator is
+  // lost, every rank sees its link end.
   if (std::holds_alternative<Abort>(message)) data_.note_all_told_of_abort();
   const State before = session_.state();
   session_.receive(std::move(message));
@@ -219,7 +219,8 @@ void Engine::on_state_change() {
     status_entry_.reset();
   } else if (!status_entry_) {
     status_entry_.emplace(session_.settings(), rank(), hangs_.place());
-    if (rank() != 0) status_entry_->blame({0}, roster_.describe({0}));  // Until it says otherwise.
+    // Blame rank 0 until it names the ranks that it is waiting for.
+    if (rank() != 0) status_entry_->blame({0}, roster_.describe({0}));
   }
 }
 
@@ -233,7 +234,8 @@ void Engine::serve_links() {
     const Lock lock(mutex_);
     if (closing_) return;
     control_->poll(true);
-    control_->set_polling(pollers_ > 0);  // A doorbell rings only once until it is asked for again.
+    // A wake-up fires only once, so it has to be requested again.
+    control_->set_polling(pollers_ > 0);
     control_->poll_memory();
     const TimePoint now = Clock::now();
     if (now >= next_beat) {
@@ -248,7 +250,7 @@ void Engine::heartbeat(TimePoint now) {
   // The peer timeout goes on, since the kernel answers for a rank that is at a breakpoint.
   const bool paused = is_being_debugged();
   if (session_.state() != State::kAborted) {
-    // A fixed job outlasts a cut on a link that it is not using. An elastic job replaces the host.
+    // A fixed job survives an outage of an idle link. An elastic job replaces the host.
     const Settings& settings = session_.settings();
     const bool watches_links =
         running_ != Running::kNo || (settings.elastic && session_.state() == State::kRunning);
@@ -397,7 +399,7 @@ void Engine::wake_executor() {
   if (pollers_ == 0 && has_work()) work_.notify_one();
 }
 
-// Questions.
+// Queries.
 
 contract::RankStatus Engine::status() {
   const Lock lock(mutex_);

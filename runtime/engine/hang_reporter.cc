@@ -163,8 +163,8 @@ void HangReporter::answer(const Probe& probe, TimePoint now) {
   const std::vector<const Request*> pending = request_table.pending();
   if (!pending.empty()) report.oldest_pending = note_of(*pending.front());
   if (const Request* request = blocking_request(now)) report.blocked_in = note_of(*request);
-  // For the next report, even if nothing of this rank's is overdue yet. A rank that is leaving may
-  // be about to end its interpreter.
+  // Inspect for the next report, even if nothing on this rank is overdue yet. Skip a rank that is
+  // leaving, since its interpreter may be about to shut down.
   if (session_.state() == State::kRunning) inspect(now);
   output_.send(std::move(report));
 }

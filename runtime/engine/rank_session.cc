@@ -105,7 +105,7 @@ void RankSession::abort(const Failure& cause) {
     last.report_first = [reporter = reporter_, cause] { reporter->report_urgently(cause); };
   }
   state_ = State::kAborted;
-  // What has arrived whole still completes, as it did on the rank that went on and then died.
+  // Steps before the first transfer still complete, as they did on the rank that later died.
   steps_.erase(std::ranges::find_if(steps_, transfers), steps_.end());
   steps_.emplace_back(std::move(last));
   output_.abort_transfers(cause_.text);

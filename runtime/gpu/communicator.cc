@@ -50,7 +50,8 @@ void Communicator::serve() {
   try {
     scope.emplace(device_);
   } catch (const Error& error) {
-    log(LogLevel::kDebug, "{}", error.what());  // The first task meets it too, and reports it.
+    // The first task hits the same error, and reports it.
+    log(LogLevel::kDebug, "{}", error.what());
   }
   std::unique_lock lock(mutex_);
   for (;;) {
@@ -116,8 +117,8 @@ nccl::Result Communicator::poll(const char* doing) {
 void Communicator::complete(const std::function<nccl::Result()>& call, const char* doing) {
   enter(call, doing);
   for (const Backoff backoff; poll(doing) == nccl::kInProgress;) backoff.pause();
-  // Before about 2.26 a poll leaves the thread's group open, and a call on another communicator
-  // then crashes. Any other call on this one closes it.
+  // Before about NCCL 2.26, a poll leaves the thread's group open, and a call on another
+  // communicator then crashes. Any other call on this communicator closes the group.
   int size = 0;
   enter([&] { return library_.comm_count(comm_, &size); }, doing);
 }

@@ -17,7 +17,7 @@ bool Completion::check() {
   try {
     communicator_->throw_if_failed();
   } catch (const Error&) {
-    if (is_pending()) throw;  // Otherwise it was only aborted, after it had ended.
+    if (is_pending()) throw;  // Otherwise the communicator was aborted after the batch had ended.
   }
   State pending = State::kPending;
   state_.compare_exchange_strong(pending, State::kSucceeded);

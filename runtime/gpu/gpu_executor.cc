@@ -76,7 +76,7 @@ void GpuExecutor::run(const Work& work) {
   }
   const bool is_between_ranks = is_pair(work) && work.tasks.front().signature().peer != rank_;
   if (!is_between_ranks || (set.communicator && !agreed.staged)) return run_batch(work, set);
-  // Host memory takes sends and receives one at a time. Both ends have them in the same order.
+  // Through host memory, sends and receives run one at a time, in the same order at both ends.
   for (const Task& task : work.tasks) run_batch({work.process_set, work.members, {&task, 1}}, set);
 }
 
@@ -233,7 +233,7 @@ void GpuExecutor::connect(const Members& members, SetState& set, const nccl::Lib
 void GpuExecutor::close(const Members& members) {
   const SetState& set = state_of(members);
   if (set.communicator) {
-    // A rank whose own kernels have ended may still be sending, so it waits for all the others'.
+    // A rank may still be sending after its own kernels have ended, so wait for all ranks' kernels.
     watchdog_.drain(set.communicator.get());
     watchdog_.throw_if_aborted();
     std::vector<std::byte> arrived(members.size());

@@ -45,7 +45,7 @@ std::vector<Item> items_of(const runtime::Work& work, int rank) {
       if (gives) item.in = static_cast<const std::byte*>(task.request->tensors[index].input);
       if (signature.kind == HVDRUN_SEND) continue;
       item.out = place_result(*task.request, index, result.shape, item.out_bytes);
-      // The program may be reading it meanwhile.
+      // Do not write an in-place broadcast's input, since the program may be reading it.
       if (is_broadcast && item.out == item.in) item.out = nullptr;
     }
   }

@@ -63,7 +63,7 @@ Block MemoryPool::take(size_t bytes) {
 
 void MemoryPool::give_back(Block& block) {
   const std::lock_guard lock(mutex_);
-  // First of its size, so that a steady loop keeps to a few blocks.
+  // Insert before the other blocks of this size, so that a steady loop reuses the same few blocks.
   idle_.emplace_hint(idle_.lower_bound(block.size_), block.size_,
                      Idle{block.data_, std::move(block.guards_)});
   idle_bytes_ += block.size_;

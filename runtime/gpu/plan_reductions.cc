@@ -116,7 +116,7 @@ class Reducer {
           size_of(transfer_type_.own) == 8 ? Scalar::kTwoInt64 : Scalar::kInt64;
       transfer_type_.type = nccl::kInt64;
     } else if (transfer_type_.own == Scalar::kFloat16) {
-      // Its range is too narrow to scale the inputs down: ordinary gradients would underflow.
+      // Float16's range is too narrow to scale the inputs down: ordinary gradients would underflow.
       transfer_type_.carried = Scalar::kFloat32;
       transfer_type_.type = nccl::kFloat32;
     } else {
@@ -204,7 +204,7 @@ class Reducer {
   }
   [[nodiscard]] Conversion unpacking(const Item& item) const {
     const double postscale = reduction_of(item).postscale;
-    // Where the two cancel out, a tensor that is not packed needs no pass after its sum.
+    // If headroom and divisor cancel out, a tensor that is not packed needs no pass after its sum.
     if (headroom_ == divisor_) return {transfer_type_.carried, transfer_type_.own, postscale};
     return {transfer_type_.carried, transfer_type_.own, postscale * headroom_, divisor_};
   }

@@ -17,9 +17,9 @@ struct RangeCalls {
   int (*pop)() = nullptr;
 };
 
-// NVTX 3 has no library. A profiler names its own in a variable, and when that is started, it
-// writes its functions into tables that each user of NVTX provides. NVIDIA's header does no more
-// than this, but Debian and Ubuntu have it only in the CUDA toolkit, which the build does not need.
+// NVTX 3 has no library. A profiler names its own library in a variable. Once initialised, that
+// library writes its functions into tables that each user of NVTX provides. NVIDIA's header does
+// only this, but Debian and Ubuntu ship it only in the CUDA toolkit, which the build does not need.
 namespace nvtx {
 
 using Function = void (*)();

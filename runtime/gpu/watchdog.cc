@@ -109,7 +109,7 @@ bool Watchdog::release_all(TimePoint deadline) {
   lock.unlock();
   for (const auto& [key, queue] : queues) queue.communicator->begin_abort();
   for (const auto& [key, queue] : queues) {
-    // No kernel is left to end, so one that takes too long is left behind.
+    // No kernels are running, so an abort that takes too long can be abandoned.
     const bool is_free = queue.communicator->wait_for_abort(std::min(deadline, limit));
     if (!is_free && deadline < limit) return false;
   }
@@ -183,7 +183,7 @@ void Watchdog::poll(Lock& lock, const Communicator* communicator) {
       if (!is_finished && !job_has_ended && oldest->event()) queue.communicator->throw_if_failed();
     } catch (const Error& error) {
       if (!job_has_ended) fail(error);
-      // Once the batch has failed, only a broken device throws, and that writes nothing more.
+      // Once the batch has failed, only a broken device throws, and such a device writes no more.
       is_finished = job_has_ended && !oldest->is_pending();
     }
     lock.lock();
@@ -247,7 +247,8 @@ void Watchdog::end_kernels(Lock& lock) {
   progress_.wait_until(lock, heard_at + wait_limit_, [&] { return all_told_at_ || is_idle(); });
   progress_.wait_until(lock, all_told_at_.value_or(Clock::now()) + kNotice, idle);
 
-  // Aborting one waits for its kernels, which may be queued behind another's: so all at once.
+  // An abort waits for the communicator's kernels, which may be queued behind those of another
+  // communicator. So start all aborts before waiting for any.
   const TimePoint deadline = Clock::now() + abort_limit();
   lock.unlock();
   for (const auto& [key, queue] : queues_) queue.communicator->begin_abort();

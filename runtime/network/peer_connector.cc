@@ -27,7 +27,7 @@ struct Endpoint {
 /// The first frame on a connection, signed for the listener's challenge. What follows is Gloo's.
 struct Greeting {
   int32_t from = 0;
-  std::string address;  // The sender's, for messages.
+  std::string address;  // The sender's address, for error messages.
   HVDRUN_WIRE_FIELDS(from, address)
 };
 
@@ -48,7 +48,7 @@ Fd connect_to(int peer, const Endpoint& endpoint, const PeerOptions& options,
                     sformat("cannot connect to rank {} at {}, port {}: {}", peer, endpoint.address,
                             endpoint.port, error.what()));
 } catch (const FailureError& error) {
-  // The peer's kernel would have answered, so even the stall limit is the link's fault here.
+  // A stalled peer's kernel would still accept, so even the stall limit means a network fault.
   throw PeerFailure(PeerFailure::Kind::kUnreachable, peer, error.what());
 }
 

@@ -10,7 +10,7 @@ namespace hvdrun::runtime {
 
 Reduction Reduction::of(const Signature& signature, hvdrun_dtype dtype, size_t members) {
   Reduction reduction{dtype, signature.reduction, signature.prescale, signature.postscale, members};
-  // Integers are truncated after the prescale, so theirs stays in its place while it can.
+  // Integers are truncated after the prescale, so it is moved to the postscale only if too large.
   const double largest = reduction.averages_integers() ? kLargestIntegerPrescale : 1;
   // The kernels for most types round a factor to float.
   const bool product_fits =

@@ -45,13 +45,13 @@ class HipDriver final : public VendorDriver {
     int current = 0;
     if (const DriverError failure = check(calls_.current_device(&current))) return failure;
     if (current == device) return nullptr;
-    // A new thread is on device 0. Unlike in CUDA, selecting that again takes nothing from it.
+    // A new thread is on device 0. Unlike in CUDA, restoring device 0 allocates nothing on it.
     *previous = current;
     return check(hip_.hipSetDevice(device));
   }
 
   DriverError device_of(StreamHandle stream, int* device) override {
-    // The next call does not start HIP on a new thread, as this one does.
+    // This call initialises HIP on a new thread, which hipGetStreamDeviceId does not do.
     if (const DriverError failure = check(calls_.current_device(device))) return failure;
     *device = hip_.hipGetStreamDeviceId(native(stream));
     return *device >= 0 ? nullptr : unknown_stream_.c_str();

@@ -11,8 +11,8 @@ namespace {
 
 namespace tcp = gloo::transport::tcp;
 
-// Gloo has no public call that takes a socket or that does not wait, so these two name the members
-// that it leaves to subclasses. No object of either type is made.
+// Gloo has no public call that takes a socket or that does not block, so these two structs expose
+// its protected members. Neither is ever instantiated.
 struct PairMembers : tcp::Pair {
   using Pair::device_;
   using Pair::fd_;
@@ -26,8 +26,8 @@ struct DeviceMembers : tcp::Device {
   using Device::registerDescriptor;
 };
 
-// Messages match in order, so one slot receives them all. A buffer that is destroyed clears its
-// slot, so those that send must have another.
+// Messages match in order, so one slot receives them all. Destroying a buffer clears its slot, so
+// send buffers must use a different slot.
 constexpr int kReceivingSlot = 0;
 constexpr int kSendingSlot = 1;
 
