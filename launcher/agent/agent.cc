@@ -17,7 +17,7 @@
 namespace hvdrun::agent {
 namespace {
 
-// How long the result of one call of an address trial waits for those of the others.
+// How long a result of an address trial is held back, so that several are sent together.
 constexpr auto kWaitForMoreAnswers = std::chrono::milliseconds(10);
 
 }  // namespace
@@ -36,7 +36,7 @@ Agent::Agent(int read_fd, int write_fd, int keeper_fd, Scratch& scratch)
                     },
                 .ended =
                     [this](protocol::Channel::End how) {
-                      // For a launcher that was only stopped, and will ask why we left.
+                      // A launcher that was only suspended reads this reason later.
                       if (how == protocol::Channel::End::kSilent) {
                         write_all(STDERR_FILENO,
                                   sformat("its agent heard nothing from the launcher for {:g} s\n",
@@ -72,7 +72,7 @@ void Agent::handle(protocol::Setup& message) {
   if (setup_.elastic) processes_.sweep_after_failures();
   channel_.expect_heartbeats(from_seconds(setup_.silence_seconds));
   host_ = enter_host_environment(setup_);
-  host_.variables.erase(kCopyVariable);  // It may be that of a job above this one.
+  host_.variables.erase(kCopyVariable);  // It may be inherited from an enclosing job.
   if (!setup_.syncs) return start_probe();
   sync_.emplace(loop_, sender(), host_.variables, [this](FolderSync::JobDirectory place) {
     setup_.directory = std::move(place.directory);
@@ -129,7 +129,8 @@ void Agent::handle(const protocol::Dial& message) {
 void Agent::handle(const protocol::Spawn& message) {
   has_spawned_ = true;
   if (stopping_) return;
-  if (!setup_.elastic) address_check_.reset();  // Hosts that join later will call.
+  // An elastic job keeps listening, since hosts that join later connect to this port.
+  if (!setup_.elastic) address_check_.reset();
   ++spawned_;
   // Three pipes and a connection to the rendezvous, and up to four pipes for each of two standbys.
   descriptor_count_ += message.standby ? 12 : 4;
@@ -182,7 +183,7 @@ void Agent::handle(const protocol::Suspend& message) {
 void Agent::handle(const protocol::Stop& message) {
   if (message.signal == SIGKILL && sync_ && sync_->is_wrapping_up()) return sync_->cancel();
   if (!message.stay) decide_to_leave();
-  // The launcher knows better than the agent did how long the ranks should get.
+  // The launcher's grace time replaces any deadline that the agent has set by itself.
   if (!std::exchange(ordered_to_stop_, true)) processes_.reopen_deadline();
   stop(message.signal, message.grace_seconds);
 }
@@ -218,7 +219,7 @@ void Agent::hear_from_keeper(int fd) {
 
 void Agent::on_sigterm() {
   send(protocol::Preempted{});
-  // A scheduler that signals both of us is signalling every process of the job.
+  // If the agent and its keeper both got SIGTERM, the scheduler is signalling the whole job.
   if (!setup_.batch_job || !got_sigterm_ || !keeper_got_sigterm_) return;
   shield_mpi_ranks();
   processes_.assume_terminated();
@@ -240,7 +241,7 @@ Send Agent::sender() {
 
 void Agent::stop(int signal, double grace_seconds) {
   stopping_ = true;
-  // The stop ends their processes, which is no fault of the host.
+  // Cancel these first: stopping kills their processes, which must not count as a host fault.
   probe_.reset();
   script_reading_.reset();
   health_check_.reset();

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A step over a collective cannot end while another rank is stopped, so that rank gets the turn.
+// A step over a collective blocks while another rank is stopped, so that rank then gets the prompt.
 constexpr Duration kLongStep = 3s;
 // Ranks that stop at about the same time share one message.
 constexpr Duration kMentionDelay = 300ms;
@@ -47,7 +47,7 @@ void DebugServer::receive(int agent, const protocol::FromDebugger& message) {
   try {
     content = wire::decode<FromRank>(message.frame);
   } catch (const wire::Malformed&) {
-    return send(*session, Leave{});  // The fault is the rank's, and must not cost its whole host.
+    return send(*session, Leave{});  // A malformed frame from a rank must not fail its whole host.
   }
   std::visit([&](auto& held) { handle(session, held); }, content);
 }
@@ -145,7 +145,7 @@ void DebugServer::send(const Session& session, const ToRank& message) const {
 
 void DebugServer::on_viewer_changed() {
   if (holder_) {
-    // The next viewer goes on where this one was.
+    // The next viewer starts with the session that had the prompt.
     const auto is_holder = [this](const Session& session) { return &session == holder_; };
     sessions_.splice(sessions_.begin(), sessions_, std::ranges::find_if(sessions_, is_holder));
     holder_ = nullptr;

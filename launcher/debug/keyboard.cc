@@ -55,11 +55,11 @@ std::string Keyboard::release() {
 }
 
 std::string Keyboard::read() {
-  // In the background the keys are the shell's.
+  // While we are in the background, keyboard input belongs to the shell.
   if (!in_foreground()) return "";
   char buffer[4096];
   const ssize_t count = ::read(fd(), buffer, sizeof buffer);
-  // A hang-up also reads as the end, and must not be taken for the wish to quit.
+  // A hang-up also reads as end of file, and must not be mistaken for Ctrl-D.
   if (count == 0 && !usual_mode_ && in_foreground()) return "\x04";
   return {buffer, static_cast<size_t>(std::max<ssize_t>(count, 0))};
 }

@@ -97,7 +97,7 @@ void PromptClient::handle(const Prompt& message) {
 
 void PromptClient::handle(const Release&) {
   if (!std::exchange(turn_, std::nullopt)) return;
-  // Half a line was meant for the rank that has gone.
+  // Discard unfinished input, which was meant for the rank that has left the prompt.
   if (prompting_) typed_ahead_.clear();
   drop_prompt();
   typed_ahead_ += keyboard_.release();

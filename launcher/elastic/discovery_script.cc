@@ -35,7 +35,7 @@ void DiscoveryScript::run() {
     return fail(sformat("did not start: {}", error.what()));
   }
   ::shutdown(child_->stream(), SHUT_WR);
-  // Its output need not end when it does: a process that it leaves behind may hold the stream.
+  // Watch for the exit, not for the end of the output: a leftover process may keep the stream open.
   child_->on_exit([this](int status) { exited(status); });
   watcher_ = std::make_unique<FdWatcher>(loop_, child_->stream());
   watcher_->on_readable([this] {

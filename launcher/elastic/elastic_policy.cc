@@ -36,8 +36,8 @@ ElasticPolicy::ElasticPolicy(const launcher::JobSpec& spec, launcher::Attempt at
 
 launcher::Actions ElasticPolicy::on(const launcher::Event& event, TimePoint now) {
   now_ = now;
-  // All workers ask and report at about the same time, and advancing looks at all of them. So it
-  // waits for the end of the burst, or for another kind of event.
+  // All workers ask and report at about the same time, and advance() scans all of them. So it is
+  // deferred until the burst ends or another kind of event arrives.
   const bool in_burst =
       std::holds_alternative<event::Asked>(event) || std::holds_alternative<event::Reported>(event);
   if (!in_burst && advance_due_ && !std::holds_alternative<event::Stopping>(event)) advance();

@@ -41,8 +41,8 @@ std::vector<Interface> ranked(const AddressChoice::Host& host, const InterfaceFi
     return !each.up || (each.loopback && !alone) || (each.link_local && each.ipv6) ||
            !filter.preference(each);
   });
-  // An address that several hosts have is a container bridge's. The subnet breaks ties, so that
-  // all hosts break them alike.
+  // An address that several hosts share belongs to a container bridge. The subnet breaks ties, so
+  // that all hosts sort alike.
   std::ranges::stable_sort(usable, {}, [&](const Interface& each) {
     return std::tuple(*filter.preference(each), !each.loopback,
                       counts.hosts_with_address.at(each.address) > 1, each.link_local, each.ipv6,

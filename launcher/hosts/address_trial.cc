@@ -8,7 +8,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// How long a better address may keep the job waiting, when a lesser one has answered.
+// How long to wait for a preferred address once a less preferred one has answered.
 constexpr Duration kWaitLimit = 500ms;
 
 }  // namespace
@@ -41,7 +41,7 @@ void AddressTrial::listening(int agent, uint16_t port) {
 void AddressTrial::call_all() {
   for (int host = 0; host < std::ssize(participants_); ++host) {
     if (participants_[host].port == 0) {
-      // Its ranks have left it no port, so only its own calls are tried.
+      // The host's ranks use all its ports, so only its outgoing connections are tested.
       for (int index = 0; index < std::ssize(choice_.candidates(host)); ++index) {
         for (const int caller : choice_.callers(host)) choice_.record(caller, host, index, "");
       }

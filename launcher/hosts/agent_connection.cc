@@ -10,7 +10,7 @@ namespace {
 
 using protocol::Channel;
 
-// Beyond the probe's own deadline, at which a hung driver is merely a warning.
+// Added to the probe's own deadline, at which the agent reports a hung driver as a mere warning.
 constexpr auto kProbeMargin = std::chrono::seconds(10);
 // The stream ends when the agent has exited, which is worth a short wait.
 constexpr auto kExitWaitLimit = std::chrono::seconds(1);
@@ -76,7 +76,7 @@ void AgentConnection::receive(std::string_view frame) {
     timer_.cancel();
     return enter(State::kReady);
   }
-  // However long sending takes, it is only a standstill that counts.
+  // Each frame restarts the timeout, so a sync may take any time while it makes progress.
   if (state_ == State::kProbing && std::holds_alternative<protocol::SyncFrame>(message)) {
     limit_probe(kSyncStands);
   }
@@ -104,7 +104,7 @@ std::string AgentConnection::explain(Channel::End how) const {
     return sformat("it has been silent for {:g} s", silence_seconds_);
   }
   if (how == Channel::End::kGarbled) return "what it sent is not from an agent of this version";
-  // The last words are those of the agent, its keeper or the program that carries the stream.
+  // The last line of stderr comes from the agent, its keeper or the transport program.
   const std::string said = last_line(link_->diagnostics());
   return said.empty() ? "the connection closed" : sformat("the connection closed: {}", said);
 }
@@ -115,7 +115,8 @@ void AgentConnection::send(const protocol::ToAgent& message) {
     told_to_stop_at_ = Clock::now();
   }
   if (std::holds_alternative<protocol::Dial>(message)) {
-    return channel_->send_within(wire::encode(message), {});  // A trial has many for each host.
+    // Batch these messages, since an address trial sends many to each host.
+    return channel_->send_within(wire::encode(message), {});
   }
   channel_->send(wire::encode(message));
 }

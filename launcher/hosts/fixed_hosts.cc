@@ -123,7 +123,7 @@ void choose_addresses(const JobSpec& spec, HostPool& pool, std::vector<JobHost>&
                                                                 : std::vector{host.interface}});
   }
   AddressChoice choice(listed, pool.filter());
-  if (set_addresses(choice, hosts)) return;  // A host that is alone has nobody to call.
+  if (set_addresses(choice, hosts)) return;  // A single host needs no address trial.
 
   const auto done = [&](const AddressTrial& trial) {
     const bool chosen = set_addresses(trial.choice(), hosts);

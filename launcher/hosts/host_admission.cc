@@ -42,7 +42,7 @@ void HostAdmission::relist() {
 }
 
 void HostAdmission::admit(const std::string& name, std::set<std::string> must_reach) {
-  // The list may have changed since the caller saw it, and the caller will hear of that next.
+  // The host may have left the list meanwhile. The caller is told of that change next.
   const discovery::Host* listed = names_.find(name);
   if (!listed) return;
   const int agent = pool_.connect(*listed);
@@ -140,7 +140,7 @@ void HostAdmission::tried(const std::vector<int>& agents, const AddressTrial& tr
     return callbacks_.refused(newcomer->job.name, "its agent stopped answering", 0);
   }
   if (lost) {
-    newcomer->reached.insert(*lost);  // The pool sees to that host, so it is merely left out.
+    newcomer->reached.insert(*lost);  // The pool handles the lost host, so just skip it.
   } else if (!chosen) {
     Host* const obstacle = idle_obstacle(*newcomer, trial.choice());
     Host& loser = obstacle ? *obstacle : *newcomer;

@@ -15,8 +15,8 @@ namespace {
 using namespace std::chrono_literals;
 using State = AgentConnection::State;
 
-// How long a host that is told to stop may take beyond the grace time, since its agent keeps
-// killing for a while, and how long after SIGKILL.
+// How long a stopping host may take after the grace time, during which its agent still kills
+// processes, and how long it may take after SIGKILL.
 constexpr Duration kWaitAfterGrace = 15s;
 constexpr Duration kWaitAfterKill = 3s;
 
@@ -97,7 +97,7 @@ void HostPool::state_changed(int number) {
   const State state = agent.connection->state();
   if (state == State::kProbing) {
     last_connected_ = Clock::now();
-    // The connection bounds the probe itself.
+    // The connection has its own timeout for the probe.
     if (!agent.released) agent.timer.cancel();
     // This saves a round trip. With a range, the probe must first count the ports that are free.
     if (agent.expects_trial && !trial_ports_ && !agent.connection->is_local()) listen(number);
@@ -149,7 +149,7 @@ void HostPool::receive_sync(Agent& agent, const protocol::SyncFrame& frame) {
   if (!agent.sync) throw wire::Malformed();
   agent.sync->receive(frame);
   if (agent.connection->state() != State::kReady) return;
-  // The agent is on its way out, and may take any time to send back files while it gets on.
+  // The exiting agent is sending files back. Each frame restarts its timeout.
   agent.timer.after(std::max(kWaitAfterGrace, spec_.host_timeout), [&agent] {
     agent.connection->end({.message = "it did not finish with the files that its ranks wrote"});
   });
@@ -232,7 +232,7 @@ void HostPool::stop(Agent& agent, protocol::Stop order) {
       [&connection] { connection.end({.message = "it did not answer when told to stop"}); });
 }
 
-// Later, since a connection may be in the middle of a callback.
+// Erasing is deferred, since a connection may be in the middle of a callback.
 void HostPool::forget_released() {
   forgetter_.after({}, [this] {
     std::erase_if(agents_, [](const auto& entry) {

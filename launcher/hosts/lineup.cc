@@ -138,7 +138,7 @@ Lineup fill_lineup(const Demand& demand, const Lineup& previous,
 void move_host(Lineup& lineup, const std::string& name) {
   const auto host = std::ranges::find(lineup, name, &discovery::HostSlots::name);
   if (host == lineup.end()) return;
-  // Of equals it takes the last, since rank 0 often has work of its own.
+  // Among equal partners, pick the last, since rank 0 often has extra work.
   const auto partner = std::ranges::max_element(lineup, {}, [&](const auto& other) {
     return std::tuple(other.name != name, other.slots == host->slots, &other);
   });

@@ -22,7 +22,7 @@ using Kind = contract::Failure::Kind;
 constexpr Duration kWaitForExitingRank = 60s;
 constexpr Duration kWaitForRunningRank = 30s;  // It may run on for ever.
 constexpr Duration kWaitForTracebacks = 10s;
-constexpr Duration kWaitForHelper = 5s;   // It has ended a rank.
+constexpr Duration kWaitForHelper = 5s;   // The helper has ended a rank.
 constexpr Duration kWaitJustInCase = 2s;  // A likely cause is known already.
 
 /// The accused is not expected to exit, and whatever it reports is a result of the same fault.
@@ -201,7 +201,7 @@ std::string FirstCause::host_to_blame() const {
   const Trace trace = find();
   const Process& origin = *trace.origin;
   if (!speaks_for_itself(trace)) {
-    // A link has two ends, and a rank that leaves early does what its program says.
+    // Only a stall blames a host. A link has two ends, and an early exit is up to the program.
     const bool stalled = trace.accusation && trace.accusation->kind == Kind::kStalled;
     const auto is_there = [&](int rank) {
       const auto culprit = processes_.find(ProcessId::rank(rank));
@@ -217,7 +217,7 @@ std::string FirstCause::host_to_blame() const {
     const bool failed_by_itself = other.failed && !other.late && !other.exit.stopped &&
                                   !other.report && !other.exit_meaning.secondary &&
                                   !other.timed_out;
-    // Ranks exit with a code when they lose a peer, in words that may be unknown to us.
+    // Ranks that lose a peer exit with a code, and with a message that we may not recognize.
     if (failed_by_itself && (origin.exit.signal == 0 || other.exit.signal != 0)) return "";
   }
   return origin.host;

@@ -68,7 +68,7 @@ void FixedPolicy::handle(const event::HostPreempted& preempted) {
     stopping_ = true;
     return actions_.push_back(action::StopJob{SIGTERM, true});
   }
-  // Its ranks have succeeded, so its agent may as well go.
+  // The host's ranks have already succeeded, so only its agent is stopped.
   failed_hosts_.insert(preempted.name);
   const int agent = std::ranges::find(layout_.hosts, preempted.name, &JobHost::name)->agent;
   actions_.emplace_back(action::Send{agent, protocol::Stop{SIGTERM}});

@@ -229,7 +229,7 @@ std::vector<SpawnTask> rank_tasks(const JobSpec& spec, const Layout& layout,
     variables.merge(jax_variables(layout, place));
     tasks.push_back({place.host, spawn_of(spec, host, place, attempt, cpus[place.local_rank],
                                           std::move(variables))});
-    // JAX's coordinator is there.
+    // JAX's coordinator runs on the first host.
     tasks.back().spawn.direct_addresses.push_back(layout.hosts.front().interface.address);
   }
   return tasks;

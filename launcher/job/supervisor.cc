@@ -19,10 +19,10 @@
 namespace hvdrun::launcher {
 namespace {
 
-// Time for the order to suspend to leave through the transport's threads, which stop with us.
+// Time for the transport's threads to send the suspend order, before they are suspended with us.
 constexpr Duration kSuspendDelay = std::chrono::milliseconds(200);
-// A scheduler signals a job's processes one after another. An order to stop that overtook it would
-// make the ranks get SIGTERM twice, and the first host to report would be blamed.
+// A scheduler signals a job's processes one after another. If our stop order arrived first, the
+// ranks would get SIGTERM twice, and the first host to report would be blamed.
 constexpr Duration kSigtermSpread = std::chrono::seconds(1);
 
 uint32_t output_window(size_t ranks) {
@@ -101,7 +101,7 @@ Outcome Supervisor::run() {
 void Supervisor::handle(int agent, protocol::Output& message) {
   const protocol::Credit credit{message.id, static_cast<uint32_t>(message.bytes.size())};
   if (!message.id.is_rank()) {
-    // A helper may take being stopped for a crash, and say so at length.
+    // A helper may mistake being stopped for a crash, and print a long error.
     if (shutdown_.begun()) return;
     method_.filter_helper_output(message.bytes);
   }

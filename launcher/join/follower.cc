@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kRetryPause = 100ms;
 constexpr Duration kLongestRetryPause = 2s;
-// While an agent runs, it decides when the leader is lost. It knows if the job is only suspended.
+// While an agent runs, the agent detects a lost leader, since it knows if the job is suspended.
 constexpr Duration kNeverSilent = 24h * 365;
 // After a signal has ended this node's ranks, how long the leader has to say how the job ended.
 constexpr Duration kWaitForStatus = 2s;
@@ -180,7 +180,7 @@ class Follower {
       if (::waitpid(agent->first, nullptr, WNOHANG) == 0) {
         ++agent;
       } else {
-        // Its last messages may still be on their way through the tunnel.
+        // The agent's last messages may still be in the tunnel.
         last_tunnel_ = std::move(agent->second);
         agent = agents_.erase(agent);
       }

@@ -15,8 +15,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// After a copy was refused or had another secret, the missing copies get this long to arrive. They
-// are then told why the job failed, or they complete it if that caller was only a stranger.
+// After a copy was refused or had the wrong secret, the missing copies get this long to arrive.
+// They are then told why the job failed, or the job starts if that caller was unrelated to it.
 constexpr Duration kWaitForTheRest = 15s;
 constexpr Duration kWaitForGoodbyes = 2s;
 
@@ -140,7 +140,8 @@ void Leader::give_up(const std::string& headline) const {
 
 void Leader::wrong_key() {
   if (stage_ != Stage::kGathering || std::exchange(saw_wrong_key_, true)) return;
-  // Only the default file is apt to differ between hosts. Otherwise a stranger must change nothing.
+  // Only the default secret file is likely to differ between hosts. With any other secret, an
+  // unauthenticated caller must not affect the job.
   if (secret_.is_default) limit_gathering(kWaitForTheRest, "the job cannot start");
 }
 

@@ -111,7 +111,7 @@ void BarRows::move_up() {
   if (cursor_ > 0) {
     --cursor_;
   } else if (rows_.size() < kMostRows) {
-    // The row up there has been passed on as an ordinary line, so a new one stands in for it.
+    // The row above was already written as an ordinary line, so a new row replaces it.
     if (is_blank(rows_.back().text)) block_rows_ = rows_.size();
     rows_.push_front({.redrawn = true});
   }
@@ -154,7 +154,7 @@ void BarRows::finish(size_t count, std::string& finished) {
     (finished += row.text) += '\n';
     newest = std::max(newest, row.written_at);
   }
-  // tqdm writes a lower bar's last state on the top row, and leaves the one before it standing.
+  // tqdm writes a lower bar's final state on the top row, and does not erase its previous state.
   for (size_t row = cursor_; row < rows_.size(); ++row) {
     if (rows_[row].redrawn && rows_[row].written_at < newest) rows_[row].text.clear();
   }

@@ -137,7 +137,7 @@ void Console::write(const protocol::Output& output, std::optional<int> rank,
 
 void Console::tick_soon() {
   if (std::exchange(ticking_, true)) return;
-  // Time stands still while a slow reader holds the ranks back, or their lines would be cut.
+  // Ticks pause while a slow reader blocks the ranks. Otherwise their lines would be split.
   ticker_.after(kTick, [this] { writer_.then([this] { tick(); }); });
 }
 

@@ -40,7 +40,7 @@ void LineMerger::add(int id, std::string_view prefix, std::string_view bytes, st
 void LineMerger::put(Source& source, std::string_view line, std::string_view ending,
                      std::string& out) {
   if (open_ != &source) {
-    // All of it has been shown, and whoever cut in has ended the line for it.
+    // The whole line has been shown, and the source that interrupted it has already ended it.
     if (line.size() == source.shown && (source.prefixed || source.after_return)) return;
     if (open_ && options_.terminal && open_->after_return && source.after_return) {
       out += "\r\x1b[K";  // Progress bars take turns on one line.

@@ -15,7 +15,7 @@ constexpr std::string_view kEraseRow = "\r\x1b[K";
 constexpr std::string_view kEraseBelow = "\x1b[J";
 /// Moves down, scrolling if it must. Unlike \n, it keeps the column.
 constexpr std::string_view kIndex = "\033D";
-// Rows are cut to fit, but a terminal may take a character for wider than we do.
+// Rows are cut to fit, but a terminal may draw a character wider than we expect.
 constexpr std::string_view kSaveCursorAndStopWrapping = "\0337\x1b[?7l";
 constexpr std::string_view kWrapAndRestoreCursor = "\x1b[?7h\0338";
 

@@ -178,7 +178,7 @@ void TorchrunLogs::end_lines(Rank& rank) {
 void TorchrunLogs::finish(const protocol::Exit& exit) {
   const auto rank = ranks_.find(exit.id);
   if (rank == ranks_.end() || root_.empty() || exit.recorded_error.empty()) return;
-  // The failure block has the same, so a file that cannot be written must not hide that block.
+  // Write errors are ignored: the failure block shows the same error, and must still be printed.
   std::ofstream(rank->second.folder + "/error.json") << exit.recorded_error;
 }
 

@@ -9,7 +9,7 @@
 namespace hvdrun::protocol {
 
 pid_t start_on_stream(const std::string& program, Fd stream) {
-  // The child keeps it blocked until the agent is ready for it.
+  // The child keeps the relay signal blocked until the agent is ready to handle it.
   sigset_t relayed;
   sigemptyset(&relayed);
   sigaddset(&relayed, relay_signal_number());

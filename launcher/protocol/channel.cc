@@ -62,7 +62,7 @@ void Channel::flush() {
     } else if (errno == EAGAIN) {
       return writer().on_writable([this] { flush(); });
     } else if (errno != EINTR) {
-      // Not yet the end: the other side's last words may still be unread.
+      // Keep reading: the other side's last messages may still be unread.
       writable_ = false;
     }
   }

@@ -13,8 +13,8 @@ namespace {
 struct Resource {
   int number;
   const char* name;
-  char flag;    // Of bash's ulimit.
-  rlim_t unit;  // In which ulimit shows it.
+  char flag;    // The option of bash's ulimit.
+  rlim_t unit;  // The unit in which ulimit shows the limit.
   // A host that allows this much is never refused. The defaults of some limits follow the
   // distribution or the size of the memory, and so differ between healthy hosts.
   rlim_t ample;

@@ -57,12 +57,12 @@ std::string host_list(const std::vector<HostSlots>& hosts, std::string_view sepa
 }
 
 std::string daemon_command(Words words, const Network& first_host) {
-  // Intel MPI's would call the first host by a name that need not resolve.
+  // Intel MPI's daemon would connect to the first host by a name that may not resolve.
   const auto upstream = std::ranges::find(words, "--upstream-host");
   if (words.end() - upstream > 1) upstream[1] = first_host.address;
   std::string command = join(words, " ");
-  // Open MPI's would detach, and take its errors and its status with it. Version 5 also forces the
-  // first host's interface on all.
+  // Open MPI's daemon would detach, and its errors and exit status would be lost. Version 5 also
+  // forces the first host's interface on all hosts.
   for (const std::string& unwanted :
        {std::string(" --daemonize"),
         sformat(" --prtemca prte_if_include \"{}\"", first_host.interface)}) {
@@ -80,14 +80,14 @@ Words mpirun_arguments(Flavor flavor, const Launch& launch) {
 
   Words words;
   if (flavor == Flavor::kOpenMpi) {
-    // By its bare name, since each daemon looks for it on its own host, though it never runs it.
+    // Pass the shell's bare name: each daemon looks for it on its own host, but never runs it.
     const std::string name = launch.remote_shell.substr(launch.remote_shell.rfind('/') + 1);
     words = {"--allow-run-as-root", "-H", list, "--mca", "plm_rsh_agent", name};
   } else if (flavor == Flavor::kMpich) {
     words = {"-launcher", "rsh", "-launcher-exec", launch.remote_shell, "-hosts", list};
   } else {
     words = {"-bootstrap", "rsh", "-bootstrap-exec", launch.remote_shell};
-    append(words, {"-machinefile", launch.machine_file});  // Its -hosts ignores the counts.
+    append(words, {"-machinefile", launch.machine_file});  // Intel's -hosts ignores the counts.
   }
   // Each host has its own environment already.
   if (flavor != Flavor::kOpenMpi) append(words, {"-localhost", here, "-genvnone"});
@@ -114,7 +114,7 @@ void configure_daemon(Flavor flavor, const Network& network, Environment& enviro
   if (flavor == Flavor::kOpenMpi) {
     set_daemon_parameter(environment, "plm_rsh_no_tree_spawn", "1");
     set_daemon_parameter(environment, "plm_rsh_assume_same_shell", "0");
-    // Or the first host's interface would be forced on all.
+    // Otherwise the first host's interface would be forced on all hosts.
     set_daemon_parameter(environment, "plm_rsh_pass_environ_mca_params", "0");
     if (!has_variable(environment, "oob_tcp_if_")) {
       environment["OMPI_MCA_oob_tcp_if_include"] = network.interface;

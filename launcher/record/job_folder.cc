@@ -176,11 +176,11 @@ void JobFolder::request(StopRequest request) const {
   const std::string path = path_ + kHeartbeatFile;
   const Fd file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
   const auto before = fresh_status(file);
-  // A new size needs no room on the disk.
+  // The request is stored as the file's size, which works even on a full disk.
   if (!before || ::ftruncate(file.get(), static_cast<off_t>(request)) != 0) {
     throw_errno("cannot write " + path);
   }
-  // The request must not pass for a heartbeat.
+  // Restore the file's times, so that the request is not mistaken for a heartbeat.
   const timespec times[] = {before->st_atim, before->st_mtim};
   ::futimens(file.get(), times);
 }

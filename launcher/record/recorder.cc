@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 
 constexpr size_t kQueueBytes = 32 << 20;
 constexpr size_t kLongestFailure = 32 << 10;
-// How long to wait for a disk that makes no progress, while a user waits too and while none does.
+// How long to wait for a disk that makes no progress, in an attended job and in a detached job.
 constexpr Duration kAttendedWaitLimit = 5s;
 constexpr Duration kDetachedWaitLimit = 60s;
 
@@ -138,7 +138,7 @@ class Recorder::Worker {
       lock.unlock();
     }
     const std::string error = log.flush() ? "" : errno_text();
-    // The count at the end would never come for a launcher that is killed.
+    // Prune now, since a launcher that is killed never reaches the pruning at the end of the job.
     if (!was_large && is_large_log(logged_bytes_, limits.total_bytes)) {
       prune(root_, limits.total_bytes, folder.id());
     }

@@ -17,7 +17,7 @@ using HostPairs = std::set<std::pair<std::string, std::string>>;
 constexpr int kConnectedSpares = 4;
 // How long a job that could start without a host waits for that host to answer.
 constexpr Duration kWaitLimit = 3s;
-// The same before it falls back on a suspect, which is likely to cost it another restart.
+// The same wait if the alternative is a suspect host, which is likely to cause another restart.
 constexpr Duration kWaitLimitForReplacement = 10s;
 // A change of the list must last this long to change the job. The time doubles for a host that
 // keeps coming and going.
@@ -27,7 +27,7 @@ constexpr Duration kLongestSteadyAfter = 5min;
 constexpr Duration kForgiveness = 10min;
 // Between tries to reach a host that the job cannot do without.
 constexpr Duration kUrgentRetry = 1s;
-// srun starts the agents that are asked for together in one step, which one dead node fails.
+// srun starts agents that are requested together in one step, and one dead node fails that step.
 constexpr Duration kRetrySpacing = 20ms;
 // A cloud's notice comes up to this long before the machine goes.
 constexpr Duration kPreemptionNotice = 2min;
@@ -150,7 +150,7 @@ void HostSelection::links_tried(const std::vector<std::pair<std::string, std::st
     for (const std::string& name : fresh) hosts_.at(name).was_blocked = false;
     return;
   }
-  // A new host gives way to a running one. Among new hosts, as few as possible do.
+  // If a new host cannot reach a running one, drop the new host. Drop as few new hosts as possible.
   std::set<std::string> culprits;
   HostPairs among_new;
   for (const auto& [one, other] : blocked) {
@@ -164,7 +164,7 @@ void HostSelection::links_tried(const std::vector<std::pair<std::string, std::st
   for (const std::string& name : culprits) {
     Host& host = hosts_.at(name);
     if (!host.is_connected()) continue;
-    // Each trial has other ports, so the words alone do not show that the problem is old.
+    // Each trial uses different ports, so the text of a repeated problem differs each time.
     if (std::exchange(host.was_blocked, true)) host.announced_problem = problem;
     disconnect(name);
     failed(name, Fault::kRejected, problem, now);
@@ -389,7 +389,7 @@ void HostSelection::choose() {
   actions_.emplace_back(Start{std::move(best)});
 }
 
-// A smaller job lacks the last ranks. If their bug was the cause, it would go unseen.
+// A smaller job lacks the highest ranks, so a bug in those ranks would go unnoticed.
 void HostSelection::keep_unproven_suspects(Lineup& best) {
   if (rank_count(best) >= rank_count(lineup_)) return;
   const auto is_unproven = [this](const Host& host) {

@@ -84,7 +84,7 @@ void HostSupply::probed(int agent) {
   if (!find(agent)) return;
   const std::string name = pool_[agent].name;
   if (!names_.find(name)) {
-    // It was withdrawn while it connected.
+    // The host was removed from the list while it was connecting.
     disconnect(name);
     selection_.disconnected(name);
     return advance_soon();
@@ -167,7 +167,7 @@ HostSupply::Host* HostSupply::find(int agent) {
   return found != hosts_.end() && found->second.agent == agent ? &found->second : nullptr;
 }
 
-// From the loop, so that a burst of events is looked at once, and never inside the pool's callback.
+// Defers advance(), so that it runs once for a burst of events, and never in the pool's callback.
 void HostSupply::advance_soon() {
   advancer_.after({}, [this] { advance(); });
 }
@@ -367,7 +367,7 @@ bool HostSupply::settle_copies(const std::vector<JobHost>& hosts) {
   const bool can_restart = spec_.restarts.limit > 0 || spec_.restarts.discovery;
   if (sharing.empty() || sharing.size() == hosts.size() || !can_restart) return true;
 
-  // Moving ranks into a copy later would part them from their checkpoints.
+  // Moving ranks into a copy later would separate them from their checkpoints.
   if (std::ranges::any_of(sharing, [this](const auto& name) { return hosts_.at(name).has_run; })) {
     const std::string edited = spec_.code->edited_code();
     if (edited.empty()) return true;
@@ -403,7 +403,7 @@ bool HostSupply::have_same_code(const std::vector<JobHost>& hosts) {
   std::ranges::copy_if(now, std::back_inserter(veterans),
                        [this](const JobHost& host) { return hosts_.at(host.name).has_run; });
   follow_scripts(spec_, veterans.empty() ? now : veterans);
-  // From here on the attempt's version is settled, so the launcher's own no longer counts.
+  // The attempt's version of the scripts is now fixed, so the launcher's version no longer counts.
   spec_.code->scripts().set_ranks_running(true);
   bool are_same = true;
   for (const JobHost& host : now) {
@@ -479,7 +479,7 @@ void HostSupply::dismiss_all() {
                 : has_member ? kWaitForMembers
                              : kWaitForSpares,
                 [&] {
-                  // The pool limits the time of an agent that sees to the files of its ranks.
+                  // The pool has its own timeout for an agent that still handles files.
                   const bool has_files = spec_.code && spec_.code->awaits_hosts();
                   has_files && !live.empty() ? set_limit() : pool_.loop().stop();
                 });

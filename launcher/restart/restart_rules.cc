@@ -16,7 +16,7 @@ constexpr int kMostQuickFailures = 6;
 constexpr Duration kQuick = 15s;
 // SIGKILL comes from outside, so it says little about the program unless it comes at once.
 constexpr Duration kQuickKill = 1s;
-// A program with slow imports takes longer to reach its bug, and then fails with the same words.
+// A program with slow imports takes longer to reach its bug, and then fails with the same message.
 constexpr int kMostEqualFailures = 12;
 constexpr Duration kSlowStart = 2min;
 

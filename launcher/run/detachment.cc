@@ -58,7 +58,7 @@ size_t read_some(const Fd& pipe, void* buffer, size_t size) {
 std::vector<RankRow> ask_agents(pid_t launcher) try {
   return query_status(launcher, StatusRequest::kTable).value_or(JobStatus{}).ranks;
 } catch (const Error&) {
-  return {};  // The launcher is busy, and it has sent the orders all the same.
+  return {};  // The launcher is too busy to answer, but it has sent the orders.
 }
 
 /// Returns why mpirun did not start the ranks, or nothing if it did.
@@ -115,7 +115,7 @@ std::vector<Fd> take_inherited_descriptors() {
   std::vector<Fd> inherited;
   for (const std::string& path : expand_glob("/proc/self/fd/*")) {
     const auto fd = static_cast<int>(parse_integer(path.substr(path.rfind('/') + 1)).value_or(0));
-    // Our own are close-on-exec, and no inherited one can be.
+    // Our own descriptors are close-on-exec, which an inherited descriptor cannot be.
     if (fd <= STDERR_FILENO || ::fcntl(fd, F_GETFD) != 0) continue;
     ::fcntl(fd, F_SETFD, FD_CLOEXEC);
     inherited.emplace_back(fd);

@@ -116,7 +116,7 @@ protocol::Setup agent_setup(const JobSpec& spec, bool local) {
                         .probe_seconds = to_seconds(spec.start_timeout),
                         .elastic = spec.elastic.has_value(),
                         .batch_job = !batch_scheduler_of(spec).empty()};
-  // The next attempt must not overlap with the ranks of a host that is cut off, and waits for them.
+  // The next attempt must not overlap with a disconnected host's ranks, so it waits for them.
   const bool may_restart = spec.restarts.limit > 0 || spec.restarts.discovery;
   if (may_restart && !spec.elastic && (!local || spec.join)) {
     setup.grace_seconds = to_seconds(grace_of(spec).after_failure);

@@ -64,14 +64,14 @@ std::string container_id() {
   constexpr size_t kStartTimeField = 19;
   const device_probe::SystemFiles files;
   const std::vector<std::string> fields = process_stat_fields(1);
-  // The number of a namespace is used again once it is free, hence the time.
+  // Namespace numbers are reused, so the id includes the start time of process 1.
   return sformat("{} {} {}", files.text("/proc/sys/kernel/random/boot_id"),
                  files.link_name("/proc/self/ns/pid"),
                  fields.size() > kStartTimeField ? fields[kStartTimeField] : "");
 }
 
 void write_termination_log(std::string_view text, std::string_view path) {
-  constexpr size_t kLimit = 4096;  // Of a longer file, Kubernetes would drop the first line.
+  constexpr size_t kLimit = 4096;  // Kubernetes drops the start of a longer file.
   const std::string name(path.empty() ? "/dev/termination-log" : path);
   const int create = path.empty() ? 0 : O_CREAT;
   const Fd file(::open(name.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC | create, 0666));

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 std::vector<std::string> paths_to_bring_back(const JobSpec& spec) {
   std::vector<std::string> paths;
   for (const std::string& given : spec.sync.back) {
-    // What ranks write through a link lies where the link leads.
+    // Files that ranks write through a symbolic link end up at the link's target.
     std::error_code error;
     const fs::path resolved = fs::weakly_canonical(fs::path(synced_folder(spec)) / given, error);
     const auto path =

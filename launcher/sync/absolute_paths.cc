@@ -27,7 +27,7 @@ std::vector<std::string> paths_in(const std::string& word, const std::string& fo
   for (size_t at = word.find(folder); at != word.npos; at = word.find(folder, at + 1)) {
     if (at > 0 && kDelimiters.find(word[at - 1]) == word.npos) continue;
     paths.push_back(word.substr(at, word.find_first_of(kDelimiters, at + folder.size()) - at));
-    paths.push_back(word.substr(at));  // Its own name may hold a delimiter.
+    paths.push_back(word.substr(at));  // The path itself may contain a delimiter.
   }
   return paths;
 }

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 using Kind = Entry::Kind;
 using launcher::size_text;
 
-// Very many empty files are unexpected too.
+// Each entry counts as at least this many bytes, so that very many empty files reach the limit too.
 constexpr uint64_t kLeastCost = 1024;
 // How long the search for the biggest files goes on, once the folder is known to be too large.
 constexpr Duration kSearchTime = std::chrono::seconds(2);

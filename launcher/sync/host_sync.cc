@@ -13,8 +13,8 @@ namespace hvdrun::launcher {
 HostSync::HostSync(JobCode& code, const std::string& host, bool is_local, Send send_frame)
     : code_(code), send_(std::move(send_frame)) {
   sync::Offer offer = code_.offer_;
-  // Ranks that keep running, and copies, hold the code as it was. Without either, all hosts of the
-  // next attempt read the shared folder as it is then.
+  // Running ranks and existing copies still have the original code, which a new host must match.
+  // Without either, all hosts of the next attempt read the shared folder as it is then.
   const bool must_match =
       code_.has_run_in_copy_ || (code_.has_run_in_folder_ && code_.spec_.elastic);
   if (code_.copies_to_all_) {
@@ -25,8 +25,8 @@ HostSync::HostSync(JobCode& code, const std::string& host, bool is_local, Send s
   } else if (is_local) {
     offer.proof = offer.folder;
   } else {
-    // Only a new file proves it: equal contents may as well be a second checkout. Where none can be
-    // made, the host gets a copy.
+    // Only a new marker file proves that the folder is shared: equal contents may be a second
+    // checkout. If the marker cannot be created, the host gets a copy.
     const std::string path =
         sync::joined(offer.folder, std::string(sync::kMarkerPrefix) + protocol::make_token());
     if (Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) {

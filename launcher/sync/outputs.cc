@@ -94,7 +94,7 @@ void Outputs::open_waiting_folder() const {
     if (errno != EEXIST) throw_errno("cannot create " + waiting_folder_);
     return;
   }
-  // Neither git nor the next --sync should take it for a part of the project.
+  // Neither git nor the next --sync should treat this folder as part of the project.
   const std::string path = waiting_folder_ + "/.gitignore";
   const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file || !write_all(file.get(), "*\n")) throw_errno("cannot write " + path);

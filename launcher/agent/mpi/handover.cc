@@ -90,7 +90,7 @@ void hand_over_and_wait(const std::string& folder, int rank, const Handover& han
                         int seconds) {
   const std::string path = rank_socket_path(folder, rank);
   Socket socket(path);
-  // The rank was started with mpirun and has far less to do, so it is nearly always there.
+  // The rank starts at the same time as mpirun and is much faster, so it nearly always listens.
   const TimePoint deadline = Clock::now() + std::chrono::seconds(seconds);
   while (::connect(socket.fd.get(), socket.address(), sizeof socket.name) != 0) {
     if (Clock::now() > deadline) throw_errno("no rank waits at " + path);

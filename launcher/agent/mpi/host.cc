@@ -104,7 +104,7 @@ int run_host() {
   Environment environment = protocol::own_environment();
   HostPlan plan = plan_in(environment);
   const std::string mpirun = find_mpirun(plan.program, environment);
-  // Its daemons lie beside it, and Intel's is a script that looks for them on the PATH.
+  // The daemons are in mpirun's folder, and Intel's mpirun script looks for them on the PATH.
   if (!mpirun.empty()) environment["PATH"].insert(0, mpirun.substr(0, mpirun.rfind('/')) + ":");
 
   if (plan.hosts.empty()) {
@@ -117,7 +117,7 @@ int run_host() {
   if (mpirun.empty()) throw Error("there is no mpirun on the PATH");
   const Flavor flavor = ask_flavor(mpirun, environment);
   if (Network& network = plan.network; flavor == Flavor::kOpenMpi && network.low_port != 0) {
-    // Its mpirun listens on every port that it is given, and would leave none for the ranks.
+    // Open MPI's mpirun listens on every port that it is given, leaving none for the ranks.
     const protocol::PortRange range{static_cast<uint16_t>(network.low_port),
                                     static_cast<uint16_t>(network.high_port)};
     network.low_port = network.high_port = agent::listen_anywhere(range).port;
@@ -158,8 +158,8 @@ int run_remote_shell(const std::vector<std::string>& arguments) {
   const DaemonRequest request{Baseline::load(plan.folder).flavor, command};
   const HelperMailbox mailbox(environment);
   mailbox.post("start", *host, wire::encode(request));
-  // MPICH 4.3 fails if this ends before the daemon has called in. Open MPI runs only
-  // so many of these at a time, and must not be kept waiting.
+  // MPICH 4.3 fails if the remote shell exits before the daemon has connected. Open MPI limits how
+  // many remote shells run at a time, so there the shell must exit at once.
   if (request.flavor == Flavor::kMpich) mailbox.await("started", *host);
   return 0;
 }

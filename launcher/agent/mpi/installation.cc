@@ -119,7 +119,7 @@ std::string find_mpirun(const std::string& program, const Environment& environme
 
 std::string find_library(const std::string& mpirun) {
   const std::string prefix = folder_of(folder_of(real_path(mpirun)));
-  if (prefix == "/usr") return "";  // May hold several.
+  if (prefix == "/usr") return "";  // /usr may hold several MPI installations.
   for (const char* folder : {"/lib/", "/lib/release/", "/lib64/"}) {
     for (const char* name : {"libmpi.so.40", "libmpi.so.12"}) {
       if (exists(prefix + folder + name)) return prefix + folder + name;

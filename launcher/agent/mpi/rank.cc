@@ -27,7 +27,7 @@ namespace {
 
 using protocol::Environment;
 
-// What the daemon or its shell may have changed, and the rank knows better.
+// The daemon or its shell may have changed these variables, so the rank keeps its own values.
 constexpr std::string_view kRanksOwn =
     "PATH PWD OLDPWD SHLVL _ TMPDIR HVDRUN_MPI_* HVDRUN_ADDRESS HOROVOD_GLOO_* no_proxy "
     "no_grpc_proxy";
@@ -132,7 +132,7 @@ int run_rank(const std::vector<std::string>& command) {
   network.tcp_only |= expand_glob("/sys/class/infiniband/*").empty();
   configure_rank(handover.flavor, network, environment);
   if (const std::string memory = plan.folder + "/shm"; ::access(memory.c_str(), W_OK) == 0) {
-    // Or a rank that is killed would leave its segment in /dev/shm.
+    // Otherwise a rank that is killed would leave its segment in /dev/shm.
     environment.try_emplace("OMPI_MCA_btl_vader_backing_directory", memory);
     environment.try_emplace("OMPI_MCA_btl_sm_backing_directory", memory);
   }

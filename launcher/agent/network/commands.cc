@@ -54,10 +54,10 @@ int serve(EventLoop& loop, Fd socket, const TlsTunnel::Credentials& credentials,
   }
   unproven.reset();
 
-  // A scheduler signals every process of a job. The agent answers, and needs us to be heard.
+  // A scheduler signals every process of a job. The tunnel must survive to carry the agent's reply.
   for (const int signal : {SIGINT, SIGHUP}) std::signal(signal, SIG_IGN);
   Fd plain = tunnel.open([&] { loop.stop(); });
-  // After the program, only a dead link keeps the tunnel open for long.
+  // Once the program has exited, the tunnel closes soon unless the link is dead.
   const SignalWatcher child_ended(
       loop, {SIGCHLD}, [&](int) { timer.after(std::chrono::seconds(2), [&] { loop.stop(); }); });
   const pid_t child = protocol::start_on_stream(program, std::move(plain));
@@ -133,7 +133,7 @@ void let_jobs_finish() {
   while (::wait(nullptr) > 0 || errno == EINTR) continue;
 }
 
-// The launcher speaks to a shell, as it would through sshd, and so can bring its own agent.
+// The launcher gets a shell, as it would through sshd, and so can upload its own agent.
 int listen(const Words& words) {
   int port = kDefaultAgentPort;
   std::string key_file = default_agent_key_file();

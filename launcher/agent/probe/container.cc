@@ -54,7 +54,7 @@ std::set<pid_t> find_leftovers(const std::string& launcher_id) {
     const auto id = variables.find(protocol::kLauncherVariable);
     if (id == variables.end() || id->second == launcher_id) continue;
     found.insert(entry.pid);
-    // The agent's keeper then sweeps up the processes that have dropped the variable.
+    // Include the agent's keeper, which cleans up the processes that have unset the variable.
     if (name_of(entry.parent) == kAgentName) found.insert(entry.parent);
   }
   return found;

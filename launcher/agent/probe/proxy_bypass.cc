@@ -24,7 +24,7 @@ void bypass_proxy(protocol::Environment& environment, const std::vector<std::str
   });
   if (!has_proxy || addresses.empty()) return;
 
-  // The lower-case name hides the upper-case one, so it starts as a copy of it.
+  // no_proxy takes precedence over NO_PROXY, so a new no_proxy starts as a copy of NO_PROXY.
   const auto upper = environment.find("NO_PROXY");
   std::string& list =
       environment.try_emplace("no_proxy", upper != environment.end() ? upper->second : "")

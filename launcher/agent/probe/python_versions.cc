@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kLongestAnswer = size_t{64} << 10;
 
-// The first line keeps the user's files in the job's folder from standing in for modules.
+// The first line keeps the user's files in the job's folder from shadowing modules.
 constexpr char kScript[] = R"(
 import sys; sys.path[:] = [folder for folder in sys.path if folder]
 print("\nversion Python %d.%d.%d" % sys.version_info[:3], flush=True)

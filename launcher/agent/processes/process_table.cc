@@ -42,7 +42,7 @@ void ProcessTable::start(const protocol::Spawn& request, const SpawnOptions& opt
 
 void ProcessTable::adopt(const protocol::Spawn& request, const SpawnOptions& options,
                          PipedChild child) {
-  // The order for the last attempt may have arrived after that attempt was over.
+  // The previous attempt's ReleaseHelpers may have arrived after that attempt was over.
   if (!request.id.is_rank()) helpers_released_ = false;
   auto process = std::make_unique<Process>(loop_, request, options, std::move(child), send_);
   processes_[request.id] = std::move(process);
@@ -123,7 +123,7 @@ void ProcessTable::stop(int signal, Duration grace) {
     timer_.after(grace, kill);
   }
   if (phase_ != Phase::kRunning) return;
-  reap();  // Whoever has ended already did not end because of this.
+  reap();  // A process that has already exited must not be marked as stopped.
   phase_ = Phase::kStoppingRanks;
   std::optional<std::vector<ProcessEntry>> all;
   for (auto& [id, process] : processes_) {

@@ -37,7 +37,7 @@ bool RankStop::waiting() const {
 }
 
 void RankStop::advance(const std::vector<ProcessEntry>& all, TimePoint now) {
-  // The list decides, not waiting(): a process may have ended since the list was made.
+  // Use the list rather than waiting(): a process may have ended since the list was made.
   const std::vector<ProcessEntry> rank = processes_of_rank(all, leader_, known_);
   known_.clear();
   for (const ProcessEntry& entry : rank) known_.insert(entry.pid);
@@ -81,7 +81,7 @@ void RankStop::signal_recipients(const std::vector<ProcessEntry>& rank) {
     // A shell makes background commands ignore SIGINT and SIGQUIT, which is not their own choice.
     const bool deaf = ignores(pid, signal_) && (!first_round_ || ignores(pid, SIGQUIT));
     const int signal = waiting_shell || deaf ? SIGTERM : signal_;
-    // A helper that ignores it, such as Python's resource tracker, may wait for others to end.
+    // A helper that ignores the signal, such as Python's resource tracker, may wait for the others.
     if (first_round_ || !ignores(pid, signal)) awaited_.push_back(pid);
     signalled_.insert(pid);
     ::kill(pid, signal);

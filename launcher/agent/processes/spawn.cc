@@ -63,8 +63,8 @@ void bind_to(const std::vector<int>& cpus) {
 }  // namespace
 
 pid_t fork_child() {
-  // Until it has dropped the agent's handlers, a signal for the child would be taken as the
-  // agent's.
+  // Block signals until the child has reset the agent's handlers. Otherwise a signal for the child
+  // would be handled as one for the agent.
   sigset_t signals;
   sigset_t before;
   sigfillset(&signals);

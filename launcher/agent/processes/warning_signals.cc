@@ -5,7 +5,7 @@
 namespace hvdrun::agent {
 namespace {
 
-// How long delivery waits for a broadcast that would make it needless.
+// How long to hold a signal back, in case the scheduler sends it to every process anyway.
 constexpr auto kBroadcastWait = std::chrono::milliseconds(300);
 // For this long, the same signal from another source is taken for the same warning.
 constexpr auto kSameWarning = std::chrono::seconds(1);

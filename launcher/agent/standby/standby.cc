@@ -62,7 +62,7 @@ void Standby::start() {
   started_ = true;
   const std::string name = path_ + ".turn";
   if (::mkfifo(name.c_str(), 0600) != 0) throw_errno("cannot create " + name);
-  // Open for reading too, the pipe keeps its message until the standby is ready for it.
+  // With O_RDWR, the pipe keeps its message until the standby is ready to read it.
   turn_.reset(::open(name.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
   if (!turn_) throw_errno("cannot open " + name);
   SpawnOptions options = rank_;

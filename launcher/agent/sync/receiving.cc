@@ -25,8 +25,8 @@ using Lock = Store::Lock;
 using State = Changes::State;
 
 constexpr size_t kLongestManifest = size_t{1} << 30;
-// How many earlier copies are searched for contents, and how many stay whole, in a project and all
-// in all.
+// How many earlier copies are searched for file contents, and how many are kept whole, per project
+// and in total.
 constexpr int kCopiesSearched = 3;
 constexpr int kKeptPerProject = 2;
 constexpr int kKeptInAll = 8;
@@ -141,7 +141,7 @@ class Assembly {
       changed_folders.insert({parent_of(entry.path), entry.path});
       if (state != State::kGone) stale.push_back(old);
     }
-    // Python would take old byte code for current if the source changed within one second.
+    // Python would treat stale byte code as current if the source changed within one second.
     for (const std::string& cache : changes_.caches) {
       if (changed_folders.contains(parent_of(cache))) remove_tree(joined(tree_, cache));
     }
@@ -188,7 +188,7 @@ class Assembly {
   }
 
   void stamp_folders() {
-    // File times move in steps, so a change that comes soon shows only against an earlier time.
+    // File times are coarse, so backdate the folders to make an immediate change detectable.
     const timespec earlier[] = {{0, UTIME_OMIT}, {std::time(nullptr) - 2, 0}};
     for (size_t place = 0; place < record_.entries.size(); ++place) {
       if (record_.entries[place].kind != Kind::kFolder) continue;

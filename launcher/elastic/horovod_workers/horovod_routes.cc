@@ -46,7 +46,7 @@ void HorovodRoutes::handle(const launcher::event::Asked& asked, TimePoint now) {
     reply(agent, request.id, kNoPlace);
   }
   if (!worker) return;
-  // Both are sent from within elastic.run, which is all that Horovod says of its state.
+  // Both requests come from inside elastic.run, the only sign that a Horovod worker holds state.
   membership_.holds_state(*worker, kHorovodWorkers, now);
   if (registers) return;
   awaiting_place_[*worker] = {agent, request.id};

@@ -148,8 +148,8 @@ Registration read_registration(std::string_view body) {
 }
 
 std::string hosts_updated_notice(const std::string& key, int number) {
-  // 3 says that hosts were both added and removed. Told of removals alone, the workers would skip
-  // the sync that one who joins in the same round waits for.
+  // 3 means that hosts were both added and removed. If told only of removals, the workers would
+  // skip the state sync, which a worker that joins in the same round waits for.
   const std::string body =
       sformat("chorovod.runner.elastic.worker\nHostsUpdatedRequest\n(I{}\nI3\ntR.", number);
   return crypto::hmac_sha256(key, body) + wire::encode(body);

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 // A host that has done well for this long starts again from the shortest cool-down.
 constexpr Duration kForgiveness = 10min;
-// A cloud's notice comes up to this long before the machine goes, which must not rejoin meanwhile.
+// A preemption notice comes up to this long before shutdown. The host must not rejoin meanwhile.
 constexpr Duration kPreemptionNotice = 2min;
 // For a host that has held the job up twice, however short the cool-down range is.
 constexpr Duration kRepeatedStall = 1h;

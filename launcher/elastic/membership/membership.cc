@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 using launcher::first_line;
 using protocol::ProcessId;
 
-// How long those that are ready wait for others that are on their way, to save a reset.
+// How long ready workers wait for workers that are still starting, to save a reset.
 constexpr Duration kGathering = 10s;
 // How long the start, and a wait for workers, may take before the user is told what it waits for.
 constexpr Duration kSilentStart = 3s;

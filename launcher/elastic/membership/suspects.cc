@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 // of a long step, with no collective in which to learn that the round is over.
 constexpr Duration kAfterStall = 1s;
 constexpr Duration kAfterSilence = 30s;
-// A link that fails twice within this time is broken, whatever the hosts' calls show.
+// A link that fails twice within this time counts as broken, even if it passes the link check.
 constexpr Duration kDoubt = 10min;
 
 Link link_between(const std::string& one, const std::string& other) {

@@ -69,7 +69,7 @@ void AgentBootstrap::handle(const std::string& report) {
 void AgentBootstrap::upload() {
   const ssize_t sent = ::send(carrier_->fd(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
   if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;
-  // After an error, the reading side finds the end and its reason.
+  // After an error, drop the rest. The reading side then sees the stream end and reports why.
   unsent_.remove_prefix(sent < 0 ? unsent_.size() : sent);
   if (unsent_.empty()) watcher_->on_writable(nullptr);
   expect_progress();

@@ -46,7 +46,7 @@ AgentStarter::AgentStarter(EventLoop& loop, std::unique_ptr<Carrier> program)
   watcher_.on_readable([this] { read(); });
 }
 
-// With agents under it, the program ends when they have cleaned up. srun would kill them.
+// A program that has agents exits once they have cleaned up. Aborting srun would kill the agents.
 AgentStarter::~AgentStarter() {
   if (!has_links_) program_->abort();
 }

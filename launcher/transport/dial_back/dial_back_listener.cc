@@ -11,7 +11,7 @@
 namespace hvdrun::transport {
 namespace {
 
-// Strangers can connect too, so each visitor's time and their number are bounded.
+// Anyone can connect, so unauthenticated connections are limited in duration and number.
 constexpr auto kLongestVisit = std::chrono::seconds(60);
 
 /// Leaves most descriptors to the job. The launcher has room for eight for each host.

@@ -69,7 +69,7 @@ class ExecRoute : public Route {
   std::unique_ptr<Carrier> run(const Destination& destination, const std::string& script) {
     const auto classify = [name = name_](int status, const std::string& errors) {
       if (status == 0) return std::optional<ConnectFailure>();
-      // A pod may not exist yet, but a missing permission does not pass.
+      // A pod that does not exist yet may still appear, but a missing permission is permanent.
       const std::string words = last_line(errors);
       const bool denied = contains(lower(words), "forbidden") || contains(words, "Unauthorized");
       return std::optional(ConnectFailure{

@@ -42,7 +42,7 @@ std::vector<std::string> srun_command(const std::vector<std::string>& hosts,
 
 std::optional<ConnectFailure> classify_srun_exit(int status, const std::string& errors) {
   if (status == 0) return std::nullopt;
-  // Its first error is the cause, and the rest tell how it gave up.
+  // srun's first error is the cause, and the later ones only follow from it.
   const size_t first = errors.find("srun: error: ");
   const std::string cause =
       first == std::string::npos ? errors : errors.substr(first, errors.find('\n', first) - first);

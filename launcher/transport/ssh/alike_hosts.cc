@@ -52,7 +52,7 @@ bool AlikeHosts::includes(const std::string& other) const {
          });
 }
 
-// Lines are lowered and split in more places than ssh does it. That only adds patterns which match.
+// Lines are lower-cased, and split in more places than by ssh. That can only add matching patterns.
 bool AlikeHosts::read(const std::string& text) {
   if (text.find('\0') != std::string::npos) return false;
   bool may_apply = true;

@@ -102,7 +102,7 @@ class LibsshCarrier : public Carrier {
   Timer timer_;
   bool timed_out_ = false;
 
-  // The thread's, until it is joined.
+  // Only the thread uses these until it is joined.
   Fd far_;
   Ending ending_;
 

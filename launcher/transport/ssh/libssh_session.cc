@@ -18,7 +18,7 @@
 namespace hvdrun::transport {
 namespace {
 
-// The owner of the sockets keeps the time.
+// The owner of the sockets enforces the timeout, so libssh needs none.
 constexpr std::chrono::hours kNoTimeout(24);
 constexpr std::chrono::milliseconds kLoginSlice(100);
 
@@ -172,7 +172,7 @@ int LibsshSession::offer_key(const std::string& path) {
 
 ConnectFailure LibsshSession::broken() const {
   const std::string reason = last_line(ssh_get_error(session_.get()));
-  // A busy sshd says so in place of its version, and closes.
+  // A busy sshd sends "MaxStartups" in place of its version line, and closes the connection.
   if (contains(reason, "Socket error") || contains(reason, "MaxStartups")) {
     return make_failure(Cause::kDropped);
   }

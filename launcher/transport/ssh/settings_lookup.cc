@@ -83,7 +83,7 @@ SshSettings SettingsLookup::ask_program() {
   HostConfig config = host_config();
   HostConfig defaults = config.empty() ? HostConfig() : program_defaults();
   if (config.empty() || defaults.empty()) {
-    // This ssh refuses the files, as it does a Mac's or one of another owner, or it lacks -G.
+    // This ssh lacks -G, or rejects the files, as it does with macOS options or a wrong owner.
     SshSettings settings = read_files();
     if (source_.options.ssh_client == SshClient::kProgram) {
       settings.require_program("--ssh-client program");
@@ -133,7 +133,7 @@ HostConfig SettingsLookup::host_config() {
     query_->publish(destination_, source_.options, config, log);
     return config;
   }
-  program_defaults();  // They are needed next, and can be asked for during the wait.
+  program_defaults();  // Fetch the defaults during the wait, since they are needed next.
   auto shared = query_->answer_for(destination_, cancelled_.get_token());
   return shared ? std::move(*shared) : run_query(program.query(destination_));
 }
@@ -152,8 +152,8 @@ bool SettingsLookup::leaves_checking_unset() {
   // Under -F, ssh looks for the system file's relative Includes in the wrong folder.
   const HostConfig files = read_config_files(destination_, source_.options);
   if (!allows(files)) return false;
-  // It also refuses a system file of another owner, as root's is in a user namespace. Our own
-  // reading is then enough, unless it had to skip a Match block.
+  // ssh also rejects a system file with the wrong owner, as root's files have in a user namespace.
+  // Our own parse is then enough, unless it had to skip a Match block.
   const HostConfig included = run_query(program.query(destination_, program.accept_new_config()));
   return included.empty() ? !files.contains("match") : allows(included);
 }

@@ -52,7 +52,7 @@ struct Symptom {
   Cause cause;
 };
 
-// The more telling come first: a failure behind a jump host also ends in a closed connection.
+// Specific symptoms come first: a failure behind a jump host also ends in a closed connection.
 constexpr Symptom kSymptoms[] = {
     {"has changed and you have requested strict checking", Cause::kHostKeyChanged},
     {"was revoked and you have requested strict checking", Cause::kHostKeyChanged},
