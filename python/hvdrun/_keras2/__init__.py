@@ -1,6 +1,6 @@
 """What `hvdrun.keras` does differently for Keras 2, which is the `tf_keras` package.
 
-One process may use both versions, so each object is treated by its own. This file imports neither.
+One process may use both versions, so the choice is made per object. This file imports neither.
 """
 
 import functools
@@ -32,9 +32,9 @@ def is_imported() -> bool:
 
 
 def is_used_by_caller() -> bool:
-    """For a call with no object to tell the version by, such as `load_model(path)`.
+    """Whether to use Keras 2 for a call with no Keras argument, such as `load_model(path)`.
 
-    It is the version that the calling module has imported. If that may mean `tf.keras`,
+    The calling module's imports decide. If that may mean `tf.keras`,
     TF_USE_LEGACY_KERAS decides, as it does for TensorFlow.
     """
     frame = inspect.currentframe()
@@ -48,7 +48,7 @@ def is_used_by_caller() -> bool:
 
 
 def _source_of(value: Any) -> str:
-    """It reads no attribute of a lazily loaded module, which would load it."""
+    """The package that `value` comes from. It does not trigger the import of a lazy module."""
     if issubclass(type(value), ModuleType):
         return _package(ModuleType.__getattribute__(value, "__dict__").get("__name__"))
     return _package(value.__module__) if issubclass(type(value), type | FunctionType) else ""

@@ -20,7 +20,7 @@ class Executor(_tensorflow_executor.Executor):
         super().__init__(model)
         self._watched: Callable[..., Any] | None = None
         self._spec: Any = None
-        # Keras's tuner changes the width while the function runs.
+        # Keras's tuner changes steps_per_execution while the function runs.
         self._is_looped |= bool(model.autotune_steps_per_execution)
 
     def watch(self, step: Callable[..., Any], distributions: Sequence[Any]) -> Callable[..., Any]:

@@ -120,9 +120,9 @@ def build(optimizer: Any, variables: Sequence[Any]) -> None:
 
 
 def align_counter(optimizer: Any) -> None:
-    """Call it before each update. Nadam counts them in Python, which no copy of its state reaches.
+    """Call it before each update. Nadam counts updates in a Python int, which is never synced.
 
-    A graph holds that count as a constant, so every rank's every trace must begin with the same.
+    A graph holds that count as a constant, so every trace on every rank must use the same value.
     """
     optimizer = unscaled(optimizer)
     if hasattr(optimizer, "_u_product_counter"):
@@ -131,7 +131,7 @@ def align_counter(optimizer: Any) -> None:
 
 
 def build_like_peer(optimizer: Any, variables: Sequence[Any]) -> None:
-    """A legacy optimizer also takes their order: a checkpoint restores its slots in any."""
+    """A legacy optimizer also adopts the variables' order: checkpoints restore slots unordered."""
     inner = unscaled(optimizer)
     if set(map(id, built_variables(inner))) == set(map(id, variables)):
         _variables[inner] = {_var_key(each): each for each in variables}
@@ -286,7 +286,7 @@ def register_like(subclass: type, base: type) -> None:
 
 
 def filter_finite_checks(agree: Any) -> None:
-    """Has every loss scaler decide by `agree(its own finding)`."""
+    """Passes the result of every loss scaler's check for finite gradients through `agree`."""
     original = loss_scale_optimizer._is_all_finite
     loss_scale_optimizer._is_all_finite = lambda grads: agree(original(grads))
 

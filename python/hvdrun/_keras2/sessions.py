@@ -52,7 +52,7 @@ _thread = _Thread()
 
 
 def weighted(loss: Any, distribution: Distribution) -> Any:
-    """The loss times this rank's share of what Keras divides it by, over the members' mean."""
+    """Scales the loss by this rank's divisor (samples or valid elements) over the members' mean."""
     model, settings = _thread.model, distribution.settings
     if model is None or settings.op != Average or not distribution.has_peers():
         return loss
@@ -114,7 +114,7 @@ class _Lockstep(tf_keras.callbacks.Callback):
 
 
 class _Logs(tf_keras.callbacks.Callback):
-    """Makes the logs those of all ranks' samples, if it `averages`. It is listed first."""
+    """With `averages`, combines the logs over all ranks' samples. It is the first callback."""
 
     def __init__(self, averages: bool, lockstep: _Lockstep | None = None) -> None:
         super().__init__()
@@ -222,7 +222,7 @@ def _hook_evaluate(original: Callable[..., Any]) -> Callable[..., Any]:
 def _hook_make_train_function(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def make_train_function(self: Any) -> None:
-        """It is made again if it was made without the present distributions in mind."""
+        """Rebuilds the train function if the model's distributions have changed."""
         distributions = distributions_of(self)
         if getattr(vars(self).get("train_function"), "hvdrun_distributions", []) != distributions:
             self.train_function = None

@@ -1,4 +1,4 @@
-"""The elastic state of a model of either Keras."""
+"""The elastic state of a Keras 2 or Keras 3 model."""
 
 import sys
 from typing import Any

@@ -18,7 +18,7 @@ class SyncBatchNormalization(tf_keras.layers.BatchNormalization):
         super().__init__(fused=False, **kwargs)
 
     def _moments(self, inputs: Any, reduction_axes: Any, keep_dims: bool, mask: Any = None) -> Any:
-        # A SavedModel's graphs serve where hvdrun is missing. With it, Keras loads this class.
+        # A SavedModel's graphs must run without hvdrun. With hvdrun, Keras loads this class.
         if in_save_context():
             return super()._moments(inputs, reduction_axes, keep_dims, mask=mask)
         weights = tf.ones_like(inputs)

@@ -28,7 +28,7 @@ _Pairs = list[tuple[Any, Any]]
 
 
 class _Thread(threading.local):
-    #: Within `minimize` no script sees the gradients, so those of several passes can travel as one.
+    #: `minimize` hides the gradients from the script, so several passes can share one reduction.
     is_minimizing = False
     #: Set while a method computes gradients by calling another.
     is_computing = False
@@ -192,7 +192,7 @@ def _apply(
 
 
 def _keeping_marks(original: Callable[..., Any]) -> Any:
-    """Gradients that were reduced while scaled need not travel again to show it."""
+    """Copies the "reduced" marks to the unscaled gradients, so that they are not sent again."""
 
     @_backend.plain
     @functools.wraps(original)

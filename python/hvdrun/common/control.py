@@ -16,7 +16,7 @@ def join(device: int = -1) -> int:
     """Waits until every rank has joined, and returns the last to do so.
 
     Meanwhile this rank adds nothing to the others' allreduces and allgathers, though an average
-    still divides by the full size. `device` is accepted and not needed.
+    still divides by the full size. `device` is ignored.
     """
     job.require_for_collective()
     return _core.run(Operation(JOIN), (), None, None).value()

@@ -14,4 +14,4 @@ class HostsUpdatedInterrupt(RuntimeError):
 
 
 class ReplicaDriftError(RuntimeError):
-    """Parameters that an optimizer keeps equal on all ranks have come apart, and stayed apart."""
+    """Parameters that an optimizer should keep equal on all ranks differ, and keep differing."""

@@ -16,7 +16,7 @@ class Exchanges(Functions[T]):
     def allgather(
         self, tensor: T, name: str | None = None, process_set: ProcessSet = global_process_set
     ) -> T:
-        """Joins the members' tensors along their first dimension, whose length may differ."""
+        """Concatenates the members' tensors along the first dimension, whose length may differ."""
         return self.backend.run_one(Operation(ALLGATHER, name, process_set.process_set_id), tensor)
 
     def allgather_async(
@@ -88,7 +88,7 @@ class Exchanges(Functions[T]):
         name: str | None = None,
         process_set: ProcessSet = global_process_set,
     ) -> T | tuple[T, T]:
-        """Sends `splits[i]` rows to member i, or even shares, and joins the rows received.
+        """Sends `splits[i]` rows to member i, or equal shares, and concatenates the rows received.
 
         With `splits`, it also returns how many rows came from each member.
         """
@@ -105,7 +105,7 @@ class Exchanges(Functions[T]):
         name: str | None = None,
         process_set: ProcessSet = global_process_set,
     ) -> int:
-        """Its result is always the pair of the rows and their counts."""
+        """`synchronize` always returns a pair: the rows, and how many came from each member."""
         operation = Operation(
             ALLTOALL, name, process_set.process_set_id, numbers=self._rows(splits)
         )
@@ -163,9 +163,10 @@ class Exchanges(Functions[T]):
         name: str | None = None,
         process_set: ProcessSet = global_process_set,
     ) -> T:
-        """Sends to `dest` while receiving a like tensor from `source`, so a ring cannot deadlock.
+        """Sends to `dest` while receiving from `source`, so a ring cannot deadlock.
 
-        Without a `dest` nothing is sent. Without a `source` the result is zeros.
+        The tensor received has the shape and type of `tensor`. Without a `dest` nothing is sent.
+        Without a `source` the result is zeros.
         """
         return self.backend.sendrecv(
             Operation(SEND, name, process_set.process_set_id), tensor, dest, source

@@ -1,4 +1,4 @@
-"""Learns the status that the main thread has ended with, while Python still waits for others.
+"""Finds the main thread's exit status while Python is still waiting for other threads.
 
 Python offers no way to ask for it. An uncaught exception is left in `sys.last_value`, but the code
 of a SystemExit stays in a C variable. The interpreter reads it from the exception's `code`
@@ -30,7 +30,7 @@ def start_recording() -> None:
 
 
 def of_main_thread(caller: FrameType | None) -> int:
-    """0 if the program has ended well, or if that is unknown. `caller` waits for the threads."""
+    """0 on success, or if the status is unknown. `caller` is the frame that joins the threads."""
     # A process of multiprocessing catches every exception, and keeps its status in a variable.
     if caller is not None and caller.f_globals.get("__name__") == "multiprocessing.process":
         return int(caller.f_locals.get("exitcode") or 0) & 0xFF

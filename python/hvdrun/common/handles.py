@@ -67,7 +67,7 @@ def poll(handle: int) -> bool:
 def synchronize(handle: int) -> Any:
     """Waits for the operation and returns its result. This uses the handle up.
 
-    An unknown handle gives None. A wait that a signal handler interrupts can be taken up again.
+    An unknown handle gives None. If a signal handler interrupts the wait, it can be called again.
     """
     slot = _slot_of(handle)
     pending, slot.pending = slot.pending, None

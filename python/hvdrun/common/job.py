@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hvdrun import _core
 from hvdrun.common.exceptions import HorovodInternalError
 
-#: Horovod's words, which other projects match.
+#: Horovod's exact message, which other projects match against.
 NOT_INITIALIZED = "Horovod has not been initialized; use hvd.init()."
 
 

@@ -40,7 +40,7 @@ class Operation(NamedTuple):
     postscale: float = 1.0
     peer: int = 0  # the root of a broadcast, or the other end of a send or receive
     numbers: tuple[int, ...] | None = None  # the splits of an alltoall, or a new set's ranks
-    staged: bool = False  # The tensors may be host copies of GPU ones, and so may meet such.
+    staged: bool = False  # The tensors may be host copies, and may match others' GPU tensors.
     exchange: bool = False  # It is one of a send and a receive that are submitted together.
 
 

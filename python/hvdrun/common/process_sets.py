@@ -28,7 +28,7 @@ class ProcessSet:
     def __init__(self, ranks_or_comm: Iterable[int] | Any) -> None:
         self.process_set_id: int | None = None
         self.ranks: list[int] | None = None
-        #: In an elastic job, `ranks` has only those of these that exist at present.
+        #: The ranks as given. In an elastic job, `ranks` lists only those that currently exist.
         self.given_ranks: tuple[int, ...] = ()
         self.mpi_comm: Any = None
         if is_mpi_comm(ranks_or_comm):

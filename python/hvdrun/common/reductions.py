@@ -148,7 +148,7 @@ class Reductions(Functions[T]):
         prescale_factor: float = 1.0,
         postscale_factor: float = 1.0,
     ) -> T:
-        """Returns this rank's rows of the sum or average. The first ranks get any odd rows."""
+        """Returns this rank's rows of the sum or average. The first ranks get any leftover rows."""
         operation = _reducescatter(name, process_set, op, prescale_factor, postscale_factor)
         return self._run_compressed(operation, (tensor,), compression)[0]
 

@@ -1,4 +1,4 @@
-"""This worker's standing with the launcher of an elastic job: see hvdrun/elastic.h."""
+"""This worker's elastic state, and its reports to the launcher: see hvdrun/elastic.h."""
 
 import os
 

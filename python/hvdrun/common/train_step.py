@@ -21,7 +21,7 @@ class Batch:
     weighted: set[int] = dataclasses.field(default_factory=set)
 
     def averaged_over(self) -> ProcessSet | None:
-        """The ranks among which the model's optimizers weight each by its rows, if they all do."""
+        """The process set over which all the model's optimizers average gradients, or None."""
         settings = [each.settings for each in self.distributions]
         if not settings or any(each.op != Average for each in settings):
             return None
@@ -42,7 +42,7 @@ def current() -> Batch | None:
 
 
 def own_weight() -> int:
-    """In proportion to what the optimizer will multiply this rank's gradients by, in an eager step.
+    """This rank's relative weight in the optimizer's average of gradients, in an eager step.
 
     A layer whose backward pass mixes the ranks' gradients must weight them in the same way.
     """

@@ -63,7 +63,7 @@ def nccl_built(verbose: bool = False) -> int:
 
 
 def split_list(l: Sequence[Any], n: int) -> list[Any]:  # noqa: E741 (Horovod's name)
-    """Cuts `l` into `n` slices, in order. The first ones get any odd elements."""
+    """Cuts `l` into `n` slices, in order. The first slices get any leftover elements."""
     if n < 1:
         raise ValueError(f"cannot split a list into {n} parts")
     parts, start = [], 0

@@ -40,7 +40,7 @@ _primitive.multiple_results = True
 
 
 class Part(NamedTuple):
-    """One start and its done."""
+    """One pair of start and done custom calls."""
 
     spec: str
     tensors: tuple[int, ...]  # Which of the inputs it takes.
@@ -55,7 +55,7 @@ def run(
 ) -> list[Any]:
     """Starts all parts, and then awaits them. For use while lowering.
 
-    Returns results of these shapes, and the counts if any were given, as they may be for one part.
+    Returns results of these shapes, followed by any counts. Counts need a single part.
     """
     return list(_primitive.bind(*inputs, *counts, parts=tuple(parts), shapes=tuple(shapes)))
 

@@ -1,4 +1,4 @@
-"""Optax's extra arguments of `update`, made into what one process passes for the whole batch."""
+"""Reduces the extra arguments of Optax's `update` to their values for the whole job's batch."""
 
 import functools
 import inspect
@@ -19,7 +19,7 @@ from hvdrun.jax.collectives import allreduce
 _LOSSES = ("value", "loss")
 _LOSS_FUNCTIONS = ("value_fn", "obj_fn")
 _OF_THE_LOSS = (*_LOSSES, *_LOSS_FUNCTIONS, "grad", "grad_fn")
-# Unlike CPUs may compute the same schedule with different last bits.
+# Different CPUs may compute the same schedule with different last bits.
 _TOLERANCE = 1e-5
 
 
@@ -132,8 +132,8 @@ def _own_if_stored(process_set: ProcessSet, own: Any, stored: Any, reduced: Any)
 
 
 def _checked(name: str, value: Any, process_set: ProcessSet) -> Any:
-    """An argument of unknown meaning passes if it is the same on all ranks. So must the results of
-    a function be."""
+    """Returns an argument of unknown meaning, and raises if it differs between ranks. For a
+    function, its results are checked."""
     if inspect.isroutine(value) or isinstance(value, functools.partial):
         return _followed_by(value, lambda result: _checked(name, result, process_set))
     numbers = [_numbers_in(leaf) for leaf in jax.tree.leaves(value)]

@@ -34,7 +34,7 @@ _positions: dict[Callable[..., None], int] = {}
 
 
 class Counter:
-    """Counts executions, and not traces, with no place in the program's own state."""
+    """Counts executions rather than traces. The count is kept outside the program's state."""
 
     def __init__(self) -> None:
         self._id = next(_counter_ids)
@@ -48,7 +48,7 @@ class Counter:
 
 
 def may_hold(condition: Any) -> bool:
-    """False only for a condition that is known to be false now, and not when compiled code runs."""
+    """False only if `condition` is concrete and false. A traced condition may still hold."""
     return isinstance(condition, jax.core.Tracer) or bool(condition)
 
 

@@ -84,7 +84,7 @@ def _is_about_to_start(platform: str) -> bool:
 
 
 def _needs_one_gpu(place: _local_place.LocalPlace) -> bool:
-    """A slot of an elastic job has the launcher's variable even while its neighbours are empty."""
+    """In an elastic job the launcher sets the variable even for a host's only rank."""
     return place.size > 1 or bool(os.environ.get(_DEVICE_IDS))
 
 

@@ -29,7 +29,8 @@ class Call(NamedTuple):
     members: int
     position: int
     has_splits: bool = False
-    # The rows of each result. None takes what arrives or, compiled, assumes that ranks are alike.
+    # The rows of each result. With None, eager calls take any count and compiled ones assume that
+    # all ranks send equally many.
     rows: tuple[int, ...] | None = None
     is_padded: bool = False  # Fewer rows may arrive, and zeros follow them.
     in_buckets: bool = False  # An allreduce of gradients, made as several operations.
@@ -112,7 +113,7 @@ def _zeros_from(array: Any, row: Any) -> Any:
 
 
 def _run_eagerly(*operands: Any, call: Call) -> list[Any]:
-    """Host arrays need no compiling. Nor can a result whose shape is not known be compiled."""
+    """Compiles the call only for device arrays whose result shapes are known."""
     devices = [
         d for operand in operands if isinstance(operand, jax.Array) for d in operand.devices()
     ]

@@ -58,7 +58,7 @@ class Reducer(NamedTuple):
         pairs = [self.compression.compress(_as_array(leaves[i])) for i in chosen]
         sent = [tensor for tensor, _ in pairs]
         if header is not None:
-            # It is not compressed, but has its neighbour's type, so that they travel together.
+            # The header is not compressed. It takes the last tensor's type, to be fused with it.
             is_floating = sent and jnp.issubdtype(sent[-1].dtype, jnp.floating)
             header = header.astype(sent[-1].dtype if is_floating else np.float32)
         received, header = reduce_gradients(

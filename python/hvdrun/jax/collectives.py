@@ -85,10 +85,10 @@ def allgather(
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
 ) -> Any:
-    """Joins the members' leaves along their first dimension.
+    """Concatenates the members' leaves along their first dimension.
 
     Under `jit`, a length that differs between ranks needs `max_rows`. The result is then a pair:
-    the tree, padded with zeros to that many rows, and the rows that came from each member.
+    the tree, padded with zeros to that many rows, and the number of rows from each member.
     """
     call = _call(Operation(ALLGATHER, name), process_set)
     if max_rows is None:
@@ -108,10 +108,11 @@ def alltoall(
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
 ) -> Any:
-    """Sends `splits[i]` rows of each leaf to member i, or even shares, and joins those received.
+    """Sends `splits[i]` rows of each leaf to member i, or equal shares. Concatenates what arrives.
 
-    Under `jit`, unless as many rows arrive as a leaf has, it needs `max_rows`, and pads to that.
-    With `splits` or `max_rows`, it also returns the rows that came from each member.
+    Under `jit`, pass `max_rows` unless each leaf receives as many rows as it has. The result is
+    padded to `max_rows`. With `splits` or `max_rows`, it also returns the number of rows from each
+    member.
     """
     call = _call(Operation(ALLTOALL, name), process_set)
     leaves, structure = _flatten(call, tree)

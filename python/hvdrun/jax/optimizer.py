@@ -31,7 +31,7 @@ def DistributedOptimizer(
 
     Extra arguments that come from the loss, such as `value` and `value_fn`, are reduced too. With
     Adasum, each rank makes its own update, and the updates are combined. Unless `drift_check` is
-    false, all ranks raise once their parameters have come apart.
+    false, all ranks raise an error once their parameters have diverged.
     """
     check_predivide(gradient_predivide_factor, op)
     reducer = Reducer(op, compression, gradient_predivide_factor, process_set)
@@ -86,9 +86,9 @@ class _Wrapper:
         if reducer.process_set.included() is False or self._is_reduced_outside():
             return self._update_inside(updates, state, params, extra)
 
-        # Parameters are as the step before left them, and the state as this one will.
+        # The drift check sees parameters from before this step, but state from after it.
         step = self._calls.next() - (params is not None) if self._check else 0
-        # Counts differ after a join or a change of ranks, so one rank's turn is everyone's.
+        # Counts differ after a join or a resize, so all ranks check if any rank is due.
         is_due = drift.is_due(step)
         if reducer.op == Adasum:
             updates, state = self._update_inside(updates, state, params, extra)
@@ -127,7 +127,7 @@ class _Wrapper:
         return updates, state
 
     def _check_params(self, step: Any, is_due: Any, params: Any, reduced: Any) -> Any:
-        """Compares the parameters that have a leaf in `reduced`. Go on with the tree returned."""
+        """Compares the parameters that have a leaf in `reduced`. Use the result in its place."""
         if params is None or not self._check or not _host_calls.may_hold(is_due):
             return reduced
         leaves, trained = leaves_by_path(params), leaves_by_path(reduced)

@@ -39,7 +39,7 @@ def name_of(variable: Any) -> str:
 
 
 def sync_state(model: Any) -> None:
-    """On JAX, `fit` keeps the current values to itself until it is asked for them."""
+    """On JAX, `fit` writes the current values back to the variables only on request."""
     if NAME == "jax":
         model.jax_state_sync()
 

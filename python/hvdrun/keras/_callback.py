@@ -18,8 +18,8 @@ if _keras2.is_imported():
 class Callback(*_BASES):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # The model may have no distributed optimizer to load the hooks. A tf_keras that does not
-        # suit is reported when it is used, since another library may have imported it.
+        # Load the hooks, since the model may have no distributed optimizer that does. An
+        # unsupported tf_keras is reported only on use, since another library may have imported it.
         if _keras2.is_imported():
             with contextlib.suppress(ImportError):
                 _keras2.part("fit")
@@ -30,7 +30,7 @@ class Callback(*_BASES):  # type: ignore[misc]
 
     @model.setter
     def model(self, model: Any) -> None:
-        """Programs for Keras 2 assign it."""
+        """Programs written for Keras 2 assign `callback.model`."""
         self._model = model
 
     def _implements_train_batch_hooks(self) -> bool:

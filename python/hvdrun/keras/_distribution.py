@@ -15,7 +15,7 @@ Step = importlib.import_module(f"hvdrun.keras._{_backend.NAME}_step").Step
 
 
 class Distribution:
-    """It is kept outside its optimizer, so that Keras neither tracks nor saves any of it."""
+    """An optimizer's distributed state. It is stored apart, so Keras does not track or save it."""
 
     def __init__(self, optimizer: Any, settings: Settings) -> None:
         self.settings = settings
@@ -112,7 +112,7 @@ def distributions_in(optimizer: Any) -> list[Distribution]:
 
 
 def optimizers_of(model: Any) -> list[Any]:
-    """Those in the model's attributes, where a GAN keeps its two, and not inside one another."""
+    """The optimizers among the model's attributes, such as a GAN's two, without nested ones."""
     found: list[Any] = []
     for value in [getattr(model, "optimizer", None), *vars(model).values()]:
         values = list(value.values()) if isinstance(value, dict) else value

@@ -107,7 +107,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
 
 def filter_finite_checks(agree: Callable[[Any, Any], Any]) -> None:
-    """Has every LossScaleOptimizer decide by `agree(itself, its own finding)`."""
+    """Passes every LossScaleOptimizer's finite check through `agree(optimizer, result)`."""
     check_finite = keras.optimizers.LossScaleOptimizer.check_finite
 
     def agreed(self: Any, grads: Any) -> Any:
@@ -152,7 +152,7 @@ def summed_variables(model: Any) -> list[Any]:
 
 
 def _variables_of_own_metrics(metrics: Iterable[Any]) -> list[Any]:
-    """Those of the metrics, at any depth, that no class of Keras's updates."""
+    """The variables of the metrics, at any depth, whose `update_state` is not from Keras."""
     found = []
     for metric in filter(None, metrics):
         updaters = [base for base in type(metric).__mro__ if "update_state" in vars(base)]
@@ -181,7 +181,7 @@ def rate_of(optimizer: Any) -> float:
 
 @by_version
 def scale_velocities(optimizer: Any, factor: float) -> None:
-    """Those are the slots that the optimizer multiplies by its `momentum`, if it has one."""
+    """Scales the slots that the optimizer multiplies by its `momentum`, if it has one."""
     for variable in optimizer.variables if getattr(optimizer, "momentum", 0) else ():
         if variable.name.endswith("momentum"):
             variable.assign(variable.value * factor)

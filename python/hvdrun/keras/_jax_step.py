@@ -79,7 +79,7 @@ class Step:
     def _with_zeros_where_others_have_some(
         self, grads: list[Any], shared: dict[int, Any]
     ) -> list[Any]:
-        """Only an eager step can ask. A stateless one raises if the members' gradients differ."""
+        """For eager steps only. A stateless step raises if the members' gradients differ."""
         if not shared:
             return grads
         operation = Operation(ALLREDUCE, "keras.present", self._members.process_set_id, Max)
@@ -94,7 +94,7 @@ class Step:
         self, sent: dict[int, Any], shared: dict[int, Any], checks_drift: bool
     ) -> Any:
         step = self._calls.next() - 1 if checks_drift else 0
-        # Counts differ after a join or a change of ranks, so one rank's turn is everyone's.
+        # Counts differ after a join or a resize, so all ranks check if any rank is due.
         received, is_due = self._reducer.reduce_by_leaf(sent, drift.is_due(step))
         if not (checks_drift and _host_calls.may_hold(is_due)):
             return received

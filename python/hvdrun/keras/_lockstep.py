@@ -27,7 +27,7 @@ class _Progress(NamedTuple):
 
 
 class Lockstep:
-    """A rank that runs out of data joins. Then it takes the weights of one that went on."""
+    """A rank that runs out of data calls `join`, then copies weights from a rank that had more."""
 
     def __init__(self, model: Any, distributions: Sequence[Distribution]) -> None:
         self._model = model
@@ -35,7 +35,7 @@ class Lockstep:
         self._checks = [each.check for each in distributions if each.check is not None]
         sets = [each.settings.process_set for each in distributions]
         self._members: ProcessSet = max(sets, key=lambda members: members.size() or 0)
-        # A rank is absent if the program has put it into a join of its own.
+        # Whether all members take part. One may be in a `join` that the program called itself.
         self._is_complete = False
         self._may_be_uneven = True
         self._compare_at: int | None = None
@@ -124,7 +124,7 @@ class Lockstep:
         return allgather_object(value, f"keras.epoch.{name}", self._members)
 
     def _refuse_uneven_subset(self) -> None:
-        """This allreduce fails on all members if it meets one of a step, whose shapes differ."""
+        """Raises on all members if any is still training: its allreduce has another shape."""
         hvd = hvd_numpy if _backend.NAME == "torch" else _backend.hvd
         try:
             np.asarray(hvd.allreduce(np.zeros((0, 0, 0), "f"), process_set=self._members))

@@ -1,4 +1,4 @@
-"""Turns the logs of each rank's share of the data into those of all of it."""
+"""Combines the ranks' logs into logs for the whole data set."""
 
 import numbers
 from collections.abc import Callable, Mapping

@@ -79,7 +79,7 @@ class Step:
 
     @contextlib.contextmanager
     def computing(self) -> Iterator[None]:
-        """For gradients that have just been computed. They are reduced at once, as no pass."""
+        """Within this block, gradients are reduced at once and do not count as a backward pass."""
         self._is_computing = True
         try:
             yield
@@ -87,7 +87,7 @@ class Step:
             self._is_computing = False
 
     def kept_local(self, grads: list[Any], variables: list[Any]) -> list[Any]:
-        """The variables that a distributed tape has treated as local, and this step not yet."""
+        """The variables that a distributed tape treats as local, but this step does not yet."""
         pairs = zip(grads, variables, strict=True)
         marked = [variable for grad, variable in pairs if _reduced_before.is_marked_local(grad)]
         return [variable for variable in marked if not self._reducers[False].is_local(variable)]

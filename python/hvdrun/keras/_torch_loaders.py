@@ -41,5 +41,5 @@ def begin_epoch(data: EpochData, number: int) -> EpochData:
     return data
 
 
-# Keras counts the epochs of one call, so it would have a resumed epoch begin again.
+# Keras numbers epochs within one `fit`, so its `set_epoch` would restart a resumed epoch.
 _torch_internals.filter_loader_epochs(lambda sampler: not isinstance(sampler, ElasticSampler))

@@ -15,7 +15,7 @@ class _NoBatch(Exception):
 
 
 def _first_batch(data: Any) -> Iterator[Any]:
-    """Keras would read a whole execution, of which a generator can repeat only two batches."""
+    """Reads one batch. Keras would read `steps_per_execution`, and a generator replays only two."""
     width, data.steps_per_execution = data.steps_per_execution, 1
     try:
         first = next(iter(data), None)

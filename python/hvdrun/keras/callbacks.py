@@ -28,7 +28,7 @@ _NOT_DISTRIBUTED = (
 
 
 class BroadcastGlobalVariablesCallback(FitCallback):
-    """Gives the model and its optimizers the root's values, once, before the first update."""
+    """Broadcasts the root's model and optimizer state, once, before the first update."""
 
     def __init__(
         self, root_rank: int, device: str = "", local_variables: Iterable[Any] | None = None
@@ -41,7 +41,7 @@ class BroadcastGlobalVariablesCallback(FitCallback):
         _broadcasts.add(self)
 
     def register_local_var(self, var: Any) -> None:
-        """Leaves `var` as it is."""
+        """Excludes `var` from the broadcast."""
         self._local.append(var)
 
     def on_train_begin(self, logs: _Logs = None) -> None:
@@ -84,7 +84,7 @@ class BroadcastGlobalVariablesCallback(FitCallback):
         replicas = _keras2.part("sessions") if _keras2.is_in_session(self.model) else _replicas
         replicas.broadcast_model(self.model, self.root_rank, self._local)
         self.broadcast_done = True
-        # The copy after an uneven epoch must also leave alone those that have no gradient.
+        # The copy after an uneven epoch must also skip local variables that are not trainable.
         trained = set(map(identity, self.model.trainable_weights))
         for distribution in distributions_of(self.model):
             distribution.add_local(v for v in self._local if identity(v) not in trained)
@@ -102,7 +102,7 @@ loop.forget_with(_broadcast_again_as_a_new_worker_does)
 
 
 class MetricAverageCallback(FitCallback):
-    """Makes the logs of `fit` and the result of `evaluate` those of all ranks' samples together."""
+    """Combines the logs of `fit` and the result of `evaluate` over all ranks' samples."""
 
     def __init__(self, device: str = "") -> None:
         super().__init__()
@@ -131,8 +131,8 @@ class MetricAverageCallback(FitCallback):
 class LearningRateScheduleCallback(FitCallback):
     """Sets the rate to `initial_lr * multiplier(epoch)`, from `start_epoch` until `end_epoch`.
 
-    A number m stands for m ** (epoch - start_epoch). Without `staircase`, the rate changes with
-    each batch, and `epoch` has a fraction.
+    A numeric `multiplier` m means m ** (epoch - start_epoch). Without `staircase`, the rate
+    changes with each batch, and `epoch` is fractional.
     """
 
     def __init__(

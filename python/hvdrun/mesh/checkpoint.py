@@ -74,7 +74,7 @@ def save(grid: Grid, adapter: Adapter, path: str, variables: Mapping[str, Sharde
         everyone = _together(write_shards)
         _together(write_draft)
     except (OSError, ValueError):
-        # Every rank is here, so no index will name these files, which may have filled the disk.
+        # All ranks raise together, so no index will list these files. They may fill the disk.
         for file in own_files:
             with contextlib.suppress(OSError):
                 file.unlink()

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-#: For each dimension of an array, the mesh axis that splits it, or None. It may stop short.
+#: The mesh axis that splits each dimension of an array, or None. Trailing Nones are optional.
 Layout: TypeAlias = Sequence[str | None]
 
 

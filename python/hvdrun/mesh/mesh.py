@@ -79,7 +79,7 @@ class BaseMesh(Grid):
     def allconcat(
         self, tensor: Any, mesh_axis: str, concat_axis: int = 0, name: str | None = None
     ) -> Any:
-        """Joins the tensors along `mesh_axis`, in the order of their coordinates."""
+        """Concatenates the tensors of the ranks along `mesh_axis`, in coordinate order."""
         adapter, count = self.adapter, self.size(mesh_axis)
         concat_axis, shape = _dimension(tensor, concat_axis), list(tensor.shape)
         # An allgather's gradient is the average over ranks, and a mesh's is the sum.
@@ -96,7 +96,7 @@ class BaseMesh(Grid):
         concat_axis: int,
         name: str | None = None,
     ) -> Any:
-        """Deals out `split_axis` along `mesh_axis`, and joins what arrives on `concat_axis`."""
+        """Scatters `split_axis` along `mesh_axis`, and concatenates the parts on `concat_axis`."""
         adapter, count = self.adapter, self.size(mesh_axis)
         split_axis, concat_axis = _dimension(tensor, split_axis), _dimension(tensor, concat_axis)
         shape = list(tensor.shape)
@@ -117,7 +117,7 @@ class BaseMesh(Grid):
         wrap: bool = True,
         name: str | None = None,
     ) -> Any:
-        """Moves each tensor `offset` ranks on. Without `wrap`, the ranks left empty get zeros."""
+        """Sends to the rank `offset` ahead. Without `wrap`, a rank with no sender gets zeros."""
         dest = self.neighbor(mesh_axis, offset, wrap)
         source = self.neighbor(mesh_axis, -offset, wrap)
         return self.adapter.sendrecv(tensor, dest, source, name, self._sets[mesh_axis])
@@ -131,7 +131,7 @@ class BaseMesh(Grid):
         wrap: bool = False,
         name: str | None = None,
     ) -> Any:
-        """Extends `axis` at both ends by `width` entries of the next blocks, or by zeros."""
+        """Pads both ends of `axis` with `width` entries from neighbouring blocks, or zeros."""
         axis = _dimension(tensor, axis)
         length = tensor.shape[axis]
         if width < 0 or (width and not length):
@@ -180,7 +180,7 @@ class BaseMesh(Grid):
     def load(
         self, folder: str | os.PathLike[str], variables: Mapping[str, ShardedVariable]
     ) -> None:
-        """Fills the variables from a save with any mesh and layout. Every rank must call it."""
+        """Loads a checkpoint that was saved with any mesh and layout. Every rank must call it."""
         checkpoint.load(self, self.adapter, os.fspath(folder), variables)
 
 

@@ -103,7 +103,7 @@ def run(
         words += ["--blacklist-cooldown-range", *map(str, cooldown_range)]
 
     # A function from a module beside the caller's script is pickled by name. Another interpreter
-    # gets only that folder, since the rest is this one's library.
+    # gets only the script's folder, since the rest of sys.path holds this interpreter's libraries.
     path = sys.path if executable is None else sys.path[:1]
     call = cloudpickle.dumps((func, tuple(args), dict(kwargs or {})))
     function = pickle.dumps((path, _places_in_current_folder(path), call))

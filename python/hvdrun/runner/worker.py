@@ -91,7 +91,7 @@ def main() -> None:
             f"/result/{rank}", sign(key, f"the result of rank {rank}", cloudpickle.dumps(result))
         )
     except Exception:
-        # The ranks that fail later, for the loss of this one, have less to tell.
+        # Keep the first error: later ones usually only report the loss of the first rank.
         if request("GET", "/result/error.0") is None:
             where = f"rank {rank} on {os.environ['HOROVOD_HOSTNAME']} raised:\n"
             text = where + traceback.format_exc()[-100_000:]

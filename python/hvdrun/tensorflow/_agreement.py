@@ -42,7 +42,7 @@ _last_announcements: dict[int | None, Pending] = {}  # By process set id.
 
 
 class Agreement:
-    """What lasts from step to step for one list of sources, since a tape does not.
+    """The state for one list of sources. It persists across steps, unlike a tape.
 
     Choices are a matrix of small numbers, with a row for each source. `watched` gives, by row,
     the values that the drift check compares.
@@ -83,7 +83,7 @@ class Agreement:
         size, position = _state.current_facts(self._set_id)[:2]
         if self._announcement is not None or size < 2 or position < 0 or rounds.is_elastic():
             return
-        # One that no other rank has answered will meet their next, so that the ranks stay in step.
+        # Reuse an unanswered announcement: it matches the others' next one, keeping ranks in step.
         last = _last_announcements.get(self._set_id)
         if last is None or last.request.poll():
             numbers = np.append(own, self._digests[0])
@@ -92,7 +92,7 @@ class Agreement:
         self._announcement = _last_announcements[self._set_id] = last
 
     def predict(self, own: arrays.Array) -> arrays.Array:
-        """The choices for a trace. Ranks that began alike are taken to stay alike."""
+        """The choices for a trace. If all ranks announced the same, they are assumed to agree."""
         if self._first_choices is None and self._announcement is not None:
             self._first_choices = np.zeros_like(own)
             found = _result_in_time(self._announcement)

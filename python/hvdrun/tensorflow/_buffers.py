@@ -13,7 +13,7 @@ from hvdrun.tensorflow._state import SET_POSITION, SET_SIZE, State
 
 
 class Buffers:
-    """A number of rows that is unknown when tracing may be one that XLA knows only a bound of.
+    """If a row count is unknown when tracing, XLA may know only an upper bound for it.
 
     A custom call takes no such array, so it gets the padded one and a count of the rows in use.
     """
@@ -94,7 +94,7 @@ class Buffers:
 
 
 def padded(tensor: tf.Tensor) -> tf.Tensor:
-    """With as many rows as XLA has made room for."""
+    """The tensor, padded to XLA's upper bound on its rows."""
     if tensor.shape.rank == 0 or tensor.shape[0] is not None:
         return tensor
     whole = _internals.xla_remove_dynamic_dimension_size(tensor, 0)

@@ -9,7 +9,7 @@ from hvdrun.tensorflow._variables import unwrapped
 
 
 class Form(enum.IntEnum):
-    """Each form can stand for those before it, so the ranks agree on the greatest of theirs."""
+    """A form can represent all earlier ones, so the ranks agree on the maximum of their forms."""
 
     NONE = 0
     SLICES = 1

@@ -168,7 +168,7 @@ def _ask_each_caller(function: tf.Graph, variable: tf.Variable) -> tf.Tensor:
     spec, key = tf.TensorSpec([], tf.resource), id(variable)
     with function.as_default():
         handle = function.capture_call_time_value(in_caller, spec, key=key)
-    # As it was stored, it would pass the question on to the caller's own caller.
+    # The closure that TensorFlow stored would ask the caller's own caller for the handle.
     function.function_captures.by_ref_external[key] = in_caller
     return handle
 

@@ -33,7 +33,7 @@ def moments_of_all_ranks(
 
 
 def _sums(parts: list[tf.Tensor]) -> list[tf.Tensor]:
-    """The backward pass mixes the ranks' gradients here, so each must bring its weight along."""
+    """The backward pass sums the ranks' gradients here, so each is scaled by its rank's weight."""
     if (weight := _row_weights.own_weight()) is None:
         return grouped_allreduce(parts, op=Sum)
     parts = _row_weights.with_gradient_times(parts, tf.math.reciprocal_no_nan(weight))

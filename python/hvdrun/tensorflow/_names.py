@@ -1,7 +1,7 @@
-"""The names by which TensorFlow's collectives meet.
+"""The names that match TensorFlow's collectives across ranks.
 
-A call without a name, and every eager call, is named for its kind alone: the n-th meets the n-th,
-whether a rank runs it eagerly, in a function or under XLA.
+Unnamed calls, and all eager calls, are named after their kind. They are matched in call order,
+whether a rank runs them eagerly, in a function or under XLA.
 """
 
 import tensorflow as tf

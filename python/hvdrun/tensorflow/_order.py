@@ -17,7 +17,7 @@ _wave_numbers = itertools.count(1)
 
 
 class Order:
-    """The token's way through one graph."""
+    """Tracks the ordering token within one graph."""
 
     def __init__(self) -> None:
         self.wave: Wave | None = None
@@ -82,6 +82,6 @@ class Wave:
             sources = itertools.chain((tensor.op for tensor in op.inputs), op.control_inputs)
             if not self._dependents.isdisjoint(sources):
                 if op.op_def is None or op.op_def.is_stateful:
-                    return False  # The inputs may depend on it, by a variable for one.
+                    return False  # The inputs may depend on this op, such as through a variable.
                 self._dependents.add(op)
         return self._dependents.isdisjoint(tensor.op for tensor in inputs)

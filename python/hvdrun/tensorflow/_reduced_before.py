@@ -17,7 +17,7 @@ from hvdrun.common.process_sets import ProcessSet
 from hvdrun.tensorflow._variables import unwrapped
 from hvdrun.tensorflow.reductions import allreduce
 
-# Relative to the largest element. They allow for a sum's rounding, and for unlike CPUs.
+# Relative to the largest element. They allow for a sum's rounding, and for different CPUs.
 _TOLERANCES = {tf.float16: 2.0**-8, tf.bfloat16: 2.0**-6}
 _TOLERANCE = 1e-4
 

@@ -67,7 +67,7 @@ class Reducer:
         """For an optimizer, which may be given gradients that a distributed tape has reduced.
 
         Those are not reduced again, even if the script has clipped or scaled them since.
-        `are_fresh` says that it cannot have: those without a tape's mark are this rank's own.
+        `are_fresh` says that the script has not, so any unmarked gradient is still unreduced.
         """
         grads = list(grads)
         is_marked = [_reduced_before.is_marked(grad) for grad in grads]

@@ -38,7 +38,7 @@ def run(call: Call, tensors: Sequence[tf.Tensor], state: State) -> Outcome:
 
 
 def prepare_memory(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-    """Under XLA, spares these tensors most of their page faults. Returns control dependencies."""
+    """Under XLA, avoids most page faults for these tensors. Returns control dependencies."""
     if tf.executing_eagerly() or _library.xla_error:
         return []
     if not _internals.is_always_compiled(tf.compat.v1.get_default_graph()):

@@ -51,7 +51,7 @@ class TensorFlowState(VariableState):
 
 
 class TensorFlowKerasState(AnyModelState):
-    """Keeps a Keras model, its optimizer and any other values. `backend` is not needed."""
+    """Keeps a Keras model, its optimizer and any other values. `backend` is ignored."""
 
     def __init__(
         self, model: Any, optimizer: Any = None, backend: Any = None, **kwargs: Any

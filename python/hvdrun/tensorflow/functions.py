@@ -18,7 +18,7 @@ def broadcast_variables(
     process_set: ProcessSet = global_process_set,
     inplace: bool = False,
 ) -> tf.Operation | None:
-    """Gives the variables the root's values. `inplace` is accepted and changes nothing."""
+    """Assigns the root's values to the variables. `inplace` is ignored."""
     return tf.group(broadcast_(variables, root_rank, process_set=process_set))
 
 
@@ -56,7 +56,7 @@ def broadcast_object(
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
 ) -> Any:
-    """Returns the root's `obj`. It runs at once, in any mode, so `session` is not needed."""
+    """Returns the root's `obj`. It runs immediately, even in graph mode, and ignores `session`."""
     return objects.broadcast_object(obj, root_rank, name, process_set)
 
 

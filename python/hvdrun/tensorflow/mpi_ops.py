@@ -27,9 +27,9 @@ def allgather(
     *,
     max_rows: int | None = None,
 ) -> tf.Tensor:
-    """Joins the members' tensors along their first dimension, whose length may differ.
+    """Concatenates the members' tensors along the first dimension, whose length may differ.
 
-    If it does, XLA needs `max_rows`, a bound on the rows of the result.
+    If the lengths differ, XLA needs `max_rows`, an upper bound on the rows of the result.
     """
     return grouped_allgather([tensor], name, ignore_name_scope, process_set, max_rows=max_rows)[0]
 
@@ -92,10 +92,10 @@ def alltoall(
     *,
     max_rows: int | None = None,
 ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
-    """Sends `splits[i]` rows to member i, or even shares, and joins the rows received.
+    """Sends `splits[i]` rows to member i, or equal shares, and concatenates the rows received.
 
     With `splits`, it also returns how many rows came from each member. Unless as many rows arrive
-    as `tensor` has, XLA needs `max_rows`, a bound on them.
+    as `tensor` has, XLA needs `max_rows`, an upper bound on the rows received.
     """
     if splits is not None:
         splits = tf.convert_to_tensor(splits, dtype_hint=tf.int32)

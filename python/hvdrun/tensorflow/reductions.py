@@ -1,4 +1,4 @@
-"""Allreduce and reducescatter. The `device_*` parameters are accepted and not needed."""
+"""Allreduce and reducescatter. The `device_*` parameters are ignored."""
 
 from collections.abc import Sequence
 from typing import Any

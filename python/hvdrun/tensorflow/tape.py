@@ -38,8 +38,8 @@ class _DistributedTape:
         *,
         unconnected_gradients: Any = tf.UnconnectedGradients.NONE,
     ) -> Any:
-        """With `use_generic_names`, the ranks' sources need only agree in shape and type."""
-        # Through the class: both tapes have the attributes that a library sets on this one.
+        """Returns reduced gradients. `use_generic_names` matches sources by shape and type only."""
+        # Look it up on the class: the tapes share a __dict__, where a library may have patched it.
         own_gradient = type(self._wrapped).gradient
         grads = own_gradient(
             self._wrapped, target, sources, output_gradients, unconnected_gradients

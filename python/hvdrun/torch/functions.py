@@ -106,7 +106,7 @@ def load_exactly(optimizer: torch.optim.Optimizer, state: Any) -> None:
     for group, loaded in zip(groups, optimizer.param_groups, strict=True):
         group.update(loaded)
     optimizer.param_groups[:] = groups
-    # Loading casts state to its parameter's type, which would set this rank apart from the root.
+    # Loading casts state to its parameter's type, which would make this rank differ from the root.
     for group, sent in zip(groups, state["param_groups"], strict=True):
         for parameter, index in zip(group["params"], sent["params"], strict=True):
             for key, value in state["state"].get(index, {}).items():

@@ -7,7 +7,7 @@ from hvdrun.torch.reduction import handover, levelling
 
 
 def join(device: int = -1) -> int:
-    """Waits until every rank has joined, and returns the last to do so. `device` is not needed.
+    """Waits until every rank has joined, and returns the last to do so. `device` is ignored.
 
     Meanwhile this rank adds nothing to the others' allreduces and allgathers. It then gets their
     weights, optimizer state, schedulers, gradient scalers and SyncBatchNorm statistics.

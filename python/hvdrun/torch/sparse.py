@@ -13,7 +13,10 @@ from hvdrun.torch.transfer import Transfer
 def sparse_allreduce_async(
     tensor: torch.Tensor, name: str | None, op: int, process_set: ProcessSet = global_process_set
 ) -> Callable[[], torch.Tensor]:
-    """Starts to sum or average a COO tensor. Call what it returns for the uncoalesced result."""
+    """Starts summing or averaging a COO tensor. Returns a function that waits for the result.
+
+    The result is not coalesced.
+    """
     job.require_for_collective()
     check_reduction(op)
     if not tensor.is_sparse:

@@ -91,7 +91,7 @@ def run(
 def run_plain(
     operation: Operation, tensor: torch.Tensor, in_place: bool = False
 ) -> tuple[torch.Tensor, _core.Request]:
-    """The usual small call takes microseconds, and building a Transfer would add a third."""
+    """A fast path. A small call takes microseconds, and a Transfer would add a third to that."""
     try:
         inputs: tuple[object, ...] = (to_dlpack(tensor),)
     except (BufferError, RuntimeError):

@@ -1,8 +1,8 @@
 """The threads that complete futures, and so run the callbacks that a program has put on them.
 
 Callbacks begin in the order in which their operations ended, since they may start collectives
-themselves. Each has its turn until it returns, asks for another future, or has taken long. It may
-then be waiting for a later future, so the next goes ahead on another thread.
+themselves. The next callback starts when the previous one returns, asks for another future, or
+has run for a while. That one may be waiting for a later future, so the next uses another thread.
 """
 
 import itertools

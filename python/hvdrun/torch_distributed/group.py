@@ -47,7 +47,7 @@ class Plan(NamedTuple):
 
 
 class Group:
-    """The n-th collective of each member meets the n-th of the others, whatever its kind."""
+    """Collectives are matched across members by call order, whatever their kind."""
 
     def __init__(
         self, context: Context, members: Sequence[int], rank: int, name: str, timeout: timedelta
@@ -149,7 +149,7 @@ class Group:
         return self._begun, max(0, self._begun - pending)
 
     def close(self, settle: bool) -> None:
-        """With `settle`, the other ranks can count on the collectives that this one has begun."""
+        """With `settle`, waits for this rank's pending collectives, which the other ranks need."""
         if self._is_closed:
             return
         self._is_closed = True

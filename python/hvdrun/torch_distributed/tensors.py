@@ -23,7 +23,7 @@ def readable(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def writable(tensor: torch.Tensor, copies: list[Copy]) -> torch.Tensor:
-    """The tensor if it is plain, and otherwise room for its values, which is noted in `copies`."""
+    """The tensor if it is plain. Otherwise a CPU buffer, whose copy back is added to `copies`."""
     if is_plain(tensor):
         return tensor
     copies.append((tensor, room(tensor, *tensor.shape)))
@@ -40,7 +40,7 @@ def packed(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
 
 
 def room_for_all(tensors: Sequence[torch.Tensor], copies: list[Copy]) -> torch.Tensor:
-    """Room for all their elements, one tensor after the other, which is noted in `copies`."""
+    """One CPU buffer for all the tensors, in order. The copies back are added to `copies`."""
     sizes = [tensor.numel() for tensor in tensors]
     whole = room(tensors[0], sum(sizes))
     copies.extend(zip(tensors, whole.split(sizes), strict=True))

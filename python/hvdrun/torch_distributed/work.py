@@ -35,7 +35,7 @@ def failure(label: str, cause: object) -> Exception:
 
 
 def is_failing() -> bool:
-    """Whether an exception is on its way. sys.exit(0) is none."""
+    """Whether an exception is being handled. sys.exit(0) does not count."""
     error = sys.exc_info()[1]
     if isinstance(error, SystemExit):
         return error.code not in (None, 0)
@@ -189,7 +189,7 @@ class Work(dist.Work):
 
 
 class Channel(NamedTuple):
-    """What decides which messages a send or a receive can stand for."""
+    """The fields that decide which messages a send or a receive can match."""
 
     kind: int
     tag: int
@@ -243,7 +243,7 @@ class Backlog:
     def __init__(self) -> None:
         self._works: dict[Work, None] = {}  # An ordered set.
         self._size_to_prune_at = 0
-        #: Sends and receives whose last wait ended early. They still stand for a message.
+        #: Sends and receives whose last wait ended early. They can still match a message.
         self.given_up: set[PairWork] = set()
 
     def __contains__(self, work: Work) -> bool:

@@ -1,4 +1,4 @@
-"""A sampler that shares out what is left of an epoch among the ranks of the moment."""
+"""A sampler that divides the rest of an epoch among the current ranks."""
 
 import itertools
 import random
@@ -36,8 +36,11 @@ class ElasticSampler:
         self.reset()
 
     def set_epoch(self, epoch: int) -> None:
-        """Begins an epoch. Naming the current epoch again keeps its progress, unless a loop over
-        the sampler has run since: so the call may stand before that loop, atop it or after it."""
+        """Begins an epoch. Call it before the loop over the sampler, at its top, or after it.
+
+        Passing the current epoch again keeps its progress, unless such a loop has run since the
+        epoch began or was resumed.
+        """
         own = self._pass
         if epoch != self.epoch:
             self.epoch, self.processed_num, self._pass = epoch, 0, _Pass()
@@ -60,7 +63,7 @@ class ElasticSampler:
         self.reset()
 
     def reset(self) -> None:
-        """Shares out the samples that are not done yet."""
+        """Divides the unprocessed samples among the ranks."""
         if basics.is_initialized():
             self.num_replicas, self.rank = basics.size(), basics.rank()
         elif not hasattr(self, "rank"):
@@ -70,7 +73,7 @@ class ElasticSampler:
         self.total_size = self.num_samples * self.num_replicas
 
     def _epochs_order(self) -> list[int]:
-        """Kept, since shuffling a million indices would hold up a recovery for a second."""
+        """Cached, since shuffling a million indices would delay a recovery by a second."""
         key = (len(self.dataset), self.shuffle, self.seed + self.epoch)
         if self._order[0] != key:
             self._order = (key, list(range(len(self.dataset))))

@@ -32,7 +32,7 @@ class State:
         self._reset_callbacks: list[Callable[[], Any]] = []
 
     def register_reset_callbacks(self, callbacks: Iterable[Callable[[], Any]]) -> None:
-        """Has each called after every change of ranks, and before the sync that follows it."""
+        """Registers callbacks that run after every change of ranks, before the state is synced."""
         self._reset_callbacks.extend(callbacks)
 
     def on_reset(self) -> None:
@@ -107,7 +107,7 @@ class ObjectState(State):
                 setattr(self, name, self._restored(value, self._saved_state[name]))
 
     def sync(self) -> None:
-        """It also saves, or `restore` would bring back values in which the ranks differ."""
+        """Copies rank 0's values and saves them, so that `restore` gives all ranks the same."""
         for name, value in self._attributes():
             if isinstance(value, ElasticSampler):
                 value.load_state_dict(self._bcast_object(value.state_dict()))

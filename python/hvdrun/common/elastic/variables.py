@@ -75,7 +75,7 @@ class ModelState(VariableState):
         # A worker that joins needs somewhere to put the others' momentum.
         if self.optimizer is not None and not getattr(self.optimizer, "built", True):
             self.optimizer.build(model.trainable_variables)
-        # UpdateBatchStateCallback keeps the length of the epoch that `batch` counts in here.
+        # UpdateBatchStateCallback stores the length of the current epoch in `epoch_extent`.
         super().__init__(epoch_extent=None, **kwargs)
 
     #: Whether the program has read `batch` since the last change of ranks. If not, it cannot have
@@ -108,7 +108,7 @@ class ModelState(VariableState):
         return attributes
 
     def _shared_variables(self) -> list[Any]:
-        # On JAX, fit() keeps the current values to itself until it is asked.
+        # On JAX, fit() writes the current values back to the variables only on request.
         getattr(self.model, "jax_state_sync", lambda: None)()
         variables = getattr(self.optimizer, "variables", [])
         return [*self.model.weights, *(variables() if callable(variables) else variables)]

@@ -42,7 +42,7 @@ def DistributedOptimizer(
     *,
     drift_check: bool = True,
 ) -> Any:
-    """Has `optimizer` reduce the gradients that it applies, and returns it with all its state."""
+    """Makes `optimizer` reduce gradients before applying them. Returns it, with its state kept."""
     settings = _Settings(
         compression,
         sparse_as_dense,

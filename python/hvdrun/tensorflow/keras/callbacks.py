@@ -20,7 +20,7 @@ __all__ = [
 
 
 class BestModelCheckpoint(callbacks.BestModelCheckpoint):
-    """Horovod has `save_weights_only` as the third parameter in this module only."""
+    """Saves the best model so far. As in Horovod, `save_weights_only` comes third only here."""
 
     def __init__(
         self,

@@ -18,8 +18,8 @@ class Accumulation:
         self._saved: dict[TrackedParameter, torch.Tensor] = {}
 
     def reduce(self, values: list[Any]) -> None:
-        """A collective. What a rank kept to itself would be lost with it, or be divided by the
-        number of ranks after a change."""
+        """A collective. An unreduced gradient would be lost with its rank, or be divided by the
+        wrong number of ranks after a resize."""
         for replica in _replicas(values):
             if replica.settings.passes_per_step > 1:
                 replica.send_local().synchronize()

@@ -21,7 +21,7 @@ class ModuleCopier:
         self._frozen: dict[tuple[Any, ...], _Copy] = {}
 
     def copy_state_dict(self) -> Any:
-        """A deep copy, to be left alone. A frozen weight is copied only if it has changed."""
+        """A deep copy that must not be modified. Frozen weights are copied only if changed."""
         frozen = {_place(p) for p in self._module.parameters() if _can_share(p)}
         entries = self._module.state_dict()
         kept: dict[tuple[Any, ...], _Copy] = {}

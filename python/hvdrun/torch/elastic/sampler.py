@@ -6,4 +6,4 @@ from hvdrun.common import elastic
 
 
 class ElasticSampler(elastic.ElasticSampler, torch.utils.data.Sampler):
-    """Shares out what is left of an epoch. Give it to a DataLoader and to the TorchState."""
+    """Divides the rest of an epoch among the ranks. Pass it to a DataLoader and the TorchState."""

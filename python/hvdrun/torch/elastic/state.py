@@ -87,7 +87,7 @@ class TorchState(ObjectState):
             value.load_state_dict(self._bcast_object(value.state_dict()))
         else:
             received = self._bcast_object(value)
-            # Unpickled, a tensor is on the GPU that has the number of rank 0's.
+            # An unpickled tensor lands on the GPU index that rank 0 used.
             both_tensors = torch.is_tensor(value) and torch.is_tensor(received)
             return received.to(value.device) if both_tensors else received
         return value

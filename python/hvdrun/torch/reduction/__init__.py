@@ -1,7 +1,7 @@
 """What DistributedOptimizer does: reduce gradients, and keep the ranks' replicas the same.
 
     backward        autograd hooks, which send gradients and wait for them at the end of a pass
-    replica         one optimizer's way from backward passes to a step
+    replica         one optimizer's state, from the backward passes to the step
     parameter_list  which parameters it has, and what the ranks call them
     parameter       whether a gradient is this rank's own, on its way, or reduced
     aliasing        gradients that share memory, and so cannot be reduced in place

@@ -32,7 +32,7 @@ class _Pass:
     def __init__(self) -> None:
         #: For each parameter that autograd has come to, whether it has added to the gradient.
         self.added: dict[TrackedParameter, bool] = {}
-        #: Those that have got a gradient, each with its buckets by the keys of their members.
+        #: The replicas that have received a gradient, each with its buckets by parameter key.
         self.replicas: dict[Replica, dict[str, Bucket]] = {}
         #: The versions of the gradients that are ready to be sent, as autograd left them.
         self.versions: dict[TrackedParameter, int] = {}
@@ -111,7 +111,7 @@ def abandon() -> None:
 
 
 def add_hooks(tracked: TrackedParameter) -> None:
-    """They stay for as long as `tracked` lives, and work once the parameter is made or unfrozen."""
+    """The hooks last as long as `tracked`, and fire once the parameter is built or unfrozen."""
     parameter, reference = tracked.parameter, weakref.ref(tracked)
     with torch._C.DisableTorchFunctionSubclass():  # A lazy parameter refuses nearly all calls.
         is_inexact = parameter.is_floating_point() or parameter.is_complex()

@@ -75,7 +75,7 @@ class BucketPlan:
 
 
 def describe(singles: Singles) -> str:
-    """Ranks that get the same text would each make the same buckets from their own singles."""
+    """A summary of `singles`. Ranks with equal summaries would build the same buckets."""
     numbers: dict[Hashable, int] = {}
     kinds = [numbers.setdefault(single.kind, len(numbers)) for single in singles.values()]
     return repr([kinds, [(key, single._replace(kind=None)) for key, single in singles.items()]])

@@ -1,4 +1,4 @@
-"""Levels the schedulers and gradient scalers that go with an optimizer, after join().
+"""Syncs an optimizer's schedulers and gradient scalers across ranks after join().
 
 They are stepped with each batch, so a rank that joined early would go on with another learning rate
 or scale. An optimizer does not know them, so they are found among the objects of the process.
@@ -19,7 +19,7 @@ def level(optimizers: list[torch.optim.Optimizer], source: int, process_set: Pro
     found = _find()
     if len({type(each) for each in found}) < len(found):
         del found
-        gc.collect()  # One of two that are alike may have been dropped.
+        gc.collect()  # Of two objects of the same type, one may be uncollected garbage.
         found = _find()
     for optimizer in optimizers:
         schedulers = [each for each in found if getattr(each, "optimizer", None) is optimizer]
@@ -46,7 +46,7 @@ def _level_schedulers(schedulers: list[Any], source: int, process_set: ProcessSe
 
 
 def _holds_scheduler(value: Any) -> bool:
-    """A copy of it would drive a copy of the optimizer. It is levelled in its own right."""
+    """Such a value is synced separately: a copy of it would drive a copy of the optimizer."""
     items = value if isinstance(value, list | tuple) else [value]
     return any(isinstance(item, LRScheduler | torch.optim.Optimizer) for item in items)
 
@@ -61,8 +61,8 @@ def _options(scheduler: LRScheduler) -> str:
 
 
 def _level_scalers(scalers: list[GradScaler], source: int, process_set: ProcessSet) -> None:
-    """Nothing tells several scalers apart. Any scale is right that all ranks share and that does
-    not overflow, so all get the lowest."""
+    """Several scalers cannot be matched across ranks, so all get the source's lowest scale. Any
+    scale works if all ranks share it and it does not overflow."""
     scalers = [scaler for scaler in scalers if scaler.is_enabled()]
     states = [scaler.state_dict() for scaler in scalers]
     progress = [(state["scale"], state["_growth_tracker"]) for state in states]

@@ -13,18 +13,18 @@ from hvdrun.torch.reduction.replica import in_use
 
 @contextmanager
 def offering_gradients() -> Iterator[None]:
-    """Surrounds the wait in join(). The gradients go into the next step of the ranks that train on.
-    If there are none, they stay with this rank.
+    """Wraps the wait in join(), and adds unsent gradients to the next step of the other ranks.
 
-    So do those of passes that another optimizer has stepped on: a generator's pass leaves gradients
-    on the discriminator, which the script would clear next.
+    The gradients stay with this rank if no rank is still training, or if another optimizer has
+    stepped since their pass: a generator's pass leaves gradients on the discriminator, which the
+    script would clear next.
     """
     backward.finish()
     replicas = [replica for replica in in_use() if replica.reduces_gradients()]
     last_step = max((replica.stepped_at for replica in replicas), default=0)
     offers: dict[GradientExchange, dict[TrackedParameter, torch.Tensor]] = {}
     for replica in replicas:
-        replica.passes = 0  # Ranks that made different numbers must send at the same ones again.
+        replica.passes = 0  # Restart the count, so that all ranks send on the same pass again.
         own = {t: t.parameter.grad for t in replica.parameters if t.is_local}
         own = {t: grad for t, grad in own.items() if grad is not None and t.owner() is replica}
         if own and replica.passed_at > last_step:

@@ -1,4 +1,4 @@
-"""Gives ranks that joined early the training that the others did without them."""
+"""After join(), copies weights and optimizer state to the ranks that joined early."""
 
 import collections
 import itertools
@@ -16,7 +16,7 @@ from hvdrun.torch.reduction.replica import Replica, in_use
 
 
 def meetings_without_some_rank() -> dict[tuple[int, ...], int]:
-    """For each of this rank's process sets in which it trained on after another had joined."""
+    """By process set, how many gradient exchanges this rank made after another had joined."""
     exchanges = parameter_list.exchanges.values()
     return {each.ranks: each.partial_meetings for each in exchanges if each.partial_meetings}
 
@@ -74,8 +74,8 @@ def _copy_replica(replica: Replica, exchange: GradientExchange, source: int) -> 
 
 
 def _copy_gradients(replica: Replica, exchange: GradientExchange, source: int) -> None:
-    """What a rank has accumulated by itself stays its own, for the script to use or to clear. It is
-    reduced only where it must be added to gradients that the others have reduced without it."""
+    """Gradients that a rank accumulated locally stay local, for the script to use or clear. They
+    are reduced only if they must be added to gradients that the others have already reduced."""
     own = {tracked: tracked.parameter.grad for tracked in replica.parameters if tracked.is_local}
     for tracked in own:
         tracked.drop_gradient()

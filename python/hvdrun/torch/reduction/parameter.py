@@ -42,7 +42,7 @@ class TrackedParameter:
         #: The parameter's table of hooks, which lives as long as it does. Weak references go to
         #: that, since torch.utils.swap_tensors refuses a tensor that has any.
         self.hooks: dict[int, Any] | None = None
-        #: The last one that is alive says how the gradient is reduced.
+        #: The last live owner decides how the gradient is reduced.
         self.owners: list[weakref.ref[Replica]] = []
         #: The name by which the ranks know the parameter.
         self.key = ""

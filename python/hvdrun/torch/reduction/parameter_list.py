@@ -73,7 +73,7 @@ class ParameterList:
             self._claim()
 
     def origins(self) -> dict[torch.Tensor, str]:
-        """Those of a copy."""
+        """The `origins` to give to a copy of this optimizer."""
         keys = dict(zip(self._tracked, self._keys, strict=False))
         own = {t.parameter: keys.get(t, self.names[t.parameter]) for t in self._tracked}
         return {parameter: self._origins.get(parameter, key) for parameter, key in own.items()}
@@ -159,7 +159,7 @@ def exchange_of(process_set: ProcessSet) -> GradientExchange:
 
 
 def _attach_copy(key: str) -> None:
-    """Another rank has named a parameter that may be that of a copy which this one has not used."""
+    """Attaches the unused optimizer copy, if any, that a key from another rank refers to."""
     origin, is_copy, _ = key.partition(_COPY)
     for each in reversed(list(_lists.values())):
         if is_copy and each._is_unused_copy and origin in each._origins.values():

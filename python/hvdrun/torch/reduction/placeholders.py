@@ -1,6 +1,6 @@
 """The zero gradients that scripts written for Horovod find after broadcasting a new optimizer.
 
-They go at the next backward pass or step, since a parameter that is not used must have no gradient.
+They are removed at the next backward pass or step, since unused parameters must have no gradient.
 """
 
 import weakref

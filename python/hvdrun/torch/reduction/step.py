@@ -60,7 +60,7 @@ class Step:
 
 
 def _reduce_loss(replica: Replica, loss: Any) -> Any:
-    """A line search must see the loss whose gradient it has, and so decide alike everywhere."""
+    """A line search needs the loss that matches the reduced gradient, so that all ranks agree."""
     is_tensor = isinstance(loss, torch.Tensor) and loss.numel() == 1 and loss.is_floating_point()
     is_number = is_tensor or isinstance(loss, float)
     value = loss.item() if is_tensor else loss if is_number else 0.0
