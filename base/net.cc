@@ -31,8 +31,8 @@ error_code open(Socket& socket, const tcp& protocol) {
   return socket.set_option(tcp::no_delay(true), error);
 }
 
-/// Blocks. Asio's async_resolve is of no use here: it does one look-up at a time, and its loop
-/// cannot be destroyed while one hangs.
+/// Blocks. Asio's async_resolve is unsuitable: it does one look-up at a time, and its loop cannot
+/// be destroyed while a look-up hangs.
 std::vector<Endpoint> resolve(const std::string& host, int port, int family, error_code& error) {
   asio::io_context context;
   asio::ip::basic_resolver<tcp, Executor> resolver(context);
@@ -187,8 +187,8 @@ Lookup::~Lookup() {
 
 std::string Lookup::error() const { return state_->error.message(); }
 
-/// Asio's async_connect over a range would wait out each silent address, and would reopen the
-/// socket as an inheritable one.
+/// Replaces Asio's async_connect over a range, which would wait for each silent address to time
+/// out, and would reopen the socket without close-on-exec.
 struct Dial::State : std::enable_shared_from_this<State> {
   using Attempts = std::list<asio::basic_stream_socket<tcp, Executor>>;
 

@@ -28,7 +28,8 @@ size_t escape_length(std::string_view text) {
   return end;
 }
 
-/// The same for any control character, those from U+0080 to U+009F too. 0 if there is none.
+/// The length of the control character or escape sequence at the start of `text`, including U+0080
+/// to U+009F. Returns 0 for a newline, a tab or ordinary text.
 size_t control_length(std::string_view text) {
   const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
   if (text[0] == kEscape) return escape_length(text);

@@ -27,8 +27,8 @@ std::optional<std::string> variable(const char* name) {
   throw InputError(sformat("{}\n  {}", problem, kHowToGiveASecret));
 }
 
-/// Processes on many hosts may do this at once. A hard link lets one of them win, over NFS too, and
-/// shows the others a complete file.
+/// Processes on many hosts may do this at once. link() succeeds for only one of them, over NFS too,
+/// and the others never see a partly written file.
 void create_secret_file(const std::string& folder, const std::string& path) {
   ::mkdir(folder.c_str(), 0700);
   std::string draft = path + ".XXXXXX";

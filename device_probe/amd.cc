@@ -38,7 +38,7 @@ std::string gfx_name(uint64_t version) {
   return sformat("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100);
 }
 
-/// Users of consumer cards have the runtime treat theirs as a supported one.
+/// Users set HSA_OVERRIDE_GFX_VERSION to make the runtime treat a consumer card as a supported GPU.
 std::optional<uint64_t> overridden_version() {
   const auto parts = split_at(variable("HSA_OVERRIDE_GFX_VERSION").value_or(""), '.');
   if (parts.size() != 3) return std::nullopt;

@@ -15,7 +15,7 @@
 namespace hvdrun::device_probe {
 namespace {
 
-/// Throws Error if it cannot serve.
+/// Throws Error if NVRTC cannot compile for `architecture` and the installed driver.
 void try_nvrtc(const SharedLibrary& compiler, const std::string& architecture) {
   const SharedLibrary driver({"libcuda.so.1"});
   if (!driver) throw Error(driver.error());

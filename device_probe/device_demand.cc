@@ -24,7 +24,7 @@ std::vector<Accelerator> of_vendor(const HostReport& report, Vendor vendor) {
   return gpus;
 }
 
-/// Host names under the fact that they share.
+/// Maps a fact to the names of the hosts that it applies to.
 using Groups = std::map<std::string, std::vector<std::string>>;
 
 std::string contrast(const Groups& groups) {

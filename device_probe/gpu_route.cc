@@ -10,7 +10,7 @@
 namespace hvdrun::device_probe {
 namespace {
 
-/// What not even RoutePreference::kVendor can overrule.
+/// An obstacle to the vendor's library that even RoutePreference::kVendor cannot override, or "".
 std::string hard_obstacle(std::span<const RouteMember> members, const DescribeMembers& describe) {
   const RouteMember& first = members.front();
   const auto who = [&](const RouteMember& member) {
@@ -39,7 +39,7 @@ std::string hard_obstacle(std::span<const RouteMember> members, const DescribeMe
   return "";
 }
 
-/// By PCI address, as NCCL does it, so the MIG instances of one card count as sharing it.
+/// Compares PCI addresses, as NCCL does, so the MIG instances of one card count as sharing it.
 std::string shared_gpu(std::span<const RouteMember> members, const DescribeMembers& describe) {
   std::map<std::pair<int, std::string>, std::vector<int>> users;
   for (int index = 0; index < std::ssize(members); ++index) {

@@ -24,7 +24,7 @@ namespace {
 /// A folder that stands for / when reading /sys, /proc and /dev.
 constexpr const char* kRootVariable = "HVDRUN_PROBE_ROOT";
 
-/// What one child looks at.
+/// What one child process probes.
 struct Part {
   enum Kind : uint8_t { kDriver, kCollectives, kCompiler, kMpi };
   const char* name;
@@ -87,7 +87,7 @@ HostReport run_part(const Part& part, const std::vector<std::string>& packages) 
 }
 
 /// Whether the host lacks the device files of this vendor's kernel driver. /dev/dxg is WSL's.
-/// NVIDIA's library makes its own device files, so only loading it tells.
+/// Always false for NVIDIA, whose library creates its device files when it is used.
 bool lacks_device_files(Vendor vendor, const Environment& environment) {
   const auto root = environment.find(kRootVariable);
   const auto lacks = [&](const char* path) {

@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 /// How long a client may take over a request's head, or stay silent in the middle of its body.
 constexpr auto kSilence = 120s;
 
-/// How many of the acceptor's pauses a caller is left waiting for a descriptor to become free.
+/// How many acceptor pauses a client waits for a free descriptor before it is turned away.
 constexpr int kMostPauses = 2s / net::Acceptor::kPause;
 
 Fd make_spare() { return Fd(open("/dev/null", O_RDONLY | O_CLOEXEC)); }
@@ -97,7 +97,8 @@ class HttpFront::Server : public std::enable_shared_from_this<Server> {
     acceptor_.resume();
   }
 
-  /// Lends the spare descriptor to a caller that would otherwise wait without knowing why.
+  /// When descriptors have run out, uses the spare descriptor to accept a waiting client and answer
+  /// 503.
   void turn_away(int error) {
     if (error != EMFILE || !spare_ || ++pauses_ <= kMostPauses) return;
     spare_.reset();

@@ -25,7 +25,7 @@ for folder in package.submodule_search_locations if package else ():
             print(name)
 )";
 
-/// The one of this program's environment, even if that is not activated.
+/// Prefers the Python of hvdrun's own environment, even if that environment is not activated.
 std::string find_python() {
   const std::string own = own_executable();
   const std::string beside = find_program("python3", own.substr(0, own.rfind('/')));

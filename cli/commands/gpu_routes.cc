@@ -63,7 +63,7 @@ GpuRoute intel_route() {
           .reason = "the tensors of Intel GPUs are copied to the CPU"};
 }
 
-/// The reason names no host, so that hosts alike can share a line.
+/// The route's reason names no host, so that hosts with the same reason can share a line.
 GpuRoute route_within(const JobHost& host, int ranks) {
   if (!has_cuda_or_rocm(host)) return intel_route();
   std::vector<RouteMember> members;

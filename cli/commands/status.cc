@@ -17,7 +17,7 @@
 namespace hvdrun::cli {
 namespace {
 
-/// One launcher that does not answer hides no other.
+/// Reports a launcher that does not answer, and still queries the others.
 std::vector<launcher::JobStatus> query(const std::vector<int>& pids, const StatusOptions& options,
                                        bool& all_answered) {
   using enum launcher::StatusRequest;

@@ -23,7 +23,7 @@ constexpr Duration kReminderInterval = 30s;
 // The launcher takes two SIGINTs that are closer than 200 ms for one key press.
 constexpr Duration kKillInterval = 300ms;
 
-/// Asks `runs` every `pause`, and says now and then that it is still waiting.
+/// Polls `runs` every `pause` until it returns false, and prints a reminder now and then.
 void wait_while(const std::function<bool()>& runs, Duration pause, const std::string& label,
                 bool kills) {
   for (TimePoint remind_at = Clock::now() + kFirstReminder; runs();) {

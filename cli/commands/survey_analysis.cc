@@ -56,7 +56,7 @@ void compare_versions(const Machines& machines, Findings& findings) {
   }
 }
 
-/// Leaves out the hosts that lack the folder or the program, of which the user hears anyway.
+/// Skips the hosts that lack the folder or the program, since those are reported separately.
 void check_scripts_on_hosts(const launcher::JobSpec& job, const Machines& machines,
                             Findings& findings) {
   std::vector<launcher::JobHost> hosts;

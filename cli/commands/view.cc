@@ -45,7 +45,7 @@ FoundJob job_to_view(const Options& options) {
   return job;
 }
 
-/// A Console that shows one job, until its log or the user ends that.
+/// Shows one job on a Console, until the job's log ends or the user leaves.
 class Viewer {
  public:
   Viewer(const Options& options, const FoundJob& job, LogView::Choice choice)

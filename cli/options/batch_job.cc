@@ -41,8 +41,9 @@ std::optional<std::vector<Host>> as_allocated(std::vector<Host> hosts,
   return hosts;
 }
 
-/// A scheduler may list this machine with a domain that its host name lacks, or the reverse. Under
-/// its own name its agent is the launcher's child, which has the batch script's mask and limits.
+/// A scheduler may list this machine with a domain that its host name lacks, or the reverse. Use
+/// the host name, so that the agent starts as the launcher's child and inherits the batch script's
+/// mask and limits.
 void use_own_name(std::vector<Host>& hosts) {
   const std::string own = net::own_host_name();
   const auto is_own = [&](const Host& host) { return discovery::same_host_name(host.name, own); };

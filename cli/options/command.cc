@@ -24,7 +24,7 @@ CLI::callback_t callback_for(const Binding& binding, const std::string& place) {
   };
 }
 
-/// CLI11 names the two flags only in its own sentence, so this finds them again.
+/// CLI11 names the two conflicting flags only in its message text, so this finds them again.
 [[noreturn]] void throw_exclusion(const CLI::App& app) {
   std::vector<CLI::Option*> given = app.parse_order();
   for (const CLI::App* subcommand : app.get_subcommands()) {

@@ -92,7 +92,7 @@ Binding rank_variables(JobSpec& job) {
   return {"NAME[=VALUE]", assign, true};
 }
 
-/// Joins the comma-separated lists of every use.
+/// Joins the comma-separated lists from every occurrence of the flag.
 Binding lists_into(std::vector<std::string>& field) {
   const auto assign = [&field](std::span<const Value> values) {
     field.clear();

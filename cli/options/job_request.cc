@@ -29,7 +29,7 @@ std::string tuned(const Options& options, const std::string& variable) {
   return found == options.tuning.end() ? "" : found->second.text;
 }
 
-/// The operator's script lies beside its hostfile.
+/// The MPI Operator puts its discovery script beside its hostfile.
 std::string mpijob_script(const Options& options, const discovery::HostList& hosts) {
   if (options.hosts.list || options.hosts.file || !in_mpijob(options)) return "";
   const std::string path =

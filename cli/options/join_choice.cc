@@ -97,7 +97,7 @@ bool names_only_this_machine(const Options& options) {
                              [](const auto& host) { return host.name == "localhost"; });
 }
 
-/// With hosts of its own, a copy runs a whole job. That is right for the first copy alone.
+/// A copy that is given hosts runs a whole job on them, which only the first copy may do.
 void require_one_job(const Options& options, const JoinFlags& flags,
                      std::optional<int> slurm_task) {
   if (flags.nodes->most == 1 || names_only_this_machine(options)) return;
@@ -114,7 +114,7 @@ void require_one_job(const Options& options, const JoinFlags& flags,
       flags.nodes->most));
 }
 
-/// Where the leader listens. Throws InputError if nothing says.
+/// Where the leader listens. Throws InputError if the flags do not specify that.
 Endpoint endpoint_of(const JoinFlags& flags, const Options& options) {
   if (flags.endpoint) {
     const int usual_port = flags.master ? kDefaultMasterPort : kDefaultEndpointPort;
@@ -135,7 +135,8 @@ Endpoint endpoint_of(const JoinFlags& flags, const Options& options) {
       kDefaultEndpointPort));
 }
 
-/// A warning for a command that stays on this machine, as under torchrun, though it has others.
+/// Warns if the job stays on this machine, as under torchrun, though its allocation has other
+/// nodes.
 std::vector<std::string> unused_nodes_warning(const Options& options) {
   const auto allocation = discovery::find_allocation(options.job.inherited_environment);
   if (!allocation) return {};

@@ -15,11 +15,11 @@ constexpr size_t kNone = std::string_view::npos;
 struct Match {
   const Flag* flag;
   std::string spelling;
-  /// A value in the same word.
+  /// A value given in the same word as the flag, as in "--ssh-port=22" or "-p22".
   std::optional<std::string> attached;
 };
 
-/// The flag's spellings, with the one in underscores if torchrun has the flag.
+/// The flag's spellings, plus the spelling with underscores if torchrun has the flag.
 std::vector<std::string> all_spellings(const Flag& flag) {
   std::vector<std::string> spellings = flag.spellings;
   if (flag.origin != Origin::kShared && flag.origin != Origin::kTorchrun) return spellings;

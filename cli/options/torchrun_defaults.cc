@@ -34,7 +34,7 @@ void fill_join_flags(JoinFlags& flags, const Environment& environment) {
   flags.standalone |= standalone.value_or(false);
 }
 
-/// A pod's count yields to whatever the command itself says about ranks and hosts.
+/// The command's own flags for ranks and hosts take precedence over a pod's PET_NPROC_PER_NODE.
 void fill_ranks_per_host(Options& options, const Environment& environment) {
   HostOptions& hosts = options.hosts;
   const bool is_torchruns = options.job.torchrun.is_torchrun_command;
@@ -47,7 +47,7 @@ void fill_ranks_per_host(Options& options, const Environment& environment) {
   if (!ranks.count && ranks.rule != discovery::SlotRule::kCpus) hosts.ranks_per_host.reset();
 }
 
-/// Drops all that describes a meeting with other copies. `reason` is for the error message.
+/// Clears the flags for a rendezvous with other copies. `reason` is for the error message.
 void make_only_copy(Options& options, std::string_view reason) {
   JoinFlags& flags = options.join;
   const bool has_hosts = lists_hosts(options);
@@ -105,7 +105,7 @@ void fill_rank_variables(const JoinFlags& flags, launcher::TorchrunOptions& torc
   torchrun.master_port = flags.endpoint ? flags.endpoint->port : flags.master_port;
 }
 
-/// Whether torchrun would take the command, and nothing in it says where ranks go in hvdrun's way.
+/// Whether torchrun would accept the command, and none of hvdrun's own ways to place ranks is used.
 bool places_ranks_as_torchrun(const Options& options) {
   const HostOptions& hosts = options.hosts;
   return options.job.torchrun.names_program && !options.job.num_proc && !options.min_size &&

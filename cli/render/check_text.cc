@@ -61,7 +61,7 @@ std::string route_text(const GpuRoute& route) {
                               : sformat("{}, because {}", route.way, route.reason);
 }
 
-/// The job's route, and then those within the hosts unless they are all the same as that.
+/// The job's route, then the route within each host unless all of those equal the job's.
 std::string routes_text(const launcher::Survey& survey, const Findings& findings) {
   const std::string whole = findings.gpu_route ? route_text(*findings.gpu_route) : "";
   std::string text = whole.empty() ? "" : sformat("GPU tensors: {}\n", whole);

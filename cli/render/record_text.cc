@@ -38,7 +38,7 @@ std::string state_with_status(const FoundJob& job) {
   return state_word(job) + (has_status ? sformat(" ({})", job.record.status) : "");
 }
 
-/// One line that steers no terminal.
+/// Returns the text as one line without terminal control characters.
 std::string one_line(const std::string& text) {
   return join(split_copy(plain_text(text), "\n\t"), " ");
 }

@@ -60,7 +60,7 @@ Row joined(std::initializer_list<Row> parts) {
   return row;
 }
 
-/// Stragglers first, then the silent, then the first few.
+/// Picks up to `most` ranks: stragglers first, then unresponsive ranks, then the lowest ranks.
 std::vector<int> ranks_to_show(const launcher::JobStatus& job, const std::vector<int>& stragglers,
                                size_t most) {
   std::vector<int> ranks(job.ranks.size());

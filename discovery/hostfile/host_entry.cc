@@ -153,7 +153,8 @@ class EntryReader {
     }
   }
 
-  /// DeepSpeed allows any text after the count. What may be a host or a setting is refused.
+  /// DeepSpeed allows any text after the slot count. Text that may be a host or a setting is
+  /// refused.
   void read_stray(const std::string& word) {
     const std::string key = lower(word.substr(0, word.find(':')));
     if (is_count_key(key) || is_cap_key(key) || key == "port" || key == "user") {

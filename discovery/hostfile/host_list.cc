@@ -19,8 +19,8 @@ constexpr size_t kLargestHostfile = size_t{16} << 20;
 constexpr size_t kLongestLine = size_t{64} << 10;
 constexpr size_t kMostWarnings = 10;
 
-/// Characters that come along when hosts are pasted from a web page or a document, and what the
-/// user sees in their place. Any other is refused where a name or a number is expected.
+/// Invisible characters in hosts pasted from a web page or a document, each with its replacement.
+/// Any other such character is refused where a name or a number is expected.
 constexpr std::pair<const char*, const char*> kInvisible[] = {
     {"\ufeff", ""},   {"\u200b", ""},   {"\u200e", ""},  {"\u2060", ""},     {"\x1a", ""},
     {"\u00a0", " "},  {"\u202f", " "},  {"\u2009", " "}, {"\u3000", " "},    {"\f", " "},
@@ -57,7 +57,7 @@ std::string without_comments(std::string_view text, std::string_view source) {
   return result;
 }
 
-/// Commas divide a line as they do -H, except where they may be within a value: after a key, as in
+/// Splits a line at commas, as for -H, unless they may be part of a value: after a key, as in
 /// "binding=user:0,1", or in Grid Engine's "node1 4 all.q@node1 0,0:0,1".
 std::vector<std::string_view> entries_of(std::string_view line) {
   const std::vector<std::string_view> words = split(line);

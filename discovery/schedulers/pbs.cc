@@ -44,7 +44,7 @@ std::vector<std::string> pbs_task_starter(const Environment& environment) {
                                 {installed.empty() ? "" : installed + "/bin"});
 }
 
-/// NCPUS is what PBS gives to the process that one line of the node file stands for, at most.
+/// NCPUS is the most CPUs that PBS gives to one process, that is, to one line of the node file.
 void share_cpus(const Environment& environment, Allocation& allocation) {
   const auto cpus = typed_integer(value_of(environment, "NCPUS"));
   if (!cpus || *cpus < 1 || *cpus > kMaxSlots) return;

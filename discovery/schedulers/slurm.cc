@@ -79,8 +79,8 @@ int gpus_on(const std::map<std::string, int>& gpus, const std::string& node) {
   return gpus.contains(node) ? gpus.at(node) : 0;
 }
 
-/// Slurm spreads tasks by CPUs, so that `-N2 -n8 --gpus=8` can put 7 tasks beside 4 GPUs. If there
-/// is a GPU for every task, those that lack one move to the nodes that have some to spare.
+/// Slurm spreads tasks by CPUs, so `-N2 -n8 --gpus=8` can put 7 tasks on a node with 4 GPUs. If the
+/// job has a GPU for every task, the excess tasks move to the nodes with spare GPUs.
 void set_slots(std::vector<Host>& hosts, const std::vector<int>& tasks,
                const std::map<std::string, int>& gpus) {
   int64_t lacking = 0;
@@ -110,7 +110,7 @@ bool asks_for_tasks(const Environment& variables, const std::optional<SlurmRecor
   return value_of(variables, *variable) != std::to_string(nodes * record->implied_tasks_per_node);
 }
 
-/// Where no number of tasks was asked for, Slurm reports one for each CPU. GPUs are a better guide.
+/// If the job gave no task count, Slurm reports one task for each CPU. GPUs are a better guide.
 void choose_slots(std::vector<Host>& hosts, const Environment& variables,
                   const std::optional<SlurmRecord>& record) {
   const auto gpus = record ? record->gpus : std::map<std::string, int>();
@@ -124,9 +124,9 @@ void choose_slots(std::vector<Host>& hosts, const Environment& variables,
   for (Host& host : hosts) host.slots_without_gpus = std::max(gpus_on(gpus, host.name), 1);
 }
 
-/// A step inherits the job's request for GPUs. One that is per task or for the whole job would give
-/// our single task on each node too few, and --exclusive alone would give it none. So the step must
-/// name the node's count itself.
+/// A step inherits the job's request for GPUs. A request per task or for the whole job would give
+/// our single task on each node too few GPUs, and --exclusive alone would give it none. So the step
+/// must ask for the node's GPU count explicitly.
 std::vector<SlurmNodeGroup> group_nodes(const std::vector<Host>& hosts, const Component& component,
                                         const std::optional<SlurmRecord>& record) {
   const bool inherits = !record || record->asks_by_node;

@@ -13,7 +13,8 @@
 namespace hvdrun::agent {
 namespace {
 
-/// Moves a standard stream out of the reach of children, and of libraries that print.
+/// Moves a standard stream to a private descriptor and puts /dev/null in its place, so that
+/// children and libraries that print cannot use the stream.
 Fd take_stream(int fd) {
   Fd taken(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));

@@ -67,7 +67,7 @@ void keep_named_gpus(const BatchJob& batch, const std::vector<std::string>& name
   host.gpus_restricted = true;
 }
 
-/// For a host with GPUs, on which nothing says which of them are the job's.
+/// For a host with GPUs where neither a mask nor the scheduler says which GPUs belong to the job.
 void require_whole_host(const JobSpec& spec, const JobHost& host) {
   const GpuGrant own = device_probe::read_gpu_grant(spec.inherited_environment);
   if (own.mask_variable.empty() && own.names.empty()) return;

@@ -14,7 +14,7 @@ namespace {
 // Enough for TCP's first retry. Training waits for this check.
 constexpr Duration kLinkCheckLimit = std::chrono::seconds(2);
 
-/// For the job's first host, which nobody can call yet: the address most likely to serve later.
+/// Guesses the address that later hosts will reach. The job's first host has no peer to test with.
 device_probe::Interface likely_address(const JobHost& host, const InterfaceFilter& filter) {
   const AddressChoice::Host listed{host.name, host.report.interfaces};
   try {
@@ -105,7 +105,7 @@ void HostAdmission::describe(Host& host) {
   host.job = std::move(job);
 }
 
-/// Hosts that are admitted during a trial are tried in the next, so newcomers try each other too.
+/// Hosts that are admitted during a trial join the next trial, so newcomers also test each other.
 void HostAdmission::try_next_peers(Host& newcomer) {
   std::vector<int> agents;
   std::vector<AddressChoice::Host> addresses;
@@ -160,8 +160,8 @@ void HostAdmission::tried(const std::vector<int>& agents, const AddressTrial& tr
   or_refuse(*newcomer, [&] { try_next_peers(*newcomer); });
 }
 
-/// A host without processes that alone has now stood in the way of two newcomers. It may have got
-/// in only by being the first, and must not keep all others out.
+/// Returns a host without processes that has now been the only obstacle for two newcomers, or null.
+/// It may have been admitted only because it came first, and must not keep all other hosts out.
 HostAdmission::Host* HostAdmission::idle_obstacle(const Host& newcomer,
                                                   const AddressChoice& choice) {
   std::set<std::string> peers;

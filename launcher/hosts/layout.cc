@@ -19,7 +19,7 @@ std::string source_of(const JobSpec& spec) {
   return spec.hosts_source.empty() ? "the host list" : spec.hosts_source;
 }
 
-/// The listed hosts by agent, with later names of a machine folded into its first.
+/// The listed hosts by agent. Entries that name the same machine are merged into the first of them.
 std::map<int, discovery::Host> distinct_machines(const JobSpec& spec, HostPool& pool) {
   std::map<int, discovery::Host> machines;
   const std::vector<int> first = first_on_same_machine(pool);

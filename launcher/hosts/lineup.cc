@@ -9,7 +9,7 @@
 namespace hvdrun::launcher {
 namespace {
 
-/// A host of the new lineup. Without a host it is a gap.
+/// An entry of the new lineup. A null `host` marks a gap.
 struct LineupEntry {
   const Candidate* host = nullptr;
   int ranks = 0;

@@ -20,7 +20,7 @@ constexpr size_t kLineBytes = 400;
 
 using Lines = std::vector<std::string>;
 
-/// As a terminal would leave them: of a progress bar, only the last state.
+/// The lines as a terminal would show them: a progress bar keeps only its last state.
 Lines visible_lines(const std::string& text) {
   Lines lines;
   for (std::string line : split_at(text, '\n')) {
@@ -47,7 +47,8 @@ std::string section(std::string_view heading, Lines lines, size_t limit) {
   return text.empty() ? "" : sformat("\n  {}:{}", heading, text);
 }
 
-/// The lines of stderr that follow Python's own print of the recorded error; all if it has none.
+/// The lines of stderr after Python's own print of the recorded error, or all lines if Python did
+/// not print it.
 Lines lines_after(Lines printed, const Lines& recorded) {
   // PyTorch puts "[rank0]: " before each line, and the tail of stderr may begin within a line.
   const auto found = std::find_if(printed.rbegin(), printed.rend(), [&](const std::string& line) {
@@ -58,8 +59,8 @@ Lines lines_after(Lines printed, const Lines& recorded) {
   return printed;
 }
 
-/// The message of an uncaught C++ exception, such as a CUDA error or a timeout that NCCL's watchdog
-/// has met. Empty if the last lines show it: usually a long native stack follows it.
+/// The message of an uncaught C++ exception, such as a CUDA error or a timeout in NCCL's watchdog.
+/// A long native stack usually follows it. Empty if the last lines of stderr already show it.
 Lines uncaught_exception(const Lines& printed) {
   constexpr std::string_view kMark = "what():  ";
   const auto found = std::find_if(printed.rbegin(), printed.rend(), [&](const std::string& line) {

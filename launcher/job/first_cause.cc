@@ -111,7 +111,7 @@ void FirstCause::excuse(ProcessId id) {
   if (Process* const process = end(id)) process->exit.stopped = true;
 }
 
-/// Of several, one that has failed by itself comes first.
+/// If several ranks are accused, prefers a rank that has failed by itself.
 const FirstCause::Process* FirstCause::accused_by(const contract::Failure& report) const {
   const Process* accused = nullptr;
   for (const int rank : report.culprits) {
@@ -137,7 +137,7 @@ FirstCause::Trace FirstCause::trace_from(const Process& start) const {
   return trace;
 }
 
-/// Whether the origin's own end is the story, rather than what the others say of it.
+/// Whether to report the origin's own exit, rather than the other ranks' accusation against it.
 bool FirstCause::speaks_for_itself(const Trace& trace) const {
   const Process& origin = *trace.origin;
   if (!trace.accusation || origin.loss) return origin.failed;
@@ -281,8 +281,8 @@ std::string FirstCause::describe_accused(const Trace& trace) const {
                                           : "failed first");
 }
 
-/// Foreign runtimes do not say whom they lost. If no rank has failed for another reason, it was one
-/// that exited with 0.
+/// Foreign runtimes do not say which peer they lost. If no rank has failed for another reason, the
+/// lost peer is a rank that exited with 0.
 std::string FirstCause::describe_own_failure(const Process& origin) const {
   if (origin.got_wrong_size) return describe_mismatch(origin);
   std::vector<int> early;
@@ -299,7 +299,8 @@ std::string FirstCause::describe_own_failure(const Process& origin) const {
                  other_failures(origin, origin), describe(origin));
 }
 
-/// The other ranks fail as they lose the origin, and their tracebacks show who was elsewhere.
+/// The other ranks fail when they lose the origin, and their tracebacks show where each of them
+/// was.
 std::string FirstCause::describe_mismatch(const Process& origin) const {
   constexpr size_t kMostLines = 5;
   std::map<std::string, std::vector<int>> by_place;

@@ -12,7 +12,7 @@ namespace {
 
 struct Phrase {
   std::string_view words;
-  /// Must be on the same line, where any network program might print the words.
+  /// Text that must be on the same line, for a message that any network program might print.
   std::string_view source;
 };
 

@@ -100,7 +100,7 @@ std::vector<Environment> role_variables(const JobSpec& spec, const Layout& layou
   return ranks;
 }
 
-/// torchrun replaces this text in the arguments of its program.
+/// Replaces ${local_rank} in the program's arguments, as torchrun does.
 std::vector<std::string> command_of(const JobSpec& spec, const Placement& place) {
   constexpr std::string_view kMacro = "${local_rank}";
   std::vector<std::string> words = program_words(spec);

@@ -79,7 +79,7 @@ class Follower {
                           }});
   }
 
-  /// Where the copies have no numbers, the first to open the port on the named host leads.
+  /// Without node ranks, the first copy to open the port on the named host becomes the leader.
   bool take_lead(const std::vector<net::Endpoint>& endpoints) {
     const auto is_own = [](const auto& endpoint) {
       return transport::is_this_machine(endpoint.text);
@@ -191,7 +191,7 @@ class Follower {
     leave_if_stopped();
   }
 
-  /// srun may end all tasks when one exits, so there a follower stays while other nodes save.
+  /// srun may end all tasks when one exits, so under srun a follower stays while other nodes save.
   void leave_if_stopped() {
     if (stop_signal_ == 0 || !agents_.empty() || (channel_ && options_.started_by_srun)) return;
     deadline_.after(last_tunnel_ ? kWaitForStatus : Duration(), [this] {

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kEraseRow = "\r\x1b[K";
 constexpr std::string_view kEraseBelow = "\x1b[J";
-/// Moves down, scrolling if it must. Unlike \n, it keeps the column.
+/// Moves the cursor down a row, scrolling if needed. Unlike \n, it keeps the column.
 constexpr std::string_view kIndex = "\033D";
 // Rows are cut to fit, but a terminal may draw a character wider than we expect.
 constexpr std::string_view kSaveCursorAndStopWrapping = "\0337\x1b[?7l";

@@ -48,7 +48,7 @@ Fd create_file(const std::string& path) {
   return Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
 }
 
-/// Spaces after the record take up the room that its last version will need on a full disk.
+/// Pads the record with spaces, so that its final version still fits if the disk fills up.
 std::string padded(std::string text, size_t size) {
   text.resize(size - 1, ' ');
   return text + '\n';

@@ -33,7 +33,7 @@ uint64_t log_bytes_of(const JobFolder& folder) {
   return bytes;
 }
 
-/// Nothing if the job must stay.
+/// Returns nothing if the job must not be pruned.
 std::optional<double> time_of_end(const JobFolder& folder) try {
   const auto job = folder.read();
   if (job && job->state == JobState::kRunning) return std::nullopt;

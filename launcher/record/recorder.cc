@@ -156,7 +156,7 @@ class Recorder::Worker {
     folder.save(copy);
   }
 
-  /// Sends the signals that `hvdrun stop` would on this machine.
+  /// Sends this process the signals that a local `hvdrun stop` would send.
   void obey(StopRequest request) {
     if (request == StopRequest::kNone) return;
     if (!std::exchange(stop_sent_, true)) {

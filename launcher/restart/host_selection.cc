@@ -48,7 +48,7 @@ bool same(const Lineup& one, const Lineup& other) {
   });
 }
 
-/// Few hosts without which no pair is left. Of equals, it takes the one that is later in `order`.
+/// Greedily picks hosts until every pair contains one. A tie goes to the host later in `order`.
 std::set<std::string> hosts_in_the_way(HostPairs pairs, const std::vector<std::string>& order) {
   std::set<std::string> hosts;
   while (!pairs.empty()) {

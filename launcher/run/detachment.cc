@@ -54,7 +54,7 @@ size_t read_some(const Fd& pipe, void* buffer, size_t size) {
   }
 }
 
-/// An agent answers in order, so one that has described its ranks has started them.
+/// An agent handles requests in order, so an agent that describes its ranks has started them.
 std::vector<RankRow> ask_agents(pid_t launcher) try {
   return query_status(launcher, StatusRequest::kTable).value_or(JobStatus{}).ranks;
 } catch (const Error&) {

@@ -47,7 +47,7 @@ std::string acquittal(const std::string& host) {
   return host + " was not at fault: its ranks have failed in the same way on another host";
 }
 
-/// The other copies of hvdrun are the job's hosts.
+/// Whether the job's hosts are the nodes on which the copies of hvdrun run.
 bool runs_on_copies(const JobSpec& spec) { return spec.join && !spec.join->followers_idle; }
 
 bool may_change_size(const JobSpec& spec) {

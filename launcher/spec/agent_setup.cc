@@ -27,7 +27,7 @@ bool is_assignment(const std::string& word) {
          !std::isdigit(static_cast<unsigned char>(word[0]));
 }
 
-/// By the name that the user knows, if possible: what a link leads to may differ between hosts.
+/// Prefers $PWD to the resolved path, since a symbolic link's target may differ between hosts.
 std::string launcher_directory(const Environment& environment) {
   struct stat named{};
   struct stat real{};

@@ -80,7 +80,7 @@ std::vector<Words> simple_commands(std::string_view text) {
   return commands;
 }
 
-/// Follows a command to the names that it looks up on PATH. Where it cannot tell, it finds none.
+/// Finds the names that a command looks up on PATH. When in doubt, it finds none.
 class ProgramSearch {
  public:
   ProgramSearch(std::string search_path, std::string directory)
@@ -140,7 +140,7 @@ class ProgramSearch {
     for (Words& words : simple_commands(text)) read_command(std::move(words), depth + 1);
   }
 
-  /// Empty for what is too long to be a script, and for a pipe, which reading would use up.
+  /// Empty for a file that is too long to be a script, and for a pipe, which reading would consume.
   [[nodiscard]] std::string text_of(const std::string& name) const {
     const std::string path = name.starts_with('/') ? name : directory_ + "/" + name;
     struct stat status{};
@@ -155,7 +155,7 @@ class ProgramSearch {
   std::map<std::string, std::string> found_;
 };
 
-/// Follows a command to the files that it runs as code. Where it cannot tell, it finds no more.
+/// Finds the files that a command runs as code. When in doubt, it stops searching.
 class ScriptSearch {
  public:
   ScriptSearch(const std::string& python_path, std::string directory)
@@ -264,7 +264,8 @@ class ScriptSearch {
     }
   }
 
-  /// Any other command may enter another folder, or fetch or write the scripts that follow.
+  /// Stops at the first command that is not known to be harmless, since it may change the folder,
+  /// or fetch or write the scripts that follow.
   void read_shell_text(std::string_view text) {
     constexpr std::string_view kHarmless =
         "export unset set ulimit umask echo printf true sleep date hostname source . module ml "

@@ -13,7 +13,7 @@ namespace {
 
 using protocol::Environment;
 
-/// torchrun gives this variable to its workers. Where hvdrun does, its value is "False".
+/// torchrun sets TORCHELASTIC_USE_AGENT_STORE in its workers. hvdrun only ever sets it to "False".
 bool is_torchrun_worker(const Environment& variables) {
   const auto found = variables.find("TORCHELASTIC_USE_AGENT_STORE");
   return found != variables.end() &&

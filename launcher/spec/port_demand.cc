@@ -7,8 +7,8 @@
 namespace hvdrun::launcher {
 namespace {
 
-/// Besides those of the ranks: MASTER_PORT and JAX's coordinator, MPI's daemon, or the port at
-/// which the agent of an elastic job answers new hosts.
+/// The ports that a host needs besides those of its ranks: MASTER_PORT and JAX's coordinator, MPI's
+/// daemon, or the port at which the agent of an elastic job answers new hosts.
 constexpr int kPortsPerHost = 2;
 
 }  // namespace

@@ -16,7 +16,7 @@ constexpr int kAnswerSeconds = 10;
 
 JobLabel label_of_process;
 
-/// The version keeps apart releases whose encodings may differ.
+/// The name includes the version, since the encoding may differ between releases.
 std::string name_prefix() { return sformat("hvdrun-status/{}/{}/", HVDRUN_VERSION, ::geteuid()); }
 
 Fd open_at(int pid, int flags, decltype(::connect) call) {

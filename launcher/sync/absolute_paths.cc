@@ -11,10 +11,10 @@
 namespace hvdrun::launcher {
 namespace {
 
-/// These stand around a path in a shell's text, an option's value or a search path.
+/// The characters that can delimit a path in shell text, an option's value or a search path.
 constexpr std::string_view kDelimiters = " \t\n\"'`;&|()<>:,=";
 
-/// The agent leads these into the copy.
+/// The agent redirects search path variables into the copy.
 bool sets_search_path(std::string_view word) {
   return std::ranges::any_of(sync::kSearchPathVariables, [&](std::string_view name) {
     return word.starts_with(name) && word.substr(name.size()).starts_with('=');

@@ -30,7 +30,7 @@ constexpr std::string_view kCodeSuffixes[] = {".py",  ".sh",  ".yaml", ".yml", "
 constexpr size_t kBiggestShown = 5;
 constexpr char kHowToLeaveOut[] = "List what the job does not need in .hvdrunignore";
 
-/// The two in the middle hold keys, and are met where the folder is somebody's home.
+/// .ssh and .hvdrun hold keys, and are present when the synced folder is a home folder.
 bool is_never_sent(std::string_view name) {
   return name == ".git" || name == ".ssh" || name == ".hvdrun" || name == kPythonCache ||
          name.starts_with(kMarkerPrefix);
@@ -100,8 +100,8 @@ std::string too_large(const std::string& folder, const Walk& walk, uint64_t limi
       folders.empty() ? "" : "\n  The biggest folders:" + biggest_of(folders), kHowToLeaveOut);
 }
 
-/// A link keeps its meaning in the copy: one into the folder stays inside, and one that leaves the
-/// folder leads to the same path as on the launcher. `named` is another path of `root`.
+/// A link keeps its meaning in the copy: a target inside the folder stays inside the copy, and a
+/// target outside it keeps the path that it has on the launcher. `named` is another path of `root`.
 std::string target_in_copy(const std::string& link, const std::string& root,
                            const std::string& named) {
   const fs::path target = link_target(joined(root, link));

@@ -21,7 +21,8 @@ struct Pattern {
   std::vector<std::string> parts;  ///< What lies between its slashes.
   bool is_negated = false;
   bool folders_only = false;
-  /// It starts at its file's folder. Otherwise it has one part, and matches a name at any depth.
+  /// An anchored pattern is relative to the ignore file's folder. Any other pattern has one part,
+  /// and matches a name at any depth.
   bool is_anchored = false;
 };
 
@@ -66,14 +67,15 @@ bool parts_match(Parts pattern, Parts path) {
   return reached.back();
 }
 
-/// Git takes any bytes, but would find no pattern at all in UTF-16, so that is refused.
+/// Git accepts any bytes, but would find no pattern in a UTF-16 file, so such a file is refused.
 std::string text_of_git_file(const std::string& path) {
   std::string bytes = read_input_file(path, "ignore file", kLongestFile);
   if (bytes.find('\0') != std::string::npos) return decode_text_file(bytes, path);
   return bytes.starts_with("\ufeff") ? bytes.substr(3) : bytes;
 }
 
-/// Also takes what git would silently never match: indented lines, and paths that start with "./".
+/// Also accepts patterns that git would never match: indented lines, and paths that start with
+/// "./".
 std::string text_of_own_file(const std::string& path) {
   std::string text;
   for (const std::string& whole :
@@ -113,7 +115,7 @@ struct IgnoreRules::File {
     return std::nullopt;
   }
 
-  size_t base_length;  ///< Of its folder's path, with the last slash.
+  size_t base_length;  ///< The length of the folder's path, with the final slash.
   std::vector<Pattern> patterns;
 };
 

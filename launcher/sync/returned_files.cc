@@ -29,7 +29,7 @@ bool fits(const Entry& entry, const std::string& path) {
   return S_ISLNK(status.st_mode) && link_target(path) == entry.content;
 }
 
-/// Each of these calls fails rather than replace what has appeared meanwhile.
+/// Each call below fails rather than replace a file that has appeared in the meantime.
 void place(const ReturnedFile& arrival, const fs::path& path) {
   if (sync::exists(path) && fits(*arrival.entry, path)) return;
   fs::create_directories(path.parent_path());
@@ -81,7 +81,7 @@ void ReturnedFiles::drop_unfinished() {
   if (!open_path_.empty()) ::unlink(std::exchange(open_path_, "").c_str());
 }
 
-/// None of them may be a link that an earlier part has made.
+/// Refuses a path that leads through a symbolic link, which an earlier part may have created.
 void ReturnedFiles::make_folders(std::string_view path) const {
   if (!path.empty()) make_folders(parent_of(path));
   const std::string folder = joined(folder_, path);

@@ -30,7 +30,7 @@ std::string fingerprint_on(const ScriptCheck::Host& host, size_t script) {
   return script < host.report->scripts.size() ? host.report->scripts[script] : "";
 }
 
-/// The version that most hosts have, or of several the one that comes first. Empty if none has any.
+/// The fingerprint that most hosts have; the first wins a tie. Empty if no host has the script.
 std::string most_common(const Hosts& hosts, size_t script) {
   std::map<std::string, int> counts;
   for (const auto& host : hosts) ++counts[fingerprint_on(host, script)];

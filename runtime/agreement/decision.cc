@@ -29,7 +29,8 @@ std::string disagreement(const RankSignatures& rank_signatures, const Roster& ro
 /// Vendors may mix, so all GPUs are one kind of device here.
 bool on_gpu(const Signature& signature) { return signature.device != HVDRUN_CPU; }
 
-/// Whether GPU tensors meet CPU ones that are `staged`, or that are not.
+/// Whether the submissions mix GPU tensors with CPU tensors whose `staged` flag has the given
+/// value.
 bool mixes(const std::vector<Submit>& submitted, bool staged) {
   bool has_gpu = false;
   bool has_cpu = false;

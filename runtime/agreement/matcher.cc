@@ -240,7 +240,8 @@ void Matcher::depart(int rank, const Failure& departure) {
   if (sets_.at(0).joined > 0) fail_joins(rank, kept);
 }
 
-/// A join needs every rank. Those that were in it no longer stand in for their operations.
+/// A join needs every rank, so it fails when a rank leaves. The ranks that had joined then no
+/// longer count as having submitted the pending operations.
 void Matcher::fail_joins(int leaver, const Failure& departure) {
   for (int rank = 0; rank < roster_.size(); ++rank) {
     const uint64_t id = std::exchange(join_ids_[rank], 0);

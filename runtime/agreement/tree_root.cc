@@ -10,7 +10,7 @@ namespace {
 /// keeps that small in a job whose voting is stopped again and again.
 constexpr int kOperationsBeforeRestart = 16;
 
-/// The other messages mean the same whenever they arrive.
+/// Whether the message must stay in order with the batches. The others may arrive at any time.
 bool follows_batches(const ToRank& message) {
   return !std::holds_alternative<RelayedMessage>(message) &&
          !std::holds_alternative<Probe>(message) && !std::holds_alternative<Awaited>(message);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kBatchSeconds = 0.05;
 
-/// The same on all ranks: that of the slowest.
+/// Returns the slowest rank's time on all ranks.
 double time_per_call(const AllreduceTrial& trial, int calls, int32_t process_set) {
   barrier(process_set);
   auto time = static_cast<float>(seconds_for([&] {

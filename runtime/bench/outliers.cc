@@ -11,7 +11,7 @@ namespace {
 /// A busy core adds this much to a round trip, and it does not slow training.
 constexpr double kRoundTripNoise = 200e-6;
 
-/// Not the median: with three hosts, one bad host spoils most links.
+/// The best quartile. The median would not do: with three hosts, one bad host spoils most links.
 template <typename Item, typename Better>
 double best_quarter(const std::vector<Item>& items, double Item::* field, Better better) {
   std::vector<double> values;

@@ -40,7 +40,7 @@ struct ClaimReply {
   HVDRUN_WIRE_FIELDS(outcome, version)
 };
 
-/// Admitted ranks get this every kUpdateInterval, so that they too can name who holds them up.
+/// Sent to admitted ranks every kUpdateInterval, so that they too can name the missing ranks.
 struct Missing {
   Members ranks;
   std::string description;
@@ -50,7 +50,7 @@ constexpr Duration kUpdateInterval = 1s;
 
 using AdmissionUpdate = std::variant<std::string, Missing, Failure>;
 
-/// How long a rank may take to come after a caller has claimed its place with another default key.
+/// How long to wait for a rank after a caller with a different default key has claimed to be it.
 constexpr Duration kLongestWaitAfterOtherKey = 15s;
 
 std::string name_of(int rank, const std::string& host_name) {

@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using Outcome = Admission::Outcome;
 
-/// torchrun holds MASTER_PORT itself. These lie below the kernel's ephemeral range.
+/// The ports to try, since torchrun holds MASTER_PORT. They lie below the kernel's ephemeral range.
 std::vector<int> ports_for(const std::string& tag) {
   uint32_t hash = 0;
   for (const char c : tag) hash = hash * 31 + static_cast<unsigned char>(c);
@@ -102,7 +102,7 @@ class DirectBootstrap : public Bootstrap {
     }
   }
 
-  /// A port that cannot be reached counts as one of another meeting.
+  /// An unreachable port is treated like a port that belongs to another meeting.
   Admission try_port(int port, Fd& socket, const WaitLimit& wait_limit) const try {
     socket = one_host_ ? connect_unix(socket_name())
                        : connect_tcp(meeting_.host, port, wait_limit.at_most(5s));

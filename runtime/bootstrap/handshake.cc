@@ -313,8 +313,8 @@ class Handshake {
     }
   }
 
-  /// These are not the listener for shared memory, since a child may call before that is handed
-  /// out.
+  /// The tree has its own listeners, since a child may connect while the listener for shared memory
+  /// is still handing out the memfd.
   void listen_for_children(const Invitation& invitation) {
     tree_listeners_.push_back(listen_unix(info_.tree_socket_name()));
     if (invitation.port == 0) return;

@@ -42,8 +42,9 @@ class MpiArrivals : public MpiWatch {
   }
 
  private:
-  /// The ranks sign in at the launcher, which then knows who is missing. They do not wait for each
-  /// other there: a rank whose program calls MPI_Init itself would only come after that call.
+  /// The ranks register with the launcher, which then knows who is missing. They do not wait for
+  /// each other there: a rank whose program calls MPI_Init itself would register only after that
+  /// call.
   void await_with_arrival_watch(const MpiStep& step, const std::shared_future<void>& returned,
                                 const WaitLimit& wait_limit) const {
     const rendezvous::Client launcher(starter_.host, starter_.port);
@@ -66,7 +67,8 @@ class MpiArrivals : public MpiWatch {
     poll_until(returned, TimePoint::max(), wait_limit, [&] { watch.check(); });
   }
 
-  /// Without hvdrun's launcher there is nobody to ask, so every rank that waits says so.
+  /// Without hvdrun's launcher the missing ranks are unknown, so every waiting rank reports its
+  /// wait.
   void await_alone(const MpiStep& step, const std::shared_future<void>& returned,
                    const WaitLimit& wait_limit) const {
     WatchedWait wait(settings_, place_in(step), step.function);

@@ -41,8 +41,8 @@ std::string job_of(const Starter& starter) {
   return value("SLURM_JOB_ID") + value("SLURM_STEP_ID") + value("FLUX_JOB_ID");
 }
 
-/// It differs for the ranks of a job that this rank starts. An elastic worker keeps its number
-/// when its rank changes.
+/// The identity differs from those of the ranks in a job that this rank starts. An elastic worker
+/// keeps its identity when its rank changes.
 std::string identity_of(const Starter& starter) {
   const int size = starter.mpi_place ? starter.mpi_place->size.value_or(0) : starter.size;
   return hash_of(starter.worker
@@ -50,7 +50,7 @@ std::string identity_of(const Starter& starter) {
                      : sformat("{} of {} in {}", rank_of(starter), size, job_of(starter)));
 }
 
-/// The id of the process that is marked as the rank, which is this one if none was.
+/// The id of the process that is marked as the rank. Marks this process if none is marked yet.
 std::string marked_process(const std::string& identity) {
   const std::string mark = variable(kMarkVariable).value_or("");
   if (mark.ends_with(":" + identity)) return mark.substr(0, mark.find(':'));
@@ -61,8 +61,8 @@ std::string marked_process(const std::string& identity) {
 
 Fd new_socket() { return Fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)); }
 
-/// Takes the name for the life of this process, or gives the id of the process that has it. Anyone
-/// can take an abstract name, so one that another user holds counts for nothing.
+/// Binds the name for the life of this process, or returns the id of the process that holds it.
+/// Anyone can bind an abstract name, so a holder that belongs to another user is ignored.
 std::optional<pid_t> rival_for(const std::string& name) {
   Fd listener = new_socket();
   if (at_abstract_name(::bind, listener, name) && ::listen(listener.get(), SOMAXCONN) == 0) {

@@ -33,8 +33,8 @@ struct RankVariables {
   const char* rank;
   const char* size;
   const char* remedy;
-  /// Whether a rank of 0 without a size is a sign of other ranks. A batch script's shell has such
-  /// a SLURM_PROCID, for one.
+  /// Whether a rank of 0 without a size implies that other ranks exist. It does not for
+  /// SLURM_PROCID, for example, which is 0 in a batch script's shell.
   bool zero_counts = false;
 };
 

@@ -70,7 +70,8 @@ bool is_from_srun(const MpiPlace& place) {
          (!place.size || *place.size == number_variable("SLURM_STEP_NUM_TASKS"));
 }
 
-/// One variable may be left over from elsewhere, so it takes all of them to make a job of one.
+/// A variable may be left over from elsewhere, so accept a size of 1 only if no other variable
+/// indicates more ranks.
 Starter unless_falsely_alone(Starter starter) {
   if (starter.size == 1) require_no_other_ranks();
   return starter;

@@ -12,7 +12,7 @@
 namespace hvdrun::runtime {
 namespace {
 
-/// Tells this process from the earlier programs of its rank.
+/// Distinguishes this process from earlier programs that ran as the same rank.
 const std::string& process_token() {
   static const std::string token = std::to_string(Clock::now().time_since_epoch().count());
   return token;
@@ -71,7 +71,8 @@ class StoreBootstrap : public Bootstrap {
     }
   }
 
-  /// A get in the meeting's part of kArrivalsScope. Horovod's launcher has none, and gives nothing.
+  /// Reads this meeting's `key` in kArrivalsScope. Returns nothing under Horovod's launcher, which
+  /// lacks that scope.
   std::optional<std::string> ask_launcher(const std::string& key, const WaitLimit& wait_limit) {
     if (!has_arrival_routes_) return std::nullopt;
     auto answer = store_.get(contract::kArrivalsScope, meeting_.scope + ":" + key, std::nullopt,

@@ -16,13 +16,13 @@
 namespace hvdrun::runtime {
 namespace {
 
-/// As for a thread, since MPI runs on it. Only the pages that are touched take memory.
+/// As large as a thread's stack, since MPI runs on it. Only the pages that are touched take memory.
 constexpr size_t kStackBytes = size_t{8} << 20;
 constexpr size_t kGuardBytes = size_t{64} << 10;
 
 thread_local Fiber* running = nullptr;
 
-/// Not inlined: a compiler may keep the address of a thread's variable across a pause.
+/// Not inlined: a compiler may cache the address of a thread-local variable across a fiber's pause.
 [[gnu::noinline]] Fiber* running_fiber() { return running; }
 
 }  // namespace

@@ -51,7 +51,8 @@ struct UnauthenticatedPeer {
   wire::FrameReader reader{kMaxGreetingBytes};
 };
 
-/// Reads from a caller, and closes its socket unless it is admitted or has more to say.
+/// Reads from a caller, and closes its socket unless it is admitted or its frame is still
+/// incomplete.
 bool read_first_frame(UnauthenticatedPeer& caller) {
   std::optional<std::string_view> frame;
   try {

@@ -7,12 +7,13 @@
 namespace hvdrun::runtime {
 namespace {
 
-/// From here on a broadcast's root sends each part once, rather than all of it to everyone.
+/// From this size on, a broadcast's root sends each part once, rather than the whole tensor to
+/// every rank.
 constexpr size_t kScatterBytes = size_t{256} << 10;
 
-/// Between hosts, one step in which all swap whole tensors beats two steps with parts, while the
-/// added bytes take less than a round trip. For two ranks it adds only arithmetic, which is cheap
-/// while a tensor fits the cache.
+/// Between hosts, exchanging whole tensors in one step beats exchanging parts in two steps, as long
+/// as the extra bytes take less than a round trip. For two ranks it adds only arithmetic, which is
+/// cheap while a tensor fits the cache.
 bool swaps_wholes(size_t ranks, std::span<const Operand> tensors, size_t unit) {
   size_t bytes = 0;
   for (const Operand& tensor : tensors) {
@@ -52,7 +53,8 @@ Collectives::Groups Collectives::by_host(const Members& members) const {
   return groups;
 }
 
-/// The groups that work among themselves first: hosts, and then runs of at most `radix_` hosts.
+/// The groups that reduce internally first: one per host or, if every host has only one member,
+/// runs of at most `radix_` hosts.
 const Collectives::Groups& Collectives::groups_of(const Members& members) {
   const auto [entry, is_new] = groups_.try_emplace(members);
   Groups& groups = entry->second;
@@ -148,7 +150,7 @@ void Collectives::reducescatter(const Members& members, const Blocks& in, std::b
   }
 }
 
-/// Each block goes once to every other host, where the rank that took it passes it round.
+/// Each block is sent once to every other host, where the receiving rank forwards it to the rest.
 void Collectives::allgather(const Members& members, std::span<const Blocks> results,
                             std::span<const std::byte* const> own) {
   const Groups hosts = by_host(members);
@@ -296,7 +298,8 @@ void Collectives::reduce_segment(const Members& members, std::span<const Operand
   size_t owners = group.size();
   for (const Members& other : groups) owners = std::min(owners, other.size());
   const bool on_one_host = all_local(group);
-  // The group's sums must outlast the step between groups, in case that overflows.
+  // Keep the group's sums in a separate buffer: if adding them across groups overflows,
+  // average_between_groups() adds them again as wide sums.
   const bool keeps_sums = groups.size() > 1 && reduction.averages_floats();
   std::byte* next_sum =
       keeps_sums ? partial_sums_.reserve(bytes_of(tensors, unit) / owners + tensors.size() * unit)
@@ -337,8 +340,8 @@ void Collectives::reduce_segment(const Members& members, std::span<const Operand
   share_blocks(group, results);
 }
 
-/// Adds the groups' sums in their own type. All counterparts get the same bits, so they agree on
-/// which elements are not finite, and add up those again as wide sums.
+/// Adds the groups' sums in the tensor's type. All counterparts get the same bits, so they agree on
+/// which elements are not finite, and add those elements again as wide sums.
 void Collectives::average_between_groups(const Members& counterparts,
                                          std::span<const Operand> parts,
                                          std::span<const Accumulator> accumulators,
@@ -359,8 +362,8 @@ void Collectives::average_between_groups(const Members& counterparts,
   for (size_t i = 0; i < parts.size(); ++i) totals = accumulators[i].repair(parts[i].out, totals);
 }
 
-/// Takes every other member's operands for `own` in exchange for `sends`, and combines them in the
-/// members' order. Each of `own` has an accumulator.
+/// Sends `sends`, receives every other member's operands for `own`, and combines them in the
+/// members' order. Each entry of `own` has an accumulator.
 void Collectives::reduce_remotely(const Members& group, std::span<const Operand> own,
                                   std::span<const Send> sends, std::span<Accumulator> accumulators,
                                   size_t unit) {

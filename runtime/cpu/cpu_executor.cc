@@ -15,10 +15,12 @@ namespace {
 // than the latency that they save.
 constexpr size_t kLocalPackBytes = size_t{32} << 10;
 constexpr size_t kNetworkPackBytes = size_t{2} << 20;
-/// An allreduce sends all its tensors at once, so only parts below this are not worth a message.
+/// An allreduce sends all its tensors at once, so only parts below this size are too small for a
+/// message of their own.
 constexpr size_t kSmallPartBytes = size_t{64} << 10;
 
-/// A caller that runs a batch may flush subnormals to zero, and the other ranks' threads not.
+/// Sets the default floating-point environment. A caller's thread that runs a batch may flush
+/// subnormals to zero, while the other ranks' threads do not.
 class StandardArithmetic {
  public:
   StandardArithmetic() {

@@ -114,8 +114,8 @@ T apply(T a, T b) {
   }
 }
 
-/// Calls `step(offset, size, a, b)` on stretches of two 16-bit arrays as floats, which it may
-/// change.
+/// Converts two 16-bit arrays to floats block by block, and calls `step(offset, size, a, b)` on
+/// each block. `step` may change the floats.
 template <typename Half, typename Step>
 void in_floats(const void* a, const void* b, size_t count, Step step) {
   constexpr size_t kBlock = 512;

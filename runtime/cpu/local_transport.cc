@@ -13,7 +13,7 @@
 namespace hvdrun::runtime {
 namespace {
 
-/// Two rings and the data at hand fit a core's own cache.
+/// Sized so that two rings and the data being processed fit a core's private cache.
 size_t ring_bytes_for(size_t ranks) {
   constexpr size_t kHostBudget = size_t{32} << 20;
   return std::clamp(std::bit_floor(kHostBudget / (ranks * ranks)), size_t{16} << 10,

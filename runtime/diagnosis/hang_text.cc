@@ -18,7 +18,8 @@ std::string site_of(const Report& report) {
   return report.inspection ? report.inspection->site : "";
 }
 
-/// Ranks that wait in the same place, in the order of their first. Shapes and peers may differ.
+/// Groups the ranks that wait in the same place, even if shapes and peers differ. The groups are
+/// ordered by their first rank.
 std::vector<Members> groups_of(const std::vector<Report>& reports, const Members& ranks) {
   std::map<std::tuple<hvdrun_op_kind, std::string, int32_t, std::string>, size_t> known;
   std::vector<Members> groups;

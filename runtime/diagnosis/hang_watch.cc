@@ -115,7 +115,7 @@ bool HangWatch::all_answered_or_silent() const {
   return just_probed_ && answered_ + std::ssize(ranks_where_silent(true)) == std::ssize(present_);
 }
 
-/// One for the stopped ranks and one for the unreachable, where there are any.
+/// One message for the stopped ranks and one for the unreachable ranks, if there are any.
 std::vector<std::string> HangWatch::silence_messages() const {
   std::vector<std::string> messages;
   for (const bool reachable : {true, false}) {
@@ -173,7 +173,7 @@ std::optional<Failure> HangWatch::stuck_transfer(Duration limit) const {
   return find_stuck_transfer(reports_, answering, limit, roster_);
 }
 
-/// Those that are missing may in turn be waiting for a silent rank, or for a slow one.
+/// The missing ranks may themselves be waiting for a silent or slow rank.
 Failure HangWatch::stall_cause(const Members& missing) const {
   if (const auto messages = silence_messages(); !messages.empty()) {
     return blame_silent(waits_text(reports_, ranks_where_silent(false), roster_) + "\n  " +

@@ -277,7 +277,7 @@ void Coordinator::tick(TimePoint now) {
   if (const std::optional<Failure> cause = round_->watch.tick(now)) abort(*cause);
 }
 
-/// Ranks that still submit operations are at work, however long that takes.
+/// Ranks that still submit operations do not count as stalled, however long they take.
 void Coordinator::watch(const RankWait& rank_wait, TimePoint now) {
   if (rank_wait.waiting.empty()) return;
   const Awaited awaited{roster_.describe(rank_wait.awaited)};

@@ -146,8 +146,8 @@ void Engine::give_up(const std::exception& error) {
   fail_transfer(lock, cause_of(error, rank()));
 }
 
-/// A transport sees a peer's death just before the coordinator names it, which says more. MPI and
-/// NCCL do not say that a peer is at fault at all.
+/// Waits briefly for the coordinator's more informative report, since a transport sees a peer's
+/// death just before that arrives. MPI and NCCL do not even say that a peer is at fault.
 void Engine::fail_transfer(Lock& lock, Failure cause) {
   // Wait only half as long after a link timeout, which has already delayed the job.
   const Duration limit = kWaitForCause / (cause.kind == Failure::Kind::kUnreachable ? 2 : 1);
@@ -343,7 +343,7 @@ void Engine::wait(const Request& request, TimePoint deadline) {
   wait(lock, request, deadline);
 }
 
-/// Entered while polling.
+/// The caller must have begun polling.
 void Engine::wait(Lock& lock, const Request& request, TimePoint deadline) {
   const auto done = [&] { return request.status != HVDRUN_PENDING; };
   // In a callback, the executor thread has nobody to hand its work to.
@@ -394,7 +394,7 @@ void Engine::end_polling() {
   if (closing_) changed_.notify_all();
 }
 
-/// Not while a caller polls, since that caller is about to do the work.
+/// Does nothing while a caller polls, since that caller is about to do the work.
 void Engine::wake_executor() {
   if (pollers_ == 0 && has_work()) work_.notify_one();
 }
@@ -444,7 +444,7 @@ Members Engine::process_set_ranks(int32_t id) {
   return *session_.request_table().members(id);
 }
 
-/// In a forked child no thread is left to race with, or to unlock the mutex.
+/// A forked child skips the lock: it has no other thread to race with, or to release a held mutex.
 Engine::Lock Engine::lock_unless_forked() { return forked_ ? Lock() : Lock(mutex_); }
 
 void Engine::after_fork_in_child() {

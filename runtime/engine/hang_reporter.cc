@@ -11,9 +11,9 @@ using namespace std::chrono_literals;
 using State = RankSession::State;
 
 constexpr Duration kOverdueAfter = 500ms;
-/// A caller that must stay interruptible waits in slices, and still counts as blocked between two.
+/// An interruptible caller waits in slices. It still counts as blocked for this long after a slice.
 constexpr Duration kBetweenWaits = 300ms;
-/// Lets the coordinator's own timeout, which says more, come first.
+/// Lets the coordinator's timeout, whose message is more informative, expire first.
 constexpr Duration kTimeoutGrace = 3s;
 
 OperationNote note_of(const Request& request) {
@@ -76,8 +76,8 @@ bool HangReporter::note_progress(TransferState transfer) {
   return moved;
 }
 
-/// The coordinator times out a collective that some rank has not submitted. One that is pending for
-/// longer still is stuck in a transfer, or rank 0 itself does not answer.
+/// The coordinator times out a collective that some rank has not submitted. If a collective stays
+/// pending beyond that timeout, it is stuck in a transfer, or rank 0 itself does not answer.
 void HangReporter::enforce_timeouts(bool moved) {
   for (const Request* request : session_.request_table().pending()) {
     const std::optional<Duration> timeout = request->call ? request->call->timeout() : std::nullopt;
@@ -92,7 +92,8 @@ void HangReporter::enforce_timeouts(bool moved) {
   }
 }
 
-/// Nobody else would speak up about rank 0. Two ranks saying so are enough.
+/// The coordinator cannot report that rank 0 is silent, so the other ranks watch it. Only ranks 1
+/// and 2 print the warning.
 void HangReporter::watch_coordinator(const std::string& waits_in) {
   const int rank = session_.rank();
   if (rank == 0) return;
@@ -104,7 +105,8 @@ void HangReporter::watch_coordinator(const std::string& waits_in) {
   if (limit && unanswered_ * kHeartbeat > *limit) session_.fail(blame_coordinator());
 }
 
-/// Where the coordinator has a limit of its own, this one is longer, since it can name the cause.
+/// If the coordinator has its own limit, this limit is longer, since the coordinator can name the
+/// cause.
 std::optional<Duration> HangReporter::silence_limit() const {
   const Settings& settings = session_.settings();
   std::optional<Duration> limit;
@@ -137,7 +139,8 @@ void HangReporter::inspect(TimePoint now) {
   inspector_.refresh(session_.request_table().events(), std::move(threads), has_callbacks);
 }
 
-/// A framework that takes callbacks waits out of our sight. It counts as blocked while it is idle.
+/// A framework that uses callbacks waits outside the runtime, so it counts as blocked while the
+/// process is idle.
 const Request* HangReporter::blocking_request(TimePoint now) const {
   const Request* with_callback = nullptr;
   for (const Request* request : session_.request_table().pending()) {
@@ -146,7 +149,8 @@ const Request* HangReporter::blocking_request(TimePoint now) const {
   }
   if (with_callback == nullptr || !process_idle_) return nullptr;
   if (!with_callback->call) return with_callback;
-  // In a context, all asynchronous operations have callbacks, whatever the program does meanwhile.
+  // In a context, every asynchronous operation has a callback, even if the program is not waiting
+  // for it. So count it as blocking only if an inspection shows that a thread may be waiting.
   const std::optional<Inspection> inspection = inspector_.answer(session_.request_table().events());
   return inspection && !inspection->no_thread_waits ? with_callback : nullptr;
 }

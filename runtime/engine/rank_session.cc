@@ -7,7 +7,8 @@
 namespace hvdrun::runtime {
 namespace {
 
-/// An elastic job goes on only once the launcher has removed such a culprit, which will not exit.
+/// A stalled or unreachable culprit will not exit, so an elastic job can go on only after the
+/// launcher has removed it.
 bool needs_the_launcher(const Failure& cause) {
   return cause.kind == Failure::Kind::kStalled || cause.kind == Failure::Kind::kUnreachable;
 }

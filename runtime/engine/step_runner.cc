@@ -3,7 +3,8 @@
 namespace hvdrun::runtime {
 namespace {
 
-/// A transfer pauses only where it waits for a peer, and copying more than this can take a second.
+/// A transfer can pause only while it waits for a peer, and copying more than this can take a
+/// second.
 constexpr size_t kMostBytesWithDeadline = size_t{256} << 20;
 
 }  // namespace

@@ -12,12 +12,13 @@
 namespace hvdrun::gpu {
 namespace {
 
-/// A call that has not left the library after this long is waiting for the very kernels that the
-/// abort would end.
+/// A call that is still in the library after this long is waiting for kernels that only the abort
+/// will end.
 constexpr std::chrono::seconds kWaitForCalls(1);
 
-/// The library's threads inherit from the thread that connects, and they drive the network. So
-/// that thread gives up the executor's low priority and its one core, for the main thread's.
+/// The library's network threads inherit their priority and affinity from the thread that connects.
+/// So that thread replaces the executor's low priority and single core with the main thread's
+/// settings.
 void schedule_like_main_thread() {
   const pid_t main_thread = ::getpid();
   sched_param priority{};

@@ -18,7 +18,8 @@ using runtime::Work;
 
 namespace {
 
-/// The first few sends of a pipeline come before its last rank has used a GPU, which is no fault.
+/// A pipeline's first few sends are staged because its last rank has not used a GPU yet, which
+/// needs no warning.
 constexpr int kStagedPairsToWarnAt = 100;
 constexpr char kStaged[] = "GPU tensors go through host memory, because ";
 

@@ -13,7 +13,7 @@ namespace {
 /// Idle memory beyond this is freed before more is allocated.
 constexpr size_t kMostIdleBytes = size_t{512} << 20;
 
-/// Four sizes to each power of two.
+/// Rounds up to one of four size classes per power of two.
 size_t size_class(size_t bytes) {
   const size_t step = std::max<size_t>(std::bit_floor(bytes) / 4, 4096);
   return std::max((bytes + step - 1) / step * step, step);

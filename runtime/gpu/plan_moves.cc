@@ -9,7 +9,7 @@
 namespace hvdrun::gpu {
 namespace {
 
-/// `bytes` further on, where null stays null.
+/// Advances `address` by `bytes`. A null address stays null.
 template <typename Byte>
 Byte* advanced(Byte* address, size_t bytes) {
   return address != nullptr ? address + bytes : nullptr;
@@ -90,7 +90,7 @@ void allgather_alone(const Item& item, const Group& group, Schedule& schedule) {
   call_gather(schedule, item.in, item.out, bytes_from_each(item, group));
 }
 
-/// A piece is the same range of what each member gives.
+/// A piece covers the same byte range of each member's input.
 void allgather_packed(const Pack& pack, const Group& group, Schedule& schedule) {
   std::vector<size_t> sizes(group.size());
   for (size_t member = 0; member < sizes.size(); ++member) {

@@ -15,8 +15,8 @@ namespace {
 using runtime::Reduction;
 using runtime::Signature;
 
-/// How a type travels. The libraries have no bool, 16-bit integer or complex: those go as bytes of
-/// 0 and 1, as 32-bit integers, and as pairs of reals.
+/// How a type is passed to the library. The libraries have no bool, 16-bit integer or complex type,
+/// so those are sent as bytes of 0 and 1, as 32-bit integers, and as pairs of reals.
 struct TransferType {
   Scalar own;
   Scalar carried;
@@ -106,8 +106,8 @@ class Reducer {
   }
 
  private:
-  /// Chooses a way to average in which no sum overflows. It is always a sum for the library, whose
-  /// own average would keep it from reducing in the switches of NVLink.
+  /// Chooses a way to average in which no sum overflows. The library is always asked for a sum,
+  /// since its own average would prevent reduction in the NVLink switches.
   void prepare_average(const Item& first) {
     const size_t ranks = group_.size();
     divisor_ = static_cast<int32_t>(ranks);

@@ -169,8 +169,8 @@ void Watchdog::poll_device() {
   }
 }
 
-/// Drops the batches that the device has finished. Only this thread drops any, and a queue lasts
-/// while it has one.
+/// Drops the batches that the device has finished. Only this thread drops batches, and a queue is
+/// not removed while it holds any.
 void Watchdog::poll(Lock& lock, const Communicator* communicator) {
   Queue& queue = queues_.at(communicator);
   for (bool has_more = true; has_more;) {
@@ -227,7 +227,7 @@ void Watchdog::keep_deadlines() {
   has_work_.notify_all();
 }
 
-/// No queue is added or removed once there is a reason.
+/// No queue is added or removed once `reason_` is set.
 void Watchdog::end_kernels(Lock& lock) {
   const std::string reason = reason_.value_or("");
   const TimePoint heard_at = Clock::now();

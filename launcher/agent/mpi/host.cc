@@ -55,7 +55,7 @@ Flavor ask_flavor(const std::string& mpirun, const Environment& environment) {
               mpirun, last_line(version)));
 }
 
-/// The daemons leave their files where the agent removes them.
+/// Points TMPDIR at the plan's folder, so that the agent removes the files that the daemons leave.
 void prepare(const HostPlan& plan, Flavor flavor, Environment& environment) {
   environment["PATH"] += ":" + plan.folder;  // Open MPI runs its remote shell by bare name.
   environment["TMPDIR"] = environment["HVDRUN_MPI_FOLDER"] = plan.folder;
@@ -69,8 +69,8 @@ void prepare(const HostPlan& plan, Flavor flavor, Environment& environment) {
   }
 }
 
-/// Runs a program and what it leaves in the background, until that fails or all of it has ended.
-/// At the agent's SIGTERM it kills them: the ranks are gone, and MPI's own teardown takes seconds.
+/// Runs a program until it fails, or until it and all its background processes have ended. A
+/// SIGTERM from the agent kills them all: the ranks are gone, and MPI's own teardown takes seconds.
 int supervise(const std::string& path, const std::vector<std::string>& argv,
               const Environment& environment) {
   sigset_t awaited;

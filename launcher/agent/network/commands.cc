@@ -36,9 +36,9 @@ int parse_port(const std::string& text) {
   return port;
 }
 
-/// Secures `socket`, runs `program` with the tunnel as its stdin and stdout, and returns when that
-/// is over. The program is our child, since an agent kills its own descendants. `unproven` is
-/// closed once the peer has proved itself.
+/// Sets up TLS on `socket`, runs `program` with the tunnel as its stdin and stdout, and returns
+/// when the tunnel closes. The program runs as our child, since an agent kills its own descendants.
+/// `unproven` is closed once the peer is authenticated.
 int serve(EventLoop& loop, Fd socket, const TlsTunnel::Credentials& credentials,
           const std::string& expected_peer, const std::string& program, Fd unproven = {}) {
   Timer timer(loop);
@@ -102,11 +102,11 @@ int dial_back(const Words& words) {
   }
 }
 
-/// The children whose callers have yet to show the key. The oldest gives way, so that idle
-/// connections can neither use up the host's processes nor keep a launcher out.
+/// The children whose peers are not authenticated yet. At the limit the oldest child is killed, so
+/// that idle connections can neither use up the host's processes nor keep a launcher out.
 class UnauthenticatedChildren {
  public:
-  /// `unproven` reads as ended once the child has exited or its caller is trusted.
+  /// `unproven` reaches end of file once the child has exited or its peer is authenticated.
   void add(pid_t child, Fd unproven) {
     std::erase_if(children_, [](const auto& each) {
       pollfd end{.fd = each.second.get(), .events = POLLIN};
@@ -123,8 +123,8 @@ class UnauthenticatedChildren {
   std::vector<std::pair<pid_t, Fd>> children_;
 };
 
-/// Passes SIGTERM on to the jobs that are being served, and waits for them. The end of a pod's
-/// process 1 would kill their ranks, which may want to save first.
+/// Forwards SIGTERM to the jobs that are being served, and waits for them. If a pod's process 1
+/// exited first, their ranks would be killed before they could save.
 void let_jobs_finish() {
   for (const agent::ProcessEntry& entry : agent::list_processes()) {
     if (entry.parent == ::getpid()) ::kill(entry.pid, SIGTERM);

@@ -7,10 +7,10 @@ namespace hvdrun::agent {
 namespace {
 
 constexpr Duration kPollInterval = std::chrono::seconds(1);
-/// Each stage leaves TCP time for two more tries, so that a lost packet decides nothing.
+/// Each stage leaves TCP time for two retries, so that one lost packet does not affect the result.
 constexpr int kPollsPerStage = 4;
 
-/// By this host's setting, which the hosts of a cluster have in common.
+/// Uses this host's ephemeral port range, assuming that all hosts of a cluster have the same.
 bool is_ephemeral(int port) {
   const std::string setting = read_file("/proc/sys/net/ipv4/ip_local_port_range").value_or("");
   const auto bounds = split(setting, " \t\n");

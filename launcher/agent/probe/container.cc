@@ -30,7 +30,7 @@ std::string link_of(pid_t pid, const char* name) {
   return size > 0 ? std::string(target, size) : "";
 }
 
-/// Empty for a process of another container, which shows where process ids are shared.
+/// Empty for a process of another container, which is visible if the PID namespace is shared.
 protocol::Environment variables_of(pid_t pid) {
   if (link_of(pid, "ns/mnt") != link_of(::getpid(), "ns/mnt")) return {};
   return protocol::parse_environment(read_file(sformat("/proc/{}/environ", pid)).value_or(""));
@@ -60,7 +60,8 @@ std::set<pid_t> find_leftovers(const std::string& launcher_id) {
   return found;
 }
 
-/// SIGHUP makes an agent stop its ranks, unless it is doing so already. They may be saving.
+/// SIGHUP makes an agent stop its ranks, unless it is doing so already. Waits up to `grace`, since
+/// the ranks may be saving.
 void let_agents_stop(std::set<pid_t> leftovers, Duration grace) {
   std::erase_if(leftovers, [](pid_t pid) { return name_of(pid) != kAgentName; });
   for (const pid_t agent : leftovers) ::kill(agent, SIGHUP);

@@ -25,7 +25,7 @@ std::vector<std::string> file_names(const device_probe::HostReport& devices) {
 }
 
 /// Every file that some release reads. NCCL_CONF_FILE replaces the home folder's file only since
-/// NCCL 2.23, and the home folder is $HOME since 2.30, but the password database's before.
+/// NCCL 2.23. The home folder is $HOME since 2.30, and came from the password database before.
 std::vector<std::string> config_files(const protocol::Environment& environment,
                                       const device_probe::HostReport& devices) {
   std::vector<std::string> files;
@@ -38,7 +38,7 @@ std::vector<std::string> config_files(const protocol::Environment& environment,
   return files;
 }
 
-/// NCCL takes all of a line before its first '=' as the name: it knows no spaces and no "export".
+/// NCCL takes everything before a line's first '=' as the name, including spaces and "export".
 bool sets(const std::string& path, const std::string& name) {
   // Reading a pipe would block, or take its contents away from the ranks.
   struct stat status{};

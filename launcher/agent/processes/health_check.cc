@@ -25,7 +25,8 @@ constexpr Duration kLongestGap = std::chrono::seconds(1);
 // A command that is stuck in a GPU driver does not die, and must still be reported.
 constexpr auto kCheckKillWaitLimit = std::chrono::seconds(2);
 
-/// Adds what the pipe holds to `tail`, and closes the pipe at its end. False if it held nothing.
+/// Appends available output to `tail`, and closes the pipe at end of file. False if nothing was
+/// read.
 bool read_output(Fd& pipe, std::string& tail) {
   char buffer[size_t{64} << 10];
   const ssize_t count = ::read(pipe.get(), buffer, sizeof buffer);

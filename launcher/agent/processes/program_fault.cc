@@ -30,7 +30,7 @@ constexpr size_t kHeadBytes = 4096;
 
 ProgramLookup look_up(const std::string& program, const Environment& variables, int depth);
 
-/// What the file's type, mode and place have against running it.
+/// Why the file's path, type, mode or mount prevents running it, if it does.
 Fault access_fault(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) {
@@ -62,7 +62,7 @@ std::string read_part(const std::string& path, uint64_t offset, size_t size) {
   return bytes;
 }
 
-/// What the file lacks of the record reads as zeros.
+/// Bytes of the record that lie past the end of the file read as zeros.
 template <typename Record>
 Record read_record(const std::string& path, uint64_t offset = 0) {
   Record record{};
@@ -71,8 +71,8 @@ Record read_record(const std::string& path, uint64_t offset = 0) {
   return record;
 }
 
-/// Whether the kernel takes a file of a foreign format, as it does where an emulator is registered.
-/// A traced child stops before the program's first instruction.
+/// Whether the kernel can execute a file of a foreign format, as when an emulator is registered.
+/// The test uses a traced child, which stops before the program's first instruction.
 bool kernel_accepts(const std::string& path) {
   const pid_t pid = ::fork();
   if (pid == 0) {
@@ -155,7 +155,7 @@ bool looks_like_python(const std::string& path, std::string_view head) {
                                   (first->starts_with("from ") && contains(*first, " import ")));
 }
 
-/// Other text without a #! line is no fault: as in a shell, /bin/sh runs it.
+/// Text that has no #! line and does not look like Python is fine: as in a shell, /bin/sh runs it.
 Fault content_fault(const std::string& path, const Environment& variables, int depth) {
   const std::string head = read_part(path, 0, kHeadBytes);
   const std::string first_line = head.substr(0, head.find('\n'));

@@ -84,12 +84,12 @@ std::vector<pid_t> children_of(const std::vector<ProcessEntry>& rank, pid_t pid)
   return children;
 }
 
-/// Python always handles SIGINT, so only a SIGTERM handler beside it shows a will to save.
+/// Python always handles SIGINT, so a SIGINT handler counts only if SIGTERM is handled too.
 bool means_to_save(pid_t pid, int signal) {
   return handles(pid, signal) && (signal != SIGINT || handles(pid, SIGTERM));
 }
 
-/// As torch.multiprocessing.spawn starts them. Its children are interrupted if their parent dies.
+/// Detects a child of torch.multiprocessing.spawn. Such a child is interrupted if its parent dies.
 bool is_spawned_trainer(pid_t pid) {
   return contains(proc_text(pid, "cmdline"), "--multiprocessing-fork") &&
          proc_text(pid, "comm") != "pt_data_worker";
@@ -113,7 +113,8 @@ bool has_framework(pid_t pid) {
   return std::ranges::any_of(kFrameworks, [&](const char* path) { return contains(maps, path); });
 }
 
-/// Whether the process has a framework and means to save, or has none and is above such a process.
+/// Whether the process has loaded a framework and means to save, or has loaded none and is an
+/// ancestor of such a process.
 bool leads_to_trainer(const std::vector<ProcessEntry>& rank, pid_t pid, int signal) {
   if (has_framework(pid)) return means_to_save(pid, signal);
   return std::ranges::any_of(children_of(rank, pid),
@@ -155,7 +156,8 @@ std::vector<Node> trees_of(const std::vector<ProcessEntry>& rank, int signal) {
   return trees;
 }
 
-/// Calls `visit` for each node, parents first. It returns whether to go on to the node's children.
+/// Calls `visit` for each node, parents first. `visit` returns whether to visit the node's
+/// children.
 template <typename Visit>
 void walk(const std::vector<Node>& nodes, const Visit& visit) {
   for (const Node& node : nodes) {
@@ -168,7 +170,8 @@ struct Handlers {
   std::vector<const Node*> wrappers_above;
 };
 
-/// Adds the nodes that handle the signal and wrap none that does. Returns whether it found any.
+/// Adds the innermost nodes that handle the signal, and their wrappers. Returns whether it found
+/// any.
 bool find_handlers(const std::vector<Node>& nodes, int signal, Handlers& handlers) {
   const size_t before = handlers.innermost.size();
   for (const Node& node : nodes) {
@@ -205,7 +208,8 @@ size_t own_thread_count(pid_t pid) {
   });
 }
 
-/// A wrapper that may be carrying the program's output, in a second thread too, has to run on.
+/// A wrapper that may be relaying the program's output, possibly in a second thread, must keep
+/// running.
 bool can_be_suspended(const Node& wrapper) {
   const auto captures = [&](const Node& child) {
     return captures_output_of(wrapper.pid, child.pid);

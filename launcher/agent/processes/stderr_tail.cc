@@ -10,7 +10,7 @@ constexpr std::string_view kExitWarnings[] = {
     "] Warning: CUDA warning: ", "] Warning: HIP warning: ",
     "] Warning: WARNING: destroy_process_group() was not called before program exit"};
 
-/// Only complete lines, since the rest of the last one is still to come.
+/// Erases only complete lines, since the rest of the last line is still to come.
 void erase_lines_with(std::string_view phrase, std::string& text) {
   size_t start = 0;
   while (const void* const found =

@@ -16,8 +16,8 @@ constexpr char kRecordVariable[] = "HVDRUN_IMPORT_RECORD";
 constexpr char kStandbyVariable[] = "HVDRUN_STANDBY";
 constexpr char kUnsetVariable[] = "HVDRUN_STANDBY_UNSET";
 
-/// The variables that may differ between a standby and the rank that it becomes. It runs without
-/// them until then, so it cannot reach a rendezvous, and it leaves out an import that reads one.
+/// The variables that may differ between a standby and the rank that it becomes. A standby runs
+/// without them, so it cannot reach a rendezvous, and it skips any import that reads one of them.
 constexpr std::string_view kPerAttempt =
     "HOROVOD_GLOO_RENDEZVOUS_PORT HVDRUN_IMPORT_RECORD HVDRUN_RESTART_COUNT "
     "JAX_COORDINATOR_ADDRESS MASTER_ADDR MASTER_PORT TORCHELASTIC_ERROR_FILE "

@@ -68,7 +68,7 @@ void Standbys::start_due_standbys() {
   }
 }
 
-/// Every rank has the same command, so rank 0 speaks for all.
+/// Every rank has the same command, so the message is sent once, as output of rank 0.
 void Standbys::explain_absence(const std::string& reason) {
   if (std::exchange(explained_, true)) return;
   send_(protocol::Output{protocol::ProcessId::rank(0), protocol::Stream::kStderr,

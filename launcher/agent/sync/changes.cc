@@ -58,8 +58,8 @@ class Comparison {
     }
   }
 
-  /// For a folder whose stamp shows that its names are those of the record, so that it need not be
-  /// listed.
+  /// Visits a folder's recorded entries without listing it. Use it when the folder's stamp shows
+  /// that its names have not changed.
   void visit_recorded(size_t folder) {
     const std::string& path = record_.entries[folder].path;
     const Fd open(::open(joined(copy_, path).c_str(), O_PATH | O_CLOEXEC));
@@ -112,7 +112,7 @@ class Comparison {
   Search search_;
   Exchange& exchange_;
   std::unordered_map<std::string_view, size_t> places_;
-  std::vector<std::vector<size_t>> children_;  ///< By the place of their folder.
+  std::vector<std::vector<size_t>> children_;  ///< Indexed by the folder's index in the record.
   Changes changes_;
 };
 

@@ -8,7 +8,8 @@
 namespace hvdrun::agent {
 namespace {
 
-/// No code may be loaded from a stale folder that the host has at the launcher's path.
+/// Redirects search paths into the copy, so that no code is loaded from a stale folder that the
+/// host has at the launcher's path.
 void lead_into_copy(protocol::Environment& variables, const std::string& folder,
                     const std::string& copy) {
   variables[kCopyVariable] = copy;

@@ -203,7 +203,8 @@ class Assembly {
     }
   }
 
-  /// A rank may have changed a source, or be doing so, which the digest shows.
+  /// Copies the file from a local source. The digest check detects a source that a rank has changed
+  /// or is changing.
   bool copy_locally(size_t place) {
     const Entry& entry = record_.entries[place];
     const auto [first, last] = sources_.equal_range(entry.content);
@@ -266,7 +267,7 @@ class Assembly {
   const std::string work_;
   const std::string tree_;
 
-  /// Of the copy that was taken over, if any.
+  /// The record of the earlier copy that is being reused, if any.
   Record old_;
   Changes changes_;
   std::vector<std::pair<std::string, Record>> others_;  ///< Earlier copies, with their paths.

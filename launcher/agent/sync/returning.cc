@@ -25,7 +25,7 @@ Written summary_of(const std::vector<Entry>& written) {
   return summary;
 }
 
-/// Gathers small files into one Piece, and keeps to the window.
+/// Gathers small files into one Piece, and limits the unacknowledged pieces to kWindow.
 class PieceSender {
  public:
   explicit PieceSender(Exchange& exchange) : exchange_(exchange) {}

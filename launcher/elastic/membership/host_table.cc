@@ -63,7 +63,7 @@ Duration HostTable::cool_down(const std::string& name) {
   return pause;
 }
 
-/// Records a stall, and bars the host if it has come back from one only lately.
+/// Records a stall, and bars the host if it only recently returned after an earlier stall.
 bool HostTable::stalls_again(Host& host) const {
   const TimePoint now = pending_actions_.now;
   const auto last = std::exchange(host.last_stall, now);

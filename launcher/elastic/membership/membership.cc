@@ -299,7 +299,7 @@ bool Membership::await_members() {
   return missing.empty();
 }
 
-/// Call for as long as the others wait for the `missing`. Those that take too long are killed.
+/// Call repeatedly while the other members wait for `missing`. Kills those that take too long.
 void Membership::await(const std::vector<int>& missing, std::string_view deed) {
   if (missing.empty()) {
     if (std::exchange(round_.awaiting_since, std::nullopt)) changes_.wait_over();
@@ -338,7 +338,7 @@ bool Membership::waited_past_stall_limit() {
   });
 }
 
-/// Keeps an error that a reset does not cure from going on for ever. False if the job has ended.
+/// Ends the job if repeated resets do not cure an error. Returns false if it ended the job.
 bool Membership::count_fruitless_round() {
   if (std::exchange(round_.counted, true)) return true;
   if (round_.committed) fruitless_rounds_ = 0;
@@ -449,7 +449,8 @@ void Membership::end_job(int status, const std::string& report) {
   pending_actions_.add(EndJob{status, report});
 }
 
-/// With the status of the round's first failure. Without one, an empty `why` means success.
+/// Ends the job with the status of the round's first failure. If nothing failed, an empty `why`
+/// means success.
 void Membership::end_after_failure(const std::string& why) {
   if (!round_.cause.any_failure()) return end_job(why.empty() ? 0 : 1, why);
   const launcher::Outcome cause = round_.cause.outcome();

@@ -88,9 +88,10 @@ bool Suspects::is_last_to_hold_state(int accused) const {
          });
 }
 
-/// Takes hosts out until no broken link is left. The last host with the state stays. Of the others,
-/// the one with the most broken links goes first. Ties go against a host whose workers have not
-/// come back, then one without the state, then the smaller, then the one with the higher ranks.
+/// Removes hosts until no broken link is left. The last host with the state stays. Of the others,
+/// the host with the most broken links goes first. In a tie, a host whose workers have not come
+/// back goes first, then a host without the state, then the smaller host, then the host with the
+/// higher ranks.
 std::map<std::string, std::set<std::string>> Suspects::separate(std::set<Link> links) const {
   struct KeepPriority {
     int holders = 0;

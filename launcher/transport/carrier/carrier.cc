@@ -21,7 +21,7 @@ class ProgramCarrier : public Carrier {
   [[nodiscard]] int fd() const override { return child_.stream(); }
   [[nodiscard]] std::string kind() const override { return kind_; }
 
-  /// Without the trace of a script that runs under `set -x`, as kubexec.sh does.
+  /// Omits the trace lines of a script that runs under `set -x`, as kubexec.sh does.
   [[nodiscard]] std::string diagnostics() override {
     auto lines = split_copy(child_.stderr_tail(), "\n");
     std::erase_if(lines, [](const std::string& line) { return line.starts_with("+ "); });

@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Children that outlived their Child are collected whenever another one goes.
+/// A process that outlives its Child object is reaped by a later call, once it has exited.
 void reap_later(pid_t pid) {
   static std::mutex mutex;
   static std::vector<pid_t> pending;

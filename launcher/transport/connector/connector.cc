@@ -88,7 +88,8 @@ class Connector::Impl {
   std::minstd_rand random_{std::random_device()()};
 };
 
-/// One host's attempts. It is queued, in flight or pausing, until it has called back.
+/// The attempts to connect to one host. Until it calls back, a Dial is queued, in flight or waiting
+/// to retry.
 class Connector::Impl::Dial : public ConnectAttempt {
  public:
   Dial(Impl& owner, Destination destination, Callbacks callbacks)

@@ -21,7 +21,7 @@ size_t most_visitors() {
   return std::min<rlim_t>(limit.rlim_cur / 4, 4096);
 }
 
-/// IPv4 first. Loopback would lead a worker to itself, so it serves only where there is no other.
+/// IPv4 addresses come first. Loopback would lead a worker to itself, so it is only a last resort.
 std::vector<std::string> own_addresses() {
   auto interfaces = device_probe::list_interfaces();
   std::ranges::stable_partition(interfaces, [](const auto& each) { return !each.ipv6; });

@@ -12,7 +12,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-/// Whether ssh keeps the name as it is. It lowers capitals, and rewrites an address such as 10.1.
+/// Whether ssh keeps the name as it is. ssh lowercases names, and rewrites an address such as 10.1.
 bool is_plain(const std::string& name) {
   if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") != std::string::npos) {
     return false;

@@ -32,7 +32,7 @@ constexpr std::string_view kDefaults =
     "pubkeyacceptedalgorithms ssh-ed25519,ecdsa-sha2-nistp256,ecdsa-sha2-nistp384,"
     "ecdsa-sha2-nistp521,rsa-sha2-512,rsa-sha2-256\n";
 
-/// Whether one of the patterns matches, and none of those that start with '!'.
+/// Whether some pattern matches `name`, and no pattern that starts with '!' does.
 bool matches(const Words& patterns, const std::string& name) {
   bool matched = false;
   for (const auto& pattern : patterns) {

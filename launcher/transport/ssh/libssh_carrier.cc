@@ -17,7 +17,8 @@
 namespace hvdrun::transport {
 namespace {
 
-/// We connect rather than libssh, so that a stuck agent can be interrupted.
+/// Opens the socket here rather than in libssh, so that a wait for a stuck ssh-agent can be
+/// interrupted.
 Fd connect_to_key_agent() {
   const char* path = std::getenv("SSH_AUTH_SOCK");
   sockaddr_un address{.sun_family = AF_UNIX};

@@ -29,8 +29,8 @@ void set_timeout(ssh_session session, std::chrono::microseconds timeout) {
   ssh_options_set(session, SSH_OPTIONS_TIMEOUT_USEC, &microseconds);
 }
 
-/// If the connection breaks just as libssh sends a request to log in, it waits for the answer until
-/// its timeout. So it gets a short one, and is called again for as long as the connection lasts.
+/// If the connection breaks just as libssh sends a login request, libssh waits for the answer until
+/// its timeout. So use a short timeout, and repeat the call for as long as the connection lasts.
 int authenticate(ssh_session session, const std::function<int()>& request) {
   set_timeout(session, kLoginSlice);
   int result = request();
@@ -60,7 +60,7 @@ int duplicate(int fd) { return ::fcntl(fd, F_DUPFD_CLOEXEC, 0); }
 
 int refuse_to_prompt(const char*, char*, size_t, int, int, void*) { return -1; }
 
-/// -1 until it has arrived, and after a signal.
+/// Returns -1 if the status has not arrived yet, or if a signal ended the command.
 int exit_status(ssh_channel channel) {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // Its successor needs libssh 0.11.

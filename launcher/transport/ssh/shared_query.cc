@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 // A `Match exec` that hangs for the first host must not make the others fail too.
 constexpr auto kLongestWait = std::chrono::milliseconds(500);
 
-/// The contents of the files that ssh has read. Empty if one may differ from what ssh saw.
+/// The contents of the files that ssh has read. Empty if any of them may have changed since.
 std::vector<std::string> files_in(const std::string& log, fs::file_time_type read_after) {
   constexpr std::string_view kReport = "debug1: Reading configuration data ";
   std::set<std::string> paths;

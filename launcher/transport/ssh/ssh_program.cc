@@ -75,7 +75,7 @@ constexpr Symptom kSymptoms[] = {
     {"Connection closed by", Cause::kDropped},
 };
 
-/// Tells from its status and stderr why ssh did not get in. Returns nothing if it did.
+/// Works out from ssh's exit status and stderr why it did not log in. Returns nothing if it did.
 std::optional<ConnectFailure> classify_ssh_exit(int status, const std::string& errors) {
   if (status != 255) return std::nullopt;
   const auto failure = [](Cause cause, std::string_view line) {

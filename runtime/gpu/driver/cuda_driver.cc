@@ -60,8 +60,8 @@ class CudaDriver final : public VendorDriver {
   }
 
  private:
-  /// select() takes the numbers from here on for contexts that it has replaced. The program's
-  /// context need not be a primary one, so its device's number would not bring it back.
+  /// select() identifies the contexts that it has replaced by numbers from this value up. A device
+  /// number could not restore the program's context, which need not be a primary context.
   static constexpr int kFirstContextNumber = 1 << 30;
 
   DriverError check(int status) override {
@@ -99,7 +99,7 @@ class CudaDriver final : public VendorDriver {
     return number;
   }
 
-  /// Only this makes a context, and only on a device that was asked for.
+  /// Only this function creates a context, and only on a device that was asked for.
   DriverError context_of(int number, void** context) {
     std::unique_lock lock(mutex_);
     if (const auto known = contexts_.find(number); known != contexts_.end()) {

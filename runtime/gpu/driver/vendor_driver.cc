@@ -21,7 +21,8 @@ struct ConversionKernel {
 constexpr ConversionKernel kConversions[] = {HVDRUN_CONVERSIONS(HVDRUN_ROW)};
 #undef HVDRUN_ROW
 
-/// A device's functions are the conversions in that order, and then the copy.
+/// A device's functions are the conversion kernels in the order of kConversions, then the copy
+/// kernel.
 constexpr size_t kCopyKernel = std::size(kConversions);
 
 Scale scale_of(const Conversion& conversion) {
@@ -37,8 +38,8 @@ Scale scale_of(const Conversion& conversion) {
 
 }  // namespace
 
-/// While any thread captures a graph, a query or an allocation fails and spoils the capture, unless
-/// its own thread says that it has no part in it. The watchdog asks at any moment.
+/// Puts this thread in relaxed capture mode. Otherwise a query or an allocation fails while any
+/// thread captures a graph, and invalidates the capture. The watchdog may query at any moment.
 class VendorDriver::OutsideCapture {
  public:
   explicit OutsideCapture(VendorDriver& driver) : driver_(driver) { exchange(); }

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 MpiLibrary* instance = nullptr;
 std::atomic<const char*> abandoned_after = nullptr;
 
-/// Skips the remaining exit handlers, which would take MPI apart under the thread that is in it.
+/// Skips the remaining exit handlers, which would tear MPI down while another thread is inside it.
 [[noreturn]] void exit_beside_mpi(int status) {
   std::fflush(nullptr);
   ::_exit(status);

@@ -31,7 +31,8 @@ constexpr Abi kMpich{"mpich", "MPICH or Intel MPI"};
 constexpr const char* kLibraries[] = {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12",
                                       "libmpi_gnu.so.12", "libmpi_cray.so.12"};
 
-/// The libraries that fit the mpirun that started us: first beside the one on the PATH.
+/// The libraries that match the mpirun that started us. Those installed with the mpirun on PATH
+/// come first.
 std::vector<std::string> candidates() {
   if (const auto chosen = variable(contract::kMpiLibraryVariable)) return {*chosen};
   std::vector<std::string> names(std::begin(kLibraries), std::end(kLibraries));
