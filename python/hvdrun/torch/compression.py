@@ -22,7 +22,9 @@ class BF16Compressor(FP16Compressor):
 
     @staticmethod
     def compress(tensor: torch.Tensor) -> tuple[torch.Tensor, torch.dtype]:
-        return (tensor.bfloat16() if tensor.is_floating_point() else tensor), tensor.dtype
+        # float16 would lose digits, and take as many bytes.
+        is_wider = tensor.is_floating_point() and tensor.element_size() > 2
+        return (tensor.bfloat16() if is_wider else tensor), tensor.dtype
 
 
 class Compression:

@@ -137,6 +137,12 @@ def case_bf16_compression_of_arrays():
 
 
 @each_framework
+def case_bf16_compression_leaves_float16_alone(fw, hvd):
+    fine = np.array([1 + 2.0**-10], "float16")
+    fw.check(hvd.allreduce(fw.tensor(fine), compression=hvd.Compression.bf16, op=hvd.Max), fine)
+
+
+@each_framework
 def case_results_are_bit_identical(fw, hvd):
     for count in (3, 1000, 300_000):
         noise = np.random.default_rng(hvd.rank()).lognormal(0, 8, count).astype("float32")
