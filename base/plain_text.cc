@@ -19,7 +19,7 @@ size_t escape_length(std::string_view text) {
     while (skip(' ', '?')) continue;
     skip('@', '~');
   } else if (skip(']', '_') || skip('P', 'P') || skip('X', 'X')) {
-    // A string, such as a window's title. It ends with a bell or with another sequence.
+    // A control string, such as a window title. It ends at BEL, ESC or a newline.
     end = std::min(text.find_first_of("\a\x1b\n", end), text.size());
   } else {
     while (skip(' ', '/')) continue;
@@ -28,7 +28,8 @@ size_t escape_length(std::string_view text) {
   return end;
 }
 
-/// The same for any control character, those from U+0080 to U+009F too. 0 if there is none.
+/// The length of the control character or escape sequence at the start of `text`, including U+0080
+/// to U+009F. Returns 0 for a newline, a tab or ordinary text.
 size_t control_length(std::string_view text) {
   const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
   if (text[0] == kEscape) return escape_length(text);

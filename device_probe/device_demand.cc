@@ -24,7 +24,7 @@ std::vector<Accelerator> of_vendor(const HostReport& report, Vendor vendor) {
   return gpus;
 }
 
-/// Host names under the fact that they share.
+/// Maps a fact to the names of the hosts that it applies to.
 using Groups = std::map<std::string, std::vector<std::string>>;
 
 std::string contrast(const Groups& groups) {
@@ -125,7 +125,7 @@ VariableChanges device_variables(DeviceKind kind, const HostReport& report) {
   }
   VariableChanges changes = hiding_variables(others);
   if (wanted == Vendor::kAmd && changes.contains("CUDA_VISIBLE_DEVICES")) {
-    // HIP falls back on CUDA's mask, which now hides everything, so spell its own out.
+    // HIP falls back on CUDA's mask, which now hides everything, so set HIP's mask explicitly.
     changes.merge(visibility_variables(of_vendor(report, Vendor::kAmd)));
   }
   return changes;

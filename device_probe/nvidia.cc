@@ -1,5 +1,6 @@
-// The CUDA driver says what ranks will see, in their order. NVML adds the driver's version and the
-// MIG instances, of which CUDA shows only some, and stands in where a container has it alone.
+// The CUDA driver lists the GPUs in the order that ranks will see. NVML adds the driver's version
+// and the MIG instances, of which CUDA shows only some. It is also the fallback in a container that
+// has NVML but not CUDA.
 
 #include <algorithm>
 
@@ -21,7 +22,7 @@ struct NvmlView {
   std::vector<Accelerator> mig_instances;
 };
 
-std::string architecture_name(int major, int minor) {
+std::string sm_name(int major, int minor) {
   return major > 0 ? sformat("sm_{}{}", major, minor) : "";
 }
 
@@ -43,7 +44,7 @@ Accelerator read_nvml_device(const SharedLibrary& nvml, void* device) {
           .uuid = uuid,
           .pci_address = normalize_pci_address(pci.bus_id),
           .selector = uuid,
-          .architecture = architecture_name(major, minor)};
+          .architecture = sm_name(major, minor)};
 }
 
 void read_mig_instances(const SharedLibrary& nvml, void* device, NvmlView& view) {
@@ -133,7 +134,7 @@ std::vector<Accelerator> read_cuda(const SharedLibrary& cuda, HostReport& report
                     .uuid = uuid,
                     .pci_address = normalize_pci_address(bus_id),
                     .selector = uuid,
-                    .architecture = architecture_name(major, minor)});
+                    .architecture = sm_name(major, minor)});
   }
   int version = 0;
   if (!gpus.empty() && report.drivers.empty() && cuda.call(cuda::kDriverVersion, &version) == 0) {

@@ -17,7 +17,7 @@
 namespace hvdrun::cli {
 namespace {
 
-/// One launcher that does not answer hides no other.
+/// Reports a launcher that does not answer, and still queries the others.
 std::vector<launcher::JobStatus> query(const std::vector<int>& pids, const StatusOptions& options,
                                        bool& all_answered) {
   using enum launcher::StatusRequest;
@@ -39,7 +39,7 @@ bool is_launcher(int pid) {
   struct stat process{};
   return ::stat(sformat("/proc/{}", pid).c_str(), &process) == 0 && process.st_uid == ::geteuid() &&
          read_file(sformat("/proc/{}/comm", pid)) == read_file("/proc/self/comm") &&
-         !read_file(sformat("/proc/{}/cmdline", pid)).value_or("").empty();  // as a zombie's is
+         !read_file(sformat("/proc/{}/cmdline", pid)).value_or("").empty();  // Empty for a zombie.
 }
 
 std::string jobs_text(const std::vector<launcher::JobStatus>& jobs, const StatusOptions& options,
@@ -94,7 +94,7 @@ int show_status(const Options& given, Format format) {
   const std::optional<int> pid = record::as_process_id(given.chosen_job);
   if (!options.recent && (pid || !given.chosen_job)) return show_running(pid, options, format);
 
-  const auto list = record::list_jobs(record::Places::from(given.job.inherited_environment));
+  const auto list = record::list_jobs(record::RecordRoots::from(given.job.inherited_environment));
   if (!given.chosen_job) return show_recent(list, options, format);
   const record::FoundJob job = record::require_job(list, given.chosen_job);
   const record::LauncherProcess& process = job.record.launcher;

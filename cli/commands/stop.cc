@@ -23,7 +23,7 @@ constexpr Duration kReminderInterval = 30s;
 // The launcher takes two SIGINTs that are closer than 200 ms for one key press.
 constexpr Duration kKillInterval = 300ms;
 
-/// Asks `runs` every `pause`, and says now and then that it is still waiting.
+/// Polls `runs` every `pause` until it returns false, and prints a reminder now and then.
 void wait_while(const std::function<bool()>& runs, Duration pause, const std::string& label,
                 bool kills) {
   for (TimePoint remind_at = Clock::now() + kFirstReminder; runs();) {
@@ -60,7 +60,7 @@ void stop_elsewhere(const FoundJob& job, bool kills) {
 
 /// For a launcher that could keep no record. Returns false if `pid` is not a launcher's.
 bool stop_unrecorded(int pid, bool kills) {
-  // The process is identified first, so that a later one with its id cannot be meant.
+  // Identify the process first, so that a later process that reuses the pid is not signalled.
   const auto process = record::LauncherProcess::find(pid);
   const std::vector<int> launchers = launcher::running_launchers();
   if (!process || !std::ranges::binary_search(launchers, pid)) return false;
@@ -87,7 +87,7 @@ int report(const FoundJob& job, bool was_running) {
 }  // namespace
 
 int stop_job(const Options& options) {
-  const auto list = record::list_jobs(record::Places::from(options.job.inherited_environment));
+  const auto list = record::list_jobs(record::RecordRoots::from(options.job.inherited_environment));
   const auto chosen = record::choose_job(list, options.chosen_job);
   if (!chosen || chosen->state != JobState::kRunning) {
     const auto pid = record::as_process_id(options.chosen_job);
@@ -97,7 +97,7 @@ int stop_job(const Options& options) {
     }
   }
   const FoundJob job = record::require_job(list, options.chosen_job);
-  // A silent launcher may only be suspended, and finds the request when it goes on.
+  // A silent launcher may only be suspended, and will see the request when it resumes.
   if (job.state != JobState::kRunning && job.state != JobState::kSilent) return report(job, false);
   if (job.record.launcher.is_local()) {
     stop_here(job.record.launcher, record::job_label(job.record), options.kill);

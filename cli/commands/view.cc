@@ -22,11 +22,11 @@ using record::FoundJob;
 using record::JobState;
 
 constexpr int64_t kLinesOnATerminal = 1000;
-// How long the last words may wait for their reader after Ctrl-C.
+// How long the remaining output may wait for its reader after Ctrl-C.
 constexpr auto kLastFlush = std::chrono::milliseconds(500);
 
 FoundJob job_to_view(const Options& options) {
-  const auto list = record::list_jobs(record::Places::from(options.job.inherited_environment));
+  const auto list = record::list_jobs(record::RecordRoots::from(options.job.inherited_environment));
   FoundJob job = record::require_job(list, options.chosen_job);
   const record::JobRecord& record = job.record;
   if (!options.chosen_job && list.jobs.size() > 1) {
@@ -34,7 +34,7 @@ FoundJob job_to_view(const Options& options) {
         sformat("this is job {}, {}", record::job_label(record),
                 job.state == JobState::kRunning ? "which is running" : "the latest"));
   }
-  // A job that runs may still grow.
+  // A running job may still gain ranks, so it gets only a warning.
   const auto& ranks = options.view.ranks;
   if (ranks && record.ranks > 0 && std::ranges::min(*ranks) >= record.ranks) {
     const std::string problem =
@@ -45,7 +45,7 @@ FoundJob job_to_view(const Options& options) {
   return job;
 }
 
-/// A Console that shows one job, until its log or the user ends that.
+/// Shows one job on a Console, until the job's log ends or the user leaves.
 class Viewer {
  public:
   Viewer(const Options& options, const FoundJob& job, LogView::Choice choice)

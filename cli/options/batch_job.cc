@@ -41,8 +41,9 @@ std::optional<std::vector<Host>> as_allocated(std::vector<Host> hosts,
   return hosts;
 }
 
-/// A scheduler may list this machine with a domain that its host name lacks, or the reverse. Under
-/// its own name its agent is the launcher's child, which has the batch script's mask and limits.
+/// A scheduler may list this machine with a domain that its host name lacks, or the reverse. Use
+/// the host name, so that the agent starts as the launcher's child and inherits the batch script's
+/// mask and limits.
 void use_own_name(std::vector<Host>& hosts) {
   const std::string own = net::own_host_name();
   const auto is_own = [&](const Host& host) { return discovery::same_host_name(host.name, own); };
@@ -77,7 +78,7 @@ void fit_to_batch_job(const Options& options, launcher::JobSpec& job) {
   job.batch.shares = std::move(allocation->shares);
   // A script may name hosts outside the allocation, which the scheduler's program cannot reach.
   if (has_script) return;
-  // `--hostfile $PBS_NODEFILE` is a habit from horovodrun, and must not leave the job for SSH.
+  // `--hostfile $PBS_NODEFILE` is a habit from horovodrun, and must not switch the job to SSH.
   auto hosts = as_allocated(job.hosts, allocation->list.hosts);
   if (!hosts) return;
   job.hosts = std::move(*hosts);

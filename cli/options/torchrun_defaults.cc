@@ -34,7 +34,7 @@ void fill_join_flags(JoinFlags& flags, const Environment& environment) {
   flags.standalone |= standalone.value_or(false);
 }
 
-/// A pod's count yields to whatever the command itself says about ranks and hosts.
+/// The command's own flags for ranks and hosts take precedence over a pod's PET_NPROC_PER_NODE.
 void fill_ranks_per_host(Options& options, const Environment& environment) {
   HostOptions& hosts = options.hosts;
   const bool is_torchruns = options.job.torchrun.is_torchrun_command;
@@ -42,12 +42,12 @@ void fill_ranks_per_host(Options& options, const Environment& environment) {
   if (!is_torchruns && (lists_hosts(options) || !options.join.nodes)) return;
   fill(hosts.ranks_per_host, environment, "PET_NPROC_PER_NODE", ranks_per_host());
   if (is_torchruns || !hosts.ranks_per_host) return;
-  // Kubeflow sets "auto" unasked, and a command of hvdrun's own then keeps hvdrun's default.
+  // Kubeflow sets "auto" by default, so a command that is not torchrun's keeps hvdrun's default.
   const discovery::RanksPerHost& ranks = hosts.ranks_per_host->ranks;
   if (!ranks.count && ranks.rule != discovery::SlotRule::kCpus) hosts.ranks_per_host.reset();
 }
 
-/// Drops all that describes a meeting with other copies. `reason` is for the error message.
+/// Clears the flags for a rendezvous with other copies. `reason` is for the error message.
 void make_only_copy(Options& options, std::string_view reason) {
   JoinFlags& flags = options.join;
   const bool has_hosts = lists_hosts(options);
@@ -76,7 +76,8 @@ void settle_meeting(Options& options) {
     flags.id.reset();
     return make_only_copy(options, "--standalone");
   }
-  if (flags.backend == RendezvousBackend::kEtcd) flags.endpoint.reset();  // It is no node.
+  // The etcd server is not a node of the job.
+  if (flags.backend == RendezvousBackend::kEtcd) flags.endpoint.reset();
   if (flags.backend.value_or(RendezvousBackend::kStatic) != RendezvousBackend::kStatic) {
     // Scripts often pass the same number on every node, since torchrun ignores it here.
     flags.node_rank.reset();
@@ -104,7 +105,7 @@ void fill_rank_variables(const JoinFlags& flags, launcher::TorchrunOptions& torc
   torchrun.master_port = flags.endpoint ? flags.endpoint->port : flags.master_port;
 }
 
-/// Whether torchrun would take the command, and nothing in it says where ranks go in hvdrun's way.
+/// Whether torchrun would accept the command, and none of hvdrun's own ways to place ranks is used.
 bool places_ranks_as_torchrun(const Options& options) {
   const HostOptions& hosts = options.hosts;
   return options.job.torchrun.names_program && !options.job.num_proc && !options.min_size &&

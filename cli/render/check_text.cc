@@ -12,13 +12,13 @@ namespace {
 
 using launcher::HostSurvey;
 /// Host and trait.
-using OddCells = std::set<std::pair<std::string, std::string>>;
+using DifferingCells = std::set<std::pair<std::string, std::string>>;
 
-Row host_row(const HostSurvey& host, const OddCells& odd) {
+Row host_row(const HostSurvey& host, const DifferingCells& differing) {
   if (!host.failure.empty()) return {host.name, "FAILED"};
   if (!host.same_as.empty()) return {host.name, "the same machine as " + host.same_as};
   const auto cell = [&](const char* trait, const std::string& text) {
-    return odd.contains({host.name, trait}) ? text + " *" : text;
+    return differing.contains({host.name, trait}) ? text + " *" : text;
   };
   std::vector<std::string> usable;
   for (const device_probe::Library& library : back_ends(host.report)) {
@@ -34,16 +34,16 @@ Row host_row(const HostSurvey& host, const OddCells& odd) {
 }
 
 std::string host_table(const launcher::Survey& survey, const Findings& findings) {
-  OddCells odd;
+  DifferingCells differing;
   for (const Difference& difference : findings.differences) {
     for (const Difference::Group& group : difference.groups) {
-      if (!group.odd) continue;
-      for (const std::string& host : group.hosts) odd.emplace(host, difference.trait);
+      if (!group.differing) continue;
+      for (const std::string& host : group.hosts) differing.emplace(host, difference.trait);
     }
   }
   std::vector<Row> rows = {
       {"HOST", "REACHED", "DEVICES", "DRIVER", "CORES", "ADDRESS", "BACK ENDS"}};
-  for (const HostSurvey& host : survey.hosts) rows.push_back(host_row(host, odd));
+  for (const HostSurvey& host : survey.hosts) rows.push_back(host_row(host, differing));
   return table_text(rows);
 }
 
@@ -51,7 +51,7 @@ std::string difference_text(const Difference& difference) {
   std::vector<Row> rows;
   rows.reserve(difference.groups.size());
   for (const Difference::Group& group : difference.groups) {
-    rows.push_back({(group.odd ? "  * " : "    ") + short_list(group.hosts), group.value});
+    rows.push_back({(group.differing ? "  * " : "    ") + short_list(group.hosts), group.value});
   }
   return sformat("The hosts differ in their {}:\n{}", difference.trait, table_text(rows));
 }
@@ -61,7 +61,7 @@ std::string route_text(const GpuRoute& route) {
                               : sformat("{}, because {}", route.way, route.reason);
 }
 
-/// The job's route, and then those within the hosts unless they are all the same as that.
+/// The job's route, then the route within each host unless all of those equal the job's.
 std::string routes_text(const launcher::Survey& survey, const Findings& findings) {
   const std::string whole = findings.gpu_route ? route_text(*findings.gpu_route) : "";
   std::string text = whole.empty() ? "" : sformat("GPU tensors: {}\n", whole);
@@ -102,7 +102,7 @@ std::string missing_back_ends(const launcher::Survey& survey, bool verbose) {
   return text;
 }
 
-std::string verdict(const Findings& findings) {
+std::string conclusion_text(const Findings& findings) {
   if (findings.status != 0) return "Not ready.\n";
   size_t slots = 0;
   for (const discovery::HostSlots& host : findings.slots) slots += host.slots;
@@ -119,7 +119,7 @@ std::string check_text(const launcher::Survey& survey, const Findings& findings,
   text += missing_back_ends(survey, verbose);
   for (const std::string& warning : findings.warnings) text += sformat("warning: {}\n", warning);
   for (const std::string& error : findings.errors) text += sformat("error: {}\n", error);
-  return text + verdict(findings);
+  return text + conclusion_text(findings);
 }
 
 }  // namespace hvdrun::cli

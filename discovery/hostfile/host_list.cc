@@ -15,13 +15,12 @@
 namespace hvdrun::discovery {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kLargestHostfile = size_t{16} << 20;
 constexpr size_t kLongestLine = size_t{64} << 10;
 constexpr size_t kMostWarnings = 10;
 
-/// Characters that come along when hosts are pasted from a web page or a document, and what the
-/// user sees in their place. Any other is refused where a name or a number is expected.
+/// Invisible characters in hosts pasted from a web page or a document, each with its replacement.
+/// Any other such character is refused where a name or a number is expected.
 constexpr std::pair<const char*, const char*> kInvisible[] = {
     {"\ufeff", ""},   {"\u200b", ""},   {"\u200e", ""},  {"\u2060", ""},     {"\x1a", ""},
     {"\u00a0", " "},  {"\u202f", " "},  {"\u2009", " "}, {"\u3000", " "},    {"\f", " "},
@@ -29,7 +28,7 @@ constexpr std::pair<const char*, const char*> kInvisible[] = {
 };
 
 std::string visible_text(std::string_view bytes, std::string_view source) {
-  std::string text = plain_text(bytes, source);
+  std::string text = decode_text_file(bytes, source);
   for (const auto& [character, seen] : kInvisible) boost::replace_all(text, character, seen);
   return text;
 }
@@ -43,7 +42,7 @@ std::string without_comments(std::string_view text, std::string_view source) {
       text.remove_prefix(std::min(text.find('\n'), text.size()));
     } else if (text.starts_with("/*")) {
       const size_t end = text.find("*/", 2);
-      if (end == kNone) {
+      if (end == std::string_view::npos) {
         throw InputError(sformat("{}:{}: the comment never ends\n  Close it with */.", source,
                                  std::count(result.begin(), result.end(), '\n') + 1));
       }
@@ -58,11 +57,12 @@ std::string without_comments(std::string_view text, std::string_view source) {
   return result;
 }
 
-/// Commas divide a line as they do -H, except where they may be within a value: after a key, as in
+/// Splits a line at commas, as for -H, unless they may be part of a value: after a key, as in
 /// "binding=user:0,1", or in Grid Engine's "node1 4 all.q@node1 0,0:0,1".
 std::vector<std::string_view> entries_of(std::string_view line) {
   const std::vector<std::string_view> words = split(line);
-  const bool has_values = line.find('=') != kNone || (words.size() == 4 && is_digits(words[1]));
+  const bool has_values =
+      line.find('=') != std::string_view::npos || (words.size() == 4 && is_digits(words[1]));
   return split_outside_brackets(line, has_values ? "" : ",");
 }
 

@@ -32,7 +32,7 @@ std::string pbs_exec(const Environment& environment) {
   return folder;
 }
 
-std::vector<std::string> task_starter(const Environment& environment) {
+std::vector<std::string> pbs_task_starter(const Environment& environment) {
   // The task manager serves only callers that have the job's cookie.
   if (!first_set(environment, {"PBS_JOBCOOKIE"})) return {};
   // OpenPBS has a pbsdsh too, but that one cannot be given a host's name.
@@ -44,7 +44,7 @@ std::vector<std::string> task_starter(const Environment& environment) {
                                 {installed.empty() ? "" : installed + "/bin"});
 }
 
-/// NCPUS is what PBS gives to the process that one line of the node file stands for, at most.
+/// NCPUS is the most CPUs that PBS gives to one process, that is, to one line of the node file.
 void share_cpus(const Environment& environment, Allocation& allocation) {
   const auto cpus = typed_integer(value_of(environment, "NCPUS"));
   if (!cpus || *cpus < 1 || *cpus > kMaxSlots) return;
@@ -60,7 +60,8 @@ bool share_gpus(const Environment& environment, Allocation& allocation) {
   const std::string path = value_of(environment, "PBS_GPUFILE");
   // Torque sets the variable in every job, but writes the file only for a job with GPUs.
   if (path.empty() || ::access(path.c_str(), F_OK) != 0) return false;
-  const std::string text = plain_text(read_input_file(path, "PBS_GPUFILE", kLargestFile), path);
+  const std::string text =
+      decode_text_file(read_input_file(path, "PBS_GPUFILE", kLargestFile), path);
   const std::vector<Host>& hosts = allocation.list.hosts;
   bool names_any = false;
   int number = 0;
@@ -88,12 +89,12 @@ bool share_gpus(const Environment& environment, Allocation& allocation) {
 std::optional<Allocation> pbs_allocation(const Environment& environment) {
   if (!first_set(environment, {"PBS_NODEFILE"})) return std::nullopt;
   Allocation allocation{Scheduler::kPbs, hostfile_in(environment, "PBS_NODEFILE"),
-                        task_starter(environment)};
+                        pbs_task_starter(environment)};
   share_cpus(environment, allocation);
   const bool names_gpus = share_gpus(environment, allocation);
   settle_slots(allocation.list, names_gpus || has_own_gpus(environment));
   for (Host& host : allocation.list.hosts) {
-    // The file is complete, so whatever GPUs such a host shows are another job's.
+    // The GPU file lists all of the job's GPUs, so any GPUs on an unlisted host are another job's.
     if (names_gpus && !host.slots && allocation.shares[host.name].gpus.empty()) {
       host.slots = host.slots_without_gpus;
     }

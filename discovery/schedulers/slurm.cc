@@ -79,8 +79,8 @@ int gpus_on(const std::map<std::string, int>& gpus, const std::string& node) {
   return gpus.contains(node) ? gpus.at(node) : 0;
 }
 
-/// Slurm spreads tasks by CPUs, so that `-N2 -n8 --gpus=8` can put 7 tasks beside 4 GPUs. If there
-/// is a GPU for every task, those that lack one move to the nodes that have some to spare.
+/// Slurm spreads tasks by CPUs, so `-N2 -n8 --gpus=8` can put 7 tasks on a node with 4 GPUs. If the
+/// job has a GPU for every task, the excess tasks move to the nodes with spare GPUs.
 void set_slots(std::vector<Host>& hosts, const std::vector<int>& tasks,
                const std::map<std::string, int>& gpus) {
   int64_t lacking = 0;
@@ -110,7 +110,7 @@ bool asks_for_tasks(const Environment& variables, const std::optional<SlurmRecor
   return value_of(variables, *variable) != std::to_string(nodes * record->implied_tasks_per_node);
 }
 
-/// Where no number of tasks was asked for, Slurm reports one for each CPU. GPUs are a better guide.
+/// If the job gave no task count, Slurm reports one task for each CPU. GPUs are a better guide.
 void choose_slots(std::vector<Host>& hosts, const Environment& variables,
                   const std::optional<SlurmRecord>& record) {
   const auto gpus = record ? record->gpus : std::map<std::string, int>();
@@ -124,9 +124,9 @@ void choose_slots(std::vector<Host>& hosts, const Environment& variables,
   for (Host& host : hosts) host.slots_without_gpus = std::max(gpus_on(gpus, host.name), 1);
 }
 
-/// A step inherits the job's request for GPUs. One that is per task or for the whole job would give
-/// our single task on each node too few, and --exclusive alone would give it none. So the step must
-/// name the node's count itself.
+/// A step inherits the job's request for GPUs. A request per task or for the whole job would give
+/// our single task on each node too few GPUs, and --exclusive alone would give it none. So the step
+/// must ask for the node's GPU count explicitly.
 std::vector<SlurmNodeGroup> group_nodes(const std::vector<Host>& hosts, const Component& component,
                                         const std::optional<SlurmRecord>& record) {
   const bool inherits = !record || record->asks_by_node;
@@ -143,7 +143,7 @@ std::vector<SlurmNodeGroup> group_nodes(const std::vector<Host>& hosts, const Co
       flags.push_back(sformat("--gpus-per-node={}", gpus));
       // A step that names one generic resource inherits none.
       if (!record->other_gres.empty()) flags.push_back("--gres=" + join(record->other_gres, ","));
-      // Slurm 22.05 holds a node with too few GPUs against a step that does not even use it.
+      // Slurm 22.05 rejects a step if a node has too few GPUs, even a node outside the step.
       if (!with_fewer.empty()) flags.push_back("--exclude=" + join(with_fewer, ","));
     }
     with_fewer.insert(with_fewer.end(), group.nodes.begin(), group.nodes.end());
@@ -211,7 +211,7 @@ void require_own_step(const Environment& environment, const SlurmStep& step, con
 Allocation step_only(const Environment& environment, const SlurmStep& step) {
   std::vector<Host> hosts = step.nodes.hosts;
   if (step.tasks == 1) {
-    // The one task stands for the node, and gets Slurm's signals itself.
+    // The only task represents the whole node, and receives Slurm's signals directly.
     hosts.front().slots_without_gpus = std::max(step.gpus, 1);
     return {.scheduler = Scheduler::kSlurm,
             .list = {.hosts = hosts, .source = kSource},
@@ -252,8 +252,8 @@ Allocation slurm_allocation(const Environment& environment) {
   if (hosts.size() > 1 || hosts.front().name != value_of(environment, "SLURMD_NODENAME")) {
     return allocation;
   }
-  // Even one node gets a step, since only steps get Slurm's warnings and its time to save. But
-  // a step would not keep what the script has set up for this process alone.
+  // Even a single node gets a step, since only steps get Slurm's warning signals and grace time.
+  // The exception is when a step would lose this process's container, CPU binding or priority.
   const bool gets_step = slurm.controller_answered && !in_container(environment) &&
                          (step || SlurmTask(environment).runs_like_this_process());
   if (!gets_step) slurm.groups.clear();

@@ -15,8 +15,8 @@ namespace {
 using namespace std::chrono_literals;
 using State = AgentConnection::State;
 
-// How long a host that is told to stop may take beyond the grace time, since its agent keeps
-// killing for a while, and how long after SIGKILL.
+// How long a stopping host may take after the grace time, during which its agent still kills
+// processes, and how long it may take after SIGKILL.
 constexpr Duration kWaitAfterGrace = 15s;
 constexpr Duration kWaitAfterKill = 3s;
 
@@ -82,7 +82,7 @@ void HostPool::limit_connecting(Agent& agent, TimePoint since) {
                 options.slurm.groups.empty() ? Duration() : options.step_timeout});
   agent.timer.after(since + limit - Clock::now(), [this, &agent, since, limit] {
     if (last_connected_ > since) return limit_connecting(agent, last_connected_);
-    transport::Failure failure = agent.connection->failure();
+    transport::ConnectFailure failure = agent.connection->failure();
     if (failure.message.empty()) {
       failure = {transport::Cause::kTimeout,
                  sformat("timed out: no connection within {:g} s", to_seconds(limit)),
@@ -97,7 +97,7 @@ void HostPool::state_changed(int number) {
   const State state = agent.connection->state();
   if (state == State::kProbing) {
     last_connected_ = Clock::now();
-    // The connection bounds the probe itself.
+    // The connection has its own timeout for the probe.
     if (!agent.released) agent.timer.cancel();
     // This saves a round trip. With a range, the probe must first count the ports that are free.
     if (agent.expects_trial && !trial_ports_ && !agent.connection->is_local()) listen(number);
@@ -149,7 +149,7 @@ void HostPool::receive_sync(Agent& agent, const protocol::SyncFrame& frame) {
   if (!agent.sync) throw wire::Malformed();
   agent.sync->receive(frame);
   if (agent.connection->state() != State::kReady) return;
-  // The agent is on its way out, and may take any time to send back files while it gets on.
+  // The exiting agent is sending files back. Each frame restarts its timeout.
   agent.timer.after(std::max(kWaitAfterGrace, spec_.host_timeout), [&agent] {
     agent.connection->end({.message = "it did not finish with the files that its ranks wrote"});
   });
@@ -165,7 +165,7 @@ void HostPool::cleared(int number) {
   if (listener_.ended) listener_.ended(number);
 }
 
-void HostPool::fail(int number, const transport::Failure& failure) {
+void HostPool::fail(int number, const transport::ConnectFailure& failure) {
   for (auto& [first_call, trial] : trials_) trial.lose(number);
   const Agent& agent = agents_.at(number);
   if (listener_.failed && !agent.released && !agent.idle) listener_.failed(number, failure);
@@ -185,14 +185,14 @@ void HostPool::listen(int agent) {
 const AddressTrial& HostPool::try_addresses(const std::vector<int>& agents, AddressChoice&& choice,
                                             Duration limit,
                                             std::function<void(const AddressTrial&)> done) {
-  std::vector<AddressTrial::Party> parties;
+  std::vector<AddressTrial::Participant> participants;
   for (const int number : agents) {
     listen(number);
-    parties.push_back({number, token_of(number), *agents_.at(number).port});
+    participants.push_back({number, token_of(number), *agents_.at(number).port});
   }
   const int first_call = std::exchange(next_call_, next_call_ + std::ssize(agents));
   const auto added = trials_.try_emplace(
-      first_call, loop_, std::move(parties), std::move(choice), first_call, limit,
+      first_call, loop_, std::move(participants), std::move(choice), first_call, limit,
       [this](int agent, const protocol::ToAgent& message) { send(agent, message); },
       [this, first_call, done = std::move(done)] { done(trials_.extract(first_call).mapped()); });
   return added.first->second;
@@ -232,7 +232,7 @@ void HostPool::stop(Agent& agent, protocol::Stop order) {
       [&connection] { connection.end({.message = "it did not answer when told to stop"}); });
 }
 
-// Later, since a connection may be in the middle of a callback.
+// Erasing is deferred, since a connection may be in the middle of a callback.
 void HostPool::forget_released() {
   forgetter_.after({}, [this] {
     std::erase_if(agents_, [](const auto& entry) {

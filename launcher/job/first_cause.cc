@@ -22,7 +22,7 @@ using Kind = contract::Failure::Kind;
 constexpr Duration kWaitForExitingRank = 60s;
 constexpr Duration kWaitForRunningRank = 30s;  // It may run on for ever.
 constexpr Duration kWaitForTracebacks = 10s;
-constexpr Duration kWaitForHelper = 5s;   // It has ended a rank.
+constexpr Duration kWaitForHelper = 5s;   // The helper has ended a rank.
 constexpr Duration kWaitJustInCase = 2s;  // A likely cause is known already.
 
 /// The accused is not expected to exit, and whatever it reports is a result of the same fault.
@@ -88,9 +88,9 @@ void FirstCause::exited(const protocol::Exit& exit) {
   process->failed = true;
   // SIGKILL comes from outside the job, whatever the process had printed before.
   if (exit.status() != 128 + SIGKILL) {
-    process->reading = method_->read(exit);
-    process->reading.secondary |= process->report ? process->report->kind == Kind::kRoundEnded
-                                                  : tells_of_lost_peer(exit.stderr_tail);
+    process->exit_meaning = method_->interpret(exit);
+    process->exit_meaning.secondary |= process->report ? process->report->kind == Kind::kRoundEnded
+                                                       : tells_of_lost_peer(exit.stderr_tail);
     process->timed_out = !process->report && tells_of_timeout(exit.stderr_tail);
     process->got_wrong_size = !process->report && tells_of_size_mismatch(exit.stderr_tail);
   }
@@ -111,7 +111,7 @@ void FirstCause::excuse(ProcessId id) {
   if (Process* const process = end(id)) process->exit.stopped = true;
 }
 
-/// Of several, one that has failed by itself comes first.
+/// If several ranks are accused, prefers a rank that has failed by itself.
 const FirstCause::Process* FirstCause::accused_by(const contract::Failure& report) const {
   const Process* accused = nullptr;
   for (const int rank : report.culprits) {
@@ -137,12 +137,12 @@ FirstCause::Trace FirstCause::trace_from(const Process& start) const {
   return trace;
 }
 
-/// Whether the origin's own end is the story, rather than what the others say of it.
+/// Whether to report the origin's own exit, rather than the other ranks' accusation against it.
 bool FirstCause::speaks_for_itself(const Trace& trace) const {
   const Process& origin = *trace.origin;
   if (!trace.accusation || origin.loss) return origin.failed;
   if (is_final(*trace.accusation) && (origin.report || origin.exit.stopped)) return false;
-  return origin.failed && !origin.reading.ended_by;
+  return origin.failed && !origin.exit_meaning.ended_by;
 }
 
 FirstCause::Trace FirstCause::find() const {
@@ -154,17 +154,17 @@ FirstCause::Trace FirstCause::find() const {
     if (!trace.accusation) {
       // A peer may time out long before a host is known to be lost.
       if (const Process* const lost = origin.timed_out ? first_lost() : nullptr) return {lost};
-      if (origin.failed && !origin.reading.secondary && !origin.exit.stopped) return trace;
-    } else if (origin.reading.ended_by) {
+      if (origin.failed && !origin.exit_meaning.secondary && !origin.exit.stopped) return trace;
+    } else if (origin.exit_meaning.ended_by) {
       // The helper ends all ranks once one has failed, those that are slow to exit included.
-      if (!first.reading.secondary) return trace;
+      if (!first.exit_meaning.secondary) return trace;
     } else if (witness.failed || origin.failed ||
                (origin.running && trace.accusation->kind != Kind::kShutDown)) {
       return trace;
     }
     // This witness has caught its error and gone on, or failed because another did.
   }
-  const auto helper = first.reading.ended_by;
+  const auto helper = first.exit_meaning.ended_by;
   return {helper && processes_.at(*helper).failed ? &processes_.at(*helper) : &first};
 }
 
@@ -176,14 +176,15 @@ std::optional<FirstCause::Wait> FirstCause::wait() const {
     return Wait{exiting ? kWaitForExitingRank : kWaitForRunningRank,
                 name_of(*origin) + " to exit, since it left the job first", exiting};
   }
-  if (const auto helper = origin->reading.ended_by; helper && is_running(*helper)) {
+  if (const auto helper = origin->exit_meaning.ended_by; helper && is_running(*helper)) {
     return Wait{kWaitForHelper, name_of(processes_.at(*helper)) + " to exit"};
   }
   if (origin->got_wrong_size && ranks_running()) {
     return Wait{kWaitForTracebacks, "the other ranks to say which collective they were in"};
   }
-  if (!origin->reading.secondary || !ranks_running()) return std::nullopt;
-  const bool has_suspect = a_rank_succeeded_ || !origin->id.is_rank() || origin->reading.ended_by;
+  if (!origin->exit_meaning.secondary || !ranks_running()) return std::nullopt;
+  const bool has_suspect =
+      a_rank_succeeded_ || !origin->id.is_rank() || origin->exit_meaning.ended_by;
   return Wait{has_suspect ? kWaitJustInCase : kWaitForRunningRank,
               sformat("the rank that {} lost to exit", name_of(*origin))};
 }
@@ -200,7 +201,7 @@ std::string FirstCause::host_to_blame() const {
   const Trace trace = find();
   const Process& origin = *trace.origin;
   if (!speaks_for_itself(trace)) {
-    // A link has two ends, and a rank that leaves early does what its program says.
+    // Only a stall blames a host. A link has two ends, and an early exit is up to the program.
     const bool stalled = trace.accusation && trace.accusation->kind == Kind::kStalled;
     const auto is_there = [&](int rank) {
       const auto culprit = processes_.find(ProcessId::rank(rank));
@@ -209,13 +210,14 @@ std::string FirstCause::host_to_blame() const {
     return stalled && std::ranges::all_of(trace.accusation->culprits, is_there) ? origin.host : "";
   }
   if (origin.got_wrong_size) return "";
-  if (origin.reading.secondary || origin.timed_out || origin.exit.stopped) return "";
+  if (origin.exit_meaning.secondary || origin.timed_out || origin.exit.stopped) return "";
   for (const auto& [id, other] : processes_) {
     if (other.host == origin.host || !id.is_rank()) continue;
     if (has_same_error(origin.exit, other.exit)) return "";
     const bool failed_by_itself = other.failed && !other.late && !other.exit.stopped &&
-                                  !other.report && !other.reading.secondary && !other.timed_out;
-    // Ranks exit with a code when they lose a peer, in words that may be unknown to us.
+                                  !other.report && !other.exit_meaning.secondary &&
+                                  !other.timed_out;
+    // Ranks that lose a peer exit with a code, and with a message that we may not recognize.
     if (failed_by_itself && (origin.exit.signal == 0 || other.exit.signal != 0)) return "";
   }
   return origin.host;
@@ -255,7 +257,7 @@ std::string FirstCause::name_of(const Process& process) const {
 }
 
 std::string FirstCause::describe(const Process& process) const {
-  const std::string& own = process.reading.description;
+  const std::string& own = process.exit_meaning.description;
   return sformat("{} {}", name_of(process), own.empty() ? describe_exit(process.exit) : own);
 }
 
@@ -279,12 +281,12 @@ std::string FirstCause::describe_accused(const Trace& trace) const {
                                           : "failed first");
 }
 
-/// Foreign runtimes do not say whom they lost. If no rank has failed for another reason, it was one
-/// that exited with 0.
+/// Foreign runtimes do not say which peer they lost. If no rank has failed for another reason, the
+/// lost peer is a rank that exited with 0.
 std::string FirstCause::describe_own_failure(const Process& origin) const {
   if (origin.got_wrong_size) return describe_mismatch(origin);
   std::vector<int> early;
-  if (origin.reading.secondary && !origin.report && !origin.reading.ended_by) {
+  if (origin.exit_meaning.secondary && !origin.report && !origin.exit_meaning.ended_by) {
     for (const auto& [id, other] : processes_) {
       if (id.is_rank() && !other.running && !other.failed && !other.exit.stopped) {
         early.push_back(id.index);
@@ -297,7 +299,8 @@ std::string FirstCause::describe_own_failure(const Process& origin) const {
                  other_failures(origin, origin), describe(origin));
 }
 
-/// The other ranks fail as they lose the origin, and their tracebacks show who was elsewhere.
+/// The other ranks fail when they lose the origin, and their tracebacks show where each of them
+/// was.
 std::string FirstCause::describe_mismatch(const Process& origin) const {
   constexpr size_t kMostLines = 5;
   std::map<std::string, std::vector<int>> by_place;
@@ -330,7 +333,7 @@ std::string FirstCause::other_failures(const Process& origin, const Process& quo
   for (const ProcessId id : failures_) {
     const Process& other = processes_.at(id);
     if (&other == &origin || &other == &quoted || !id.is_rank() || other.loss) continue;
-    if (!other.exit.stopped && !other.reading.ended_by) ranks.insert(id.index);
+    if (!other.exit.stopped && !other.exit_meaning.ended_by) ranks.insert(id.index);
   }
   return ranks.empty() ? "" : sformat("\n  Also failed: {}.", rank_list(ranks));
 }

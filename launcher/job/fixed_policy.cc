@@ -15,7 +15,7 @@ constexpr Duration kWaitForSameError = std::chrono::seconds(2);
 
 }  // namespace
 
-FixedPolicy::FixedPolicy(Layout layout, std::vector<Task> tasks, const StartMethod& method)
+FixedPolicy::FixedPolicy(Layout layout, std::vector<SpawnTask> tasks, const StartMethod& method)
     : layout_(std::move(layout)), tasks_(std::move(tasks)), cause_(method) {
   for (auto& [host, spawn] : tasks_) {
     const protocol::ProcessId id = spawn.id;
@@ -68,7 +68,7 @@ void FixedPolicy::handle(const event::HostPreempted& preempted) {
     stopping_ = true;
     return actions_.push_back(action::StopJob{SIGTERM, true});
   }
-  // Its ranks have succeeded, so its agent may as well go.
+  // The host's ranks have already succeeded, so only its agent is stopped.
   failed_hosts_.insert(preempted.name);
   const int agent = std::ranges::find(layout_.hosts, preempted.name, &JobHost::name)->agent;
   actions_.emplace_back(action::Send{agent, protocol::Stop{SIGTERM}});
@@ -86,7 +86,7 @@ bool FixedPolicy::lose_host(const std::string& name, const std::string& reason) 
   // Once all ranks have succeeded, or the user has stopped the job, a loss changes nothing.
   const bool counts = !stopping_ || cause_.any_failure();
   bool had_processes = false;
-  for (const Task& task : tasks_) {
+  for (const SpawnTask& task : tasks_) {
     if (task.host != index || !cause_.is_running(task.spawn.id)) continue;
     had_processes = true;
     counts ? cause_.lost(task.spawn.id, outcome) : cause_.excuse(task.spawn.id);

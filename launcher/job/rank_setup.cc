@@ -100,7 +100,7 @@ std::vector<Environment> role_variables(const JobSpec& spec, const Layout& layou
   return ranks;
 }
 
-/// torchrun replaces this text in the arguments of its program.
+/// Replaces ${local_rank} in the program's arguments, as torchrun does.
 std::vector<std::string> command_of(const JobSpec& spec, const Placement& place) {
   constexpr std::string_view kMacro = "${local_rank}";
   std::vector<std::string> words = program_words(spec);
@@ -214,8 +214,9 @@ protocol::Spawn spawn_of(const JobSpec& spec, const JobHost& host, const Placeme
 
 }  // namespace
 
-std::vector<Task> rank_tasks(const JobSpec& spec, const Layout& layout, const Attempt& attempt) {
-  std::vector<Task> tasks;
+std::vector<SpawnTask> rank_tasks(const JobSpec& spec, const Layout& layout,
+                                  const Attempt& attempt) {
+  std::vector<SpawnTask> tasks;
   std::vector<CpuList> cpus;
   const Environment of_job = torchrun_job_variables(spec, layout, attempt);
   std::vector<Environment> roles = role_variables(spec, layout);
@@ -228,7 +229,7 @@ std::vector<Task> rank_tasks(const JobSpec& spec, const Layout& layout, const At
     variables.merge(jax_variables(layout, place));
     tasks.push_back({place.host, spawn_of(spec, host, place, attempt, cpus[place.local_rank],
                                           std::move(variables))});
-    // JAX's coordinator is there.
+    // JAX's coordinator runs on the first host.
     tasks.back().spawn.direct_addresses.push_back(layout.hosts.front().interface.address);
   }
   return tasks;

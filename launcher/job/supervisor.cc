@@ -6,8 +6,8 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "contract/arrivals.h"
 #include "contract/rank_status.h"
-#include "contract/roll_call.h"
 #include "discovery/schedulers/slurm.h"
 #include "launcher/job/exit_text.h"
 #include "launcher/protocol/group_calls.h"
@@ -20,10 +20,10 @@
 namespace hvdrun::launcher {
 namespace {
 
-// Time for the order to suspend to leave through the transport's threads, which stop with us.
+// Time for the transport's threads to send the suspend order, before they are suspended with us.
 constexpr Duration kSuspendDelay = std::chrono::milliseconds(200);
-// A scheduler signals a job's processes one after another. An order to stop that overtook it would
-// make the ranks get SIGTERM twice, and the first host to report would be blamed.
+// A scheduler signals a job's processes one after another. If our stop order arrived first, the
+// ranks would get SIGTERM twice, and the first host to report would be blamed.
 constexpr Duration kSigtermSpread = std::chrono::seconds(1);
 
 uint32_t output_window(size_t ranks) {
@@ -110,7 +110,7 @@ Outcome Supervisor::run() {
 void Supervisor::handle(int agent, protocol::Output& message) {
   const protocol::Credit credit{message.id, static_cast<uint32_t>(message.bytes.size())};
   if (!message.id.is_rank()) {
-    // A helper may take being stopped for a crash, and say so at length.
+    // A helper may mistake being stopped for a crash, and print a long error.
     if (shutdown_.begun()) return;
     method_.filter_helper_output(message.bytes);
   }
@@ -199,8 +199,9 @@ void Supervisor::handle(int agent, protocol::Blocked& message) {
 void Supervisor::handle(int agent, rendezvous::Request& message) {
   if (message.scope == contract::kFailureScope) return take_report(agent, message);
   if (message.scope == protocol::kCallsScope) return take_calls(agent, message);
-  if (message.scope == contract::kRollCallScope && message.method == rendezvous::Method::kGet) {
-    return deliver(roll_calls_.handle(agent, message, [this] { return policy_.hosts_by_rank(); }));
+  if (message.scope == contract::kArrivalsScope && message.method == rendezvous::Method::kGet) {
+    return deliver(
+        arrival_routes_.handle(agent, message, [this] { return policy_.hosts_by_rank(); }));
   }
   if (policy_.serves(message.scope)) return tell(event::Asked{agent, std::move(message)});
   deliver(store_.handle(agent, std::move(message)));
@@ -232,7 +233,7 @@ void Supervisor::take_calls(int agent, const rendezvous::Request& request) {
                                                         : rendezvous::Status::kBadRequest});
 }
 
-void Supervisor::host_failed(int agent, const transport::Failure& failure) {
+void Supervisor::host_failed(int agent, const transport::ConnectFailure& failure) {
   const bool orderly = failure.message.empty();
   if (orderly && shutdown_.begun()) return;
   tell(event::HostFailed{pool_[agent].name, orderly ? "its agent ended" : failure.message,

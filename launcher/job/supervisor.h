@@ -7,8 +7,8 @@
 
 #include "launcher/debug/debug_server.h"
 #include "launcher/debug/prompt_client.h"
+#include "launcher/job/arrival_routes.h"
 #include "launcher/job/policy.h"
-#include "launcher/job/roll_calls.h"
 #include "launcher/job/shutdown.h"
 #include "launcher/job/start_method.h"
 #include "launcher/output/console.h"
@@ -76,7 +76,7 @@ class Supervisor {
   void warn_of(int agent, const std::vector<int>& survivors);
   void take_report(int agent, const rendezvous::Request& request);
   void take_calls(int agent, const rendezvous::Request& request);
-  void host_failed(int agent, const transport::Failure& failure);
+  void host_failed(int agent, const transport::ConnectFailure& failure);
   void host_ended(int agent);
   void await_other_sigterms();
   void settle_sigterms();
@@ -118,10 +118,10 @@ class Supervisor {
   const StartMethod& method_;
   rendezvous::Store& store_;
   Console& console_;
-  Admission admission_;
+  HostAdmission admission_;
   const bool batch_job_;
   Shutdown shutdown_;
-  RollCalls roll_calls_{store_};
+  ArrivalRoutes arrival_routes_{store_};
   std::optional<InputRelay> input_;
   Inspector inspector_;
   StallWatch stall_watch_;

@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kRetryPause = 100ms;
 constexpr Duration kLongestRetryPause = 2s;
-// While an agent runs, it decides when the leader is lost. It knows if the job is only suspended.
+// While an agent runs, the agent detects a lost leader, since it knows if the job is suspended.
 constexpr Duration kNeverSilent = 24h * 365;
 // After a signal has ended this node's ranks, how long the leader has to say how the job ended.
 constexpr Duration kWaitForStatus = 2s;
@@ -71,7 +71,7 @@ class Follower {
                       .resolved = [this](const auto& endpoints) { return !take_lead(endpoints); },
                       .connected = [this](Connection connection) { join(std::move(connection)); },
                       .failed =
-                          [this, pause](const transport::Failure& failure) {
+                          [this, pause](const transport::ConnectFailure& failure) {
                             if (failure.cause == transport::Cause::kKeyRejected) return wrong_key();
                             obstacle_ = failure.message;
                             const Duration next = std::min(2 * pause, kLongestRetryPause);
@@ -79,7 +79,7 @@ class Follower {
                           }});
   }
 
-  /// Where the copies have no numbers, the first to open the port on the named host leads.
+  /// Without node ranks, the first copy to open the port on the named host becomes the leader.
   bool take_lead(const std::vector<net::Endpoint>& endpoints) {
     const auto is_own = [](const auto& endpoint) {
       return transport::is_this_machine(endpoint.text);
@@ -140,7 +140,7 @@ class Follower {
         LeaderCall::Callbacks{
             .connected = [this, ticket](Connection got) { start_agent(ticket, std::move(got)); },
             .failed =
-                [this](const transport::Failure& failure) {
+                [this](const transport::ConnectFailure& failure) {
                   announce(sformat("{} cannot connect its agent to {}: {}", hello_.name, leader_,
                                    failure.message));
                 }});
@@ -180,7 +180,7 @@ class Follower {
       if (::waitpid(agent->first, nullptr, WNOHANG) == 0) {
         ++agent;
       } else {
-        // Its last messages may still be on their way through the tunnel.
+        // The agent's last messages may still be in the tunnel.
         last_tunnel_ = std::move(agent->second);
         agent = agents_.erase(agent);
       }
@@ -191,7 +191,7 @@ class Follower {
     leave_if_stopped();
   }
 
-  /// srun may end all tasks when one exits, so there a follower stays while other nodes save.
+  /// srun may end all tasks when one exits, so under srun a follower stays while other nodes save.
   void leave_if_stopped() {
     if (stop_signal_ == 0 || !agents_.empty() || (channel_ && options_.started_by_srun)) return;
     deadline_.after(last_tunnel_ ? kWaitForStatus : Duration(), [this] {

@@ -17,7 +17,7 @@ using HostPairs = std::set<std::pair<std::string, std::string>>;
 constexpr int kConnectedSpares = 4;
 // How long a job that could start without a host waits for that host to answer.
 constexpr Duration kWaitLimit = 3s;
-// The same before it falls back on a suspect, which is likely to cost it another restart.
+// The same wait if the alternative is a suspect host, which is likely to cause another restart.
 constexpr Duration kWaitLimitForReplacement = 10s;
 // A change of the list must last this long to change the job. The time doubles for a host that
 // keeps coming and going.
@@ -27,7 +27,7 @@ constexpr Duration kLongestSteadyAfter = 5min;
 constexpr Duration kForgiveness = 10min;
 // Between tries to reach a host that the job cannot do without.
 constexpr Duration kUrgentRetry = 1s;
-// srun starts the agents that are asked for together in one step, which one dead node fails.
+// srun starts agents that are requested together in one step, and one dead node fails that step.
 constexpr Duration kRetrySpacing = 20ms;
 // A cloud's notice comes up to this long before the machine goes.
 constexpr Duration kPreemptionNotice = 2min;
@@ -48,7 +48,7 @@ bool same(const Lineup& one, const Lineup& other) {
   });
 }
 
-/// Few hosts without which no pair is left. Of equals, it takes the one that is later in `order`.
+/// Greedily picks hosts until every pair contains one. A tie goes to the host later in `order`.
 std::set<std::string> hosts_in_the_way(HostPairs pairs, const std::vector<std::string>& order) {
   std::set<std::string> hosts;
   while (!pairs.empty()) {
@@ -150,7 +150,7 @@ void HostSelection::links_tried(const std::vector<std::pair<std::string, std::st
     for (const std::string& name : fresh) hosts_.at(name).was_blocked = false;
     return;
   }
-  // A new host gives way to a running one. Among new hosts, as few as possible do.
+  // If a new host cannot reach a running one, drop the new host. Drop as few new hosts as possible.
   std::set<std::string> culprits;
   HostPairs among_new;
   for (const auto& [one, other] : blocked) {
@@ -164,7 +164,7 @@ void HostSelection::links_tried(const std::vector<std::pair<std::string, std::st
   for (const std::string& name : culprits) {
     Host& host = hosts_.at(name);
     if (!host.is_connected()) continue;
-    // Each trial has other ports, so the words alone do not show that the problem is old.
+    // Each trial uses different ports, so the text of a repeated problem differs each time.
     if (std::exchange(host.was_blocked, true)) host.announced_problem = problem;
     disconnect(name);
     failed(name, Fault::kRejected, problem, now);
@@ -195,12 +195,12 @@ void HostSelection::started(TimePoint now) {
   HostFacts left_out;
   for (const auto& [name, ranks] : lineup_) {
     if (has_host(proposed_, name)) continue;
-    left_out.add(name, first_line(objection(name)));
+    left_out.add(name, first_line(exclusion_reason(name)));
     if (!change_.reserve.contains(name)) disconnect(name);  // This ends its standbys.
   }
   std::erase_if(change_.newcomers, [&](const std::string& name) {
     if (has_host(proposed_, name)) return false;
-    const std::string why = first_line(objection(name));
+    const std::string why = first_line(exclusion_reason(name));
     left_out.add(name, why);
     if (hosts_.at(name).listed) hosts_.at(name).barred_for = why;
     return true;
@@ -389,7 +389,7 @@ void HostSelection::choose() {
   actions_.emplace_back(Start{std::move(best)});
 }
 
-// A smaller job lacks the last ranks. If their bug was the cause, it would go unseen.
+// A smaller job lacks the highest ranks, so a bug in those ranks would go unnoticed.
 void HostSelection::keep_unproven_suspects(Lineup& best) {
   if (rank_count(best) >= rank_count(lineup_)) return;
   const auto is_unproven = [this](const Host& host) {
@@ -625,7 +625,7 @@ bool HostSelection::is_offered(const Host& host) {
   return host.listed || (options_.follows_list && host.ranks > 0 && !is_steady(host));
 }
 
-std::string HostSelection::objection(const std::string& name) const {
+std::string HostSelection::exclusion_reason(const std::string& name) const {
   const Host& host = hosts_.at(name);
   if (!host.problem.empty()) return host.problem;
   if (!host.barred_for.empty()) return host.barred_for;
@@ -643,7 +643,7 @@ std::string HostSelection::describe_unused() const {
   for (const std::string& name : listed_) {
     const Host& host = hosts_.at(name);
     if (host.ranks > 0 || (!host.doubtful && is_trusted(host))) continue;
-    facts.add(name, first_line(objection(name)));
+    facts.add(name, first_line(exclusion_reason(name)));
   }
   std::string text;
   for (const auto& [why, names] : facts.groups()) text += sformat("\n  Without {}: {}", names, why);
@@ -667,7 +667,7 @@ std::string HostSelection::describe_problems() const {
   for (const auto& [name, host] : hosts_) {
     const bool is_missed =
         host.listed ? !host.problem.empty() || cut_off_.contains(name) : host.ranks > 0;
-    if (is_missed) facts.add(name, objection(name));
+    if (is_missed) facts.add(name, exclusion_reason(name));
   }
   std::string text;
   for (const auto& [problem, names] : facts.groups()) text += sformat("\n  {}: {}", names, problem);

@@ -22,7 +22,7 @@ namespace {
 constexpr auto kLastFlush = std::chrono::seconds(2);
 constexpr auto kHangLike = std::chrono::seconds(1);
 
-void describe_layout(HostPool& pool, const Layout& layout, const std::vector<Task>& tasks) {
+void describe_layout(HostPool& pool, const Layout& layout, const std::vector<SpawnTask>& tasks) {
   for (const JobHost& host : layout.hosts) {
     const AgentConnection& agent = *pool[host.agent].connection;
     std::string text =
@@ -47,7 +47,7 @@ std::string acquittal(const std::string& host) {
   return host + " was not at fault: its ranks have failed in the same way on another host";
 }
 
-/// The other copies of hvdrun are the job's hosts.
+/// Whether the job's hosts are the nodes on which the copies of hvdrun run.
 bool runs_on_copies(const JobSpec& spec) { return spec.join && !spec.join->followers_idle; }
 
 bool may_change_size(const JobSpec& spec) {
@@ -186,10 +186,10 @@ Outcome Job::run_ranks(HostPool& pool, Layout layout) {
   JobSpec chosen = spec_;
   chosen.controller = mpi::choose_controller(spec_, layout);
   const bool uses_mpi = chosen.controller == Controller::kMpi;
-  std::vector<Task> tasks = rank_tasks(chosen, layout, attempt_);
+  std::vector<SpawnTask> tasks = rank_tasks(chosen, layout, attempt_);
   const StartMethod& method =
       uses_mpi ? mpi::start_through_mpirun(spec_, layout, tasks) : kDirectStart;
-  for (Task& task : tasks) {
+  for (SpawnTask& task : tasks) {
     task.spawn.standby = spec_.restarts.standby && rules_.has_restarts_left() && !uses_mpi;
   }
   if (spec_.verbose) describe_layout(pool, layout, tasks);
@@ -259,18 +259,18 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
   if (turn_back(outcome)) return Duration();
   const bool lost_a_host =
       supply_ ? supply_->loss().has_value() : outcome.status == kHostFailureStatus;
-  const RestartRules::Verdict verdict =
-      rules_.judge({.status = outcome.status,
-                    .host = supply_ && lost_a_host ? supply_->loss()->host : outcome.host,
-                    .last_line = last_line(outcome.report),
-                    .lost_a_host = lost_a_host && record_.started,
-                    .hosts = record_.hosts,
-                    .ran = record_.times.stopped.value_or(Clock::now()) -
-                           record_.started.value_or(record_.began),
-                    .rank = record_.failed_rank});
-  if (!verdict.restart) {
-    if (!verdict.acquitted.empty()) console_.announce(acquittal(verdict.acquitted));
-    refusal_ = verdict.refusal;
+  const RestartRules::Decision decision =
+      rules_.decide({.status = outcome.status,
+                     .host = supply_ && lost_a_host ? supply_->loss()->host : outcome.host,
+                     .last_line = last_line(outcome.report),
+                     .lost_a_host = lost_a_host && record_.started,
+                     .hosts = record_.hosts,
+                     .ran = record_.times.stopped.value_or(Clock::now()) -
+                            record_.started.value_or(record_.began),
+                     .rank = record_.failed_rank});
+  if (!decision.restart) {
+    if (!decision.acquitted.empty()) console_.announce(acquittal(decision.acquitted));
+    refusal_ = decision.refusal;
     return std::nullopt;
   }
 
@@ -278,16 +278,16 @@ std::optional<Duration> Job::plan_restart(const Outcome& outcome) {
   attempt_.restarts = rules_.restarts();
   history_.restarted(attempt_.restarts);
   console_.report(outcome.report);
-  if (!verdict.acquitted.empty()) console_.announce(acquittal(verdict.acquitted));
+  if (!decision.acquitted.empty()) console_.announce(acquittal(decision.acquitted));
   console_.announce(sformat("restart {} of {}", attempt_.restarts, spec_.restarts.limit));
   if (supply_) {
-    supply_->selection().acquit(verdict.acquitted);
-    supply_->selection().suspect(verdict.suspect, verdict.suspicion, verdict.is_proven,
+    supply_->selection().acquit(decision.acquitted);
+    supply_->selection().suspect(decision.suspect, decision.suspicion, decision.is_proven,
                                  Clock::now());
     // A cut link shows as a hang, or as a timeout that blames no host.
     if (outcome.host.empty() || downtimes_.back().noticing >= kHangLike) supply_->doubt_links();
   }
-  return verdict.pause;
+  return decision.pause;
 }
 
 bool Job::turn_back(const Outcome& outcome) {

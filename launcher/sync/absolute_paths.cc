@@ -11,10 +11,10 @@
 namespace hvdrun::launcher {
 namespace {
 
-/// These stand around a path in a shell's text, an option's value or a search path.
+/// The characters that can delimit a path in shell text, an option's value or a search path.
 constexpr std::string_view kDelimiters = " \t\n\"'`;&|()<>:,=";
 
-/// The agent leads these into the copy.
+/// The agent redirects search path variables into the copy.
 bool sets_search_path(std::string_view word) {
   return std::ranges::any_of(sync::kSearchPathVariables, [&](std::string_view name) {
     return word.starts_with(name) && word.substr(name.size()).starts_with('=');
@@ -27,12 +27,12 @@ std::vector<std::string> paths_in(const std::string& word, const std::string& fo
   for (size_t at = word.find(folder); at != word.npos; at = word.find(folder, at + 1)) {
     if (at > 0 && kDelimiters.find(word[at - 1]) == word.npos) continue;
     paths.push_back(word.substr(at, word.find_first_of(kDelimiters, at + folder.size()) - at));
-    paths.push_back(word.substr(at));  // Its own name may hold a delimiter.
+    paths.push_back(word.substr(at));  // The path itself may contain a delimiter.
   }
   return paths;
 }
 
-bool holds_a_sent_file(const sync::Snapshot& snapshot, const std::string& path) {
+bool holds_a_sent_file(const sync::FolderSnapshot& snapshot, const std::string& path) {
   return std::ranges::any_of(snapshot.entries(), [&](const sync::Entry& entry) {
     return entry.kind == sync::Entry::Kind::kFile && sync::is_within(entry.path, path) &&
            !entry.path.ends_with(".gitignore") && !entry.path.ends_with(".gitkeep");
@@ -41,7 +41,7 @@ bool holds_a_sent_file(const sync::Snapshot& snapshot, const std::string& path) 
 
 }  // namespace
 
-void refuse_absolute_paths(const JobSpec& spec, const sync::Snapshot& snapshot) {
+void refuse_absolute_paths(const JobSpec& spec, const sync::FolderSnapshot& snapshot) {
   std::error_code ignored;
   const std::string folders[] = {snapshot.folder(), std::filesystem::current_path(ignored)};
   const size_t assignments = spec.command.size() - program_words(spec).size();

@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using Outcome = Admission::Outcome;
 
-/// torchrun holds MASTER_PORT itself. These lie below the kernel's ephemeral range.
+/// The ports to try, since torchrun holds MASTER_PORT. They lie below the kernel's ephemeral range.
 std::vector<int> ports_for(const std::string& tag) {
   uint32_t hash = 0;
   for (const char c : tag) hash = hash * 31 + static_cast<unsigned char>(c);
@@ -68,14 +68,14 @@ class DirectBootstrap : public Bootstrap {
     const Fd listener = listen();
     const std::string where =
         one_host_ ? "on this host" : sformat("to connect to port {}", local_port(listener));
-    Gathering gathering{.listeners = {listener.get()},
-                        .ranks = Members(meeting_.size - 1),
-                        .describe = [&](const Members& ranks) {
-                          return sformat("rank{} {} {}", ranks.size() == 1 ? "" : "s",
-                                         ranks_text(ranks), where);
-                        }};
-    std::iota(gathering.ranks.begin(), gathering.ranks.end(), 1);
-    for (const auto& entry : admit_ranks(gathering, own_, settings_, wait_limit)) {
+    ExpectedRanks expected{.listeners = {listener.get()},
+                           .ranks = Members(meeting_.size - 1),
+                           .describe = [&](const Members& ranks) {
+                             return sformat("rank{} {} {}", ranks.size() == 1 ? "" : "s",
+                                            ranks_text(ranks), where);
+                           }};
+    std::iota(expected.ranks.begin(), expected.ranks.end(), 1);
+    for (const auto& entry : admit_ranks(expected, own_, settings_, wait_limit)) {
       blame_peer_on_error(0, entry.first, sformat("rank {}", entry.first),
                           [&] { send_answer(entry.second.socket, invitation, wait_limit); });
     }
@@ -102,12 +102,13 @@ class DirectBootstrap : public Bootstrap {
     }
   }
 
-  /// A port that cannot be reached counts as one of another meeting.
+  /// An unreachable port is treated like a port that belongs to another meeting.
   Admission try_port(int port, Fd& socket, const WaitLimit& wait_limit) const try {
     socket = one_host_ ? connect_unix(socket_name())
                        : connect_tcp(meeting_.host, port, wait_limit.at_most(5s));
     if (!one_host_) end_when_silent(socket, settings_.peer_timeout_seconds);
-    // Whatever else listens on a port may never speak, while a given port is surely ours.
+    // When scanning ports, limit the wait: another program's listener may never answer. A single
+    // given port is assumed to be ours.
     return ask_admission(socket, own_, "", root_,
                          ports_.size() > 1 ? wait_limit.at_most(5s) : wait_limit, wait_limit);
   } catch (const Error& error) {

@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::chrono::milliseconds kCheckInterval(WaitLimit::kPollMilliseconds);
-constexpr Duration kAnswerLimit = 5s;
+constexpr Duration kMpiAnswerLimit = 5s;
 
 /// Calls `check` until the MPI call has returned, or until `deadline`.
 void poll_until(const std::shared_future<void>& returned, TimePoint deadline,
@@ -32,7 +32,7 @@ class MpiArrivals : public MpiWatch {
   void await(const MpiStep& step, const std::shared_future<void>& returned,
              const WaitLimit& wait_limit) const override try {
     if (under_hvdrun_) {
-      await_with_roll_call(step, returned, wait_limit);
+      await_with_arrival_watch(step, returned, wait_limit);
     } else {
       await_alone(step, returned, wait_limit);
     }
@@ -42,10 +42,11 @@ class MpiArrivals : public MpiWatch {
   }
 
  private:
-  /// The ranks sign in at the launcher, which then knows who is missing. They do not wait for each
-  /// other there: a rank whose program calls MPI_Init itself would only come after that call.
-  void await_with_roll_call(const MpiStep& step, const std::shared_future<void>& returned,
-                            const WaitLimit& wait_limit) const {
+  /// The ranks register with the launcher, which then knows who is missing. They do not wait for
+  /// each other there: a rank whose program calls MPI_Init itself would register only after that
+  /// call.
+  void await_with_arrival_watch(const MpiStep& step, const std::shared_future<void>& returned,
+                                const WaitLimit& wait_limit) const {
     const rendezvous::Client launcher(starter_.host, starter_.port);
     const std::vector<int32_t>& ranks = step.world_ranks;
     const Meeting meeting{.scope = meeting_scope(ranks, step.repetition) + "_" + step.function,
@@ -55,10 +56,10 @@ class MpiArrivals : public MpiWatch {
                           .settings = settings_};
     ArrivalWatch watch(launcher, meeting, wait_limit.interrupted,
                        {.place = step.function, .rank_0_is_next = false});
-    // A rank signs in a little late, so that it counts as missing if it is stopped inside the call.
+    // Register after a delay, so that a rank that is stopped inside the call counts as missing.
     poll_until(returned, Clock::now() + 300ms, wait_limit, [] {});
     try {
-      launcher.put(meeting.scope, std::to_string(meeting.rank), "", kAnswerLimit,
+      launcher.put(meeting.scope, std::to_string(meeting.rank), "", kMpiAnswerLimit,
                    wait_limit.interrupted);
     } catch (const Error& error) {
       log(LogLevel::kDebug, "cannot sign in for {}: {}", step.function, error.what());
@@ -66,7 +67,8 @@ class MpiArrivals : public MpiWatch {
     poll_until(returned, TimePoint::max(), wait_limit, [&] { watch.check(); });
   }
 
-  /// Without hvdrun's launcher there is nobody to ask, so every rank that waits says so.
+  /// Without hvdrun's launcher the missing ranks are unknown, so every waiting rank reports its
+  /// wait.
   void await_alone(const MpiStep& step, const std::shared_future<void>& returned,
                    const WaitLimit& wait_limit) const {
     WatchedWait wait(settings_, place_in(step), step.function);

@@ -16,13 +16,13 @@
 namespace hvdrun::runtime {
 namespace {
 
-/// As for a thread, since MPI runs on it. Only the pages that are touched take memory.
+/// As large as a thread's stack, since MPI runs on it. Only the pages that are touched take memory.
 constexpr size_t kStackBytes = size_t{8} << 20;
 constexpr size_t kGuardBytes = size_t{64} << 10;
 
 thread_local Fiber* running = nullptr;
 
-/// Not inlined: a compiler may keep the address of a thread's variable across a pause.
+/// Not inlined: a compiler may cache the address of a thread-local variable across a fiber's pause.
 [[gnu::noinline]] Fiber* running_fiber() { return running; }
 
 }  // namespace
@@ -97,7 +97,7 @@ void Fiber::enter() {
 bool Fiber::run(TimePoint deadline) {
   deadline_ = deadline;
   finished_ = false;
-  // swapcontext() would otherwise give this thread the signal mask of the one before.
+  // swapcontext() would otherwise install the signal mask of the thread that last ran the fiber.
   ::pthread_sigmask(SIG_SETMASK, nullptr, &own_.uc_sigmask);
   Fiber* const outer = std::exchange(running, this);
   Sanitizer::leave_thread(*this);

@@ -51,7 +51,8 @@ struct UnauthenticatedPeer {
   wire::FrameReader reader{kMaxGreetingBytes};
 };
 
-/// Reads from a caller, and closes its socket unless it is admitted or has more to say.
+/// Reads from a caller, and closes its socket unless it is admitted or its frame is still
+/// incomplete.
 bool read_first_frame(UnauthenticatedPeer& caller) {
   std::optional<std::string_view> frame;
   try {
@@ -88,7 +89,8 @@ std::string receive_frame(const Fd& socket, const WaitLimit& wait_limit) {
   wire::FrameReader reader(kMaxFrameBytes);
   while (wait_limit.await(socket, POLLIN)) {
     if (const auto frame = try_receive(socket, reader)) return std::string(*frame);
-    if (!wait_limit.lasts()) break;  // A frame that trickles in never lets await() ask.
+    // await() never checks the limit while data keeps trickling in.
+    if (!wait_limit.lasts()) break;
   }
   blame_peer(Failure::Kind::kStalled, "no answer");
 }

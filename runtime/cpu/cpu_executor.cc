@@ -15,10 +15,12 @@ namespace {
 // than the latency that they save.
 constexpr size_t kLocalPackBytes = size_t{32} << 10;
 constexpr size_t kNetworkPackBytes = size_t{2} << 20;
-/// An allreduce sends all its tensors at once, so only parts below this are not worth a message.
+/// An allreduce sends all its tensors at once, so only parts below this size are too small for a
+/// message of their own.
 constexpr size_t kSmallPartBytes = size_t{64} << 10;
 
-/// A caller that runs a batch may flush subnormals to zero, and the other ranks' threads not.
+/// Sets the default floating-point environment. A caller's thread that runs a batch may flush
+/// subnormals to zero, while the other ranks' threads do not.
 class StandardArithmetic {
  public:
   StandardArithmetic() {
@@ -179,7 +181,7 @@ void CpuExecutor::average_integers(const Members& members, const Items& items) {
   const size_t capacity = std::min(left, kNetworkSegmentBytes / wide_unit);
   std::byte* const segment = staging_.reserve(capacity * wide_unit);
 
-  std::vector<Operand> pieces;  // from their totals in the segment to their results
+  std::vector<Operand> pieces;  // Each maps totals in the segment to a result.
   size_t filled = 0;
   for (const Item& item : items) {
     for (size_t done = 0; done < item.info->elements();) {

@@ -114,8 +114,8 @@ T apply(T a, T b) {
   }
 }
 
-/// Calls `step(offset, size, a, b)` on stretches of two 16-bit arrays as floats, which it may
-/// change.
+/// Converts two 16-bit arrays to floats block by block, and calls `step(offset, size, a, b)` on
+/// each block. `step` may change the floats.
 template <typename Half, typename Step>
 void in_floats(const void* a, const void* b, size_t count, Step step) {
   constexpr size_t kBlock = 512;
@@ -153,7 +153,7 @@ bool all_finite(const T* values, size_t count) {
     for (size_t i = 0; i < count; ++i) carries |= (values[i].bits & 0x7fff) + kExponentOne;
     return carries < 0x8000;
   } else {
-    // A value less itself is a zero without any bit set, or else a NaN.
+    // x - x has no bit set if x is finite, and is NaN otherwise.
     std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t> bits = 0;
     for (size_t i = 0; i < count; ++i) {
       // NOLINTNEXTLINE(misc-redundant-expression)

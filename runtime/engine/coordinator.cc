@@ -116,7 +116,8 @@ void Coordinator::on(int rank, Withdrawal& withdrawal, TimePoint now) {
   tree_->remove_answered(withdrawal);
   for (Withdrawal::Entry& vote : withdrawal.votes) {
     check(vote.submit, roster_.size());
-    stop_voting();  // The previous entry may have completed all that was pending, and started it.
+    // The previous entry may have completed all pending operations, which restarts voting.
+    stop_voting();
     submit(rank, std::move(vote.submit), now - std::chrono::milliseconds(vote.waited_ms), now);
   }
 }
@@ -276,33 +277,34 @@ void Coordinator::tick(TimePoint now) {
   if (const std::optional<Failure> cause = round_->watch.tick(now)) abort(*cause);
 }
 
-/// Ranks that still submit operations are at work, however long that takes.
-void Coordinator::watch(const Holdup& holdup, TimePoint now) {
-  if (holdup.waiting.empty()) return;
-  const Awaited awaited{roster_.describe(holdup.awaited)};
+/// Ranks that still submit operations do not count as stalled, however long they take.
+void Coordinator::watch(const RankWait& rank_wait, TimePoint now) {
+  if (rank_wait.waiting.empty()) return;
+  const Awaited awaited{roster_.describe(rank_wait.awaited)};
   TimePoint since = TimePoint::max();
-  for (const int rank : holdup.waiting) {
+  for (const int rank : rank_wait.waiting) {
     output_.send(rank, awaited);
     since = std::min(since, ranks_[rank].waits_since);
   }
-  // The limit spares ranks that have work in common, as it would if no rank had finished.
+  // The limit does not apply while the remaining ranks have work in common, just as it would not if
+  // no rank had finished.
   const bool work_together = round_ && round_->departures.present() > 1 &&
                              (last_submission_ > since || round_->matcher.has_whole_set());
   since = std::max(since, last_submission_);
   if (!settings_.stall_check || now - since < kHeartbeat) return;
   if (round_) {
-    // A rank with an operation pending is the hang watch's to explain.
+    // If a rank has an operation pending, the hang watch reports the wait.
     round_->watch.on_overdue();
     if (round_->watch.any_rank_waits()) return;
   }
   const auto text = [&] {
-    return sformat("{} {} waited {} for {:.0f} s, for {}{}", roster_.describe(holdup.waiting),
-                   holdup.waiting.size() == 1 ? "has" : "have", holdup.place,
+    return sformat("{} {} waited {} for {:.0f} s, for {}{}", roster_.describe(rank_wait.waiting),
+                   rank_wait.waiting.size() == 1 ? "has" : "have", rank_wait.place,
                    to_seconds(now - since), awaited.ranks,
-                   round_ ? round_->watch.stack_of(holdup.awaited) : "");
+                   round_ ? round_->watch.stack_of(rank_wait.awaited) : "");
   };
-  if (holdup.limit && !work_together && now - since >= *holdup.limit) {
-    return abort({.kind = Failure::Kind::kStalled, .culprits = holdup.awaited, .text = text()});
+  if (rank_wait.limit && !work_together && now - since >= *rank_wait.limit) {
+    return abort({.kind = Failure::Kind::kStalled, .culprits = rank_wait.awaited, .text = text()});
   }
   const std::optional<Duration> period = settings_.stall_warning;
   if (period && now - std::max(since, holdup_warned_at_) >= *period) {

@@ -7,7 +7,8 @@
 namespace hvdrun::runtime {
 namespace {
 
-/// An elastic job goes on only once the launcher has removed such a culprit, which will not exit.
+/// A stalled or unreachable culprit will not exit, so an elastic job can go on only after the
+/// launcher has removed it.
 bool needs_the_launcher(const Failure& cause) {
   return cause.kind == Failure::Kind::kStalled || cause.kind == Failure::Kind::kUnreachable;
 }
@@ -105,7 +106,7 @@ void RankSession::abort(const Failure& cause) {
     last.report_first = [reporter = reporter_, cause] { reporter->report_urgently(cause); };
   }
   state_ = State::kAborted;
-  // What has arrived whole still completes, as it did on the rank that went on and then died.
+  // Steps before the first transfer still complete, as they did on the rank that later died.
   steps_.erase(std::ranges::find_if(steps_, transfers), steps_.end());
   steps_.emplace_back(std::move(last));
   output_.abort_transfers(cause_.text);

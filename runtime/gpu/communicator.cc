@@ -12,12 +12,13 @@
 namespace hvdrun::gpu {
 namespace {
 
-/// A call that has not left the library after this long is waiting for the very kernels that the
-/// abort would end.
+/// A call that is still in the library after this long is waiting for kernels that only the abort
+/// will end.
 constexpr std::chrono::seconds kWaitForCalls(1);
 
-/// The library's threads inherit from the thread that connects, and they drive the network. So
-/// that thread gives up the executor's low priority and its one core, for the main thread's.
+/// The library's network threads inherit their priority and affinity from the thread that connects.
+/// So that thread replaces the executor's low priority and single core with the main thread's
+/// settings.
 void schedule_like_main_thread() {
   const pid_t main_thread = ::getpid();
   sched_param priority{};
@@ -50,7 +51,8 @@ void Communicator::serve() {
   try {
     scope.emplace(device_);
   } catch (const Error& error) {
-    log(LogLevel::kDebug, "{}", error.what());  // The first task meets it too, and reports it.
+    // The first task hits the same error, and reports it.
+    log(LogLevel::kDebug, "{}", error.what());
   }
   std::unique_lock lock(mutex_);
   for (;;) {
@@ -116,8 +118,8 @@ nccl::Result Communicator::poll(const char* doing) {
 void Communicator::complete(const std::function<nccl::Result()>& call, const char* doing) {
   enter(call, doing);
   for (const Backoff backoff; poll(doing) == nccl::kInProgress;) backoff.pause();
-  // Before about 2.26 a poll leaves the thread's group open, and a call on another communicator
-  // then crashes. Any other call on this one closes it.
+  // Before about NCCL 2.26, a poll leaves the thread's group open, and a call on another
+  // communicator then crashes. Any other call on this communicator closes the group.
   int size = 0;
   enter([&] { return library_.comm_count(comm_, &size); }, doing);
 }

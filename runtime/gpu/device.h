@@ -87,14 +87,14 @@ class Device {
   friend class MemoryPool;
 
   Device(hvdrun_device kind, int index);
-  void check(Failure failure, std::string_view doing) const;
+  void check(DriverError failure, std::string_view doing) const;
 
   Driver& driver_;
   hvdrun_device kind_;
   int index_;
   std::string pci_address_;
   std::once_flag kernels_loaded_;
-  std::string kernel_trouble_;
+  std::string kernel_error_;
   std::mutex mutex_;
   std::vector<StreamHandle> idle_streams_;
   std::vector<EventHandle> idle_events_;

@@ -18,7 +18,8 @@ using runtime::Work;
 
 namespace {
 
-/// The first few sends of a pipeline come before its last rank has used a GPU, which is no fault.
+/// A pipeline's first few sends are staged because its last rank has not used a GPU yet, which
+/// needs no warning.
 constexpr int kStagedPairsToWarnAt = 100;
 constexpr char kStaged[] = "GPU tensors go through host memory, because ";
 
@@ -76,7 +77,7 @@ void GpuExecutor::run(const Work& work) {
   }
   const bool is_between_ranks = is_pair(work) && work.tasks.front().signature().peer != rank_;
   if (!is_between_ranks || (set.communicator && !agreed.staged)) return run_batch(work, set);
-  // Host memory takes sends and receives one at a time. Both ends have them in the same order.
+  // Through host memory, sends and receives run one at a time, in the same order at both ends.
   for (const Task& task : work.tasks) run_batch({work.process_set, work.members, {&task, 1}}, set);
 }
 
@@ -89,9 +90,10 @@ bool GpuExecutor::stays_on_device(const Work& work, Items items, SetState& set) 
   }
   const runtime::Signature& own = work.tasks.front().signature();
   if (members.size() == 1 || (is_pair(work) && own.peer == rank_)) {
-    const std::string trouble = device_ != nullptr ? device_->load_kernels() : "";
-    if (!trouble.empty()) say_once({rank_}, "staging", LogLevel::kWarning, kStaged + trouble);
-    return trouble.empty();
+    const std::string kernel_error = device_ != nullptr ? device_->load_kernels() : "";
+    if (!kernel_error.empty())
+      say_once({rank_}, "staging", LogLevel::kWarning, kStaged + kernel_error);
+    return kernel_error.empty();
   }
   if (work.tasks.front().agreed->signature.staged) {
     if (own.kind == HVDRUN_SEND && ++set.staged_pairs == kStagedPairsToWarnAt) {
@@ -181,12 +183,13 @@ void GpuExecutor::open(const Members& members) { choose_route_for(members, state
 void GpuExecutor::choose_route_for(const Members& members, SetState& set) {
   if (set.has_route) return;
   nccl::Library library{};
-  std::vector<Offer> offers(members.size());
-  offers[runtime::index_in(members, rank_)] = make_offer(library);
-  const runtime::Blocks all(offers.data(), std::vector<int64_t>(members.size(), 1), sizeof(Offer));
+  std::vector<RankSupport> supports(members.size());
+  supports[runtime::index_in(members, rank_)] = probe_support(library);
+  const runtime::Blocks all(supports.data(), std::vector<int64_t>(members.size(), 1),
+                            sizeof(RankSupport));
   host_.collectives().allgather(members, {&all, 1});
 
-  const Choice choice = choose_route(offers, members, roster_);
+  const RouteChoice choice = choose_route(supports, members, roster_);
   set.has_route = choice.lasting;
   if (choice.obstacle.empty()) return connect(members, set, library);
   say_once(members, choice.lasting ? "staging" : choice.obstacle,
@@ -194,24 +197,25 @@ void GpuExecutor::choose_route_for(const Members& members, SetState& set) {
            kStaged + choice.obstacle);
 }
 
-Offer GpuExecutor::make_offer(nccl::Library& library) const {
-  Offer offer{.preference = settings_.preference};
-  if (device_ == nullptr || offer.preference == Preference::kHost) return offer;
-  offer.kind = device_->kind();
-  device_->pci_address().copy(offer.pci_address, sizeof offer.pci_address - 1);
+RankSupport GpuExecutor::probe_support(nccl::Library& library) const {
+  RankSupport support{.preference = settings_.preference};
+  if (device_ == nullptr || support.preference == Preference::kHost) return support;
+  support.kind = device_->kind();
+  device_->pci_address().copy(support.pci_address, sizeof support.pci_address - 1);
   try {
-    offer.lacks = Offer::Lacks::kLibrary;
-    library = nccl::load(offer.kind);
-    offer.version = library.version;
-    offer.lacks = Offer::Lacks::kKernels;
-    if (const std::string trouble = device_->load_kernels(); !trouble.empty()) throw Error(trouble);
-    offer.lacks = Offer::Lacks::kMemory;
+    support.missing = RankSupport::MissingPart::kLibrary;
+    library = nccl::load(support.kind);
+    support.version = library.version;
+    support.missing = RankSupport::MissingPart::kKernels;
+    if (const std::string kernel_error = device_->load_kernels(); !kernel_error.empty())
+      throw Error(kernel_error);
+    support.missing = RankSupport::MissingPart::kMemory;
     device_->fusion_buffer().reserve();
-    offer.lacks = Offer::Lacks::kNothing;
+    support.missing = RankSupport::MissingPart::kNothing;
   } catch (const Error& error) {
-    std::snprintf(offer.trouble, sizeof offer.trouble, "%s", error.what());
+    std::snprintf(support.error, sizeof support.error, "%s", error.what());
   }
-  return offer;
+  return support;
 }
 
 void GpuExecutor::connect(const Members& members, SetState& set, const nccl::Library& library) {
@@ -230,7 +234,7 @@ void GpuExecutor::connect(const Members& members, SetState& set, const nccl::Lib
 void GpuExecutor::close(const Members& members) {
   const SetState& set = state_of(members);
   if (set.communicator) {
-    // A rank whose own kernels have ended may still be sending, so it waits for all the others'.
+    // A rank may still be sending after its own kernels have ended, so wait for all ranks' kernels.
     watchdog_.drain(set.communicator.get());
     watchdog_.throw_if_aborted();
     std::vector<std::byte> arrived(members.size());

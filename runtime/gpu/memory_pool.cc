@@ -13,7 +13,7 @@ namespace {
 /// Idle memory beyond this is freed before more is allocated.
 constexpr size_t kMostIdleBytes = size_t{512} << 20;
 
-/// Four sizes to each power of two.
+/// Rounds up to one of four size classes per power of two.
 size_t size_class(size_t bytes) {
   const size_t step = std::max<size_t>(std::bit_floor(bytes) / 4, 4096);
   return std::max((bytes + step - 1) / step * step, step);
@@ -63,7 +63,7 @@ Block MemoryPool::take(size_t bytes) {
 
 void MemoryPool::give_back(Block& block) {
   const std::lock_guard lock(mutex_);
-  // First of its size, so that a steady loop keeps to a few blocks.
+  // Insert before the other blocks of this size, so that a steady loop reuses the same few blocks.
   idle_.emplace_hint(idle_.lower_bound(block.size_), block.size_,
                      Idle{block.data_, std::move(block.guards_)});
   idle_bytes_ += block.size_;

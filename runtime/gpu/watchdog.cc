@@ -109,7 +109,7 @@ bool Watchdog::release_all(TimePoint deadline) {
   lock.unlock();
   for (const auto& [key, queue] : queues) queue.communicator->begin_abort();
   for (const auto& [key, queue] : queues) {
-    // No kernel is left to end, so one that takes too long is left behind.
+    // No kernels are running, so an abort that takes too long can be abandoned.
     const bool is_free = queue.communicator->wait_for_abort(std::min(deadline, limit));
     if (!is_free && deadline < limit) return false;
   }
@@ -169,8 +169,8 @@ void Watchdog::poll_device() {
   }
 }
 
-/// Drops the batches that the device has finished. Only this thread drops any, and a queue lasts
-/// while it has one.
+/// Drops the batches that the device has finished. Only this thread drops batches, and a queue is
+/// not removed while it holds any.
 void Watchdog::poll(Lock& lock, const Communicator* communicator) {
   Queue& queue = queues_.at(communicator);
   for (bool has_more = true; has_more;) {
@@ -183,8 +183,8 @@ void Watchdog::poll(Lock& lock, const Communicator* communicator) {
       if (!is_finished && !job_has_ended && oldest->event()) queue.communicator->throw_if_failed();
     } catch (const Error& error) {
       if (!job_has_ended) fail(error);
-      // Once the batch has failed, only a broken device throws, and that writes nothing more.
-      is_finished = job_has_ended && !oldest->is_open();
+      // Once the batch has failed, only a broken device throws, and such a device writes no more.
+      is_finished = job_has_ended && !oldest->is_pending();
     }
     lock.lock();
     if (!is_finished) return;
@@ -227,7 +227,7 @@ void Watchdog::keep_deadlines() {
   has_work_.notify_all();
 }
 
-/// No queue is added or removed once there is a reason.
+/// No queue is added or removed once `reason_` is set.
 void Watchdog::end_kernels(Lock& lock) {
   const std::string reason = reason_.value_or("");
   const TimePoint heard_at = Clock::now();
@@ -247,7 +247,8 @@ void Watchdog::end_kernels(Lock& lock) {
   progress_.wait_until(lock, heard_at + wait_limit_, [&] { return all_told_at_ || is_idle(); });
   progress_.wait_until(lock, all_told_at_.value_or(Clock::now()) + kNotice, idle);
 
-  // Aborting one waits for its kernels, which may be queued behind another's: so all at once.
+  // An abort waits for the communicator's kernels, which may be queued behind those of another
+  // communicator. So start all aborts before waiting for any.
   const TimePoint deadline = Clock::now() + abort_limit();
   lock.unlock();
   for (const auto& [key, queue] : queues_) queue.communicator->begin_abort();

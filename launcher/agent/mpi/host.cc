@@ -14,8 +14,8 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "launcher/agent/mpi/commands.h"
+#include "launcher/agent/mpi/helper_mailbox.h"
 #include "launcher/agent/mpi/installation.h"
-#include "launcher/agent/mpi/notices.h"
 #include "launcher/agent/network/ports.h"
 #include "launcher/agent/processes/descendants.h"
 #include "launcher/agent/processes/spawn.h"
@@ -55,7 +55,7 @@ Flavor ask_flavor(const std::string& mpirun, const Environment& environment) {
               mpirun, last_line(version)));
 }
 
-/// The daemons leave their files where the agent removes them.
+/// Points TMPDIR at the plan's folder, so that the agent removes the files that the daemons leave.
 void prepare(const HostPlan& plan, Flavor flavor, Environment& environment) {
   environment["PATH"] += ":" + plan.folder;  // Open MPI runs its remote shell by bare name.
   environment["TMPDIR"] = environment["HVDRUN_MPI_FOLDER"] = plan.folder;
@@ -69,8 +69,8 @@ void prepare(const HostPlan& plan, Flavor flavor, Environment& environment) {
   }
 }
 
-/// Runs a program and what it leaves in the background, until that fails or all of it has ended.
-/// At the agent's SIGTERM it kills them: the ranks are gone, and MPI's own teardown takes seconds.
+/// Runs a program until it fails, or until it and all its background processes have ended. A
+/// SIGTERM from the agent kills them all: the ranks are gone, and MPI's own teardown takes seconds.
 int supervise(const std::string& path, const std::vector<std::string>& argv,
               const Environment& environment) {
   sigset_t awaited;
@@ -104,12 +104,12 @@ int run_host() {
   Environment environment = protocol::own_environment();
   HostPlan plan = plan_in(environment);
   const std::string mpirun = find_mpirun(plan.program, environment);
-  // Its daemons lie beside it, and Intel's is a script that looks for them on the PATH.
+  // The daemons are in mpirun's folder, and Intel's mpirun script looks for them on the PATH.
   if (!mpirun.empty()) environment["PATH"].insert(0, mpirun.substr(0, mpirun.rfind('/')) + ":");
 
   if (plan.hosts.empty()) {
-    const auto request =
-        wire::decode<DaemonRequest>(Notices(environment).await("start", plan.network.address));
+    const auto request = wire::decode<DaemonRequest>(
+        HelperMailbox(environment).await("start", plan.network.address));
     prepare(plan, request.flavor, environment);
     return supervise("/bin/sh", {"sh", "-c", request.command}, environment);
   }
@@ -117,7 +117,7 @@ int run_host() {
   if (mpirun.empty()) throw Error("there is no mpirun on the PATH");
   const Flavor flavor = ask_flavor(mpirun, environment);
   if (Network& network = plan.network; flavor == Flavor::kOpenMpi && network.low_port != 0) {
-    // Its mpirun listens on every port that it is given, and would leave none for the ranks.
+    // Open MPI's mpirun listens on every port that it is given, leaving none for the ranks.
     const protocol::PortRange range{static_cast<uint16_t>(network.low_port),
                                     static_cast<uint16_t>(network.high_port)};
     network.low_port = network.high_port = agent::listen_anywhere(range).port;
@@ -156,11 +156,11 @@ int run_remote_shell(const std::vector<std::string>& arguments) {
     throw Error("mpirun asked for " + *host + ", which is not one of the job's addresses");
   }
   const DaemonRequest request{Baseline::load(plan.folder).flavor, command};
-  const Notices notices(environment);
-  notices.post("start", *host, wire::encode(request));
-  // MPICH 4.3 fails if this ends before the daemon has called in. Open MPI runs only
-  // so many of these at a time, and must not be kept waiting.
-  if (request.flavor == Flavor::kMpich) notices.await("started", *host);
+  const HelperMailbox mailbox(environment);
+  mailbox.post("start", *host, wire::encode(request));
+  // MPICH 4.3 fails if the remote shell exits before the daemon has connected. Open MPI limits how
+  // many remote shells run at a time, so there the shell must exit at once.
+  if (request.flavor == Flavor::kMpich) mailbox.await("started", *host);
   return 0;
 }
 

@@ -36,9 +36,9 @@ int parse_port(const std::string& text) {
   return port;
 }
 
-/// Secures `socket`, runs `program` with the tunnel as its stdin and stdout, and returns when that
-/// is over. The program is our child, since an agent kills its own descendants. `unproven` is
-/// closed once the peer has proved itself.
+/// Sets up TLS on `socket`, runs `program` with the tunnel as its stdin and stdout, and returns
+/// when the tunnel closes. The program runs as our child, since an agent kills its own descendants.
+/// `unproven` is closed once the peer is authenticated.
 int serve(EventLoop& loop, Fd socket, const TlsTunnel::Credentials& credentials,
           const std::string& expected_peer, const std::string& program, Fd unproven = {}) {
   Timer timer(loop);
@@ -54,10 +54,10 @@ int serve(EventLoop& loop, Fd socket, const TlsTunnel::Credentials& credentials,
   }
   unproven.reset();
 
-  // A scheduler signals every process of a job. The agent answers, and needs us to be heard.
+  // A scheduler signals every process of a job. The tunnel must survive to carry the agent's reply.
   for (const int signal : {SIGINT, SIGHUP}) std::signal(signal, SIG_IGN);
   Fd plain = tunnel.open([&] { loop.stop(); });
-  // After the program, only a dead link keeps the tunnel open for long.
+  // Once the program has exited, the tunnel closes soon unless the link is dead.
   const SignalWatcher child_ended(
       loop, {SIGCHLD}, [&](int) { timer.after(std::chrono::seconds(2), [&] { loop.stop(); }); });
   const pid_t child = protocol::start_on_stream(program, std::move(plain));
@@ -82,7 +82,7 @@ int dial_back(const Words& words) {
   Fd socket;
   try {
     Timer timer(loop);
-    const auto give_up = [&](const Failure& failure) {
+    const auto give_up = [&](const ConnectFailure& failure) {
       throw Error(sformat("it cannot reach the launcher at {}: {}", join(addresses, ", "),
                           failure.message));
     };
@@ -102,11 +102,11 @@ int dial_back(const Words& words) {
   }
 }
 
-/// The children whose callers have yet to show the key. The oldest gives way, so that idle
-/// connections can neither use up the host's processes nor keep a launcher out.
-class Strangers {
+/// The children whose peers are not authenticated yet. At the limit the oldest child is killed, so
+/// that idle connections can neither use up the host's processes nor keep a launcher out.
+class UnauthenticatedChildren {
  public:
-  /// `unproven` reads as ended once the child has exited or its caller is trusted.
+  /// `unproven` reaches end of file once the child has exited or its peer is authenticated.
   void add(pid_t child, Fd unproven) {
     std::erase_if(children_, [](const auto& each) {
       pollfd end{.fd = each.second.get(), .events = POLLIN};
@@ -123,8 +123,8 @@ class Strangers {
   std::vector<std::pair<pid_t, Fd>> children_;
 };
 
-/// Passes SIGTERM on to the jobs that are being served, and waits for them. The end of a pod's
-/// process 1 would kill their ranks, which may want to save first.
+/// Forwards SIGTERM to the jobs that are being served, and waits for them. If a pod's process 1
+/// exited first, their ranks would be killed before they could save.
 void let_jobs_finish() {
   for (const agent::ProcessEntry& entry : agent::list_processes()) {
     if (entry.parent == ::getpid()) ::kill(entry.pid, SIGTERM);
@@ -133,7 +133,7 @@ void let_jobs_finish() {
   while (::wait(nullptr) > 0 || errno == EINTR) continue;
 }
 
-// The launcher speaks to a shell, as it would through sshd, and so can bring its own agent.
+// The launcher gets a shell, as it would through sshd, and so can upload its own agent.
 int listen(const Words& words) {
   int port = kDefaultAgentPort;
   std::string key_file = default_agent_key_file();
@@ -157,7 +157,7 @@ int listen(const Words& words) {
   Fd terminated(::signalfd(-1, &sigterm, SFD_CLOEXEC));
   std::signal(SIGCHLD, SIG_IGN);
   write_all(STDERR_FILENO, sformat("hvdrun-agent: listening on port {}\n", port));
-  for (Strangers strangers;;) {
+  for (UnauthenticatedChildren unauthenticated;;) {
     pollfd waiting[] = {{.fd = listener.get(), .events = POLLIN},
                         {.fd = terminated.get(), .events = POLLIN}};
     ::poll(waiting, std::size(waiting), -1);
@@ -171,7 +171,7 @@ int listen(const Words& words) {
     if (!socket) continue;
     Pipe unproven = make_pipe();
     if (const pid_t child = ::fork(); child != 0) {
-      if (child > 0) strangers.add(child, std::move(unproven.read));
+      if (child > 0) unauthenticated.add(child, std::move(unproven.read));
       continue;
     }
     listener.reset();

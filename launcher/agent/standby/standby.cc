@@ -16,8 +16,8 @@ constexpr char kRecordVariable[] = "HVDRUN_IMPORT_RECORD";
 constexpr char kStandbyVariable[] = "HVDRUN_STANDBY";
 constexpr char kUnsetVariable[] = "HVDRUN_STANDBY_UNSET";
 
-/// The variables that may differ between a standby and the rank that it becomes. It runs without
-/// them until then, so it cannot reach a rendezvous, and it leaves out an import that reads one.
+/// The variables that may differ between a standby and the rank that it becomes. A standby runs
+/// without them, so it cannot reach a rendezvous, and it skips any import that reads one of them.
 constexpr std::string_view kPerAttempt =
     "HOROVOD_GLOO_RENDEZVOUS_PORT HVDRUN_IMPORT_RECORD HVDRUN_RESTART_COUNT "
     "JAX_COORDINATOR_ADDRESS MASTER_ADDR MASTER_PORT TORCHELASTIC_ERROR_FILE "
@@ -62,7 +62,7 @@ void Standby::start() {
   started_ = true;
   const std::string name = path_ + ".turn";
   if (::mkfifo(name.c_str(), 0600) != 0) throw_errno("cannot create " + name);
-  // Open for reading too, the pipe keeps its message until the standby is ready for it.
+  // With O_RDWR, the pipe keeps its message until the standby is ready to read it.
   turn_.reset(::open(name.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
   if (!turn_) throw_errno("cannot open " + name);
   SpawnOptions options = rank_;

@@ -52,13 +52,14 @@ class Comparison {
         changes_.caches.push_back(std::move(path));
       } else {
         const auto place = places_.find(path);
-        judge(path, status, place == places_.end() ? std::nullopt : std::optional(place->second));
+        compare_entry(path, status,
+                      place == places_.end() ? std::nullopt : std::optional(place->second));
       }
     }
   }
 
-  /// For a folder whose stamp shows that its names are those of the record, so that it need not be
-  /// listed.
+  /// Visits a folder's recorded entries without listing it. Use it when the folder's stamp shows
+  /// that its names have not changed.
   void visit_recorded(size_t folder) {
     const std::string& path = record_.entries[folder].path;
     const Fd open(::open(joined(copy_, path).c_str(), O_PATH | O_CLOEXEC));
@@ -67,12 +68,13 @@ class Comparison {
       const std::string& name = record_.entries[child].path;
       struct stat status{};
       if (::fstatat(open.get(), &name[path.size() + 1], &status, AT_SYMLINK_NOFOLLOW) == 0) {
-        judge(name, status, child);
+        compare_entry(name, status, child);
       }
     }
   }
 
-  void judge(const std::string& path, const struct stat& status, std::optional<size_t> place) {
+  void compare_entry(const std::string& path, const struct stat& status,
+                     std::optional<size_t> place) {
     if (search_ == Search::kUntilWritten && !changes_.written.empty()) return;
     exchange_.keep_alive();
     const bool has_stamp = place && Stamp::of(status) == record_.stamps[*place];
@@ -110,7 +112,7 @@ class Comparison {
   Search search_;
   Exchange& exchange_;
   std::unordered_map<std::string_view, size_t> places_;
-  std::vector<std::vector<size_t>> children_;  ///< By the place of their folder.
+  std::vector<std::vector<size_t>> children_;  ///< Indexed by the folder's index in the record.
   Changes changes_;
 };
 

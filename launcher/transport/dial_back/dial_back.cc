@@ -14,7 +14,7 @@ namespace {
 
 class DialBackLink : public Link {
  public:
-  DialBackLink(std::shared_ptr<Starter> starter, std::unique_ptr<TlsTunnel> tunnel,
+  DialBackLink(std::shared_ptr<AgentStarter> starter, std::unique_ptr<TlsTunnel> tunnel,
                std::string name, bool is_local)
       : starter_(std::move(starter)),
         tunnel_(std::move(tunnel)),
@@ -32,7 +32,7 @@ class DialBackLink : public Link {
   [[nodiscard]] std::string diagnostics() override { return starter_->diagnostics(name_); }
 
  private:
-  std::shared_ptr<Starter> starter_;
+  std::shared_ptr<AgentStarter> starter_;
   std::unique_ptr<TlsTunnel> tunnel_;
   Fd plain_;
   std::string name_;
@@ -41,17 +41,17 @@ class DialBackLink : public Link {
 
 }  // namespace
 
-Starter::Starter(EventLoop& loop, std::unique_ptr<Carrier> program)
+AgentStarter::AgentStarter(EventLoop& loop, std::unique_ptr<Carrier> program)
     : program_(std::move(program)), watcher_(loop, program_->fd()) {
   watcher_.on_readable([this] { read(); });
 }
 
-// With agents under it, the program ends when they have cleaned up. srun would kill them.
-Starter::~Starter() {
+// A program that has agents exits once they have cleaned up. Aborting srun would kill the agents.
+AgentStarter::~AgentStarter() {
   if (!has_links_) program_->abort();
 }
 
-std::string Starter::diagnostics(const std::string& name) {
+std::string AgentStarter::diagnostics(const std::string& name) {
   auto lines = split_copy(program_->diagnostics(), "\n");
   std::erase_if(lines, [&](const std::string& line) {
     const auto words = split(line, " :,*");
@@ -61,7 +61,7 @@ std::string Starter::diagnostics(const std::string& name) {
   return join(lines, "\n");
 }
 
-void Starter::read() {
+void AgentStarter::read() {
   char block[4096];
   const ssize_t got = ::read(program_->fd(), block, sizeof block);
   if (got < 0 && (errno == EAGAIN || errno == EINTR)) return;
@@ -81,8 +81,8 @@ void Starter::read() {
   }
 }
 
-void Starter::end(const Carrier::Ending& ending) {
-  const Failure failure = ending.failure.value_or(
+void AgentStarter::end(const Carrier::Ending& ending) {
+  const ConnectFailure failure = ending.failure.value_or(
       make_failure(Cause::kAgentFailed, ": " + program_->kind() + " ended before it connected"));
   while (!waiting_.empty()) waiting_.begin()->second->fail(failure);
 }
@@ -93,7 +93,7 @@ DialBack::DialBack(EventLoop& loop, DialBackListener& listener, Duration wait_li
   start_clock();
 }
 
-void DialBack::await_start(const Failure& reason) {
+void DialBack::await_start(const ConnectFailure& reason) {
   timer_.cancel();
   if (outcome_.waiting) outcome_.waiting(reason);
 }
@@ -101,7 +101,7 @@ void DialBack::await_start(const Failure& reason) {
 void DialBack::start_clock() {
   timer_.after(wait_limit_, [this] {
     const std::string words = starter_ ? last_line(starter_->diagnostics(name_)) : "";
-    Failure failure =
+    ConnectFailure failure =
         make_timeout(wait_limit_, " waiting for its agent to connect to the launcher");
     if (!words.empty()) failure.message += ": " + words;
     failure.hint = "Check that workers may connect to the launcher; --port-range sets the port.";
@@ -111,7 +111,7 @@ void DialBack::start_clock() {
 
 DialBack::~DialBack() { stop_waiting(); }
 
-void DialBack::await(std::shared_ptr<Starter> starter, std::string name) {
+void DialBack::await(std::shared_ptr<AgentStarter> starter, std::string name) {
   starter_ = std::move(starter);
   name_ = std::move(name);
   starter_->waiting_[name_] = this;
@@ -134,7 +134,7 @@ void DialBack::handle(const std::string& report) {
   });
 }
 
-void DialBack::fail(const Failure& failure) {
+void DialBack::fail(const ConnectFailure& failure) {
   stop_waiting();
   timer_.after({}, [this, failure] { std::exchange(outcome_.failed, nullptr)(failure); });
 }

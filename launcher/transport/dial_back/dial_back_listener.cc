@@ -11,7 +11,7 @@
 namespace hvdrun::transport {
 namespace {
 
-// Strangers can connect too, so each visitor's time and their number are bounded.
+// Anyone can connect, so unauthenticated connections are limited in duration and number.
 constexpr auto kLongestVisit = std::chrono::seconds(60);
 
 /// Leaves most descriptors to the job. The launcher has room for eight for each host.
@@ -21,7 +21,7 @@ size_t most_visitors() {
   return std::min<rlim_t>(limit.rlim_cur / 4, 4096);
 }
 
-/// IPv4 first. Loopback would lead a worker to itself, so it serves only where there is no other.
+/// IPv4 addresses come first. Loopback would lead a worker to itself, so it is only a last resort.
 std::vector<std::string> own_addresses() {
   auto interfaces = device_probe::list_interfaces();
   std::ranges::stable_partition(interfaces, [](const auto& each) { return !each.ipv6; });
@@ -81,7 +81,7 @@ void DialBackListener::admit(Fd socket) {
   pending->watcher->on_readable([this, pending] { greet(pending); });
 }
 
-void DialBackListener::greet(Place pending) {
+void DialBackListener::greet(PendingIterator pending) {
   char first = 0;
   const ssize_t seen = ::recv(pending->socket.get(), &first, 1, MSG_PEEK);
   if (seen < 0 && errno == EAGAIN) return;
@@ -104,7 +104,7 @@ void DialBackListener::greet(Place pending) {
   }
 }
 
-void DialBackListener::send_image(Place pending) {
+void DialBackListener::send_image(PendingIterator pending) {
   const std::string_view rest = std::string_view(image_.bytes).substr(pending->bytes_sent);
   const ssize_t sent = ::send(pending->socket.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
   if (sent < 0 && errno == EAGAIN) return;

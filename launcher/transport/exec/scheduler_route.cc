@@ -65,11 +65,11 @@ class SchedulerRoute : public Route {
   SchedulerRoute(EventLoop& loop, const Options& options, const Program& program)
       : loop_(loop), options_(options), program_(program), image_(options.agent_path) {}
 
-  std::unique_ptr<Request> start(const Destination& destination, Outcome outcome) override {
+  std::unique_ptr<ConnectAttempt> start(const Destination& destination, Outcome outcome) override {
     if (!listener_) listener_.emplace(loop_, image_, options_);
     auto attempt =
         std::make_unique<DialBack>(loop_, *listener_, options_.connect_timeout, std::move(outcome));
-    attempt->await(std::make_shared<Starter>(loop_, run(destination.host)), "");
+    attempt->await(std::make_shared<AgentStarter>(loop_, run(destination.host)), "");
     return attempt;
   }
 
@@ -81,7 +81,7 @@ class SchedulerRoute : public Route {
     // Any end before the agent has connected is a failure. pbsdsh exits with 0 whatever happened.
     const auto classify = [&program = program_](int status, const std::string& errors) {
       const std::string words = last_line(errors);
-      return std::optional(Failure{
+      return std::optional(ConnectFailure{
           .message = sformat("{} exited with code {}{}{}", program.name, status,
                              words.empty() ? "" : ": ", words),
           .hint = sformat("{} To use SSH instead, add --remote-exec 'ssh {{host}} {{command}}'.",

@@ -12,7 +12,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-/// Whether ssh keeps the name as it is. It lowers capitals, and rewrites an address such as 10.1.
+/// Whether ssh keeps the name as it is. ssh lowercases names, and rewrites an address such as 10.1.
 bool is_plain(const std::string& name) {
   if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") != std::string::npos) {
     return false;
@@ -52,7 +52,7 @@ bool AlikeHosts::includes(const std::string& other) const {
          });
 }
 
-// Lines are lowered and split in more places than ssh does it. That only adds patterns which match.
+// Lines are lower-cased, and split in more places than by ssh. That can only add matching patterns.
 bool AlikeHosts::read(const std::string& text) {
   if (text.find('\0') != std::string::npos) return false;
   bool may_apply = true;

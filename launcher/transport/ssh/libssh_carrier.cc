@@ -17,7 +17,8 @@
 namespace hvdrun::transport {
 namespace {
 
-/// We connect rather than libssh, so that a stuck agent can be interrupted.
+/// Opens the socket here rather than in libssh, so that a wait for a stuck ssh-agent can be
+/// interrupted.
 Fd connect_to_key_agent() {
   const char* path = std::getenv("SSH_AUTH_SOCK");
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -102,7 +103,7 @@ class LibsshCarrier : public Carrier {
   Timer timer_;
   bool timed_out_ = false;
 
-  // The thread's, until it is joined.
+  // Only the thread uses these until it is joined.
   Fd far_;
   Ending ending_;
 

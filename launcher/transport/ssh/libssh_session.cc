@@ -18,7 +18,7 @@
 namespace hvdrun::transport {
 namespace {
 
-// The owner of the sockets keeps the time.
+// The owner of the sockets enforces the timeout, so libssh needs none.
 constexpr std::chrono::hours kNoTimeout(24);
 constexpr std::chrono::milliseconds kLoginSlice(100);
 
@@ -29,8 +29,8 @@ void set_timeout(ssh_session session, std::chrono::microseconds timeout) {
   ssh_options_set(session, SSH_OPTIONS_TIMEOUT_USEC, &microseconds);
 }
 
-/// If the connection breaks just as libssh sends a request to log in, it waits for the answer until
-/// its timeout. So it gets a short one, and is called again for as long as the connection lasts.
+/// If the connection breaks just as libssh sends a login request, libssh waits for the answer until
+/// its timeout. So use a short timeout, and repeat the call for as long as the connection lasts.
 int authenticate(ssh_session session, const std::function<int()>& request) {
   set_timeout(session, kLoginSlice);
   int result = request();
@@ -60,7 +60,7 @@ int duplicate(int fd) { return ::fcntl(fd, F_DUPFD_CLOEXEC, 0); }
 
 int refuse_to_prompt(const char*, char*, size_t, int, int, void*) { return -1; }
 
-/// -1 until it has arrived, and after a signal.
+/// Returns -1 if the status has not arrived yet, or if a signal ended the command.
 int exit_status(ssh_channel channel) {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // Its successor needs libssh 0.11.
@@ -105,11 +105,11 @@ std::optional<std::string> unsupported_by_libssh(const SshSettings& settings) {
 LibsshSession::LibsshSession(const SshSettings& settings, int server, int key_agent)
     : settings_(settings), server_(server), key_agent_(key_agent), session_(ssh_new(), ssh_free) {}
 
-std::optional<Failure> LibsshSession::start(const std::string& command) {
+std::optional<ConnectFailure> LibsshSession::start(const std::string& command) {
   try {
     if (auto failure = connect()) return failure;
   } catch (const Error& error) {
-    return Failure{.message = error.what()};
+    return ConnectFailure{.message = error.what()};
   }
   if (auto failure = log_in()) return failure;
   channel_ = ssh_channel_new(session_.get());
@@ -120,7 +120,7 @@ std::optional<Failure> LibsshSession::start(const std::string& command) {
   return std::nullopt;
 }
 
-std::optional<Failure> LibsshSession::connect() {
+std::optional<ConnectFailure> LibsshSession::connect() {
   ssh_session session = session_.get();
   if (restrict_session(session, settings_)) return broken();
   const MemoryFile known_keys(settings_.known_keys.lines);
@@ -142,7 +142,7 @@ std::optional<Failure> LibsshSession::connect() {
 }
 
 // The keys that the user chose go first, since a full agent can use up the server's MaxAuthTries.
-std::optional<Failure> LibsshSession::log_in() {
+std::optional<ConnectFailure> LibsshSession::log_in() {
   int result = SSH_AUTH_DENIED;
   for (const auto& path : settings_.chosen_keys) {
     if (result == SSH_AUTH_DENIED) result = offer_key(path);
@@ -170,9 +170,9 @@ int LibsshSession::offer_key(const std::string& path) {
                       [&] { return ssh_userauth_publickey(session_.get(), nullptr, key); });
 }
 
-Failure LibsshSession::broken() const {
+ConnectFailure LibsshSession::broken() const {
   const std::string reason = last_line(ssh_get_error(session_.get()));
-  // A busy sshd says so in place of its version, and closes.
+  // A busy sshd sends "MaxStartups" in place of its version line, and closes the connection.
   if (contains(reason, "Socket error") || contains(reason, "MaxStartups")) {
     return make_failure(Cause::kDropped);
   }

@@ -52,7 +52,7 @@ struct Symptom {
   Cause cause;
 };
 
-// The more telling come first: a failure behind a jump host also ends in a closed connection.
+// Specific symptoms come first: a failure behind a jump host also ends in a closed connection.
 constexpr Symptom kSymptoms[] = {
     {"has changed and you have requested strict checking", Cause::kHostKeyChanged},
     {"was revoked and you have requested strict checking", Cause::kHostKeyChanged},
@@ -75,8 +75,8 @@ constexpr Symptom kSymptoms[] = {
     {"Connection closed by", Cause::kDropped},
 };
 
-/// Tells from its status and stderr why ssh did not get in. Returns nothing if it did.
-std::optional<Failure> classify_ssh_exit(int status, const std::string& errors) {
+/// Works out from ssh's exit status and stderr why it did not log in. Returns nothing if it did.
+std::optional<ConnectFailure> classify_ssh_exit(int status, const std::string& errors) {
   if (status != 255) return std::nullopt;
   const auto failure = [](Cause cause, std::string_view line) {
     if (line.starts_with("ssh: ")) line.remove_prefix(5);

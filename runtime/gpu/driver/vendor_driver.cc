@@ -21,7 +21,8 @@ struct ConversionKernel {
 constexpr ConversionKernel kConversions[] = {HVDRUN_CONVERSIONS(HVDRUN_ROW)};
 #undef HVDRUN_ROW
 
-/// A device's functions are the conversions in that order, and then the copy.
+/// A device's functions are the conversion kernels in the order of kConversions, then the copy
+/// kernel.
 constexpr size_t kCopyKernel = std::size(kConversions);
 
 Scale scale_of(const Conversion& conversion) {
@@ -37,8 +38,8 @@ Scale scale_of(const Conversion& conversion) {
 
 }  // namespace
 
-/// While any thread captures a graph, a query or an allocation fails and spoils the capture, unless
-/// its own thread says that it has no part in it. The watchdog asks at any moment.
+/// Puts this thread in relaxed capture mode. Otherwise a query or an allocation fails while any
+/// thread captures a graph, and invalidates the capture. The watchdog may query at any moment.
 class VendorDriver::OutsideCapture {
  public:
   explicit OutsideCapture(VendorDriver& driver) : driver_(driver) { exchange(); }
@@ -58,70 +59,70 @@ VendorDriver::VendorDriver(device_probe::SharedLibrary library, bool cuda)
       calls_{library_, cuda} {}
 
 void VendorDriver::require(int status) {
-  if (const Failure failure = check(status)) throw Error(failure);
+  if (const DriverError failure = check(status)) throw Error(failure);
 }
 
-Failure VendorDriver::pci_address(int device, char (&address)[32]) {
+DriverError VendorDriver::pci_address(int device, char (&address)[32]) {
   int handle = 0;
-  if (const Failure failure = check(calls_.device_handle(&handle, device))) return failure;
+  if (const DriverError failure = check(calls_.device_handle(&handle, device))) return failure;
   return check(calls_.pci_address(address, sizeof address, handle));
 }
 
-Failure VendorDriver::create_stream(StreamHandle* stream) {
+DriverError VendorDriver::create_stream(StreamHandle* stream) {
   // Peers wait for this stream's work, so it goes ahead of the framework's.
   int lowest = 0;
   int highest = 0;
-  if (const Failure failure = check(calls_.priority_range(&lowest, &highest))) return failure;
+  if (const DriverError failure = check(calls_.priority_range(&lowest, &highest))) return failure;
   return check(calls_.create_stream(stream, vendor::kStreamNonBlocking, highest));
 }
 
-Failure VendorDriver::create_event(EventHandle* event) {
+DriverError VendorDriver::create_event(EventHandle* event) {
   return check(calls_.create_event(event, vendor::kEventDisableTiming));
 }
 
-Failure VendorDriver::record(EventHandle event, StreamHandle stream) {
+DriverError VendorDriver::record(EventHandle event, StreamHandle stream) {
   return check(calls_.record(event, native(stream)));
 }
 
-Failure VendorDriver::wait(StreamHandle stream, EventHandle event) {
+DriverError VendorDriver::wait(StreamHandle stream, EventHandle event) {
   return check(calls_.wait(native(stream), event, 0));
 }
 
-Failure VendorDriver::query(EventHandle event, bool* reached) {
+DriverError VendorDriver::query(EventHandle event, bool* reached) {
   const OutsideCapture outside(*this);
   const int status = calls_.query(event);
   *reached = status == 0;
-  const Failure failure = check(status);
+  const DriverError failure = check(status);
   return status == vendor::kNotReady ? nullptr : failure;
 }
 
-Failure VendorDriver::allocate(Memory memory, size_t bytes, void** address) {
+DriverError VendorDriver::allocate(Memory memory, size_t bytes, void** address) {
   const OutsideCapture outside(*this);
   return check(memory == Memory::kDevice
                    ? calls_.allocate(address, bytes)
                    : calls_.allocate_pinned(address, bytes, vendor::kPinnedPortable));
 }
 
-Failure VendorDriver::free(Memory memory, void* address) {
+DriverError VendorDriver::free(Memory memory, void* address) {
   const OutsideCapture outside(*this);
   return check(memory == Memory::kDevice ? calls_.free(address) : calls_.free_pinned(address));
 }
 
-Failure VendorDriver::load_kernels() {
+DriverError VendorDriver::load_kernels() {
   const Kernels* kernels = nullptr;
   return current_kernels(&kernels);
 }
 
-Failure VendorDriver::current_kernels(const Kernels** kernels) {
+DriverError VendorDriver::current_kernels(const Kernels** kernels) {
   int device = 0;
-  if (const Failure failure = check(calls_.current_device(&device))) return failure;
+  if (const DriverError failure = check(calls_.current_device(&device))) return failure;
   std::unique_lock lock(kernels_mutex_);
   Kernels& entry = kernels_[device];
   lock.unlock();
   std::call_once(entry.loaded, [&] {
     try {
       const OutsideCapture outside(*this);
-      entry.functions = compile_and_load(recipe_for(device));
+      entry.functions = compile_and_load(compile_options_for(device));
     } catch (const Error& error) {
       entry.failure = error.what();
     }
@@ -130,13 +131,14 @@ Failure VendorDriver::current_kernels(const Kernels** kernels) {
   return entry.functions.empty() ? entry.failure.c_str() : nullptr;
 }
 
-std::vector<void*> VendorDriver::compile_and_load(const Recipe& recipe) {
+std::vector<void*> VendorDriver::compile_and_load(const CompileOptions& compile_options) {
   std::string reasons;
   std::set<void (*)()> tried;
-  for (const std::string& file : recipe.files) {
+  for (const std::string& file : compile_options.files) {
     const device_probe::SharedLibrary compiler({file});
     if (!compiler) {
-      if (compiler.broken() || recipe.files.size() == 1) reasons += compiler.error() + "; ";
+      if (compiler.broken() || compile_options.files.size() == 1)
+        reasons += compiler.error() + "; ";
       continue;
     }
     // Several of the names may lead to one library.
@@ -144,18 +146,18 @@ std::vector<void*> VendorDriver::compile_and_load(const Recipe& recipe) {
     if (!tried.insert(identity).second) continue;
     try {
       const auto start = std::chrono::steady_clock::now();
-      std::vector<void*> functions = load(recipe.compile(compiler));
+      std::vector<void*> functions = load(compile_options.compile(compiler));
       const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-      log(LogLevel::kDebug, "compiled the kernels for {} with {} in {:.1f} s", recipe.architecture,
-          file, taken.count());
+      log(LogLevel::kDebug, "compiled the kernels for {} with {} in {:.1f} s",
+          compile_options.architecture, file, taken.count());
       return functions;
     } catch (const Error& error) {
       reasons += sformat("{}: {}; ", file, error.what());
     }
   }
-  if (reasons.empty()) reasons = recipe.compiler + " was not found; ";
-  throw Error(sformat("the kernels cannot be compiled for {}: {}install {}", recipe.architecture,
-                      reasons, recipe.remedy));
+  if (reasons.empty()) reasons = compile_options.compiler + " was not found; ";
+  throw Error(sformat("the kernels cannot be compiled for {}: {}install {}",
+                      compile_options.architecture, reasons, compile_options.remedy));
 }
 
 std::vector<void*> VendorDriver::load(std::string image) {
@@ -175,12 +177,12 @@ std::vector<void*> VendorDriver::load(std::string image) {
   return functions;
 }
 
-Failure VendorDriver::copy(const Segment* segments, size_t count, StreamHandle stream) {
+DriverError VendorDriver::copy(const Segment* segments, size_t count, StreamHandle stream) {
   return launch(kCopyKernel, segments, count, {Scalar::kUint8, Scalar::kUint8}, stream);
 }
 
-Failure VendorDriver::convert(const Segment* segments, size_t count, Conversion conversion,
-                              StreamHandle stream) {
+DriverError VendorDriver::convert(const Segment* segments, size_t count, Conversion conversion,
+                                  StreamHandle stream) {
   const auto* found = std::ranges::find_if(kConversions, [&](const ConversionKernel& kernel) {
     return kernel.from == conversion.from && kernel.to == conversion.to;
   });
@@ -188,10 +190,10 @@ Failure VendorDriver::convert(const Segment* segments, size_t count, Conversion 
   return launch(found - kConversions, segments, count, conversion, stream);
 }
 
-Failure VendorDriver::launch(size_t kernel, const Segment* segments, size_t count,
-                             const Conversion& conversion, StreamHandle stream) {
+DriverError VendorDriver::launch(size_t kernel, const Segment* segments, size_t count,
+                                 const Conversion& conversion, StreamHandle stream) {
   const Kernels* kernels = nullptr;
-  if (const Failure failure = current_kernels(&kernels)) return failure;
+  if (const DriverError failure = current_kernels(&kernels)) return failure;
   const uint64_t tile = kTileBytes / std::max(size_of(conversion.from), size_of(conversion.to));
   for (const Segment* end = segments + count; segments != end;) {
     KernelArguments work{.scale = scale_of(conversion), .fill = conversion.fill};

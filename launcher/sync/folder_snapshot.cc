@@ -1,4 +1,4 @@
-#include "launcher/sync/snapshot.h"
+#include "launcher/sync/folder_snapshot.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 using Kind = Entry::Kind;
 using launcher::size_text;
 
-// Very many empty files are unexpected too.
+// Each entry counts as at least this many bytes, so that very many empty files reach the limit too.
 constexpr uint64_t kLeastCost = 1024;
 // How long the search for the biggest files goes on, once the folder is known to be too large.
 constexpr Duration kSearchTime = std::chrono::seconds(2);
@@ -30,7 +30,7 @@ constexpr std::string_view kCodeSuffixes[] = {".py",  ".sh",  ".yaml", ".yml", "
 constexpr size_t kBiggestShown = 5;
 constexpr char kHowToLeaveOut[] = "List what the job does not need in .hvdrunignore";
 
-/// The two in the middle hold keys, and are met where the folder is somebody's home.
+/// .ssh and .hvdrun hold keys, and are present when the synced folder is a home folder.
 bool is_never_sent(std::string_view name) {
   return name == ".git" || name == ".ssh" || name == ".hvdrun" || name == kPythonCache ||
          name.starts_with(kMarkerPrefix);
@@ -100,8 +100,8 @@ std::string too_large(const std::string& folder, const Walk& walk, uint64_t limi
       folders.empty() ? "" : "\n  The biggest folders:" + biggest_of(folders), kHowToLeaveOut);
 }
 
-/// A link keeps its meaning in the copy: one into the folder stays inside, and one that leaves the
-/// folder leads to the same path as on the launcher. `named` is another path of `root`.
+/// A link keeps its meaning in the copy: a target inside the folder stays inside the copy, and a
+/// target outside it keeps the path that it has on the launcher. `named` is another path of `root`.
 std::string target_in_copy(const std::string& link, const std::string& root,
                            const std::string& named) {
   const fs::path target = link_target(joined(root, link));
@@ -116,7 +116,7 @@ std::string target_in_copy(const std::string& link, const std::string& root,
 
 }  // namespace
 
-Snapshot::Snapshot(std::string folder, uint64_t limit) : folder_(std::move(folder)) {
+FolderSnapshot::FolderSnapshot(std::string folder, uint64_t limit) : folder_(std::move(folder)) {
   std::error_code error;
   const std::string root = fs::canonical(folder_, error);
   if (error) throw InputError(sformat("--sync cannot enter {}: {}", folder_, error.message()));
@@ -155,12 +155,12 @@ Snapshot::Snapshot(std::string folder, uint64_t limit) : folder_(std::move(folde
   version_ = digest_of(wire::encode(entries_));
 }
 
-const std::string& Snapshot::manifest() {
+const std::string& FolderSnapshot::manifest() {
   if (manifest_.empty()) manifest_ = compress(wire::encode(entries_));
   return manifest_;
 }
 
-std::string Snapshot::edited_code(const std::vector<std::string>& scripts) const {
+std::string FolderSnapshot::edited_code(const std::vector<std::string>& scripts) const {
   for (const Entry& entry : entries_) {
     const auto is_suffix = [&](std::string_view suffix) { return entry.path.ends_with(suffix); };
     const bool is_code = std::ranges::any_of(kCodeSuffixes, is_suffix) ||

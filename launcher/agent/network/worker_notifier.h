@@ -3,22 +3,22 @@
 #include <list>
 #include <optional>
 
-#include "launcher/agent/network/call.h"
+#include "launcher/agent/network/tcp_exchange.h"
 #include "launcher/protocol/messages.h"
 
 namespace hvdrun::agent {
 
 /// Delivers protocol::Notice messages to this host's Horovod workers, over loopback only. A failed
 /// delivery is not retried here, since the launcher sends the notice again.
-class Notices {
+class WorkerNotifier {
  public:
-  explicit Notices(EventLoop& loop) : loop_(loop) {}
+  explicit WorkerNotifier(EventLoop& loop) : loop_(loop) {}
 
   void deliver(const protocol::Notice& notice);
 
  private:
   EventLoop& loop_;
-  std::list<std::optional<Call>> calls_;
+  std::list<std::optional<TcpExchange>> calls_;
 };
 
 }  // namespace hvdrun::agent
