@@ -2,6 +2,7 @@
 
 import copy
 import os
+import zipfile
 from pathlib import Path
 
 import horovod.keras as hvd
@@ -327,6 +328,23 @@ def case_a_model_saved_by_the_first_release_goes_on_training():
     fit(loaded, shard(WHOLE))
     fit(plain, WHOLE)
     assert_same_training(loaded, plain)
+
+
+def case_settings_of_format_version_1_are_restored():
+    path = Path(os.environ["SUITE_FOLDER"], f"version1.{hvd.rank()}.keras")
+    model = make_model(SGD(0.1), **EAGER)
+    model.save(path)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(
+            "assets/optimizer/hvdrun.json",
+            '{"version": 1, "op": "sum", "sparse_as_dense": false, "passes": 1, '
+            '"gradient_predivide_factor": 1.0, "average_passes": false, "drift_check": true}',
+        )
+    loaded = hvd.load_model(path)
+    hvd.DistributedOptimizer(model.optimizer, op=hvd.Sum)
+    for each in (model, loaded):
+        fit(each, shard(WHOLE))
+    assert_close(flat(loaded.weights), flat(model.weights))
 
 
 def case_collectives_take_plain_values():
