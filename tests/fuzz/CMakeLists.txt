@@ -21,7 +21,7 @@ endfunction()
 
 hvdrun_fuzzer(hostfile hvdrun_discovery_hostfile)
 hvdrun_fuzzer(ranges hvdrun_discovery_schedulers)
-hvdrun_fuzzer(agent_frames hvdrun_launcher_protocol)
+hvdrun_fuzzer(agent_frames hvdrun_launcher_protocol hvdrun_launcher_stall)
 hvdrun_fuzzer(rendezvous hvdrun_contract hvdrun_rendezvous_server)
 hvdrun_fuzzer(runtime_messages hvdrun_runtime_engine)
 hvdrun_fuzzer(pickle hvdrun_launcher_elastic_horovod_workers)
