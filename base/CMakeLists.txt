@@ -36,5 +36,5 @@ hvdrun_component(base
 target_include_directories(hvdrun_base SYSTEM PUBLIC ${HVDRUN_FMT_INCLUDE})
 target_compile_definitions(hvdrun_base PUBLIC HVDRUN_VERSION="${PROJECT_VERSION}")
 
-# Only the programs that need Asio, Mbed TLS or fmt's implementation are to link them.
-set_source_files_properties(crypto.cc event_loop.cc format.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Each program and Python module is to link only the files that it uses.
+set_target_properties(hvdrun_base PROPERTIES UNITY_BUILD OFF)

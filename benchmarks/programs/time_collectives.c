@@ -27,7 +27,7 @@ static enum Kind kind_named(const char* name) {
 }
 
 /* Each rank has given its rank + 1. */
-static void check(enum Kind kind, const float* result, int count) {
+static void check_result(enum Kind kind, const float* result, int count) {
   const int part = count / size;
   for (int i = 0; i < (kind == kReducescatter ? part : count); ++i) {
     int expected = size * (size + 1) / 2;
@@ -59,7 +59,7 @@ static double measure(enum Kind kind, int count, double seconds) {
   float* result = malloc(count * sizeof(float));
   for (int i = 0; i < count; ++i) data[i] = result[i] = (float)(rank + 1);
   collective(kind, data, result, count);
-  check(kind, result, count);
+  check_result(kind, result, count);
   memset(result, 0, count * sizeof(float));
 
   int calls = 1;

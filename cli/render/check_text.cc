@@ -37,7 +37,7 @@ std::string host_table(const launcher::Survey& survey, const Findings& findings)
   DifferingCells differing;
   for (const Difference& difference : findings.differences) {
     for (const Difference::Group& group : difference.groups) {
-      if (!group.differing) continue;
+      if (!group.odd) continue;
       for (const std::string& host : group.hosts) differing.emplace(host, difference.trait);
     }
   }
@@ -51,7 +51,7 @@ std::string difference_text(const Difference& difference) {
   std::vector<Row> rows;
   rows.reserve(difference.groups.size());
   for (const Difference::Group& group : difference.groups) {
-    rows.push_back({(group.differing ? "  * " : "    ") + short_list(group.hosts), group.value});
+    rows.push_back({(group.odd ? "  * " : "    ") + short_list(group.hosts), group.value});
   }
   return sformat("The hosts differ in their {}:\n{}", difference.trait, table_text(rows));
 }
