@@ -49,6 +49,27 @@ def test_a_shutdown_during_an_exit_with_0_leaves_the_error_to_the_exit(env, tmp_
     assert "Traceback" not in job.stdout + job.stderr
 
 
+def test_a_shutdown_in_an_exit_handler_still_fails_the_job(env, tmp_path):
+    text = APART + "import atexit; atexit.register(hvd.shutdown)"
+    job = run_job(script(tmp_path, text), LOCAL, env)
+    assert job.returncode == 1 and MESSAGE in job.stderr, job.stderr
+
+
+@pytest.mark.parametrize(("first_goes_on", "status"), [(False, 0), (True, 1)])
+def test_a_newer_optimizer_that_agrees_replaces_one_that_has_stopped(
+    env, tmp_path, first_goes_on, status
+):
+    text = f"""
+weight = [drift.Parameter("weight", 1e-7)]
+newer = drift.DriftCheck("newer", hvd.global_process_set)
+if {first_goes_on}:
+    check.compare(17, weight, np.full(drift.WIDTH, hvd.rank()), is_extra=True)
+newer.compare(16, weight, np.ones(drift.WIDTH))
+"""
+    job = run_job(script(tmp_path, APART + text), LOCAL, env)
+    assert job.returncode == status, job.stderr
+
+
 def test_a_script_that_fails_keeps_its_own_status_and_error(env, tmp_path):
     job = run_job(script(tmp_path, APART + "sys.exit(3 * (hvd.rank() == 0))"), LOCAL, env)
     assert job.returncode == 3 and MESSAGE not in job.stderr

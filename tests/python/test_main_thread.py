@@ -127,6 +127,17 @@ def test_a_failed_rank_waits_for_a_checkpoint_but_not_for_a_log(tmp_path, env, w
     assert f"saved by then: {50 << 20}" in job.stdout
 
 
+def test_a_failed_rank_does_not_wait_for_the_server_of_a_manager(tmp_path, env):
+    text = """
+        import multiprocessing
+        hvd.init()
+        manager = multiprocessing.get_context("fork").Manager()
+        sys.exit(3)
+        """
+    job = run_job(script(tmp_path, text), TWO_RANKS, env | {"HVDRUN_EXIT_TIMEOUT": "3600"})
+    assert job.returncode == 3, job.stderr
+
+
 SAVES = ["serialise", "compress", "map_file", "upload", "upload_by_command", "wait_for_storage"]
 NO_SAVES = ["poll", "spin"]
 

@@ -47,6 +47,11 @@ def other_type():
     dist.all_reduce(torch.ones(4, dtype=torch.float32 if RANK == 0 else torch.int32))
 
 
+def other_type_coalesced():
+    piece = torch.ones(4, dtype=torch.float32 if RANK == 0 else torch.int32)
+    dist.all_gather_coalesced([[piece.clone()] for _ in range(SIZE)], [piece])
+
+
 def short_gather():
     piece = torch.ones(9 if RANK == 0 else 5)
     dist.gather(piece, [piece.clone(), piece.clone()] if RANK == 0 else None)

@@ -39,6 +39,7 @@ def test_a_mismatch_in_the_last_call_fails_the_job_without_a_restart(local):
         ("many init_again short_broadcast destroy", 1, SHORT),
         ("in_a_destroyed_group destroy", "1 of group 1", SHORT),
         ("short_gather destroy", 1, ["gather (Float [9])", "gather (Float [5])"]),
+        ("other_type_coalesced", 1, ["allgather_coalesced (Float", "allgather_coalesced (Int"]),
     ],
 )
 def test_a_single_mismatch_fails_a_short_job(local, steps, position, calls):

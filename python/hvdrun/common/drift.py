@@ -90,6 +90,8 @@ class DriftCheck:
         self._latest = _Dates()  # The extra comparisons count here too.
         self._has_raised = False
         self._key = object()
+        # A script may try some steps with one optimizer, reload its weights and make another.
+        self._findings_of_predecessors = open_drift.current()
         self._largest: dict[str, float] = {}
         _checks.add(self)
 
@@ -135,6 +137,7 @@ class DriftCheck:
     def _note_agreement(self, step: int, is_extra: bool) -> None:
         self._latest, self._has_raised = _Dates(step), False
         open_drift.drop(self._key)
+        open_drift.drop_unchanged(self._findings_of_predecessors)
         if not is_extra:
             self._regular = self._latest
 

@@ -77,9 +77,15 @@ def _skip_mpi_finalize(status: int) -> None:
 def _stay_while_children_save() -> None:
     """Python joins children only in an exit handler, and by then ours may have left the job. The
     other ranks would fail, and the launcher would soon end this one."""
-    while any(not child.daemon for child in _children()):
+    while any(not child.daemon and not _has_finalizer(child) for child in _children()):
         if _saving_has_ended.wait(_POLL_SECONDS):
             return
+
+
+def _has_finalizer(child: Any) -> bool:
+    """Whether an exit handler of multiprocessing will stop the child, as it stops a Manager's."""
+    finalizers = list(sys.modules["multiprocessing.util"]._finalizer_registry.values())
+    return any(child is argument for each in finalizers for argument in each._args or ())
 
 
 def _start_timer(status: int) -> None:

@@ -8,6 +8,7 @@ The other ranks end as usual, or the launcher would stop this one while it saves
 
 import os
 import sys
+import threading
 from typing import NamedTuple
 
 from hvdrun import _core
@@ -32,13 +33,27 @@ def drop(key: object) -> None:
     _findings.pop(key, None)
 
 
+def current() -> dict[object, _Finding]:
+    return dict(_findings)
+
+
+def drop_unchanged(earlier: dict[object, _Finding]) -> None:
+    """Drops those of the findings from `current` that have not been made again since."""
+    for key, finding in earlier.items():
+        if _findings.get(key) is finding:
+            drop(key)
+
+
 def drop_all() -> None:
     _findings.clear()
 
 
 def raise_at_shutdown() -> None:
-    """If an exception is on its way, the finding waits for the exit, so as not to replace that."""
-    if sys.exc_info()[0] is None and (message := _take_message()):
+    """The finding waits for the exit if raising it would replace another exception, or would not
+    fail the process, as in an exit handler or another thread."""
+    main = threading.main_thread()
+    is_in_program = threading.current_thread() is main and main.is_alive()
+    if is_in_program and sys.exc_info()[0] is None and (message := _take_message()):
         raise ReplicaDriftError(message)
 
 

@@ -4,7 +4,6 @@ Nothing here may raise, print or import a framework. At start-up, import only wh
 already or has built in, since every process of the job pays for it.
 """
 
-import gc  # noqa: F401  # groups.py needs it, and must not add to sys.modules.
 import os
 
 from . import debug, recorder_default, server, standby, world_watch

@@ -26,6 +26,7 @@ _AGREED_SIDE_IN_GLOO = {**_AGREED_SIDE, "gather": "input", "scatter": "output"}
 # The inputs of these must agree in sum.
 _COALESCED = (
     "allreduce_coalesced",
+    "allgather_coalesced",
     "allgather_into_tensor_coalesced",
     "all_gather_into_tensor_coalesced",
     "reduce_scatter_tensor_coalesced",

@@ -12,7 +12,6 @@ PyTorch has no public interface for this. There are four kinds of source:
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 import time
@@ -59,15 +58,7 @@ def dump(backend: str, entries: bool, stacks: bool) -> dict[str, Any]:
             data = native._dump_fr_trace(entries, stacks, False, backend)
     except (AttributeError, TypeError):
         return {}  # This version has no such recorder.
-    # So many new objects would set off a full collection, which takes far longer than the dump.
-    pauses_collector = entries and gc.isenabled()
-    if pauses_collector:
-        gc.disable()
-    try:
-        loaded: dict[str, Any] = sys.modules["pickle"].loads(data)
-    finally:
-        if pauses_collector:
-            gc.enable()
+    loaded: dict[str, Any] = sys.modules["pickle"].loads(data)
     return loaded
 
 

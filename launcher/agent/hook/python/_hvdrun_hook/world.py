@@ -23,7 +23,7 @@ _RANK, _SIZE = os.environ.get("HOROVOD_RANK", ""), os.environ.get("HOROVOD_SIZE"
 _SCRATCH = os.path.dirname(FOLDER)
 _OTHER_NUMBERING = f"{_SCRATCH}/world-with-other-ranks"
 
-# A report holds the GIL for about 50 ms, if the recorder has its usual size.
+# A report holds the GIL for about 60 ms, if the recorder has its usual size.
 _PERIOD_SECONDS = 20
 _USUAL_ENTRIES = 2000
 _LEAST_NEW_OPERATIONS = 100
