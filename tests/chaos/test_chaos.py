@@ -95,7 +95,8 @@ class Job:
     def loses_host(self, reason, name=None):
         """Before the ranks have started, the hosts at fault are listed below the headline."""
         name = name or self.host.name
-        start = r"(cannot reach \d of 2 hosts|the hosts cannot all reach each other), so no rank"
+        cause = r"cannot (reach|use) \d of 2 hosts|the hosts cannot all reach each other"
+        start = f"({cause}), so no rank"
         self.ends(255, rf"(lost|cannot use) {name}\b.*({reason})|{start}", rf"{name}\b.*({reason})")
 
     def succeeds(self):
