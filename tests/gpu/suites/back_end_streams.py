@@ -26,7 +26,7 @@ ASYNC = SimpleNamespace(asyncOp=True, timeout=TIMEOUT)
 @functools.cache
 def world():
     store = dist.FileStore(os.path.join(os.environ["SUITE_FOLDER"], "store"), hvd.size())
-    context = Context(store, hvd.rank(), hvd.size(), TIMEOUT)
+    context = Context(store, hvd.rank(), hvd.size(), TIMEOUT, is_one_launch=True)
     return Group(context, range(hvd.size()), hvd.rank(), "", TIMEOUT)
 
 
