@@ -25,6 +25,7 @@ def test_records_between_start_and_stop(tmp_path, env):
         hvd.stop_timeline()
         if hvd.rank() == 0:
             json.loads(path.read_text())
+        hvd.barrier()  # Rank 0 records the other ranks' submissions until it has stopped.
         hvd.allreduce(np.ones(2), name="after")
         """,
     )
