@@ -208,9 +208,9 @@ def test_an_elastic_worker_that_stalls_is_named(start, culprit, action, then, ro
 @pytest.mark.parametrize(
     ("culprit", "call"),
     [
-        (1, "shutdown"),
+        (1, "leave"),
         (1, "init"),
-        pytest.param(0, "shutdown", marks=pytest.mark.full),
+        pytest.param(0, "leave", marks=pytest.mark.full),
         pytest.param(0, "init", marks=pytest.mark.full),
     ],
 )
