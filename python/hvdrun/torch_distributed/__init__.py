@@ -10,6 +10,7 @@ imports nothing else until a group is made.
     group        numbers a group's calls, and submits them
     work         the handle and the future of an asynchronous call
     callbacks    the threads that complete futures
+    profiling    shows futures in torch.profiler
     context      the runtime's connections, from the meeting to the exit
     meeting      how ranks find each other in PyTorch's store
     origin       whether one launch has started all ranks

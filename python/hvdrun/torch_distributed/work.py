@@ -13,8 +13,7 @@ from torch._C._distributed_c10d import WorkResult
 
 from hvdrun import _core
 from hvdrun.common.exceptions import HorovodInternalError
-from hvdrun.common.torch_support import is_profiling
-from hvdrun.torch_distributed import callbacks
+from hvdrun.torch_distributed import callbacks, profiling
 from hvdrun.torch_distributed.untraced import untraced
 
 #: Brings the results of an operation that has succeeded into the caller's tensors.
@@ -74,6 +73,7 @@ class Work(dist.Work):
         self._error: str | None = None
         self._trigger: torch.futures.Future | None = None
         self._future: torch.futures.Future | None = None
+        self._range: torch.futures.Future | None = None
         if finish is not None:
             # `finish` may run on another thread, and so in another stream. Work that the caller's
             # stream has yet to do on the results would then overwrite them.
@@ -121,9 +121,7 @@ class Work(dist.Work):
             # future's callbacks.
             self._trigger = torch.futures.Future(devices=_gpus_of(self._results))
             self._future = future = self._trigger.then(self._outcome)
-        if is_profiling():
-            with torch.profiler.record_function(f"hvdrun::{self._label}") as span:
-                span._call_end_callbacks_on_future(future)
+            self._range = profiling.begin_range(f"hvdrun::{self._label}")
         callbacks.when_ended(self._request, self._complete_future)
         return future
 
@@ -185,6 +183,8 @@ class Work(dist.Work):
         with self._lock:
             trigger, self._trigger = self._trigger, None
         if trigger is not None:
+            if self._range is not None:
+                profiling.end_range(self._range)
             trigger.set_result(None)
 
 
