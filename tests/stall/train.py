@@ -32,7 +32,11 @@ def plant():
 
 def wait_for_file(name):
     while not Path(name).exists():
-        time.sleep(0.1)  # line: never_arrives
+        time.sleep(0.1)
+
+
+def wait_for_ever():
+    time.sleep(9999)  # line: never_arrives
 
 
 def all_see(name):
@@ -94,7 +98,7 @@ def before_forward():
         sys.exit(0)
     if FAULT == "hangs_at_exit":
         plant()
-        threading.Thread(target=wait_for_file, args=["never"], name="uploader").start()
+        threading.Thread(target=wait_for_ever, name="uploader").start()
     if FAULT in ("cut_link", "short_broadcast"):
         plant()
 
@@ -150,7 +154,7 @@ def work_alone():
 def main():
     if FAULT == "never_arrives":
         plant()
-        wait_for_file("never")
+        wait_for_ever()
     dist.init_process_group("gloo")  # line: init
     model = build_model()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.001)

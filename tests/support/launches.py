@@ -68,7 +68,11 @@ class Launch:
             assert found or not ended, f"it ended without {text!r}:\n{self.stdout}{self.stderr}"
             return found
 
-        wait_until(seen, repr(text), DEADLINE)
+        try:
+            wait_until(seen, repr(text), DEADLINE)
+        except AssertionError:
+            print(self.stdout[-2000:], self.whole_stderr[-4000:], sep="\n")
+            raise
         return self
 
     def signal(self, number):

@@ -43,7 +43,7 @@ def engines():
 
 def wait_for_file(name):
     while not Path(name).exists():
-        time.sleep(0.01)  # idle
+        time.sleep(0.01)
 
 
 def again_and_again():
@@ -173,9 +173,21 @@ def slow_rank():
     pending = dist.irecv(torch.ones(1), 0) if rank else None
     if rank == 1:
         pending.get_future()
-        wait_for_file("go")
+        Path("go").read_bytes()  # idle
     total()
     pending.wait() if pending else dist.send(torch.ones(1), 1)
+
+
+def future_outlives_profiler():
+    rank, gloo = start(), dist.new_group(backend="gloo")
+    if rank == 1:
+        dist.barrier(gloo)
+        return total()
+    with torch.profiler.profile() as profile:
+        future = dist.all_reduce(torch.ones(1), async_op=True).get_future()
+    dist.barrier(gloo)
+    assert future.wait()[0] == 2
+    assert "hvdrun::all_reduce" in {event.name for event in profile.events()}
 
 
 def stopped_rank_0():

@@ -1,5 +1,6 @@
 """How groups of the back end "hvdrun" start, end and fail, in programs that do not import it."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -108,12 +109,18 @@ def test_a_deadlock_across_groups_is_explained_and_ended(local):
 
 
 def test_an_idle_rank_is_named_by_the_runtime_and_by_the_launcher(local):
+    os.mkfifo(local.folder / "go")  # Reading it keeps the rank on one line, and uses no CPU.
     job = local.start("-np", 2, "--stall-check-warning-time-seconds", 4, *program("slow_rank"))
     job.wait_for("rank 1 on localhost is busy elsewhere")
     job.wait_for(f"rank 1 on localhost is idle, at {place('idle')}")
     wait_until(lambda: "rank 1 on localhost keeps other ranks waiting" in job.stderr, "the blame")
-    (local.folder / "go").touch()
+    (local.folder / "go").write_bytes(b"")
     assert "every rank is waiting," not in job.finish().stderr.replace("Not every", "")
+
+
+def test_a_future_may_complete_after_the_profiler_has_stopped(local, build_dir):
+    fence = f"LD_PRELOAD={build_dir}/tests/libfence_freed.so"
+    local.run("-np", 2, "env", fence, *program("future_outlives_profiler"))
 
 
 def test_a_timeout_holds_while_rank_0_is_stopped(local):
