@@ -7,7 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from hvdrun import _core
-from hvdrun.common import failed_exit, init_arguments, inspection, job, open_drift, rounds, settings
+from hvdrun.common import (
+    failed_exit,
+    final_drift,
+    init_arguments,
+    inspection,
+    job,
+    rounds,
+    settings,
+)
 from hvdrun.common import process_sets as _process_sets
 from hvdrun.common.operation import Adasum, Average, Max, Min, Product, Sum
 from hvdrun.common.process_sets import (
@@ -98,12 +106,12 @@ def shutdown() -> None:
     Once it has left, it raises ReplicaDriftError if training has ended with the replicas apart.
     """
     leave(at_exit=False)
-    open_drift.raise_at_shutdown()
+    final_drift.raise_at_shutdown()
 
 
 def _at_exit() -> None:
     leave(at_exit=True)
-    open_drift.fail_at_exit()
+    final_drift.fail_at_exit()
 
 
 def leave(at_exit: bool) -> None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hvdrun.common import arrays, job, open_drift, settings
+from hvdrun.common import arrays, final_drift, job, settings
 from hvdrun.common.exceptions import ReplicaDriftError
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.operation import ALLGATHER, Operation
@@ -58,7 +58,7 @@ class Parameter(NamedTuple):
     epsilon: float  # the distance from 1 to the next number of the parameter's type
 
 
-class _Dates(NamedTuple):
+class _Onset(NamedTuple):
     """The last step at which the replicas agreed, and the first after it at which they did not."""
 
     agreed_at: int | None = None
@@ -72,7 +72,7 @@ class _Report(NamedTuple):
     step: int
     fingerprints: arrays.Array
     magnitudes: arrays.Array
-    regular: _Dates
+    regular: _Onset
     is_extra: bool
 
 
@@ -86,12 +86,12 @@ class DriftCheck:
     def __init__(self, name: str, process_set: ProcessSet) -> None:
         self._name = name
         self._process_set = process_set
-        self._regular = _Dates()
-        self._latest = _Dates()  # The extra comparisons count here too.
+        self._regular = _Onset()
+        self._latest = _Onset()  # The extra comparisons count here too.
         self._has_raised = False
         self._key = object()
         # A script may try some steps with one optimizer, reload its weights and make another.
-        self._findings_of_predecessors = open_drift.current()
+        self._findings_of_predecessors = final_drift.current()
         self._largest: dict[str, float] = {}
         _checks.add(self)
 
@@ -119,12 +119,12 @@ class DriftCheck:
         if not any(each.is_extra for each in reports):
             if earlier := [each.regular for each in reports if each.regular.apart_at is not None]:
                 self._has_raised = True
-                open_drift.drop(self._key)
+                final_drift.drop(self._key)
                 raise ReplicaDriftError(_explain(*apart, reference, earlier[0]))
             self._regular = self._regular._replace(apart_at=step)
         self._latest = self._latest._replace(apart_at=self._latest.apart_at or step)
         if self.suspects() and reference == job.current().rank:
-            open_drift.note(self._key, _explain(*apart, reference, self._latest))
+            final_drift.note(self._key, _explain(*apart, reference, self._latest))
 
     def suspects(self) -> bool:
         """Whether the last comparison found a difference that the script has not been told of."""
@@ -135,9 +135,9 @@ class DriftCheck:
         self._regular = self._regular._replace(apart_at=None)
 
     def _note_agreement(self, step: int, is_extra: bool) -> None:
-        self._latest, self._has_raised = _Dates(step), False
-        open_drift.drop(self._key)
-        open_drift.drop_unchanged(self._findings_of_predecessors)
+        self._latest, self._has_raised = _Onset(step), False
+        final_drift.drop(self._key)
+        final_drift.drop_unchanged(self._findings_of_predecessors)
         if not is_extra:
             self._regular = self._latest
 
@@ -180,7 +180,7 @@ def _first_apart(
     return None
 
 
-def _explain(name: str, ranks: list[int], reference: int, earlier: _Dates) -> str:
+def _explain(name: str, ranks: list[int], reference: int, earlier: _Onset) -> str:
     listed = ", ".join(map(str, ranks[:8])) + (f" and {len(ranks) - 8} more" if ranks[8:] else "")
     causes = [
         "a learning rate, a skipped step or a change to the weights that depends on this rank's "

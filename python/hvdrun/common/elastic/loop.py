@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from hvdrun import _core
-from hvdrun.common import basics, job, open_drift, process_sets, rounds
+from hvdrun.common import basics, final_drift, job, process_sets, rounds
 from hvdrun.common.elastic.state import State, any_rank
 from hvdrun.common.exceptions import HorovodInternalError, HostsUpdatedInterrupt
 
@@ -94,7 +94,7 @@ def _reset(state: State, failed: bool) -> None:
     if failed:
         _settle()
         state.restore()
-    open_drift.drop_all()
+    final_drift.drop_all()
     for forget in _forgetters:
         forget()
     basics.init(process_sets=sets)

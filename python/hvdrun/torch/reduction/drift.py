@@ -15,7 +15,7 @@ from hvdrun.torch.reduction.parameter import TrackedParameter, now
 _CHUNK = 1 << 21  # elements; bounds the memory that the magnitudes take
 
 
-class Signs(NamedTuple):
+class DriftHints(NamedTuple):
     """What a rank tells the others before each step, so that all compare after the same steps."""
 
     suspects: bool
@@ -35,13 +35,13 @@ class ParameterDriftCheck:
         """Leaves out parameters until they are reduced again, which all ranks will then see."""
         self._since = now()
 
-    def signs(self, param_groups: Iterable[dict[str, Any]]) -> Signs:
+    def hints(self, param_groups: Iterable[dict[str, Any]]) -> DriftHints:
         # Reading a tensor would wait for its GPU. In float32, unlike CPUs get the same rates.
         rates = [rate for group in param_groups if isinstance(rate := group.get("lr"), float)]
-        return Signs(self._check.suspects(), zlib.crc32(array.array("f", rates)))
+        return DriftHints(self._check.suspects(), zlib.crc32(array.array("f", rates)))
 
-    def note_signs(self, everyones: Sequence[Signs]) -> None:
-        """Needed only when the ranks' signs may differ."""
+    def note_hints(self, everyones: Sequence[DriftHints]) -> None:
+        """Needed only when the ranks' hints may differ."""
         self._is_asked = len(set(everyones)) > 1
 
     def after_step(self, step: int, parameters: Iterable[TrackedParameter]) -> None:

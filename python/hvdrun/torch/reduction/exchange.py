@@ -134,7 +134,7 @@ class GradientExchange:
             return
         check_same_optimizer(steps)
         replica.steps = max(step.number for step in steps.values())
-        replica.drift_check.note_signs([step.drift for step in steps.values()])
+        replica.drift_check.note_hints([step.drift for step in steps.values()])
         if len({step.missed for step in steps.values()}) > 1:
             self.copy_gradients(replica, min(steps, key=lambda rank: steps[rank].missed))
 
@@ -202,7 +202,7 @@ class GradientExchange:
         if replica is not None:
             missed = self._missed if self._missed_at > replica.stepped_at else 0
             step = NextStep(
-                replica.parameters.identity, replica.steps, missed, replica.drift_signs()
+                replica.parameters.identity, replica.steps, missed, replica.drift_hints()
             )
         names = sorted([message.operation.name or "" for message in self._messages])
         added_to = sum([t.base is not None for message in self._messages for t in message.members])

@@ -10,7 +10,7 @@ from hvdrun.common import job
 from hvdrun.common.operation import Adasum, Average, Sum
 from hvdrun.torch.compiling import eager
 from hvdrun.torch.reduction import backward, buckets, local_gradient, overlap, placeholders
-from hvdrun.torch.reduction.drift import ParameterDriftCheck, Signs
+from hvdrun.torch.reduction.drift import DriftHints, ParameterDriftCheck
 from hvdrun.torch.reduction.exchange import GradientExchange
 from hvdrun.torch.reduction.parameter import TrackedParameter, now
 from hvdrun.torch.reduction.parameter_list import ParameterList
@@ -50,12 +50,12 @@ class Replica:
         self.passes = 0
         self.drift_check.start_afresh()
 
-    def drift_signs(self) -> Signs:
+    def drift_hints(self) -> DriftHints:
         optimizer = self.optimizer()
         # Adasum merges the ranks' steps, so their learning rates may differ.
         if optimizer is None or not self.settings.drift_check or self.settings.op == Adasum:
-            return self.drift_check.signs([])
-        return self.drift_check.signs(optimizer.param_groups)
+            return self.drift_check.hints([])
+        return self.drift_check.hints(optimizer.param_groups)
 
     def reduces_gradients(self) -> bool:
         if self.settings.op == Adasum or not job.is_loaded():

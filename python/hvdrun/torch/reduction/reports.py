@@ -4,7 +4,7 @@ import enum
 from typing import NamedTuple
 
 from hvdrun.torch.reduction.buckets import Singles
-from hvdrun.torch.reduction.drift import Signs
+from hvdrun.torch.reduction.drift import DriftHints
 from hvdrun.torch.reduction.messages import Outline
 
 
@@ -27,7 +27,7 @@ class NextStep(NamedTuple):
     optimizer: str
     number: int
     missed: int  # the last meeting that brought gradients too late for this rank's script, or 0
-    drift: Signs
+    drift: DriftHints
 
 
 class Report(NamedTuple):
