@@ -119,8 +119,13 @@ def optimizers_of(model: Any) -> list[Any]:
         for each in values if isinstance(values, list | tuple) else [value]:
             if _internals.is_optimizer(each) and each not in found:
                 found.append(each)
-    inside = [inner for optimizer in found for inner in _inner_optimizers(optimizer)]
-    return [optimizer for optimizer in found if optimizer not in inside]
+    return outermost(found)
+
+
+def outermost(optimizers: Sequence[Any]) -> list[Any]:
+    """Leaves out those that get their gradients from another one."""
+    inside = [inner for optimizer in optimizers for inner in _inner_optimizers(optimizer)]
+    return [optimizer for optimizer in optimizers if optimizer not in inside]
 
 
 def distributions_of(model: Any) -> list[Distribution]:

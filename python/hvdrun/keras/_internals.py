@@ -48,6 +48,8 @@ for _name in ("apply_mask", "reduce_weighted_values"):
 PartialBatchList = _find("trainers.data_adapters.data_adapter_utils", "PartialBatchList")
 serialization_lib = importlib.import_module(keras.saving.serialize_keras_object.__module__)
 _require(hasattr(serialization_lib, "serialize_with_public_class"), "serialize_with_public_class")
+_saving_lib: Any = importlib.import_module("keras.src.saving.saving_lib")
+_require(hasattr(_saving_lib, "_load_state"), "saving_lib._load_state")
 
 
 def by_version(function: _Function) -> _Function:
@@ -195,6 +197,25 @@ def serialize_as_base(library: Any) -> None:
         return original(vars(cls).get("hvdrun_base", cls), *args, **kwargs)
 
     library.serialize_with_public_class = serialize
+
+
+def watch_loaded_optimizers(note: Callable[[Any, str | None], None]) -> None:
+    """`note` gets each optimizer whose state Keras loads, and the folder of its assets, if any."""
+    original = _saving_lib._load_state
+
+    def load_state(
+        saveable: Any,
+        weights_store: Any,
+        assets_store: Any,
+        inner_path: str,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        if isinstance(saveable, keras.optimizers.Optimizer):
+            note(saveable, assets_store.get(inner_path) if assets_store else None)
+        return original(saveable, weights_store, assets_store, inner_path, *args, **kwargs)
+
+    _saving_lib._load_state = load_state
 
 
 @by_version

@@ -3,11 +3,12 @@
 They are an asset of the optimizer, which Keras ignores when it loads the model without hvdrun.
 """
 
+import contextlib
 import functools
 import json
 import weakref
-import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,6 @@ from hvdrun.keras._distribution import Distribution, distributions_of
 
 _FILE = "hvdrun.json"
 _VERSION = 2
-_FOLDERS = ("assets/optimizer", "assets/optimizer/inner_optimizer")
 _OPS = {"average": Average, "sum": Sum, "adasum": Adasum}
 _FIELDS = (
     "sparse_as_dense",
@@ -36,6 +36,7 @@ _FIELDS = (
 
 # Keras does not tell an optimizer which model it is saved with.
 _models: weakref.WeakKeyDictionary[Distribution, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+_found: ContextVar[dict[Any, dict[str, Any]] | None] = ContextVar("found", default=None)
 
 
 class _Unrestorable(Exception):
@@ -130,19 +131,25 @@ def write(distribution: Distribution, folder: str) -> None:
     Path(folder, _FILE).write_text(json.dumps(encode(distribution, model)))
 
 
-def read(filepath: Any) -> dict[str, Any]:
-    """What `encode` gave. It is empty if the optimizer was not distributed."""
-    if not zipfile.is_zipfile(filepath):
-        return _read_under(Path(filepath))
-    with zipfile.ZipFile(filepath) as archive:
-        return _read_under(zipfile.Path(archive))
+@contextlib.contextmanager
+def reading() -> Iterator[dict[Any, dict[str, Any]]]:
+    """Collects the optimizers that this thread loads, each with what `encode` gave for it.
+
+    That is empty for an optimizer that was not distributed.
+    """
+    found: dict[Any, dict[str, Any]] = {}
+    token = _found.set(found)
+    try:
+        yield found
+    finally:
+        _found.reset(token)
 
 
-def _read_under(root: Path | zipfile.Path) -> dict[str, Any]:
-    for folder in _FOLDERS:
-        if (file := root / folder / _FILE).exists():
-            return dict(json.loads(file.read_text()))
-    return {}
+def _read(optimizer: Any, folder: str | None) -> None:
+    # Keras may reach one optimizer by several paths, of which only one has the file.
+    if (found := _found.get()) is not None and not found.get(optimizer):
+        file = Path(folder, _FILE) if folder else None
+        found[optimizer] = json.loads(file.read_text()) if file and file.exists() else {}
 
 
 def _noting_model(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -157,3 +164,4 @@ def _noting_model(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 keras.Model.get_compile_config = _noting_model(keras.Model.get_compile_config)
+_internals.watch_loaded_optimizers(_read)

@@ -11,6 +11,7 @@ from hvdrun.common.operation import Average
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _backend, _saved_settings, _wrapper
 from hvdrun.keras._backend import hvd
+from hvdrun.keras._distribution import distributions_in, optimizers_of, outermost
 from hvdrun.keras._settings import Settings
 
 Compression = hvd.Compression
@@ -89,29 +90,39 @@ def load_model(
     compression: Any = Compression.none,
     legacy_opts: bool = False,
 ) -> Any:
-    """Loads a model and makes its optimizer distributed, with the saved state and arguments."""
+    """Loads a model and makes its optimizers distributed, with the saved state and arguments."""
     objects = {optimizer.__name__: optimizer for optimizer in custom_optimizers or ()}
     objects |= custom_objects or {}
+    chosen: dict[Any, Any]
     if _keras2.is_used_by_caller():  # The file says whether the optimizer is a legacy one.
         model, saved = _keras2.part("saving").load_model(filepath, objects)
+        main = getattr(model, "optimizer", None)
+        chosen = {each: saved if each is main else {} for each in optimizers_of(model)}
     elif legacy_opts:
         raise ValueError(
             "Keras 3 has no legacy optimizers: pass legacy_opts=False, "
             "or set TF_USE_LEGACY_KERAS=1 for Keras 2"
         )
     else:
-        model, saved = _load_with_keras3(filepath, objects)
-    if getattr(model, "optimizer", None) is not None:
-        arguments, local = _saved_settings.decode(saved, model)
-        _wrapper.distribute(model.optimizer, Settings(compression, **arguments), local)
+        model, chosen = _load_with_keras3(filepath, objects)
+    for optimizer, saved in chosen.items():
+        if not distributions_in(optimizer):
+            arguments, local = _saved_settings.decode(saved, model)
+            _wrapper.distribute(optimizer, Settings(compression, **arguments), local)
     return model
 
 
-def _load_with_keras3(filepath: Any, objects: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _load_with_keras3(filepath: Any, objects: dict[str, Any]) -> tuple[Any, dict[Any, Any]]:
+    """The model, and the optimizers to distribute, each with its saved settings."""
     if _backend.NAME == "tensorflow":
         from hvdrun.tensorflow.sync_batch_norm import SyncBatchNormalization
 
         objects = {"hvdrun>SyncBatchNormalization": SyncBatchNormalization} | objects
-    model = keras.saving.load_model(filepath, custom_objects=objects)
-    has_optimizer = getattr(model, "optimizer", None) is not None
-    return model, _saved_settings.read(filepath) if has_optimizer else {}
+    with _saved_settings.reading() as found:
+        model = keras.saving.load_model(filepath, custom_objects=objects)
+    chosen = {optimizer: saved for optimizer, saved in found.items() if saved}
+    if not chosen:
+        return model, {each: {} for each in outermost([*found, *optimizers_of(model)])}
+    if getattr(model, "optimizer", None) is not None:
+        chosen.setdefault(model.optimizer, {})  # Last, since it may hold one of the others.
+    return model, chosen

@@ -274,6 +274,61 @@ def case_a_saved_folder_keeps_the_op_under_loss_scaling():
     assert_close(after, flat(model.weights) + hvd.size())
 
 
+@keras.saving.register_keras_serializable("suite")
+class Pair(keras.Model):
+    """Like a GAN, it has optimizers beside `optimizer`. One belongs to a nested model."""
+
+    def __init__(self, nested, **options):
+        super().__init__(**options)
+        self.nested = nested
+        self.built = True
+
+    def compile(self, first, second):
+        super().compile()
+        self.first, self.others = first, [second]
+        for optimizer in self.optimizers():
+            optimizer.build(self.trainable_weights)
+
+    def optimizers(self):
+        return [self.first, *self.others, self.nested.optimizer]
+
+    def get_config(self):
+        return {"nested": keras.saving.serialize_keras_object(self.nested)}
+
+    @classmethod
+    def from_config(cls, config):
+        return cls(keras.saving.deserialize_keras_object(config["nested"]))
+
+    def get_compile_config(self):
+        return {"two": [keras.optimizers.serialize(each) for each in self.optimizers()[:2]]}
+
+    def compile_from_config(self, config):
+        self.compile(*map(keras.optimizers.deserialize, config["two"]))
+
+
+def case_a_saved_model_keeps_all_its_optimizers_distributed():
+    def summing():
+        return hvd.DistributedOptimizer(SGD(1.0), op=hvd.Sum)
+
+    own, total = hvd.rank() + 1, sum(range(1, hvd.size() + 1))
+    path = Path(os.environ["SUITE_FOLDER"], f"pair{hvd.rank()}.keras")
+    for (first, second, nested), steps in [
+        ((SGD(1.0), summing(), summing()), [own, total, total]),
+        ((summing(), SGD(1.0), SGD(1.0)), [total, own, own]),
+        ((SGD(1.0), SGD(1.0), SGD(1.0)), [total / hvd.size()] * 3),
+    ]:
+        model = Pair(make_model(nested, **EAGER))
+        model.compile(first, second)
+        model.save(path)
+        loaded = hvd.load_model(path)
+        weights = loaded.trainable_weights
+        grads = [-own * keras.ops.ones(weight.shape) for weight in weights]
+        for optimizer, step in zip(loaded.optimizers(), steps, strict=True):
+            loaded.set_weights(model.get_weights())
+            after = values_after_a_step(optimizer, grads, weights)
+            assert_close(after, flat(model.weights) + step)
+
+
 def case_a_saved_model_keeps_its_local_layers():
     path = Path(os.environ["SUITE_FOLDER"], f"local{hvd.rank()}.keras")
     model = make_model(SGD(0.1), **EAGER)
