@@ -129,6 +129,8 @@ PyObject* broadcast_count(PyObject*, PyObject*) {
   return PyLong_FromLongLong(hvdrun_broadcast_count());
 }
 
+PyObject* join_count(PyObject*, PyObject*) { return PyLong_FromLongLong(hvdrun_join_count()); }
+
 PyObject* start_timeline(PyObject*, PyObject* args) {
   const char* path = nullptr;
   int mark_cycles = 0;

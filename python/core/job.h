@@ -20,6 +20,7 @@ PyObject* process_set_ids(PyObject* module, PyObject* unused);
 PyObject* process_set_ranks(PyObject* module, PyObject* id);
 PyObject* derive_key(PyObject* module, PyObject* args);
 PyObject* broadcast_count(PyObject* module, PyObject* unused);
+PyObject* join_count(PyObject* module, PyObject* unused);
 PyObject* start_timeline(PyObject* module, PyObject* args);
 PyObject* stop_timeline(PyObject* module, PyObject* unused);
 PyObject* elastic_state(PyObject* module, PyObject* unused);

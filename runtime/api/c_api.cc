@@ -20,6 +20,7 @@ using namespace hvdrun::runtime;
 
 thread_local std::string last_error;
 std::atomic<int64_t> broadcast_count = 0;
+std::atomic<int64_t> join_count = 0;
 
 hvdrun_status failed(hvdrun_status status, std::string message) {
   last_error = std::move(message);
@@ -115,6 +116,7 @@ hvdrun_status submit(hvdrun_context context, const hvdrun_op* op, const hvdrun_c
     request = std::make_shared<Request>(upgraded(op, hvdrun_op_defaults(HVDRUN_ALLREDUCE)),
                                         context != nullptr ? &whole_call : nullptr);
     request->engine = engine;
+    if (request->signature.kind == HVDRUN_JOIN) ++join_count;  // Before anyone can see it end.
     engine->submit(request, wait_until);
   });
   if (refusal != HVDRUN_OK) return refusal;
@@ -195,7 +197,10 @@ const char* hvdrun_last_error() { return last_error.c_str(); }
 const char* hvdrun_version() { return HVDRUN_VERSION; }
 
 hvdrun_status hvdrun_init(const hvdrun_init_options* options) {
-  return guarded([&] { job::init(upgraded(options, {})); });
+  return guarded([&] {
+    if (!job::is_initialized()) join_count = 0;
+    job::init(upgraded(options, {}));
+  });
 }
 
 void hvdrun_shutdown() {
@@ -332,6 +337,8 @@ hvdrun_status hvdrun_derive_key(const char* purpose, uint8_t key[HVDRUN_KEY_BYTE
 }
 
 int64_t hvdrun_broadcast_count() { return broadcast_count; }
+
+int64_t hvdrun_join_count() { return join_count; }
 
 hvdrun_status hvdrun_context_open(const hvdrun_context_options* options, hvdrun_context* context) {
   *context = nullptr;

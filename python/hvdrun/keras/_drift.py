@@ -10,8 +10,10 @@ from typing import Any
 import keras
 import numpy as np
 
+from hvdrun import _core
 from hvdrun.common import drift
 from hvdrun.common.elastic import loop
+from hvdrun.common.objects import allgather_object
 from hvdrun.common.process_sets import ProcessSet
 from hvdrun.keras import _backend
 
@@ -26,6 +28,7 @@ class StepCheck:
     def __init__(self, process_set: ProcessSet, variables: Callable[[], list[Any]]) -> None:
         self.steps = 0
         self.is_due = False
+        self._joins = 0
         self._process_set = process_set
         self._variables = variables
         self._check = drift.DriftCheck("keras.drift", process_set)
@@ -35,6 +38,17 @@ class StepCheck:
         self.is_due |= any(drift.is_regular(self.steps + 1 + i) for i in range(steps))
         self.steps += steps
 
+    def align_after_join(self) -> None:
+        """A rank that has joined has missed steps, but all must compare after the same ones."""
+        joins, self._joins = self._joins, _core.join_count()
+        if joins != self._joins and self._has_peers():
+            own = (self.steps, self.is_due)
+            reports = allgather_object(own, "keras.drift.steps", self._process_set)
+            self.steps, self.is_due = max(report for report in reports if report is not None)
+
+    def start_afresh(self) -> None:
+        self.steps, self.is_due, self._joins = 0, False, 0
+
     def compare_if_due(self) -> None:
         if self.is_due:
             self.compare()
@@ -42,7 +56,7 @@ class StepCheck:
     def compare(self, is_final: bool = False) -> None:
         """A difference raises the second time that it is seen, or at once if `is_final`."""
         self.is_due = False
-        if not self._process_set.included() or self._process_set.size() == 1:
+        if not self._has_peers():
             return
         variables = [v for v in self._variables() if _type_of(v) in _EPSILONS and all(v.shape)]
         if not variables:
@@ -56,6 +70,9 @@ class StepCheck:
 
     def forget_suspicion(self) -> None:
         self._check.forget_suspicion()
+
+    def _has_peers(self) -> bool:
+        return bool(self._process_set.included()) and self._process_set.size() != 1
 
 
 def _type_of(variable: Any) -> str:
@@ -80,7 +97,7 @@ _checks: weakref.WeakSet[StepCheck] = weakref.WeakSet()
 
 def _count_as_a_new_worker_does() -> None:
     for check in list(_checks):
-        check.steps, check.is_due = 0, False
+        check.start_afresh()
 
 
 loop.forget_with(_count_as_a_new_worker_does)

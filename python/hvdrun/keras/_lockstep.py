@@ -48,6 +48,8 @@ class Lockstep:
         return Lockstep(model, shared) if shared else None
 
     def begin_epoch(self, epoch: Epoch) -> None:
+        for check in self._checks:
+            check.align_after_join()
         reports = self._gather([epoch.data.steps], "begin")
         self._is_complete = None not in reports
         lengths = [report[0] for report in reports if report is not None]

@@ -37,6 +37,7 @@ class TrainFunction:
             logs, state, steps = self.epoch.execute(self._function, state, iterator)
         else:
             for check in checks:
+                check.align_after_join()
                 check.compare_if_due()
             logs, state, _ = self.executor.run(self._function, state, iterator)
             steps = 1

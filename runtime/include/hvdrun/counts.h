@@ -13,6 +13,10 @@ extern "C" {
  * do not reset it. Thread-safe. */
 HVDRUN_API int64_t hvdrun_broadcast_count(void);
 
+/* Returns how many joins this process has submitted since hvdrun_init, including those of compiled
+ * code. Thread-safe. */
+HVDRUN_API int64_t hvdrun_join_count(void);
+
 #ifdef __cplusplus
 }
 #endif

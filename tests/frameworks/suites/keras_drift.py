@@ -52,6 +52,26 @@ def case_train_on_batch_is_checked():
             model.train_on_batch(x, y)
 
 
+def case_ranks_compare_after_the_same_steps_once_they_have_joined():
+    """Rank 0 joins just as a comparison is due, and the others go on past it."""
+
+    def batch_by_batch(model, items):
+        for x, y in items:
+            model.train_on_batch(x, y)
+
+    own = shard(LONG)
+    for train in (batch_by_batch, fit):
+        model = make_model(hvd.DistributedOptimizer(SGD(0.01)), **EAGER)
+        batch_by_batch(model, own[: 19 if hvd.rank() else 16])
+        hvd.join()
+        model.set_weights(hvd.broadcast_object(model.get_weights(), 1))
+        train(model, own[:28])
+        assert_same_everywhere(flat(model.weights))
+        model.set_weights([weight + hvd.rank() for weight in model.get_weights()])
+        with pytest.raises(hvd.ReplicaDriftError):
+            train(model, own)
+
+
 def case_a_loop_of_the_users_is_checked():
     """The local variable comes first, and may differ."""
     local = keras.Variable(float(hvd.rank()), name="local")
