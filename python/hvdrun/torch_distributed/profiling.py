@@ -46,6 +46,6 @@ def _end_all_when_profilers_stop() -> None:
         with _lock:
             for ending in list(_open):
                 end_range(ending)
-        return plain_stop(*args, **kwargs)
+            return plain_stop(*args, **kwargs)
 
     torch.autograd.profiler._disable_profiler = stop
