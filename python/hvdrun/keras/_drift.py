@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from hvdrun import _core
-from hvdrun.common import drift
+from hvdrun.common import drift, job
 from hvdrun.common.elastic import loop
 from hvdrun.common.objects import allgather_object
 from hvdrun.common.process_sets import ProcessSet
@@ -46,8 +46,8 @@ class StepCheck:
             reports = allgather_object(own, "keras.drift.steps", self._process_set)
             self.steps, self.is_due = max(report for report in reports if report is not None)
 
-    def start_afresh(self) -> None:
-        self.steps, self.is_due, self._joins = 0, False, 0
+    def forget_joins(self) -> None:
+        self._joins = 0
 
     def compare_if_due(self) -> None:
         if self.is_due:
@@ -97,7 +97,14 @@ _checks: weakref.WeakSet[StepCheck] = weakref.WeakSet()
 
 def _count_as_a_new_worker_does() -> None:
     for check in list(_checks):
-        check.start_afresh()
+        check.steps, check.is_due = 0, False
+
+
+def _forget_joins() -> None:
+    """The runtime counts them anew after the next init."""
+    for check in list(_checks):
+        check.forget_joins()
 
 
 loop.forget_with(_count_as_a_new_worker_does)
+job.on_shutdown(_forget_joins)
