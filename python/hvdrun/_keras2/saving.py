@@ -6,6 +6,7 @@ They stand beside the optimizer's class name and configuration, where Keras igno
 import functools
 import weakref
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import tf_keras
@@ -13,23 +14,45 @@ import tf_keras
 from hvdrun import _keras2
 from hvdrun._keras2.internals import saving_utils, serialization_lib
 from hvdrun.keras import _internals, _saved_settings
-from hvdrun.keras._distribution import distributions_in
+from hvdrun.keras._distribution import distributions_in, optimizers_of, outermost
 
 _KEY = "hvdrun"
 _loaded: weakref.WeakKeyDictionary[Any, Mapping[str, Any]] = weakref.WeakKeyDictionary()
+_made: ContextVar[list[Any] | None] = ContextVar("made", default=None)
 
 
-def load_model(filepath: Any, custom_objects: dict[str, Any]) -> tuple[Any, Mapping[str, Any]]:
-    """Returns the model, and the settings that its optimizer was saved with."""
+def load_model(filepath: Any, custom_objects: dict[str, Any]) -> tuple[Any, dict[Any, Any]]:
+    """The model, and the optimizers that the file describes, each with its saved settings."""
     layer = _keras2.part("sync_batch_norm").SyncBatchNormalization
     custom_objects = {layer.__name__: layer} | custom_objects  # Horovod saved it by that name.
-    model = tf_keras.models.load_model(filepath, custom_objects=custom_objects)
-    optimizer = getattr(model, "optimizer", None)
-    # Under mixed precision, `compile` may have put the loaded optimizer into a loss scaler.
-    for each in (optimizer, getattr(optimizer, "inner_optimizer", None)):
-        if each is not None and each in _loaded:
-            return model, _loaded[each]
-    return model, {}
+    made: list[Any] = []
+    token = _made.set(made)
+    try:
+        model = tf_keras.models.load_model(filepath, custom_objects=custom_objects)
+    finally:
+        _made.reset(token)
+    # Under mixed precision, `compile` may have put a loaded optimizer into a loss scaler.
+    held = [each for part in _internals.layers_of(model) for each in optimizers_of(part)]
+    chosen = {}
+    for optimizer in outermost([*held, *made]):
+        both = (optimizer, getattr(optimizer, "inner_optimizer", optimizer))
+        if any(each in made or each in _loaded for each in both):
+            chosen[optimizer] = next((_loaded[each] for each in both if each in _loaded), {})
+    return model, chosen
+
+
+def _note_when_made(base: Any) -> None:
+    """Keras makes every optimizer of a file with `from_config`."""
+    original = base.from_config.__func__
+
+    @functools.wraps(original)
+    def from_config(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        optimizer = original(cls, *args, **kwargs)
+        if (made := _made.get()) is not None:
+            made.append(optimizer)
+        return optimizer
+
+    base.from_config = classmethod(from_config)
 
 
 def _add_settings(entry: Any, model: Any) -> None:
@@ -85,3 +108,5 @@ tf_keras.Model.get_compile_config, tf_keras.Model.compile_from_config = _hook_ke
     tf_keras.Model.get_compile_config, tf_keras.Model.compile_from_config
 )
 _internals.serialize_as_base(serialization_lib)
+_note_when_made(tf_keras.optimizers.Optimizer)
+_note_when_made(tf_keras.optimizers.legacy.Optimizer)

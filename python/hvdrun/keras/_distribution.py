@@ -128,6 +128,15 @@ def outermost(optimizers: Sequence[Any]) -> list[Any]:
     return [optimizer for optimizer in optimizers if optimizer not in inside]
 
 
+def owner_of(optimizer: Any, model: Any) -> Any:
+    """The nested model that has this optimizer, or else `model` itself."""
+    for layer in _internals.layers_of(model):
+        for each in optimizers_of(layer):
+            if optimizer is each or optimizer in _inner_optimizers(each):
+                return layer
+    return model
+
+
 def distributions_of(model: Any) -> list[Distribution]:
     return [each for optimizer in optimizers_of(model) for each in distributions_in(optimizer)]
 

@@ -11,7 +11,13 @@ from hvdrun.common.operation import Average
 from hvdrun.common.process_sets import ProcessSet, global_process_set
 from hvdrun.keras import _backend, _saved_settings, _wrapper
 from hvdrun.keras._backend import hvd
-from hvdrun.keras._distribution import distributions_in, optimizers_of, outermost
+from hvdrun.keras._distribution import (
+    distributions_in,
+    distributions_of,
+    optimizers_of,
+    outermost,
+    owner_of,
+)
 from hvdrun.keras._settings import Settings
 
 Compression = hvd.Compression
@@ -93,11 +99,8 @@ def load_model(
     """Loads a model and makes its optimizers distributed, with the saved state and arguments."""
     objects = {optimizer.__name__: optimizer for optimizer in custom_optimizers or ()}
     objects |= custom_objects or {}
-    chosen: dict[Any, Any]
     if _keras2.is_used_by_caller():  # The file says whether the optimizer is a legacy one.
-        model, saved = _keras2.part("saving").load_model(filepath, objects)
-        main = getattr(model, "optimizer", None)
-        chosen = {each: saved if each is main else {} for each in optimizers_of(model)}
+        model, chosen = _keras2.part("saving").load_model(filepath, objects)
     elif legacy_opts:
         raise ValueError(
             "Keras 3 has no legacy optimizers: pass legacy_opts=False, "
@@ -106,9 +109,11 @@ def load_model(
     else:
         model, chosen = _load_with_keras3(filepath, objects)
     for optimizer, saved in chosen.items():
-        if not distributions_in(optimizer):
-            arguments, local = _saved_settings.decode(saved, model)
+        if saved or not distributions_in(optimizer):
+            arguments, local = _saved_settings.decode(saved, owner_of(optimizer, model))
             _wrapper.distribute(optimizer, Settings(compression, **arguments), local)
+    if getattr(model, "optimizer", None) is not None and not distributions_of(model):
+        _wrapper.distribute(model.optimizer, Settings(compression))
     return model
 
 
@@ -121,8 +126,4 @@ def _load_with_keras3(filepath: Any, objects: dict[str, Any]) -> tuple[Any, dict
     with _saved_settings.reading() as found:
         model = keras.saving.load_model(filepath, custom_objects=objects)
     chosen = {optimizer: saved for optimizer, saved in found.items() if saved}
-    if not chosen:
-        return model, {each: {} for each in outermost([*found, *optimizers_of(model)])}
-    if getattr(model, "optimizer", None) is not None:
-        chosen.setdefault(model.optimizer, {})  # Last, since it may hold one of the others.
-    return model, chosen
+    return model, chosen or {each: {} for each in outermost([*found, *optimizers_of(model)])}

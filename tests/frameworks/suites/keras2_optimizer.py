@@ -180,6 +180,40 @@ def case_a_saved_model_loads_with_or_without_hvdrun():
         assert_close(flat(loaded.weights), flat(model.weights), name)
 
 
+@keras.saving.register_keras_serializable("suite")
+class WithMoreOptimizers(keras.Model):
+    """`second` is in the file, and `private` is not."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.private = NEW.SGD(1.0)
+
+    def call(self, x):
+        return x
+
+    def compile(self, second):
+        super().compile()
+        self.second = second
+
+    def get_compile_config(self):
+        return {"second": keras.optimizers.serialize(self.second)}
+
+    def compile_from_config(self, config):
+        self.compile(keras.optimizers.deserialize(config["second"]))
+
+
+def case_a_saved_model_gets_every_optimizer_in_the_file_distributed():
+    model = WithMoreOptimizers()
+    model(np.ones(1))
+    model.compile(hvd.DistributedOptimizer(NEW.SGD(1.0)))
+    model.save(path_for("more.keras"))
+    loaded = hvd.load_model(path_for("more.keras"))
+    for optimizer, step in [(loaded.second, (hvd.size() - 1) / 2), (loaded.private, hvd.rank())]:
+        weight = tf.Variable(0.0)
+        optimizer.apply_gradients([(tf.constant(-float(hvd.rank())), weight)])
+        assert_close(weight.numpy(), step)
+
+
 def case_a_saved_model_keeps_its_local_variables_and_its_process_set():
     batch, first = shard(WHOLE)[1], hvd.add_process_set([0])
     for name, options in [

@@ -329,6 +329,21 @@ def case_a_saved_model_keeps_all_its_optimizers_distributed():
             assert_close(after, flat(model.weights) + step)
 
 
+def case_a_saved_model_keeps_a_nested_models_local_layers_and_an_unused_optimizer_plain():
+    path = Path(os.environ["SUITE_FOLDER"], f"nested{hvd.rank()}.keras")
+    nested = make_model(SGD(0.1), **EAGER)
+    hvd.PartialDistributedOptimizer(nested.optimizer, local_layers=nested.layers[1])
+    pair = Pair(nested)
+    pair.compile(hvd.DistributedOptimizer(SGD(1.0)), SGD(1.0))
+    pair.save(path)
+    assert type(hvd.load_model(path).optimizer) is keras.optimizers.RMSprop
+    keras.Sequential([keras.Input([3]), nested, keras.layers.Dense(1)]).save(path)
+    loaded = hvd.load_model(path).layers[0]
+    for each in (nested, loaded):
+        fit(each, shard(WHOLE))
+    assert_close(flat(loaded.weights), flat(nested.weights))
+
+
 def case_a_saved_model_keeps_its_local_layers():
     path = Path(os.environ["SUITE_FOLDER"], f"local{hvd.rank()}.keras")
     model = make_model(SGD(0.1), **EAGER)
