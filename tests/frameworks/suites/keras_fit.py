@@ -336,7 +336,7 @@ def case_a_saved_model_keeps_a_nested_models_local_layers_and_an_unused_optimize
     pair = Pair(nested)
     pair.compile(hvd.DistributedOptimizer(SGD(1.0)), SGD(1.0))
     pair.save(path)
-    assert type(hvd.load_model(path).optimizer) is keras.optimizers.RMSprop
+    assert type(hvd.load_model(path).optimizer) is type(keras.optimizers.RMSprop())
     keras.Sequential([keras.Input([3]), nested, keras.layers.Dense(1)]).save(path)
     loaded = hvd.load_model(path).layers[0]
     for each in (nested, loaded):
