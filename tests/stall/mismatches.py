@@ -129,7 +129,12 @@ def groups_of_one_name():
         if RANK in ranks:
             dist.all_reduce(torch.ones(turn + 1), group=group)
             dist.destroy_process_group(group)
+    # Both groups post their first member's address under one key, so they must connect in turn.
+    if RANK == 2:
+        dist.barrier()
     own = dist.new_group([0, 1] if RANK < 2 else [2])
+    if RANK < 2:
+        dist.barrier()
     dist.all_reduce(torch.ones(1 if RANK < 2 else 2), group=own)
 
 
