@@ -254,9 +254,10 @@ def test_a_host_that_joins_later_gets_the_version_that_the_job_started_with(proj
 
 
 def test_a_restart_keeps_the_version_and_what_ranks_wrote(project):
-    go = project.folder / "go"
+    go, written = project.folder / "go", project.folder / "written"
     script = f"""echo "old $(cat saved 2>/dev/null)"; {AWAIT.format(go)}
-        [ "$TORCHELASTIC_RESTART_COUNT" = 1 ] || {{ echo 7 >saved; exit "$((RANK))"; }}"""
+        [ "$TORCHELASTIC_RESTART_COUNT" = 1 ] && exit
+        echo 7 >saved; touch {written}$RANK; {AWAIT.format(f"{written}0")}; exit $RANK"""
     project.write({"x.sh": script})
     job = project.start("--sync", "--max-restarts", 1, "-H", "localhost,node1", "sh", "x.sh")
     job.wait_for("old", 2)
