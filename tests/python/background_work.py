@@ -36,6 +36,11 @@ def compress():
         zlib.compress(MEBIBYTE[:1000])
 
 
+def compress_politely():
+    os.nice(15)  # Beside a usual process, this thread gets 3% of the core.
+    compress()
+
+
 def map_file():
     with Path(FOLDER, "mapped").open("w+b") as file:
         file.truncate(STEPS << 20)

@@ -1,5 +1,6 @@
 """Ranks whose main thread ends while other threads or processes live on."""
 
+import os
 import re
 import socketserver
 import subprocess
@@ -168,6 +169,18 @@ def failed_ranks(clean_env, tmp_path_factory):
 @pytest.mark.parametrize("work", SAVES)
 def test_a_failed_rank_waits_for_a_save_that_calls_no_write(failed_ranks, work):
     assert (failed_ranks[work].returncode, failed_ranks[work].stdout) == (3, "saved\n")
+
+
+def test_a_failed_rank_waits_for_a_thread_that_gets_little_of_a_crowded_core(tmp_path, clean_env):
+    on_one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    rank = [*on_one_core, sys.executable, "-m", "tests.python.background_work"]
+    env = job_env(clean_env, {"HVDRUN_EXIT_TIMEOUT": "1"})
+    with subprocess.Popen([*on_one_core, "sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            job, _ = run_bare([*rank, str(tmp_path), "0", "compress_politely", "serialise"], 2, env)
+        finally:
+            rival.kill()
+    assert (job.returncode, job.stdout) == (3, "saved\n")
 
 
 @pytest.mark.parametrize("work", NO_SAVES)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ class _Figures:
     dirtied: int = 0  # It also grows during a single long write, and with writes to a memory map.
     memory: int = 0
     cpu_seconds: float = 0
+    queued_seconds: dict[int, float] = field(default_factory=dict)  # For a core, by thread.
     waits_for_storage: bool = False
     sockets: set[int] = field(default_factory=set)
 
@@ -66,7 +68,13 @@ class SaveWatch:
             self._periods_without_output = 0
             return True
         self._periods_without_output += 1
-        share = (last.cpu_seconds - first.cpu_seconds) / (time.monotonic() - start)
+        # On an overloaded host, a busy thread spends most of its time waiting for a core.
+        queued = sum(
+            seconds - first.queued_seconds.get(thread, 0)
+            for thread, seconds in last.queued_seconds.items()
+            if thread != threading.get_native_id()
+        )
+        share = (last.cpu_seconds - first.cpu_seconds + queued) / (time.monotonic() - start)
         is_busy = share >= _BUSY_SHARE_OF_A_CORE
         return is_busy and self._periods_without_output < _MOST_PERIODS_WITHOUT_OUTPUT
 
@@ -108,6 +116,8 @@ def _add_process(figures: _Figures, pid: int) -> None:
     for task in _entries(process / "task"):
         if _stat(task)[:1] == [b"D"] or _read(task / "wchan") == _FUSE_WAIT:
             figures.waits_for_storage = True
+        if times := _read(task / "schedstat").split():
+            figures.queued_seconds[int(task.name)] = int(times[1]) / 1e9
         for child in _read(task / "children").split():
             _add_process(figures, int(child))
 
